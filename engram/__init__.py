@@ -1,0 +1,1 @@
+"""Memory for AI agents: Markdown files in git, approved and signed by people."""

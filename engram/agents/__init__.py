@@ -1,0 +1,1 @@
+"""The MCP server, hooks and set-up for agent hosts."""

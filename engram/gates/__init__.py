@@ -1,0 +1,1 @@
+"""Pure decisions about what may become memory and who may see it."""

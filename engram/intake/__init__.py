@@ -1,0 +1,1 @@
+"""Turning notes, chats, guidance files and other stores into candidates."""

@@ -1,0 +1,9 @@
+"""The stated limits. Input past one is refused before any real work is done on it."""
+
+NOTE_BYTES = 16 * 1024 * 1024
+MEMORY_BYTES = 256 * 1024
+POLICY_BYTES = 4 * 1024 * 1024
+BATCH_FILE_BYTES = 256 * 1024 * 1024
+BATCH_CANDIDATES = 100_000
+QUERY_CHARACTERS = 10_000
+YAML_DEPTH = 16

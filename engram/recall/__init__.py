@@ -1,0 +1,1 @@
+"""Reading verified memory: the index, ranking, load and explanations."""

@@ -1,0 +1,1 @@
+"""A store on disk: finding it, its files, its lock and journal, and git."""

@@ -1,0 +1,63 @@
+"""Text as Engram reads it: UTF-8, with a leading BOM dropped and CRLF read as LF."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+
+from engram.errors import Refused
+
+
+def normalise(data: bytes) -> bytes:
+    return data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+
+
+def content_hash(content: bytes | str) -> str:
+    data = content.encode() if isinstance(content, str) else content
+    return hashlib.sha256(normalise(data)).hexdigest()
+
+
+def describe_size(size: int) -> str:
+    return f"{size // 2**20} MB" if size >= 2**20 else f"{size // 2**10} KB"
+
+
+def decode(data: bytes, name: str, limit: int) -> str:
+    if len(data) > limit:
+        raise Refused(f"{name} is larger than the limit of {describe_size(limit)}. Split it into parts.")
+    try:
+        # UTF-16 without a mark is valid UTF-8 full of NULs.
+        if b"\0" in data:
+            raise UnicodeDecodeError("utf-8", data, data.index(b"\0"), len(data), "NUL")
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refused(
+            f"{name}, line {line}: this is not UTF-8 text. Save it as UTF-8, or convert it, "
+            "for example with `iconv -f UTF-16 -t UTF-8` or `iconv -f WINDOWS-1252 -t UTF-8`."
+        ) from None
+
+
+def read_text(path: str | os.PathLike[str], limit: int) -> str:
+    try:
+        with open(path, "rb") as file:
+            return decode(file.read(limit + 1), os.fspath(path), limit)
+    except OSError as error:
+        raise Refused(f"Cannot read {os.fspath(path)}: {error.strerror}. Check the path.") from None
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey or hide."""
+    return (
+        "".join(
+            character
+            if character.isprintable() or character in "\n\t\u00a0\u200c\u200d\u3000"
+            else character.encode("unicode_escape").decode()
+            for character in text
+        )
+        if not text.isprintable()
+        else text
+    )
+
+
+def count(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"

@@ -1,0 +1,1 @@
+"""Who approved which bytes: signatures, the verifier and root pins."""
