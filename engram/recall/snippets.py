@@ -1,0 +1,54 @@
+"""The part of a memory that shows why it matched."""
+
+from collections.abc import Iterable
+
+from engram.recall.terms import query_terms, spans
+
+_ELLIPSIS = ("…", False)
+
+
+def snippet(text: str, terms: Iterable[str], width: int = 200) -> list[tuple[str, bool]]:
+    """At most `width` characters of the text, in pieces, with `…` where it was cut. True marks a match."""
+    wanted = {term for word in terms for term in query_terms(word)}
+    places = sorted(span for span in spans(text) if span[2] in wanted)
+    start, end = _window(text, places, width)
+    pieces = [_ELLIPSIS] if start else []
+    shown = start
+    for first, last in _merged(places):
+        first, last = max(first, start), min(last, end)
+        if first < last:
+            pieces += [(text[shown:first], False), (text[first:last], True)]
+            shown = last
+    pieces.append((text[shown:end], False))
+    if end < len(text):
+        pieces.append(_ELLIPSIS)
+    return [piece for piece in pieces if piece[0]]
+
+
+def _window(text: str, places: list[tuple[int, int, str]], width: int) -> tuple[int, int]:
+    """The earliest stretch with the most different terms, cut between words where that is possible."""
+    lead = width // 5
+    anchor, most = 0, 0
+    latest: dict[str, int] = {}
+    for first, last, term in places:
+        latest[term] = first
+        near = [place for place in latest.values() if last - place <= width - lead]
+        if len(near) > most:
+            anchor, most = min(near), len(near)
+    start = max(0, min(anchor - lead, len(text) - width))
+    if start:
+        start = text.find(" ", start - 1, anchor) + 1 or start
+    end = min(start + width, len(text))
+    if end < len(text) and (space := text.rfind(" ", end - lead, end + 1)) > anchor:
+        end = space
+    return start, end
+
+
+def _merged(places: list[tuple[int, int, str]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for first, last, _ in places:
+        if merged and first <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(last, merged[-1][1]))
+        else:
+            merged.append((first, last))
+    return merged
