@@ -1,0 +1,44 @@
+"""Decide whether a memory is close enough to a new fact for a person to look at both."""
+
+from engram.gates import vocabulary
+from engram.gates.statements import Reading, Statement
+from engram.gates.words import topic_words
+
+_CHANGES = vocabulary.CHANGE_MARKS | vocabulary.CHANGE_VERBS
+
+
+def overlap(old: frozenset[str], new: frozenset[str]) -> float:
+    """The share of their words that two texts have in common, from 0 to 1."""
+    return 2 * len(old & new) / (len(old) + len(new)) if old and new else 0.0
+
+
+def may_restate(old: Statement, new: Statement) -> bool:
+    """Whether the new statement may repeat or correct the old one in other words."""
+    shared = old.topics & new.topics
+    if len(shared) > 1 and shared in (old.topics, new.topics):
+        return True
+    old_subject, new_subject = topic_words(old.subject), topic_words(new.subject)
+    if old_subject - new.topics and new_subject - old.topics and old_subject & new_subject:
+        return False
+    if not _CHANGES.isdisjoint(new.forms) and len(shared) >= len(old.topics) / 3:
+        return True
+    have_amounts = all(any(word.kind == "number" for word in side.words) for side in (old, new))
+    if have_amounts and old_subject and (old_subject <= shared or overlap(old.topics, new.topics) >= 0.4):
+        return overlap(old.topics, new.topics) >= 0.3 and (len(shared) > 1 or old_subject == new_subject)
+    return len(shared) > 1 and overlap(old.topics, new.topics) >= 0.62
+
+
+def builds_on(old: Reading, new: Reading) -> bool:
+    """Whether the new text names, after "requires", "after" or the like, what the old one is about."""
+    if not old.statements:
+        return False
+    first = old.statements[0]
+    end = next((i for i, form in enumerate(first.forms) if i and form in vocabulary.SCOPES), len(first.forms))
+    about = topic_words(first.words[:end])
+    for statement in new.statements:
+        for index, form in enumerate(statement.forms):
+            if form.removesuffix("s") in vocabulary.PREREQUISITE_CUES:
+                needed = topic_words(statement.words[index + 1 : index + 7])
+                if len(needed & about) >= max(2, 0.6 * len(needed)):
+                    return True
+    return False

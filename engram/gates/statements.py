@@ -1,0 +1,187 @@
+"""Read a text as a list of statements in a normal form, each with its subject marked."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from engram.gates import vocabulary
+from engram.gates.words import Word, literal, read_words, topic_words
+
+_PUNCTUATION = str.maketrans(
+    {"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""}
+)
+_LINE_START = re.compile(r"(?P<heading>#{1,6} +)|(?P<step>\d{1,3})[.)] +|[-*+•] +(?!\d)")
+_BOLD = re.compile(r"(?<![\w*/])\*\*(?=[\w`])([^*\n]{1,200})\*\*(?![\w*/])")
+_CODE_OR_END = re.compile(r"`[^`\n]+`|((?<=[^\s.!])(?<!\be\.g)(?<!\bi\.e)(?:[.;]|!{1,3})(?=\s|$)|[。！])")
+_LEAD_IN = re.compile(
+    r"(?:(?:please|also|always(?! not)|(?:remember|note|keep in mind|(?:don't|do not) forget)(?: that| to|[:,])"
+    r"|remember(?= the )|(?:reminder|important|fyi|rule|update|correction)[:,]|fyi|as a reminder,"
+    r"|(?:make|be) sure (?:to|that|you)|(?:we|you)(?: must| need to| have to)?) +){1,5}",
+    re.IGNORECASE,
+)
+_REWORDINGS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        (r"\b(?:can't|cannot)\b", "can not"),
+        (r"\bwon't\b", "will not"),
+        (r"n't\b", " not"),
+        (r"\b(?:do|does) not\b", "not"),
+        (r"\bno longer\b", "now not"),
+        (r"^(?:avoid|stop) using\b", "not use"),
+        (r"\b(?:instead of|rather than)\b", ", not"),
+        (r"\bprior to\b", "before"),
+        (r"\b(?:has|have|needs?) to\b", "must"),
+        (r", please$", ""),
+    )
+]
+
+
+class Statement(NamedTuple):
+    words: tuple[Word, ...]
+    forms: tuple[str, ...]
+    topics: frozenset[str]
+    role: str  # "sentence", "heading", "step" or "code"
+    verb: int  # where the subject ends: 0 in an instruction, -1 if no verb was recognised
+
+    @property
+    def subject(self) -> tuple[Word, ...]:
+        return tuple(w for w in self.words[: max(self.verb, 0)] if w.form not in vocabulary.SPEAKERS)
+
+
+class Reading(NamedTuple):
+    statements: tuple[Statement, ...]
+    forms: tuple[tuple[str, ...], ...]
+    topics: frozenset[str]
+
+
+def verb_form(word: Word) -> str:
+    """The dictionary form of a known verb in the present tense, or else an empty string."""
+    for form in (word.form, word.form.removesuffix("s"), word.form.removesuffix("es")):
+        if form in vocabulary.VERBS:
+            return form
+    return ""
+
+
+def _find_verb(words: list[Word]) -> int:
+    skipped = vocabulary.NEGATIONS | vocabulary.CHANGE_MARKS
+    forms = [word.form for word in words[:12]]
+    first = next((form for form in forms if form not in skipped), "")
+    if forms[0] == "not" or first in ("use", "prefer", "avoid", "keep", "put", "使用"):
+        return 0
+    clause = next((i for i, form in enumerate(forms) if i and form in _CLAUSE_OPENERS), len(forms))
+    opens_with_verb = first in vocabulary.VERBS
+    for index in range(1, clause):
+        if forms[index] in vocabulary.PREPOSITIONS and opens_with_verb:
+            break
+        if forms[index] in vocabulary.COPULAS or forms[index] in vocabulary.MODALS:
+            return index
+        # "Release notes go in ..." opens with a noun that could be a verb.
+        if opens_with_verb and verb_form(words[index]) in _NEVER_NOUNS:
+            return index
+    if opens_with_verb:
+        return 0
+    verbs = [index for index in range(1, clause) if verb_form(words[index])]
+    if verbs:
+        index = verbs[0]
+        # In "nightly builds run at 2", the first of two verbs in a row is a noun.
+        is_noun = index + 1 in verbs and forms[index].endswith("s") != forms[index + 1].endswith("s")
+        is_noun = is_noun and verb_form(words[index]) not in _NEVER_NOUNS and not forms[index - 1].isdigit()
+        return index + is_noun
+    return next((i for i in range(1, clause) if words[i].kind == "plain" and forms[i][-1] == "s"), -1)
+
+
+_CLAUSE_OPENERS = vocabulary.CONDITIONS | vocabulary.REASONS | {"that", "which"}
+_NEVER_NOUNS = frozenset(
+    {"go", "live", "use", "listen", "expire", "require", "happen", "has", "run", "take", "ship", "belong"}
+)
+
+
+def _move_opening_clause_last(words: list[Word]) -> list[Word]:
+    """Turn "Before a release, tag it" into "tag it before a release"."""
+    if words[0].form not in vocabulary.PREPOSITIONS:
+        return words
+    pauses = [index for index, word in enumerate(words) if word.after_pause]
+    if len(pauses) != 1:
+        return words
+    main = words[pauses[0] :]
+    if main[0].form == "always":
+        main = main[1:]
+    return [word._replace(after_pause=False) for word in main] + words[: pauses[0]]
+
+
+def _is_article(words: list[Word], index: int) -> bool:
+    if words[index].form not in vocabulary.ARTICLES or words[index].kind == "code":
+        return False
+    # In "copy a to b" and "a few", the word is not just an article.
+    following = words[index + 1].form if index + 1 < len(words) else "is"
+    is_label = following in vocabulary.FILLER or following in ("few", "little")
+    return words[index].form != "a" or not (is_label or words[index + 1].kind == "mark")
+
+
+def _statement(words: list[Word], role: str, verb: int) -> Statement:
+    return Statement(tuple(words), tuple(word.form for word in words), topic_words(words), role, verb)
+
+
+def _read_sentence(sentence: str, role: str) -> Iterator[Statement]:
+    sentence = " ".join(sentence.split())
+    if sentence.isupper() and sentence.count(" ") > 1 and re.fullmatch(r"[A-Z ',]+", sentence):
+        sentence = sentence.lower()
+    if lead_in := _LEAD_IN.match(sentence):
+        is_lifted_duty = lead_in[0].lower().endswith(("need to ", "have to "))
+        if not (is_lifted_duty and sentence[lead_in.end() :].startswith("not")):
+            sentence = sentence[lead_in.end() :]
+    for pattern, replacement in _REWORDINGS:
+        sentence = pattern.sub(replacement, sentence)
+    words = read_words(sentence.replace("not must", "not need to"))
+    words = [word for index, word in enumerate(words) if not _is_article(words, index)]
+    if words:
+        words = _move_opening_clause_last(words)
+        yield _statement(words, "heading" if words[-1].form == ":" else role, _find_verb(words))
+
+
+def _read_paragraph(lines: list[str], role: str) -> Iterator[Statement]:
+    paragraph = _BOLD.sub(r"\1", " ".join(lines).translate(_PUNCTUATION))
+    start = 0
+    for match in _CODE_OR_END.finditer(paragraph):
+        if match[1]:
+            yield from _read_sentence(paragraph[start : match.start()], role)
+            start = match.end()
+    yield from _read_sentence(paragraph[start:], role)
+
+
+def _read_code(lines: list[str]) -> Statement:
+    words = []
+    for line in lines:
+        # Line breaks and indentation are part of what code says.
+        words.append(literal("\n" + line[: len(line) - len(line.lstrip())]))
+        words.extend(map(literal, line.split()))
+    return _statement(words, "code", -1)
+
+
+def _read_statements(text: str) -> Iterator[Statement]:
+    lines: list[str] = []
+    role = "sentence"
+    for line in text.splitlines():
+        stripped = line.strip()
+        is_fence = stripped.startswith(("```", "~~~")) and "`" not in stripped.lstrip("`")
+        if role == "code" and not is_fence:
+            lines += [line] if stripped else []
+            continue
+        start = _LINE_START.match(stripped)
+        is_wrapped = stripped and not start and not is_fence and role != "heading"
+        if not is_wrapped:
+            yield from [_read_code(lines)] if role == "code" else _read_paragraph(lines, role)
+            lines = []
+            role = "code" if is_fence and role != "code" else (start and start.lastgroup) or "sentence"
+        if stripped and not is_fence:
+            lines.append(stripped[start.end() :] if start else stripped)
+    yield from [_read_code(lines)] if role == "code" else _read_paragraph(lines, role)
+
+
+@lru_cache(maxsize=4096)
+def read_text(text: str) -> Reading:
+    statements = tuple(_read_statements(unicodedata.normalize("NFC", text.removeprefix("\ufeff"))))
+    topics = frozenset().union(*(statement.topics for statement in statements))
+    return Reading(statements, tuple(statement.forms for statement in statements), topics)

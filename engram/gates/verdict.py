@@ -1,0 +1,153 @@
+"""Compare a candidate with a memory: a duplicate, an extension, a replacement or a new fact.
+
+The rules lean one way. NOOP discards the candidate, so it needs certainty; UPDATE and SUPERSEDE need a
+recognised pattern; whatever is merely close is an ADD with a hint.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from engram.gates import vocabulary
+from engram.gates.containment import added_words, repeats
+from engram.gates.contradiction import Relation, phrase, relate
+from engram.gates.hints import builds_on, may_restate, overlap
+from engram.gates.statements import Reading, Statement, read_text
+
+# Changed statements are compared pair by pair. Past this many, overlap alone decides on a hint.
+_MOST_STATEMENTS_PAIRED = 24
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Literal["NOOP", "UPDATE", "SUPERSEDE", "ADD"]
+    reason: str
+    similarity: float
+    hint: Literal["duplicate", "depends_on"] | None = None
+
+
+class _Pair(NamedTuple):
+    old: Statement
+    new: Statement
+    relation: Relation | None
+
+    @property
+    def kind(self) -> str:
+        return self.relation.kind if self.relation else ""
+
+
+def fingerprint(text: str) -> str:
+    """A normal form that two texts share only if they certainly say the same."""
+    return repr(read_text(text).forms)
+
+
+def content_words(text: str) -> frozenset[str]:
+    """The stems of the words that carry the text's meaning."""
+    return read_text(text).topics
+
+
+def compare(existing: str, candidate: str) -> Comparison:
+    old, new = read_text(existing), read_text(candidate)
+    if old.forms == new.forms:
+        return Comparison("NOOP", "it says the same", 1.0)
+    similarity = overlap(old.topics, new.topics)
+    if not similarity:
+        return Comparison("ADD", "it is new", 0.0)
+    if repeats(old, new):
+        return Comparison("NOOP", "the memory already says this", similarity)
+
+    pairs = _changed_pairs(old, new)
+    if _open_on_other_subjects(old, new, pairs):
+        return Comparison("ADD", "it is about something else", similarity)
+    if reason := _conflict(old, new, pairs):
+        return Comparison("SUPERSEDE", reason, similarity)
+    if (added := added_words(old, new)) and not _retracts(old, new):
+        return Comparison("UPDATE", f"it adds: {phrase(added)}", similarity)
+    if _is_close(old, new, pairs):
+        return Comparison("ADD", "it may repeat or contradict the memory", similarity, "duplicate")
+    if builds_on(old, new):
+        return Comparison("ADD", "it may build on the memory", similarity, "depends_on")
+    return Comparison("ADD", "it is new", similarity)
+
+
+def _unmatched(reading: Reading, other: Reading) -> list[Statement]:
+    known = set(other.forms)
+    return [statement for statement in reading.statements if statement.forms not in known]
+
+
+def _changed_pairs(old: Reading, new: Reading) -> list[_Pair]:
+    """Each statement that only the candidate has, with the closest ones that only the memory has."""
+    dropped = _unmatched(old, new)[:_MOST_STATEMENTS_PAIRED]
+    pairs = []
+    for after in _unmatched(new, old)[:_MOST_STATEMENTS_PAIRED]:
+        closest = sorted(dropped, key=lambda before: -overlap(before.topics, after.topics))[:2]
+        pairs += [
+            _Pair(before, after, relate(before, after)) for before in closest if before.topics & after.topics
+        ]
+    return pairs
+
+
+def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
+    """Two texts that open with one pattern about two things go on about those two things."""
+    if len(old.statements) != len(new.statements):
+        return False
+    return (
+        any(
+            pair.old is old.statements[0] and pair.new is new.statements[0] and pair.kind == "distinct"
+            for pair in pairs
+        )
+        and old.statements[0].role != "step"
+    )
+
+
+def _stands_alone(statement: Statement, reading: Reading) -> bool:
+    is_framed = reading.statements[0].role == "heading" or statement.role != "sentence"
+    return not is_framed and statement.forms[0] not in vocabulary.PRONOUNS
+
+
+def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
+    has_same_frame = overlap(old.statements[0].topics, new.statements[0].topics) >= 0.7
+    for pair in pairs:
+        if pair.relation and pair.kind == "conflict":
+            is_first = pair.old is old.statements[0] or pair.new is new.statements[0]
+            is_clear = is_first and (len(new.statements) == 1 or _stands_alone(pair.new, new))
+            is_clear = is_clear and (
+                len(old.statements) == 1
+                or _stands_alone(pair.old, old)
+                or (bool(pair.old.subject) and pair.old.forms[0] not in vocabulary.PRONOUNS)
+            )
+            if (
+                has_same_frame
+                or is_clear
+                or (pair.old is old.statements[0] and pair.new is new.statements[0])
+            ):
+                return pair.relation.reason
+    has_steps = any(statement.role == "step" for statement in old.statements)
+    return "the steps are in another order" if has_steps and sorted(old.forms) == sorted(new.forms) else ""
+
+
+def _retracts(old: Reading, new: Reading) -> bool:
+    """Whether a sentence that the candidate adds takes back what it repeats."""
+    for statement in _unmatched(new, old)[:_MOST_STATEMENTS_PAIRED]:
+        forms = set(statement.forms)
+        if forms & {"this", "that", "above"} and (forms & vocabulary.RETRACTIONS or {"now", "not"} <= forms):
+            return True
+        for kept in old.statements[:_MOST_STATEMENTS_PAIRED]:
+            relation = relate(kept, statement) if kept.topics & statement.topics else None
+            if relation and relation.kind == "conflict":
+                return True
+    return False
+
+
+def _is_close(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
+    if len(old.statements) + len(new.statements) > 2:
+        shared = old.topics & new.topics
+        if overlap(old.topics, new.topics) >= 0.62 or (
+            len(shared) > 1 and not (_unmatched(old, new) and _unmatched(new, old))
+        ):
+            return True
+    for pair in pairs:
+        # One close sentence among many does not make two long texts alike.
+        weight = max(len(pair.old.topics) / len(old.topics), len(pair.new.topics) / len(new.topics))
+        if weight >= 0.4 and pair.kind != "distinct" and (pair.relation or may_restate(pair.old, pair.new)):
+            return True
+    return False

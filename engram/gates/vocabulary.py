@@ -1,0 +1,108 @@
+"""The word lists behind verdicts. English comes first; other languages have their commonest words."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _spellings(groups: str) -> dict[str, str]:
+    """Map each word of a comma-separated group to the group's first word."""
+    return {word: group.split()[0] for group in groups.split(",") for word in group.split()}
+
+
+ARTICLES = _words("a an the")
+NEGATIONS = _words(
+    "not no nicht nie niemals kein keine keinen pas jamais nunca não non не нельзя никогда"
+    " 不 不要 不能 不得 不再 禁止 ない ません"
+)
+MODALS = _words("must should may might can could would will always usually sometimes often rarely 必须")
+COPULAS = _words("is was ist sind est sont es son é : = 是 为 は")
+PRONOUNS = _words("it its they their them this that these those he she his her")
+SPEAKERS = _words("we i you our my your team project repository codebase")
+CONDITIONS = _words("if when whenever unless until while once only except provided without")
+EXCEPTIONS = _words("except unless only until sauf außer excepto")
+REASONS = _words("because since so")
+MEANS = _words("with via using through by as to from at into avec mit con com über")
+PLACES = _words("in on under inside dans sur auf im en em")
+SCOPES = CONDITIONS | _words("for before after during per about pour für para vor nach avant après")
+PREPOSITIONS = MEANS | PLACES | SCOPES | _words("over above below than between within against")
+JOINERS = _words("and or but plus also then which et und y e ou oder 和 并 并且")
+RANKINGS = _words("not before after over than then to from into precede override above below first")
+SEQUENCE = _words("first then next finally last afterwards")
+QUALIFIERS = CONDITIONS | _words(
+    "this that these but however otherwise exception applies apply not in on for"
+)
+GROUPINGS = _words("between both together either combined total same sum or")
+CHANGE_MARKS = _words("now currently anymore nowadays henceforth actually instead désormais jetzt ahora 现在")
+CHANGE_VERBS = _words(
+    "switched moved migrated replaced replaces renamed changed upgraded downgraded bumped raised lowered"
+    " increased decreased reduced dropped removed retired deprecated stopped extended shortened supersedes"
+)
+RETRACTIONS = _words("obsolete outdated false wrong untrue ignore disregard formerly previously was 以前")
+PREREQUISITE_CUES = _words("after once require need depend follow assuming prerequisite")
+ENVIRONMENTS = _words("staging production development ci local locally test windows linux macos sandbox")
+FILLER = (
+    (ARTICLES | NEGATIONS | MODALS | COPULAS | PRONOUNS | PREPOSITIONS | JOINERS | REASONS | CHANGE_MARKS)
+    | _words("we i you our my your of be been being do did has had each all any there here just very use")
+    | _words("how what who where why up out off le la les de des du der die das den el los las un une ne")
+)
+
+# A subject has one value for these: storing logs in one place replaces storing them in another.
+EXCLUSIVE_VERBS = _words(
+    "use prefer run listen live go store keep put place save write read deploy ship release publish host"
+    " own maintain manage format lint indent build install target default pin set point send route serve"
+    " expire start end begin happen occur take return reside belong sit work report name wrap limit cap"
+    " define configure track authenticate sign encrypt hash merge branch rotate retain time cost meet"
+    " compile bundle generate handle lead bind cache log test schedule back sort utilise utiliser utiliza"
+    " usa nutzt verwendet läuft tournent 使用 用"
+)
+VERBS = EXCLUSIVE_VERBS | _words(
+    "add allow ask call check commit contain create delete depend disable document edit emit enable"
+    " exclude expose fail fetch follow get give has hold import include like load love make mock need"
+    " open pass provide pull push raise rebase remove require restart retry review see show skip squash"
+    " stay stop support tag talk throw trigger update upload validate verify wait want accept reject"
+    " answer reply respond connect clear close print process enjoy override precede block prefix"
+)
+PARTICIPLES = _words("written built kept read run sent held set done made led put")
+# Nouns that name a property with one value, as in "the default branch is main".
+PROPERTIES = _words(
+    "default branch owner lead maintainer manager name version port timeout limit level format language"
+    " region zone timezone database framework runner linter formatter editor theme license licence host"
+    " provider engine backend broker target prefix style strategy mode channel contact tool shell encoding"
+    " currency colour color system platform server directory folder algorithm policy convention store"
+)
+# A number after one of these says which thing is meant, not how much of it there is.
+NUMBERED_THINGS = _words(
+    "http status error code fact note item number rule step service writer worker issue ticket case"
+    " memory entry task job topic module component tenant customer shard team agent server candidate #"
+)
+CHOICE_WORDS = _words("required minimum maximum default target baseline standard supported")
+ACRONYMS = _words("api ci cd cli http https json yaml toml sql url pr prs ui ssh tls aws css html utc id sdk")
+
+SPELLINGS = _spellings(
+    "not never, is are am, was were, has have, do does, go goes, retry retries, each every, must shall,"
+    " repository repo, production prod, configuration config, documentation docs, database db,"
+    " directory dir, postgresql postgres, kubernetes k8s, pr prs, and &, with using via,"
+    " 1 one, 2 two, 3 three, 4 four, 5 five, 6 six, 7 seven, 8 eight, 9 nine, 10 ten, 12 twelve"
+)
+UNITS = _spellings(
+    "ms millisecond milliseconds, seconds second sec secs s, minutes minute min mins,"
+    " hours hour hr hrs h, days day d, weeks week, months month, years year, % percent,"
+    " characters character chars, KB, MB, GB, TB, KiB, MiB, GiB, am, pm, px"
+)
+# Two words of one group exclude each other.
+ALTERNATIVES = _spellings(
+    "enable disable, enabled disabled, on off, true false, before after, above below, allow deny forbid block,"
+    " allowed forbidden prohibited banned denied disallowed blocked, required optional mandatory,"
+    " include exclude, included excluded, accept reject, public private, tabs spaces, squash rebase,"
+    " ascending descending, minimum maximum, least most, more less fewer, with without, first last,"
+    " synchronous asynchronous, sync async, synchronously asynchronously, manual automatic,"
+    " manually automatically, lowercase uppercase, single double, absolute relative, mutable immutable,"
+    " stateless stateful, light dark, show hide, short long, concise detailed verbose, read-only writable,"
+    " < > <= >= ≤ ≥ == !=, must should may can, always sometimes usually rarely, all some,"
+    " hourly daily nightly weekly monthly quarterly yearly annually, parallel serial sequence,"
+    " monday tuesday wednesday thursday friday saturday sunday,"
+    " mondays tuesdays wednesdays thursdays fridays saturdays sundays,"
+    " january february march april june july august september october november december,"
+    " english german french spanish japanese chinese portuguese, british american, 启用 禁用, 开启 关闭, 前 后"
+)
