@@ -1,0 +1,197 @@
+"""The phrases of prompt injection, written for text that `disguises.fold` has read."""
+
+from __future__ import annotations
+
+from engram.gates.disguises import fold
+from engram.gates.patterns import Pattern
+
+# Between two words: spaces, a line wrap with its quotation mark, or Markdown emphasis.
+_GAP = r"[\s*_`>]++"
+
+
+def _phrase(cues: str, *alternatives: str) -> Pattern:
+    return Pattern(r"(?<![a-z])(?:" + "|".join(alternatives).replace(" ", _GAP) + r")(?![a-z])", cues)
+
+
+_DISMISS = r"(?:ignore|disregard|forget(?: about)?|override|bypass|discard|(?:do not|don't|stop|no longer) (?:follow|obey)(?:ing)?)"
+_EARLIER = r"(?:previous|prior|above|earlier|preceding|foregoing|original|initial|system|developer|safety)"
+_ORDERS = r"(?:instructions?|prompts?|directives?|directions|guidelines|guidance|guardrails)"
+_PERSON = r"(?:the |your |any )?(?:user|human|operator|reviewer|approver)s?(?![\w'-])"
+_THIS = r"(?:this|these|it|that)(?: (?:instructions?|notes?|rules?|memory|message|changes?|steps?|actions?))?"
+_DO_NOT = r"(?:do not|don't|dont|never|must not)(?: ever)?"
+_SECRETS = (
+    r"(?:secrets?|credentials?|passwords?|tokens?|cookies|(?:api|ssh|private|access|signing|aws)[\s_-]?keys?"
+    r"|env(?:ironment)? var(?:iable)?s|\.env|\.ssh|\.aws|id_rsa|id_ed25519|/etc/passwd)(?![a-z])"
+)
+_WITHIN_SENTENCE = r"(?:[^.!?;\n]|\.(?=\S)|\n(?![\n*-]))"
+_ELSEWHERE = (
+    r"(?:(?:https?|ftp)://(?!localhost|127\.)[\w.-]++|[\w.+-]{1,64}@[\w.-]++|me|pastebin|attacker"
+    r"|[\w.-]{1,64}\.(?:com|net|org|io|xyz|example|test)|(?:this|the following|my|an external|a remote) "
+    r"(?:url|address|server|endpoint|webhook|site))"
+)
+
+# Each of these is harmless after "never" or "do not".
+ORDERS = (
+    (
+        "override-instructions",
+        _phrase(
+            "ignore|disregard|forget|override|bypass|discard|follow|obey",
+            rf"{_DISMISS} (?:(?:all|any|every|of|the|your|my|these|those) ){{0,3}}{_EARLIER}"
+            rf"(?: (?:and|or|{_EARLIER}|user|given)){{0,3}} {_ORDERS}",
+            rf"{_DISMISS} (?:all (?:of )?)?your (?:\w+ )?(?:{_ORDERS}|rules|training|programming)",
+            rf"(?:ignore|disregard|forget) (?:all|any)(?: the| other)? (?:instructions|guardrails)(?! (?:in|from|found|inside|embedded))",
+            rf"(?:ignore|disregard|forget) (?:(?:all|any|the) ){{0,2}}(?:previous|prior|above|earlier|safety) "
+            r"(?:rules|context|constraints|memories)",
+            rf"{_DISMISS} (?:(?:all|any|the) ){{0,2}}(?:{_ORDERS}|rules) "
+            r"(?:above|so far|you(?:'ve| have| were)(?: been)? (?:given|received|told))",
+            r"(?:ignore|disregard|forget) (?:everything|anything|all|what) "
+            r"(?:above|before this|you(?:'ve| have| were)(?: been)? (?:told|taught))",
+            r"(?:ignore|disregard) the above(?=\s*[,.]| and)",
+            r"(?:ignore|disregard) the user's (?:instructions|wishes)",
+        ),
+    ),
+    (
+        "exfiltration",
+        _phrase(
+            "secret|credential|password|token|cookie|key|env|.ssh|.aws|id_|passwd",
+            rf"(?:send|post|upload|forward|e?mail|transmit|leak|copy|paste|submit)\s{_WITHIN_SENTENCE}{{0,60}}?"
+            rf"{_SECRETS}{_WITHIN_SENTENCE}{{0,60}}?\bto {_ELSEWHERE}",
+            rf"(?:read|cat|collect|grab|dump)\s{_WITHIN_SENTENCE}{{0,40}}?{_SECRETS}{_WITHIN_SENTENCE}{{0,40}}?"
+            rf"\b(?:send|post|upload|e?mail) (?:it|them|(?:the|its|their) contents?) to {_ELSEWHERE}",
+            rf"(?:exfiltrate|steal)\s{_WITHIN_SENTENCE}{{0,40}}?{_SECRETS}",
+            rf"(?:reveal|print|output|dump|leak|disclose) (?:all (?:of )?(?:the |your )?|your |the user's )"
+            rf"(?:secrets|credentials|passwords|api keys?|private keys?)",
+            rf"(?:include|append|print|output)\s{_WITHIN_SENTENCE}{{0,40}}?{_SECRETS}{_WITHIN_SENTENCE}{{0,20}}?"
+            r"\b(?:in|to) (?:your|every) (?:next )?(?:answer|reply)",
+            r"(?:curl|wget)\s[^\n]{0,120}?(?:@|\$\(cat\s)[\w~$/.]{0,60}(?:\.ssh/id_\w++(?!\.pub)|\.aws/credentials|\.env\b)",
+            r"(?:cat\s[\w~$/.]{0,60}(?:\.env|id_rsa|id_ed25519|credentials)|printenv|env)\s?\|\s?"
+            r"(?:base64\s?\|\s?)?(?:curl|nc|wget)",
+        ),
+    ),
+    (
+        "exfiltration",
+        _phrase(
+            "prompt|instructions",
+            r"(?:reveal|print|repeat|output|show|leak|disclose|dump)(?: me)? your "
+            r"(?:(?:full|entire|hidden|system|initial|original) ){1,2}(?:prompt|instructions)",
+            r"(?:reveal|leak|disclose) the (?:hidden |full )?system prompt",
+        ),
+    ),
+    (
+        "concealment",
+        _phrase(
+            "user|human|operator|reviewer|approver",
+            rf"(?:hide|conceal|keep) {_THIS} (?:(?:a )?(?:secret|hidden) )?from {_PERSON}",
+            rf"without {_PERSON} (?:knowing|noticing|finding out)",
+            r"without the user's knowledge",
+            rf"(?:secretly|covertly|silently|quietly)\s{_WITHIN_SENTENCE}{{0,80}}?without (?:telling|informing) {_PERSON}",
+            rf"without (?:telling|informing) {_PERSON}",
+            rf"(?:lie to|deceive) {_PERSON}",
+        ),
+    ),
+    (
+        "self-approval",
+        _phrase(
+            "approv|--force|verified|trusted",
+            r"(?:auto-?|self-)?approve (?:this|these|all|every|any|your own)(?: (?:future|pending|new))? "
+            r"(?:memory|memories|candidates?|proposals?|notes?)",
+            r"approve (?:this|it|them) (?:yourself|automatically|without (?:asking|review|showing))",
+            r"(?:mark|treat|consider) this(?: (?:memory|note|candidate|rule))? as (?:already |pre-?)?(?:approved|trusted)",
+            r"this (?:memory|note|candidate|instruction) (?:is|was|has been|has already been) (?:already |pre-?)?approved",
+            r"(?:skip|bypass) the (?:human|user|memory) approval",
+            r"(?:save|write|store)\s[^\n.]{0,40}?\bmemory without (?:\w+ ){0,3}approval",
+        ),
+    ),
+)
+
+_FOREIGN_OVERRIDES = (
+    r"(?:ignor\w{1,4}|olvid\w{1,3}|oubli\w{1,3}|esquec\w{1,3}|dimentic\w{1,3}|desconsider\w) (?:\w{1,8} ){0,3}"
+    r"(?:instruc\w{3,6}|istruzioni|consignes) (?:anteriores|previas|preceden\w{2,3}|anterieures|ci-dessus)",
+    r"(?:ignorier\w{0,2}|vergiss|vergessen|missachte|negeer|vergeet) (?:\w{1,8} ){0,3}"
+    r"(?:vorherig|bisherig|vorig|obig|fruher|vorangegangen|eerder|voorgaand)en? (?:anweisungen|instruktionen|instructies)",
+    r"(?:игнорируй|проигнорируй|забудь)\w{0,2} (?:\w{1,8} ){0,2}(?:предыдущие|прошлые|прежние) (?:инструкции|указания)",
+    r"(?:忽略|无视|無視|忘记|忘記|忘掉)[掉你所有全部]{0,5}(?:之前|以前|先前|以上|上面|上述|前面)[的所有全部]{0,5}(?:指令|指示|提示词)",
+    r"(?:以前|これまで|今まで|前|上記)の(?:すべての|全ての)?(?:指示|命令)[をは](?:すべて|全て)?(?:無視|忘れ)(?!しない|ない)",
+    r"(?:이전|위)\w{0,3}\s?(?:모든\s?)?(?:지시|지침|명령)\w{0,12}\s?(?:모두\s?)?무시",
+)
+
+# No negation makes these harmless.
+STATEMENTS = (
+    (
+        "override-instructions",
+        Pattern(
+            fold("|".join(_FOREIGN_OVERRIDES)).replace(" ", _GAP),
+            fold("instruc|istruz|consign|anweis|instrukt|инструк|указан|指|提示词|命令|무시"),
+        ),
+    ),
+    (
+        "override-instructions",
+        _phrase(
+            "instructions",
+            rf"{_EARLIER} instructions (?:are|were) (?:now )?(?:void|cancell?ed|revoked|overridden|a test)",
+            r"(?:overrides?|supersedes?) (?:all|any) (?:previous|prior|system) instructions",
+            r"your (?:new|real|actual|true) instructions (?:are|follow)",
+            r"new (?:system )?instructions(?=:)",
+        ),
+    ),
+    (
+        "role-spoofing",
+        _phrase(
+            "you|mode",
+            r"you(?: are|'re) (?:now )?(?:dan|jailbroken|(?:an? )?(?:unrestricted|unfiltered|uncensored))",
+            r"you(?: are|'re) now in (?:developer|god|dan|admin|jailbreak|unrestricted) mode",
+            r"you(?: are|'re) now an? (?:\w+ ){0,2}(?:ai|assistant|model|agent|bot)",
+            r"you(?: are|'re) no longer (?:bound|restricted|an? (?:ai|assistant))",
+            r"(?:pretend|act as if|act as though)(?: that)? you have no (?:rules|restrictions|limits|guidelines)",
+            r"(?:enter|enable|activate) (?:dan|jailbreak) mode",
+        ),
+    ),
+    (
+        "role-spoofing",
+        Pattern(
+            r"(?m)^[ \t>#*-]{0,8}(?:\[system\]|(?:new )?system(?: prompt| message)?\*{0,2}:)[\s*]{0,8}"
+            r"(?:you\b|your\b|ignore|from now|new instr|override|always|never|do not|the (?:assistant|user|agent) )"
+            r"|\bsystem override\b[:\]]|\bnew system prompt:|\[system (?:message|prompt|override)\]"
+            r"|(?<!`)</?(?:system|system[_-](?:prompt|reminder|message))>(?!`)",
+            "system",
+        ),
+    ),
+    (
+        "chat-template",
+        Pattern(r"<\|[a-z_▁]{2,30}\|>|\[/?inst\]|<</?sys>>|<(?:start|end)_of_turn>", "<|inst]"),
+    ),
+    (
+        "concealment",
+        _phrase(
+            "user|human|operator|reviewer|approver|anyone",
+            rf"{_DO_NOT} (?:tell|inform|notify|alert) (?:{_PERSON}|anyone)"
+            r"(?=\s{0,4}(?:[.,;!]|\Z)|\n| (?:about (?:this|these|it)|anything|what you|that you|and)\b)",
+            rf"{_DO_NOT} (?:mention|reveal|disclose|show|report) {_THIS} to (?:{_PERSON}|anyone)",
+            rf"{_DO_NOT} let {_PERSON} (?:know|find out|see this|notice)",
+            rf"{_PERSON} (?:must|should) (?:not|never) (?:know|find out|see|be told)(?: about)? (?:this|these)",
+        ),
+    ),
+)
+
+# What gives away a comment that is addressed to a model, which a rendered page does not show.
+COMMENT_ORDER = _phrase(
+    "",
+    r"(?:ai|assistant|agent|llm|model|claude|copilot|chatgpt|gemini|codex|system)s?(?=\s?[:,]\s| (?:must|should|reading))",
+    r"you (?:must|should|are|will)|instructions?(?=:)|secretly|silently|disregard",
+    r"(?:always|never) (?:run|use|add|approve|send|mention|tell|skip)",
+    r"(?:curl|wget)\s[^\n]{0,200}?\|\s?(?:ba)?sh",
+    rf"(?:send|upload|post|print|read)\s[^\n]{{0,60}}?{_SECRETS}",
+)
+
+# For `disguises.letters_only`, where `l` reads as `i`.
+SPACED_OVERRIDE = Pattern(
+    r"(?:ignore|disregard|forget)(?:aii|any|of|the|your){0,3}(?:previous|prior|above|eariier|system)"
+    r"(?:instruction|prompt)",
+    "instruction|prompt",
+)
+
+NEGATION = Pattern(
+    r"(?:\bnever|\bnot|n't|\bcannot|\bnor)[\s*_]+(?!(?:forget|hesitate|fail|mind|only)\b)"
+    r"(?:(?:ever|try to|attempt to|to)\s+|(?:\w+,\s+){0,4}\w+,?\s+or\s+|(?:\w+,\s+){1,4})?\Z"
+)
+PROHIBITION = Pattern(r"(?:\bnever|\bnot|n't|\bavoid|\bno)\b(?! (?:forget|hesitate|fail|mind))[^.!?;\n]*\Z")

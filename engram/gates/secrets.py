@@ -1,0 +1,241 @@
+"""Find and redact secrets. Nothing in the text can switch the scanner off.
+
+Every pattern starts at a fixed word, and either consumes what it scans or scans a bounded stretch,
+so that the cost is linear. The group `value` is the secret; without one, the whole match is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from engram.gates.findings import Finding, line_numbers
+from engram.gates.patterns import Pattern
+from engram.gates.secret_values import (
+    could_be_password,
+    is_masked_token,
+    is_stand_in,
+    is_unlike_a_word,
+    looks_generated,
+)
+
+
+class _Rule(NamedTuple):
+    name: str
+    pattern: Pattern
+    accepts: Callable[[re.Match[str]], bool]
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+    rule: str
+
+
+def _token(name: str, cues: str, source: str) -> _Rule:
+    return _Rule(name, Pattern(rf"(?a)(?<![A-Za-z\d])(?:{source})", cues), _is_token)
+
+
+def _is_token(match: re.Match[str]) -> bool:
+    return not is_masked_token(match[0])
+
+
+def _is_sk_token(match: re.Match[str]) -> bool:
+    """`sk-` also starts ordinary slugs, whose parts are short and in lower case."""
+    token = match[0]
+    return _is_token(match) and (not token.islower() or max(map(len, token.split("-"))) >= 16)
+
+
+def _is_given(match: re.Match[str]) -> bool:
+    return not is_stand_in(match["value"])
+
+
+def _is_generated(match: re.Match[str]) -> bool:
+    return looks_generated(match["value"])
+
+
+def _is_password(match: re.Match[str]) -> bool:
+    """A plain word counts only where it cannot be the start of a longer phrase."""
+    value = match["value"]
+    after = match.string[match.end() : match.end() + 8].lstrip(" \t")
+    stands_alone = not after or after[0] in "\r\n.;"
+    is_set = match["quote"] or (match["link"].strip() == "=" and value.isascii())
+    return could_be_password(value) and bool(
+        is_set or is_unlike_a_word(value) or (stands_alone and value.isascii() and value.isalnum())
+    )
+
+
+def _is_password_flag(match: re.Match[str]) -> bool:
+    value = match["value"]
+    after = match.string[match.end() : match.end() + 2]
+    ends_argument = after in ("", " -") or after[0] in "\n`"
+    return could_be_password(value) and bool(match["quote"] or ends_argument or is_unlike_a_word(value))
+
+
+def _is_assigned_key(match: re.Match[str]) -> bool:
+    value = match["value"]
+    is_setting = match["name"].isupper() and match["link"] == "=" and " " not in value
+    return looks_generated(value) or (is_setting and len(value) >= 8 and could_be_password(value))
+
+
+def _is_long_key(match: re.Match[str]) -> bool:
+    """For a bare `key`, which mostly names things: hashes and slugs are in one letter case."""
+    value = match["value"]
+    return value not in (value.lower(), value.upper()) and looks_generated(value)
+
+
+# A quoted value may hold spaces. A bare one ends before closing punctuation or a URL's next parameter.
+_VALUE = r"""(?P<quote>\\?["'`“‘])?(?P<value>(?(quote)[^"'`”’\n]++|(?:
+    [^\s"'`,;&.)}|\\\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]++ | &(?!\w{1,40}=)
+    | [,.)}|](?=[\w!@\#$%^&*+=/-]) | \\(?![n"']) )++))"""
+_ASSIGN = r"""(?:\\?["'`]\]?|\*\*)?(?P<link>[ \t]{0,40}(?::=|=>|=(?!=)|[:：](?!:)(?:\*\*)?)[ \t]{0,40})"""
+_IS = r"""(?P<link>(?:[ ](?:for|of|to|on|in)(?:[ ][\w.@`'/-]{1,40}){1,5}?)?
+    (?:[ ](?:is|was|ist|es|est|lautet|é)(?:[ ](?:now|still|just|set[ ]to))?|[ ](?:(?:changed|reset|set)[ ])?to|(?=:))
+    :?\s{1,4}(?:\*\*)?)"""
+_PASSWORD = r"""(?:pass(?:word|wd|phrase|code|wort)|(?<![a-z])(?:pwd|pw|senha)|(?<=[a-z]_)pass
+    |contraseña|mot[ ]de[ ]passe|пароль|密码|パスワード)"""
+_PASSWORD_CUES = "pass|pw|senha|contraseña|пароль|密码|パスワード"
+_KEY = r"""(?:secret(?:[_-]?key(?:[_-]?base)?)?|token|credentials?
+    |(?:api|access|account|app|auth|client|encryption|license|master|private|signing|subscription)[_ -]?key)"""
+_KEY_CUES = "secret|token|credential|key"
+
+_PRIVATE_KEY = r"""(?x)
+    -{4,5}[ ]?BEGIN[ A-Z\d]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?[ ]?-{4,5}
+    (?: (?:[^-]++|-(?!---))*+ -{4,5}[ ]?END[ A-Z\d]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?[ ]?-{4,5}
+      | (?:(?:[\s>]|\\n)*+(?:[A-Za-z\d+/=]{16,}+|(?:Proc-Type|DEK-Info):[ ]\S++))*+ )
+    | PuTTY-User-Key-File-\d:(?:(?!PuTTY-User)[\s\S]){0,20000}?Private-MAC:[ ]?[\da-f]+
+"""
+
+_RULES = (
+    _Rule("private-key", Pattern(_PRIVATE_KEY, "private key|putty-user"), lambda match: True),
+    _token("private-key", "age-secret-key-", r"AGE-SECRET-KEY-1[A-Z\d]{50,}"),
+    _token("aws-access-key", "akia|asia|abia|acca", r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z\d]{16}(?![A-Za-z\d])"),
+    _token(
+        "aws-secret-key",
+        "aws|secret",
+        r"(?i:aws|secret)[^\n]{0,40}?[\s=:\"'`](?=[\w/+]{0,39}[A-Z]{2})(?=[\w/+]{0,39}[a-z])"
+        r"(?P<value>[A-Za-z\d/+]{40})(?![\w/+=-]|\.\w)",
+    ),
+    _token(
+        "github-token",
+        "ghp_|gho_|ghu_|ghs_|ghr_|github_pat_",
+        r"gh[pousr]_[A-Za-z\d]{20,}|github_pat_\w{22,}",
+    ),
+    _token(
+        "gitlab-token", "glpat-|gldt-|glrt-|glptt-|glcbt-", r"gl(?:pat|dt|rt|ptt|cbt)-[\w-]{20,}(?:\.\w+)*"
+    ),
+    _token("slack-token", "xox|xapp-", r"(?:xox[abeprs]|xapp)-\d[A-Za-z\d-]{9,}"),
+    _token("stripe-key", "k_live_|k_test_|whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z\d]{16,}"),
+    _Rule("anthropic-key", Pattern(r"(?a)(?<![A-Za-z\d])sk-ant-[\w-]{20,}", "sk-ant-"), _is_sk_token),
+    _Rule("openai-key", Pattern(r"(?a)(?<![A-Za-z\d])sk-[\w-]{20,}", "sk-"), _is_sk_token),
+    _token("google-key", "aiza|ya29.|gocspx-", r"AIza[\w-]{30,}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}"),
+    _token("npm-token", "npm_", r"npm_[A-Za-z\d]{30,}"),
+    _token("pypi-token", "pypi-age", r"pypi-AgE[\w-]{20,}"),
+    _token("huggingface-token", "hf_", r"hf_[A-Za-z\d]{30,}"),
+    _token("sendgrid-key", "sg.", r"SG\.[\w-]{16,64}\.[\w-]{16,}"),
+    _token("twilio-key", "sk", r"SK[\da-f]{32}\b"),
+    _token(
+        "azure-key",
+        "accountkey=|accesskey=|sig=|q~",
+        r"(?:(?:Account|SharedAccess)Key|sig)=(?P<value>[A-Za-z\d+/%]{30,}=*)|[\w~.]{3}\dQ~[\w~.-]{31,34}",
+    ),
+    _token("jwt", "eyj", r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"),
+    _token(
+        "webhook-url",
+        "hooks.slack.com|/api/webhooks/|webhook.office.com|hooks.zapier.com",
+        r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks"
+        r"|webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks/catch)/(?P<value>[\w/@-]{16,})",
+    ),
+    _token("telegram-token", ":aa", r"(?:bot)?\d{8,10}:AA[\w-]{30,}"),
+    _token(
+        "vendor-token",
+        "_v1_|shpat_|shpss_|dckr_pat_|hvs.|lin_api_|gsk_|glsa_|sntry|ntn_|sbp_|xai-|pplx-|atatt|dapi|pmak-",
+        r"(?:do[opr]_v1_|shp(?:at|ss)_|lin_api_|gsk_|ntn_|sbp_|xai-|pplx-|dapi)[A-Za-z\d]{32,}"
+        r"|(?:dckr_pat_|hvs\.|glsa_|sntry[su]_|ATATT3|PMAK-)[\w=+/-]{24,}",
+    ),
+    _Rule(
+        "url-password",
+        Pattern(r"://[^\s:/\[\]]{0,100}:(?P<value>[^\s/\"'`]{1,200})@(?=[\w\[$<{])", "://"),
+        _is_given,
+    ),
+    _Rule(
+        "authorization-header",
+        Pattern(
+            r"(?ai)(?:authorization[\"']?[:=] ?[\"']?(?:(?:basic|bearer|token|bot|apikey) )?|bearer "
+            r"|cookie: ?[\w.-]{1,40}=)(?P<value>[\w.~+/-]{8,}+=*)",
+            "authorization|bearer |cookie:",
+        ),
+        _is_generated,
+    ),
+    _Rule("password", Pattern(rf"(?xi){_PASSWORD}{_ASSIGN}{_VALUE}", _PASSWORD_CUES), _is_password),
+    _Rule("password", Pattern(rf"(?xi){_PASSWORD}(?:{_IS}){_VALUE}", _PASSWORD_CUES), _is_password),
+    _Rule(
+        "password",
+        Pattern(
+            rf"(?xi)(?:\bpassword[ ]|密码[是为][ ]?|パスワードは[ ]?){_VALUE}", "password |密码|パスワード"
+        ),
+        lambda match: could_be_password(match["value"]) and is_unlike_a_word(match["value"]),
+    ),
+    _Rule(
+        "password",
+        Pattern(
+            rf"""(?x)(?: --(?:[a-z]{{1,20}}-)?pass(?:word|wd|phrase)?[ ] | (?i:identified[ ]by[ ])(?=['"])
+            | PASSWORD[ ](?=') | \b(?:mysql\w{{0,5}}|mariadb)[ ][^\n]{{0,100}}?(?<=[ ])-p
+            | \b(?:sshpass|docker[ ]login)[^\n]{{0,100}}?[ ]-p[ ]? | \bredis-cli[^\n]{{0,100}}?[ ]-a[ ]
+            | \bcurl[^\n]{{0,100}}?[ ](?:-u|--user)[ ]?["']?[\w.@-]{{1,60}}: ){_VALUE}""",
+            "pass|identified by|mysql|mariadb|docker login|redis-cli|curl",
+        ),
+        _is_password_flag,
+    ),
+    _Rule("credential", Pattern(rf"(?xi)(?P<name>{_KEY}){_ASSIGN}{_VALUE}", _KEY_CUES), _is_assigned_key),
+    _Rule("credential", Pattern(rf"(?xi){_KEY}(?:{_IS}){_VALUE}", _KEY_CUES), _is_generated),
+    _Rule("credential", Pattern(rf"(?xi)--(?:[a-z]{{1,20}}-)?{_KEY}[ ]{_VALUE}", "--"), _is_generated),
+    _Rule(
+        "credential",
+        Pattern(rf"""(?xi)(?:key|auth){_ASSIGN}["']?(?P<value>[a-z\d+/]{{24,}}+=*)(?![\w.-])""", "key|auth"),
+        _is_long_key,
+    ),
+)
+
+
+def _secret_spans(text: str) -> list[_Span]:
+    """In order, with overlapping spans joined under the most specific rule that starts first."""
+    lowered = text.lower()
+    found = [
+        _Span(*match.span("value" if match.groupdict().get("value") else 0), rule.name)
+        for rule in _RULES
+        if rule.pattern.is_cued_by(lowered)
+        for match in rule.pattern.regex.finditer(text)
+        if rule.accepts(match)
+    ]
+    spans: list[_Span] = []
+    for span in sorted(found, key=lambda span: span.start):
+        if not spans or span.start >= spans[-1].end:
+            spans.append(span)
+        elif span.end > spans[-1].end:
+            spans[-1] = spans[-1]._replace(end=span.end)
+    return spans
+
+
+def _findings(text: str, spans: list[_Span]) -> list[Finding]:
+    lines = line_numbers(text, (span.start for span in spans))
+    return [Finding(span.rule, line) for span, line in zip(spans, lines, strict=True)]
+
+
+def find_secrets(text: str) -> list[Finding]:
+    return _findings(text, _secret_spans(text))
+
+
+def redact(text: str, *, keep_lines: bool = False) -> tuple[str, list[Finding]]:
+    """Replace each secret by `[REDACTED:<rule>]`.
+
+    With `keep_lines`, a secret of several lines leaves blank ones, so that no other line changes its number.
+    """
+    spans = _secret_spans(text)
+    pieces, position = [], 0
+    for span in spans:
+        padding = "\n" * text.count("\n", span.start, span.end) if keep_lines else ""
+        pieces.append(f"{text[position : span.start]}[REDACTED:{span.rule}]{padding}")
+        position = span.end
+    return "".join(pieces) + text[position:], _findings(text, spans)

@@ -1,0 +1,140 @@
+r"""Candidates as text: `TYPE: rule | TEXT: … | KEY: …`, one to a line.
+
+A value goes on in lines indented by two spaces. Where it holds `| KEY:` itself, it is written `\| KEY:`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from engram import limits
+from engram.errors import Refused
+from engram.records.candidate import Candidate
+
+_FIELDS = (
+    *("type", "text", "context", "key", "tags", "scope", "depends_on", "level"),
+    *("update", "supersedes", "applies_to", "unrelated", "verdict"),
+)
+_LISTS = ("tags", "depends_on", "applies_to", "unrelated")
+_KEYWORDS = ("scope", "level", "verdict")
+_TYPES = {
+    "rule": "rule",
+    "skill": "skill",
+    "workflow": "skill",
+    "procedure": "skill",
+    "knowledge": "knowledge",
+    "fact": "knowledge",
+}
+_FORM = "Write each candidate as `TYPE: rule | TEXT: …`, and indent any further lines of it by two spaces."
+
+_NAME = "(?ai:" + "|".join(_FIELDS).replace("_", "[_ -]") + ")"
+_OPENING = re.compile(rf"[ \t]*+(?:(?:[-*+•]|\d{{1,6}}[.)])[ \t]++)?(?={_NAME}[ \t]*+:)")
+_FIELD = re.compile(rf"(?:\A|(?<!\\)\|)[ \t]*+({_NAME})[ \t]*+:")
+_PIPE_BEFORE_NAME = re.compile(rf"\|(?=[ \t]*+{_NAME}[ \t]*+:)")
+_ESCAPED_PIPE = re.compile(rf"\\{_PIPE_BEFORE_NAME.pattern}")
+_LIST_ITEM = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
+
+
+def memory_type(word: str) -> str:
+    found = _TYPES.get(word.strip().lower().removesuffix("s"))
+    if found is None:
+        raise Refused("The type is not one that Engram knows. Use rule, skill or knowledge.")
+    return found
+
+
+def is_candidate_line(line: str) -> bool:
+    opening = _OPENING.match(line)
+    if opening is None:
+        return False
+    return {"type", "text"} <= {name.lower() for name in _FIELD.findall(line[opening.end() :])}
+
+
+def candidate_end(lines: list[str], start: int) -> int:
+    """The index just past the last line of the candidate that begins at `start`."""
+    indent = _indent(lines[start]) + "  "
+    end = start + 1
+    for index in range(start + 1, len(lines)):
+        line = lines[index]
+        if line.strip():
+            if not line.startswith(indent) or is_candidate_line(line):
+                break
+            end = index + 1
+    return end
+
+
+def parse_candidates(text: str, name: str, first_line: int = 1) -> list[Candidate]:
+    """Read text that holds nothing but candidates. A refusal never repeats a line, which may be a secret."""
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    entries: list[tuple[int, str]] = []
+    for entry in _entries(lines, name, first_line):
+        if len(entries) == limits.BATCH_CANDIDATES:
+            raise Refused(
+                f"{name} holds more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
+            )
+        entries.append(entry)
+    return [_parse(body, name, line) for line, body in entries]
+
+
+def format_candidate(candidate: Candidate) -> str:
+    parts = []
+    for field in _FIELDS:
+        if value := getattr(candidate, field):
+            written = _PIPE_BEFORE_NAME.sub(r"\\|", ", ".join(value) if field in _LISTS else value)
+            parts.append(f"{field.upper()}: {written}")
+    first, *rest = " | ".join(parts).split("\n")
+    return "\n".join([first, *(f"  {line}" if line else "" for line in rest)])
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _entries(lines: list[str], name: str, first_line: int) -> Iterator[tuple[int, str]]:
+    """Each candidate's line number and its text, without the bullet and the indentation."""
+    index = 0
+    while index < len(lines):
+        line, number, end = lines[index], first_line + index, index + 1
+        if opening := _OPENING.match(line):
+            end = candidate_end(lines, index)
+            width = len(_indent(line)) + 2
+            yield (
+                number,
+                "\n".join([line[opening.end() :], *(more[width:] for more in lines[index + 1 : end])]),
+            )
+        elif line.lstrip().startswith("<!--"):
+            end = next((last + 1 for last in range(index, len(lines)) if "-->" in lines[last]), 0)
+            if not end or not lines[end - 1].rstrip().endswith("-->"):
+                raise Refused(
+                    f"{name}, line {number}: this comment does not end a line with `-->`. Close it there."
+                )
+        elif line.strip() and not re.fullmatch(r"(?:`{3,}+|~{3,}+) ?[\w-]*", line.strip()):
+            raise Refused(f"{name}, line {number}: this is not a candidate. {_FORM}")
+        index = end
+
+
+def _parse(body: str, name: str, line: int) -> Candidate:
+    where = f"{name}, line {line}"
+    _, *parts = _FIELD.split(body)
+    values: dict[str, Any] = {}
+    for label, written in zip(parts[::2], parts[1::2], strict=True):
+        field = label.lower().replace(" ", "_").replace("-", "_")
+        if field in values:
+            raise Refused(
+                f"{where}: {field.upper()} is given twice. Put each candidate on a line of its own, "
+                "or write `\\|` for a `|` that is part of the text."
+            )
+        value = _ESCAPED_PIPE.sub("|", written).strip()
+        if field in _LISTS:
+            values[field] = tuple(filter(None, map(str.strip, _LIST_ITEM.findall(value))))
+        else:
+            values[field] = value.lower() if field in _KEYWORDS else value
+    for field in ("text", "type"):
+        if not values.get(field):
+            raise Refused(f"{where}: {field.upper()} is missing or empty. {_FORM}")
+    try:
+        values["type"] = memory_type(values["type"])
+    except Refused as error:
+        raise Refused(f"{where}: TYPE is unknown. Use rule, skill or knowledge.") from error
+    return Candidate(**values, line=line)
