@@ -1,0 +1,83 @@
+"""Memories as the files that other tools read. The caller decides which ones the reader may see."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from engram.errors import Refused
+from engram.text import content_hash
+
+FORMATS = ("agents-md", "claude-md", "cursor", "jsonl")
+BEGIN = "<!-- engram:export:begin -->"
+END = "<!-- engram:export:end -->"
+
+_NOTE = "<!-- Written by `engram export`. Change the memory and export again: edits here are lost. -->"
+_SECTIONS = {"rule": "Rules", "skill": "Skills", "knowledge": "Knowledge"}
+_CODE_OR_MENTION = re.compile(r"```.*?```|`[^`\n]*`|(?<![^\s*_])(@[^\s`]*[^\s`.,;:!?)*_])", re.DOTALL)
+
+Memory = dict[str, Any]
+
+
+def export(memories: list[Memory], format: str) -> dict[str, str]:
+    """File contents by relative name. Only `jsonl` holds memory that is no longer active."""
+    if format not in FORMATS:
+        raise Refused(f"There is no export format {format!r}. Choose one of: {', '.join(FORMATS)}.")
+    ordered = sorted(memories, key=lambda memory: str(memory["id"]))
+    if format == "jsonl":
+        return {"memories.jsonl": "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in ordered)}
+    active = [memory for memory in ordered if memory.get("lifecycle", "active") == "active"]
+    if format == "cursor":
+        return _cursor_rules(active)
+    return {"AGENTS.md" if format == "agents-md" else "CLAUDE.md": _markdown(active)}
+
+
+def _cursor_rules(memories: list[Memory]) -> dict[str, str]:
+    """Cursor scopes whole files, so there is one for each set of globs."""
+    groups: dict[str, list[Memory]] = {}
+    for memory in memories:
+        globs = ",".join(sorted(_one_line(glob) for glob in memory.get("applies_to") or ()))
+        groups.setdefault(globs, []).append(memory)
+    files = {}
+    for globs, group in sorted(groups.items()):
+        words = re.findall(r"[a-z0-9]+", globs.lower())[:4]
+        name = "-".join(["engram", *(word[:20] for word in words), content_hash(globs)[:8]])
+        # Cursor reads globs as it writes them: unquoted, with commas between.
+        header = ["description: Approved project memory", f"globs: {globs}".rstrip()]
+        header.append(f"alwaysApply: {'false' if globs else 'true'}")
+        content = "\n".join(["---", *header, "---", "", _markdown(group)])
+        files[f".cursor/rules/{name if globs else 'engram'}.mdc"] = content
+    return files
+
+
+def _markdown(memories: list[Memory]) -> str:
+    parts = [BEGIN, _NOTE]
+    for memory_type, heading in _SECTIONS.items():
+        if entries := [_entry(memory) for memory in memories if memory["type"] == memory_type]:
+            parts += [f"## {heading}", *entries]
+    return "\n\n".join([*parts, END]) + "\n"
+
+
+def _entry(memory: Memory) -> str:
+    """One list item: indented under it, a memory's own headings and fences cannot reach the next."""
+    text, title = str(memory["text"]).strip("\n"), _one_line(memory.get("title") or "")
+    parts = [text]
+    if title and title.rstrip("….:").casefold() not in _one_line(text).casefold():
+        parts.insert(0, f"**{title}**")
+    if memory.get("context"):
+        parts.append(f"Context: {_one_line(memory['context'])}")
+    if memory.get("applies_to"):
+        parts.append("Applies to: " + ", ".join(f"`{_one_line(glob)}`" for glob in memory["applies_to"]))
+    first, *rest = re.split(r"\r\n?|\n", _inert("\n\n".join(parts)))
+    return "\n".join([f"- {first}", *(f"  {line}" if line.strip() else "" for line in rest)])
+
+
+def _inert(text: str) -> str:
+    """Hosts load the file that a bare `@path` names, and our own markers would end the block."""
+    text = _CODE_OR_MENTION.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
+    return text.replace("<!-- engram:", "&lt;!-- engram:")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
