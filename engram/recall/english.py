@@ -21,6 +21,9 @@ FILLER = NEGATIONS | frozenset(
     many much more most all please thanks thank hello hi hey ok okay yes""".split()  # noqa: SIM905
 )
 
+# The first word of each pair is filler there, though not elsewhere.
+FILLER_PAIRS = frozenset((word, "of") for word in ("kind", "kinds", "sort", "sorts"))
+
 # Forms that are as often another word (left, bit, ground, rose) are not listed.
 _IRREGULAR = """become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought
     catch:caught child:children choose:chose,chosen come:came deal:dealt dig:dug draw:drew,drawn

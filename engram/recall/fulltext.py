@@ -1,18 +1,15 @@
-"""The full-text part of the index. FTS5 draws up a shortlist; `scoring` puts it in order."""
+"""The full-text part of the index: `shortlist` finds candidates and `scoring` puts them in order."""
 
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from engram.recall import scoring, vocabulary
 from engram.recall.dates import date_terms
+from engram.recall.shortlist import Search
 from engram.recall.terms import FILLER_MARK, index_terms, is_filler
-
-# How many matches FTS5 may score for one query. This is what keeps a search quick in a large store.
-_MATCH_BUDGET = 2_000
-_SHORTLIST = 50
-_OPENING_TERMS = 24
 
 
 class Document(NamedTuple):
@@ -27,14 +24,6 @@ class Match(NamedTuple):
     rowid: int
     score: float
     terms: tuple[str, ...]
-
-
-class _Row(NamedTuple):
-    rowid: int
-    id: str
-    heading: str
-    body: str
-    dates: str
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -77,11 +66,19 @@ def rank(
     db: sqlite3.Connection, query: str, where: str = "1", parameters: Sequence[object] = (), limit: int = 10
 ) -> list[Match]:
     """The best matches for plain text among the rows of `memories` that satisfy `where`."""
-    wanted = vocabulary.look_up(db, query)
-    counts = {term.text: term.count for term in wanted if term.finds}
-    rows = _shortlist(db, counts, where, parameters, limit)
-    score = scoring.Scorer(wanted)
-    scored = [(Match(row.rowid, *score(row.heading, row.body, row.dates)), row.id) for row in rows]
+    words, dates = vocabulary.look_up(db, query)
+    search = Search(db, where, parameters, limit)
+    # A date favours some of the words' matches. Only a month or a day with no words finds memories itself.
+    periods = {term.text: term.holders for term in dates if "-" in term.text}
+    holders = {term.text: term.holders for term in words}
+    rows = search.holding(holders or periods)
+    if holders and periods:
+        rows += search.holding(holders, also=periods)
+    wanted = {term.text: term for term in words + dates}
+    scored = [
+        (Match(row.rowid, *scoring.score(wanted, row.heading, row.body, row.dates)), row.id)
+        for row in set(rows)
+    ]
     scored.sort(key=lambda entry: (-entry[0].score, entry[1]))
     return [match for match, _ in scored[:limit]]
 
@@ -92,12 +89,8 @@ def similar(
     """The rowids of the memories most like a text. An exact copy comes first, whatever its words."""
     body = _body(text)
     terms = body.split()
-    opening = f'body : ^"{" ".join(terms[:_OPENING_TERMS])}"'
-    rows = _select(
-        db, opening, where, (*parameters, body), limit, order="fulltext.body != ?, length(fulltext.body)"
-    )
-    counts = vocabulary.counts(db, (term for term in terms if not is_filler(term)))
-    rows += _shortlist(db, counts, where, parameters, limit)
+    search = Search(db, where, parameters, limit)
+    rows = search.opening_like(body) + search.holding(vocabulary.rarest(db, filterfalse(is_filler, terms)))
     own = set(terms)
     rows.sort(key=lambda row: (row.body != body, -scoring.overlap(own, set(row.body.split())), row.id))
     return list(dict.fromkeys(row.rowid for row in rows))[:limit]
@@ -105,52 +98,3 @@ def similar(
 
 def _body(text: str) -> str:
     return index_terms(text) or FILLER_MARK
-
-
-def _shortlist(
-    db: sqlite3.Connection, counts: dict[str, int], where: str, parameters: Sequence[object], limit: int
-) -> list[_Row]:
-    rows: dict[int, _Row] = {}
-    for expression in _expressions(counts):
-        found = _select(db, expression, where, parameters, max(limit, _SHORTLIST))
-        rows.update((row.rowid, row) for row in found)
-        if len(rows) >= limit:
-            break
-    return list(rows.values())
-
-
-def _expressions(counts: dict[str, int]) -> Iterator[str]:
-    """FTS5 queries, cheapest first. A later one is run only when the earlier ones found too little."""
-    rare: list[str] = []
-    common: list[str] = []
-    matches = 0
-    for term in sorted(counts, key=lambda term: (counts[term], term)):
-        matches += counts[term]
-        (rare if matches <= _MATCH_BUDGET else common).append(f'"{term}"')
-    together = [f"({common[0]} AND {common[1]})"] if len(common) > 1 else []
-    if rare or together:
-        yield " OR ".join(rare + together)
-    if common:
-        yield common[0]
-    if len(common) > 1:
-        yield " OR ".join(common[1:])
-
-
-def _select(
-    db: sqlite3.Connection,
-    expression: str,
-    where: str,
-    parameters: Sequence[object],
-    limit: int,
-    order: str = "bm25(fulltext, 2.0)",
-) -> list[_Row]:
-    # Text is read for the winners only. CROSS JOIN keeps FTS5 in the outer loop.
-    rows = db.execute(
-        f"""SELECT best.rowid, best.id, heading, body, dates FROM (
-            SELECT memories.rowid AS rowid, memories.id AS id
-            FROM fulltext CROSS JOIN memories ON memories.rowid = fulltext.rowid
-            WHERE fulltext MATCH ? AND ({where}) ORDER BY {order}, memories.id LIMIT ?
-        ) AS best CROSS JOIN fulltext ON fulltext.rowid = best.rowid""",
-        (expression, *parameters, limit),
-    )
-    return [_Row(*row) for row in rows]

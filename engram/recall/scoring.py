@@ -1,44 +1,48 @@
-"""How well one memory answers a query: BM25, plus credit for words that stand together."""
+"""How well one memory answers a query: BM25, with credit for how many words match, and where."""
 
-from collections.abc import Sequence
+from collections import Counter
+from itertools import pairwise
 
 from engram.recall.vocabulary import Term
 
-K1 = 0.6
-B = 0.3
-PROX = 0.2
-WINDOW = 3
-COVER = 0.0
+# Lower than is usual for BM25: a memory is short and says a thing once, so repeats and length tell little.
+_SATURATION = 0.5
+_LENGTH_EFFECT = 0.3
 _TYPICAL_TERMS = 25
 
+_HEADING_REPEATS = 2
+_NEARBY = 3
+_NEARBY_SHARE = 0.2
+_SUBJECT_SHARE = 0.3
+_COVERAGE_EXPONENT = 0.4
 
-class Scorer:
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self._terms = {term.text: term for term in terms}
 
-    def __call__(self, heading: str, body: str, dates: str) -> tuple[float, tuple[str, ...]]:
-        terms = self._terms
-        words = body.split()
-        places = [(n, word) for n, word in enumerate(words) if word in terms]
-        found = (
-            [word for _, word in places]
-            + [w for w in heading.split() if w in terms] * 2
-            + [w for w in dates.split() if w in terms]
-        )
-        damping = K1 * (1 - B + B * len(words) / _TYPICAL_TERMS)
-        best: dict[str, float] = {}
-        for text, term in terms.items():
-            if n := found.count(text):
-                key = text if text[0] == "@" else term.word
-                best[key] = max(best.get(key, 0), term.weight * n * (K1 + 1) / (n + damping))
-        pairs = {(a, b) for (m, a), (n, b) in zip(places, places[1:]) if a != b and n - m <= WINDOW}
-        score = sum(best.values()) + PROX * sum(
-            min(terms[a].weight, terms[b].weight) for a, b in sorted(pairs)
-        )
-        return score * len(best) ** COVER, tuple(
-            dict.fromkeys(t.word for t in terms.values() if t.text in found)
-        )
+def score(wanted: dict[str, Term], heading: str, body: str, dates: str) -> tuple[float, tuple[str, ...]]:
+    """The score of a memory's indexed columns, and the query's words that matched."""
+    terms = body.split()
+    places = [(n, wanted[term]) for n, term in enumerate(terms) if term in wanted]
+    labels = [term for term in heading.split() * _HEADING_REPEATS + dates.split() if term in wanted]
+    repeats = Counter([term.text for _, term in places] + labels)
+    damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * len(terms) / _TYPICAL_TERMS)
+    by_word: dict[str, float] = {}
+    for term in wanted.values():
+        if count := repeats.get(term.text):
+            value = term.weight * count * (_SATURATION + 1) / (count + damping)
+            by_word[term.word] = max(value, by_word.get(term.word, 0))
+    total = sum(by_word.values()) + _placement(places)
+    return total * len(by_word) ** _COVERAGE_EXPONENT, tuple(by_word)
 
 
 def overlap(one: set[str], other: set[str]) -> float:
     return len(one & other) / len(one | other)
+
+
+def _placement(places: list[tuple[int, Term]]) -> float:
+    """Credit for words that stand together, and for the first word, which tends to be the subject."""
+    nearby = {
+        (one.text, other.text): min(one.weight, other.weight)
+        for (first, one), (second, other) in pairwise(places)
+        if second - first <= _NEARBY and one.word != other.word
+    }
+    subject = places[0][1].weight if places and places[0][0] == 0 else 0
+    return _NEARBY_SHARE * sum(nearby.values()) + _SUBJECT_SHARE * subject

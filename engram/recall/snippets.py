@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from engram.recall import spelling
 from engram.recall.terms import query_terms, spans
 
 _ELLIPSIS = ("…", False)
@@ -9,8 +10,7 @@ _ELLIPSIS = ("…", False)
 
 def snippet(text: str, terms: Iterable[str], width: int = 200) -> list[tuple[str, bool]]:
     """At most `width` characters of the text, in pieces, with `…` where it was cut. True marks a match."""
-    wanted = {term for word in terms for term in query_terms(word)}
-    places = sorted(span for span in spans(text) if span[2] in wanted)
+    places = _places(text, terms)
     start, end = _window(text, places, width)
     pieces = [_ELLIPSIS] if start else []
     shown = start
@@ -23,6 +23,20 @@ def snippet(text: str, terms: Iterable[str], width: int = 200) -> list[tuple[str
     if end < len(text):
         pieces.append(_ELLIPSIS)
     return [piece for piece in pieces if piece[0]]
+
+
+def _places(text: str, words: Iterable[str]) -> list[tuple[int, int, str]]:
+    everything = sorted(spans(text))
+    present = {term for _, _, term in everything}
+    wanted = set()
+    for term, word in (entry for word in words for entry in query_terms(word).items()):
+        if term in present:
+            wanted.add(term)
+        elif term.isalpha() and len(term) >= spelling.SHORTEST_PREFIX:
+            # The word matched by a guess, so show what was guessed.
+            longer = {other for other in present if other.startswith(term)}
+            wanted |= longer or present.intersection(spelling.roots(term)) or spelling.corrections(word)
+    return [span for span in everything if span[2] in wanted]
 
 
 def _window(text: str, places: list[tuple[int, int, str]], width: int) -> tuple[int, int]:

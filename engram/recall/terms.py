@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
-from engram.recall.english import FILLER, NEGATIONS, stem
+from engram.recall.english import FILLER, FILLER_PAIRS, NEGATIONS, stem
 
 # Filler is indexed, so that an exact copy can be found, but marked, so that it never equals a stem.
 FILLER_MARK = "_"
@@ -23,7 +24,7 @@ _UNSPACED_SCRIPTS = (
     "KHMER",
 )
 _WORD = re.compile(r"\x80+|[A-Za-z0-9]+(?:(?:[-_']+|(?<=\d)\.(?=\d))[A-Za-z0-9]+)*(?:\+\+|#(?!\w))?")
-_PART = re.compile(r"(?:[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+)(?:'[A-Za-z]+)?(?:\+\+|#)?|\d+")
+_PART = re.compile(r"(?:[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+)(?:'[A-Za-z]+)?(?:\+\+|#)?")
 _CLITICS = frozenset(("s", "d", "m", "ll", "re", "ve"))
 _WITHOUT_DECOMPOSITION = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"}
@@ -39,7 +40,9 @@ def index_terms(text: str) -> str:
 def query_terms(query: str) -> dict[str, str]:
     """The terms worth looking for, in order, each with the word that it came from."""
     found: dict[str, str] = {}
-    for chunk in dict.fromkeys(query.split()):
+    chunks = query.split()
+    asking = {n for n, pair in enumerate(pairwise(query.lower().split())) if pair in FILLER_PAIRS}
+    for chunk in dict.fromkeys(chunk for n, chunk in enumerate(chunks) if n not in asking):
         for start, end, term in spans(chunk, lone_characters=False):
             found.setdefault(term, chunk[start:end])
     if all(term[1:] in NEGATIONS and is_filler(term) for term in found):

@@ -6,34 +6,33 @@ FTS5 can count too, but only by reading every match, which a long prompt cannot 
 import math
 import sqlite3
 from collections.abc import Iterable, Mapping
-from itertools import islice
 from typing import NamedTuple
 
+from engram.recall import spelling
 from engram.recall.dates import query_dates
 from engram.recall.terms import query_terms
 
 # Every memory is counted under this entry, which no text can produce.
 _EVERY_MEMORY = ""
-_MOST_LOOKED_UP = 900
+_MOST_LOOKED_UP = 10_000
 _MOST_TERMS = 32
+# A long query has enough words that are spelt right.
 _MOST_TERMS_FOR_GUESSING = 12
-_MOST_GUESSES = 4
-GUESS = 0.5
-DATE = 1.0
-KNOWN = 0.4
-IDF = 1.0
+_MOST_CORRECTED = 2
+_MOST_GUESSES = 3
+_GUESS_SHARE = 0.6
+_DATE_SHARE = 1.3
 
 
 class Term(NamedTuple):
     text: str
-    word: str  # as the query spelt it
-    count: int
+    word: str  # as the query spelt it; a word and its guesses share it
+    holders: int
     weight: float
-    finds: bool  # false if it only adds to the score of what other terms found
 
 
 def create(db: sqlite3.Connection) -> None:
-    db.execute("CREATE TABLE vocabulary(term TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID")
+    db.execute("CREATE TABLE vocabulary(term TEXT PRIMARY KEY, holders INTEGER NOT NULL) WITHOUT ROWID")
 
 
 def entries(columns: Iterable[str]) -> set[str]:
@@ -43,71 +42,71 @@ def entries(columns: Iterable[str]) -> set[str]:
 
 def add(db: sqlite3.Connection, added: Mapping[str, int]) -> None:
     db.executemany(
-        "INSERT INTO vocabulary VALUES (?, ?) ON CONFLICT(term) DO UPDATE SET count = count + excluded.count",
+        "INSERT INTO vocabulary VALUES (?, ?) ON CONFLICT(term) DO UPDATE SET holders = holders + excluded.holders",
         sorted(added.items()),
     )
 
 
 def remove(db: sqlite3.Connection, terms: Iterable[str]) -> None:
     rows = [(term,) for term in terms]
-    db.executemany("UPDATE vocabulary SET count = count - 1 WHERE term = ?", rows)
-    db.executemany("DELETE FROM vocabulary WHERE term = ? AND count = 0", rows)
+    db.executemany("UPDATE vocabulary SET holders = holders - 1 WHERE term = ?", rows)
+    db.executemany("DELETE FROM vocabulary WHERE term = ? AND holders = 0", rows)
 
 
-def counts(db: sqlite3.Connection, terms: Iterable[str]) -> dict[str, int]:
+def rarest(db: sqlite3.Connection, terms: Iterable[str]) -> dict[str, int]:
     """The rarest of these terms that the index holds, with the number of memories that hold each."""
-    distinct = list(dict.fromkeys(terms))
-    rows = db.execute(
-        f"SELECT term, count FROM vocabulary WHERE term IN ({','.join('?' * len(distinct[:30000]))}) ORDER BY count, term",
-        distinct[:30000],
-    )
-    return dict(islice(rows, _MOST_TERMS))
+    distinct = list(dict.fromkeys(terms))[:_MOST_LOOKED_UP]
+    marks = ",".join("?" * len(distinct))
+    select = f"SELECT term, holders FROM vocabulary WHERE term IN ({marks}) ORDER BY holders, term LIMIT ?"
+    return dict(db.execute(select, (*distinct, _MOST_TERMS)))
 
 
-def look_up(db: sqlite3.Connection, query: str) -> list[Term]:
-    """The terms of a query that are worth scoring, in the query's order."""
+def look_up(db: sqlite3.Connection, query: str) -> tuple[list[Term], list[Term]]:
+    """The words and the dates of a query that are worth scoring, in the query's order."""
     words, dates = query_terms(query), query_dates(query)
-    known = counts(db, [*words, *dates])
-    total = counts(db, [_EVERY_MEMORY]).get(_EVERY_MEMORY, 0)
-
-    def weighed(text: str, word: str, count: int, share: float) -> Term:
-        return Term(
-            text, word, count, share * math.log(1 + (total - count + 0.5) / (count + 0.5)) ** IDF, True
-        )
+    total = rarest(db, [_EVERY_MEMORY]).get(_EVERY_MEMORY, 0)
+    known = rarest(db, words) | rarest(db, dates)
 
     terms = []
+    guesses = _guesses(db, words, known) if len(words) <= _MOST_TERMS_FOR_GUESSING else {}
     for text, word in words.items():
-        if text in known:
-            terms.append(weighed(text, word, known[text], 1))
-        if len(words) <= _MOST_TERMS_FOR_GUESSING and text.isalpha():
-            share = KNOWN if text in known else GUESS
-            for guess, count in _guesses(db, text, text in known):
-                if guess not in words and share:
-                    terms.append(weighed(guess, word, max(count, known.get(text, 0)), share))
-    return terms + [weighed(text, word, known[text], DATE) for text, word in dates.items() if text in known]
-
-
-def _guesses(db: sqlite3.Connection, term: str, known: bool) -> list[tuple[str, int]]:
-    if len(term) < 4:
-        return []
-    rows = db.execute(
-        "SELECT term, count FROM vocabulary WHERE term > ? AND term < ? AND term != ?",
-        (term[:3], term[:3] + "\U0010ffff", term),
-    )
-    near = [
-        (other, count)
-        for other, count in rows
-        if other.startswith(term)
-        or (len(other) >= 4 and term.startswith(other))
-        or (not known and _is_slip(term, other))
+        holders = known.get(text, 0)
+        if holders:
+            terms.append(Term(text, word, holders, _rarity(holders, total)))
+        for guess, count in guesses.get(text, ()):
+            # A guess is never worth more than the word that was typed.
+            terms.append(Term(guess, word, count, _GUESS_SHARE * _rarity(max(count, holders), total)))
+    return terms, [
+        Term(text, word, known[text], _DATE_SHARE * _rarity(known[text], total))
+        for text, word in dates.items()
+        if text in known
     ]
-    return sorted(near, key=lambda row: (-row[1], row[0]))[:_MOST_GUESSES]
 
 
-def _is_slip(typed: str, meant: str) -> bool:
-    """One letter added, dropped, changed or swapped with its neighbour."""
-    if len(typed) < 5 or abs(len(typed) - len(meant)) > 1:
-        return False
-    n = next((n for n, (a, b) in enumerate(zip(typed, meant, strict=False)) if a != b), len(typed))
-    a, b = typed[n:], meant[n:]
-    return a[1:] == b or a == b[1:] or a[1:] == b[1:] or a[1::-1] + a[2:] == b
+def _rarity(holders: int, total: int) -> float:
+    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+
+
+def _guesses(
+    db: sqlite3.Connection, words: dict[str, str], known: dict[str, int]
+) -> dict[str, list[tuple[str, int]]]:
+    guesses = {}
+    corrected = 0
+    for term, word in words.items():
+        # A short word that the store knows means itself: `java` is not the start of `javascript`.
+        if not term.isalpha() or len(term) < spelling.SHORTEST_PREFIX + 2 * (term in known):
+            continue
+        found = _longer_forms(db, term) | rarest(db, spelling.roots(term))
+        if not found and term not in known and corrected < _MOST_CORRECTED:
+            found = rarest(db, spelling.corrections(word))
+            corrected += 1
+        commonest = sorted(found.items(), key=lambda entry: (-entry[1], entry[0]))
+        guesses[term] = [entry for entry in commonest if entry[0] not in words][:_MOST_GUESSES]
+    return guesses
+
+
+def _longer_forms(db: sqlite3.Connection, term: str) -> dict[str, int]:
+    select = (
+        "SELECT term, holders FROM vocabulary WHERE term > ? AND term < ? ORDER BY holders DESC, term LIMIT ?"
+    )
+    return dict(db.execute(select, (term, term + "\U0010ffff", _MOST_GUESSES)))
