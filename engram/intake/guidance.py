@@ -36,9 +36,9 @@ _DECORATION = re.compile(r"\A[-*+>] +|\*\*|__")
 _RULES_HEADING = re.compile(
     r"\b(?:rules|principles|conventions|standards|don['’]?ts?|never)\b", re.IGNORECASE
 )
-_PARTS_TRIED = 2
+_LEAD_IN = re.compile(r"[:：]\*{0,2}\s")
 _LONGEST_QUOTE = 300
-_LONGEST_CONTEXT = 1000
+_LONGEST_DESCRIPTION = 1000
 
 
 def find_guidance(project: Path) -> list[Path]:
@@ -70,11 +70,13 @@ def read_guidance(path: Path, project: Path) -> Extraction:
     private = _is_personal(path, project)
     applies_to = _applies_to(header, within)
     description = header.text("description")
+    is_context = bool(passages) and len(description) <= _LONGEST_DESCRIPTION
+    opening = [description] if description and is_context else []
     candidates = [
         Candidate(
             type=_type_of(passage),
             text=passage.text,
-            context=" > ".join(filter(None, (description, *passage.headings)))[-_LONGEST_CONTEXT:],
+            context=" > ".join([*opening, *passage.headings]),
             scope="global" if private else "",
             applies_to=applies_to,
             metadata={"visibility": "private"} if private else {},
@@ -91,7 +93,7 @@ def read_guidance(path: Path, project: Path) -> Extraction:
         for item in omissions
     ]
     unused = header.unused
-    if description and not candidates and not own_blocks:
+    if description and not is_context and (candidates or not own_blocks):
         unused.insert(0, f"description: {description}")
     notices += [f"{origin}: passed over the header's {_quote([entry])}" for entry in unused]
     if candidates and header.globs and header.text("alwaysapply").lower() == "true":
@@ -171,10 +173,10 @@ def _applies_to(header: Header, within: str) -> tuple[str, ...]:
 
 
 def _type_of(passage: Passage) -> str:
-    """A lead-in or a list marker hides the verb that opens an instruction, so each part is tried too."""
-    wordings = (
-        _DECORATION.sub("", text) for text in dict.fromkeys([passage.text, *passage.parts[:_PARTS_TRIED]])
-    )
+    """A lead-in hides the verb that opens an instruction, so what it leads to is tried too."""
+    text = passage.text
+    openings = dict.fromkeys([text, _LEAD_IN.split(text, maxsplit=1)[-1]])
+    wordings = (_DECORATION.sub("", opening.lstrip()) for opening in openings)
     types = (classify(wording).memory_type for wording in wordings)
     found = next((name for name in types if name in ("rule", "skill")), "knowledge")
     if not passage.has_steps:

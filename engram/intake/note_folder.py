@@ -47,7 +47,7 @@ def read_each(
     for path in paths:
         name = printable(path.relative_to(root).as_posix())
         try:
-            candidate = read(read_inside(root, path, limits.MEMORY_BYTES), name)
+            candidate = read(read_inside(root, path, limits.MEMORY_BYTES).replace("\r", "\n"), name)
         except Refused as error:
             notices.append(f"Not imported: {error}")
             continue

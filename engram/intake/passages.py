@@ -34,7 +34,7 @@ _CONDITIONAL = re.compile(r"^\W{0,6}(?:when|before|after|if|unless)\b|[:：]$", 
 _GLOSSARY_ENTRY = re.compile(
     r"\*{0,2}`[^`\n]+`\*{0,2} ?[-:：–—(]|[a-z]+: |[^:`\n]{1,30}:\*{0,2} `[^`\n]+`(?:\n|$)"
 )
-_BULLET = re.compile(r" *[-*+][ \t]*")
+_BULLET = re.compile(r" *[-*+][ \t\u00a0]*")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 _IMPORTS = re.compile(r"(?:[-*+] +)?@[^\s@]*[./][^\s@]*")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]*>")
@@ -74,8 +74,8 @@ class Omission:
 
 def blocks(lines: list[str]) -> list[Block]:
     found: list[Block] = []
-    # The parser would count a lone CR as a line of its own.
-    for token in _PARSER.parse("\n".join(lines).replace("\r", " ")):
+    # A lone CR would count as a line of its own, and pasted text has no-break spaces after its markers.
+    for token in _PARSER.parse("\n".join(lines).replace("\r", " ").replace("\u00a0", " ")):
         if token.map is None:
             continue
         if token.level == 0:
@@ -108,6 +108,9 @@ def cut(lines: list[str]) -> tuple[list[Passage], list[Omission]]:
     omissions: list[Omission] = []
     sections: list[tuple[Block, list[Block]]] = [(Block("heading", 0, 0), [])]
     for block in blocks(lines):
+        if len(block.heading) > _LONGEST_LEAD_IN:
+            # Prose with a rule under it parses as a heading, which every passage below would repeat.
+            block.kind = "paragraph"
         if block.kind == "heading":
             sections.append((block, []))
         elif reason := _reason_to_omit(block, lines):
@@ -204,9 +207,10 @@ class _Section:
         items = [without_bullet(self.lines[start:end]) for start, end in spans]
         statements = sum(_is_sentence(item) and not _GLOSSARY_ENTRY.match(item) for item in items)
         divisible = statements * 3 >= len(items) * 2
-        if led_in or self.governed:
-            short_lead_in = not led_in or sum(map(len, self.passages[-1].parts)) <= _LONGEST_LEAD_IN
-            divisible = divisible and short_lead_in and len(text) > _LONGEST_WHOLE_LIST
+        if divisible and (led_in or self.governed):
+            divisible = len(text) > _LONGEST_WHOLE_LIST and (
+                not led_in or sum(map(len, self.passages[-1].parts[:_LONGEST_LEAD_IN])) <= _LONGEST_LEAD_IN
+            )
         if not divisible:
             self._add(text, block.start, block.end, continues=led_in, needs_label=True)
             return

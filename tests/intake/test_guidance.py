@@ -224,3 +224,27 @@ def test_a_notice_never_repeats_a_secret(project):
     token = "ghp_" + "a1B2" * 9
     [notice] = read(project, f"<!-- the bot uses {token} -->\n").notices
     assert "the bot uses" in notice and token not in notice
+
+
+def test_pasted_no_break_spaces_keep_the_structure(project):
+    [candidate] = read(project, "#\u00a0Git\n-\u00a0Never push to main.\n").candidates
+    assert (candidate.text, candidate.context) == (RULE.strip(), "Git")
+
+
+def test_long_prose_above_a_rule_line_is_no_heading(project):
+    prose = "The services share one queue. " * 20
+    found = read(project, f"{prose}\n---\n{RULE}").candidates
+    assert found[0].text.startswith(prose) and found[1].context == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("When the API changes:\n- Update the manual.", "rule"),
+        ("- **Style**: use four spaces everywhere.", "rule"),
+        ("## Ground rules\n1. Small commits.\n2. Green tests.", "rule"),
+        ("- **Queue**: the jobs live in Redis.", "knowledge"),
+    ],
+)
+def test_the_type_looks_past_a_lead_in(project, text, expected):
+    assert [candidate.type for candidate in read(project, text).candidates] == [expected]

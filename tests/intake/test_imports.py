@@ -190,3 +190,10 @@ def test_nothing_to_import_is_refused(tmp_path):
 def test_asking_about_a_folder_loads_no_parser():
     script = "import sys, engram.intake.imports; sys.exit(bool({'yaml', 'markdown_it'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_line_endings_never_hide_a_private_mark(tmp_path, ending):
+    write(tmp_path / "a.md", ending.join(["---", "private: true", "---", "I work late."]))
+    [candidate] = read_import(tmp_path).candidates
+    assert (candidate.text, candidate.metadata) == ("I work late.", {"visibility": "private"})
