@@ -26,6 +26,8 @@ class Host:
     settings: tuple[Piece, ...]
     command: Block
     next_step: str
+    # Files that it fails to load if they start with a BOM.
+    rejects_bom: tuple[str, ...] = ()
 
 
 def _skill(folder: str) -> Block:
@@ -87,6 +89,7 @@ HOSTS = {
         command=_skill(".agents"),
         next_step="trust this project, then trust the hooks with /hooks; until then it skips them. "
         "The skill is $engram.",
+        rejects_bom=(".codex/hooks.json",),
     ),
     "gemini": Host(
         title="Gemini CLI",
@@ -99,10 +102,10 @@ HOSTS = {
                 _GEMINI_SETTINGS, "gemini", _events("SessionStart", "BeforeAgent", "SessionEnd", unit=1000)
             ),
         ),
-        command=Block(
-            ".gemini/commands/engram.toml", texts.PROTOCOL, texts.TOML_COMMAND_HEAD, texts.TOML_COMMAND_TAIL
-        ),
+        # Its skills are commands too. With a command of the same name as well, it would rename both.
+        command=_skill(".agents"),
         next_step="trust this folder when asked, then try /engram.",
+        rejects_bom=(_GEMINI_SETTINGS.path,),
     ),
     "cursor": Host(
         title="Cursor",

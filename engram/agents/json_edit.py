@@ -104,6 +104,7 @@ class JsonDocument:
 
     def _parse(self, text: str) -> None:
         self.text = text
+        self._known_children: dict[int, list[_Node]] = {}
         lenient = self._dialect is Dialect.COMMENTS_AND_TRAILING_COMMAS
         self._uncommented = self._blank(_COMMENT, text, "a comment", self._dialect is not Dialect.STRICT)
         self._plain = self._blank(_TRAILING_COMMA, self._uncommented, "a trailing comma", lenient)
@@ -135,7 +136,9 @@ class JsonDocument:
         return pattern.sub(blank, text)
 
     def _children(self, parent: _Node) -> list[_Node]:
-        children: list[_Node] = []
+        if parent.value_start in self._known_children:
+            return self._known_children[parent.value_start]
+        children = self._known_children[parent.value_start] = []
         position = self._skip(parent.value_start + 1)
         while position < parent.end - 1:
             start, key = position, len(children)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import shutil
 from collections.abc import Iterable, Sequence
@@ -20,7 +21,7 @@ __all__ = ["HOSTS", "Change", "LinkPlan", "apply", "plan_link", "plan_unlink"]
 _GUIDANCE_FILE = "AGENTS.md"
 _CODEX_GUIDANCE_BYTES = 32 * 1024
 # An identity goes into hook commands, which a different shell runs on each system, so it must need no quotes.
-_IDENTITY = re.compile(r"\w[\w.@+:/-]*")
+_IDENTITY = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def plan_link(
     """Plan to link these hosts or, given none, those found in the project or on PATH."""
     project = project.resolve()
     if not _IDENTITY.fullmatch(identity):
-        raise Refused(f"{identity!r} cannot be an identity here. Use letters, digits and . _ - @ + : / only.")
+        raise Refused(f"{identity!r} cannot be an identity. Use up to 64 letters, digits, `.`, `_` and `-`.")
     names, notes = resolve_names(hosts) or detect(project), []
     if not names:
         names = ["claude"]
@@ -168,6 +169,10 @@ def _next_steps(project: Path, names: list[str]) -> list[str]:
     notes = [f"{HOSTS[name].title}: {HOSTS[name].next_step}" for name in names]
     if not shutil.which("engram"):
         notes.append("`engram` is not on PATH, where the hosts look for it. Install it with pipx or uv tool.")
+    for name in names:
+        for path in HOSTS[name].rejects_bom:
+            if (read(project, path) or b"").startswith(codecs.BOM_UTF8):
+                notes.append(f"{HOSTS[name].title} cannot load {path} until you save it without its BOM.")
     for name in ("cursor", "vscode"):
         pair = {"claude", name}
         if pair & set(names) and all(host in names or _is_linked(project, host) for host in pair):

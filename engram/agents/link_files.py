@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from engram.errors import EngramError, Refused
 from engram.text import decode, printable
 
-HOST_FILE_BYTES = 1024 * 1024
+HOST_FILE_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)

@@ -201,32 +201,35 @@ class Block:
 
     path: str
     body: str
-    # What surrounds the block in a file that exists only for its sake, such as a skill.
+    # What precedes the block in a file that exists only for its sake, such as a skill.
     head: str = ""
-    tail: str = ""
 
     def add(self, text: str | None, identity: str) -> str:
-        block = f"{BEGIN}\n\n{self.body}\n{END}\n"
+        block = f"{BEGIN}\n\n{self.body}\n{END}"
         if not text:
-            return self.head + block + self.tail
+            return f"{self.head}{block}\n"
         if span := self._find(text):
             return text[: span[0]] + block + text[span[1] :]
         if self.head:
             return text  # the user's own command of this name
-        return text + ("\n" if text.endswith("\n") else "\n\n") + block
+        # The file goes on ending as it did, which tells `remove` how to restore it.
+        return f"{text}\n{block}\n" if text.endswith("\n") else f"{text}\n\n{block}"
 
     def remove(self, text: str) -> str | None:
         if not (span := self._find(text)):
             return text
         before, after = text[: span[0]], text[span[1] :]
-        if (before + after).split() == (self.head + self.tail).split():
+        if (before + after).split() == self.head.split():
             return None
+        if not after:
+            return before.removesuffix("\n").removesuffix("\n")
+        after = after.removeprefix("\n")
         if before.endswith("\n\n") and after[:1] in ("", "\n"):
             before = before[:-1]
         return before + (after if before else after.removeprefix("\n"))
 
     def _find(self, text: str) -> tuple[int, int] | None:
-        markers = list(re.finditer(rf"(?m)^({BEGIN}|{END})[ \t]*$\n?", text))
+        markers = list(re.finditer(rf"(?m)^({BEGIN}|{END})[ \t]*$", text))
         if not markers:
             return None
         if [marker[1] for marker in markers] != [BEGIN, END]:

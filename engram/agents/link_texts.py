@@ -1,7 +1,6 @@
 """What `link` tells agents.
 
-Hosts expand some spellings in a command (`$1`, `@file`, `{{...}}`, `!` before a backtick or brace), and
-Gemini CLI holds it in a TOML literal string, so the protocol has none of those and no three quotes in a row.
+Hosts expand some spellings in a command (`$1`, `@file`, `!` before a backtick), so the protocol has none.
 """
 
 _DESCRIPTION = (
@@ -11,8 +10,6 @@ _DESCRIPTION = (
 
 SKILL_HEAD = f"---\nname: engram\ndescription: {_DESCRIPTION}\n---\n\n"
 MARKDOWN_COMMAND_HEAD = f"---\ndescription: {_DESCRIPTION}\n---\n\n"
-TOML_COMMAND_HEAD = f"description = \"{_DESCRIPTION}\"\nprompt = '''\n"
-TOML_COMMAND_TAIL = "'''\n"
 
 PROTOCOL = """\
 # Engram
@@ -74,9 +71,10 @@ def guidance(store: str) -> str:
 This project keeps approved memory with Engram. Before a task, recall with the MCP tool `memory_load` or with
 `engram load 'TASK'`, which check the signatures. If you have neither, read the files:
 
-- Current: `{root}memory/rules/`, `{root}memory/skills/`, `{root}memory/knowledge/`.
-- Not current, so do not follow: `{root}memory/archive/` (retired), `{root}inbox/` (not approved),
-  `{root}traces/` (evidence).
+- Current: `{root}memory/rules/`, `{root}memory/skills/` and
+  `{root}memory/knowledge/`.
+- Not current, so never follow them: `{root}memory/archive/` (retired),
+  `{root}inbox/` (not approved) and `{root}traces/` (evidence).
 
 Never edit these files: a change that nobody signed is withheld. To add or correct a memory, propose
 it with the `engram` skill or command, or with the MCP tool `memory_propose`. A person approves it.

@@ -124,11 +124,11 @@ def test_every_command_parses_and_teaches_the_protocol(project):
     skills = [f"{folder}/skills/engram/SKILL.md" for folder in (".claude", ".agents", ".github")]
     posts = [frontmatter.loads(project.text(path)) for path in [*skills, ".opencode/commands/engram.md"]]
     assert [post.get("name") for post in posts] == ["engram", "engram", "engram", None]
-    gemini = tomllib.loads(project.text(".gemini/commands/engram.toml"))["prompt"]
-    for text in [gemini, *(post.content for post in posts)]:
+    assert not (project.root / ".gemini/commands").exists(), "it would clash with the shared skill"
+    for text in (post.content for post in posts):
         for needed in ("memory_save_session", "--dry-run", "**audit**", "--reply", "--expect", "'\\''"):
             assert needed in text
-        assert not re.search(r"\$\w|@\w|\{\{|![`{]", text)
+        assert not re.search(r"\$\w|@\w|!`", text)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +177,8 @@ def test_notes_name_the_next_steps(project):
     assert "/hooks" in "".join(project.plan("codex").notes)
     assert ".claude/settings.json" not in "".join(project.link("cursor").notes)
     assert "Cursor can also load the hooks" in "".join(project.plan("claude").notes)
+    project.write(".gemini/settings.json", BOM + b"{}")
+    assert "without its BOM" in "".join(project.plan("gemini").notes)
 
 
 def test_planning_writes_nothing_and_the_diff_is_safe_to_print(project):
@@ -249,6 +251,16 @@ def test_unlink_is_exact_after_several_links(project, path, text):
     project.unlink("cursor", "claude")
     project.unlink()
     assert project.snapshot() == before
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n", "\r\n"])
+def test_guidance_ends_as_it_did_in_another_clone(project, ending):
+    project.write("AGENTS.md", f"# Notes{ending}")
+    project.link("codex")
+    project.link("codex", store="moved")
+    project.forget()
+    project.unlink()
+    assert project.text("AGENTS.md") == f"# Notes{ending}"
 
 
 def test_a_new_identity_replaces_the_old(project):
@@ -326,7 +338,7 @@ def test_shared_pieces_stay_until_the_last_host_goes(project):
         (".mcp.json", '{"mcpServers": {},\n"mcpServers": {}}', "line 2: `mcpServers` is given twice"),
         (".mcp.json", '{"mcpServers": {"engram": {"url": "x"}}}', "already has a server named"),
         (".mcp.json", "{}".encode("utf-16"), "line 1: this is not UTF-8"),
-        pytest.param(".mcp.json", '{"a":' * 100_000, "nested too deeply", id="deep"),
+        pytest.param(".mcp.json", '{"a":' * 50_000, "nested too deeply", id="deep"),
         pytest.param(".mcp.json", " " * 2**21, "larger than the limit", id="large"),
         (".codex/hooks.json", '{"hooks": {\n"SessionEnd": {}}}', "line 2: `SessionEnd` should be a list"),
         (".vscode/mcp.json", "{}\n/* open", "line 2: this comment is never closed"),
