@@ -2,8 +2,6 @@
 
 import re
 
-DATE_MARK = "@"
-
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),

@@ -76,7 +76,8 @@ def _files_in(folder: Path) -> tuple[Path, Path]:
     weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
     if weights is None or not (folder / _TOKENIZER).is_file():
         raise EngramError(
-            f"{folder} is not a model folder. Name one that holds {_TOKENIZER} and one of {', '.join(_WEIGHTS)}."
+            f"{folder} is not a model folder. "
+            f"Name one that holds {_TOKENIZER} and one of {', '.join(_WEIGHTS)}."
         )
     return folder / _TOKENIZER, weights
 

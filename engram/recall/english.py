@@ -24,6 +24,10 @@ FILLER = NEGATIONS | frozenset(
 # The first word of each pair is filler there, though not elsewhere.
 FILLER_PAIRS = frozenset((word, "of") for word in ("kind", "kinds", "sort", "sorts"))
 
+# Words that a question is framed with more often than it is about. In a small store they look rare.
+WEAK_WORDS = """use get make go take give put keep need want like try know think tell say mention describe show
+    happen work way type long often likely usually currently recently"""
+
 # Forms that are as often another word (left, bit, ground, rose) are not listed.
 _IRREGULAR = """become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought
     catch:caught child:children choose:chose,chosen come:came deal:dealt dig:dug draw:drew,drawn
@@ -48,6 +52,7 @@ _DERIVATIONS = (
     ("ification", "ify", 3),
     ("ization", "", 4),
     ("isation", "", 4),
+    ("uration", "", 6),
     ("ation", "", 4),
     ("ator", "", 4),
     ("ate", "", 4),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from engram.recall import scoring, vocabulary
 from engram.recall.dates import date_terms
-from engram.recall.shortlist import Search
+from engram.recall.shortlist import Search, facets
 from engram.recall.terms import FILLER_MARK, index_terms, is_filler
 
 
@@ -30,7 +30,7 @@ def create(db: sqlite3.Connection) -> None:
     # The columns hold finished terms, so the tokenizer only has to split at spaces.
     db.execute(
         """CREATE VIRTUAL TABLE fulltext
-        USING fts5(heading, body, dates, tokenize = "ascii tokenchars '_''+#.@-'")"""
+        USING fts5(heading, body, facets, tokenize = "ascii tokenchars '_''+#.@-'")"""
     )
     vocabulary.create(db)
 
@@ -42,21 +42,18 @@ def add(db: sqlite3.Connection, documents: Iterable[Document]) -> None:
         for document in documents:
             # A title that only repeats the text's first words says nothing more.
             title = "" if document.text.startswith(document.title.rstrip(".… ")) else document.title
-            columns = (
-                index_terms(f"{title} {document.labels}"),
-                _body(document.text),
-                date_terms(document.date),
-            )
+            heading, body = index_terms(f"{title} {document.labels}"), _body(document.text)
+            columns = heading, body, f"{date_terms(document.date)} {facets(heading, body)}"
             counts.update(vocabulary.entries(columns))
             yield document.rowid, *columns
 
-    db.executemany("INSERT INTO fulltext(rowid, heading, body, dates) VALUES (?, ?, ?, ?)", rows())
+    db.executemany("INSERT INTO fulltext(rowid, heading, body, facets) VALUES (?, ?, ?, ?)", rows())
     vocabulary.add(db, counts)
 
 
 def remove(db: sqlite3.Connection, rowid: int) -> None:
     if columns := db.execute(
-        "SELECT heading, body, dates FROM fulltext WHERE rowid = ?", (rowid,)
+        "SELECT heading, body, facets FROM fulltext WHERE rowid = ?", (rowid,)
     ).fetchone():
         db.execute("DELETE FROM fulltext WHERE rowid = ?", (rowid,))
         vocabulary.remove(db, vocabulary.entries(columns))
@@ -73,10 +70,10 @@ def rank(
     holders = {term.text: term.holders for term in words}
     rows = search.holding(holders or periods)
     if holders and periods:
-        rows += search.holding(holders, also=periods)
+        rows += search.holding(holders, also=list(periods))
     wanted = {term.text: term for term in words + dates}
     scored = [
-        (Match(row.rowid, *scoring.score(wanted, row.heading, row.body, row.dates)), row.id)
+        (Match(row.rowid, *scoring.score(wanted, row.heading, row.body, row.facets)), row.id)
         for row in set(rows)
     ]
     scored.sort(key=lambda entry: (-entry[0].score, entry[1]))

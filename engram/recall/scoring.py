@@ -17,11 +17,11 @@ _SUBJECT_SHARE = 0.3
 _COVERAGE_EXPONENT = 0.4
 
 
-def score(wanted: dict[str, Term], heading: str, body: str, dates: str) -> tuple[float, tuple[str, ...]]:
+def score(wanted: dict[str, Term], heading: str, body: str, facets: str) -> tuple[float, tuple[str, ...]]:
     """The score of a memory's indexed columns, and the query's words that matched."""
     terms = body.split()
     places = [(n, wanted[term]) for n, term in enumerate(terms) if term in wanted]
-    labels = [term for term in heading.split() * _HEADING_REPEATS + dates.split() if term in wanted]
+    labels = [term for term in heading.split() * _HEADING_REPEATS + facets.split() if term in wanted]
     repeats = Counter([term.text for _, term in places] + labels)
     damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * len(terms) / _TYPICAL_TERMS)
     by_word: dict[str, float] = {}

@@ -1,13 +1,20 @@
 """Ask FTS5 for the few memories worth scoring, without letting it score every match of a common word."""
 
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-_MATCH_BUDGET = 1_500
+from engram.recall import vocabulary
+
+# About how many matches FTS5 is given to score. This keeps a search quick however large the store is.
+_MATCH_BUDGET = 600
 _SHORTLIST = 40
 _OPENING_TERMS = 24
-_BY_RELEVANCE = "bm25(fulltext, 2.0, 1.0, 0.0), id"
+_SIZE_MARK = "#"
+_HEADING_MARK = "+"
+_BY_RELEVANCE = "bm25(fulltext, 2.0), id"
+_BY_LENGTH = "length(body), id"
 
 
 class Row(NamedTuple):
@@ -15,7 +22,13 @@ class Row(NamedTuple):
     id: str
     heading: str
     body: str
-    dates: str
+    facets: str
+
+
+def facets(heading: str, body: str) -> str:
+    """Terms that narrow a common word to its likeliest matches: short memories, and those that it heads."""
+    size = round(8 * math.log2(body.count(" ") + 1))
+    return " ".join([f"{_SIZE_MARK}{size:03}", *(_HEADING_MARK + term for term in heading.split())])
 
 
 class Search:
@@ -24,13 +37,14 @@ class Search:
     def __init__(self, db: sqlite3.Connection, where: str, parameters: Sequence[object], limit: int) -> None:
         self._db, self._where, self._parameters, self._limit = db, where, parameters, limit
 
-    def holding(self, holders: dict[str, int], also: Iterable[str] = ()) -> list[Row]:
+    def holding(self, holders: dict[str, int], also: Sequence[str] = ()) -> list[Row]:
         """The likeliest memories with any of these terms, and with one of `also` if that is given."""
-        condition = f" AND ({_any_of(also)})" if also else ""
+        condition = f" AND {_any_of(also)}" if also else ""
         rows: dict[int, Row] = {}
-        for expression in _expressions(holders):
-            found = self._select(f"({expression}){condition}", _BY_RELEVANCE)
-            rows.update((row.rowid, row) for row in found)
+        for queries in self._rounds(holders):
+            for expression, order in queries:
+                found = self._select(f"({expression}){condition}", order)
+                rows.update((row.rowid, row) for row in found)
             if len(rows) >= self._limit:
                 break
         return list(rows.values())
@@ -38,14 +52,50 @@ class Search:
     def opening_like(self, body: str) -> list[Row]:
         """Memories that start with the same terms, exact copies first."""
         opening = " ".join(body.split()[:_OPENING_TERMS])
-        return self._select(f'body : ^"{opening}"', "body != ?, length(body), id", body)
+        return self._select(f'body : ^"{opening}"', f"body != ?, {_BY_LENGTH}", body)
+
+    def _rounds(self, holders: dict[str, int]) -> Iterator[list[tuple[str, str]]]:
+        """FTS5 queries with their order, cheapest first. A round is run only if too little was found yet."""
+        rare: list[str] = []
+        common: list[str] = []
+        matches = 0
+        for term in sorted(holders, key=lambda term: (holders[term], term)):
+            matches += holders[term]
+            (rare if matches <= _MATCH_BUDGET else common).append(term)
+        first_round = [(_any_of(rare), _BY_RELEVANCE)] if rare else []
+        # Several common words together can say as much as a rare one.
+        for together in (common[:size] for size in (2, 4) if len(common) > size // 2):
+            total = vocabulary.total(self._db)
+            expected = total * math.prod(holders[term] / total for term in together)
+            first_round.append(self._shortest_with(together, expected))
+        yield first_round
+        if common:
+            headed = vocabulary.rarest(self._db, [_HEADING_MARK + common[0]])
+            narrowed = {common[0]: holders[common[0]], **headed}
+            yield [self._shortest_with([term], count) for term, count in narrowed.items()]
+            yield [(_any_of(common), _BY_RELEVANCE)]
+
+    def _shortest_with(self, terms: list[str], matches: float) -> tuple[str, str]:
+        """A query for all of these terms, narrowed to the budget if more `matches` are expected."""
+        expression = " AND ".join(f'"{term}"' for term in terms)
+        if matches <= _MATCH_BUDGET:
+            return expression, _BY_LENGTH
+        wanted = vocabulary.total(self._db) * _MATCH_BUDGET / matches
+        sizes = []
+        for size, holders in vocabulary.starting_with(self._db, _SIZE_MARK).items():
+            sizes.append(size)
+            wanted -= holders
+            if wanted <= 0:
+                break
+        return f"{expression} AND {_any_of(sizes)}", _BY_LENGTH
 
     def _select(self, expression: str, order: str, *order_parameters: str) -> list[Row]:
         # CROSS JOIN keeps FTS5 in the outer loop. Text is read for the winners only.
         rows = self._db.execute(
-            f"""SELECT number, id, heading, body, dates FROM (
+            f"""SELECT number, id, heading, body, facets FROM (
                 SELECT number, id FROM fulltext
-                CROSS JOIN (SELECT rowid AS number, id FROM memories WHERE {self._where}) ON number = fulltext.rowid
+                CROSS JOIN (SELECT rowid AS number, id FROM memories WHERE {self._where})
+                ON number = fulltext.rowid
                 WHERE fulltext MATCH ? ORDER BY {order} LIMIT ?
             ) CROSS JOIN fulltext ON fulltext.rowid = number""",
             (*self._parameters, expression, *order_parameters, max(self._limit, _SHORTLIST)),
@@ -53,24 +103,5 @@ class Search:
         return [Row(*row) for row in rows]
 
 
-def _expressions(holders: dict[str, int]) -> Iterator[str]:
-    """FTS5 queries, cheapest first. A later one is run only when the earlier ones found too little."""
-    rare: list[str] = []
-    common: list[str] = []
-    matches = 0
-    for term in sorted(holders, key=lambda term: (holders[term], term)):
-        matches += holders[term]
-        (rare if matches <= _MATCH_BUDGET else common).append(term)
-    first = [_any_of(rare)] if rare else []
-    if len(common) > 1:
-        first.append(f'("{common[0]}" AND "{common[1]}")')
-    if first:
-        yield " OR ".join(first)
-    if common:
-        yield _any_of(common[:1])
-    if len(common) > 1:
-        yield _any_of(common[1:])
-
-
 def _any_of(terms: Iterable[str]) -> str:
-    return " OR ".join(f'"{term}"' for term in terms)
+    return "(" + " OR ".join(f'"{term}"' for term in terms) + ")"

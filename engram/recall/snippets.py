@@ -29,7 +29,7 @@ def _places(text: str, words: Iterable[str]) -> list[tuple[int, int, str]]:
     everything = sorted(spans(text))
     present = {term for _, _, term in everything}
     wanted = set()
-    for term, word in (entry for word in words for entry in query_terms(word).items()):
+    for term, word in (entry for typed in words for entry in query_terms(typed).items()):
         if term in present:
             wanted.add(term)
         elif term.isalpha() and len(term) >= spelling.SHORTEST_PREFIX:

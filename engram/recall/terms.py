@@ -59,6 +59,9 @@ def spans(text: str, *, lone_characters: bool = True) -> Iterator[tuple[int, int
 
     Scripts without spaces give pairs of characters and, with `lone_characters`, single ones too.
     """
+    if text.isascii() and text.isalpha() and text[1:].islower():  # Most words: no pattern is needed.
+        yield 0, len(text), _term(text)
+        return
     outline = text if text.isascii() else "".join(map(_outline, text))
     for word in _WORD.finditer(outline):
         start, end = word.span()

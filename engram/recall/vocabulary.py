@@ -10,18 +10,22 @@ from typing import NamedTuple
 
 from engram.recall import spelling
 from engram.recall.dates import query_dates
+from engram.recall.english import WEAK_WORDS, stem
 from engram.recall.terms import query_terms
 
 # Every memory is counted under this entry, which no text can produce.
 _EVERY_MEMORY = ""
 _MOST_LOOKED_UP = 10_000
-_MOST_TERMS = 32
+_MOST_TERMS = 24
+_MOST_WITH_A_PREFIX = 200
 # A long query has enough words that are spelt right.
 _MOST_TERMS_FOR_GUESSING = 12
 _MOST_CORRECTED = 2
 _MOST_GUESSES = 3
 _GUESS_SHARE = 0.6
 _DATE_SHARE = 1.3
+_WEAK_SHARE = 0.6
+_WEAK_TERMS = frozenset(map(stem, WEAK_WORDS.split()))
 
 
 class Term(NamedTuple):
@@ -42,7 +46,8 @@ def entries(columns: Iterable[str]) -> set[str]:
 
 def add(db: sqlite3.Connection, added: Mapping[str, int]) -> None:
     db.executemany(
-        "INSERT INTO vocabulary VALUES (?, ?) ON CONFLICT(term) DO UPDATE SET holders = holders + excluded.holders",
+        """INSERT INTO vocabulary VALUES (?, ?)
+        ON CONFLICT(term) DO UPDATE SET holders = holders + excluded.holders""",
         sorted(added.items()),
     )
 
@@ -61,10 +66,20 @@ def rarest(db: sqlite3.Connection, terms: Iterable[str]) -> dict[str, int]:
     return dict(db.execute(select, (*distinct, _MOST_TERMS)))
 
 
+def total(db: sqlite3.Connection) -> int:
+    return rarest(db, [_EVERY_MEMORY]).get(_EVERY_MEMORY, 0)
+
+
+def starting_with(db: sqlite3.Connection, prefix: str) -> dict[str, int]:
+    """The longer terms with this start, in order, with the number of memories that hold each."""
+    select = "SELECT term, holders FROM vocabulary WHERE term > ? AND term < ? ORDER BY term LIMIT ?"
+    return dict(db.execute(select, (prefix, prefix + "\U0010ffff", _MOST_WITH_A_PREFIX)))
+
+
 def look_up(db: sqlite3.Connection, query: str) -> tuple[list[Term], list[Term]]:
     """The words and the dates of a query that are worth scoring, in the query's order."""
     words, dates = query_terms(query), query_dates(query)
-    total = rarest(db, [_EVERY_MEMORY]).get(_EVERY_MEMORY, 0)
+    memories = total(db)
     known = rarest(db, words) | rarest(db, dates)
 
     terms = []
@@ -72,19 +87,20 @@ def look_up(db: sqlite3.Connection, query: str) -> tuple[list[Term], list[Term]]
     for text, word in words.items():
         holders = known.get(text, 0)
         if holders:
-            terms.append(Term(text, word, holders, _rarity(holders, total)))
+            share = _WEAK_SHARE if text in _WEAK_TERMS else 1
+            terms.append(Term(text, word, holders, share * _rarity(holders, memories)))
         for guess, count in guesses.get(text, ()):
             # A guess is never worth more than the word that was typed.
-            terms.append(Term(guess, word, count, _GUESS_SHARE * _rarity(max(count, holders), total)))
+            terms.append(Term(guess, word, count, _GUESS_SHARE * _rarity(max(count, holders), memories)))
     return terms, [
-        Term(text, word, known[text], _DATE_SHARE * _rarity(known[text], total))
+        Term(text, word, known[text], _DATE_SHARE * _rarity(known[text], memories))
         for text, word in dates.items()
         if text in known
     ]
 
 
-def _rarity(holders: int, total: int) -> float:
-    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+def _rarity(holders: int, memories: int) -> float:
+    return math.log(1 + (memories - holders + 0.5) / (holders + 0.5))
 
 
 def _guesses(
@@ -96,17 +112,10 @@ def _guesses(
         # A short word that the store knows means itself: `java` is not the start of `javascript`.
         if not term.isalpha() or len(term) < spelling.SHORTEST_PREFIX + 2 * (term in known):
             continue
-        found = _longer_forms(db, term) | rarest(db, spelling.roots(term))
+        found = starting_with(db, term) | rarest(db, spelling.roots(term))
         if not found and term not in known and corrected < _MOST_CORRECTED:
             found = rarest(db, spelling.corrections(word))
             corrected += 1
         commonest = sorted(found.items(), key=lambda entry: (-entry[1], entry[0]))
         guesses[term] = [entry for entry in commonest if entry[0] not in words][:_MOST_GUESSES]
     return guesses
-
-
-def _longer_forms(db: sqlite3.Connection, term: str) -> dict[str, int]:
-    select = (
-        "SELECT term, holders FROM vocabulary WHERE term > ? AND term < ? ORDER BY holders DESC, term LIMIT ?"
-    )
-    return dict(db.execute(select, (term, term + "\U0010ffff", _MOST_GUESSES)))
