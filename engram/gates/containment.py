@@ -18,9 +18,7 @@ class Insertion(NamedTuple):
 
 def repeats(old: Reading, new: Reading) -> bool:
     """True only if the new text certainly says nothing that the old one does not."""
-    if old.forms == new.forms:
-        return True
-    if not new.statements or not new.topics <= old.topics:
+    if not new.statements or not new.topics <= old.topics or old.layout != new.layout:
         return False
     position = 0
     for statement in old.statements:
@@ -99,7 +97,12 @@ def _only_adds(insertion: Insertion, old: Statement) -> bool:
         return True
     if (insertion.position <= old.verb and old.verb > 0) or insertion.position == 0:
         # "The admin API" is another subject than "the API".
-        is_own_clause = "and" in (forms[0], forms[-1]) or first.after_pause or forms[0] == "("
+        is_own_clause = (
+            not {"and", "then"}.isdisjoint((forms[0], forms[-1]))
+            or forms == ["all"]
+            or first.after_pause
+            or forms[0] == "("
+        )
         return is_own_clause and vocabulary.NEGATIONS.isdisjoint(forms)
     if forms[0] in vocabulary.EXCEPTIONS or forms[:2] in (["but", "only"], ["but", "not"]):
         return False
@@ -115,7 +118,7 @@ def _only_adds(insertion: Insertion, old: Statement) -> bool:
 def _addition(old: Statement, new: Statement) -> list[Word] | None:
     if old.forms == new.forms:
         return []
-    found = insertions(old, new) if len(old.topics - new.topics) <= (old.words[-1:] != ()) * 2 else None
+    found = insertions(old, new)
     if found is None or not all(_only_adds(insertion, old) for insertion in found):
         return None
     return [word for insertion in found for word in insertion.words]
@@ -123,7 +126,7 @@ def _addition(old: Statement, new: Statement) -> list[Word] | None:
 
 def added_words(old: Reading, new: Reading) -> list[Word] | None:
     """What the new text adds if it keeps every old statement in order, or else None."""
-    if not old.topics or len(old.topics - new.topics) > 2:
+    if not old.topics or not old.topics <= new.topics:
         return None
     added: list[Word] = []
     position = 0

@@ -1,7 +1,10 @@
 """Decide whether a memory is close enough to a new fact for a person to look at both."""
 
+from itertools import takewhile
+
 from engram.gates import vocabulary
 from engram.gates.statements import Reading, Statement
+from engram.gates.substitution import EXCLUSIVE_STEMS
 from engram.gates.words import topic_words
 
 _CHANGES = vocabulary.CHANGE_MARKS | vocabulary.CHANGE_VERBS
@@ -12,6 +15,28 @@ def overlap(old: frozenset[str], new: frozenset[str]) -> float:
     return 2 * len(old & new) / (len(old) + len(new)) if old and new else 0.0
 
 
+def _name_rivals(old: Statement, new: Statement) -> bool:
+    dropped, brought = (
+        {vocabulary.RIVALS.get(word.form.lower()) for word in side.words if word.stem not in other.topics}
+        for side, other in ((old, new), (new, old))
+    )
+    return bool(dropped & brought - {None}) and not old.is_negative and not new.is_negative
+
+
+def _open_alike(old: Statement, new: Statement) -> bool:
+    """Whether both say where or how one thing is done, as in "put tests ..." or "logs go ..."."""
+    if old.verb < 0 or old.is_negative or new.is_negative:
+        return False
+    common = [
+        word
+        for word, _ in takewhile(
+            lambda pair: pair[0].stem == pair[1].stem, zip(old.words, new.words, strict=False)
+        )
+    ]
+    has_one_answer = any(word.stem in EXCLUSIVE_STEMS for word in common[old.verb : old.verb + 2])
+    return has_one_answer and len(topic_words(common)) > 1
+
+
 def may_restate(old: Statement, new: Statement) -> bool:
     """Whether the new statement may repeat or correct the old one in other words."""
     shared = old.topics & new.topics
@@ -20,7 +45,12 @@ def may_restate(old: Statement, new: Statement) -> bool:
     old_subject, new_subject = topic_words(old.subject), topic_words(new.subject)
     if old_subject - new.topics and new_subject - old.topics and old_subject & new_subject:
         return False
-    if not _CHANGES.isdisjoint(new.forms) and len(shared) >= len(old.topics) / 3:
+    is_recognisable = len(shared) >= len(old.topics) / 2 or overlap(old.topics, new.topics) >= 0.33
+    if is_recognisable and not _CHANGES.isdisjoint(new.forms):
+        return True
+    if _name_rivals(old, new) and (shared or min(len(old.topics), len(new.topics)) == 1):
+        return overlap(old.topics, new.topics) >= 0.25 or not shared
+    if _open_alike(old, new):
         return True
     have_amounts = all(any(word.kind == "number" for word in side.words) for side in (old, new))
     if have_amounts and old_subject and (old_subject <= shared or overlap(old.topics, new.topics) >= 0.4):

@@ -6,15 +6,16 @@ from typing import Literal
 
 _YES = (
     r"yes|yeah|yep|yup|y|ok|okay|sure|lgtm|approved|confirmed|accepted|agreed|go ahead|go for it|do it"
-    r"|please do|(?:looks|sounds) (?:good|great|fine|right)(?: to me)?|ship it|👍|✅|oui|ja|sí|sim|是的|好的|确认|はい"
+    r"|please do|(?:looks|sounds) (?:good|great|fine|right)(?: to me)?|ship it"
+    r"|👍|✅|oui|ja|sí|sim|是的|好的|确认|はい"
     r"|(?:i )?(?:approve|confirm|accept|save|proceed)"
     r"(?: (?:it|them|this|that|these|those|both|everything))?(?: all(?: of them)?)?"
 )
 _COURTESY = r"please|thanks|thank you|great|perfect|and|now"
 _APPROVAL = re.compile(rf"(?:(?:{_COURTESY}) )*(?:{_YES}) (?:(?:{_YES}|{_COURTESY}) )*")
 _REFUSAL = re.compile(
-    r"(?:(?:please|actually|oh|ok|okay|wait) )*"
-    r"(?:(?:no|n|nope|nah|cancel|cancelled|canceled|stop|abort|reject|rejected|decline|deny|discard|skip|forget"
+    r"(?:(?:please|actually|oh|ok|okay|wait|i) )*"
+    r"(?:(?:no|n|nope|nah|cancel|cancelled|canceled|stop|abort|reject|rejected|decline|refuse|deny|discard|skip|forget"
     r"|drop|never ?mind|never|don'?t|do not|not now|not yet|non|nein|取消|不要|いいえ|👎) )+"
     r"(?:(?:i|do|not|don'?t|want|to|save|approve|confirm|write|store|remember|it|that|this|them|these|all|any|of"
     r"|anything|everything|thanks|thank|you|please|cancel|stop|way|now|yet) )*"

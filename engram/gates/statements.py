@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ _PUNCTUATION = str.maketrans(
 )
 _LINE_START = re.compile(r"(?P<heading>#{1,6} +)|(?P<step>\d{1,3})[.)] +|[-*+•] +(?!\d)")
 _BOLD = re.compile(r"(?<![\w*/])\*\*(?=[\w`])([^*\n]{1,200})\*\*(?![\w*/])")
+# One word between single marks may be a glob or an identifier, so only phrases count as italics.
+_ITALIC = re.compile(r"(?<!\S)([*_])([a-zA-Z]+(?: [a-zA-Z]+){1,20})\1(?![\w*/])")
 _CODE_OR_END = re.compile(r"`[^`\n]+`|((?<=[^\s.!])(?<!\be\.g)(?<!\bi\.e)(?:[.;]|!{1,3})(?=\s|$)|[。！])")
 _LEAD_IN = re.compile(
     r"(?:(?:please|also|always(?! not)|(?:remember|note|keep in mind|(?:don't|do not) forget)(?: that| to|[:,])"
@@ -38,12 +41,17 @@ _REWORDINGS = [
 ]
 
 
-class Statement(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Statement:
     words: tuple[Word, ...]
     forms: tuple[str, ...]
     topics: frozenset[str]
     role: str  # "sentence", "heading", "step" or "code"
     verb: int  # where the subject ends: 0 in an instruction, -1 if no verb was recognised
+
+    @property
+    def is_negative(self) -> bool:
+        return self.forms[:1] == ("avoid",) or not vocabulary.NEGATIONS.isdisjoint(self.forms)
 
     @property
     def subject(self) -> tuple[Word, ...]:
@@ -54,6 +62,8 @@ class Reading(NamedTuple):
     statements: tuple[Statement, ...]
     forms: tuple[tuple[str, ...], ...]
     topics: frozenset[str]
+    rival_groups: frozenset[str]
+    layout: tuple[tuple[int, int, int], ...]
 
 
 def verb_form(word: Word) -> str:
@@ -103,6 +113,7 @@ def _move_opening_clause_last(words: list[Word]) -> list[Word]:
     if words[0].form not in vocabulary.PREPOSITIONS:
         return words
     pauses = [index for index, word in enumerate(words) if word.after_pause]
+    pauses = pauses or [i for i, word in enumerate(words[2:5], 2) if word.form in ("use", "prefer")]
     if len(pauses) != 1:
         return words
     main = words[pauses[0] :]
@@ -120,7 +131,7 @@ def _is_article(words: list[Word], index: int) -> bool:
     return words[index].form != "a" or not (is_label or words[index + 1].kind == "mark")
 
 
-def _statement(words: list[Word], role: str, verb: int) -> Statement:
+def make_statement(words: list[Word], role: str, verb: int) -> Statement:
     return Statement(tuple(words), tuple(word.form for word in words), topic_words(words), role, verb)
 
 
@@ -138,11 +149,14 @@ def _read_sentence(sentence: str, role: str) -> Iterator[Statement]:
     words = [word for index, word in enumerate(words) if not _is_article(words, index)]
     if words:
         words = _move_opening_clause_last(words)
-        yield _statement(words, "heading" if words[-1].form == ":" else role, _find_verb(words))
+        yield make_statement(words, "heading" if words[-1].form == ":" else role, _find_verb(words))
 
 
 def _read_paragraph(lines: list[str], role: str) -> Iterator[Statement]:
+    if not lines:
+        return
     paragraph = _BOLD.sub(r"\1", " ".join(lines).translate(_PUNCTUATION))
+    paragraph = _ITALIC.sub(r"\2", paragraph)
     start = 0
     for match in _CODE_OR_END.finditer(paragraph):
         if match[1]:
@@ -157,7 +171,7 @@ def _read_code(lines: list[str]) -> Statement:
         # Line breaks and indentation are part of what code says.
         words.append(literal("\n" + line[: len(line) - len(line.lstrip())]))
         words.extend(map(literal, line.split()))
-    return _statement(words, "code", -1)
+    return make_statement(words, "code", -1)
 
 
 def _read_statements(text: str) -> Iterator[Statement]:
@@ -180,8 +194,24 @@ def _read_statements(text: str) -> Iterator[Statement]:
     yield from [_read_code(lines)] if role == "code" else _read_paragraph(lines, role)
 
 
+def _read_layout(text: str) -> Iterator[tuple[int, int, int]]:
+    """The position, indentation and number of list items that are nested or numbered out of turn."""
+    items = [
+        (line, start) for line in text.strip().splitlines() if (start := _LINE_START.match(line.lstrip()))
+    ]
+    steps = 0
+    for position, (line, start) in enumerate(items):
+        indentation, number = len(line) - len(line.lstrip()), int(start["step"] or 0)
+        steps += bool(start["step"])
+        if indentation or (start["step"] and number != steps):
+            yield position, indentation, number
+
+
 @lru_cache(maxsize=4096)
 def read_text(text: str) -> Reading:
-    statements = tuple(_read_statements(unicodedata.normalize("NFC", text.removeprefix("\ufeff"))))
+    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+    statements = tuple(_read_statements(text))
+    forms = tuple(statement.forms for statement in statements)
     topics = frozenset().union(*(statement.topics for statement in statements))
-    return Reading(statements, tuple(statement.forms for statement in statements), topics)
+    rival_groups = frozenset(vocabulary.RIVALS.get(form.lower(), "") for row in forms for form in row) - {""}
+    return Reading(statements, forms, topics, rival_groups, tuple(_read_layout(text)))

@@ -37,7 +37,8 @@ class _Pair(NamedTuple):
 
 def fingerprint(text: str) -> str:
     """A normal form that two texts share only if they certainly say the same."""
-    return repr(read_text(text).forms)
+    reading = read_text(text)
+    return repr((reading.forms, reading.layout))
 
 
 def content_words(text: str) -> frozenset[str]:
@@ -47,10 +48,10 @@ def content_words(text: str) -> frozenset[str]:
 
 def compare(existing: str, candidate: str) -> Comparison:
     old, new = read_text(existing), read_text(candidate)
-    if old.forms == new.forms:
+    if old.forms == new.forms and old.layout == new.layout:
         return Comparison("NOOP", "it says the same", 1.0)
     similarity = overlap(old.topics, new.topics)
-    if not similarity:
+    if not similarity and old.rival_groups.isdisjoint(new.rival_groups):
         return Comparison("ADD", "it is new", 0.0)
     if repeats(old, new):
         return Comparison("NOOP", "the memory already says this", similarity)
@@ -80,45 +81,37 @@ def _changed_pairs(old: Reading, new: Reading) -> list[_Pair]:
     pairs = []
     for after in _unmatched(new, old)[:_MOST_STATEMENTS_PAIRED]:
         closest = sorted(dropped, key=lambda before: -overlap(before.topics, after.topics))[:2]
-        pairs += [
-            _Pair(before, after, relate(before, after)) for before in closest if before.topics & after.topics
-        ]
+        for before in closest:
+            if before.topics & after.topics or len(dropped) == 1:
+                is_alike = overlap(before.topics, after.topics) >= 0.25 or len(before.topics) <= 3
+                pairs.append(_Pair(before, after, relate(before, after) if is_alike else None))
     return pairs
 
 
 def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
     """Two texts that open with one pattern about two things go on about those two things."""
-    if len(old.statements) != len(new.statements):
+    first, other = old.statements[0], new.statements[0]
+    if first.role == other.role == "heading" and first.topics.isdisjoint(other.topics):
+        return overlap(old.topics, new.topics) < 0.8
+    if len(old.statements) != len(new.statements) or first.role == "step":
         return False
-    return (
-        any(
-            pair.old is old.statements[0] and pair.new is new.statements[0] and pair.kind == "distinct"
-            for pair in pairs
-        )
-        and old.statements[0].role != "step"
-    )
+    return any(pair.old is first and pair.new is other and pair.kind == "distinct" for pair in pairs)
 
 
 def _stands_alone(statement: Statement, reading: Reading) -> bool:
-    is_framed = reading.statements[0].role == "heading" or statement.role != "sentence"
-    return not is_framed and statement.forms[0] not in vocabulary.PRONOUNS
+    """Whether a statement means the same without what comes before it."""
+    opening = reading.statements[0]
+    is_framed = opening.role == "heading" or statement.role != "sentence"
+    return statement is opening or not (is_framed or statement.forms[0] in vocabulary.PRONOUNS)
 
 
 def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
     has_same_frame = overlap(old.statements[0].topics, new.statements[0].topics) >= 0.7
     for pair in pairs:
         if pair.relation and pair.kind == "conflict":
-            is_first = pair.old is old.statements[0] or pair.new is new.statements[0]
-            is_clear = is_first and (len(new.statements) == 1 or _stands_alone(pair.new, new))
-            is_clear = is_clear and (
-                len(old.statements) == 1
-                or _stands_alone(pair.old, old)
-                or (bool(pair.old.subject) and pair.old.forms[0] not in vocabulary.PRONOUNS)
-            )
-            if (
-                has_same_frame
-                or is_clear
-                or (pair.old is old.statements[0] and pair.new is new.statements[0])
+            opens_a_text = pair.old is old.statements[0] or pair.new is new.statements[0]
+            if has_same_frame or (
+                opens_a_text and _stands_alone(pair.old, old) and _stands_alone(pair.new, new)
             ):
                 return pair.relation.reason
     has_steps = any(statement.role == "step" for statement in old.statements)
@@ -139,7 +132,7 @@ def _retracts(old: Reading, new: Reading) -> bool:
 
 
 def _is_close(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
-    if len(old.statements) + len(new.statements) > 2:
+    if not pairs or len(old.statements) + len(new.statements) > 2:
         shared = old.topics & new.topics
         if overlap(old.topics, new.topics) >= 0.62 or (
             len(shared) > 1 and not (_unmatched(old, new) and _unmatched(new, old))

@@ -37,6 +37,7 @@ CHANGE_MARKS = _words("now currently anymore nowadays henceforth actually instea
 CHANGE_VERBS = _words(
     "switched moved migrated replaced replaces renamed changed upgraded downgraded bumped raised lowered"
     " increased decreased reduced dropped removed retired deprecated stopped extended shortened supersedes"
+    " replace switch rewritten ported updated adopted abandoned"
 )
 RETRACTIONS = _words("obsolete outdated false wrong untrue ignore disregard formerly previously was 以前")
 PREREQUISITE_CUES = _words("after once require need depend follow assuming prerequisite")
@@ -52,7 +53,8 @@ EXCLUSIVE_VERBS = _words(
     "use prefer run listen live go store keep put place save write read deploy ship release publish host"
     " own maintain manage format lint indent build install target default pin set point send route serve"
     " expire start end begin happen occur take return reside belong sit work report name wrap limit cap"
-    " define configure track authenticate sign encrypt hash merge branch rotate retain time cost meet"
+    " define configure track authenticate sign encrypt hash merge branch rotate"
+    " retain time cost meet base post"
     " compile bundle generate handle lead bind cache log test schedule back sort utilise utiliser utiliza"
     " usa nutzt verwendet läuft tournent 使用 用"
 )
@@ -64,7 +66,7 @@ VERBS = EXCLUSIVE_VERBS | _words(
     " answer reply respond connect clear close print process enjoy override precede block prefix"
 )
 PARTICIPLES = _words("written built kept read run sent held set done made led put")
-# Nouns that name a property with one value, as in "the default branch is main".
+# Nouns that name a property with one value, as in "the log level is debug".
 PROPERTIES = _words(
     "default branch owner lead maintainer manager name version port timeout limit level format language"
     " region zone timezone database framework runner linter formatter editor theme license licence host"
@@ -76,14 +78,32 @@ NUMBERED_THINGS = _words(
     "http status error code fact note item number rule step service writer worker issue ticket case"
     " memory entry task job topic module component tenant customer shard team agent server candidate #"
 )
+PERIODS = _words("hour day week month quarter year hourly daily nightly weekly monthly quarterly yearly")
 CHOICE_WORDS = _words("required minimum maximum default target baseline standard supported")
-ACRONYMS = _words("api ci cd cli http https json yaml toml sql url pr prs ui ssh tls aws css html utc id sdk")
+ACRONYMS = _words("api ci cd cli http https json yaml toml sql url pr prs ui ssh tls aws css html utc sdk")
 
 SPELLINGS = _spellings(
     "not never, is are am, was were, has have, do does, go goes, retry retries, each every, must shall,"
-    " repository repo, production prod, configuration config, documentation docs, database db,"
-    " directory dir, postgresql postgres, kubernetes k8s, pr prs, and &, with using via,"
+    " repository repo, and &, with using via,"
     " 1 one, 2 two, 3 three, 4 four, 5 five, 6 six, 7 seven, 8 eight, 9 nine, 10 ten, 12 twelve"
+)
+# Close enough to align two sentences, but either may be the exact name of a folder or a branch.
+ABBREVIATIONS = _spellings(
+    "production prod, development dev, configuration config, documentation docs, database db,"
+    " directory dir, postgresql postgres, kubernetes k8s, pr prs, maximum max, minimum min"
+)
+# Beside one of these, a capital letter may be part of an identifier.
+NAMING_WORDS = _words(
+    "named called class table column field file folder branch variable key function type value"
+)
+# A team usually picks one of each group for a given job.
+RIVALS = _spellings(
+    "npm pnpm yarn bun, pip poetry uv pipenv conda pdm, jest vitest mocha, pytest unittest nose,"
+    " cypress playwright selenium, flake8 pylint ruff black yapf, eslint biome tslint, mypy pyright,"
+    " webpack vite rollup esbuild, maven gradle bazel, postgresql postgres mysql mariadb sqlite mongodb,"
+    " redis memcached, kafka rabbitmq sqs, jenkins travis circleci buildkite, aws gcp azure heroku,"
+    " react vue angular svelte, django flask fastapi, requests httpx, rest graphql grpc, docker podman,"
+    " terraform pulumi, javascript typescript, tabs spaces, jira linear, slack discord, squash rebase"
 )
 UNITS = _spellings(
     "ms millisecond milliseconds, seconds second sec secs s, minutes minute min mins,"
@@ -92,7 +112,8 @@ UNITS = _spellings(
 )
 # Two words of one group exclude each other.
 ALTERNATIVES = _spellings(
-    "enable disable, enabled disabled, on off, true false, before after, above below, allow deny forbid block,"
+    "enable disable, enabled disabled, on off, true false, before after, above"
+    " below, allow deny forbid block,"
     " allowed forbidden prohibited banned denied disallowed blocked, required optional mandatory,"
     " include exclude, included excluded, accept reject, public private, tabs spaces, squash rebase,"
     " ascending descending, minimum maximum, least most, more less fewer, with without, first last,"
@@ -104,5 +125,6 @@ ALTERNATIVES = _spellings(
     " monday tuesday wednesday thursday friday saturday sunday,"
     " mondays tuesdays wednesdays thursdays fridays saturdays sundays,"
     " january february march april june july august september october november december,"
-    " english german french spanish japanese chinese portuguese, british american, 启用 禁用, 开启 关闭, 前 后"
+    " english german french spanish japanese chinese portuguese, british"
+    " american, 启用 禁用, 开启 关闭, 前 后"
 )

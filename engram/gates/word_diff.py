@@ -5,9 +5,9 @@ from itertools import groupby
 
 from engram.gates.alignment import find_edits
 
-_PIECE = re.compile(
-    r"[\u3040-\u30ff\u3400-\u9fff]|\s+|[.,;:!?](?!\S)|[^\s\u3040-\u30ff\u3400-\u9fff]+?(?=[.,;:!?]?(?:\s|$)|[\u3040-\u30ff\u3400-\u9fff])"
-)
+_CJK = "\u3040-\u30ff\u3400-\u9fff"
+# A sentence's last mark is a piece of its own, so that "8100." and "8100," share their number.
+_PIECE = re.compile(rf"[{_CJK}]|\s+|[^\s{_CJK}]+?(?=[.,;:!?]?(?:\s|$)|[{_CJK}])")
 
 
 def word_diff(old: str, new: str) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Cut a sentence into words, keeping the exact spelling of whatever could be code."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -59,7 +60,8 @@ def _prose(text: str) -> Word:
         return Word(text, form, form, "number")
     if form.endswith("s") and form[:-1] in ("use", "require", "prefer", "need", "listen", "live"):
         form = form[:-1]
-    return Word(text, form, stem_of(form), "plain" if text == lower or is_common else "name")
+    stem = stem_of(vocabulary.ABBREVIATIONS.get(form, form))
+    return Word(text, form, stem, "plain" if text == lower or is_common else "name")
 
 
 @lru_cache(maxsize=16384)
@@ -94,7 +96,8 @@ def _in_context(word: Word, previous: Word) -> Word:
         unit = vocabulary.UNITS[word.text]
         return Word(word.text, unit, stem_of(unit), "unit")
     is_short = len(word.text) <= (4 if previous.kind == "number" else 1)
-    if is_short and word.text[0].isupper() and word.text != "I":
+    is_identifier = word.kind == "name" and previous.form in vocabulary.NAMING_WORDS
+    if is_identifier or (is_short and word.text[0].isupper() and word.text != "I"):
         return literal(word.text)
     return word
 
@@ -113,6 +116,8 @@ def read_words(sentence: str) -> list[Word]:
                 continue
             if words and not code:
                 word = _in_context(word, words[-1])
+            if len(words) > 1 and words[-1].kind == "name" and word.form in vocabulary.NAMING_WORDS:
+                words[-1] = words[-1]._replace(form=words[-1].text, kind="code")
             words.append(word._replace(after_pause=True) if paused else word)
             paused = False
     return words
@@ -123,7 +128,7 @@ def _is_pause(mark: Word, earlier: list[Word]) -> bool:
     return mark.text == "," or (mark.text != "-" and bool(earlier) and earlier[-1].kind != "number")
 
 
-def topic_words(words: list[Word] | tuple[Word, ...]) -> frozenset[str]:
+def topic_words(words: Sequence[Word]) -> frozenset[str]:
     """The stems that carry meaning. Scripts without spaces give pairs of characters."""
     topics = set()
     for index, word in enumerate(words):

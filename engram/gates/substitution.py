@@ -1,0 +1,141 @@
+"""Judge one replaced span: a new value for the same subject, or the same pattern about another thing."""
+
+import re
+from typing import Literal
+
+from engram.gates import vocabulary
+from engram.gates.alignment import Edit
+from engram.gates.statements import Statement, verb_form
+from engram.gates.words import Word, stem_of, topic_words
+
+# "unsure" deserves a hint; "unknown" means that the statements do not share a pattern after all.
+Change = Literal["value", "distinct", "unsure", "unknown"]
+
+EXCLUSIVE_STEMS = frozenset(map(stem_of, vocabulary.EXCLUSIVE_VERBS)) | {"used"}
+
+
+def _are_rivals(removed: tuple[Word, ...], added: tuple[Word, ...]) -> bool:
+    old, new = ({vocabulary.RIVALS.get(word.form.lower()) for word in side} for side in (removed, added))
+    return bool(old & new - {None}) and max(len(removed), len(added)) <= 2
+
+
+def _is_measure(word: Word) -> bool:
+    return word.kind in ("number", "unit") or word.form in vocabulary.PERIODS
+
+
+def _set_one_key(removed: Word, added: Word) -> bool:
+    """Whether both words are like "RETRIES=3" or "node:18", with the same name."""
+    old, new = (re.split(r"[=:@<>]", word.form, maxsplit=1) for word in (removed, added))
+    return len(old) == len(new) == 2 and old[0] == new[0] and not old[1].startswith("//")
+
+
+def _are_alternatives(removed: Word, added: Word) -> bool:
+    group = vocabulary.ALTERNATIVES.get(removed.form) or vocabulary.ALTERNATIVES.get(verb_form(removed))
+    if group and group in (
+        vocabulary.ALTERNATIVES.get(added.form),
+        vocabulary.ALTERNATIVES.get(verb_form(added)),
+    ):
+        return True
+    shorter, longer = sorted((removed.form, added.form), key=len)
+    return len(shorter) > 3 and longer in (
+        f"{prefix}{shorter}" for prefix in ("un", "dis", "non-", "in", "de")
+    )
+
+
+def judge_change(old: Statement, new: Statement, edit: Edit) -> Change:
+    """Whether replacing these words gives another "value", a "distinct" fact, or it is hard to say."""
+    removed, added, start = old.words[edit.old], new.words[edit.new], edit.old.start
+    before = old.forms[:start]
+    is_amount = all(any(map(_is_measure, side)) for side in (removed, added))
+    if old.role == "code":
+        return "value" if is_amount and len(removed) == 1 else "unsure"
+    if start < old.verb or (old.verb < 0 and start < 2):
+        return _judge_subject_change(old, new, edit, is_amount)
+    opener = next((form for form in reversed(before) if form in vocabulary.PREPOSITIONS), "")
+    if len(removed) == len(added) == 1 and _are_alternatives(removed[0], added[0]):
+        is_another_ban = old.is_negative and removed[0].form not in vocabulary.MODALS
+        return "distinct" if is_another_ban or opener in ("if", "when", "for") else "value"
+    if _set_one_key(removed[0], added[0]):
+        return "value"
+    if _are_rivals(removed, added) and not old.is_negative and opener not in vocabulary.SCOPES:
+        return "unsure" if "support" in old.topics else "value"
+    if max(len(removed), len(added)) > (8 if removed[0].kind == "cjk" else 4):
+        return "unknown"
+    if (not topic_words(removed) and removed[0].kind != "cjk") or (
+        not topic_words(added) and added[0].kind != "cjk"
+    ):
+        return "unsure"
+    if is_amount:
+        is_label = before[-1:] and before[-1].lower() in vocabulary.NUMBERED_THINGS
+        is_result = any(word.stem in ("return", "exit", "respond") for word in old.words[:start])
+        return "distinct" if is_label and not is_result else "value"
+    if [word.stem for word in removed] == [word.stem for word in added]:
+        return "value" if removed[0].kind == added[0].kind == "code" else "unsure"
+    if start == old.verb:
+        return "unknown"
+    is_place = {removed[-1].form, added[-1].form} <= vocabulary.ENVIRONMENTS
+    if old.is_negative or opener in vocabulary.SCOPES or (is_place and opener):
+        return "distinct"
+    return _judge_word_change(old, edit, added, opener)
+
+
+def _judge_subject_change(old: Statement, new: Statement, edit: Edit, is_amount: bool) -> Change:
+    removed, added = old.words[edit.old], new.words[edit.new]
+    if edit.old.stop > old.verb > 0 or edit.new.stop > new.verb > 0:
+        return "unknown"
+    if not topic_words(removed) or not topic_words(added):
+        return "distinct" if removed[0].kind == "cjk" else "unknown"
+    predicate = old.forms[old.verb :]
+    # "Node 18 is required" and "Ada is the release manager" put the value first.
+    is_label = edit.old.start > 0 and old.forms[edit.old.start - 1] in vocabulary.NUMBERED_THINGS
+    if is_amount and not is_label and not vocabulary.CHOICE_WORDS.isdisjoint(predicate):
+        return "unsure" if predicate[-1] == "supported" else "value"
+    following = old.words[edit.old.stop : edit.old.stop + 1]
+    is_measured = edit.old.start == 0 or any(word.kind == "unit" for word in removed + following)
+    if is_amount and is_measured and removed[0].kind in ("number", "unit"):
+        return "value"
+    if old.forms[edit.old.stop :] == new.forms[edit.new.stop :]:
+        is_role = predicate[0] == "is" and predicate[-1] in vocabulary.PROPERTIES
+        is_holder = edit.old == slice(0, old.verb) and (
+            is_role or predicate[0] in ("owns", "leads", "maintains")
+        )
+        is_version = is_amount and not is_label and "." in removed[0].form
+        if is_holder or is_version or _are_rivals(removed, added) or "used" in predicate:
+            return "unsure"
+    return "distinct"
+
+
+def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], opener: str) -> Change:
+    removed, start = old.words[edit.old], edit.old.start
+    governing = [word for word in old.words[max(old.verb, 0) : start] if word.form not in vocabulary.MODALS]
+    are_names = all(any(word.kind in ("name", "code") for word in side) for side in (removed, added))
+    if not governing or old.verb < 0:
+        return "value" if opener in vocabulary.MEANS and old.forms[start - 1] == opener else "unknown"
+    if governing[0].form in vocabulary.COPULAS and len(governing) == 1:
+        is_property = old.forms[old.verb - 1].lower() in vocabulary.PROPERTIES
+        if governing[0].form == ":" and not is_property:
+            return "unknown"
+        if removed[0].form.endswith(("ed", "ing")) or removed[0].form in vocabulary.PARTICIPLES:
+            return "unknown"
+        return "value" if is_property or are_names or governing[0].form != "is" else "unsure"
+    verb = governing[1] if governing[0].form in ("is", "be") and len(governing) > 1 else governing[0]
+    is_exclusive = verb.stem in EXCLUSIVE_STEMS or verb_form(verb) in vocabulary.EXCLUSIVE_VERBS
+    is_exclusive = is_exclusive or verb.form in vocabulary.PARTICIPLES or verb.form in vocabulary.PREPOSITIONS
+    if opener:
+        if opener == "to" and verb.form in ("use", "run"):
+            return "distinct"
+        return "value" if is_exclusive or (opener in ("with", "by", "through") and are_names) else "unsure"
+    if verb.form in ("use", "prefer", "使用", "用") or (is_exclusive and old.verb > 0):
+        rest = old.forms[edit.old.stop :]
+        has_purpose = bool(rest) and (rest[0] in vocabulary.PREPOSITIONS or verb.kind == "cjk")
+        is_next_to_verb = governing[-1] is verb
+        return "value" if is_next_to_verb and (has_purpose or old.verb > 0) else "unsure"
+    if (
+        is_exclusive
+        and len(governing) > 1
+        and any(word.form in vocabulary.PREPOSITIONS for word in removed + added)
+    ):
+        return "unsure"
+    # Another object is another rule, unless the verb picks one thing or both are commands.
+    is_setting = verb.form in ("set", "target", "name") or removed[0].kind == added[0].kind == "code"
+    return "unsure" if is_setting and old.verb == 0 and len(old.topics) > 2 else "distinct"
