@@ -25,8 +25,8 @@ FILLER = NEGATIONS | frozenset(
 FILLER_PAIRS = frozenset((word, "of") for word in ("kind", "kinds", "sort", "sorts"))
 
 # Words that a question is framed with more often than it is about. In a small store they look rare.
-WEAK_WORDS = """use get make go take give put keep need want like try know think tell say mention describe show
-    happen work way type long often likely usually currently recently"""
+WEAK_WORDS = """use get make go take give put keep need want like try know think tell say mention describe
+    show happen work way type long often likely usually currently recently"""
 
 # Forms that are as often another word (left, bit, ground, rose) are not listed.
 _IRREGULAR = """become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought

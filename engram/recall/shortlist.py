@@ -9,6 +9,7 @@ from engram.recall import vocabulary
 
 # About how many matches FTS5 is given to score. This keeps a search quick however large the store is.
 _MATCH_BUDGET = 600
+_NARROWED_MATCHES = 150
 _SHORTLIST = 40
 _OPENING_TERMS = 24
 _SIZE_MARK = "#"
@@ -76,11 +77,11 @@ class Search:
             yield [(_any_of(common), _BY_RELEVANCE)]
 
     def _shortest_with(self, terms: list[str], matches: float) -> tuple[str, str]:
-        """A query for all of these terms, narrowed to the budget if more `matches` are expected."""
+        """A query for all of these terms, narrowed to short memories if many `matches` are expected."""
         expression = " AND ".join(f'"{term}"' for term in terms)
         if matches <= _MATCH_BUDGET:
             return expression, _BY_LENGTH
-        wanted = vocabulary.total(self._db) * _MATCH_BUDGET / matches
+        wanted = vocabulary.total(self._db) * _NARROWED_MATCHES / matches
         sizes = []
         for size, holders in vocabulary.starting_with(self._db, _SIZE_MARK).items():
             sizes.append(size)

@@ -70,6 +70,8 @@ def spans(text: str, *, lone_characters: bool = True) -> Iterator[tuple[int, int
             continue
         places = [part.span() for part in _PART.finditer(outline, start, end)]
         if len(places) > 1:
+            # The `C` of `CMake` is not the language.
+            places = [(a, b) for a, b in places if b - a > 1 or not outline[b : b + 1].isalpha()]
             places.append((start, end))
         for first, last in places:
             if term := _term(text[first:last]):

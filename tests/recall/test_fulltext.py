@@ -10,7 +10,7 @@ TEXTS = {
     "cant": "You can't rebase a shared branch",
     "hook": "The pre-push hook lints",
     "path": "Routes live in src/app.py",
-    "cpp": "The engine is C++",
+    "cpp": "The engine is C++, with CMake",
     "sharp": "The launcher is C#",
     "c": "The driver is C, since 3fa9c1",
     "env": "Label it env:prod",
