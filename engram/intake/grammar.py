@@ -1,0 +1,132 @@
+"""Just enough English grammar to tell an order and a standing truth from a story."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from engram.gates.classify import IMPERATIVES
+from engram.gates.patterns import words
+
+Mood = Literal["order", "present", "past", "fragment"]
+
+_AUXILIARIES = words(
+    """
+    is are isn't aren't has have hasn't haven't does doesn't do don't can can't cannot must mustn't should
+    shouldn't may won't will
+    """
+)
+_PAST = words(
+    """
+    was were wasn't weren't had hadn't did didn't couldn't got went took ran came saw made found thought said told
+    gave began broke brought built bought caught chose ate fell felt forgot grew held kept knew left lost met
+    paid sent sat slept spent spoke stood threw understood woke won wrote rewrote reran became blew dug hung stuck
+    """
+)
+_VERBS = IMPERATIVES | words(
+    """
+    accept affect appear arrive authenticate belong block break build cache cap carry cause change come compile
+    consume contain cost count cover crash default deliver depend differ emit enforce exist exit expect expire
+    expose fail fire happen hang hold host inherit land last leak listen live map match mean mount need occur
+    override own parse point poll process produce provide reach receive refresh refuse reload rely render report
+    resolve round route serve share ship sit speak stay strip support swallow sync talk time track truncate
+    trust want work
+    """
+)
+_DETERMINERS = words(
+    "the a an our your their its my his her this these those every each any all no some both"
+)
+_PREPOSITIONS = words("of in on at by for with from to into over under per via than as about through without")
+_OBJECT_OPENERS = _DETERMINERS | words("it them only up out nothing everything") | {"code"}
+_ADVERBS = words("always never only just also usually often still not first then")
+_SUBORDINATORS = words("if when whenever before after once unless until while for to in on during")
+_PLURAL_SUBJECTS = words("we you they people i data")
+_TOKEN = re.compile(r"`[^`]*`|[\w][\w'./@:+-]*(?<![.:])|,")
+
+
+def mood(lowered: str) -> Mood:
+    """Read the main clause: in "when it broke, we paged" that is the part after the comma."""
+    tokens = ["code" if token[0] == "`" else token for token in _TOKEN.findall(lowered)]
+    if tokens and tokens[0] in _SUBORDINATORS:
+        if "," in tokens and (main := _clause_mood(tokens[tokens.index(",") + 1 :])) != "fragment":
+            return main
+        if tokens[0] in ("to", "for") and not {"run", "use", "set", "call", "pass"}.isdisjoint(tokens[2:]):
+            return "order"
+    return _clause_mood(tokens)
+
+
+def _clause_mood(tokens: list[str]) -> Mood:
+    while tokens and (tokens[0] in _ADVERBS or tokens[0] == "please"):
+        tokens = tokens[1:]
+    if len(tokens) < 2:
+        return "fragment"
+    if tokens[0] == "don't" or tokens[:2] == ["do", "not"]:
+        return "order"
+    if _opens_order(tokens):
+        return "order"
+    for index, word in enumerate(tokens):
+        before = tokens[index - 1] if index else ""
+        if before in _DETERMINERS or before in _PREPOSITIONS:
+            continue
+        if index and (word in _AUXILIARIES or _is_present_verb(tokens, index)):
+            return "past" if _is_perfect(tokens, index) else "present"
+        if word in _PAST or (_is_participle(word) and not _describes_subject(tokens, index)):
+            return "past"
+    return "fragment"
+
+
+def _opens_order(tokens: list[str]) -> bool:
+    first, second = tokens[:2]
+    if first.removeprefix("re-") not in IMPERATIVES:
+        return False
+    if second in _OBJECT_OPENERS or second == "sure":
+        return True
+    # "Log files are rotated" and "Deploy failed" open with a noun.
+    is_subject = second in _PAST or not _AUXILIARIES.isdisjoint(tokens[1:3])
+    return not (is_subject or (_is_participle(second) and (len(tokens) == 2 or tokens[2] in _PREPOSITIONS)))
+
+
+def _is_participle(word: str) -> bool:
+    return len(word) > 4 and word.endswith("ed") and not word.endswith("eed") and word.isalpha()
+
+
+def _describes_subject(tokens: list[str], index: int) -> bool:
+    """As in "signed URLs expire" and "files uploaded by users are scanned"."""
+    rest = tokens[index + 1 : index + 7]
+    if not rest or rest[0] in _DETERMINERS or not {",", "and", "that", "because", "but"}.isdisjoint(rest[:3]):
+        return False
+    if index == 0:
+        return len(rest) > 1 and (not _AUXILIARIES.isdisjoint(rest[1:3]) or _is_present_verb(tokens, 2))
+    return rest[0] in _PREPOSITIONS and not _AUXILIARIES.isdisjoint(rest)
+
+
+def _is_perfect(tokens: list[str], index: int) -> bool:
+    following = next((word for word in tokens[index + 1 : index + 3] if word not in _ADVERBS), "")
+    if tokens[index] in ("should", "must"):
+        return following == "have" and any(map(_is_participle, tokens[index + 2 : index + 3]))
+    is_have = tokens[index].startswith("ha")
+    return is_have and (
+        following in ("been", "gone", "done") or following in _PAST or _is_participle(following)
+    )
+
+
+def _is_present_verb(tokens: list[str], index: int) -> bool:
+    word, before = tokens[index], tokens[index - 1]
+    following = tokens[index + 1] if index + 1 < len(tokens) else ""
+    # "The unit tests failed", "the nightly builds are slow": the verb is still to come.
+    if following in _AUXILIARIES or following in _PAST or following in ("of", "", ","):
+        return False
+    if _is_participle(following) and (
+        index + 2 >= len(tokens) or tokens[index + 2] in _PREPOSITIONS | {",", "again"}
+    ):
+        return False
+    is_marked = before in _ADVERBS or before.endswith("ly") or following in _OBJECT_OPENERS
+    if word.endswith("s") and not word.endswith(("ss", "us", "is", "'s")):
+        stems = {word[:-1], word[:-2], f"{word[:-3]}y"}
+        return not before.isdigit() and (not _VERBS.isdisjoint(stems) or (is_marked and word.isalpha()))
+    has_plural_subject = before in _PLURAL_SUBJECTS or (
+        before.endswith("s") and not before.endswith(("ss", "'s"))
+    )
+    if word in _VERBS:
+        return has_plural_subject or before in _ADVERBS
+    return before == "we" and word not in _PAST | _ADVERBS and not word.endswith(("ed", "ly"))

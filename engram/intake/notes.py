@@ -1,0 +1,83 @@
+"""Find what is worth remembering in a sanitised note or chat turn, with no model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from engram import limits
+from engram.errors import Refused
+from engram.intake.note_blocks import read_blocks
+from engram.intake.note_prose import Found, find_in_blocks
+from engram.records.candidate import Candidate, Extraction
+from engram.records.candidate_text import candidate_end, is_candidate_line, parse_candidates
+
+# A longer line is quoted only in part, or a note of one line would be copied once for every candidate.
+_LONGEST_SUPPORT = 4000
+
+
+def extract(text: str, name: str) -> Extraction:
+    """The note's own candidate lines if it has any, and otherwise what lasts in its prose."""
+    lines = _lines(text)
+    notices: list[str] = []
+    found = _explicit(lines, name, notices)
+    if not any(map(is_candidate_line, lines)):
+        found = _from_prose(find_in_blocks(list(read_blocks(lines))), lines, name)
+    candidates: list[Candidate] = []
+    used: set[int] = set()
+    for candidate, indexes in found:
+        if len(candidates) == limits.BATCH_CANDIDATES:
+            raise Refused(
+                f"{name} gives more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
+            )
+        candidates.append(candidate)
+        used.update(indexes)
+    passed_over = sum(1 for index, line in enumerate(lines) if line.strip() and index not in used)
+    return Extraction(candidates, passed_over, notices)
+
+
+def extract_message(text: str, role: str) -> list[Candidate]:
+    """One turn of a chat. Of an assistant's words, only what it flags itself ("note that …") is taken."""
+    lines = _lines(text)
+    found = find_in_blocks(list(read_blocks(lines, role)))
+    trusted = (item for item in found if role == "user" or "insight" in item.signals)
+    return [candidate for candidate, _ in _from_prose(trusted, lines, "")]
+
+
+def _lines(text: str) -> list[str]:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+
+
+def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple[Candidate, Iterable[int]]]:
+    """One bad line must not cost the whole note, so it gives a notice."""
+    for start, line in enumerate(lines):
+        if is_candidate_line(line):
+            end = candidate_end(lines, start)
+            try:
+                [candidate] = parse_candidates("\n".join(lines[start:end]), name, start + 1)
+            except Refused as error:
+                notices.append(str(error))
+            else:
+                yield replace(candidate, origin=name, support=tuple(lines[start:end])), range(start, end)
+
+
+def _from_prose(
+    found: Iterable[Found], lines: list[str], name: str
+) -> Iterator[tuple[Candidate, Iterable[int]]]:
+    distinct: dict[str, Found] = {}
+    for item in found:
+        distinct.setdefault(item.text.casefold(), item).requested |= item.requested
+    for item in distinct.values():
+        support = tuple(lines[index] for index in item.lines if lines[index] and not lines[index].isspace())
+        if item.sentences and any(len(line) > _LONGEST_SUPPORT for line in support):
+            support = tuple(item.sentences)
+        candidate = Candidate(
+            item.type,
+            item.text,
+            context=item.context,
+            origin=name,
+            line=item.lines[0] + 1,
+            support=support,
+            requested=item.requested,
+        )
+        yield candidate, item.lines

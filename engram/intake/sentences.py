@@ -1,0 +1,112 @@
+"""Cut a paragraph into sentences, and take off the words that only lead into one."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+_BOUNDARY = re.compile(
+    r"(?P<code>`[^`\n]{1,300}`)"
+    r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)(?:[.!?]|(?<=\betc)\.)[\"'”’)*]{0,3}(?= )"
+    r"|[。！？\n]"
+)
+_UNFINISHED = re.compile(
+    r"(?:[,(，、]|\b(?:a|an|the|and|or|but|of|to|in|on|at|by|for|with|from|that|is|are|be|so|as|than|must|not))$"
+)
+_REQUEST = (
+    r"(?:(?:can|could|will) you |i (?:want|need) you to )?(?:please |always )?"
+    r"(?:remember|memori[sz]e|(?:do not|don't|never) forget|(?:keep|bear) in mind|make a note"
+    r"|(?:save|add) (?:this )?to (?:your )?memory|note for (?:the )?(?:future|later|next time))"
+    r"(?: this| for (?:the future|next time))?(?: that\b| to\b|[:,]|(?= (?!when|how|what|this|that|me)\w))|请?记住[:：，]?"
+)
+_STANDING = (
+    r"(?:from (?:now|here) on|going forward|in (?:the )?future|for (?:the )?future(?: reference)?|next time(?=[,:])"
+    r"|as a (?:general )?rule|in general|(?:we |the team |everyone )?(?:have |all |also )?(?:decided|agreed)(?: that| to(?= ))?(?! on| against| with)"
+    r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: going forward)?(?: is that| is to| is:|:))\b[:,]?"
+    r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: is)?:|以后|今后|今後は"
+)
+_INSIGHT = (
+    r"(?:please )?note that|(?:it )?turn(?:s|ed) out(?: that)?|(?:i |we )?(?:learned|learnt|discovered|reali[sz]ed)(?: that|:)"
+    r"|(?:i |we )?(?:found(?: out)?|confirmed|noticed) that|(?:just )?so you know|for (?:the record|context|reference)"
+    r"|(?:the )?(?:root cause|cause|catch|trick|lesson|takeaway|reason) (?:is|was) that|be aware that"
+    r"|(?:fyi|til|heads[- ]up|n\.?b\.?)(?!\w)|(?:it's )?worth (?:noting|knowing|remembering)(?: that)?"
+    r"|(?:the |one |key |main |important |a )?(?:note(?: to self)?|important|gotcha|lesson(?:s? learned)?|learning|takeaway|tip|fact|caveat"
+    r"|warning|reminder|finding|root cause|conclusion|good to know|thing to (?:know|note|remember))(?: for \w+(?: \w+)?)?:"
+    r"|\w+ (?:said|says|explained|mentioned|confirmed|noted|pointed out|reminded (?:us|me|everyone)) that"
+)
+_CORRECTION = r"(?:no|nope|wrong|wait|stop|not quite|that's wrong|careful)(?:[,.!:]| [-–—])|actually\b|不对[，,]|不[，,]"
+_FILLER = (
+    r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|plus|hey|ah|hmm|ugh|basically|apparently)(?=[ ,:])"
+    r"|(?:yes|yeah|yep|right|well|sure|thanks|great|good|cool|nice|again|finally|however|lastly|sorry|got it"
+    r"|one (?:more|last|other) thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
+    r"|\[?\d\d?:\d\d(?: ?[ap]m| utc)?\]?(?= )"
+)
+_LEAD_IN = re.compile(
+    rf"(?i)(?:(?P<request>{_REQUEST})|(?P<standing>{_STANDING})|(?P<insight>{_INSIGHT})"
+    rf"|(?P<correction>{_CORRECTION})|{_FILLER})[ ,:–—-]*+"
+)
+_TRAILER = re.compile(
+    r"(?i),? (?:(?P<standing>from now on|going forward)|(?P<request>(?:please )?remember th(?:at|is))|please|btw|thanks|ok)(?=[.!]?$)"
+)
+
+
+class Sentence(NamedTuple):
+    text: str
+    first: int
+    last: int
+
+
+class Statement(NamedTuple):
+    """A sentence without its lead-ins, and what they said of it: request, standing, insight or correction."""
+
+    text: str
+    signals: frozenset[str]
+
+
+def unwrap(lines: list[str]) -> list[str]:
+    """Each line with what follows it: a space where it was wrapped, a newline where a remark ends."""
+    is_punctuated = lines[-1].rstrip("\"')*`").endswith((".", "!", "?", ":", "。"))
+    joined = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        is_full = len(line) + len(following.partition(" ")[0]) >= (45 if following[:1].islower() else 68)
+        if _UNFINISHED.search(line[-12:]) or (is_punctuated and is_full and not line.endswith(":")):
+            joined.append(line if line[-1:] >= "\u3000" else f"{line} ")
+        else:
+            is_wrapped_cjk = is_punctuated and len(line) >= 25 and "\u3000" <= line[-1] <= "\u9fff"
+            joined.append(line if is_wrapped_cjk else f"{line}\n")
+    return joined
+
+
+def split_sentences(lines: list[str]) -> Iterator[Sentence]:
+    """With the indexes of the first and last line of each."""
+    pieces = unwrap(lines)
+    text = "".join(pieces) + "\n"
+    line_ends = list(accumulate(map(len, pieces)))
+    start = 0
+    for boundary in _BOUNDARY.finditer(text):
+        if boundary["code"]:
+            continue
+        span = text[start : boundary.end()]
+        if sentence := span.strip():
+            offset = start + len(span) - len(span.lstrip())
+            yield Sentence(
+                sentence, bisect_right(line_ends, offset), bisect_right(line_ends, offset + len(sentence) - 1)
+            )
+        start = boundary.end()
+
+
+def without_lead_ins(sentence: str) -> Statement:
+    text = re.sub(r"(?<![\w/*`])\*\*(?=\w)([^*]{1,200})\*\*(?!/)", r"\1", sentence)
+    signals = set()
+    while lead_in := _LEAD_IN.match(text.replace("’", "'")):
+        signals.add(lead_in.lastgroup or "")
+        text = text[lead_in.end() :]
+    if trailer := _TRAILER.search(text, max(0, len(text) - 30)):
+        signals.add(trailer.lastgroup or "")
+        text = text[: trailer.start()] + text[trailer.end() :]
+    if "request" in signals and re.match(r"(?i)(?:can|could|will) you", sentence):
+        text = text.rstrip("?")
+    return Statement(text, frozenset(signals - {""}))
