@@ -19,7 +19,8 @@ _BOLD = re.compile(r"(?<![\w*/])\*\*(?=[\w`])([^*\n]{1,200})\*\*(?![\w*/])")
 _ITALIC = re.compile(r"(?<!\S)([*_])([a-zA-Z]+(?: [a-zA-Z]+){1,20})\1(?![\w*/])")
 _CODE_OR_END = re.compile(r"`[^`\n]+`|((?<=[^\s.!])(?<!\be\.g)(?<!\bi\.e)(?:[.;]|!{1,3})(?=\s|$)|[。！])")
 _LEAD_IN = re.compile(
-    r"(?:(?:please|also|always(?! not)|(?:remember|note|keep in mind|(?:don't|do not) forget)(?: that| to|[:,])"
+    r"(?:(?:please|also|always(?! not)"
+    r"|(?:remember|note|keep in mind|(?:don't|do not) forget)(?: that| to|[:,])"
     r"|remember(?= the )|(?:reminder|important|fyi|rule|update|correction)[:,]|fyi|as a reminder,"
     r"|(?:make|be) sure (?:to|that|you)|(?:we|you)(?: must| need to| have to)?) +){1,5}",
     re.IGNORECASE,
