@@ -20,6 +20,8 @@ _MOST_TERMS = 24
 _MOST_WITH_A_PREFIX = 200
 # A long query has enough words that are spelt right.
 _MOST_TERMS_FOR_GUESSING = 12
+# Guesses at a word that many memories hold would be rarer than it, and crowd it out.
+_ENOUGH_HOLDERS = 20
 _MOST_CORRECTED = 2
 _MOST_GUESSES = 3
 _GUESS_SHARE = 0.6
@@ -109,6 +111,8 @@ def _guesses(
     guesses = {}
     corrected = 0
     for term, word in words.items():
+        if known.get(term, 0) > _ENOUGH_HOLDERS:
+            continue
         # A short word that the store knows means itself: `java` is not the start of `javascript`.
         if not term.isalpha() or len(term) < spelling.SHORTEST_PREFIX + 2 * (term in known):
             continue

@@ -93,6 +93,11 @@ def test_a_short_known_word_is_not_taken_for_a_prefix():
     assert rowids(index_of(["Use Java", "Use Javascript"]), "java") == [0]
 
 
+def test_longer_forms_do_not_crowd_out_a_common_word():
+    db = index_of([f"Commit {n}" for n in range(1000)] + [f"Commitlint {n}" for n in range(50)])
+    assert max(rowids(db, "commit")) < 1000
+
+
 def test_titles_and_labels_count_for_more_than_a_mention():
     db = index_of_documents(
         [
