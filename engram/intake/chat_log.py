@@ -105,7 +105,7 @@ def text_parts(content: Any, types: tuple[str | None, ...]) -> list[str]:
 
 def said(role: str, parts: list[str]) -> Iterator[Message]:
     """The message that remains once the host's own text is gone, if any does."""
-    spoken = (_without_host_text(part.replace("\r\n", "\n")) for part in parts)
+    spoken = (_without_host_text(part.replace("\r\n", "\n").replace("\0", "")) for part in parts)
     if text := "\n\n".join(filter(None, spoken)):
         # Hosts cut strings in the middle of an emoji, and half of one cannot be written as UTF-8.
         yield Message(role, text.encode(errors="replace").decode())

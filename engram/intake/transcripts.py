@@ -1,0 +1,158 @@
+"""Chats that the agent hosts left on disk: finding them, and reading what was said in them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from engram import limits
+from engram.errors import Refused
+from engram.intake import claude_chats, codex_chats, gemini_chats
+from engram.intake.chat_log import Chat, ChatLog, Message, parse_record
+from engram.intake.notes import extract_message
+from engram.intake.sanitise import sanitise
+from engram.records.candidate import Candidate, Extraction
+from engram.text import count, decode
+
+__all__ = ["Message", "find_chats", "is_transcript", "read_chat", "read_messages"]
+
+_HOSTS = {"claude": claude_chats, "codex": codex_chats, "gemini": gemini_chats}
+_HEAD_BYTES = 1024 * 1024
+# Older Gemini versions wrote one indented JSON document, which has to be read whole.
+_DOCUMENT = "gemini document"
+_DOCUMENT_BYTES = 64 * 1024 * 1024
+_DOCUMENT_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[ \t\r]*\n")
+_DOCUMENT_FIELD = re.compile(rb'"(sessionId|projectHash|kind|type)"\s*:\s*"([\w-]*)"')
+
+
+def is_transcript(path: Path) -> bool:
+    return _peek(path) is not None
+
+
+def read_messages(path: Path) -> Iterator[Message]:
+    """What the person and the assistant said, in order and not yet sanitised."""
+    with _open_chat(path) as (chat, log):
+        yield from _messages(path, chat, log)
+
+
+def find_chats(project: Path, limit: int) -> list[Path]:
+    """The newest chats held in the project or one of its folders."""
+    spellings = {project.resolve(), Path(os.path.abspath(project))}
+    changed: dict[Path, float] = {}
+    for path in {path for host in _HOSTS.values() for root in spellings for path in host.files(root)}:
+        # A host may clear out old chats at any moment.
+        with suppress(OSError):
+            changed[path] = path.stat().st_mtime
+    newest_first = sorted(changed, key=lambda path: (changed[path], path), reverse=True)
+    ours = (path for path in newest_first if any(_was_held_in(root, path) for root in spellings))
+    return list(islice(ours, max(limit, 0)))
+
+
+def read_chat(path: Path) -> Extraction:
+    """What the person asked to have remembered comes first, then their rules, and the assistant last."""
+    found: dict[str, tuple[tuple[bool, ...], Candidate]] = {}
+    passed_over = 0
+    with _open_chat(path) as (chat, log):
+        session = re.sub(r"[^A-Za-z0-9]", "", chat.session)[:8]
+        origin = f"{chat.host.split()[0]} chat {session}".strip()
+        for role, text in _messages(path, chat, log):
+            text = sanitise(text).text
+            candidates = extract_message(text, role)
+            used = {line for candidate in candidates for line in candidate.support}
+            passed_over += max(sum(1 for line in text.split("\n") if line.strip()) - len(used), 0)
+            for candidate in candidates:
+                rank = (role != "user", not candidate.requested, candidate.type != "rule")
+                wording = " ".join(candidate.text.casefold().split()).rstrip(".!")
+                if wording not in found or rank < found[wording][0]:
+                    found[wording] = rank, replace(candidate, origin=origin, line=0)
+            if len(found) > limits.BATCH_CANDIDATES:
+                raise Refused(f"{path} gives more than {limits.BATCH_CANDIDATES:,} candidates. Split it up.")
+    notices = []
+    if log.unreadable:
+        lines = count(log.unreadable, "line")
+        notices.append(f"{origin}: skipped {lines} (cut short, too long, or not JSON in UTF-8).")
+    ranked = sorted(found.values(), key=lambda entry: entry[0])
+    return Extraction([candidate for _, candidate in ranked], passed_over, notices)
+
+
+@contextmanager
+def _open_chat(path: Path) -> Iterator[tuple[Chat, ChatLog]]:
+    try:
+        with path.open("rb") as file:
+            log = ChatLog(file)
+            chat = _identify(log)
+            if chat is None:
+                raise Refused(
+                    f"{path} is not a Claude Code, Codex or Gemini CLI transcript in UTF-8. "
+                    "Give the file as the host wrote it."
+                )
+            yield chat, log
+    except OSError as error:
+        raise Refused(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _peek(path: Path) -> Chat | None:
+    # Looking into a pipe would use up what its real reader needs.
+    if not os.path.isfile(path):
+        return None
+    try:
+        with _open_chat(path) as (chat, _):
+            return chat
+    except Refused:
+        return None
+
+
+def _identify(log: ChatLog) -> Chat | None:
+    head = log.file.read(_HEAD_BYTES)
+    if _DOCUMENT_OPENING.match(head) and b'"messages"' in head:
+        pairs = [(key.decode(), value.decode()) for key, value in _DOCUMENT_FIELD.findall(head)]
+        fields = {"sessionId": "", **dict(reversed(pairs))}
+        chat = gemini_chats.identify({**fields, "messages": []})
+        if chat and (chat.project_hash or ("type", "gemini") in pairs or fields.get("type") == "user"):
+            return replace(chat, host=_DOCUMENT)
+    # A note that quotes a record is still a note.
+    if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+        return None
+    for _, record in log.records(stop=_HEAD_BYTES + limits.NOTE_BYTES):
+        if (
+            chat := claude_chats.identify(record)
+            or codex_chats.identify(record)
+            or gemini_chats.identify(record)
+        ):
+            return chat
+    return None
+
+
+def _messages(path: Path, chat: Chat, log: ChatLog) -> Iterator[Message]:
+    if chat.delegated:
+        return
+    if chat.host != _DOCUMENT:
+        yield from _HOSTS[chat.host].messages(log)
+        return
+    log.file.seek(0)
+    document = parse_record(decode(log.file.read(_DOCUMENT_BYTES + 1), str(path), _DOCUMENT_BYTES).encode())
+    if document is None:
+        raise Refused(f"{path} is not valid JSON; it may be cut short. Give the file as the host wrote it.")
+    yield from gemini_chats.document_messages(document)
+
+
+def _was_held_in(project: Path, path: Path) -> bool:
+    chat = _peek(path)
+    if chat is None or chat.delegated:
+        return False
+    if chat.project_hash:
+        return chat.project_hash == hashlib.sha256(os.fsencode(project)).hexdigest()
+    if not os.path.isabs(chat.cwd) or not chat.cwd.isprintable():
+        return False
+    cwd = Path(os.path.realpath(chat.cwd))
+    if not cwd.is_relative_to(project):
+        return False
+    # A repository cloned inside this one is another project.
+    between = (cwd, *cwd.parents)[: len(cwd.parts) - len(project.parts)]
+    return not any(os.path.isdir(folder / ".git") for folder in between)
