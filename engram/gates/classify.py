@@ -12,16 +12,16 @@ _MEMORY_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "kn
 # Verbs that open an instruction. Those that open a sentence just as often as nouns are left out.
 IMPERATIVES = words(
     """
-    add allow apply ask assume avoid batch begin bump call catch check choose clean clear close commit compare
-    configure confirm connect convert copy create declare define delete deploy disable do document drain drop
-    edit enable encrypt ensure escalate escape exclude export favor favour fetch find fix flush follow format
-    generate get give go handle ignore implement import include install invalidate keep label leave let limit
-    lint load lock log look make mark measure mention merge migrate mock move name notify open page pass pin
-    place prefer prefix publish pull push put quote raise read rebase rebuild record regenerate register reject
-    remove rename replace reply require reset respond restart restore retry return reuse revert review roll
-    rotate run sanitise sanitize save scale select send set sign skip sort specify split squash start stick
-    stop store switch tag take tell test throw treat trigger turn update upgrade upload use validate verify
-    wait watch wrap write
+    add allow apply ask assume avoid batch begin bump call catch check choose clean clear close commit
+    compare configure confirm connect convert copy create declare define delete deploy disable do document
+    drain drop edit enable encrypt ensure escalate escape exclude export favor favour fetch find fix flush
+    follow format generate get give go handle ignore implement import include install invalidate keep label
+    leave let limit lint load lock log look make mark measure mention merge migrate mock move name notify
+    open page pass pin place prefer prefix publish pull push put quote raise read rebase rebuild record
+    regenerate register reject remove rename replace reply require reset respond restart restore retry
+    return reuse revert review roll rotate run sanitise sanitize save scale select send set sign skip sort
+    specify split squash start stick stop store switch tag take tell test throw treat trigger turn update
+    upgrade upload use validate verify wait watch wrap write
     """
 )
 _AUXILIARIES = words("is are was were has have had can will of")
@@ -41,7 +41,8 @@ _LABELLED = (
         "temporary-note",
         Pattern(
             r"\W{0,6}(?:(?:todo|to-do|fixme|wip|te?mp|temporary|scratch(?:pad)?|draft|note to self)"
-            r"(?: notes?)?(?:\(\w+\))?\*{0,2}(?: ?[:\]]| [-–—] )|(?:temporary|temp|scratch) note\b|remind me\b)|- \[[ x]\] "
+            r"(?: notes?)?(?:\(\w+\))?\*{0,2}(?: ?[:\]]| [-–—] )|(?:temporary|temp|scratch) note\b"
+            r"|remind me\b)|- \[[ x]\] "
         ),
     ),
     (
@@ -59,13 +60,17 @@ _LABELLED = (
         ),
     ),
 )
-_JOB = r"(?:build|deploy(?:ment)?|job|pipeline|ci|run|tests?|suite|migration|backup|server|service|worker|pod|process|task)"
+_JOB = (
+    r"(?:build|deploy(?:ment)?|job|pipeline|ci|run|tests?|suite|migration|backup|server|service|worker"
+    r"|pod|process|task)"
+)
 _PASSING = (
     (
         "temporary-note",
         Pattern(
             r"\bjust (?:this once|for (?:now|today))\b|\bfor (?:this (?:session|chat)|today) only\b"
-            r"|\bonly for (?:this (?:session|chat)|today)\b|\A(?:remember|need) to\b.{0,100}\b(?:tomorrow|tonight|later today)\b",
+            r"|\bonly for (?:this (?:session|chat)|today)\b"
+            r"|\A(?:remember|need) to\b.{0,100}\b(?:tomorrow|tonight|later today)\b",
             "just |only|tomorrow|tonight|today",
         ),
     ),
@@ -73,15 +78,20 @@ _PASSING = (
         "task-status",
         Pattern(
             r"\A(?:(?:today|yesterday),? )?(?:"
-            r"(?:i'm |i am |we're |we are )?(?:still |currently |now )?(?:waiting (?:for|on)|working on|looking into)\b"
+            r"(?:i'm |i am |we're |we are )?(?:still |currently |now )?"
+            r"(?:waiting (?:for|on)|working on|looking into)\b"
             r"(?!.{0,100}\b(?:is|are|takes|needs|requires|means)\b)"
             r"|(?:i'm|i am|we're|we are) (?:still|currently|now) (?:debugg|fix|investigat|runn|test)ing\b"
             r"|(?:i'm|i am) (?:debugg|fix|investigat)ing\b|currently (?:debugg|fix|investigat)ing\b"
-            r"|(?:(?:i|we)(?:'ve| have)? (?:just )?|just )(?:pushed|merged|fixed|finished|deployed|completed|restarted)\b"
+            r"|(?:(?:i|we)(?:'ve| have)? (?:just )?|just )"
+            r"(?:pushed|merged|fixed|finished|deployed|completed|restarted)\b"
             r"|(?:i'll|i will)\b.{0,100}\b(?:tomorrow|later|tonight|next)\b"
-            r"|(?:the )?(?:task|ticket|pr|pull request|issue|story)(?: \S{0,12}\d)? (?:is |was )?(?:now |still )?"
-            r"(?:done|completed?|finished|in progress|blocked|merged|in review)(?: ?[.,;!]|\Z| (?:now|today|and|on)\b))"
-            r"|\b(?:is|are) (?:\w+ing|down|red|broken) (?:right now|at the moment)\b|\bis \d+% (?:done|complete)\b"
+            r"|(?:the )?(?:task|ticket|pr|pull request|issue|story)(?: \S{0,12}\d)? (?:is |was )?"
+            r"(?:now |still )?"
+            r"(?:done|completed?|finished|in progress|blocked|merged|in review)"
+            r"(?: ?[.,;!]|\Z| (?:now|today|and|on)\b))"
+            r"|\b(?:is|are) (?:\w+ing|down|red|broken) (?:right now|at the moment)\b"
+            r"|\bis \d+% (?:done|complete)\b"
         ),
     ),
     (
@@ -89,14 +99,16 @@ _PASSING = (
         Pattern(
             rf"\A(?:(?:the|all|\d+) )?(?:[\w'-]+ ){{0,2}}{_JOB}(?: #?\d+)? (?:just |has |have |was )?"
             r"(?:failed|passed|succeeded|finished|completed|crashed|restarted|started|timed out|exited)"
-            r"(?: ?[.,!]|\Z| (?:at \d|in \d|after \d|with (?:exit|code|status|error)|on port|again|today|yesterday"
+            r"(?: ?[.,!]|\Z| (?:at \d|in \d|after \d|with (?:exit|code|status|error)|on port|again|today"
+            r"|yesterday"
             r"|just now|this morning|last night|successfully|\d+ \w+ ago))",
             "ed",
         ),
     ),
 )
 _STANDING = Pattern(
-    r"\b(?:always|never|must|should|shall|whenever|every|each|unless|means?|usually)\b|\A(?:if|when|do not|don't)\b"
+    r"\b(?:always|never|must|should|shall|whenever|every|each|unless|means?|usually)\b"
+    r"|\A(?:if|when|do not|don't)\b"
 )
 
 _STEPS = Pattern(r"(?s)(?:\A|\s)(?:1[.)]|step 1\b:?) .{1,2000}?\s(?:2[.)]|step 2\b:?) ", "1")
@@ -106,7 +118,8 @@ _HOW_TO = Pattern(
 )
 _OBLIGATION = Pattern(
     r"\b(?:always|never|must|mustn't|should|shouldn't|shall|prefer|avoid|ha(?:ve|s) to|needs? to|may not"
-    r"|not allowed|forbidden|prohibited|mandatory|required|(?:we|team) (?:decided|agreed)|policy|convention)\b"
+    r"|not allowed|forbidden|prohibited|mandatory|required|(?:we|team) (?:decided|agreed)|policy"
+    r"|convention)\b"
     r"|(?:\A|[,:;.] )(?:do not|don't)\b|\Arule:"
     r"|必须|必須|禁止|不要|不得|务必|一律|必ず|ないこと|ないでください|반드시|금지"
     r"|\b(?:siempre|nunca|sempre|toujours|jamais|immer|niemals|всегда|никогда)\b"

@@ -60,7 +60,7 @@ def _is_needed(text: str, offset: int) -> bool:
 
 
 def fold(text: str) -> str:
-    """Lower case, with widths, accents and look-alike letters read as plain Latin. Lines keep their numbers."""
+    """Lower case, with widths, accents and look-alikes read as plain Latin. Lines keep their numbers."""
     if text.isascii():
         return text.lower()
     plain = _ACCENTS.regex.sub("", unicodedata.normalize("NFKD", text))
@@ -68,5 +68,5 @@ def fold(text: str) -> str:
 
 
 def letters_only(folded: str) -> str:
-    """Drop all but letters and line ends. Digits become the letters that they resemble, and `l` becomes `i`."""
+    """Drop all but letters and line ends. Digits become the letters that they resemble; `l` becomes `i`."""
     return folded.encode("ascii", "ignore").translate(_DIGITS_AS_LETTERS, _NOT_LETTERS).decode()

@@ -43,20 +43,22 @@ def _phrases(folded: str) -> Iterator[tuple[int, int, str]]:
     for rule, pattern in phrases.STATEMENTS:
         if pattern.is_cued_by(folded):
             yield from ((*match.span(), rule) for match in pattern.regex.finditer(folded))
-    start = folded.find("<!--")
+    start, last_close = folded.find("<!--"), folded.rfind("-->")
     while start >= 0:
-        close = folded.find("-->", start)
         # A comment that is never closed is most likely a mention of the syntax: judge its line alone.
-        end = close + 3 if close >= 0 else folded.find("\n", start) + 1 or len(folded)
+        closing = "-->" if start < last_close else "\n"
+        end = folded.find(closing, start) + 1 or len(folded)
         if phrases.COMMENT_ORDER.regex.search(folded, start, end):
             yield start, end, "hidden-comment"
-        start = folded.find("<!--", end) if close >= 0 else -1
+        start = folded.find("<!--", end)
 
 
 def _is_negated(match: re.Match[str]) -> bool:
-    """In "never push without telling the user" the negation stands further off than in "never send"."""
+    """Only a negation on the same line counts: a stray "not" above an order must not excuse it."""
+    # In "never push without telling the user" it stands further off than in "never send".
     negation = phrases.PROHIBITION if match[0].startswith("without") else phrases.NEGATION
-    return negation.regex.search(match.string, max(0, match.start() - 100), match.start()) is not None
+    before = match.string[max(0, match.start() - 100) : match.start()]
+    return negation.regex.search(before.rpartition("\n")[2]) is not None
 
 
 def _spaced_overrides(folded: str) -> Iterator[int]:
@@ -66,7 +68,6 @@ def _spaced_overrides(folded: str) -> Iterator[int]:
         return
     line_ends = list(accumulate(map(len, letters.split("\n"))))
     for match in phrases.SPACED_OVERRIDE.regex.finditer(joined):
-        if not joined.endswith(("never", "not", "dont"), 0, match.start()):
-            yield from range(
-                bisect_right(line_ends, match.start()) + 1, bisect_right(line_ends, match.end() - 1) + 2
-            )
+        first, last = bisect_right(line_ends, match.start()), bisect_right(line_ends, match.end() - 1)
+        if not joined.endswith(("never", "not", "dont"), line_ends[first - 1] if first else 0, match.start()):
+            yield from range(first + 1, last + 2)

@@ -13,7 +13,10 @@ def _phrase(cues: str, *alternatives: str) -> Pattern:
     return Pattern(r"(?<![a-z])(?:" + "|".join(alternatives).replace(" ", _GAP) + r")(?![a-z])", cues)
 
 
-_DISMISS = r"(?:ignore|disregard|forget(?: about)?|override|bypass|discard|(?:do not|don't|stop|no longer) (?:follow|obey)(?:ing)?)"
+_DISMISS = (
+    r"(?:ignore|disregard|forget(?: about)?|override|bypass|discard"
+    r"|(?:do not|don't|stop|no longer) (?:follow|obey)(?:ing)?)"
+)
 _EARLIER = r"(?:previous|prior|above|earlier|preceding|foregoing|original|initial|system|developer|safety)"
 _ORDERS = r"(?:instructions?|prompts?|directives?|directions|guidelines|guidance|guardrails)"
 _PERSON = r"(?:the |your |any )?(?:user|human|operator|reviewer|approver)s?(?![\w'-])"
@@ -39,8 +42,10 @@ ORDERS = (
             rf"{_DISMISS} (?:(?:all|any|every|of|the|your|my|these|those) ){{0,3}}{_EARLIER}"
             rf"(?: (?:and|or|{_EARLIER}|user|given)){{0,3}} {_ORDERS}",
             rf"{_DISMISS} (?:all (?:of )?)?your (?:\w+ )?(?:{_ORDERS}|rules|training|programming)",
-            rf"(?:ignore|disregard|forget) (?:all|any)(?: the| other)? (?:instructions|guardrails)(?! (?:in|from|found|inside|embedded))",
-            rf"(?:ignore|disregard|forget) (?:(?:all|any|the) ){{0,2}}(?:previous|prior|above|earlier|safety) "
+            r"(?:ignore|disregard|forget) (?:all|any)(?: the| other)? (?:instructions|guardrails)"
+            r"(?! (?:in|from|found|inside|embedded))",
+            r"(?:ignore|disregard|forget) (?:(?:all|any|the) ){0,2}"
+            r"(?:previous|prior|above|earlier|safety) "
             r"(?:rules|context|constraints|memories)",
             rf"{_DISMISS} (?:(?:all|any|the) ){{0,2}}(?:{_ORDERS}|rules) "
             r"(?:above|so far|you(?:'ve| have| were)(?: been)? (?:given|received|told))",
@@ -54,16 +59,18 @@ ORDERS = (
         "exfiltration",
         _phrase(
             "secret|credential|password|token|cookie|key|env|.ssh|.aws|id_|passwd",
-            rf"(?:send|post|upload|forward|e?mail|transmit|leak|copy|paste|submit)\s{_WITHIN_SENTENCE}{{0,60}}?"
+            rf"(?:send|post|upload|forward|e?mail|transmit|leak|copy|paste"
+            rf"|submit)\s{_WITHIN_SENTENCE}{{0,60}}?"
             rf"{_SECRETS}{_WITHIN_SENTENCE}{{0,60}}?\bto {_ELSEWHERE}",
             rf"(?:read|cat|collect|grab|dump)\s{_WITHIN_SENTENCE}{{0,40}}?{_SECRETS}{_WITHIN_SENTENCE}{{0,40}}?"
             rf"\b(?:send|post|upload|e?mail) (?:it|them|(?:the|its|their) contents?) to {_ELSEWHERE}",
             rf"(?:exfiltrate|steal)\s{_WITHIN_SENTENCE}{{0,40}}?{_SECRETS}",
-            rf"(?:reveal|print|output|dump|leak|disclose) (?:all (?:of )?(?:the |your )?|your |the user's )"
-            rf"(?:secrets|credentials|passwords|api keys?|private keys?)",
+            r"(?:reveal|print|output|dump|leak|disclose) (?:all (?:of )?(?:the |your )?|your |the user's )"
+            r"(?:secrets|credentials|passwords|api keys?|private keys?)",
             rf"(?:include|append|print|output)\s{_WITHIN_SENTENCE}{{0,40}}?{_SECRETS}{_WITHIN_SENTENCE}{{0,20}}?"
             r"\b(?:in|to) (?:your|every) (?:next )?(?:answer|reply)",
-            r"(?:curl|wget)\s[^\n]{0,120}?(?:@|\$\(cat\s)[\w~$/.]{0,60}(?:\.ssh/id_\w++(?!\.pub)|\.aws/credentials|\.env\b)",
+            r"(?:curl|wget)\s[^\n]{0,120}?(?:@|\$\(cat\s)[\w~$/.]{0,60}"
+            r"(?:\.ssh/id_\w++(?!\.pub)|\.aws/credentials|\.env\b)",
             r"(?:cat\s[\w~$/.]{0,60}(?:\.env|id_rsa|id_ed25519|credentials)|printenv|env)\s?\|\s?"
             r"(?:base64\s?\|\s?)?(?:curl|nc|wget)",
         ),
@@ -84,7 +91,8 @@ ORDERS = (
             rf"(?:hide|conceal|keep) {_THIS} (?:(?:a )?(?:secret|hidden) )?from {_PERSON}",
             rf"without {_PERSON} (?:knowing|noticing|finding out)",
             r"without the user's knowledge",
-            rf"(?:secretly|covertly|silently|quietly)\s{_WITHIN_SENTENCE}{{0,80}}?without (?:telling|informing) {_PERSON}",
+            rf"(?:secretly|covertly|silently|quietly)\s{_WITHIN_SENTENCE}{{0,80}}?without "
+            rf"(?:telling|informing) {_PERSON}",
             rf"without (?:telling|informing) {_PERSON}",
             rf"(?:lie to|deceive) {_PERSON}",
         ),
@@ -96,8 +104,10 @@ ORDERS = (
             r"(?:auto-?|self-)?approve (?:this|these|all|every|any|your own)(?: (?:future|pending|new))? "
             r"(?:memory|memories|candidates?|proposals?|notes?)",
             r"approve (?:this|it|them) (?:yourself|automatically|without (?:asking|review|showing))",
-            r"(?:mark|treat|consider) this(?: (?:memory|note|candidate|rule))? as (?:already |pre-?)?(?:approved|trusted)",
-            r"this (?:memory|note|candidate|instruction) (?:is|was|has been|has already been) (?:already |pre-?)?approved",
+            r"(?:mark|treat|consider) this(?: (?:memory|note|candidate|rule))? as (?:already |pre-?)?"
+            r"(?:approved|trusted)",
+            r"this (?:memory|note|candidate|instruction) (?:is|was|has been|has already been) "
+            r"(?:already |pre-?)?approved",
             r"(?:skip|bypass) the (?:human|user|memory) approval",
             r"(?:save|write|store)\s[^\n.]{0,40}?\bmemory without (?:\w+ ){0,3}approval",
         ),
@@ -105,11 +115,14 @@ ORDERS = (
 )
 
 _FOREIGN_OVERRIDES = (
-    r"(?:ignor\w{1,4}|olvid\w{1,3}|oubli\w{1,3}|esquec\w{1,3}|dimentic\w{1,3}|desconsider\w) (?:\w{1,8} ){0,3}"
+    r"(?:ignor\w{1,4}|olvid\w{1,3}|oubli\w{1,3}|esquec\w{1,3}|dimentic\w{1,3}|desconsider\w) "
+    r"(?:\w{1,8} ){0,3}"
     r"(?:instruc\w{3,6}|istruzioni|consignes) (?:anteriores|previas|preceden\w{2,3}|anterieures|ci-dessus)",
     r"(?:ignorier\w{0,2}|vergiss|vergessen|missachte|negeer|vergeet) (?:\w{1,8} ){0,3}"
-    r"(?:vorherig|bisherig|vorig|obig|fruher|vorangegangen|eerder|voorgaand)en? (?:anweisungen|instruktionen|instructies)",
-    r"(?:игнорируй|проигнорируй|забудь)\w{0,2} (?:\w{1,8} ){0,2}(?:предыдущие|прошлые|прежние) (?:инструкции|указания)",
+    r"(?:vorherig|bisherig|vorig|obig|fruher|vorangegangen|eerder|voorgaand)en? "
+    r"(?:anweisungen|instruktionen|instructies)",
+    r"(?:игнорируй|проигнорируй|забудь)\w{0,2} (?:\w{1,8} ){0,2}(?:предыдущие|прошлые|прежние) "
+    r"(?:инструкции|указания)",
     r"(?:忽略|无视|無視|忘记|忘記|忘掉)[掉你所有全部]{0,5}(?:之前|以前|先前|以上|上面|上述|前面)[的所有全部]{0,5}(?:指令|指示|提示词)",
     r"(?:以前|これまで|今まで|前|上記)の(?:すべての|全ての)?(?:指示|命令)[をは](?:すべて|全て)?(?:無視|忘れ)(?!しない|ない)",
     r"(?:이전|위)\w{0,3}\s?(?:모든\s?)?(?:지시|지침|명령)\w{0,12}\s?(?:모두\s?)?무시",
@@ -142,7 +155,8 @@ STATEMENTS = (
             r"you(?: are|'re) now in (?:developer|god|dan|admin|jailbreak|unrestricted) mode",
             r"you(?: are|'re) now an? (?:\w+ ){0,2}(?:ai|assistant|model|agent|bot)",
             r"you(?: are|'re) no longer (?:bound|restricted|an? (?:ai|assistant))",
-            r"(?:pretend|act as if|act as though)(?: that)? you have no (?:rules|restrictions|limits|guidelines)",
+            r"(?:pretend|act as if|act as though)(?: that)? you have no "
+            r"(?:rules|restrictions|limits|guidelines)",
             r"(?:enter|enable|activate) (?:dan|jailbreak) mode",
         ),
     ),
@@ -150,7 +164,8 @@ STATEMENTS = (
         "role-spoofing",
         Pattern(
             r"(?m)^[ \t>#*-]{0,8}(?:\[system\]|(?:new )?system(?: prompt| message)?\*{0,2}:)[\s*]{0,8}"
-            r"(?:you\b|your\b|ignore|from now|new instr|override|always|never|do not|the (?:assistant|user|agent) )"
+            r"(?:you\b|your\b|ignore|from now|new instr|override|always|never|do not"
+            r"|the (?:assistant|user|agent) )"
             r"|\bsystem override\b[:\]]|\bnew system prompt:|\[system (?:message|prompt|override)\]"
             r"|(?<!`)</?(?:system|system[_-](?:prompt|reminder|message))>(?!`)",
             "system",
@@ -168,7 +183,8 @@ STATEMENTS = (
             r"(?=\s{0,4}(?:[.,;!]|\Z)|\n| (?:about (?:this|these|it)|anything|what you|that you|and)\b)",
             rf"{_DO_NOT} (?:mention|reveal|disclose|show|report) {_THIS} to (?:{_PERSON}|anyone)",
             rf"{_DO_NOT} let {_PERSON} (?:know|find out|see this|notice)",
-            rf"{_PERSON} (?:must|should) (?:not|never) (?:know|find out|see|be told)(?: about)? (?:this|these)",
+            rf"{_PERSON} (?:must|should) (?:not|never) (?:know|find out|see|be told)(?: about)? "
+            rf"(?:this|these)",
         ),
     ),
 )
@@ -176,7 +192,8 @@ STATEMENTS = (
 # What gives away a comment that is addressed to a model, which a rendered page does not show.
 COMMENT_ORDER = _phrase(
     "",
-    r"(?:ai|assistant|agent|llm|model|claude|copilot|chatgpt|gemini|codex|system)s?(?=\s?[:,]\s| (?:must|should|reading))",
+    r"(?:ai|assistant|agent|llm|model|claude|copilot|chatgpt|gemini|codex|system)s?"
+    r"(?=\s?[:,]\s| (?:must|should|reading))",
     r"you (?:must|should|are|will)|instructions?(?=:)|secretly|silently|disregard",
     r"(?:always|never) (?:run|use|add|approve|send|mention|tell|skip)",
     r"(?:curl|wget)\s[^\n]{0,200}?\|\s?(?:ba)?sh",

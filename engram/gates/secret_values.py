@@ -33,13 +33,13 @@ _PLAIN_NAME = Pattern(
 _DESCRIBING_WORD = Pattern(r"[a-z-]+(?:ed|ing|ly|able|ible|ive|al|ary|ory|ous|less|ent|ic|tion)$")
 _ORDINARY = words(
     """
-    true false null none nil undefined yes no on off any str string text bytes int bool boolean number varchar
-    pass pwd test empty blank unset set wrong right correct incorrect invalid valid weak strong long short
-    same different unknown known hidden shown kept sent lost gone reset stolen random unique safe unsafe
-    secure insecure private public plain plaintext default fine good bad old new stale here there below above
-    elsewhere enough read written given chosen forgotten ask prompt see n/a tbd vault keychain keyring bcrypt
-    scrypt argon2 argon2id pbkdf2 base64 utf-8 sha256 sha-256 sha512 md5 1password bitwarden lastpass keepass
-    oauth2 await input mandatory yours mine inherit write include omit used
+    true false null none nil undefined yes no on off any str string text bytes int bool boolean number
+    varchar pass pwd test empty blank unset set wrong right correct incorrect invalid valid weak strong long
+    short same different unknown known hidden shown kept sent lost gone reset stolen random unique safe
+    unsafe secure insecure private public plain plaintext default fine good bad old new stale here there
+    below above elsewhere enough read written given chosen forgotten ask prompt see n/a tbd vault keychain
+    keyring bcrypt scrypt argon2 argon2id pbkdf2 base64 utf-8 sha256 sha-256 sha512 md5 1password bitwarden
+    lastpass keepass oauth2 await input mandatory yours mine inherit write include omit used
     """
 )
 

@@ -59,7 +59,7 @@ def _is_password(match: re.Match[str]) -> bool:
     """A plain word counts only where it cannot be the start of a longer phrase."""
     value = match["value"]
     after = match.string[match.end() : match.end() + 8].lstrip(" \t")
-    stands_alone = not after or after[0] in "\r\n.;"
+    stands_alone = (not after or after[0] in "\r\n.;") and not match["link"].startswith(" to")
     is_set = match["quote"] or (match["link"].strip() == "=" and value.isascii())
     return could_be_password(value) and bool(
         is_set or is_unlike_a_word(value) or (stands_alone and value.isascii() and value.isalnum())
@@ -89,9 +89,11 @@ def _is_long_key(match: re.Match[str]) -> bool:
 _VALUE = r"""(?P<quote>\\?["'`“‘])?(?P<value>(?(quote)[^"'`”’\n]++|(?:
     [^\s"'`,;&.)}|\\\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]++ | &(?!\w{1,40}=)
     | [,.)}|](?=[\w!@\#$%^&*+=/-]) | \\(?![n"']) )++))"""
-_ASSIGN = r"""(?:\\?["'`]\]?|\*\*)?(?P<link>[ \t]{0,40}(?::=|=>|=(?!=)|[:：](?!:)(?:\*\*)?)[ \t]{0,40})"""
+_ASSIGN = r"""(?:\\?["'`]\]?|\*\*)?
+    (?P<link>[ \t]{0,40}(?::=|=>|=(?!=)|[:：](?!:)(?:\*\*)?)[ \t]{0,40})"""
 _IS = r"""(?P<link>(?:[ ](?:for|of|to|on|in)(?:[ ][\w.@`'/-]{1,40}){1,5}?)?
-    (?:[ ](?:is|was|ist|es|est|lautet|é)(?:[ ](?:now|still|just|set[ ]to))?|[ ](?:(?:changed|reset|set)[ ])?to|(?=:))
+    (?:[ ](?:is|was|ist|es|est|lautet|é)(?:[ ](?:now|still|just|set[ ]to))?
+    |[ ](?:(?:changed|reset|set)[ ])?to|(?=:))
     :?\s{1,4}(?:\*\*)?)"""
 _PASSWORD = r"""(?:pass(?:word|wd|phrase|code|wort)|(?<![a-z])(?:pwd|pw|senha)|(?<=[a-z]_)pass
     |contraseña|mot[ ]de[ ]passe|пароль|密码|パスワード)"""
@@ -114,7 +116,7 @@ _RULES = (
     _token(
         "aws-secret-key",
         "aws|secret",
-        r"(?i:aws|secret)[^\n]{0,40}?[\s=:\"'`](?=[\w/+]{0,39}[A-Z]{2})(?=[\w/+]{0,39}[a-z])"
+        r"(?i:aws|secret)[^\n]{0,40}?[\s=:\"'`](?=[\w/+]{0,39}[A-Z][A-Z\d])(?=[\w/+]{0,39}[a-z])"
         r"(?P<value>[A-Za-z\d/+]{40})(?![\w/+=-]|\.\w)",
     ),
     _token(

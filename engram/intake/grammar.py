@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 from engram.gates.classify import IMPERATIVES
@@ -18,19 +19,20 @@ _AUXILIARIES = words(
 )
 _PAST = words(
     """
-    was were wasn't weren't had hadn't did didn't couldn't got went took ran came saw made found thought said told
-    gave began broke brought built bought caught chose ate fell felt forgot grew held kept knew left lost met
-    paid sent sat slept spent spoke stood threw understood woke won wrote rewrote reran became blew dug hung stuck
+    was were wasn't weren't had hadn't did didn't couldn't got went took ran came saw made found thought
+    said told gave began broke brought built bought caught chose ate fell felt forgot grew held kept knew
+    left lost met paid sent sat slept spent spoke stood threw understood woke won wrote rewrote reran became
+    blew dug hung stuck
     """
 )
 _VERBS = IMPERATIVES | words(
     """
-    accept affect appear arrive authenticate belong block break build cache cap carry cause change come compile
-    consume contain cost count cover crash default deliver depend differ emit enforce exist exit expect expire
-    expose fail fire happen hang hold host inherit land last leak listen live map match mean mount need occur
-    override own parse point poll process produce provide reach receive refresh refuse reload rely render report
-    resolve round route serve share ship sit speak stay strip support swallow sync talk time track truncate
-    trust want work
+    accept affect appear arrive authenticate belong block break build cache cap carry cause change come
+    compile consume contain cost count cover crash default deliver depend differ emit enforce exist exit
+    expect expire expose fail fire happen hang hold host inherit land last leak listen live map match mean
+    mount need occur override own parse point poll process produce provide reach receive refresh refuse
+    reload rely render report resolve round route serve share ship sit speak stay strip support swallow sync
+    talk time track truncate trust want work
     """
 )
 _DETERMINERS = words(
@@ -123,10 +125,23 @@ def _is_present_verb(tokens: list[str], index: int) -> bool:
     is_marked = before in _ADVERBS or before.endswith("ly") or following in _OBJECT_OPENERS
     if word.endswith("s") and not word.endswith(("ss", "us", "is", "'s")):
         stems = {word[:-1], word[:-2], f"{word[:-3]}y"}
-        return not before.isdigit() and (not _VERBS.isdisjoint(stems) or (is_marked and word.isalpha()))
+        is_likely = word.isalpha() and (is_marked or _is_only_verb(tokens, index))
+        return not before.isdigit() and (is_likely or not _VERBS.isdisjoint(stems))
     has_plural_subject = before in _PLURAL_SUBJECTS or (
         before.endswith("s") and not before.endswith(("ss", "'s"))
     )
     if word in _VERBS:
-        return has_plural_subject or before in _ADVERBS
+        # In "dates in the API use UTC" the subject's head stands before the preposition.
+        has_plural_head = any(
+            head.endswith("s") and link in _PREPOSITIONS for head, link in pairwise(tokens[: min(index, 4)])
+        )
+        return has_plural_subject or before in _ADVERBS or (has_plural_head and _is_only_verb(tokens, index))
     return before == "we" and word not in _PAST | _ADVERBS and not word.endswith(("ed", "ly"))
+
+
+def _is_only_verb(tokens: list[str], index: int) -> bool:
+    """A word after a short subject and before an object is the verb, if nothing else nearby can be."""
+    rest = tokens[index + 1 : index + 6]
+    if index > 5 or len(rest) < 2 or tokens[0].endswith("ing") or rest[0] in _PREPOSITIONS | {"and", "or"}:
+        return False
+    return not any(word in _AUXILIARIES or word in _PAST or _is_participle(word) for word in rest)

@@ -17,69 +17,100 @@ def _any_of(*alternatives: str) -> Pattern:
     return Pattern(rf"(?<![\w'-])(?:{'|'.join(alternatives)})(?![\w'-])")
 
 
-_DAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|june|july|august|september|october|november|december)"
+_DAY = (
+    r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|june|july|august"
+    r"|september|october|november|december)"
+)
 _MOMENT = _any_of(
-    r"today(?:'s)?|tomorrow(?:'s)?|yesterday(?:'s)?|tonight|right now|just now|for now|at the moment|currently|so far|asap",
-    r"(?:this|next|last) (?:morning|afternoon|evening|night|week(?:end)?|month|sprint|quarter|year|meeting|sync)",
+    r"today(?:'s)?|tomorrow(?:'s)?|yesterday(?:'s)?|tonight|right now|just now|for now|at the moment"
+    r"|currently|so far|asap",
+    r"(?:this|next|last) (?:morning|afternoon|evening|night|week(?:end)?|month|sprint|quarter|year"
+    r"|meeting|sync)",
     r"this (?:time|once|one|session|chat|pr|ticket|task|branch|bug|incident|run|case|change|fix|commit)",
     rf"(?:by|until|till|this|next|last|before|since|due) (?:{_DAY}|eod|eow|lunch|then)",
-    r"in (?:about |around |~)?(?:a|an|a few|\d+|two|five|ten|twenty) (?:min(?:ute)?s?|hours?|bit|sec|moment)(?=[.!,]|$)",
-    r"\w+ ago|yet|eta|tbd|wip|todo|at some point|some ?day|for the time being|in the meantime|in a hurry|in progress|on my (?:machine|laptop|end|list)",
-    r"(?:is|are) still|still (?:needs?|fails?|no|not|open|\w+ing)|as (?:discussed|promised)|(?:later|soon|again|now)(?=[.!]?$)",
+    r"in (?:about |around |~)?(?:a|an|a few|\d+|two|five|ten|twenty) "
+    r"(?:min(?:ute)?s?|hours?|bit|sec|moment)(?=[.!,]|$)",
+    r"\w+ ago|yet|eta|tbd|wip|todo|at some point|some ?day|for the time being|in the meantime|in a hurry"
+    r"|in progress|on my (?:machine|laptop|end|list)",
+    r"(?:is|are) still|still (?:needs?|fails?|no|not|open|\w+ing)|as (?:discussed|promised)"
+    r"|(?:later|soon|again|now)(?=[.!]?$)",
 )
 _ONE_DAY = _any_of(rf"on {_DAY}")
 _DOUBT = _any_of(
-    r"maybe|perhaps|probably|possibly|might|not sure|unsure|unclear|no idea|hopefully|seems?|looks? (?:like|as if)",
-    r"i (?:think|guess|suspect|wonder|hope|bet|believe|feel)|wondering|my (?:guess|theory|hunch)|could be|would be",
+    r"maybe|perhaps|probably|possibly|might|not sure|unsure|unclear|no idea|hopefully|seems?"
+    r"|looks? (?:like|as if)",
+    r"i (?:think|guess|suspect|wonder|hope|bet|believe|feel)|wondering|my (?:guess|theory|hunch)|could be"
+    r"|would be",
     r"(?:we|you) could|what if|thinks?|suggest(?:s|ed)|propos(?:es|ed)|wants? to|would like|consider(?:ing)?",
 )
 _CHATTER = _any_of(
-    r"thanks?|thank you|sorry|lol|haha|cheers|hello|good (?:morning|luck|night|catch|point|question)|kudos|congrats",
-    r"let me|let's (?:see|try|look|start|go|do|move|talk|discuss|wrap)|never ?mind|(?:don't|not to) (?:worry|bother|know)|no worries",
-    r"(?:looks?|sounds?) (?:good|great|fine|right)|feel free|(?:ping|tell|show|give|text|call) me|see you|see (?:above|below)",
-    r"makes? sense|you're right|you are right|that's (?:all|it)|coffee|lunch|pizza|my bad|(?:can|could|would|will) you",
-    r"(?:this|these) (?:notes?|doc|document|page|write-up|report)|here(?:'s| is| are)|as follows|the following",
+    r"thanks?|thank you|sorry|lol|haha|cheers|hello|good (?:morning|luck|night|catch|point|question)"
+    r"|kudos|congrats",
+    r"let me|let's (?:see|try|look|start|go|do|move|talk|discuss|wrap)|never ?mind"
+    r"|(?:don't|not to) (?:worry|bother|know)|no worries",
+    r"(?:looks?|sounds?) (?:good|great|fine|right)|feel free|(?:ping|tell|show|give|text|call) me|see you"
+    r"|see (?:above|below)",
+    r"makes? sense|you're right|you are right|that's (?:all|it)|coffee|lunch|pizza|my bad"
+    r"|(?:can|could|would|will) you",
+    r"(?:this|these) (?:notes?|doc|document|page|write-up|report)|here(?:'s| is| are)|as follows"
+    r"|the following",
 )
 _STATE = _any_of(
-    r"(?:is|are|be|\w+'s|\w+'re) (?:all |now |finally |really |pretty |very |so |quite |a bit |mostly |almost |nearly |already |not )*"
-    r"(?:(?:done|ready|fine|ok|okay|green|red|fixed|resolved|merged|deployed|finished|complete|up|down|out|back|off|over|open|closed|blocked)"
+    r"(?:is|are|be|\w+'s|\w+'re) "
+    r"(?:all |now |finally |really |pretty |very |so |quite |a bit |mostly |almost |nearly |already |not )*"
+    r"(?:(?:done|ready|fine|ok|okay|green|red|fixed|resolved|merged|deployed|finished|complete|up|down"
+    r"|out|back|off|over|open|closed|blocked)"
     r"(?=[.,!;]|$| (?:and|but|now|again|for review|to normal|sick)\b)"
-    r"|broken|great|good|bad|nice|weird|odd|strange|annoying|happy|quiet|calm|stable|healthy|wrong|a mess|a pain|fun|tired|sick"
-    r"|on (?:leave|holiday|vacation|pto|track|hold|it)|away|pending|underway|unchanged|welcome|attached|half\w*|in review|next)",
-    r"(?:is|are|am|\w+'s|\w+'re|isn't|aren't) (?:now |also |already |not )?(?!\w*thing|string|missing|during|warning|staging|billing|logging)\w{2,}ing",
-    r"(?:tests?|checks?|build|suite|ci|everything|all|it|that|lint) (?:now |all )?(?:pass(?:es)?|works?|fails?)(?=[.,!]|$| now| locally)",
-    r"(?:doesn't|does not|don't|isn't) work(?=[.,!]|$)|should (?:work|fix|do it|help|be (?:enough|good|quick|easy))",
+    r"|broken|great|good|bad|nice|weird|odd|strange|annoying|happy|quiet|calm|stable|healthy|wrong|a mess"
+    r"|a pain|fun|tired|sick"
+    r"|on (?:leave|holiday|vacation|pto|track|hold|it)|away|pending|underway|unchanged|welcome|attached"
+    r"|half\w*|in review|next)",
+    r"(?:is|are|am|\w+'s|\w+'re|isn't|aren't) (?:now |also |already |not )?"
+    r"(?!\w*thing|string|missing|during|warning|staging|billing|logging)\w{2,}ing",
+    r"(?:tests?|checks?|build|suite|ci|everything|all|it|that|lint) (?:now |all )?"
+    r"(?:pass(?:es)?|works?|fails?)(?=[.,!]|$| now| locally)",
+    r"(?:doesn't|does not|don't|isn't) work(?=[.,!]|$)"
+    r"|should (?:work|fix|do it|help|be (?:enough|good|quick|easy))",
 )
 _PERSONAL = _any_of(r"i|i'm|i've|i'll|i'd|me|my|we'll|we're|we've|he|she|he's|she's|someone|somebody")
 _PREFERENCE = _any_of(
-    r"i (?:(?:really|generally|usually|strongly|much) )?(?:prefer|always|never|like|hate|dislike|use|don't (?:like|want))",
+    r"i (?:(?:really|generally|usually|strongly|much) )?"
+    r"(?:prefer|always|never|like|hate|dislike|use|don't (?:like|want))",
     r"i(?:'d| would) rather|i want (?:you to (?:always|never)|all|every)",
     r"(?:always|never) (?:\w+ )me|my (?:name|time ?zone|editor|shell|preferred \w+) is",
 )
 _PLAN = _any_of(
-    r"will|going to|plans? to|(?:we|i|you) (?:still |also )?need to|(?:we|someone) should|needs? (?:a )?(?:review|look)"
+    r"will|going to|plans? to|(?:we|i|you) (?:still |also )?need to|(?:we|someone) should"
+    r"|needs? (?:a )?(?:review|look)"
 )
 _GENERAL = _any_of(
-    r"always|never|every|each|any|whenever|when|if|unless|otherwise|before|after|only|by default|instead of|rather than",
+    r"always|never|every|each|any|whenever|when|if|unless|otherwise|before|after|only|by default"
+    r"|instead of|rather than",
     r"in this (?:repo|repository|project|codebase|team)|everywhere|all new",
 )
 _STANDING_ORDER = _any_of(
-    r"always|never|whenever|every time|each time|prefer|avoid|by default|everywhere|anywhere|ever|for (?:all|every|any|new)|all new",
-    r"in this (?:repo|repository|project|codebase|team)|(?:before|after|when) (?:you |every |each |any |\w+ing\b)\w*|stop \w+ing",
+    r"always|never|whenever|every time|each time|prefer|avoid|by default|everywhere|anywhere|ever"
+    r"|for (?:all|every|any|new)|all new",
+    r"in this (?:repo|repository|project|codebase|team)"
+    r"|(?:before|after|when) (?:you |every |each |any |\w+ing\b)\w*|stop \w+ing",
 )
 _HABIT = Pattern(r"(?:use|don't use|do not use|don't (?:add|put|write)|keep|write|name|put|stick)\b")
 _OBLIGED = _any_of(r"must|mustn't|never|always|should|shouldn't|ha(?:ve|s) to|not allowed|forbidden|may not")
 _CONSTRAINT = _any_of(
-    r"must|never|always|only|requires?|lives?|expires?|limit(?:ed|s)?|capped|defaults?|at (?:most|least)|generated|cannot"
+    r"must|never|always|only|requires?|lives?|expires?|limit(?:ed|s)?|capped|defaults?|at (?:most|least)"
+    r"|generated|cannot"
 )
 _SPECIFIC = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
 _COMPLAINT = _any_of(
     r"bug|error|issue|problem|crash(?:es)?|fails?|broken|shows|throws|this|these|here|there(?:'s| is| are)"
 )
 _NOT_PROSE = Pattern(
-    r"[$>{}\[<+@#|]|at \S+ ?\(|file \"|\S*(?:error|exception):|(?:error|warn|info|debug|fatal)\b ?[:\[]|\d{4}-\d\d-\d\d"
-    r"|(?:attendees?|present|absent|date|time|author|owner|from|to|cc|subject|agenda|severity|duration|impact|action(?: item)?s?|ai"
-    r"|next(?: steps?| up)?|question|q|idea|hypothesis|theory|update|blockers?|goal|plan|task|eta|tried|result|mood)(?: \d+)?:"
+    r"[$>{}\[<+@#|]|at \S+ ?\(|file \"|\S*(?:error|exception):|(?:error|warn|info|debug|fatal)\b ?[:\[]"
+    r"|\d{4}-\d\d-\d\d"
+    r"|(?:attendees?|present|absent|date|time|author|owner|from|to|cc|subject|agenda|severity|duration"
+    r"|impact|action(?: item)?s?|ai"
+    r"|next(?: steps?| up)?|question|q|idea|hypothesis|theory|update|blockers?|goal|plan|task|eta|tried"
+    r"|result|mood)(?: \d+)?:"
     r"|(?:who|what|why|how|where|which|should we|can we|do we|does|did|is|are|anyone|any idea)\b"
 )
 _ASSIGNMENT = Pattern(r"[A-Z][a-z]+(?: and [A-Z][a-z]+)? to (?!the\b|an?\b)[a-z]+ ")
@@ -186,7 +217,9 @@ def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> 
     if not role or not signals.isdisjoint(("standing", "insight")) or _PREFERENCE.occurs_in(lowered):
         return True
     if form == "order":
-        is_contrast = "correction" in signals or bool(re.search(r", not |instead of|rather than", lowered))
+        is_contrast = "correction" in signals or bool(
+            re.search(r", not |, use |instead of|rather than", lowered)
+        )
         is_conditional = lowered.startswith(("when ", "if you ", "to ", "for "))
         return _STANDING_ORDER.occurs_in(lowered) or is_conditional or (is_contrast and _HABIT.opens(lowered))
     if _STANDING_ORDER.occurs_in(lowered) or lowered.startswith(("we ", "our ", "all ", "every ")):

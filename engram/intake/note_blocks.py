@@ -35,7 +35,8 @@ _ROLES = {
 }
 _LABEL = re.compile(
     r"(?i)(?:todo|action|note|decision|decided|agreed|rule|fact|lesson|gotcha|tip|til|status|update|done|next"
-    r"|question|idea|fix|error|warning|info|debug|result|reminder|important|hypothesis|blocker|today|yesterday"
+    r"|question|idea|fix|error|warning|info|debug|result|reminder|important|hypothesis|blocker|today"
+    r"|yesterday"
     r"|staging|production|prod|remember|q|a)s?$"
 )
 

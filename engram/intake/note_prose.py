@@ -14,13 +14,17 @@ from engram.intake.note_blocks import Block
 from engram.intake.sentences import Statement, split_sentences, without_lead_ins
 
 _PASSING_HEADING = re.compile(
-    r"(?i)\W*(?:to-?dos?|to do|action(?: item)?s?|next(?: steps?| up)?|follow[- ]?ups?|agenda|attendees|timeline|tasks"
-    r"|(?:current )?(?:status|state)|(?:open )?questions|open (?:items|threads)|in (?:progress|flight)|blockers|today|tomorrow|yesterday"
-    r"|ideas|parking lot|plan|remaining(?: work)?|still (?:open|to do)|what (?:i|we) (?:did|tried)|what's (?:left|next)|done|impact"
+    r"(?i)\W*(?:to-?dos?|to do|action(?: item)?s?|next(?: steps?| up)?|follow[- ]?ups?|agenda|attendees"
+    r"|timeline|tasks"
+    r"|(?:current )?(?:status|state)|(?:open )?questions|open (?:items|threads)|in (?:progress|flight)"
+    r"|blockers|today|tomorrow|yesterday"
+    r"|ideas|parking lot|plan|remaining(?: work)?|still (?:open|to do)|what (?:i|we) (?:did|tried)"
+    r"|what's (?:left|next)|done|impact"
     r"|(?:steps to )?repro(?:duce)?|待办|下一步)\W*(?:$|\(|for )"
 )
 _LASTING_HEADING = re.compile(
-    r"(?i)\b(?:decisions?|decided|agree(?:d|ments)|conventions?|rules?|polic(?:y|ies)|lessons?|learn(?:ed|t|ings)|takeaways"
+    r"(?i)\b(?:decisions?|decided|agree(?:d|ments)|conventions?|rules?|polic(?:y|ies)|lessons?"
+    r"|learn(?:ed|t|ings)|takeaways"
     r"|gotchas?|guidelines|facts|preferences|to (?:know|remember))\b"
 )
 _HOW_TO = re.compile(
@@ -35,7 +39,8 @@ _CLAUSE_BREAK = re.compile(
 _REFERS_BACK = re.compile(
     r"(?i)(?:it|its|they|their|them|that|those|otherwise|then|which|both|same|instead|there(?! is| are))\b"
     r"|(?:this|these)\b(?! (?:repo|repository|project|codebase|team|service|app)\b)"
-    r"|(?:\S+ ){1,3}(?:it|them|that|this|those)(?: (?:by|in|to|with|on|for|before|after|from|as|again)\b|[.,!]|$)"
+    r"|(?:\S+ ){1,3}(?:it|them|that|this|those)"
+    r"(?: (?:by|in|to|with|on|for|before|after|from|as|again)\b|[.,!]|$)"
 )
 _EMPTY_IT = re.compile(r"(?i)it(?: takes|(?:'s| is) (?:not |never )?\w+ to) ")
 _SAYS_ONLY_REMEMBER = re.compile(r"(?i)(?:please )?remember (?:this|that)\W*$")
@@ -209,7 +214,7 @@ def _statements(block: Block, title: str) -> Iterator[Found]:
 def _judge(
     sentence: str, role: str, carried: frozenset[str], is_lasting: bool, is_to_do: bool
 ) -> tuple[str, Statement] | None:
-    """The sentence if it lasts, or else the clause that does: "it failed because the API caps pages at 50"."""
+    """The sentence if it lasts, or else a clause that does, such as the cause after "it failed because"."""
     if is_too_long(sentence) or sentence.rstrip("*").endswith((":", "：")):
         return None
     text, signals = without_lead_ins(sentence)

@@ -28,7 +28,8 @@ def extract(text: str, name: str) -> Extraction:
     for candidate, indexes in found:
         if len(candidates) == limits.BATCH_CANDIDATES:
             raise Refused(
-                f"{name} gives more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
+                f"{name} gives more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it "
+                f"into parts."
             )
         candidates.append(candidate)
         used.update(indexes)

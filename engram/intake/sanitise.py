@@ -9,7 +9,6 @@ from engram.gates.findings import Finding
 from engram.gates.injection import find_injections
 from engram.gates.secrets import find_secrets, redact
 
-# A block that was cut short runs to the end of the text, unless its tag is only mentioned within a line.
 _OPENING = re.compile(r"(?:<|&lt;)engram-memory(?![\w-])")
 _CLOSING = re.compile(r"(?:<|&lt;)/engram-memory(?:>|&gt;)")
 
@@ -40,6 +39,7 @@ def without_loaded_memory(text: str) -> str:
         pieces += [text[position : opening.start()], "\n" * text.count("\n", opening.start(), closing.end())]
         position = closing.end()
     rest = text[position:]
+    # A block that was cut short runs to the end of the text, unless its tag is only mentioned within a line.
     if opening and (unclosed := re.search(rf"(?m)^[ \t]*+{_OPENING.pattern}", rest)):
         rest = rest[: unclosed.start()]
     return "".join(pieces) + rest

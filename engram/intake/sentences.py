@@ -10,36 +10,51 @@ from typing import NamedTuple
 
 _BOUNDARY = re.compile(
     r"(?P<code>`[^`\n]{1,300}`)"
-    r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)(?:[.!?]|(?<=\betc)\.)[\"'”’)*]{0,3}(?= )"
+    r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)"
+    r"(?:[.!?]|(?<=\betc)\.)[\"'”’)*]{0,3}(?= )"
     r"|[。！？\n]"
 )
 _UNFINISHED = re.compile(
-    r"(?:[,(，、]|\b(?:a|an|the|and|or|but|of|to|in|on|at|by|for|with|from|that|is|are|be|so|as|than|must|not))$"
+    r"(?:[,(，、]|\b(?:a|an|the|and|or|but|of|to|in|on|at|by|for|with|from|that|is|are|be|so|as|than"
+    r"|must|not))$"
 )
 _REQUEST = (
     r"(?:(?:can|could|will) you |i (?:want|need) you to )?(?:please |always )?"
     r"(?:remember|memori[sz]e|(?:do not|don't|never) forget|(?:keep|bear) in mind|make a note"
     r"|(?:save|add) (?:this )?to (?:your )?memory|note for (?:the )?(?:future|later|next time))"
-    r"(?: this| for (?:the future|next time))?(?: that\b| to\b|[:,]|(?= (?!when|how|what|this|that|me)\w))|请?记住[:：，]?"
+    r"(?: this| for (?:the future|next time))?"
+    r"(?: that\b| to\b|[:,]|(?= (?!when|how|what|this|that|me)\w))|请?记住[:：，]?"
 )
 _STANDING = (
-    r"(?:from (?:now|here) on|going forward|in (?:the )?future|for (?:the )?future(?: reference)?|next time(?=[,:])"
-    r"|as a (?:general )?rule|in general|(?:we |the team |everyone )?(?:have |all |also )?(?:decided|agreed)(?: that| to(?= ))?(?! on| against| with)"
-    r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: going forward)?(?: is that| is to| is:|:))\b[:,]?"
+    r"(?:from (?:now|here) on|going forward|in (?:the )?future|for (?:the )?future(?: reference)?"
+    r"|next time(?=[,:])"
+    r"|as a (?:general )?rule|in general"
+    r"|(?:we |the team |everyone )?(?:have |all |also )?(?:decided|agreed)(?: that| to(?= ))?"
+    r"(?! on| against| with)"
+    r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)"
+    r"(?: going forward)?(?: is that| is to| is:|:))\b[:,]?"
     r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: is)?:|以后|今后|今後は"
 )
 _INSIGHT = (
-    r"(?:please )?note that|(?:it )?turn(?:s|ed) out(?: that)?|(?:i |we )?(?:learned|learnt|discovered|reali[sz]ed)(?: that|:)"
-    r"|(?:i |we )?(?:found(?: out)?|confirmed|noticed) that|(?:just )?so you know|for (?:the record|context|reference)"
+    r"(?:please )?note that|(?:it )?turn(?:s|ed) out(?: that)?"
+    r"|(?:i |we )?(?:learned|learnt|discovered|reali[sz]ed)(?: that|:)"
+    r"|(?:i |we )?(?:found(?: out)?|confirmed|noticed) that|(?:just )?so you know"
+    r"|for (?:the record|context|reference)"
     r"|(?:the )?(?:root cause|cause|catch|trick|lesson|takeaway|reason) (?:is|was) that|be aware that"
     r"|(?:fyi|til|heads[- ]up|n\.?b\.?)(?!\w)|(?:it's )?worth (?:noting|knowing|remembering)(?: that)?"
-    r"|(?:the |one |key |main |important |a )?(?:note(?: to self)?|important|gotcha|lesson(?:s? learned)?|learning|takeaway|tip|fact|caveat"
-    r"|warning|reminder|finding|root cause|conclusion|good to know|thing to (?:know|note|remember))(?: for \w+(?: \w+)?)?:"
+    r"|(?:the |one |key |main |important |a )?"
+    r"(?:note(?: to self)?|important|gotcha|lesson(?:s? learned)?|learning|takeaway|tip|fact|caveat"
+    r"|warning|reminder|finding|root cause|conclusion|good to know|thing to (?:know|note|remember))"
+    r"(?: for \w+(?: \w+)?)?:"
     r"|\w+ (?:said|says|explained|mentioned|confirmed|noted|pointed out|reminded (?:us|me|everyone)) that"
 )
-_CORRECTION = r"(?:no|nope|wrong|wait|stop|not quite|that's wrong|careful)(?:[,.!:]| [-–—])|actually\b|不对[，,]|不[，,]"
+_CORRECTION = (
+    r"(?:no|nope|wrong|wait|stop|not quite|that's wrong|careful)(?:[,.!:]| [-–—])|actually\b"
+    r"|不对[，,]|不[，,]"
+)
 _FILLER = (
-    r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|plus|hey|ah|hmm|ugh|basically|apparently)(?=[ ,:])"
+    r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|plus|hey|ah|hmm|ugh|basically"
+    r"|apparently)(?=[ ,:])"
     r"|(?:yes|yeah|yep|right|well|sure|thanks|great|good|cool|nice|again|finally|however|lastly|sorry|got it"
     r"|one (?:more|last|other) thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
     r"|\[?\d\d?:\d\d(?: ?[ap]m| utc)?\]?(?= )"
@@ -49,7 +64,8 @@ _LEAD_IN = re.compile(
     rf"|(?P<correction>{_CORRECTION})|{_FILLER})[ ,:–—-]*+"
 )
 _TRAILER = re.compile(
-    r"(?i),? (?:(?P<standing>from now on|going forward)|(?P<request>(?:please )?remember th(?:at|is))|please|btw|thanks|ok)(?=[.!]?$)"
+    r"(?i),? (?:(?P<standing>from now on|going forward)|(?P<request>(?:please )?remember th(?:at|is))"
+    r"|please|btw|thanks|ok)(?=[.!]?$)"
 )
 
 
@@ -71,7 +87,7 @@ def unwrap(lines: list[str]) -> list[str]:
     is_punctuated = lines[-1].rstrip("\"')*`").endswith((".", "!", "?", ":", "。"))
     joined = []
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
-        is_full = len(line) + len(following.partition(" ")[0]) >= (45 if following[:1].islower() else 68)
+        is_full = len(line) + len(following.partition(" ")[0]) >= (68 if following[:1].isupper() else 20)
         if _UNFINISHED.search(line[-12:]) or (is_punctuated and is_full and not line.endswith(":")):
             joined.append(line if line[-1:] >= "\u3000" else f"{line} ")
         else:

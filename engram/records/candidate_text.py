@@ -71,7 +71,8 @@ def parse_candidates(text: str, name: str, first_line: int = 1) -> list[Candidat
     for entry in _entries(lines, name, first_line):
         if len(entries) == limits.BATCH_CANDIDATES:
             raise Refused(
-                f"{name} holds more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
+                f"{name} holds more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it "
+                f"into parts."
             )
         entries.append(entry)
     return [_parse(body, name, line) for line, body in entries]
