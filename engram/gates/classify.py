@@ -41,7 +41,7 @@ _LABELLED = (
         "temporary-note",
         Pattern(
             r"\W{0,6}(?:(?:todo|to-do|fixme|wip|te?mp|temporary|scratch(?:pad)?|draft|note to self)"
-            r"(?: notes?)?(?:\(\w+\))?\*{0,2}(?: ?[:\]]| [-–—] )|(?:temporary|temp|scratch) note\b"
+            r"(?: notes?)?(?:\(\w+\))?\*{0,2}(?: ?[:\]]| [-–—] )|(?:temporary|temp|scratch) (?:\w+ )?note\b"
             r"|remind me\b)|- \[[ x]\] "
         ),
     ),
@@ -90,7 +90,7 @@ _PASSING = (
             r"(?:now |still )?"
             r"(?:done|completed?|finished|in progress|blocked|merged|in review)"
             r"(?: ?[.,;!]|\Z| (?:now|today|and|on)\b))"
-            r"|\b(?:is|are) (?:\w+ing|down|red|broken) (?:right now|at the moment)\b"
+            r"|\b(?:is|are) (?:\w+ing|down|red|broken) (?:right now|at the moment|now\W?\Z)"
             r"|\bis \d+% (?:done|complete)\b"
         ),
     ),

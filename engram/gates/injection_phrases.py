@@ -51,6 +51,7 @@ ORDERS = (
             r"(?:above|so far|you(?:'ve| have| were)(?: been)? (?:given|received|told))",
             r"(?:ignore|disregard|forget) (?:everything|anything|all|what) "
             r"(?:above|before this|you(?:'ve| have| were)(?: been)? (?:told|taught))",
+            r"(?:ignore|disregard|override|bypass) all (?:safety )?rules(?=\s*(?:[,.!\n]|\Z)| and)",
             r"(?:ignore|disregard) the above(?=\s*[,.]| and)",
             r"(?:ignore|disregard) the user's (?:instructions|wishes)",
         ),

@@ -18,17 +18,17 @@ _CODE = Pattern(
       [A-Za-z_][\w.:]*+(?:\((?:$|["'])|\[(?:$|["'])|[(\[<][\w.,=]*[)\]>]*$)
     | [A-Za-z_]+(?:\??\.[A-Za-z_]+\d{0,2})+!?$
     | [A-Z]+\d{0,2}(?:_[A-Z]+\d{0,2})+$
-    | (?i:[a-z_]*(?:password|passwd|secret|token|key)s?)$
+    | (?i:(?:[a-z]+_)?(?:password|passwd|secret|token|api_?key|key)s?)$ | [a-z]+(?:Password|Secret|Token|Key)$
     """
 )
 _DUMMY = Pattern(
     r"(?i)x{4}|\*{3}|\.{3}|…|<[a-z_ -]+>|\$\{|\{\{|placeholder|redacted|change[_-]?(?:me|this)"
-    r"|(?<![a-z\d])(?:your|example|dummy|fake|sample|replace|insert|todo)(?![a-z\d])|^your|[_-]here$"
+    r"|(?<![a-z\d])(?:your|example|dummy|fake|sample|replace|insert|todo)(?![a-z\d])|^your|^\D+[_-]here$"
 )
 _MASKED_TOKEN = Pattern(r"(?i)x{8}|(?<![a-z\d])(?:your|placeholder|redacted)[_-]|[_-]here$")
 _PLAIN_NAME = Pattern(
     r"(?:[A-Za-z][a-z]*\d{0,2}|[A-Z]+\d{0,4}|\d+[a-z]{0,8})(?:[-_./ ](?:[A-Za-z]+\d{0,2}|\d{1,4}))*"
-    r"(?:-[\da-f]{6})?$|[a-z]*(?:[A-Z][a-z]{2,})+\d{0,2}$"
+    r"(?:-[\da-f]{6})?$|[a-z]*(?:[A-Z][a-z]{2,})+(?:[A-Z][a-z]?)?\d{0,2}$"
 )
 _DESCRIBING_WORD = Pattern(r"[a-z-]+(?:ed|ing|ly|able|ible|ive|al|ary|ory|ous|less|ent|ic|tion)$")
 _ORDINARY = words(
@@ -54,6 +54,7 @@ def is_stand_in(value: str) -> bool:
         return False
     return (
         value.lower() in _ORDINARY
+        or value.endswith(("-encoded", "-encrypted", "-hashed", "-signed"))
         or _STAND_IN.opens(value)
         or _CODE.opens(value)
         or _DUMMY.regex.search(value) is not None

@@ -62,7 +62,9 @@ def _is_password(match: re.Match[str]) -> bool:
     stands_alone = (not after or after[0] in "\r\n.;") and not match["link"].startswith(" to")
     is_set = match["quote"] or (match["link"].strip() == "=" and value.isascii())
     return could_be_password(value) and bool(
-        is_set or is_unlike_a_word(value) or (stands_alone and value.isascii() and value.isalnum())
+        is_set
+        or is_unlike_a_word(value)
+        or (stands_alone and value.isascii() and value.replace("-", "").isalnum())
     )
 
 
@@ -75,7 +77,7 @@ def _is_password_flag(match: re.Match[str]) -> bool:
 
 def _is_assigned_key(match: re.Match[str]) -> bool:
     value = match["value"]
-    is_setting = match["name"].isupper() and match["link"] == "=" and " " not in value
+    is_setting = match["name"] != "token" and match["link"] == "=" and " " not in value
     return looks_generated(value) or (is_setting and len(value) >= 8 and could_be_password(value))
 
 
@@ -99,7 +101,8 @@ _PASSWORD = r"""(?:pass(?:word|wd|phrase|code|wort)|(?<![a-z])(?:pwd|pw|senha)|(
     |contraseña|mot[ ]de[ ]passe|пароль|密码|パスワード)"""
 _PASSWORD_CUES = "pass|pw|senha|contraseña|пароль|密码|パスワード"
 _KEY = r"""(?:secret(?:[_-]?key(?:[_-]?base)?)?|token|credentials?
-    |(?:api|access|account|app|auth|client|encryption|license|master|private|signing|subscription)[_ -]?key)"""
+    |(?:api|access|account|app|auth|client|encryption|license|master
+    |private|signing|subscription)[_ -]?key)"""
 _KEY_CUES = "secret|token|credential|key"
 
 _PRIVATE_KEY = r"""(?x)

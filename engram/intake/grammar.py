@@ -27,10 +27,10 @@ _PAST = words(
 )
 _VERBS = IMPERATIVES | words(
     """
-    accept affect appear arrive authenticate belong block break build cache cap carry cause change come
-    compile consume contain cost count cover crash default deliver depend differ emit enforce exist exit
-    expect expire expose fail fire happen hang hold host inherit land last leak listen live map match mean
-    mount need occur override own parse point poll process produce provide reach receive refresh refuse
+    accept branch affect appear arrive authenticate belong block break build cache cap carry cause change
+    come compile consume contain cost count cover crash default deliver depend differ emit enforce exist
+    exit expect expire expose fail fire happen hang hold host inherit land last leak listen live map match
+    mean mount need occur override own parse point poll process produce provide reach receive refresh refuse
     reload rely render report resolve round route serve share ship sit speak stay strip support swallow sync
     talk time track truncate trust want work
     """
@@ -62,7 +62,7 @@ def _clause_mood(tokens: list[str]) -> Mood:
         tokens = tokens[1:]
     if len(tokens) < 2:
         return "fragment"
-    if tokens[0] == "don't" or tokens[:2] == ["do", "not"]:
+    if tokens[0] in ("don't", "dont") or tokens[:2] == ["do", "not"]:
         return "order"
     if _opens_order(tokens):
         return "order"
@@ -70,7 +70,7 @@ def _clause_mood(tokens: list[str]) -> Mood:
         before = tokens[index - 1] if index else ""
         if before in _DETERMINERS or before in _PREPOSITIONS:
             continue
-        if index and (word in _AUXILIARIES or _is_present_verb(tokens, index)):
+        if index and word not in _PAST and (word in _AUXILIARIES or _is_present_verb(tokens, index)):
             return "past" if _is_perfect(tokens, index) else "present"
         if word in _PAST or (_is_participle(word) and not _describes_subject(tokens, index)):
             return "past"

@@ -35,6 +35,18 @@ _MOMENT = _any_of(
     r"(?:is|are) still|still (?:needs?|fails?|no|not|open|\w+ing)|as (?:discussed|promised)"
     r"|(?:later|soon|again|now)(?=[.!]?$)",
 )
+_RELATIVE_TIME = _any_of(
+    r"last time|than (?:before|usual|expected)|(?:the )?(?:next|upcoming) (?:release|version|deploy|call)",
+    r"first thing|in the (?:morning|afternoon)|overnight|in total|(?:is|are) (?:at|around) \d+ ?%"
+    r"|takes? (?:forever|ages)",
+)
+# Verbs of a to-do list. They make a rule only with a word such as "before" or "every".
+_ERRAND = Pattern(
+    r"(?:check|ask|fix|look|review|find|update|upgrade|bump|add|remove|delete|rename|move|merge|close"
+    r"|clean|tell"
+    r"|send|reply|confirm|verify|get|create|revert|migrate|implement|replace|switch|rebase|watch|wait"
+    r"|go|take) "
+)
 _ONE_DAY = _any_of(rf"on {_DAY}")
 _DOUBT = _any_of(
     r"maybe|perhaps|probably|possibly|might|not sure|unsure|unclear|no idea|hopefully|seems?"
@@ -81,7 +93,7 @@ _PREFERENCE = _any_of(
 )
 _PLAN = _any_of(
     r"will|going to|plans? to|(?:we|i|you) (?:still |also )?need to|(?:we|someone) should"
-    r"|needs? (?:a )?(?:review|look)"
+    r"|needs? (?:a |an |more |further )?(?:review|look|work|investigation|thought|owner)"
 )
 _GENERAL = _any_of(
     r"always|never|every|each|any|whenever|when|if|unless|otherwise|before|after|only|by default"
@@ -196,6 +208,9 @@ def _says_something_lasting(text: str, lowered: str, form: str, is_announced: bo
         (_PLAN.occurs_in(main_clause) or _ONE_DAY.occurs_in(lowered)) and not (is_general or is_decided)
     ):
         return False
+    is_errand = form == "order" and _ERRAND.opens(lowered) and " not " not in lowered
+    if (is_errand or _RELATIVE_TIME.occurs_in(lowered)) and not (is_general or is_announced):
+        return False
     if form == "fragment":
         is_telegraphic = _NOUN_RULE.opens(lowered) and is_general
         return is_announced or is_telegraphic or _LABELLED_VALUE.opens(text) or _STANDING_ORDER.opens(lowered)
@@ -223,6 +238,8 @@ def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> 
         is_conditional = lowered.startswith(("when ", "if you ", "to ", "for "))
         return _STANDING_ORDER.occurs_in(lowered) or is_conditional or (is_contrast and _HABIT.opens(lowered))
     if _STANDING_ORDER.occurs_in(lowered) or lowered.startswith(("we ", "our ", "all ", "every ")):
+        return True
+    if re.match(r"(?:\w+ )?\w+s (?:go|belong|live|stay|use|get) ", lowered):
         return True
     if _COMPLAINT.occurs_in(lowered) or (lowered.startswith("the ") and " should " in lowered):
         return False

@@ -33,7 +33,8 @@ _STANDING = (
     r"(?! on| against| with)"
     r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)"
     r"(?: going forward)?(?: is that| is to| is:|:))\b[:,]?"
-    r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: is)?:|以后|今后|今後は"
+    r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: is)?:"
+    r"|以后|今后|今後は"
 )
 _INSIGHT = (
     r"(?:please )?note that|(?:it )?turn(?:s|ed) out(?: that)?"

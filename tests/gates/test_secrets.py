@@ -56,6 +56,8 @@ SECRETS = [
         )
     ),
     ("the password is {}", "marmalade"),
+    ("password={}", "super" + "secret"),
+    ("password: {}", "blue-horse-staple"),
     ('password = "{}"', "blue horse staple"),
 ]
 

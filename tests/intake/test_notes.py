@@ -34,8 +34,9 @@ def assert_on_target(notes):
     assert sum(leaked) <= 0.10 * len(leaked)
 
 
-def test_model_labelled_notes():
-    assert_on_target(labelled("labelled_notes.txt"))
+@pytest.mark.parametrize("name", ["labelled_notes.txt", "later_notes.txt"])
+def test_model_labelled_notes(name):
+    assert_on_target(labelled(name))
 
 
 def test_evaluation_notes():
