@@ -61,3 +61,26 @@ def printable(text: str) -> str:
 
 def count(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def one_line(text: str, width: int = 0) -> str:
+    line = printable(" ".join(text.split()))
+    return line[: width - 1] + "…" if width and len(line) > width else line
+
+
+def write_atomically(path: str, data: bytes, scratch: str = "", durable: bool = False) -> None:
+    """A reader sees the old file or the new one. `scratch` is where a crash may leave a fragment."""
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    temporary = os.path.join(scratch or folder, f".{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except OSError:
+        if os.path.exists(temporary):
+            os.unlink(temporary)
+        raise

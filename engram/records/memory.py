@@ -1,0 +1,58 @@
+"""A memory file: reading it, naming it, and where it belongs."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import Any, NamedTuple
+
+from engram.errors import Refused
+from engram.records import schema
+from engram.records.body import Body, read_body, title_for
+from engram.records.yaml_text import split_frontmatter
+from engram.text import content_hash
+
+TYPE_FOLDERS = {"rule": "rules", "skill": "skills", "knowledge": "knowledge"}
+ARCHIVE_FOLDER = "archive"
+_SLUG_CHARACTERS = 48
+
+
+class Memory(NamedTuple):
+    fields: dict[str, Any]
+    body: Body
+
+
+def parse_memory(content: str, name: str) -> Memory:
+    raw, _ = split_frontmatter(content, name)
+    fields = schema.convert(raw, "memory", name)
+    for key in ("id", "type", "source", "visibility", "lifecycle", "key", "title", "project"):
+        if not isinstance(fields.get(key, ""), str):
+            raise Refused(f"{name}: `{key}` must be one plain value. Quote it.")
+    body = read_body(content)
+    title = body.title or fields.get("title") or title_for(body.text)
+    return Memory(fields, body._replace(title=title))
+
+
+def home_folder(fields: dict[str, Any], source_folder: str | None) -> str:
+    if fields.get("lifecycle", "active") != "active":
+        return f"memory/{ARCHIVE_FOLDER}"
+    return f"memory/{source_folder or TYPE_FOLDERS.get(fields.get('type', ''), 'knowledge')}"
+
+
+def id_of_path(path: str) -> str:
+    # Some disks hand back names with their accents decomposed.
+    return unicodedata.normalize("NFC", path.rpartition("/")[2].removesuffix(".md"))
+
+
+def slug(text: str) -> str:
+    folded = unicodedata.normalize("NFKC", text[: 8 * _SLUG_CHARACTERS]).lower()
+    folded = re.sub("['’]", "", folded)
+    words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split()
+    joined = "-".join(words)
+    if len(joined) > _SLUG_CHARACTERS:
+        joined = joined[: _SLUG_CHARACTERS + 1].rsplit("-", 1)[0][:_SLUG_CHARACTERS]
+    return unicodedata.normalize("NFC", joined) or "memory"
+
+
+def make_id(title: str, text: str) -> str:
+    return f"{slug(title)}-{content_hash(text)[:6]}"

@@ -1,0 +1,51 @@
+"""The text of a new or edited memory."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+from engram.records import yaml_writer
+from engram.records.body import Body
+from engram.records.yaml_text import split_header
+
+
+def render_memory(fields: dict[str, Any], body: Body) -> str:
+    header = "".join(_field_text(key, json.dumps(value)) for key, value in fields.items())
+    return f"---\n{header}---\n\n{body.render()}"
+
+
+def edit_memory(content: str, changes: dict[str, Any], body: Body | None = None) -> str:
+    """Set some keys, or drop those given as None. Other keys, comments and order are kept."""
+    header, old_body = split_header(content, "memory")
+    document = yaml_writer.load_for_editing(header.lstrip("\n"))
+    spellings = {re.sub("[- ]", "_", str(key).lower()): key for key in document}
+    for key, value in changes.items():
+        if value is None:
+            document.pop(spellings.get(key, key), None)
+        else:
+            document[spellings.get(key, key)] = yaml_writer.node(value)
+    text = body.render() if body else old_body.strip("\n") + "\n"
+    return f"---\n{yaml_writer.dump(document)}---\n\n{text}"
+
+
+def tidy_markdown(text: str) -> str:
+    """Put the blank line that formatters want between a lead-in and its list or code block."""
+    lines: list[str] = []
+    in_code = False
+    for line in text.strip().split("\n"):
+        fence = line.startswith("```")
+        opens_block = fence or re.match(r"(1[.)]|[-*]) ", line)
+        if opens_block and not in_code and lines and re.match(r"(?!\d+[.)] |[-*] )\S", lines[-1]):
+            lines.append("")
+        lines.append(line if in_code else line.rstrip())
+        in_code ^= fence
+    return "\n".join(lines)
+
+
+# Most lines are the same in every memory of a batch, and ruamel.yaml is slow.
+@lru_cache(maxsize=4096)
+def _field_text(key: str, value_json: str) -> str:
+    return yaml_writer.dump(yaml_writer.node({key: json.loads(value_json)}))

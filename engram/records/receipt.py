@@ -1,0 +1,108 @@
+"""A receipt: one line of JSON and an SSH signature of that line."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from engram.errors import Refused
+from engram.records.trace import is_hex
+from engram.text import content_hash, normalise
+
+FORMAT = 1
+NAMESPACE = "engram"
+ACTIONS = frozenset({"add", "update", "supersede", "archive", "revert", "remove"})
+_ARMOUR = re.compile(rb"-----BEGIN SSH SIGNATURE-----\n[A-Za-z0-9+/=\n]+\n-----END SSH SIGNATURE-----\n")
+
+
+class Receipt(NamedTuple):
+    name: str
+    line: bytes
+    signature: bytes
+    payload: dict[str, Any]
+
+    @property
+    def is_understood(self) -> bool:
+        return _is_understood(self.payload)
+
+
+def payload_line(payload: dict[str, Any]) -> str:
+    return json.dumps(payload, separators=(",", ":")) + "\n"
+
+
+def parse_receipt(data: bytes) -> Receipt:
+    """Checks the form alone. The signature and the signer's rights are the verifier's business."""
+    line, _, signature = normalise(data).partition(b"\n")
+    if not _ARMOUR.fullmatch(signature):
+        raise Refused("what follows line 1 is not exactly one SSH signature")
+    try:
+        payload = json.loads(line.decode(), object_pairs_hook=_unique_keys)
+        # A lone surrogate is valid JSON, but is not text.
+        if b"\\ud" in line.lower():
+            json.dumps(payload, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        raise Refused("line 1 is not valid JSON") from None
+    if not isinstance(payload, dict) or not isinstance(payload.get("key"), str):
+        raise Refused("line 1 names no key")
+    if _is_understood(payload) and not _is_well_formed(payload):
+        raise Refused("line 1 lacks a field, or has one of the wrong type")
+    return Receipt(content_hash(line + b"\n"), line + b"\n", signature, payload)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) != len(pairs):
+        raise Refused("line 1 has a duplicate key")
+    return mapping
+
+
+def _is_understood(payload: dict[str, Any]) -> bool:
+    if payload.get("format") != FORMAT or payload.get("kind") not in ("memory", "policy"):
+        return False
+    changes = payload.get("changes")
+    return not isinstance(changes, list) or all(
+        str(change.get("action")) in ACTIONS for change in changes if isinstance(change, dict)
+    )
+
+
+# Checked by hand: a store may hold 100,000 receipts, and jsonschema would triple the time to verify them.
+def _is_well_formed(payload: dict[str, Any]) -> bool:
+    optional_text = ("approver", "proposer", "via", "time", "plan", "replaces")
+    if not all(isinstance(payload.get(key) or "", str) for key in optional_text):
+        return False
+    store = payload.get("store", "")
+    if payload["kind"] == "policy":
+        return (
+            (store is None or _is_hash(store))
+            and isinstance(payload.get("policy"), str)
+            and _are_hashes(payload.get("after"))
+            and _are_hashes(payload.get("keep", []))
+        )
+    changes = payload.get("changes")
+    return (
+        _is_hash(store)
+        and isinstance(changes, list)
+        and all(map(_is_change, changes))
+        and len({change["id"] for change in changes}) == len(changes)
+    )
+
+
+def _is_change(change: Any) -> bool:
+    return (
+        isinstance(change, dict)
+        and isinstance(change.get("id"), str)
+        and isinstance(change.get("source"), str)
+        and (change.get("sha256", "") is None or _is_hash(change.get("sha256")))
+        and _are_hashes(change.get("after"))
+        and isinstance(change.get("evidence", []), list)
+        and all(isinstance(trace, str) for trace in change.get("evidence", []))
+    )
+
+
+def _is_hash(value: Any) -> bool:
+    return isinstance(value, str) and len(value) == 64 and is_hex(value)
+
+
+def _are_hashes(values: Any) -> bool:
+    return isinstance(values, list) and all(map(_is_hash, values))

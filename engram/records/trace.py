@@ -1,0 +1,58 @@
+"""A trace: immutable evidence, named by its hash."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from engram.text import content_hash
+
+
+class Trace(NamedTuple):
+    id: str
+    content: str
+
+    @property
+    def record(self) -> dict[str, Any]:
+        record: dict[str, Any] = json.loads(self.content)
+        return record
+
+
+def make_trace(
+    text: str,
+    source: str,
+    scope: str,
+    trust: str,
+    redactions: Sequence[dict[str, Any]] = (),
+    excerpt_of: str = "",
+) -> Trace:
+    record = {"format": 1, "source": source, "scope": scope, "trust": trust, "redactions": list(redactions)}
+    if excerpt_of:
+        record["excerpt_of"] = excerpt_of
+    content = json.dumps({**record, "text": text}, ensure_ascii=False) + "\n"
+    return Trace(trace_id(content), content)
+
+
+def trace_id(content: bytes | str) -> str:
+    return "tr_" + content_hash(content)[:32]
+
+
+def is_trace_id(text: object) -> bool:
+    return isinstance(text, str) and len(text) == 35 and text[:3] == "tr_" and is_hex(text[3:])
+
+
+def is_hex(text: str) -> bool:
+    return not text.strip("0123456789abcdef")
+
+
+def trace_path(identifier: str) -> str:
+    return f"traces/{identifier[3:5]}/{identifier}.jsonl"
+
+
+def inbox_trace_path(identifier: str) -> str:
+    return f"inbox/traces/{identifier}.jsonl"
+
+
+def receipt_path(name: str) -> str:
+    return f"traces/receipts/{name[:2]}/{name}"

@@ -1,0 +1,62 @@
+"""The wrapper: an editable page that points at a trace and lists the candidates found in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from engram.errors import Refused
+from engram.records import yaml_writer
+from engram.records.candidate import Candidate
+from engram.records.candidate_text import format_candidate, parse_candidates
+from engram.records.trace import Trace, is_trace_id
+from engram.records.yaml_text import split_frontmatter
+
+_HELP = "<!-- Edit, add or delete candidates here. Indent a line by two spaces to continue one. -->"
+
+
+class Wrapper(NamedTuple):
+    trace_id: str
+    scope: str
+    raw_note: str
+    candidates: list[Candidate]
+    passed_over: int
+
+
+def render_wrapper(trace: Trace, candidates: Sequence[Candidate], passed_over: int) -> str:
+    record = trace.record
+    fields = {"trace_id": trace.id, "scope": record["scope"], "source": record["source"]}
+    header = yaml_writer.dump(yaml_writer.node({**fields, "passed_over": passed_over}))
+    # Quoted, so that no line of the note can pass for one of the wrapper's own headings.
+    quoted = "\n".join(f"> {line}".rstrip() for line in record["text"].strip("\n").split("\n"))
+    lines = "".join(f"{format_candidate(candidate)}\n" for candidate in candidates)
+    return f"---\n{header}---\n\n## Raw Note\n\n{quoted}\n\n## Candidates\n\n{_HELP}\n\n{lines}"
+
+
+def is_wrapper(text: str) -> bool:
+    header = text.lstrip()[:2000].partition("\n---")[0]
+    return header.startswith("---") and bool(re.search(r"(?im)^[\"']?trace[_ -]id[\"']? *:", header))
+
+
+def parse_wrapper(text: str, name: str) -> Wrapper:
+    raw, _ = split_frontmatter(text, name)
+    fields = {re.sub("[- ]", "_", key.lower()): str(value).strip().lower() for key, value in raw.items()}
+    if not is_trace_id(fields.get("trace_id")):
+        raise Refused(f"{name}: `trace_id` is not a trace id. Run `engram observe` on the note again.")
+    headings = list(re.finditer(r"(?im)^##[ \t]+candidates:?[ \t]*$", text))
+    if len(headings) != 1:
+        raise Refused(
+            f"{name}: expected one `## Candidates` heading, found {len(headings)}. "
+            "Keep one, with the candidates below it."
+        )
+    start, end = headings[0].span()
+    raw_note = re.split(r"(?im)^##[ \t]+raw note[ \t]*$", text[:start], maxsplit=1)[-1]
+    passed_over = fields.get("passed_over", "")
+    return Wrapper(
+        trace_id=fields["trace_id"],
+        scope=fields.get("scope", "workspace"),
+        raw_note=re.sub(r"(?m)^>", "", raw_note),
+        candidates=parse_candidates(text[end:], name, first_line=text.count("\n", 0, end) + 1),
+        passed_over=int(passed_over) if re.fullmatch("[0-9]{1,9}", passed_over) else 0,
+    )
