@@ -1,0 +1,40 @@
+"""What a store's chain of policies amounts to."""
+
+from __future__ import annotations
+
+import json
+from typing import NamedTuple
+
+from engram.errors import EngramError
+from engram.records.policy import Approver, Policy
+
+
+class Untrusted(EngramError):
+    """Nothing in the store can be believed until the user acts."""
+
+
+class Authority(NamedTuple):
+    root: str
+    # The roots that this one replaced, newest first. Their receipts are inert.
+    former_roots: list[str]
+    policy: Policy
+    keep: frozenset[str]
+    # The text of each policy that no other follows, by its receipt. There are several after a merge.
+    heads: dict[str, str]
+    # The hash of each policy's text, by its receipt.
+    accepted: dict[str, str]
+    # Every right that each key has ever had.
+    grants: dict[str, list[Approver]]
+
+    def name_of(self, key: str) -> str | None:
+        """The policy's name for a key. The name in a receipt is only the signer's own word."""
+        return self.grants[key][-1].name if key in self.grants else None
+
+    def to_json(self) -> str:
+        return json.dumps(self._replace(policy=self.policy.data, keep=sorted(self.keep)))  # type: ignore[arg-type]
+
+    @classmethod
+    def from_json(cls, text: str) -> Authority:
+        root, former_roots, policy, keep, heads, accepted, grants = json.loads(text)
+        approvers = {key: [Approver(*grant) for grant in held] for key, held in grants.items()}
+        return cls(root, former_roots, Policy(policy), frozenset(keep), heads, accepted, approvers)
