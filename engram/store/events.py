@@ -1,0 +1,39 @@
+"""The local, append-only log of what changed no memory: proposals, rejections and conflicts."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from engram import home
+from engram.store.location import Store
+from engram.text import content_hash
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def record(store: Store, event: str, **details: Any) -> None:
+    path = _log_path(store)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    # One write in append mode, so parallel writers do not mix. The first newline closes a torn line.
+    with open(path, "ab", buffering=0) as log:
+        log.write(b"\n" + json.dumps({"event": event, "time": now(), **details}).encode())
+
+
+def read(store: Store) -> list[dict[str, Any]]:
+    events = []
+    with suppress(FileNotFoundError), open(_log_path(store), "rb") as log:
+        for line in log:
+            with suppress(ValueError):
+                events.append(json.loads(line))
+    return events
+
+
+def _log_path(store: Store) -> str:
+    name = content_hash(os.fsencode(f"{store.common_dir or store.path}\0{store.prefix}"))[:32]
+    return home.data_path("events", f"{name}.jsonl")

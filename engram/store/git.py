@@ -1,0 +1,90 @@
+"""Running the git program: for its settings, its index and questions about history."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Mapping
+from functools import cached_property
+
+from engram.errors import EngramError, Refused
+from engram.store.location import Store
+from engram.text import one_line
+
+# Set when git runs us from a hook; they would point every call at the hook's repository.
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_UNFINISHED = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
+
+class Git:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    @classmethod
+    def of(cls, store: Store) -> Git:
+        if store.worktree is None:
+            raise Refused(f"{store.path} is not in a git repository, so it can only be read. Use a clone.")
+        return cls(store.worktree)
+
+    def attempt(
+        self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        try:
+            # Always a pipe of its own: under MCP, our stdin carries the client's requests.
+            return subprocess.run(
+                ["git", "-c", "safe.bareRepository=explicit", "-C", self.folder, *arguments],
+                input=data,
+                capture_output=True,
+                env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(environment or {})},
+            )
+        except FileNotFoundError:
+            raise EngramError("git is not on PATH. Install git 2.34 or later.") from None
+
+    def run(self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None) -> str:
+        result = self.attempt(*arguments, data=data, environment=environment)
+        if result.returncode:
+            complaint = one_line(result.stderr.decode(errors="replace"), 500)
+            raise EngramError(f"`git {arguments[0]}` failed in {self.folder}: {complaint}")
+        return os.fsdecode(result.stdout).removesuffix("\n")
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        entries = (entry.partition("\n") for entry in self.run("config", "-z", "--list").split("\0"))
+        return {name: value for name, _, value in entries}
+
+    def configure(self, name: str, value: str) -> None:
+        self.run("config", "--local", name, value)
+        self.settings[name.lower()] = value
+
+    def commit_of(self, revision: str) -> str | None:
+        result = self.attempt("rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
+        return None if result.returncode else result.stdout.decode().strip()
+
+    def require_commit(self, revision: str) -> str:
+        if commit := self.commit_of(revision):
+            return commit
+        raise Refused(f"`{revision}` is not a commit in {self.folder}. Check the name, or fetch it first.")
+
+    def worktrees(self) -> list[str]:
+        lines = self.run("worktree", "list", "--porcelain").split("\n")
+        return [os.path.realpath(line[9:]) for line in lines if line.startswith("worktree ")]
+
+    def check_supported(self) -> None:
+        for setting, usual in (("extensions.objectformat", "sha1"), ("extensions.refstorage", "files")):
+            if self.settings.get(setting, usual) != usual:
+                raise Refused(
+                    f"{self.folder} uses {setting} = {self.settings[setting]}, which Engram cannot write to. "
+                    "Keep the store in a repository of its own: `engram init --here` in a new folder."
+                )
+
+
+def unfinished_operation(store: Store) -> str | None:
+    markers = os.listdir(store.git_dir) if store.git_dir and os.path.isdir(store.git_dir) else []
+    return next((operation for marker, operation in _UNFINISHED.items() if marker in markers), None)
