@@ -1,0 +1,78 @@
+"""Who approved what, when, how and on what evidence. It comes from the receipts alone."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from engram.recall import tables
+from engram.recall.library import Library
+from engram.recall.shelf import Shelf
+
+
+class LoggedChange(NamedTuple):
+    id: str
+    action: str
+    source: str
+    evidence: list[str]
+    # False if the signer has since lost the right to it.
+    counts: bool
+
+
+class Approval(NamedTuple):
+    receipt: str
+    kind: str
+    time: str
+    approver: str
+    proposer: str
+    via: str
+    store: str
+    changes: list[LoggedChange]
+
+
+def approvals(library: Library, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
+    """Newest first, by the signers' own clocks."""
+    found = [
+        approval for shelf in library.shelves for approval in _of_shelf(library, shelf, identifier, limit)
+    ]
+    return sorted(found, key=lambda approval: approval.time, reverse=True)[:limit]
+
+
+def _of_shelf(library: Library, shelf: Shelf, identifier: str | None, limit: int | None) -> list[Approval]:
+    index, authority = shelf.index, shelf.index.authority
+    which, parameters = (
+        ("name IN (SELECT receipt FROM versions WHERE id = ?)", [identifier]) if identifier else ("1", [])
+    )
+    found: list[Approval] = []
+    for row in index.rows(f"SELECT * FROM receipts WHERE {which} ORDER BY time DESC", *parameters):
+        if len(found) == limit:
+            break
+        changes = _changes(library, shelf, row["name"], identifier) if row["store"] == authority.root else []
+        if changes or (row["name"] in authority.accepted and library.actor is None):
+            found.append(
+                Approval(
+                    receipt=row["name"],
+                    kind=row["kind"],
+                    time=row["time"],
+                    approver=authority.name_of(row["key"]) or "",
+                    proposer=row["proposer"],
+                    via=row["via"],
+                    store="personal" if shelf.store.personal else "workspace",
+                    changes=changes,
+                )
+            )
+    return found
+
+
+def _changes(library: Library, shelf: Shelf, receipt: str, identifier: str | None) -> list[LoggedChange]:
+    index = shelf.index
+    sql = "SELECT id, action, source, evidence FROM versions WHERE receipt = ? AND id = coalesce(?, id)"
+    changes = []
+    for name, action, source, evidence in index.rows(sql, receipt, identifier):
+        history = tables.history_of(index.db, name, index.authority)
+        placed = any(version.receipt == receipt for version in history.versions)
+        readable = library.may_read(shelf.store, source, library.source(source).visibility)
+        # A removed memory no longer says which project or audience it was for.
+        removed = bool(history.heads) and history.heads[0].sha256 is None and library.actor is None
+        if placed and readable and (removed or library.knows(name)):
+            changes.append(LoggedChange(name, action, source, evidence.split(), receipt in history.counting))
+    return changes

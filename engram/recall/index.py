@@ -1,0 +1,155 @@
+"""The index: what the verifier last concluded about a store, and how to tell that it is out of date.
+
+It holds nothing that cannot be recomputed, and no text is ever served from it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from engram import home
+from engram.store.location import Store
+from engram.store.tree import UNSETTLED, DiskTree, Tree
+from engram.text import content_hash
+from engram.trust.authority import Authority, Untrusted
+from engram.trust.pins import Pin
+
+# Raise this whenever the tables, or the terms that text is indexed by, change.
+FORMAT = 1
+_PATIENCE_SECONDS = 0.25
+
+
+class Index:
+    def __init__(self, tree: Tree, pin: Pin, db: sqlite3.Connection | None = None, searchable: bool = True):
+        self.tree = tree
+        self.pin = pin
+        self.searchable = searchable
+        self.db = db or _connect(":memory:")
+        self.authority: Authority
+
+    def update(self, suspects: Iterable[str] = ()) -> Index:
+        """Catch up with the files. `suspects` are paths that were found to differ from what is recorded."""
+        suspects = set(suspects)
+        state = self.state()
+        if suspects or state.get("pin") != json.dumps(self.pin) or self._has_changed():
+            from engram.recall.refresh import refresh
+
+            self._lock_or_copy()
+            try:
+                refresh(self, suspects)
+            except BaseException:
+                self.db.rollback()
+                raise
+            self.db.commit()
+            state = self.state()
+        self.authority = Authority.from_json(state["authority"])
+        return self
+
+    def state(self) -> dict[str, str]:
+        if not self.db.execute("PRAGMA user_version").fetchone()[0]:
+            return {}
+        return {name: value for name, value in self.db.execute("SELECT name, value FROM state")}
+
+    def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+        cursor = self.db.cursor()
+        cursor.row_factory = sqlite3.Row
+        return cursor.execute(sql, parameters).fetchall()
+
+    def file_hash(self, path: str) -> str:
+        data = self.tree.read(path)
+        return "" if data is None else content_hash(data)
+
+    def changed_watched_files(self) -> set[str]:
+        watched = self.db.execute("SELECT DISTINCT path, sha256 FROM watched").fetchall()
+        return {path for path, sha256 in watched if self.file_hash(path) != sha256}
+
+    def _has_changed(self) -> bool:
+        settled = []
+        for folder, recorded, listed in self.db.execute("SELECT path, stamp, digest FROM folders").fetchall():
+            stamp = self.tree.stamp(folder)
+            if stamp != recorded or stamp == UNSETTLED:
+                if listing_digest(self.tree.entries(folder)) != listed:
+                    return True
+                if stamp != UNSETTLED:
+                    settled.append((stamp, folder, listed))
+        if settled:
+            # Only saves the next reader some work, so it is not worth a wait.
+            with suppress(sqlite3.OperationalError), self.db:
+                self.db.execute("PRAGMA busy_timeout = 0")
+                self.db.execute("BEGIN IMMEDIATE")
+                self.db.executemany("UPDATE folders SET stamp = ? WHERE path = ? AND digest = ?", settled)
+        return bool(self.changed_watched_files())
+
+    def _lock_or_copy(self) -> None:
+        try:
+            self.db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:
+            # Readers never wait for a writer: carry on with a private copy.
+            shared, self.db = self.db, _connect(":memory:")
+            shared.execute("BEGIN")
+            shared.execute("PRAGMA user_version")
+            shared.backup(self.db)
+            shared.close()
+            self.db.execute("BEGIN IMMEDIATE")
+
+
+def listing_digest(entries: dict[str, str]) -> str:
+    return content_hash(json.dumps(entries, sort_keys=True))[:32]
+
+
+def open_index(store: Store) -> Index:
+    """The store's cached index, brought up to date. The root is pinned on first use."""
+    pin, tree = trusted_pin(store), DiskTree(store.path)
+    try:
+        index = Index(tree, pin, _connect_file(store)).update()
+    except (sqlite3.OperationalError, OSError):
+        # Locked, read-only or full.
+        index = Index(tree, pin).update()
+    pin_first_use(store, index)
+    return index
+
+
+def trusted_pin(store: Store) -> Pin:
+    pins = store.pins.read()
+    if pins and store.prefix not in pins:
+        raise Untrusted(
+            f"{store.path} is a second store in a repository where you trust the one at ./{min(pins)}. "
+            "If an admin confirms it, run `engram trust accept`."
+        )
+    return pins.get(store.prefix, Pin())
+
+
+def pin_first_use(store: Store, index: Index) -> None:
+    if not index.pin.root:
+        index.pin = index.pin._replace(root=index.authority.root)
+        store.pins.write(store.prefix, index.pin)
+        with suppress(sqlite3.OperationalError):
+            index.db.execute("UPDATE state SET value = ? WHERE name = 'pin'", (json.dumps(index.pin),))
+
+
+def index_path(store: Store) -> str:
+    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}.sqlite")
+
+
+def discard_index(store: Store) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            os.unlink(index_path(store) + suffix)
+
+
+def _connect_file(store: Store) -> sqlite3.Connection:
+    # It holds the words of private memory.
+    os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+    db = _connect(index_path(store))
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = NORMAL")
+    return db
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)

@@ -1,0 +1,173 @@
+"""The workspace and personal stores read together, as one actor may see them."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+from engram.errors import Refused
+from engram.gates import access
+from engram.gates.paths import collision_key
+from engram.recall.shelf import Entry, Shelf
+from engram.records.policy import VISIBILITIES, Source
+from engram.store.location import Store, exists, personal_store, shown_path
+
+ACTIVE = "status = 'ok' AND lifecycle = 'active'"
+_NAMED_BAD_FILES = 10
+
+
+class Filter(NamedTuple):
+    """SQL over the `memories` table."""
+
+    where: str
+    parameters: tuple[object, ...] = ()
+
+    def also(self, where: str, *parameters: object) -> Filter:
+        return Filter(f"{self.where} AND {where}", (*self.parameters, *parameters))
+
+
+def existing_stores(workspace: Store | None) -> list[Store]:
+    """In the order in which they are locked."""
+    stores = [workspace] if workspace and not workspace.personal else []
+    return [*stores, personal_store()] if exists(personal_store()) else stores
+
+
+class Library:
+    def __init__(self, shelves: Sequence[Shelf], actor: str | None = None, today: str = "") -> None:
+        if not shelves:
+            raise Refused("There is no Engram store here. Run `engram init`, or name one with --store.")
+        self.shelves = shelves
+        # With no actor, the reader is the person at the keyboard, who can open the files anyway.
+        self.actor = actor
+        self.today = today or date.today().isoformat()
+        self.workspace = None if shelves[0].store.personal else shelves[0]
+        authority = shelves[0].index.authority
+        self.policy = authority.policy
+        self.project_ids = [authority.root, *authority.former_roots]
+
+    @classmethod
+    def open(cls, workspace: Store | None, actor: str | None = None) -> Library:
+        return cls([Shelf.open(store) for store in existing_stores(workspace)], actor)
+
+    def seen_by(self, actor: str | None) -> Library:
+        return Library(self.shelves, actor, self.today)
+
+    def shelf_of(self, store: Store) -> Shelf | None:
+        return next((shelf for shelf in self.shelves if shelf.store == store), None)
+
+    def source(self, name: str) -> Source:
+        policies = (shelf.index.authority.policy for shelf in self.shelves)
+        return next((p.sources[name] for p in policies if name in p.sources), Source(0, "", "private"))
+
+    def may_read(self, store: Store, source: str, visibility: str) -> bool:
+        if self.actor is None:
+            return True
+        shelf = self.shelf_of(store)
+        own = shelf.index.authority.policy if shelf else self.policy
+        if self.actor not in self.policy.actors:
+            return False
+        # Each policy that knows both the actor and the source has a veto: a team cannot open up personal memory.
+        judges = [p for p in (self.policy, own) if self.actor in p.actors and source in p.sources]
+        return all(
+            access.may_read(policy, self.actor, source, visibility) for policy in judges or [self.policy]
+        )
+
+    def visible(self, shelf: Shelf) -> Filter:
+        found = Filter("1")
+        if shelf.store.personal:
+            marks = ", ".join("?" * len(self.project_ids))
+            found = found.also(f"(project IS NULL OR project IN ({marks}))", *self.project_ids)
+        if self.actor is None or (
+            not shelf.store.personal and access.reads_everything(self.policy, self.actor)
+        ):
+            return found
+        pairs = [
+            f"{source}/{visibility}"
+            for source in {*self.policy.sources, *shelf.index.authority.policy.sources}
+            for visibility in VISIBILITIES
+            if self.may_read(shelf.store, source, visibility)
+        ]
+        return found.also(f"source || '/' || visibility IN ({', '.join('?' * len(pairs))})", *pairs)
+
+    def servable(self, shelf: Shelf) -> Filter:
+        in_date = "(valid_from IS NULL OR valid_from <= ?) AND (valid_until IS NULL OR valid_until >= ?)"
+        return self.visible(shelf).also(f"{ACTIVE} AND {in_date}", self.today, self.today)
+
+    def rows(self, where: str, *parameters: object, tail: str = "") -> Iterator[tuple[Shelf, sqlite3.Row]]:
+        """What the index says, whatever the status. Not checked against the files."""
+        for shelf in self.shelves:
+            for row in shelf.select(*self.visible(shelf).also(where, *parameters), tail=tail):
+                yield shelf, row
+
+    def entries(self, where: str = ACTIVE, *parameters: object) -> Iterator[Entry]:
+        for shelf, row in self.rows(f"status = 'ok' AND {where}", *parameters, tail="ORDER BY +id"):
+            if entry := shelf.verified(row):
+                yield entry
+
+    def get(self, identifier: str) -> Entry | None:
+        return next(self.entries("folded_id = ? AND id = ?", collision_key(identifier), identifier), None)
+
+    def resolve(self, text: str) -> str:
+        """The id that a whole id, a file name or a unique prefix means."""
+        wanted = collision_key(text.strip().replace("\\", "/").rpartition("/")[2].removesuffix(".md"))
+        in_range = "folded_id >= ? AND folded_id < ?"
+        rows = self.rows(in_range, wanted, wanted + "\U0010ffff", tail="ORDER BY folded_id LIMIT 6")
+        matches = [row["id"] for _, row in rows] if wanted else []
+        if not matches:
+            matches = [row["id"] for _, row in self.rows(in_range, wanted[:1], wanted[:1] + "\U0010ffff")]
+        return pick_id(text if not wanted else wanted, matches, "memory", "engram list")
+
+    def require(self, text: str) -> Entry:
+        identifier = self.resolve(text)
+        if entry := self.get(identifier):
+            return entry
+        for shelf, row in self.rows("folded_id = ?", collision_key(identifier)):
+            raise Refused(f"{describe_bad_file(shelf, row)}. See `engram verify` for the remedy.")
+        raise Refused(f"{identifier} has just been removed. See `engram list`.")
+
+    def holders_of(self, key: str) -> list[Entry]:
+        return list(self.entries("lifecycle = 'active' AND key = ?", key.casefold()))
+
+    def dependents(self, identifier: str) -> list[str]:
+        where = f"{ACTIVE} AND depends_on IS NOT NULL AND instr(depends_on, ?)"
+        return sorted(row["id"] for _, row in self.rows(where, json.dumps(identifier)))
+
+    def readable_fields(self, entry: Entry) -> dict[str, Any]:
+        """The frontmatter, without the ids of memories that this reader may not know of."""
+        fields = dict(entry.fields)
+        if self.actor is not None:
+            for key in {"depends_on", "supersedes"} & fields.keys():
+                fields[key] = [other for other in fields[key] if self.knows(other)]
+            if "superseded_by" in fields and not self.knows(fields["superseded_by"]):
+                del fields["superseded_by"]
+        return fields
+
+    def knows(self, identifier: str) -> bool:
+        return any(self.rows("folded_id = ?", collision_key(identifier)))
+
+    def warnings(self) -> list[str]:
+        bad = list(self.rows("status != 'ok'", tail=f"ORDER BY path LIMIT {_NAMED_BAD_FILES + 1}"))
+        named = [describe_bad_file(shelf, row) for shelf, row in bad[:_NAMED_BAD_FILES]]
+        return [*named, "more files are withheld: see `engram verify`"] if len(bad) > len(named) else named
+
+
+def describe_bad_file(shelf: Shelf, row: sqlite3.Row) -> str:
+    return f"{shown_path(shelf.store.file(row['path']))} is {row['status']}: {row['detail']}".rstrip(".")
+
+
+def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> str:
+    wanted = collision_key(text)
+    exact = [name for name in identifiers if collision_key(name) == wanted]
+    matches = sorted(set(exact or (name for name in identifiers if collision_key(name).startswith(wanted))))
+    if wanted and len(matches) == 1:
+        return matches[0]
+    if wanted and matches:
+        raise Refused(f"`{text}` could mean {', '.join(matches[:5])}. Give more of the id.")
+    from difflib import get_close_matches
+
+    close = get_close_matches(wanted[:100], identifiers[:5000], n=1)
+    advice = f"Did you mean {close[0]}?" if close else f"See `{listing}`."
+    raise Refused(f"There is no {kind} `{text}`. {advice}")

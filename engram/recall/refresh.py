@@ -1,0 +1,182 @@
+"""Bringing the index up to date: what changed on disk, and which memories that touches."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from engram.errors import Refused
+from engram.recall import tables
+from engram.recall.examine import examine
+from engram.recall.index import Index, listing_digest
+from engram.records.memory import id_of_path
+from engram.records.receipt import Receipt, parse_receipt
+from engram.records.trace import receipt_path
+from engram.store.tree import FOLDER, UNSETTLED
+from engram.text import content_hash
+from engram.trust import policy_chain
+from engram.trust.authority import Authority, Untrusted
+from engram.trust.signatures import is_signed_by
+
+RECEIPTS = "traces/receipts"
+_DEEPEST_FOLDER = 32
+_DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
+
+
+def refresh(index: Index, suspects: set[str]) -> None:
+    """Runs inside the caller's transaction."""
+    db = index.db
+    state = index.state()
+    if not state:
+        tables.create(db)
+    changed = _changed_paths(index) | index.changed_watched_files() | suspects
+    touched: dict[str, set[str]] = defaultdict(set)
+    for path, identifier in db.execute("SELECT path, id FROM watched WHERE id != ''").fetchall():
+        if path in changed:
+            touched.setdefault(identifier, set())
+    policies_changed = False
+    for path in changed:
+        if path.startswith(RECEIPTS + "/"):
+            policies_changed |= _record_receipt(index, path, touched)
+        elif path.startswith("memory/"):
+            touched[id_of_path(path)].add(path)
+
+    old = Authority.from_json(state["authority"]) if state else None
+    if old and not policies_changed and state["pin"] == json.dumps(index.pin):
+        authority = old
+    else:
+        authority = _resolve(index)
+        for identifier in _affected_by(index, old, authority) if old else ():
+            touched.setdefault(identifier, set())
+    _refuse_newer_receipts(index, authority)
+    examine(index, authority, touched)
+    db.executemany(
+        "REPLACE INTO state VALUES (?, ?)",
+        [("pin", json.dumps(index.pin)), ("authority", authority.to_json())],
+    )
+
+
+def _changed_paths(index: Index) -> set[str]:
+    """The files that appeared or vanished since their folder was last listed."""
+    db, tree = index.db, index.tree
+    known = {path: stamp for path, stamp in db.execute("SELECT path, stamp FROM folders")}
+    changed: set[str] = set()
+    waiting = sorted({"memory", RECEIPTS, *known}, reverse=True)
+    gone: set[str] = set()
+    while waiting:
+        folder = waiting.pop()
+        # Read before the listing, so that a change between the two is seen next time.
+        stamp = tree.stamp(folder)
+        if stamp == known.get(folder) and stamp != UNSETTLED and folder not in gone:
+            continue
+        entries = {} if folder in gone else tree.entries(folder)
+        row = db.execute("SELECT entries FROM listings WHERE path = ?", (folder,)).fetchone()
+        before: dict[str, str] = json.loads(row[0]) if row else {}
+        for name, kind in entries.items() ^ before.items():
+            path = f"{folder}/{name}".encode(errors="replace").decode()
+            if kind != FOLDER or path.count("/") >= _DEEPEST_FOLDER or "?" in path:
+                changed.add(path)
+            elif entries.get(name) != FOLDER:
+                gone.add(path)
+            elif path not in known:
+                waiting.append(path)
+        if folder in gone:
+            db.execute("DELETE FROM folders WHERE path = ?", (folder,))
+            db.execute("DELETE FROM listings WHERE path = ?", (folder,))
+        else:
+            db.execute("REPLACE INTO folders VALUES (?, ?, ?)", (folder, stamp, listing_digest(entries)))
+            if entries != before:
+                db.execute("REPLACE INTO listings VALUES (?, ?)", (folder, json.dumps(entries)))
+    return {path for path in changed if not path.endswith(_DESKTOP_LITTER)}
+
+
+def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bool:
+    """True if it was, or now is, a policy receipt."""
+    db = index.db
+    old = db.execute("SELECT name, kind FROM receipts WHERE path = ?", (path,)).fetchone()
+    if old:
+        for (identifier,) in db.execute("SELECT id FROM versions WHERE receipt = ?", (old[0],)):
+            touched.setdefault(identifier, set())
+        db.execute("DELETE FROM versions WHERE receipt = ?", (old[0],))
+        db.execute("DELETE FROM receipts WHERE path = ?", (path,))
+        db.execute("DELETE FROM watched WHERE id = '' AND path = ?", (path,))
+    was_policy = bool(old) and old[1] == "policy"
+    data = index.tree.read(path)
+    folder, _, file_name = path.rpartition("/")
+    if data is None and file_name not in index.tree.entries(folder):
+        return was_policy
+
+    payload: dict[str, Any] = {}
+    name = problem = None
+    try:
+        receipt = _checked_receipt(path, data)
+        name, payload = receipt.name, receipt.payload
+        kind = payload["kind"] if receipt.is_understood else "newer"
+    except Refused as error:
+        kind, problem = "invalid", str(error)
+    sha256 = "" if data is None else content_hash(data)
+    details = (str(payload.get(key) or "") for key in ("store", "key", "proposer", "via", "time", "plan"))
+    db.execute(
+        f"INSERT INTO receipts VALUES ({', '.join('?' * 11)})", (path, name, sha256, kind, problem, *details)
+    )
+    if kind != "memory":
+        db.execute("REPLACE INTO watched VALUES (?, '', ?)", (path, sha256))
+        return was_policy or kind == "policy"
+    for change in payload["changes"]:
+        touched.setdefault(change["id"], set())
+        version = (change["id"], name, payload["store"], payload["key"], change["action"], change["source"])
+        lists = (" ".join(change["after"]), " ".join(change.get("evidence", ())))
+        db.execute(
+            "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*version, change["sha256"], *lists)
+        )
+    return was_policy
+
+
+def _checked_receipt(path: str, data: bytes | None) -> Receipt:
+    if data is None:
+        raise Refused("it is a symlink, or not a readable file")
+    receipt = parse_receipt(data)
+    if path != receipt_path(receipt.name):
+        raise Refused("the receipt does not match its name")
+    if not is_signed_by(receipt.payload["key"], receipt.line, receipt.signature):
+        raise Refused("the signature is wrong")
+    return receipt
+
+
+def _resolve(index: Index) -> Authority:
+    unusual = index.db.execute("SELECT path, kind FROM receipts WHERE kind != 'memory'").fetchall()
+    paths = [path for path, kind in unusual if kind == "policy"]
+    if not paths and any(kind == "newer" for _, kind in unusual):
+        raise Untrusted("This store was made by a later Engram. Upgrade Engram to read it.")
+    return policy_chain.resolve((_checked_receipt(path, index.tree.read(path)) for path in paths), index.pin)
+
+
+def _refuse_newer_receipts(index: Index, authority: Authority) -> None:
+    for row in index.rows("SELECT path, key, store FROM receipts WHERE kind != 'memory' AND kind = 'newer'"):
+        if row["key"] in authority.policy.approvers and row["store"] in ("", authority.root):
+            raise Untrusted(
+                f"{row['path']} was signed with a later Engram. Upgrade Engram to read this store."
+            )
+
+
+def _affected_by(index: Index, old: Authority, new: Authority) -> set[str]:
+    """The memories whose standing a change of policy may have altered."""
+
+    def ids(table: str, column: str, values: set[str] | frozenset[str]) -> set[str]:
+        sql = f"SELECT id FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))"
+        return {row[0] for row in index.db.execute(sql, (json.dumps(list(values)),))} if values else set()
+
+    def rights(authority: Authority, key: str) -> object:
+        held = [authority.policy.approvers.get(key), *authority.grants.get(key, ())]
+        return [grant and (tuple(grant.sources), grant.add_only) for grant in held]
+
+    if old.root != new.root:
+        return {row[0] for row in index.db.execute("SELECT id FROM versions UNION SELECT id FROM memories")}
+    keys = {key for key in {*old.grants, *new.grants} if rights(old, key) != rights(new, key)}
+    sources = {name for name, _ in old.policy.sources.items() ^ new.policy.sources.items()}
+    return (
+        ids("versions", "key", keys)
+        | ids("versions", "receipt", old.keep ^ new.keep)
+        | ids("memories", "source", sources)
+    )

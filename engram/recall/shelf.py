@@ -1,0 +1,106 @@
+"""One store, open for reading. Whatever it hands out was hashed just now."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from engram import limits
+from engram.recall.index import Index, open_index
+from engram.records.body import Body, read_body, title_for
+from engram.records.trace import receipt_path, trace_path
+from engram.store.location import Store, shown_path
+from engram.text import content_hash, normalise
+
+
+class Entry(NamedTuple):
+    """A memory whose bytes are the approved ones."""
+
+    id: str
+    store: Store
+    path: str
+    content: str
+    fields: dict[str, Any]
+    body: Body
+    source: str
+    visibility: str
+    receipt: str = ""
+    approver: str = ""
+    via: str = ""
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.fields.get("lifecycle", "active") == "active")
+
+    @property
+    def shown_path(self) -> str:
+        return shown_path(self.store.file(self.path))
+
+
+class Shelf:
+    def __init__(self, store: Store, index: Index) -> None:
+        self.store = store
+        self.index = index
+        self._hashes: dict[str, str] = {}
+
+    @classmethod
+    def open(cls, store: Store) -> Shelf:
+        finish_interrupted_approval(store)
+        return cls(store, open_index(store))
+
+    def select(self, where: str, parameters: Sequence[object] = (), tail: str = "") -> list[sqlite3.Row]:
+        return self.index.rows(f"SELECT * FROM memories WHERE {where} {tail}", *parameters)
+
+    def verified(self, row: sqlite3.Row) -> Entry | None:
+        """None if the file, its receipt or its evidence is not what the index recorded; the index is then mended."""
+        index = self.index
+        fields = json.loads(row["fields"])
+        data = index.tree.read(row["path"], limits.MEMORY_BYTES) or b""
+        receipt = receipt_path(row["receipt"])
+        signed = index.rows("SELECT sha256, key, via FROM receipts WHERE path = ?", receipt)
+        if (
+            content_hash(data) != row["sha256"]
+            or not signed
+            or self._hash(receipt) != signed[0]["sha256"]
+            or any(self._hash(trace_path(t))[:32] != t[3:] for t in fields.get("evidence_refs", ()))
+        ):
+            self._hashes.clear()
+            index.update(suspects=[row["path"], receipt])
+            return None
+        content = normalise(data).decode()
+        body = read_body(content)
+        return Entry(
+            id=row["id"],
+            store=self.store,
+            path=row["path"],
+            content=content,
+            fields=fields,
+            body=body._replace(title=body.title or fields.get("title") or title_for(body.text)),
+            source=row["source"],
+            visibility=row["visibility"],
+            receipt=row["receipt"],
+            approver=index.authority.name_of(signed[0]["key"]) or "",
+            via=signed[0]["via"],
+        )
+
+    def _hash(self, path: str) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = self.index.file_hash(path)
+        return self._hashes[path]
+
+
+def finish_interrupted_approval(store: Store) -> None:
+    if not os.path.exists(store.journal):
+        return
+    from contextlib import suppress
+
+    from engram.errors import EngramError
+    from engram.store.journal import roll_forward
+    from engram.store.lock import writer_lock
+
+    # A reader neither waits for a live writer nor fails for a dead one; the next writer reports it.
+    with suppress(EngramError, OSError), writer_lock(store, wait=0):
+        roll_forward(store)
