@@ -34,9 +34,7 @@ def _skill(folder: str) -> Block:
     return Block(f"{folder}/skills/engram/SKILL.md", texts.PROTOCOL, texts.SKILL_HEAD)
 
 
-def _events(
-    start: str, prompt: str, end: str, *, unit: int = 1, at_end: int = 10
-) -> dict[str, tuple[str, int]]:
+def _events(start: str, prompt: str, end: str, *, unit: int = 1, at_end: int = 10) -> dict[str, tuple[str, int]]:
     return {
         "session-start": (start, 10 * unit),
         "prompt": (prompt, 5 * unit),
@@ -98,9 +96,7 @@ HOSTS = {
         signs=(".gemini", "GEMINI.md"),
         settings=(
             JsonServer(_GEMINI_SETTINGS, "mcpServers"),
-            Hooks(
-                _GEMINI_SETTINGS, "gemini", _events("SessionStart", "BeforeAgent", "SessionEnd", unit=1000)
-            ),
+            Hooks(_GEMINI_SETTINGS, "gemini", _events("SessionStart", "BeforeAgent", "SessionEnd", unit=1000)),
         ),
         # Its skills are commands too. With a command of the same name as well, it would rename both.
         command=_skill(".agents"),
@@ -130,9 +126,7 @@ HOSTS = {
         programs=("code", "code-insiders"),
         signs=(".vscode", ".github/copilot-instructions.md"),
         settings=(
-            JsonServer(
-                JsonFile(".vscode/mcp.json", Dialect.COMMENTS_AND_TRAILING_COMMAS), "servers", type="stdio"
-            ),
+            JsonServer(JsonFile(".vscode/mcp.json", Dialect.COMMENTS_AND_TRAILING_COMMAS), "servers", type="stdio"),
             Hooks(
                 JsonFile(".github/hooks/engram.json", Dialect.COMMENTS),
                 "vscode",

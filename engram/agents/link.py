@@ -85,9 +85,7 @@ def plan_unlink(project: Path, hosts: Sequence[str], *, state_folder: Path) -> L
     if staying:
         pieces = [piece for name in staying for piece in _all_pieces(name)]
         shared = _by_file(project, [*pieces, Block(_GUIDANCE_FILE, "")], [])
-        notes.append(
-            f"Still linked: {', '.join(staying)}. Shared files, such as AGENTS.md, stay as they are."
-        )
+        notes.append(f"Still linked: {', '.join(staying)}. Shared files, such as AGENTS.md, stay as they are.")
 
     undo, changes = UndoRecord.load(state_folder, project), []
     for path, pieces_here in files.items():
@@ -101,10 +99,7 @@ def plan_unlink(project: Path, hosts: Sequence[str], *, state_folder: Path) -> L
 def apply(plan: LinkPlan) -> None:
     """Write the whole plan, or nothing if a file is no longer as the plan showed it."""
     for change in plan.changes:
-        if (
-            locate(plan.project, change.path) != change.path
-            or read(plan.project, change.path) != change.before
-        ):
+        if locate(plan.project, change.path) != change.path or read(plan.project, change.path) != change.before:
             raise Refused(f"{change.path} has changed since the preview. Nothing was written. Try again.")
     if plan.changes:
         plan._undo.save()
@@ -125,9 +120,7 @@ def _all_pieces(name: str) -> list[Piece]:
     return [*HOSTS[name].settings, HOSTS[name].command]
 
 
-def _by_file(
-    project: Path, pieces: Iterable[Piece], skipped: list[str] | None = None
-) -> dict[str, list[Piece]]:
+def _by_file(project: Path, pieces: Iterable[Piece], skipped: list[str] | None = None) -> dict[str, list[Piece]]:
     """Group by real file. One outside the project is refused, or noted in `skipped` if that is given."""
     files: dict[str, list[Piece]] = {}
     for piece in pieces:

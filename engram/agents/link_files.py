@@ -117,8 +117,7 @@ def write_all(project: Path, changes: Sequence[Change], keep_folders: Collection
         for written in done:
             write_atomically(project / written.path, written.before)
         raise EngramError(
-            f"Cannot write {changes[len(done)].path}: {error.strerror}. "
-            "Nothing was changed. Fix that, then try again."
+            f"Cannot write {changes[len(done)].path}: {error.strerror}. Nothing was changed. Fix that, then try again."
         ) from None
     finally:
         for change in changes:

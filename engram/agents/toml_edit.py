@@ -26,8 +26,7 @@ class TomlTable:
             line = found[1] if found else text.rstrip().count("\n") + 1
             cause = str(error).rpartition(" (at ")[0]
             raise Refused(
-                f"{name}, line {line}: this is not valid TOML ({cause}). "
-                "Nothing was changed. Fix that, then try again."
+                f"{name}, line {line}: this is not valid TOML ({cause}). Nothing was changed. Fix that, then try again."
             ) from None
         except (RecursionError, ValueError):
             raise self._refusal() from None

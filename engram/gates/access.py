@@ -45,6 +45,4 @@ def check_promotion(policy: Policy, reviewer: str, proposer: str) -> None:
     if not may_promote(policy, reviewer):
         raise Refused(f"`{reviewer}` may not promote. See `engram policy show` for who may.")
     if reviewer == proposer:
-        raise Refused(
-            f"`{reviewer}` proposed this candidate and cannot also promote it. Ask another reviewer."
-        )
+        raise Refused(f"`{reviewer}` proposed this candidate and cannot also promote it. Ask another reviewer.")

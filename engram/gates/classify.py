@@ -47,9 +47,7 @@ _LABELLED = (
     ),
     (
         "task-status",
-        Pattern(
-            r"\W{0,6}(?:(?:task |current )?status(?: update)?|progress|in progress|done|blocked)\*{0,2}:"
-        ),
+        Pattern(r"\W{0,6}(?:(?:task |current )?status(?: update)?|progress|in progress|done|blocked)\*{0,2}:"),
     ),
     (
         "runtime-event",

@@ -37,9 +37,7 @@ def _frames_its_neighbours(statement: Statement, *, comes_first: bool) -> bool:
     if statement.role != "sentence" or not vocabulary.RETRACTIONS.isdisjoint(statement.forms):
         return True
     if comes_first:
-        return not (vocabulary.CONDITIONS | vocabulary.ENVIRONMENTS | vocabulary.SEQUENCE).isdisjoint(
-            statement.forms
-        )
+        return not (vocabulary.CONDITIONS | vocabulary.ENVIRONMENTS | vocabulary.SEQUENCE).isdisjoint(statement.forms)
     is_caveat = statement.forms[0] in vocabulary.QUALIFIERS
     return is_caveat or not vocabulary.EXCEPTIONS.isdisjoint(statement.forms)
 

@@ -76,9 +76,7 @@ def _main_clause(statement: Statement) -> Statement:
         if index == statement.verb:
             verb = len(words)
         # "The team" is whoever speaks, but "team 3" is a subject.
-        is_numbered = (
-            word.form in vocabulary.SPEAKERS and "".join(statement.forms[index + 1 : index + 2]).isdigit()
-        )
+        is_numbered = word.form in vocabulary.SPEAKERS and "".join(statement.forms[index + 1 : index + 2]).isdigit()
         if is_numbered or word.form not in _UNSTRESSED:
             words.append(word)
     return make_statement(words, statement.role, verb)
@@ -96,15 +94,9 @@ def _relate_opposites(old: Statement, new: Statement) -> Relation | None:
         same_frame = vocabulary.SCOPES.intersection(old.forms) == vocabulary.SCOPES.intersection(new.forms)
         return Relation("conflict", "it says the opposite") if same_frame else _UNSURE
     if old_claim <= new_claim or new_claim <= old_claim:
-        return (
-            _UNSURE
-            if len(old_claim & new_claim) > 1 or (new.is_negative and new_claim <= old_claim)
-            else None
-        )
+        return _UNSURE if len(old_claim & new_claim) > 1 or (new.is_negative and new_claim <= old_claim) else None
     changed = old_claim ^ new_claim
-    is_opposite = sum(
-        stem_of(word) in changed for word in {*old.forms, *new.forms} if word in vocabulary.ALTERNATIVES
-    )
+    is_opposite = sum(stem_of(word) in changed for word in {*old.forms, *new.forms} if word in vocabulary.ALTERNATIVES)
     return _DISTINCT if len(changed) == 2 and is_opposite < 2 else None
 
 
@@ -115,9 +107,7 @@ def _rejected_words(statement: Statement) -> frozenset[str]:
     has_changed = not vocabulary.CHANGE_VERBS.isdisjoint(forms)
     for index, word in enumerate(statement.words):
         is_contrast = (word.form == "not" and word.after_pause) or (word.form == "over" and "prefer" in forms)
-        is_origin = word.form in ("replace", "replaced", "replaces", "dropped") or (
-            word.form == "from" and has_changed
-        )
+        is_origin = word.form in ("replace", "replaced", "replaces", "dropped") or (word.form == "from" and has_changed)
         if is_contrast or is_origin:
             rest = statement.words[index + 1 : index + 5]
             end = next((i for i, w in enumerate(rest) if w.form in vocabulary.FILLER), len(rest))
@@ -143,9 +133,7 @@ def _rejection(old: Statement, new: Statement) -> str:
 
 
 def _has_other_scope(old: Statement, new: Statement, rejected: frozenset[str]) -> bool:
-    news = [
-        word for word in new.words if word.stem not in old.topics and word.form not in vocabulary.CHANGE_VERBS
-    ]
+    news = [word for word in new.words if word.stem not in old.topics and word.form not in vocabulary.CHANGE_VERBS]
     return len(topic_words(news)) > len(rejected)
 
 

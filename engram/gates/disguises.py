@@ -52,9 +52,7 @@ def _is_needed(text: str, offset: int) -> bool:
     if character in "\u200c\u200d":
         return _JOINING_SCRIPT.opens(before)
     if character in "\u200e\u200f\u061c":
-        return any(
-            unicodedata.bidirectional(side) in ("R", "AL") and side.isalpha() for side in before + after
-        )
+        return any(unicodedata.bidirectional(side) in ("R", "AL") and side.isalpha() for side in before + after)
     is_variant = "\ufe00" <= character <= "\ufe02" or character >= "\U000e0100"
     return is_variant and "\u3400" <= before <= "\u9fff"
 

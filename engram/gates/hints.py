@@ -29,9 +29,7 @@ def _open_alike(old: Statement, new: Statement) -> bool:
         return False
     common = [
         word
-        for word, _ in takewhile(
-            lambda pair: pair[0].stem == pair[1].stem, zip(old.words, new.words, strict=False)
-        )
+        for word, _ in takewhile(lambda pair: pair[0].stem == pair[1].stem, zip(old.words, new.words, strict=False))
     ]
     has_one_answer = any(word.stem in EXCLUSIVE_STEMS for word in common[old.verb : old.verb + 2])
     return has_one_answer and len(topic_words(common)) > 1

@@ -21,9 +21,7 @@ def find_injections(text: str) -> list[Finding]:
     folded = fold(text)
     rules: dict[int, str] = {}
     spans = sorted(_phrases(folded))
-    for (start, end, rule), first in zip(
-        spans, line_numbers(folded, (span[0] for span in spans)), strict=True
-    ):
+    for (start, end, rule), first in zip(spans, line_numbers(folded, (span[0] for span in spans)), strict=True):
         for line in range(first, first + folded.count("\n", start, end - 1) + 1):
             rules.setdefault(line, rule)
     for line in _spaced_overrides(folded):
@@ -37,9 +35,7 @@ def find_injections(text: str) -> list[Finding]:
 def _phrases(folded: str) -> Iterator[tuple[int, int, str]]:
     for rule, pattern in phrases.ORDERS:
         if pattern.is_cued_by(folded):
-            yield from (
-                (*match.span(), rule) for match in pattern.regex.finditer(folded) if not _is_negated(match)
-            )
+            yield from ((*match.span(), rule) for match in pattern.regex.finditer(folded) if not _is_negated(match))
     for rule, pattern in phrases.STATEMENTS:
         if pattern.is_cued_by(folded):
             yield from ((*match.span(), rule) for match in pattern.regex.finditer(folded))

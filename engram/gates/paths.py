@@ -25,9 +25,7 @@ def is_safe_id(identifier: str) -> bool:
 
 def check_id(identifier: str) -> None:
     if not is_safe_id(identifier):
-        raise Refused(
-            "path safety: the id cannot be a file name. Use letters, digits, dashes, dots and underscores."
-        )
+        raise Refused("path safety: the id cannot be a file name. Use letters, digits, dashes, dots and underscores.")
 
 
 def is_inside(path: str) -> bool:

@@ -12,9 +12,7 @@ _HOME = Pattern(
     r"(?:(?<![\w.~-])(?:/mnt/[a-z]|/[a-z]|/var|/usr)?/(?:home|Users)/"
     r"|(?i:\b[a-z]:[\\/]{1,2}(?:users|documents and settings)[\\/]{1,2}))(?P<user>\w[\w.-]*)"
 )
-_NOBODY = words(
-    "user username you yourname your-name your_name me name example runner node shared public default"
-)
+_NOBODY = words("user username you yourname your-name your_name me name example runner node shared public default")
 
 
 def find_emails(text: str) -> list[tuple[int, str]]:
@@ -28,16 +26,10 @@ def find_emails(text: str) -> list[tuple[int, str]]:
 
 def _is_address(found: str) -> bool:
     return not (
-        found.startswith("git@")
-        or found.endswith(_SSH_ALGORITHMS)
-        or found.rpartition(".")[2] in _FILE_SUFFIXES
+        found.startswith("git@") or found.endswith(_SSH_ALGORITHMS) or found.rpartition(".")[2] in _FILE_SUFFIXES
     )
 
 
 def find_home_paths(text: str) -> list[Finding]:
-    starts = (
-        match.start()
-        for match in _HOME.regex.finditer(text)
-        if match["user"].lower().rstrip(".") not in _NOBODY
-    )
+    starts = (match.start() for match in _HOME.regex.finditer(text) if match["user"].lower().rstrip(".") not in _NOBODY)
     return [Finding("home-path", line) for line in line_numbers(text, starts)]

@@ -62,9 +62,7 @@ def _is_password(match: re.Match[str]) -> bool:
     stands_alone = (not after or after[0] in "\r\n.;") and not match["link"].startswith(" to")
     is_set = match["quote"] or (match["link"].strip() == "=" and value.isascii())
     return could_be_password(value) and bool(
-        is_set
-        or is_unlike_a_word(value)
-        or (stands_alone and value.isascii() and value.replace("-", "").isalnum())
+        is_set or is_unlike_a_word(value) or (stands_alone and value.isascii() and value.replace("-", "").isalnum())
     )
 
 
@@ -127,9 +125,7 @@ _RULES = (
         "ghp_|gho_|ghu_|ghs_|ghr_|github_pat_",
         r"gh[pousr]_[A-Za-z\d]{20,}|github_pat_\w{22,}",
     ),
-    _token(
-        "gitlab-token", "glpat-|gldt-|glrt-|glptt-|glcbt-", r"gl(?:pat|dt|rt|ptt|cbt)-[\w-]{20,}(?:\.\w+)*"
-    ),
+    _token("gitlab-token", "glpat-|gldt-|glrt-|glptt-|glcbt-", r"gl(?:pat|dt|rt|ptt|cbt)-[\w-]{20,}(?:\.\w+)*"),
     _token("slack-token", "xox|xapp-", r"(?:xox[abeprs]|xapp)-\d[A-Za-z\d-]{9,}"),
     _token("stripe-key", "k_live_|k_test_|whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z\d]{16,}"),
     _Rule("anthropic-key", Pattern(r"(?a)(?<![A-Za-z\d])sk-ant-[\w-]{20,}", "sk-ant-"), _is_sk_token),
@@ -177,9 +173,7 @@ _RULES = (
     _Rule("password", Pattern(rf"(?xi){_PASSWORD}(?:{_IS}){_VALUE}", _PASSWORD_CUES), _is_password),
     _Rule(
         "password",
-        Pattern(
-            rf"(?xi)(?:\bpassword[ ]|密码[是为][ ]?|パスワードは[ ]?){_VALUE}", "password |密码|パスワード"
-        ),
+        Pattern(rf"(?xi)(?:\bpassword[ ]|密码[是为][ ]?|パスワードは[ ]?){_VALUE}", "password |密码|パスワード"),
         lambda match: could_be_password(match["value"]) and is_unlike_a_word(match["value"]),
     ),
     _Rule(

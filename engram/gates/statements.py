@@ -10,9 +10,7 @@ from typing import NamedTuple
 from engram.gates import vocabulary
 from engram.gates.words import Word, literal, read_words, topic_words
 
-_PUNCTUATION = str.maketrans(
-    {"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""}
-)
+_PUNCTUATION = str.maketrans({"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""})
 _LINE_START = re.compile(r"(?P<heading>#{1,6} +)|(?P<step>\d{1,3})[.)] +|[-*+•] +(?!\d)")
 _BOLD = re.compile(r"(?<![\w*/])\*\*(?=[\w`])([^*\n]{1,200})\*\*(?![\w*/])")
 # One word between single marks may be a glob or an identifier, so only phrases count as italics.
@@ -197,9 +195,7 @@ def _read_statements(text: str) -> Iterator[Statement]:
 
 def _read_layout(text: str) -> Iterator[tuple[int, int, int]]:
     """The position, indentation and number of list items that are nested or numbered out of turn."""
-    items = [
-        (line, start) for line in text.strip().splitlines() if (start := _LINE_START.match(line.lstrip()))
-    ]
+    items = [(line, start) for line in text.strip().splitlines() if (start := _LINE_START.match(line.lstrip()))]
     steps = 0
     for position, (line, start) in enumerate(items):
         indentation, number = len(line) - len(line.lstrip()), int(start["step"] or 0)

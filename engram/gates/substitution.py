@@ -37,9 +37,7 @@ def _are_alternatives(removed: Word, added: Word) -> bool:
     ):
         return True
     shorter, longer = sorted((removed.form, added.form), key=len)
-    return len(shorter) > 3 and longer in (
-        f"{prefix}{shorter}" for prefix in ("un", "dis", "non-", "in", "de")
-    )
+    return len(shorter) > 3 and longer in (f"{prefix}{shorter}" for prefix in ("un", "dis", "non-", "in", "de"))
 
 
 def judge_change(old: Statement, new: Statement, edit: Edit) -> Change:
@@ -61,9 +59,7 @@ def judge_change(old: Statement, new: Statement, edit: Edit) -> Change:
         return "unsure" if "support" in old.topics else "value"
     if max(len(removed), len(added)) > (8 if removed[0].kind == "cjk" else 4):
         return "unknown"
-    if (not topic_words(removed) and removed[0].kind != "cjk") or (
-        not topic_words(added) and added[0].kind != "cjk"
-    ):
+    if (not topic_words(removed) and removed[0].kind != "cjk") or (not topic_words(added) and added[0].kind != "cjk"):
         return "unsure"
     if is_amount:
         is_label = before[-1:] and before[-1].lower() in vocabulary.NUMBERED_THINGS
@@ -96,9 +92,7 @@ def _judge_subject_change(old: Statement, new: Statement, edit: Edit, is_amount:
         return "value"
     if old.forms[edit.old.stop :] == new.forms[edit.new.stop :]:
         is_role = predicate[0] == "is" and predicate[-1] in vocabulary.PROPERTIES
-        is_holder = edit.old == slice(0, old.verb) and (
-            is_role or predicate[0] in ("owns", "leads", "maintains")
-        )
+        is_holder = edit.old == slice(0, old.verb) and (is_role or predicate[0] in ("owns", "leads", "maintains"))
         is_version = is_amount and not is_label and "." in removed[0].form
         if is_holder or is_version or _are_rivals(removed, added) or "used" in predicate:
             return "unsure"
@@ -130,11 +124,7 @@ def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], open
         has_purpose = bool(rest) and (rest[0] in vocabulary.PREPOSITIONS or verb.kind == "cjk")
         is_next_to_verb = governing[-1] is verb
         return "value" if is_next_to_verb and (has_purpose or old.verb > 0) else "unsure"
-    if (
-        is_exclusive
-        and len(governing) > 1
-        and any(word.form in vocabulary.PREPOSITIONS for word in removed + added)
-    ):
+    if is_exclusive and len(governing) > 1 and any(word.form in vocabulary.PREPOSITIONS for word in removed + added):
         return "unsure"
     # Another object is another rule, unless the verb picks one thing or both are commands.
     is_setting = verb.form in ("set", "target", "name") or removed[0].kind == added[0].kind == "code"

@@ -110,9 +110,7 @@ def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
     for pair in pairs:
         if pair.relation and pair.kind == "conflict":
             opens_a_text = pair.old is old.statements[0] or pair.new is new.statements[0]
-            if has_same_frame or (
-                opens_a_text and _stands_alone(pair.old, old) and _stands_alone(pair.new, new)
-            ):
+            if has_same_frame or (opens_a_text and _stands_alone(pair.old, old) and _stands_alone(pair.new, new)):
                 return pair.relation.reason
     has_steps = any(statement.role == "step" for statement in old.statements)
     return "the steps are in another order" if has_steps and sorted(old.forms) == sorted(new.forms) else ""

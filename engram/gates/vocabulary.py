@@ -29,9 +29,7 @@ PREPOSITIONS = MEANS | PLACES | SCOPES | _words("over above below than between w
 JOINERS = _words("and or but plus also then which et und y e ou oder 和 并 并且")
 RANKINGS = _words("not before after over than then to from into precede override above below first")
 SEQUENCE = _words("first then next finally last afterwards")
-QUALIFIERS = CONDITIONS | _words(
-    "this that these but however otherwise exception applies apply not in on for"
-)
+QUALIFIERS = CONDITIONS | _words("this that these but however otherwise exception applies apply not in on for")
 GROUPINGS = _words("between both together either combined total same sum or")
 CHANGE_MARKS = _words("now currently anymore nowadays henceforth actually instead désormais jetzt ahora 现在")
 CHANGE_VERBS = _words(
@@ -93,9 +91,7 @@ ABBREVIATIONS = _spellings(
     " directory dir, postgresql postgres, kubernetes k8s, pr prs, maximum max, minimum min"
 )
 # Beside one of these, a capital letter may be part of an identifier.
-NAMING_WORDS = _words(
-    "named called class table column field file folder branch variable key function type value"
-)
+NAMING_WORDS = _words("named called class table column field file folder branch variable key function type value")
 # A team usually picks one of each group for a given job.
 RIVALS = _spellings(
     "npm pnpm yarn bun, pip poetry uv pipenv conda pdm, jest vitest mocha, pytest unittest nose,"

@@ -98,8 +98,7 @@ def text_parts(content: Any, types: tuple[str | None, ...]) -> list[str]:
     return [
         part if isinstance(part, str) else string(part.get("text"))
         for part in (content if isinstance(content, list) else [content])
-        if isinstance(part, str)
-        or (isinstance(part, dict) and part.get("type") in types and not part.get("thought"))
+        if isinstance(part, str) or (isinstance(part, dict) and part.get("type") in types and not part.get("thought"))
     ]
 
 

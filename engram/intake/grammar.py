@@ -35,9 +35,7 @@ _VERBS = IMPERATIVES | words(
     talk time track truncate trust want work
     """
 )
-_DETERMINERS = words(
-    "the a an our your their its my his her this these those every each any all no some both"
-)
+_DETERMINERS = words("the a an our your their its my his her this these those every each any all no some both")
 _PREPOSITIONS = words("of in on at by for with from to into over under per via than as about through without")
 _OBJECT_OPENERS = _DETERMINERS | words("it them only up out nothing everything") | {"code"}
 _ADVERBS = words("always never only just also usually often still not first then")
@@ -107,9 +105,7 @@ def _is_perfect(tokens: list[str], index: int) -> bool:
     if tokens[index] in ("should", "must"):
         return following == "have" and any(map(_is_participle, tokens[index + 2 : index + 3]))
     is_have = tokens[index].startswith("ha")
-    return is_have and (
-        following in ("been", "gone", "done") or following in _PAST or _is_participle(following)
-    )
+    return is_have and (following in ("been", "gone", "done") or following in _PAST or _is_participle(following))
 
 
 def _is_present_verb(tokens: list[str], index: int) -> bool:
@@ -118,18 +114,14 @@ def _is_present_verb(tokens: list[str], index: int) -> bool:
     # "The unit tests failed", "the nightly builds are slow": the verb is still to come.
     if following in _AUXILIARIES or following in _PAST or following in ("of", "", ","):
         return False
-    if _is_participle(following) and (
-        index + 2 >= len(tokens) or tokens[index + 2] in _PREPOSITIONS | {",", "again"}
-    ):
+    if _is_participle(following) and (index + 2 >= len(tokens) or tokens[index + 2] in _PREPOSITIONS | {",", "again"}):
         return False
     is_marked = before in _ADVERBS or before.endswith("ly") or following in _OBJECT_OPENERS
     if word.endswith("s") and not word.endswith(("ss", "us", "is", "'s")):
         stems = {word[:-1], word[:-2], f"{word[:-3]}y"}
         is_likely = word.isalpha() and (is_marked or _is_only_verb(tokens, index))
         return not before.isdigit() and (is_likely or not _VERBS.isdisjoint(stems))
-    has_plural_subject = before in _PLURAL_SUBJECTS or (
-        before.endswith("s") and not before.endswith(("ss", "'s"))
-    )
+    has_plural_subject = before in _PLURAL_SUBJECTS or (before.endswith("s") and not before.endswith(("ss", "'s")))
     if word in _VERBS:
         # In "dates in the API use UTC" the subject's head stands before the preposition.
         has_plural_head = any(

@@ -33,9 +33,7 @@ _OWN_BLOCKS = {
 }
 _EVERY_FILE = {"*", "**", "**/*"}
 _DECORATION = re.compile(r"\A[-*+>] +|\*\*|__")
-_RULES_HEADING = re.compile(
-    r"\b(?:rules|principles|conventions|standards|don['’]?ts?|never)\b", re.IGNORECASE
-)
+_RULES_HEADING = re.compile(r"\b(?:rules|principles|conventions|standards|don['’]?ts?|never)\b", re.IGNORECASE)
 _LEAD_IN = re.compile(r"[:：]\*{0,2}\s")
 _LONGEST_QUOTE = 300
 _LONGEST_DESCRIPTION = 1000

@@ -42,9 +42,7 @@ def with_known_keys(fields: dict[str, Any], where: str) -> dict[str, Any]:
     return folded
 
 
-def candidate_from(
-    fields: dict[str, Any], where: str, origin: str, line: int, support: tuple[str, ...]
-) -> Candidate:
+def candidate_from(fields: dict[str, Any], where: str, origin: str, line: int, support: tuple[str, ...]) -> Candidate:
     """Keys that a candidate has no field for become its metadata. `where` opens any refusal."""
     values: dict[str, Any] = {}
     metadata = {}

@@ -165,9 +165,7 @@ def lasting_type(statement: Statement, role: str, *, under_lasting_heading: bool
     text, signals = statement
     lowered = _words_of(text)
     if not text.isascii() and _CJK.occurs_in(lowered):
-        is_lasting = (
-            len(text) >= 8 and not _CJK_PASSING.occurs_in(text) and (role != "assistant" or bool(signals))
-        )
+        is_lasting = len(text) >= 8 and not _CJK_PASSING.occurs_in(text) and (role != "assistant" or bool(signals))
         found = classify(text).memory_type if is_lasting else ""
         return found if found != "knowledge" or signals or _CJK_FACT.occurs_in(text) else ""
     if (
@@ -199,9 +197,7 @@ def _says_something_lasting(text: str, lowered: str, form: str, is_announced: bo
         return True
     is_general = _GENERAL.occurs_in(lowered)
     # "Restart it if the queue is down" names a condition, not today's state.
-    main_clause = re.split(
-        r"\b(?:if|when|whenever|unless|until|while|before|after|because|that|so)\b", lowered
-    )[0]
+    main_clause = re.split(r"\b(?:if|when|whenever|unless|until|while|before|after|because|that|so)\b", lowered)[0]
     if _CHATTER.occurs_in(main_clause) or _PERSONAL.occurs_in(main_clause):
         return False
     if (form != "order" and _STATE.occurs_in(main_clause)) or (
@@ -214,13 +210,7 @@ def _says_something_lasting(text: str, lowered: str, form: str, is_announced: bo
     if form == "fragment":
         is_telegraphic = _NOUN_RULE.opens(lowered) and is_general
         return is_announced or is_telegraphic or _LABELLED_VALUE.opens(text) or _STANDING_ORDER.opens(lowered)
-    return (
-        len(lowered.split()) >= 4
-        or is_announced
-        or is_general
-        or form == "order"
-        or _SPECIFIC.occurs_in(text)
-    )
+    return len(lowered.split()) >= 4 or is_announced or is_general or form == "order" or _SPECIFIC.occurs_in(text)
 
 
 def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> bool:
@@ -232,9 +222,7 @@ def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> 
     if not role or not signals.isdisjoint(("standing", "insight")) or _PREFERENCE.occurs_in(lowered):
         return True
     if form == "order":
-        is_contrast = "correction" in signals or bool(
-            re.search(r", not |, use |instead of|rather than", lowered)
-        )
+        is_contrast = "correction" in signals or bool(re.search(r", not |, use |instead of|rather than", lowered))
         is_conditional = lowered.startswith(("when ", "if you ", "to ", "for "))
         return _STANDING_ORDER.occurs_in(lowered) or is_conditional or (is_contrast and _HABIT.opens(lowered))
     if _STANDING_ORDER.occurs_in(lowered) or lowered.startswith(("we ", "our ", "all ", "every ")):
@@ -243,9 +231,4 @@ def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> 
         return True
     if _COMPLAINT.occurs_in(lowered) or (lowered.startswith("the ") and " should " in lowered):
         return False
-    return (
-        bool(signals)
-        or _OBLIGED.occurs_in(lowered)
-        or _CONSTRAINT.occurs_in(lowered)
-        or _SPECIFIC.occurs_in(text)
-    )
+    return bool(signals) or _OBLIGED.occurs_in(lowered) or _CONSTRAINT.occurs_in(lowered) or _SPECIFIC.occurs_in(text)

@@ -19,9 +19,7 @@ Kind = Literal["prose", "bullet", "step", "code"]
 _FENCE = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)[^`]*+$")
 _HEADING = re.compile(r"#{1,6} +(.*)|\*\*([^*.]{1,80})\*\*:?$|([A-Z][A-Z /&-]{3,60}):?$")
 _RULER = re.compile(r"[-=*_]{3,}$")
-_ITEM = re.compile(
-    r"(?:[-*+•]|(?P<number>\d{1,3}[.)]|(?i:step) \d{1,3}[:.)])) +|(?P<wide>\d{1,3}[、．]) *|・"
-)
+_ITEM = re.compile(r"(?:[-*+•]|(?P<number>\d{1,3}[.)]|(?i:step) \d{1,3}[:.)])) +|(?P<wide>\d{1,3}[、．]) *|・")
 _SPEAKER = re.compile(
     r"(?P<time>\[[\d:/ TAPMapm-]{4,22}\] *|\d\d?:\d\d(?::\d\d)? +)?"
     r"(?:<(?P<nick>\w{2,20})> |\*{0,2}(?P<name>[^\W\d][\w.]{0,20}(?: [A-Z]\w{1,20})?)"
@@ -128,9 +126,7 @@ def _title(text: str, following: str) -> str:
     if heading := _HEADING.match(text):
         return (heading[1] or heading[2] or heading[3] or "").strip("#*: ")[:200]
     is_underlined = following.startswith(("===", "---")) and _RULER.match(following.strip())
-    return (
-        text if is_underlined and len(text) < 60 and not text.endswith(".") and not _ITEM.match(text) else ""
-    )
+    return text if is_underlined and len(text) < 60 and not text.endswith(".") and not _ITEM.match(text) else ""
 
 
 def _named_speakers(lines: list[str]) -> set[str]:

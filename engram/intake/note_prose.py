@@ -30,12 +30,8 @@ _LASTING_HEADING = re.compile(
 _HOW_TO = re.compile(
     r"(?i)\b(?:how (?:to|we|you)|steps|procedure|process|runbook|recipe|workflow)\b|^to \w+|步骤|流程|手順"
 )
-_VAGUE_HEADING = re.compile(
-    r"(?i)\d|\b(?:notes?|misc\w*|other|summary|session|log|diary|what|discussion|general)\b"
-)
-_CLAUSE_BREAK = re.compile(
-    r"(?:; |: | [-–—]{1,2} |—|,? because |, (?:but|so|and) )(?=(?:[^`]*+`[^`]*+`)*+[^`]*+$)"
-)
+_VAGUE_HEADING = re.compile(r"(?i)\d|\b(?:notes?|misc\w*|other|summary|session|log|diary|what|discussion|general)\b")
+_CLAUSE_BREAK = re.compile(r"(?:; |: | [-–—]{1,2} |—|,? because |, (?:but|so|and) )(?=(?:[^`]*+`[^`]*+`)*+[^`]*+$)")
 _REFERS_BACK = re.compile(
     r"(?i)(?:it|its|they|their|them|that|those|otherwise|then|which|both|same|instead|there(?! is| are))\b"
     r"|(?:this|these)\b(?! (?:repo|repository|project|codebase|team|service|app)\b)"
@@ -70,9 +66,7 @@ def find_in_blocks(blocks: list[Block]) -> Iterator[Found]:
             index += 1
             continue
         items = blocks[index : _list_end(blocks, index)]
-        intro = (
-            blocks[index - 1] if lead_in and blocks[index - 1].heading_line == block.heading_line else None
-        )
+        intro = blocks[index - 1] if lead_in and blocks[index - 1].heading_line == block.heading_line else None
         title = lead_in if intro else block.heading
         if whole := _as_whole(items, title, intro):
             yield whole
@@ -99,9 +93,7 @@ def _list_end(blocks: list[Block], start: int) -> int:
     for index in range(start + 1, len(blocks)):
         block = blocks[index]
         belongs = (
-            block.kind == first.kind
-            or block.indent > first.indent
-            or (first.kind, block.kind) == ("step", "code")
+            block.kind == first.kind or block.indent > first.indent or (first.kind, block.kind) == ("step", "code")
         )
         if not belongs or (block.heading_line, block.role) != (first.heading_line, first.role):
             return index
@@ -177,11 +169,7 @@ def _statements(block: Block, title: str) -> Iterator[Found]:
         return
     is_to_do = bool(_PASSING_HEADING.match(title))
     is_lasting = bool(_LASTING_HEADING.search(title)) and block.kind != "prose"
-    context = (
-        ""
-        if is_to_do or is_lasting or _VAGUE_HEADING.search(title) or is_passing(title)
-        else title.rstrip(":")
-    )
+    context = "" if is_to_do or is_lasting or _VAGUE_HEADING.search(title) or is_passing(title) else title.rstrip(":")
     previous: Found | None = None
     carried: frozenset[str] = frozenset()
     for sentence in split_sentences(block.lines):
@@ -246,15 +234,11 @@ def _capitalised(text: str) -> str:
     """Only words that are surely English: `pnpm` and `iOS` keep their spelling."""
     first = text.partition(" ")[0]
     is_word = re.fullmatch(r"we|our|the|all|an?|every|always|never|no|when|if|to|for|in|i|how|only", first)
-    return (
-        text[0].upper() + text[1:] if is_word or (first.islower() and mood(text.lower()) == "order") else text
-    )
+    return text[0].upper() + text[1:] if is_word or (first.islower() and mood(text.lower()) == "order") else text
 
 
 def _finished(text: str) -> str:
     is_unstopped = (
-        text[-1].isascii()
-        and (text[-1].isalnum() or text[-1] in "`)")
-        and "://" not in text.rpartition(" ")[2]
+        text[-1].isascii() and (text[-1].isalnum() or text[-1] in "`)") and "://" not in text.rpartition(" ")[2]
     )
     return _capitalised(text) + ("." if is_unstopped else "")

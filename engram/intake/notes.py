@@ -28,8 +28,7 @@ def extract(text: str, name: str) -> Extraction:
     for candidate, indexes in found:
         if len(candidates) == limits.BATCH_CANDIDATES:
             raise Refused(
-                f"{name} gives more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it "
-                f"into parts."
+                f"{name} gives more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
             )
         candidates.append(candidate)
         used.update(indexes)
@@ -62,9 +61,7 @@ def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple
                 yield replace(candidate, origin=name, support=tuple(lines[start:end])), range(start, end)
 
 
-def _from_prose(
-    found: Iterable[Found], lines: list[str], name: str
-) -> Iterator[tuple[Candidate, Iterable[int]]]:
+def _from_prose(found: Iterable[Found], lines: list[str], name: str) -> Iterator[tuple[Candidate, Iterable[int]]]:
     distinct: dict[str, Found] = {}
     for item in found:
         distinct.setdefault(item.text.casefold(), item).requested |= item.requested

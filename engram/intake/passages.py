@@ -31,9 +31,7 @@ _FORBIDDING = re.compile(
 )
 _CONDITIONAL = re.compile(r"^\W{0,6}(?:when|before|after|if|unless)\b|[:：]$", re.IGNORECASE)
 # "`src/`: the code", "fix: a repair" and "Build: `make`" only mean something beside their neighbours.
-_GLOSSARY_ENTRY = re.compile(
-    r"\*{0,2}`[^`\n]+`\*{0,2} ?[-:：–—(]|[a-z]+: |[^:`\n]{1,30}:\*{0,2} `[^`\n]+`(?:\n|$)"
-)
+_GLOSSARY_ENTRY = re.compile(r"\*{0,2}`[^`\n]+`\*{0,2} ?[-:：–—(]|[a-z]+: |[^:`\n]{1,30}:\*{0,2} `[^`\n]+`(?:\n|$)")
 _BULLET = re.compile(r" *[-*+][ \t\u00a0]*")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 _IMPORTS = re.compile(r"(?:[-*+] +)?@[^\s@]*[./][^\s@]*")

@@ -120,11 +120,7 @@ def _identify(log: ChatLog) -> Chat | None:
     if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         return None
     for _, record in log.records(stop=_HEAD_BYTES + limits.NOTE_BYTES):
-        if (
-            chat := claude_chats.identify(record)
-            or codex_chats.identify(record)
-            or gemini_chats.identify(record)
-        ):
+        if chat := claude_chats.identify(record) or codex_chats.identify(record) or gemini_chats.identify(record):
             return chat
     return None
 

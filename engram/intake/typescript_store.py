@@ -101,9 +101,7 @@ def _read_memory(text: str, name: str) -> Candidate:
     fields["title"] = "" if _CUT_TITLE.fullmatch(title) else title
     extras = [f"{key}:\n\n{text}" if key else text for key, text in (written | variants).items()]
     fields["text"] = "\n\n".join([_unwrapped(content), *extras])
-    support = tuple(
-        line for part in (content, *written.values()) for line in part.split("\n") if line.strip()
-    )
+    support = tuple(line for part in (content, *written.values()) for line in part.split("\n") if line.strip())
     return candidate_from(fields, name, name, 1, support)
 
 

@@ -31,9 +31,7 @@ class Approval(NamedTuple):
 
 def approvals(library: Library, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
     """Newest first, by the signers' own clocks."""
-    found = [
-        approval for shelf in library.shelves for approval in _of_shelf(library, shelf, identifier, limit)
-    ]
+    found = [approval for shelf in library.shelves for approval in _of_shelf(library, shelf, identifier, limit)]
     return sorted(found, key=lambda approval: approval.time, reverse=True)[:limit]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from engram import limits
@@ -35,9 +36,7 @@ class Conflict(NamedTuple):
 
 
 def side_of(library: Library, entry: Entry) -> Side:
-    return Side(
-        entry.id, entry.source, library.source(entry.source).priority, entry.visibility, entry.body.text
-    )
+    return Side(entry.id, entry.source, library.source(entry.source).priority, entry.visibility, entry.body.text)
 
 
 def conflict_id(*parts: str) -> str:
@@ -48,10 +47,8 @@ def open_conflicts(library: Library) -> list[Conflict]:
     conflicts = [conflict for _, conflict in recorded_conflicts(library)]
     keys = [row["key"] for _, row in library.rows(f"{ACTIVE} AND key IS NOT NULL", tail="ORDER BY key")]
     keys.sort()
-    for key in dict.fromkeys(key for key, following in zip(keys, keys[1:], strict=False) if key == following):
-        sides = sorted(
-            (side_of(library, e) for e in library.holders_of(key)), key=lambda side: -side.priority
-        )
+    for key in dict.fromkeys(key for key, following in pairwise(keys) if key == following):
+        sides = sorted((side_of(library, e) for e in library.holders_of(key)), key=lambda side: -side.priority)
         conflicts += [
             Conflict(conflict_id(sides[0].id, side.id), key, "memory", sides[0], side)
             for side in sides[1:]

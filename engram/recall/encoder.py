@@ -31,9 +31,7 @@ class Encoder:
         options = onnxruntime.SessionOptions()
         # One short text is too little work to share out; callers run several texts at once instead.
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            weights_path, options, providers=["CPUExecutionProvider"]
-        )
+        self._session = onnxruntime.InferenceSession(weights_path, options, providers=["CPUExecutionProvider"])
         self._inputs = [entry.name for entry in self._session.get_inputs()]
         self.token_vectors = lru_cache(maxsize=512)(self._run)
         _, self.dimensions = self._run("").shape
@@ -60,9 +58,7 @@ def unit(vectors: Vectors) -> Vectors:
 @lru_cache(maxsize=1)
 def load(model: str | None) -> Encoder:
     """The model in the folder that is named, or else the default one, which is downloaded once."""
-    tokenizer, weights = (
-        _files_in(Path(model).expanduser()) if model else map(_fetch, (_TOKENIZER, _WEIGHTS[0]))
-    )
+    tokenizer, weights = _files_in(Path(model).expanduser()) if model else map(_fetch, (_TOKENIZER, _WEIGHTS[0]))
     try:
         return Encoder(tokenizer, weights)
     except Exception as error:  # onnxruntime's errors share no narrower base.
@@ -76,8 +72,7 @@ def _files_in(folder: Path) -> tuple[Path, Path]:
     weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
     if weights is None or not (folder / _TOKENIZER).is_file():
         raise EngramError(
-            f"{folder} is not a model folder. "
-            f"Name one that holds {_TOKENIZER} and one of {', '.join(_WEIGHTS)}."
+            f"{folder} is not a model folder. Name one that holds {_TOKENIZER} and one of {', '.join(_WEIGHTS)}."
         )
     return folder / _TOKENIZER, weights
 

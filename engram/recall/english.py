@@ -42,9 +42,7 @@ _IRREGULAR = """become:became begin:began,begun break:broke,broken bring:brought
     stick:stuck swim:swam take:took,taken teach:taught tell:told think:thought throw:threw,thrown
     understand:understood wake:woke,woken wear:wore,worn win:won woman:women write:wrote,written"""
 _BASE_FORMS = {
-    form: base
-    for base, _, forms in (entry.partition(":") for entry in _IRREGULAR.split())
-    for form in forms.split(",")
+    form: base for base, _, forms in (entry.partition(":") for entry in _IRREGULAR.split()) for form in forms.split(",")
 }
 
 # Ending, what replaces it, and how many letters must stay in front. The first that fits is taken.
@@ -113,9 +111,7 @@ def _uninflected(word: str) -> str:
         return word
     if len(root) > 3 and root[-1] == root[-2] and root[-1] not in "aeiouflsz":
         return root[:-1]
-    return (
-        root + "e" if _is_short(root) or root.endswith(("at", "iz", "is", "bl", "iv", "nc", "ur")) else root
-    )
+    return root + "e" if _is_short(root) or root.endswith(("at", "iz", "is", "bl", "iv", "nc", "ur")) else root
 
 
 def _underived(word: str) -> str:

@@ -68,9 +68,7 @@ class _Examiner:
         history = tables.history_of(self._db, identifier, self._authority)
         files = [file for path in sorted(paths) if (file := self._judge(identifier, path, history))]
         for extra in [number for number, file in enumerate(files) if file.finding == OK][1:]:
-            files[extra] = files[extra]._replace(
-                finding=Finding("invalid", "it is a second copy of a memory")
-            )
+            files[extra] = files[extra]._replace(finding=Finding("invalid", "it is a second copy of a memory"))
         if not files and (finding := _absence(history)):
             files = [_File(f"memory/{identifier}.md", None, _NOTHING, finding)]
         for file in files:

@@ -52,9 +52,7 @@ def add(db: sqlite3.Connection, documents: Iterable[Document]) -> None:
 
 
 def remove(db: sqlite3.Connection, rowid: int) -> None:
-    if columns := db.execute(
-        "SELECT heading, body, facets FROM fulltext WHERE rowid = ?", (rowid,)
-    ).fetchone():
+    if columns := db.execute("SELECT heading, body, facets FROM fulltext WHERE rowid = ?", (rowid,)).fetchone():
         db.execute("DELETE FROM fulltext WHERE rowid = ?", (rowid,))
         vocabulary.remove(db, vocabulary.entries(columns))
 
@@ -73,8 +71,7 @@ def rank(
         rows += search.holding(holders, also=list(periods))
     wanted = {term.text: term for term in words + dates}
     scored = [
-        (Match(row.rowid, *scoring.score(wanted, row.heading, row.body, row.facets)), row.id)
-        for row in set(rows)
+        (Match(row.rowid, *scoring.score(wanted, row.heading, row.body, row.facets)), row.id) for row in set(rows)
     ]
     scored.sort(key=lambda entry: (-entry[0].score, entry[1]))
     return [match for match, _ in scored[:limit]]

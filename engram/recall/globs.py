@@ -24,14 +24,13 @@ def _matches(pattern: str, path: str) -> bool:
         if part == "**":
             reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
         else:
-            reached = {
-                n + 1 for n in reached if n < len(names) and (names[n] == part or fnmatchcase(names[n], part))
-            }
+            reached = {n + 1 for n in reached if n < len(names) and (names[n] == part or fnmatchcase(names[n], part))}
     return bool(reached)
 
 
 def _expand_braces(glob: str) -> list[str]:
-    expanded, waiting = [], [glob]
+    expanded: list[str] = []
+    waiting = [glob]
     while waiting and len(expanded) < _MOST_ALTERNATIVES:
         before, closing, after = waiting.pop().partition("}")
         start, opening, options = before.rpartition("{")

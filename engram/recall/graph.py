@@ -44,9 +44,7 @@ class Graph(NamedTuple):
             lines.append(f"{lead}{name}{state}  {one_line(nodes[name].title)}")
             for number, edge in enumerate(reversed(below[name] if name not in drawn else [])):
                 branch, rail = ("├─ ", "│  ") if number else ("└─ ", "   ")
-                waiting.append(
-                    (edge.target, f"{indent}{branch}{edge.kind.replace('_', ' ')} ", indent + rail)
-                )
+                waiting.append((edge.target, f"{indent}{branch}{edge.kind.replace('_', ' ')} ", indent + rail))
             drawn.add(name)
         return "\n".join(lines)
 
@@ -70,11 +68,7 @@ def graph(library: Library) -> Graph:
     entries = {name: entry for name in linked if (entry := library.get(name))}
     edges = [edge for edge in edges if edge.source in entries and edge.target in entries]
     shown = {name for edge in edges for name in edge[:2]}
-    nodes = [
-        Node(e.id, e.body.title, e.fields.get("lifecycle", "active"))
-        for e in entries.values()
-        if e.id in shown
-    ]
+    nodes = [Node(e.id, e.body.title, e.fields.get("lifecycle", "active")) for e in entries.values() if e.id in shown]
     return Graph(nodes, edges)
 
 

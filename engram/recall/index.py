@@ -53,7 +53,7 @@ class Index:
     def state(self) -> dict[str, str]:
         if not self.db.execute("PRAGMA user_version").fetchone()[0]:
             return {}
-        return {name: value for name, value in self.db.execute("SELECT name, value FROM state")}
+        return dict(self.db.execute("SELECT name, value FROM state"))
 
     def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         cursor = self.db.cursor()

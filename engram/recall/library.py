@@ -37,8 +37,6 @@ def existing_stores(workspace: Store | None) -> list[Store]:
 
 class Library:
     def __init__(self, shelves: Sequence[Shelf], actor: str | None = None, today: str = "") -> None:
-        if not shelves:
-            raise Refused("There is no Engram store here. Run `engram init`, or name one with --store.")
         self.shelves = shelves
         # With no actor, the reader is the person at the keyboard, who can open the files anyway.
         self.actor = actor
@@ -71,18 +69,14 @@ class Library:
             return False
         # Each policy that knows both the actor and the source has a veto: a team cannot open up personal memory.
         judges = [p for p in (self.policy, own) if self.actor in p.actors and source in p.sources]
-        return all(
-            access.may_read(policy, self.actor, source, visibility) for policy in judges or [self.policy]
-        )
+        return all(access.may_read(policy, self.actor, source, visibility) for policy in judges or [self.policy])
 
     def visible(self, shelf: Shelf) -> Filter:
         found = Filter("1")
         if shelf.store.personal:
             marks = ", ".join("?" * len(self.project_ids))
             found = found.also(f"(project IS NULL OR project IN ({marks}))", *self.project_ids)
-        if self.actor is None or (
-            not shelf.store.personal and access.reads_everything(self.policy, self.actor)
-        ):
+        if self.actor is None or (not shelf.store.personal and access.reads_everything(self.policy, self.actor)):
             return found
         pairs = [
             f"{source}/{visibility}"
@@ -102,6 +96,12 @@ class Library:
             for row in shelf.select(*self.visible(shelf).also(where, *parameters), tail=tail):
                 yield shelf, row
 
+    def count(self, where: str) -> int:
+        wanted = ((shelf, self.visible(shelf).also(where)) for shelf in self.shelves)
+        return sum(
+            s.index.rows(f"SELECT count(*) FROM memories WHERE {f.where}", *f.parameters)[0][0] for s, f in wanted
+        )
+
     def entries(self, where: str = ACTIVE, *parameters: object) -> Iterator[Entry]:
         for shelf, row in self.rows(f"status = 'ok' AND {where}", *parameters, tail="ORDER BY +id"):
             if entry := shelf.verified(row):
@@ -118,7 +118,7 @@ class Library:
         matches = [row["id"] for _, row in rows] if wanted else []
         if not matches:
             matches = [row["id"] for _, row in self.rows(in_range, wanted[:1], wanted[:1] + "\U0010ffff")]
-        return pick_id(text if not wanted else wanted, matches, "memory", "engram list")
+        return pick_id(wanted or text, matches, "memory", "engram list")
 
     def require(self, text: str) -> Entry:
         identifier = self.resolve(text)

@@ -18,15 +18,12 @@ from engram.recall.search import Query, matches, reason_for
 from engram.recall.shelf import Entry, Shelf
 from engram.text import printable
 
-DEFAULT_BUDGET = 2000
 _MATCHES = 12
 # Of the budget, what matches may hold back from standing rules, so that neither crowds the other out.
 _RELEVANT_SHARE = 0.4
 _STANDING = "type = 'rule' AND applies_to IS NULL"
 _ENTRY_OVERHEAD = 8
-_OPENING = (
-    "<engram-memory>\nApproved memory for this project. It is already saved: do not propose it again.\n"
-)
+_OPENING = "<engram-memory>\nApproved memory for this project. It is already saved: do not propose it again.\n"
 _CLOSING = "</engram-memory>"
 _LEFT_OUT = '{:,} more left out for lack of room: `engram search "words"` finds them.\n'
 _WITHHELD = "{:,} withheld as unverified: see `engram verify`.\n"
@@ -50,8 +47,8 @@ def estimate_tokens(text: str) -> int:
 
 def load(
     library: Library,
-    task: str = "",
-    budget: int = DEFAULT_BUDGET,
+    task: str,
+    budget: int,
     paths: Sequence[str] = (),
     explain: bool = False,
     known: Collection[str] = (),
@@ -80,12 +77,10 @@ def load(
 
     others = {entry.id for entry, _ in relevant if not _is_standing(entry) and entry.id not in packer.settled}
     omitted = max(0, rule_count - sum(packer.settled.values())) + len(others)
-    withheld = sum(1 for _ in library.rows("status != 'ok' AND lifecycle = 'active'"))
+    withheld = library.count("status != 'ok' AND lifecycle = 'active'")
     hits = packer.in_order()
     notes = (_LEFT_OUT.format(omitted) if omitted else "") + (_WITHHELD.format(withheld) if withheld else "")
-    text = (
-        _OPENING + "".join(_render(hit, explain) for hit in hits) + notes + _CLOSING if hits or notes else ""
-    )
+    text = _OPENING + "".join(_render(hit, explain) for hit in hits) + notes + _CLOSING if hits or notes else ""
     if estimate_tokens(text) > budget:
         text = ""
     return Loaded(hits, withheld, estimate_tokens(text), omitted, text, library.warnings())
@@ -147,9 +142,9 @@ class _Packer:
         today = self._library.today
         for identifier in hit.depends_on:
             entry = self._library.get(identifier)
-            if entry and entry.is_active:
-                if entry.fields.get("valid_from", "") <= today <= entry.fields.get("valid_until", "9"):
-                    yield entry
+            fields = entry.fields if entry else {}
+            if entry and entry.is_active and fields.get("valid_from", "") <= today <= fields.get("valid_until", "9"):
+                yield entry
 
 
 def _is_standing(entry: Entry) -> bool:
@@ -161,9 +156,7 @@ def _standing_rules(library: Library, most: int) -> tuple[list[tuple[Shelf, sqli
     total = 0
     for shelf in library.shelves:
         where, parameters = library.servable(shelf).also(_STANDING)
-        rows = shelf.select(
-            where, parameters, f"ORDER BY priority DESC, updated DESC, id LIMIT {min(most, 10**6)}"
-        )
+        rows = shelf.select(where, parameters, f"ORDER BY priority DESC, updated DESC, id LIMIT {min(most, 10**6)}")
         rules += [(shelf, row) for row in rows]
         total += shelf.index.rows(f"SELECT count(*) FROM memories WHERE {where}", *parameters)[0][0]
     rules.sort(key=lambda pair: -pair[1]["priority"])

@@ -60,7 +60,7 @@ def refresh(index: Index, suspects: set[str]) -> None:
 def _changed_paths(index: Index) -> set[str]:
     """The files that appeared or vanished since their folder was last listed."""
     db, tree = index.db, index.tree
-    known = {path: stamp for path, stamp in db.execute("SELECT path, stamp FROM folders")}
+    known = dict(db.execute("SELECT path, stamp FROM folders"))
     changed: set[str] = set()
     waiting = sorted({"memory", RECEIPTS, *known}, reverse=True)
     gone: set[str] = set()
@@ -117,9 +117,7 @@ def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bo
         kind, problem = "invalid", str(error)
     sha256 = "" if data is None else content_hash(data)
     details = (str(payload.get(key) or "") for key in ("store", "key", "proposer", "via", "time", "plan"))
-    db.execute(
-        f"INSERT INTO receipts VALUES ({', '.join('?' * 11)})", (path, name, sha256, kind, problem, *details)
-    )
+    db.execute(f"INSERT INTO receipts VALUES ({', '.join('?' * 11)})", (path, name, sha256, kind, problem, *details))
     if kind != "memory":
         db.execute("REPLACE INTO watched VALUES (?, '', ?)", (path, sha256))
         return was_policy or kind == "policy"
@@ -127,9 +125,7 @@ def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bo
         touched.setdefault(change["id"], set())
         version = (change["id"], name, payload["store"], payload["key"], change["action"], change["source"])
         lists = (" ".join(change["after"]), " ".join(change.get("evidence", ())))
-        db.execute(
-            "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*version, change["sha256"], *lists)
-        )
+        db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*version, change["sha256"], *lists))
     return was_policy
 
 
@@ -155,9 +151,7 @@ def _resolve(index: Index) -> Authority:
 def _refuse_newer_receipts(index: Index, authority: Authority) -> None:
     for row in index.rows("SELECT path, key, store FROM receipts WHERE kind != 'memory' AND kind = 'newer'"):
         if row["key"] in authority.policy.approvers and row["store"] in ("", authority.root):
-            raise Untrusted(
-                f"{row['path']} was signed with a later Engram. Upgrade Engram to read this store."
-            )
+            raise Untrusted(f"{row['path']} was signed with a later Engram. Upgrade Engram to read this store.")
 
 
 def _affected_by(index: Index, old: Authority, new: Authority) -> set[str]:

@@ -37,9 +37,7 @@ class Found(NamedTuple):
 
 def search(library: Library, query: Query) -> Found:
     if len(query.text) > limits.QUERY_CHARACTERS:
-        raise Refused(
-            f"The query is longer than the limit of {limits.QUERY_CHARACTERS:,} characters. Shorten it."
-        )
+        raise Refused(f"The query is longer than the limit of {limits.QUERY_CHARACTERS:,} characters. Shorten it.")
     if query.limit < 1:
         raise Refused("The limit must be 1 or more.")
     ranked, withheld = matches(library, query)
@@ -89,9 +87,7 @@ def narrowed(found: Filter, query: Query) -> Filter:
         if value:
             found = found.also(condition, value)
     for tag in query.tags:
-        found = found.also(
-            "EXISTS (SELECT 1 FROM json_each(fields, '$.tags') WHERE lower(value) = lower(?))", tag
-        )
+        found = found.also("EXISTS (SELECT 1 FROM json_each(fields, '$.tags') WHERE lower(value) = lower(?))", tag)
     return found
 
 
@@ -102,9 +98,7 @@ def _verified_matches(
     ranking = _by_meaning(shelf, servable, query) if query.semantic else _by_words(shelf, servable, query)
     found = []
     known_spoiled = len(spoiled)
-    pairs = [
-        (row, match) for match in ranking for row in shelf.select(*servable.also("rowid = ?", match.rowid))
-    ]
+    pairs = [(row, match) for match in ranking for row in shelf.select(*servable.also("rowid = ?", match.rowid))]
     for row, match in pairs:
         if entry := shelf.verified(row):
             found.append((entry, match))
@@ -128,6 +122,4 @@ def _by_meaning(shelf: Shelf, servable: Filter, query: Query) -> list[Match]:
         if (entry := shelf.verified(row))
     ]
     lexical = _by_words(shelf, servable, query._replace(limit=max(query.limit, semantic.LEXICAL_MATCHES)))
-    return semantic.rank(
-        query.text, documents, lexical, query.limit, Path(home.cache_path("vectors")), query.model
-    )
+    return semantic.rank(query.text, documents, lexical, query.limit, Path(home.cache_path("vectors")), query.model)

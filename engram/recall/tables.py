@@ -66,10 +66,7 @@ def versions_of(db: sqlite3.Connection, identifier: str, root: str) -> list[Vers
         "SELECT receipt, key, action, source, sha256, after FROM versions WHERE id = ? AND store = ?",
         (identifier, root),
     )
-    return [
-        Version(name, key, act, source, sha, tuple(after.split()))
-        for name, key, act, source, sha, after in rows
-    ]
+    return [Version(name, key, act, source, sha, tuple(after.split())) for name, key, act, source, sha, after in rows]
 
 
 def history_of(db: sqlite3.Connection, identifier: str, authority: Authority) -> History:

@@ -26,9 +26,7 @@ _UNSPACED_SCRIPTS = (
 _WORD = re.compile(r"\x80+|[A-Za-z0-9]+(?:(?:[-_']+|(?<=\d)\.(?=\d))[A-Za-z0-9]+)*(?:\+\+|#(?!\w))?")
 _PART = re.compile(r"(?:[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+)(?:'[A-Za-z]+)?(?:\+\+|#)?")
 _CLITICS = frozenset(("s", "d", "m", "ll", "re", "ve"))
-_WITHOUT_DECOMPOSITION = str.maketrans(
-    {"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"}
-)
+_WITHOUT_DECOMPOSITION = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
 _LONGEST_TERM = 64
 
 

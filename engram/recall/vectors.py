@@ -47,11 +47,7 @@ def _read(path: Path) -> dict[bytes, bytes]:
         with _connect(path) as db:
             rows = db.execute("SELECT CAST(key AS BLOB), CAST(vector AS BLOB), checksum FROM vectors")
             # SQLite does not notice damage inside a value.
-            return {
-                key: vector
-                for key, vector, check in rows
-                if key and vector and zlib.crc32(key + vector) == check
-            }
+            return {key: vector for key, vector, check in rows if key and vector and zlib.crc32(key + vector) == check}
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", None) in _DAMAGE:
             with suppress(OSError):

@@ -102,9 +102,7 @@ def _policy_problems(index: Index) -> Iterator[Problem]:
     data = index.tree.read(POLICY_PATH, limits.POLICY_BYTES)
     remedy = "An admin signs it with `engram policy apply`; `engram restore --all` undoes it"
     if len({content_hash(text) for text in authority.heads.values()}) > 1:
-        detail = (
-            "two branches changed it, so only what both grant holds. Merge it, then `engram policy apply`"
-        )
+        detail = "two branches changed it, so only what both grant holds. Merge it, then `engram policy apply`"
         yield Problem(POLICY_PATH, "forked", detail)
     elif data is None:
         yield Problem(POLICY_PATH, "missing", "the policy file is gone")
@@ -127,9 +125,7 @@ def _symlinks(tree: Tree) -> Iterator[Problem]:
 
 def _trace_problems(index: Index) -> Iterator[Problem]:
     tree = index.tree
-    cited = {
-        trace for row in index.rows("SELECT DISTINCT evidence FROM versions") for trace in row[0].split()
-    }
+    cited = {trace for row in index.rows("SELECT DISTINCT evidence FROM versions") for trace in row[0].split()}
     uncited = {}
     for folder, kind in tree.entries("traces").items():
         if kind == OTHER:
@@ -143,9 +139,7 @@ def _trace_problems(index: Index) -> Iterator[Problem]:
                 elif name.removesuffix(".jsonl") not in cited:
                     uncited[name.removesuffix(".jsonl")] = path
         elif folder not in ("receipts", ".DS_Store"):
-            yield Problem(
-                f"traces/{folder}", "unapproved", "it is neither a trace nor a receipt of this store"
-            )
+            yield Problem(f"traces/{folder}", "unapproved", "it is neither a trace nor a receipt of this store")
     for row in index.rows("SELECT fields FROM memories WHERE status = 'ok'") if uncited else ():
         for trace in json.loads(row[0]).get("evidence_refs", ()):
             uncited.pop(trace, None)
@@ -159,11 +153,7 @@ def _receipt_problems(index: Index) -> Iterator[Problem]:
     for path, name, kind, problem, store, key in index.db.execute(
         "SELECT path, name, kind, problem, store, key FROM receipts"
     ).fetchall():
-        signer = (
-            authority.name_of(key) or f"the unknown key {fingerprint(key or '')}"
-            if key not in unlimited
-            else ""
-        )
+        signer = authority.name_of(key) or f"the unknown key {fingerprint(key or '')}" if key not in unlimited else ""
         if kind == "invalid":
             yield Problem(path, "invalid", problem)
         elif name in lineage or store in authority.former_roots or name in authority.accepted:

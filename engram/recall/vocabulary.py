@@ -105,9 +105,7 @@ def _rarity(holders: int, memories: int) -> float:
     return math.log(1 + (memories - holders + 0.5) / (holders + 0.5))
 
 
-def _guesses(
-    db: sqlite3.Connection, words: dict[str, str], known: dict[str, int]
-) -> dict[str, list[tuple[str, int]]]:
+def _guesses(db: sqlite3.Connection, words: dict[str, str], known: dict[str, int]) -> dict[str, list[tuple[str, int]]]:
     guesses = {}
     corrected = 0
     for term, word in words.items():

@@ -40,4 +40,4 @@ def title_for(text: str) -> str:
         title = title[:TITLE_WIDTH].rsplit(" ", 1)[0].rstrip(",;:") + "…"
     if title.count("`") % 2 or title.startswith("```"):
         title = title.replace("`", "")
-    return title.rstrip(".:#  ") or "Untitled"
+    return title.rstrip(".:# ") or "Untitled"

@@ -71,8 +71,7 @@ def parse_candidates(text: str, name: str, first_line: int = 1) -> list[Candidat
     for entry in _entries(lines, name, first_line):
         if len(entries) == limits.BATCH_CANDIDATES:
             raise Refused(
-                f"{name} holds more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it "
-                f"into parts."
+                f"{name} holds more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
             )
         entries.append(entry)
     return [_parse(body, name, line) for line, body in entries]
@@ -107,9 +106,7 @@ def _entries(lines: list[str], name: str, first_line: int) -> Iterator[tuple[int
         elif line.lstrip().startswith("<!--"):
             end = next((last + 1 for last in range(index, len(lines)) if "-->" in lines[last]), 0)
             if not end or not lines[end - 1].rstrip().endswith("-->"):
-                raise Refused(
-                    f"{name}, line {number}: this comment does not end a line with `-->`. Close it there."
-                )
+                raise Refused(f"{name}, line {number}: this comment does not end a line with `-->`. Close it there.")
         elif line.strip() and not re.fullmatch(r"(?:`{3,}+|~{3,}+) ?[\w-]*", line.strip()):
             raise Refused(f"{name}, line {number}: this is not a candidate. {_FORM}")
         index = end

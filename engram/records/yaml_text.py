@@ -48,8 +48,7 @@ def split_header(text: str, name: str) -> tuple[str, str]:
         header, body = _FRONTMATTER.split(text.lstrip())
     except ValueError:
         raise Refused(
-            f"{name}, line 1: the frontmatter opens with `---` and never closes. "
-            "Add a `---` line after its last key."
+            f"{name}, line 1: the frontmatter opens with `---` and never closes. Add a `---` line after its last key."
         ) from None
     return header, body
 

@@ -63,9 +63,7 @@ def find_workspace(start: str, named: str | None = None) -> Store | None:
                     raise Refused(f"{candidate} is reached through a symlink. Put the store itself there.")
                 return store
     if named:
-        raise Refused(
-            f"{named} is not an Engram store. Check --store and ENGRAM_STORE, or run `engram init`."
-        )
+        raise Refused(f"{named} is not an Engram store. Check --store and ENGRAM_STORE, or run `engram init`.")
     return None
 
 

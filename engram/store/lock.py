@@ -27,7 +27,5 @@ def writer_lock(store: Store, wait: float = WAIT_SECONDS) -> Iterator[None]:
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
-            raise Busy(
-                f"Cannot lock {store.path} ({error}). Wait for the other approval, then retry."
-            ) from None
+            raise Busy(f"Cannot lock {store.path} ({error}). Wait for the other approval, then retry.") from None
         yield

@@ -66,9 +66,7 @@ def _choose_root(receipts: dict[str, Receipt], pin: Pin) -> tuple[str, list[str]
     return lineage[0], lineage[1:]
 
 
-def _signed_by_admins(
-    receipts: dict[str, Receipt], root: str
-) -> tuple[dict[str, Policy], dict[str, set[str]]]:
+def _signed_by_admins(receipts: dict[str, Receipt], root: str) -> tuple[dict[str, Policy], dict[str, set[str]]]:
     policies = {root: _policy_of(receipts[root])}
     if not policies[root].is_admin(receipts[root].payload["key"]):
         raise Untrusted(f"The root {root} is not signed by one of its admins. Run `engram trust reset`.")
@@ -115,9 +113,7 @@ def _not_annulled(
     standing, undecided = settle(annulled_by)
     if undecided:
         sides = "; ".join(
-            f"{name}, signed by {_signer_name(receipts[name], policies)}"
-            for name in sorted(undecided)
-            if direct[name]
+            f"{name}, signed by {_signer_name(receipts[name], policies)}" for name in sorted(undecided) if direct[name]
         )
         raise Untrusted(
             f"Admins have removed each other in concurrent policies: {sides}. "

@@ -52,8 +52,6 @@ def _ask_ssh_keygen(key: str, message: bytes, signature: bytes, namespace: str) 
                 file.write(data)
         command = ["-Y", "verify", "-f", signers, "-I", "signer", "-n", namespace, "-s", signature_file]
         try:
-            return (
-                subprocess.run(["ssh-keygen", *command], input=message, capture_output=True).returncode == 0
-            )
+            return subprocess.run(["ssh-keygen", *command], input=message, capture_output=True).returncode == 0
         except FileNotFoundError:
             raise EngramError("Checking this signature takes ssh-keygen. Install OpenSSH.") from None

@@ -127,9 +127,7 @@ def has_passphrase(private_key_file: str) -> bool:
     return b"passphrase" in _ssh_keygen("-y", "-P", "", "-f", private_key_file).stderr
 
 
-def _ssh_keygen(
-    *arguments: str, stdin: int | None = subprocess.DEVNULL
-) -> subprocess.CompletedProcess[bytes]:
+def _ssh_keygen(*arguments: str, stdin: int | None = subprocess.DEVNULL) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run([SSH_KEYGEN, *arguments], stdin=stdin, capture_output=True)
     except FileNotFoundError:

@@ -69,9 +69,7 @@ def trace_history(versions: Sequence[Version], authority: Authority) -> History:
     return History(placed, heads, counting, finding)
 
 
-def judge_file(
-    path: str, sha256: str, fields: dict[str, Any], history: History, authority: Authority
-) -> Finding:
+def judge_file(path: str, sha256: str, fields: dict[str, Any], history: History, authority: Authority) -> Finding:
     current = history.current
     if current is None:
         return history.finding
@@ -109,9 +107,7 @@ def _with_a_place(versions: Sequence[Version], authority: Authority) -> list[Ver
     standing, undecided = settle(
         {
             version.receipt: {
-                other.receipt
-                for other in placed
-                if _overrides(version, other) and not ever_allowed(version, [other])
+                other.receipt for other in placed if _overrides(version, other) and not ever_allowed(version, [other])
             }
             for version in placed
         }

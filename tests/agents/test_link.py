@@ -137,9 +137,7 @@ def test_every_command_parses_and_teaches_the_protocol(project):
 def test_guidance_names_the_store_and_no_file_names_the_machine(project, store, shown):
     project.link(*HOSTS, store=store or str(project.root / "m"))
     assert f"`{shown}memory/rules/`" in project.text("AGENTS.md")
-    assert not any(
-        project.root.parent.name.encode() in data for _, data in project.snapshot().values() if data
-    )
+    assert not any(project.root.parent.name.encode() in data for _, data in project.snapshot().values() if data)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,5 @@ CASES = {
 def test_classes(name, text):
     found = classify(text)
     assert found.name == name
-    assert found.memory_type == {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}.get(
-        name, ""
-    )
+    assert found.memory_type == {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}.get(name, "")
     assert found.is_memory == bool(found.memory_type)

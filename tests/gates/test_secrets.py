@@ -107,9 +107,6 @@ def test_ordinary_text_passes(text):
 
 
 def test_personal_data():
-    text = (
-        "git@example.com:a/b logo@2x.png /home/user/x\nsee a@example.com. "
-        "/Users/example1/x\nC:\\Users\\example2"
-    )
+    text = "git@example.com:a/b logo@2x.png /home/user/x\nsee a@example.com. /Users/example1/x\nC:\\Users\\example2"
     assert find_emails(text) == [(2, "a@example.com")]
     assert find_home_paths(text) == [Finding("home-path", 2), Finding("home-path", 3)]

@@ -35,9 +35,7 @@ def conversation_facts():
     return sorted({memory["text"] for memory in conversation["memories"]})
 
 
-SENTENCES = sorted(
-    {existing for _, existing, _ in own_pairs() if existing.isascii() and "\n" not in existing}
-)
+SENTENCES = sorted({existing for _, existing, _ in own_pairs() if existing.isascii() and "\n" not in existing})
 FRAGMENTS = [
     *"\n`*_#().,:;!?-'\" 7a不。",
     "```",
@@ -61,9 +59,7 @@ def test_labelled_pairs_meet_the_target(load):
     misses = [(label, result, new) for label, result, new in results if result.verdict != label]
     assert len(misses) <= 0.15 * len(results), misses
     assert not [new for _, result, new in misses if result.verdict == "NOOP"]
-    assert not [
-        new for label, result, new in misses if label != "ADD" and result.verdict == "ADD" and not result.hint
-    ]
+    assert not [new for label, result, new in misses if label != "ADD" and result.verdict == "ADD" and not result.hint]
     assert not [new for label, _, new in misses if label == "ADD"]
 
 
@@ -160,9 +156,7 @@ def test_reasons_name_the_change():
 
 
 def test_a_named_prerequisite_is_suggested():
-    result = compare(
-        "The release checklist lives in the wiki.", "Key rotation requires the release checklist."
-    )
+    result = compare("The release checklist lives in the wiki.", "Key rotation requires the release checklist.")
     assert (result.verdict, result.hint) == ("ADD", "depends_on")
 
 

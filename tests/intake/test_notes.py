@@ -42,9 +42,7 @@ def test_model_labelled_notes(name):
 def test_evaluation_notes():
     folder = shared_data("notes")
     expected = json.loads((folder / "expected.json").read_text("utf-8"))
-    assert_on_target(
-        ((folder / name).read_text("utf-8"), of["keep"], of["skip"]) for name, of in expected.items()
-    )
+    assert_on_target(((folder / name).read_text("utf-8"), of["keep"], of["skip"]) for name, of in expected.items())
 
 
 @pytest.mark.parametrize("saved", [str, lambda note: "\ufeff" + note.replace("\n", "\r\n")])

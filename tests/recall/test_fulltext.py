@@ -114,9 +114,7 @@ def test_titles_and_labels_count_for_more_than_a_mention():
     [("in May", 1), ("on 9 March, 2031", 2), ("on March 2nd", 0), ("2031-03-09", 2), ("in 2030", 1)],
 )
 def test_a_date_favours_what_was_saved_then(when, first):
-    db = index_of(
-        ["Outage b", "Outage c", "Outage d", "Lunch"], ["2031-03-02", "2030-05-09", *["2031-03-09"] * 2]
-    )
+    db = index_of(["Outage b", "Outage c", "Outage d", "Lunch"], ["2031-03-02", "2030-05-09", *["2031-03-09"] * 2])
     found = rowids(db, f"the outage {when}")
     assert (found[0], sorted(found)) == (first, [0, 1, 2])
 
@@ -132,9 +130,7 @@ def test_removing_and_reordering_leave_the_answers_of_a_fresh_index():
     used = index_of_documents([*moved, Document(100, "Gone", "Cache zebra", "", DAY)])
     fulltext.remove(used, 100)
     fulltext.remove(used, 100)
-    assert [m._replace(rowid=99 - m.rowid) for m in fulltext.rank(used, "cache")] == fulltext.rank(
-        fresh, "cache"
-    )
+    assert [m._replace(rowid=99 - m.rowid) for m in fulltext.rank(used, "cache")] == fulltext.rank(fresh, "cache")
     assert rowids(fresh, "cache") == list(range(10))
     assert rowids(used, "zebra gone") == []
 
@@ -143,9 +139,7 @@ class TestCommonWords:
     @pytest.fixture(scope="class")
     @staticmethod
     def crowd():
-        documents = [
-            Document(n, "", f"Run tests in suite{n}" + " again" * (n % 9), "", DAY) for n in range(3000)
-        ]
+        documents = [Document(n, "", f"Run tests in suite{n}" + " again" * (n % 9), "", DAY) for n in range(3000)]
         documents += [
             Document(3000, "Tests", "A long account of everything that one could ever want to know", "", DAY),
             Document(3001, "", "Run the tests", "", DAY),

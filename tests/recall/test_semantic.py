@@ -42,9 +42,7 @@ def search(query, cache, texts=TEXTS, model=None):
 def start(script, cache, **variables):
     environment = os.environ | {"HF_HUB_CACHE": hub.constants.HF_HUB_CACHE} | variables
     command = [sys.executable, "-c", script, cache]
-    return subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def test_meaning_is_found_without_a_shared_word(tmp_path):

@@ -26,9 +26,7 @@ def test_relatives_share_a_term(family):
     assert len(set(index_terms(family).split())) == 1
 
 
-@pytest.mark.parametrize(
-    "pair", ["plan plane", "us use", "not note", "new news", "string str", "general generic"]
-)
+@pytest.mark.parametrize("pair", ["plan plane", "us use", "not note", "new news", "string str", "general generic"])
 def test_strangers_do_not(pair):
     assert len(set(index_terms(pair).split())) == 2
 
