@@ -1,0 +1,127 @@
+"""Turning each kind of input into proposals with the right evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from engram.errors import Refused
+from engram.recall.library import Library
+from engram.records.candidate import Candidate
+from engram.review.evidence import Note, excerpt, sanitised_trace, with_support
+from engram.review.observation import Observation
+from engram.review.plan import Proposal
+from engram.review.routing import is_for_personal_store
+from engram.text import count
+
+# A file of evidence for each memory would double the files of a large import.
+_OWN_TRACE_UP_TO = 200
+_LINES_PER_TRACE = 200
+
+
+class Batch(NamedTuple):
+    proposals: list[Proposal]
+    passed_over: int = 0
+    notices: Sequence[str] = ()
+
+
+def from_observation(library: Library, observation: Observation, whole_note: bool) -> Batch:
+    trace = observation.trace
+    candidates = [
+        replace(
+            candidate,
+            origin=trace.record["source"],
+            scope=candidate.scope or ("global" if observation.store.personal else ""),
+        )
+        for candidate in observation.candidates
+    ]
+    personal = [is_for_personal_store(library, candidate) for candidate in candidates]
+    # The note is published only if nothing in it was meant to stay with the person.
+    whole = [whole_note and (hidden or not (any(personal) or observation.store.personal)) for hidden in personal]
+    candidates = with_support(candidates, Note(trace.record["text"]), personal)
+    trust = trace.record.get("trust", "note")
+    proposals = [
+        Proposal(candidate, note=trace if cite else None, excerpt_of=trace.id, trust=trust)
+        for candidate, cite in zip(candidates, whole, strict=True)
+    ]
+    return Batch(proposals, observation.passed_over, observation.notices)
+
+
+def from_chats(paths: Sequence[Path], asked_for: int = 0) -> Batch:
+    from engram.intake.transcripts import read_chat
+
+    proposals: list[Proposal] = []
+    passed_over = 0
+    notices = [f"Found {count(len(paths), 'recent chat')} of this project (asked for {asked_for})."] * bool(asked_for)
+    for path in paths:
+        try:
+            found = read_chat(path)
+        except Refused as error:
+            if not asked_for:
+                raise
+            notices.append(f"Skipped: {error}")
+            continue
+        passed_over += found.passed_over
+        notices += found.notices
+        proposals += [Proposal(with_confidence(candidate), trust="chat") for candidate in found.candidates]
+    return Batch(proposals, passed_over, notices)
+
+
+def with_confidence(candidate: Candidate) -> Candidate:
+    """What was merely said in a chat is less sure than what the person asked to have remembered."""
+    return replace(
+        candidate, metadata={"confidence": "high" if candidate.requested else "medium", **candidate.metadata}
+    )
+
+
+def from_guidance(paths: Sequence[Path], project: Path, skip_unreadable: bool) -> Batch:
+    from engram.intake.guidance import read_guidance
+
+    batch = Batch([])
+    for path in paths:
+        try:
+            found = read_guidance(path, project)
+        except Refused as error:
+            if not skip_unreadable:
+                raise
+            batch = batch._replace(notices=[*batch.notices, f"Skipped: {error}"])
+            continue
+        # A personal file inside the project, or its auto memory, is about this project alone.
+        local = project in path.resolve().parents or "projects" in path.parts
+        candidates = [replace(c, scope="private") if local and c.scope == "global" else c for c in found.candidates]
+        batch.proposals.extend(Proposal(candidate, trust="guidance") for candidate in candidates)
+        batch = Batch(batch.proposals, batch.passed_over + found.passed_over, [*batch.notices, *found.notices])
+    return batch
+
+
+def from_import(library: Library, path: Path, scope: str) -> Batch:
+    from engram.intake.imports import read_import
+
+    imported = read_import(path)
+    candidates = [replace(candidate, scope=scope) if scope else candidate for candidate in imported.candidates]
+    proposals = []
+    numbered = enumerate(candidates)
+    for (personal, _, _), group in groupby(numbered, key=lambda pair: _trace_group(library, *pair)):
+        members = [candidate for _, candidate in group]
+        trace_scope = "global" if members[0].scope == "global" else "workspace"
+        lines = [line for candidate in members for line in candidate.support]
+        together = len(candidates) > _OWN_TRACE_UP_TO and lines
+        shared = (excerpt(lines, members[0].origin, trace_scope, "import"),) if together else ()
+        for candidate in members:
+            cited = candidate.metadata.get("evidence_refs")
+            carried = tuple(
+                sanitised_trace(imported.traces[name], name, trace_scope, "import")
+                for name in (map(str, cited) if isinstance(cited, list | tuple) else ())
+                if name in imported.traces and (personal or name not in imported.private_traces)
+            )
+            proposals.append(Proposal(candidate, trust="import", attached=carried or shared))
+    return Batch(proposals, notices=imported.notices)
+
+
+def _trace_group(library: Library, position: int, candidate: Candidate) -> tuple[bool, object, int]:
+    """Only neighbours with one audience share a trace."""
+    audience = (candidate.scope, candidate.source, candidate.metadata.get("visibility"), candidate.origin)
+    return is_for_personal_store(library, candidate), audience, position // _LINES_PER_TRACE

@@ -1,0 +1,149 @@
+"""The verdict on one candidate: from what it names, then its key, then its words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from engram.errors import Refused
+from engram.gates.verdict import Comparison, compare
+from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
+from engram.recall.library import Library
+from engram.recall.shelf import Entry
+from engram.records.body import title_for
+from engram.records.candidate import Candidate
+from engram.records.memory import make_id
+from engram.review.neighbours import Neighbours, split_notes
+from engram.review.plan import Hint, Item
+from engram.review.routing import Route
+
+_MOST_HINTS = 3
+
+
+class Decision(NamedTuple):
+    # A verdict, or CONFLICT when the target outranks the candidate.
+    verdict: str
+    reason: str
+    targets: Sequence[Entry] = ()
+    hints: Sequence[Hint] = ()
+
+
+def decide(library: Library, known: Neighbours, candidate: Candidate, route: Route, plain_add: bool) -> Decision:
+    if candidate.update and candidate.supersedes:
+        raise Refused("schema: a candidate has UPDATE or SUPERSEDES, not both.")
+    holders = rivals_for_key(library, known, candidate.key, route.source)
+    if stronger := [entry for entry in holders if outranks(library, entry, route)]:
+        return Decision("CONFLICT", f"{stronger[0].id} holds the key `{candidate.key}`", stronger)
+    if plain_add:
+        return Decision("ADD", "as asked", holders)
+    if named := candidate.update or candidate.supersedes:
+        return _on_named(
+            library,
+            known.require_active(named, "UPDATE" if candidate.update else "SUPERSEDES"),
+            candidate,
+            route,
+            holders,
+        )
+    if holders:
+        same = len(holders) == 1 and holders[0].source == route.source and holders[0].store == route.store
+        if same and _compare(holders[0], candidate).verdict == "NOOP":
+            return _duplicate(holders[0], candidate, route, "it says the same")
+        return Decision("SUPERSEDE", f"both answer the key `{candidate.key}`", holders)
+    return _by_words(library, known.like(candidate, route), candidate, route)
+
+
+def rivals_for_key(library: Library, known: Neighbours, key: str, source: str) -> list[Entry]:
+    return [entry for entry in known.holders_of(key) if compete(library, entry.source, source)] if key else []
+
+
+def outranks(library: Library, entry: Entry, route: Route) -> bool:
+    # A personal memory cannot retire one that the whole team relies on.
+    if route.store.personal and not entry.store.personal:
+        return True
+    return library.source(entry.source).priority > library.source(route.source).priority
+
+
+def conflict_refusal(library: Library, item: Item, candidate: Candidate, route: Route, decision: Decision) -> Refused:
+    """Notes the conflict on the item, and gives the reason that blocks it."""
+    winner = side_of(library, decision.targets[0])
+    priority = library.source(route.source).priority
+    item.id, item.target = make_id(title_for(candidate.text), candidate.text), winner.id
+    item.store, item.scope, item.visibility, item.source = (
+        route.store,
+        route.scope,
+        route.visibility,
+        route.source,
+    )
+    loser = Side(item.id, route.source, priority, route.visibility, candidate.text)
+    identifier = conflict_id(winner.id, route.source, candidate.text)
+    item.conflict = Conflict(identifier, candidate.key, "candidate", winner, loser)
+    return Refused(
+        f"conflict: {decision.reason}, and {winner.source} (priority {winner.priority}) prevails over "
+        f"{route.source} ({priority}). Take it up with {library.source(winner.source).owner}."
+    )
+
+
+def _on_named(library: Library, target: Entry, candidate: Candidate, route: Route, holders: list[Entry]) -> Decision:
+    if outranks(library, target, route):
+        return Decision("CONFLICT", f"it would change {target.id}", [target])
+    if not compete(library, target.source, route.source):
+        raise Refused(f"policy: {target.id} belongs to another agent's private source.")
+    others = [entry for entry in holders if entry.id != target.id]
+    if candidate.supersedes:
+        return Decision("SUPERSEDE", "the candidate names it", [target, *others])
+    if others:
+        raise Refused(f"KEY: {others[0].id} already holds it. Supersede that memory, or drop the key.")
+    if (target.store, target.visibility) != (route.store, route.visibility):
+        raise Refused(f"UPDATE: {target.id} is {target.visibility}, {target.fields['scope']} memory. Match its SCOPE.")
+    if _compare(target, candidate).verdict == "NOOP":
+        return _duplicate(target, candidate, route, "the memory already says this", named=True)
+    return Decision("UPDATE", "the candidate names it", [target])
+
+
+def _by_words(library: Library, entries: list[Entry], candidate: Candidate, route: Route) -> Decision:
+    compared = [(entry, _compare(entry, candidate)) for entry in entries]
+    compared.sort(key=lambda pair: (pair[1].verdict != "NOOP", -pair[1].similarity, pair[0].id))
+    hints = []
+    for entry, comparison in compared:
+        # The same words may hold in one place and not in another.
+        same_place = (
+            set(entry.fields.get("applies_to", ())) == set(candidate.applies_to)
+            and (not candidate.context or not entry.body.context or entry.body.context == candidate.context)
+            and ("project" in entry.fields) == (route.project is not None)
+        )
+        if comparison.verdict == "NOOP":
+            return _duplicate(entry, candidate, route, comparison.reason)
+        if entry.id in (*candidate.unrelated, *candidate.depends_on):
+            continue
+        if comparison.verdict == "SUPERSEDE" and same_place:
+            verdict = "CONFLICT" if outranks(library, entry, route) else "SUPERSEDE"
+            return Decision(verdict, comparison.reason, [entry])
+        if comparison.verdict == "UPDATE" and same_place and entry.source == route.source:
+            return Decision("UPDATE", comparison.reason, [entry])
+        # Sentences of one note are bound to be about each other.
+        if comparison.verdict != "ADD" or comparison.hint == "duplicate" or (comparison.hint and entry.receipt):
+            hints.append(Hint(entry.id, comparison.hint or "duplicate", entry.body.title))
+    return Decision("ADD", "it is new", hints=hints[:_MOST_HINTS])
+
+
+def _compare(entry: Entry, candidate: Candidate) -> Comparison:
+    statement, notes = split_notes(entry.body.text)
+    whole = compare(entry.body.text, candidate.text)
+    return compare(statement, candidate.text) if notes and whole.verdict not in ("NOOP", "UPDATE") else whole
+
+
+def _duplicate(entry: Entry, candidate: Candidate, route: Route, reason: str, named: bool = False) -> Decision:
+    """Known words can still bring a key, a prerequisite or an end date."""
+    fields = entry.fields
+    new = [
+        name
+        for name, value in (("key", candidate.key), ("level", candidate.level), *candidate.metadata.items())
+        if value and name in ("key", "level", "review_after", "valid_until", "source_files")
+        if str(fields.get(name, "")).casefold() != str(value).casefold()
+    ]
+    for name in ("depends_on", "tags", "applies_to") if named else ("depends_on",):
+        if set(getattr(candidate, name)) - set(fields.get(name, ())):
+            new.append(name)
+    if new and (named or entry.source == route.source):
+        return Decision("UPDATE", f"it adds {', '.join(new)}", [entry])
+    return Decision("NOOP", reason, [entry])

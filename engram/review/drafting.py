@@ -1,0 +1,119 @@
+"""Making the next version of a memory. Every version passes the gates here, as the bytes to be signed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from engram.errors import Refused
+from engram.gates.content import check_fields, check_text
+from engram.recall.explain import source_hash
+from engram.recall.library import Library
+from engram.recall.shelf import Entry
+from engram.records.body import Body
+from engram.records.memory import home_folder, parse_memory
+from engram.records.memory_writer import edit_memory
+from engram.review.plan import Change, Item
+from engram.store.files import check_writable
+from engram.store.location import Store
+from engram.store.tree import DiskTree
+from engram.text import content_hash
+
+# Git rewrites a whole folder's tree for each new file in it.
+_FLAT_FOLDER_FILES = 1000
+_ROUTINE_FIELDS = {
+    *("schema_version", "id", "type", "scope", "visibility", "source", "project", "revision"),
+    *("created", "updated", "evidence_refs", "source_hashes"),
+}
+
+
+class Drafter:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self._folder_sizes: Counter[tuple[Store, str]] = Counter()
+
+    def entry(self, store: Store, content: str, near: str = "", retiring: bool = False) -> Entry:
+        """`near` is the memory's present path, which it keeps if that is still in the right folder."""
+        # What was approved before can always be retired, even if a later scanner objects to it.
+        if not retiring:
+            check_text(content)
+        fields, body = parse_memory(content, "schema")
+        check_fields(fields)
+        if fields["visibility"] == "private" and not store.personal:
+            raise Refused("policy: private memory never enters the workspace store. Save it with SCOPE: private.")
+        path = self._path(store, fields, near)
+        check_writable(store, [path])
+        return Entry(fields["id"], store, path, content, fields, body, fields["source"], fields["visibility"])
+
+    def revised(self, old: Entry, changes: dict[str, Any], body: Body | None = None) -> Entry:
+        revision = old.fields.get("revision", 0)
+        bump = {"revision": revision + 1 if isinstance(revision, int) else 1, "updated": self.library.today}
+        content = edit_memory(old.content, changes | bump, body)
+        return self.entry(old.store, content, old.path, retiring=changes.get("lifecycle", "active") != "active")
+
+    def supersede(self, item: Item, old: Entry, new: Entry) -> Entry:
+        # A workspace file never names a personal memory.
+        link = new.id if old.store.personal or not new.store.personal else None
+        retired = self.revised(old, {"lifecycle": "superseded", "superseded_by": link})
+        item.old_text = item.old_text or old.body.text
+        item.changes.append(change_to(retired, "supersede", old.path))
+        if old.id != item.target:
+            item.warnings.append(f"It also supersedes {old.id}")
+        warn_of_dependents(item, self.library, old.id)
+        return retired
+
+    def has_source_file(self, path: str) -> bool:
+        return source_hash(self.library, path) is not None
+
+    def source_hashes(self, files: list[str]) -> list[str]:
+        hashes = [source_hash(self.library, str(path)) for path in files]
+        if None in hashes:
+            raise Refused("path safety: `source_files` names a file that is not in the project. Correct it.")
+        return [sha256 for sha256 in hashes if sha256]
+
+    def _path(self, store: Store, fields: dict[str, Any], near: str) -> str:
+        shelf = self.library.shelf_of(store)
+        folder = home_folder(fields, shelf.index.authority.policy.folder_of(fields["source"]) if shelf else None)
+        name = f"{fields['id']}.md"
+        if near.startswith(folder + "/"):
+            return f"{near.rpartition('/')[0]}/{name}"
+        if (store, folder) not in self._folder_sizes:
+            self._folder_sizes[store, folder] = len(DiskTree(store.path).entries(folder))
+        self._folder_sizes[store, folder] += 1
+        crowded = self._folder_sizes[store, folder] > _FLAT_FOLDER_FILES
+        return f"{folder}/{content_hash(fields['id'])[:2]}/{name}" if crowded else f"{folder}/{name}"
+
+
+def change_to(entry: Entry, action: str, *old_paths: str) -> Change:
+    evidence = tuple(entry.fields.get("evidence_refs", ()))
+    vacated = tuple(path for path in old_paths if path != entry.path)
+    return Change(entry.store, entry.id, action, entry.source, entry.path, entry.content, evidence, vacated)
+
+
+def describe(item: Item, entry: Entry) -> Item:
+    """Shows in the preview what the entry holds."""
+    item.id, item.type, item.text, item.path = (
+        entry.id,
+        entry.fields["type"],
+        entry.body.text,
+        entry.shown_path,
+    )
+    item.scope, item.visibility, item.source = entry.fields.get("scope", ""), entry.visibility, entry.source
+    item.details = {key: value for key, value in entry.fields.items() if value and key not in _ROUTINE_FIELDS}
+    for key, usual in (("confidence", "high"), ("lifecycle", "active")):
+        if item.details.get(key) == usual:
+            del item.details[key]
+    if entry.body.context:
+        item.details["context"] = entry.body.context
+    if not entry.body.text.lstrip("#>-* ").startswith(entry.body.title.rstrip("…")):
+        item.details["title"] = entry.body.title
+    return item
+
+
+def item_for(n: int, entry: Entry, **values: Any) -> Item:
+    return describe(Item(n, "", "", **values), entry)
+
+
+def warn_of_dependents(item: Item, library: Library, identifier: str) -> None:
+    if dependents := library.dependents(identifier):
+        item.warnings.append(f"These depend on {identifier} and become stale: {', '.join(dependents)}")

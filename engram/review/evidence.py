@@ -1,0 +1,95 @@
+"""The lines of a note that support a candidate, and the excerpt that holds only those."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from engram.gates.verdict import content_words
+from engram.intake.sanitise import sanitise
+from engram.records.candidate import Candidate
+from engram.records.candidate_text import is_candidate_line
+from engram.records.trace import Trace, make_trace
+
+# Below this share of a candidate's words, the evidence is not said to support it.
+_SUPPORTED_SHARE = 0.7
+_LINES_PER_WORD = 20
+_RAREST_WORDS = 4
+_LONGEST_LINE = 2000
+
+
+class Note:
+    def __init__(self, text: str) -> None:
+        # A very long line is searched in parts, so that an excerpt of it stays an excerpt.
+        self._lines = [
+            (number, line[start : start + _LONGEST_LINE])
+            for number, line in enumerate(text.split("\n"), 1)
+            for start in range(0, len(line.rstrip()), _LONGEST_LINE)
+        ]
+        self._words = [content_words(line) for _, line in self._lines]
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for place, words in enumerate(self._words):
+            for word in words:
+                self._places[word].append(place)
+
+    def supporting(self, text: str) -> list[tuple[int, str]]:
+        """Empty if too many of the text's words are not there."""
+        chosen: set[int] = set()
+        wanted: set[str] = set()
+        for line in text.split("\n"):
+            words = set(content_words(line))
+            wanted |= words
+            for _ in range(3):
+                place = self._best_line(words, line)
+                if place is None:
+                    break
+                chosen.add(place)
+                words -= self._words[place]
+                # A stray word is no reason to publish another line.
+                if len(words) < 2:
+                    break
+        found = set().union(*(self._words[place] for place in chosen))
+        if len(wanted & found) < _SUPPORTED_SHARE * len(wanted):
+            return []
+        return [self._lines[place] for place in sorted(chosen)]
+
+    def _best_line(self, words: set[str], verbatim: str) -> int | None:
+        known = sorted((w for w in words if w in self._places), key=lambda w: (len(self._places[w]), w))
+        places = {place for word in known[:_RAREST_WORDS] for place in self._places[word][:_LINES_PER_WORD]}
+
+        def fit(place: int) -> tuple[int, bool, int, int]:
+            own = self._words[place]
+            return len(words & own), verbatim in self._lines[place][1], -len(own), -place
+
+        return max(places, key=fit, default=None)
+
+
+def with_support(candidates: Sequence[Candidate], note: Note, private: Sequence[bool]) -> list[Candidate]:
+    """A line that supports a private candidate, or is one, is never quoted for any other."""
+    supports = [[line for _, line in note.supporting(candidate.text)] for candidate in candidates]
+    guarded = {line for lines, hidden in zip(supports, private, strict=True) if hidden for line in lines}
+
+    def is_quotable(line: str, candidate: Candidate) -> bool:
+        other_candidate = is_candidate_line(line) and candidate.text.partition("\n")[0] not in line
+        return line not in guarded and not other_candidate
+
+    return [
+        replace(candidate, support=tuple(line for line in lines if hidden or is_quotable(line, candidate)))
+        for candidate, lines, hidden in zip(candidates, supports, private, strict=True)
+    ]
+
+
+def excerpt(lines: Sequence[str], origin: str, scope: str, trust: str, excerpt_of: str = "") -> Trace:
+    return sanitised_trace("\n".join(lines), origin or "statement", scope, trust, excerpt_of)
+
+
+def sanitised_trace(text: str, source: str, scope: str, trust: str, excerpt_of: str = "") -> Trace:
+    clean = sanitise(text)
+    redactions = [
+        {"kind": kind, "rule": finding.rule, "line": finding.line}
+        for kind, findings in (("secret", clean.redactions), ("injection", clean.removed))
+        for finding in findings
+    ]
+    name = sanitise(source.encode(errors="replace").decode()).text
+    return make_trace(clean.text, name, scope, trust, redactions, excerpt_of)

@@ -1,0 +1,185 @@
+"""Plans for memory files that someone wrote, edited or deleted by hand."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from typing import Any
+
+from engram import limits
+from engram.errors import Refused
+from engram.gates.content import check_text
+from engram.gates.paths import collision_key, is_safe_id
+from engram.recall import tables
+from engram.recall.library import Library
+from engram.recall.shelf import Entry, Shelf
+from engram.recall.verify import survey
+from engram.records.candidate import Candidate
+from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, id_of_path, parse_memory, slug
+from engram.records.memory_writer import edit_memory
+from engram.records.policy import TEAM_SOURCE
+from engram.records.trace import is_trace_id, trace_id, trace_path
+from engram.review.decision import Decision, conflict_refusal, outranks, rivals_for_key
+from engram.review.drafting import Drafter, change_to, describe
+from engram.review.evidence import excerpt
+from engram.review.neighbours import Neighbours
+from engram.review.plan import Change, Item
+from engram.review.preview import file_diff
+from engram.review.routing import Route
+from engram.store.git import Git
+from engram.store.history import find_version
+from engram.store.location import shown_path
+from engram.text import decode
+from engram.trust.verifier import History
+
+
+def bad_files(library: Library) -> list[tuple[Shelf, sqlite3.Row]]:
+    """Every file is hashed, since the index does not notice an edit until the memory is a hit."""
+    for shelf in library.shelves:
+        if suspects := [row[0] for row in survey(shelf.store).rows("SELECT path FROM memories WHERE status != 'ok'")]:
+            shelf.index.update(suspects)
+    return list(library.rows("status != 'ok'", tail="ORDER BY path"))
+
+
+class HandEdits:
+    def __init__(self, library: Library, known: Neighbours | None = None) -> None:
+        self._library = library
+        self._drafter = Drafter(library)
+        self.known = known or Neighbours(library)
+
+    def of_file(self, n: int, shelf: Shelf, row: sqlite3.Row) -> Item:
+        name = shown_path(shelf.store.file(row["path"]))
+        if row["sha256"] is None and row["status"] == "missing":
+            change = Change(shelf.store, row["id"], "remove", row["source"], row["path"], None)
+            reason = "its file was deleted by hand; `engram restore` brings it back"
+            # As a SUPERSEDE, it takes a person to approve it.
+            item = Item(n, "memory", row["id"], row["id"], "SUPERSEDE", reason=reason, action="remove", path=name)
+            item.changes = [change._replace(vacated=tuple(self._tracked_paths(shelf, row["id"])))]
+            return item
+        data = shelf.index.tree.read(row["path"], limits.MEMORY_BYTES)
+        if (
+            data is None
+            or not row["path"].endswith(".md")
+            or row["status"] == "missing"
+            or "second copy" in row["detail"]
+        ):
+            return Item(n, "memory", "", blocked=f"{name} is {row['status']}: {row['detail']}. See `engram verify`.")
+        return self.of_text(n, shelf, row["path"], data, f"it is {row['status']}")
+
+    def of_text(self, n: int, shelf: Shelf, path: str, data: bytes, reason: str) -> Item:
+        name = shown_path(shelf.store.file(path))
+        item = Item(n, "memory", "", reason=reason, path=name)
+        try:
+            self._fill(item, shelf, path, decode(data, name, limits.MEMORY_BYTES))
+        except Refused as error:
+            item.blocked = str(error) if name in str(error) else f"{name}: {error}"
+            item.changes, item.files = [], {}
+        return item
+
+    def _fill(self, item: Item, shelf: Shelf, path: str, content: str) -> None:
+        check_text(content)
+        if re.search(r"(?m)^<{7} ", content) and re.search(r"(?m)^>{7} ", content):
+            raise Refused("it still has merge markers. Edit it to what is right, then review it.")
+        identifier = id_of_path(path) if is_safe_id(id_of_path(path)) else slug(id_of_path(path))
+        namesakes = [(s, row) for s, row in self._library.rows("folded_id = ?", collision_key(identifier))]
+        if self.known.is_drafted(identifier) or any(
+            row["path"] != path and (s is not shelf or row["id"] != identifier or identifier != id_of_path(path))
+            for s, row in namesakes
+        ):
+            raise Refused("path safety: another memory has this name, in this or another letter case. Rename it.")
+        history = tables.history_of(shelf.index.db, identifier, shelf.index.authority)
+        approved = self._approved_text(shelf, identifier, history)
+        completed = edit_memory(content, self._completion(item, shelf, path, content, identifier, history, approved))
+        entry = self._drafter.entry(shelf.store, completed, path)
+        self._check_place(entry)
+        describe(item, entry)
+        item.verdict, item.target = ("UPDATE", identifier) if approved else ("ADD", None)
+        item.diff = file_diff(approved or "", entry.content)
+        others = [row["path"] for _, row in namesakes if row["status"] == "ok"]
+        item.changes.append(change_to(entry, "update" if history.versions else "add", path, *others))
+        for draft in (entry, *self._settle_key(item, entry)):
+            self.known.put(draft, item.n)
+
+    def _approved_text(self, shelf: Shelf, identifier: str, history: History) -> str | None:
+        if entry := self._library.get(identifier):
+            return entry.content
+        counting = [v for v in history.versions if v.receipt in history.counting] or history.versions
+        sha256 = counting[-1].sha256 if counting else None
+        return find_version(shelf.store, identifier, sha256) if sha256 else None
+
+    def _completion(
+        self,
+        item: Item,
+        shelf: Shelf,
+        path: str,
+        content: str,
+        identifier: str,
+        history: History,
+        approved: str | None,
+    ) -> dict[str, Any]:
+        """The keys that a hand-written file may leave out, and those that every new version changes."""
+        fields, body = parse_memory(content, item.path)
+        if not body.text.strip():
+            raise Refused("it has no text. Write some, or delete the file.")
+        library = self._library
+        folder = path.split("/")[1]
+        owners = [name for name, source in library.policy.sources.items() if source.folder == folder]
+        source = fields.get("source") or (history.heads[0].source if history.heads else [*owners, TEAM_SOURCE][0])
+        defaults = {
+            "schema_version": 3,
+            "id": identifier,
+            "type": next((kind for kind, name in TYPE_FOLDERS.items() if name == folder), "knowledge"),
+            "scope": "global" if shelf.store.personal else "workspace",
+            "visibility": library.source(source).visibility,
+            "source": source,
+            "confidence": "high",
+            "lifecycle": "archived" if folder == ARCHIVE_FOLDER else "active",
+            "created": library.today,
+        }
+        before = parse_memory(approved, item.path).fields if approved else {}
+        revisions = [r for r in (before.get("revision"), len(history.versions)) if isinstance(r, int)]
+        changes = {key: value for key, value in defaults.items() if key not in fields}
+        changes |= {"id": identifier, "revision": max(revisions) + 1, "updated": library.today}
+        if "source_files" in fields and (
+            "source_hashes" not in fields or (before and before.get("source_files") != fields["source_files"])
+        ):
+            changes["source_hashes"] = self._drafter.source_hashes(fields["source_files"])
+        for trace in fields.get("evidence_refs", ()):
+            if not is_trace_id(trace) or trace_id(shelf.index.tree.read(trace_path(trace)) or b"") != trace:
+                raise Refused("hash integrity: `evidence_refs` names a trace that is not in the store. Drop it.")
+        if not fields.get("evidence_refs"):
+            trace = excerpt([body.text], f"{identifier}.md", str(defaults["scope"]), "statement")
+            item.files[shelf.store, trace_path(trace.id)] = trace.content
+            changes["evidence_refs"] = [trace.id]
+        return changes
+
+    def _check_place(self, entry: Entry) -> None:
+        source = self._library.source(entry.source)
+        if not source.owner:
+            raise Refused(f"policy: there is no source `{entry.source}`. See `engram policy show`.")
+        if source.visibility != entry.visibility:
+            raise Refused(f"policy: {entry.source} holds {source.visibility} memory. Correct `visibility` or `source`.")
+        if entry.fields["scope"] == "global" and not entry.store.personal:
+            raise Refused("policy: global memory lives in the personal store. Save it with --scope global.")
+
+    def _settle_key(self, item: Item, entry: Entry) -> list[Entry]:
+        key = entry.fields.get("key", "") if entry.is_active else ""
+        rivals = [
+            rival for rival in rivals_for_key(self._library, self.known, key, entry.source) if rival.id != entry.id
+        ]
+        place = Route(entry.store, entry.fields["scope"], entry.source, entry.visibility, "", None)
+        reason = f"both answer the key `{key}`"
+        if stronger := [rival for rival in rivals if outranks(self._library, rival, place)]:
+            candidate = Candidate(entry.fields["type"], entry.body.text, key=key)
+            raise conflict_refusal(self._library, item, candidate, place, Decision("CONFLICT", reason, stronger))
+        if linked := [rival.id for rival in rivals if rival.store == entry.store]:
+            content = edit_memory(entry.content, {"supersedes": [*entry.fields.get("supersedes", ()), *linked]})
+            item.changes[0] = item.changes[0]._replace(content=content)
+        if rivals:
+            item.verdict, item.target, item.reason = "SUPERSEDE", rivals[0].id, reason
+        return [self._drafter.supersede(item, rival, entry) for rival in rivals]
+
+    def _tracked_paths(self, shelf: Shelf, identifier: str) -> list[str]:
+        store = shelf.store
+        listed = Git.of(store).run("ls-files", "-z", "--", f":(glob){store.prefix}memory/**/{identifier}.md")
+        return [path.removeprefix(store.prefix) for path in listed.split("\0") if path]

@@ -1,0 +1,181 @@
+"""Plans that retire, renew, merge or take back memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+from engram.errors import Refused
+from engram.gates.verdict import compare
+from engram.recall import tables
+from engram.recall.changelog import approvals
+from engram.recall.library import Library, pick_id
+from engram.recall.shelf import Entry, Shelf
+from engram.records.candidate import Candidate
+from engram.records.trace import inbox_trace_path, trace_id, trace_path
+from engram.review.drafting import Drafter, change_to, item_for, warn_of_dependents
+from engram.review.neighbours import Neighbours
+from engram.review.observation import wrappers
+from engram.review.plan import Change, Item, Plan
+from engram.review.routing import Route
+from engram.store.history import find_in_history, find_version
+from engram.trust.verifier import Version
+
+_RENEWAL = timedelta(days=180)
+
+
+def plan_archive(library: Library, identifier: str, reason: str) -> Plan:
+    old = _active(library, identifier)
+    archived = Drafter(library).revised(old, {"lifecycle": "archived", "archive_reason": reason or None})
+    item = item_for(1, archived, verdict="UPDATE", action="archive", changes=[change_to(archived, "archive", old.path)])
+    warn_of_dependents(item, library, old.id)
+    return Plan([item], today=library.today)
+
+
+def plan_forget(library: Library, identifier: str) -> Plan:
+    entry = library.require(identifier)
+    item = _removal(library, 1, entry, "forget")
+    shelf = _shelf(library, entry)
+    versions = shelf.index.rows("SELECT evidence FROM versions WHERE id = ?", entry.id)
+    cited = {*entry.fields.get("evidence_refs", ()), *(trace for row in versions for trace in row[0].split())}
+    for trace in sorted(cited):
+        if others := shelf.select("id != ? AND instr(fields, ?)", (entry.id, trace), "LIMIT 1"):
+            item.warnings.append(f"Its evidence {trace} stays, because {others[0]['id']} cites it too.")
+            continue
+        item.files[entry.store, trace_path(trace)] = None
+        copies = [p for p in wrappers(entry.store) if trace.encode() in (shelf.index.tree.read(p, 2000) or b"")]
+        item.inbox_files |= {(entry.store, path): None for path in (inbox_trace_path(trace), *copies)}
+    notice = "Git history still holds the memory and its evidence. Only rewriting that history erases them."
+    return Plan([item], notices=[notice], today=library.today)
+
+
+def plan_confirm(library: Library, identifier: str, review_after: str | None, valid_until: str | None) -> Plan:
+    old = _active(library, identifier)
+    drafter, fields = Drafter(library), old.fields
+    renewed = (date.fromisoformat(library.today) + _RENEWAL).isoformat()
+    changes: dict[str, Any] = {}
+    for key, given in (("review_after", review_after), ("valid_until", valid_until)):
+        if given or fields.get(key, "9") <= library.today:
+            changes[key] = given or renewed
+    if "source_files" in fields:
+        present = [path for path in fields["source_files"] if drafter.has_source_file(path)]
+        changes |= {"source_files": present or None, "source_hashes": drafter.source_hashes(present) or None}
+    successors = [_successor(library, name) for name in fields.get("depends_on", ())]
+    if successors != fields.get("depends_on", []):
+        changes["depends_on"] = [name for name in dict.fromkeys(successors) if name and name != old.id]
+    new = drafter.revised(old, changes)
+    item = item_for(1, new, verdict="UPDATE", action="confirm", changes=[change_to(new, "update", old.path)])
+    return Plan([item], today=library.today)
+
+
+def plan_revert(library: Library, receipt: str | None) -> Plan:
+    """With no receipt, the last approval of memory."""
+    logged = [approval for approval in approvals(library, limit=None if receipt else 200) if approval.changes]
+    if receipt:
+        name = pick_id(receipt.rpartition("/")[2], [a.receipt for a in logged], "memory receipt", "engram log")
+    elif logged:
+        name = logged[0].receipt
+    else:
+        raise Refused("No memory has been approved yet, so there is nothing to undo.")
+    items: list[Item] = []
+    for shelf in library.shelves:
+        # A large approval is signed in parts, which share their time and plan.
+        parts = "SELECT b.name FROM receipts a JOIN receipts b USING (time, plan, key) WHERE a.name = ?"
+        for part, identifier in shelf.index.rows(f"SELECT receipt, id FROM versions WHERE receipt IN ({parts})", name):
+            items.append(_reversal(library, shelf, len(items) + 1, identifier, part))
+    numbers = {item.n for item in items}
+    for item in items if len(items) <= 2 else ():
+        item.needs = numbers - {item.n}
+    return Plan(items, today=library.today)
+
+
+def plan_merges(library: Library) -> Plan:
+    """Of two memories where one says all that the other does, the fuller one stays."""
+    drafter, known = Drafter(library), Neighbours(library)
+    items: list[Item] = []
+    for listed in library.entries():
+        entry = known.get(listed.id) or listed
+        fields = entry.fields
+        place = Route(entry.store, "", entry.source, entry.visibility, "", fields.get("project"))
+        probe = Candidate(fields["type"], entry.body.text, key=fields.get("key", ""))
+        for other in known.like(probe, place) if entry.is_active else ():
+            same = all(other.fields.get(key) == fields.get(key) for key in ("source", "applies_to", "project"))
+            if other.id != entry.id and same and compare(other.body.text, entry.body.text).verdict == "NOOP":
+                items.append(merge(drafter, known, len(items) + 1, other, entry, f"{entry.id} says nothing more"))
+                break
+    return Plan(items, today=library.today, message="No duplicates found.")
+
+
+def merge(drafter: Drafter, known: Neighbours, n: int, winner: Entry, loser: Entry, reason: str) -> Item:
+    changes: dict[str, Any] = {}
+    if winner.store == loser.store:
+        changes["supersedes"] = [*winner.fields.get("supersedes", ()), loser.id]
+        if compare(winner.body.text, loser.body.text).verdict == "NOOP":
+            for key in ("evidence_refs", "tags"):
+                changes[key] = list(dict.fromkeys([*winner.fields.get(key, ()), *loser.fields.get(key, ())]))
+            changes["key"] = winner.fields.get("key") or loser.fields.get("key")
+    kept = drafter.revised(winner, changes)
+    item = item_for(n, kept, verdict="SUPERSEDE", target=loser.id, reason=reason)
+    item.needs = {known.drafted_by[entry.id] for entry in (winner, loser) if entry.id in known.drafted_by}
+    item.changes.append(change_to(kept, "update", winner.path))
+    for entry in (kept, drafter.supersede(item, loser, kept)):
+        known.put(entry, n, comparable=False)
+    return item
+
+
+def _reversal(library: Library, shelf: Shelf, n: int, identifier: str, receipt: str) -> Item:
+    history = tables.history_of(shelf.index.db, identifier, shelf.index.authority)
+    if [head.receipt for head in history.heads] != [receipt]:
+        raise Refused(
+            f"{identifier} has changed since that approval. Revert the later ones first: `engram log {identifier}`."
+        )
+    earlier: Sequence[Version] = [v for v in history.versions if v.receipt in history.heads[0].after]
+    now = library.require(identifier) if history.heads[0].sha256 else None
+    if now and (not earlier or not earlier[-1].sha256):
+        return _removal(library, n, now, "revert")
+    content = find_version(shelf.store, identifier, earlier[-1].sha256 or "") if earlier else None
+    if content is None:
+        raise Refused(f"The earlier text of {identifier} is not in this clone's history. Run `git fetch --unshallow`.")
+    old = Drafter(library).entry(shelf.store, content, now.path if now else "")
+    item = item_for(n, old, verdict="UPDATE", action="revert", old_text=now.body.text if now else None)
+    item.changes.append(change_to(old, "revert", *([now.path] if now else [])))
+    for trace in old.fields.get("evidence_refs", ()):
+        if shelf.index.tree.read(trace_path(trace), 0) is None:
+            item.files[shelf.store, trace_path(trace)] = recover_trace(shelf, trace)
+    return item
+
+
+def recover_trace(shelf: Shelf, trace: str) -> str:
+    content = find_in_history(shelf.store, trace_path(trace), lambda data: trace_id(data) == trace)
+    if content is None:
+        raise Refused(f"The evidence {trace} is not in this clone's history. Run `git fetch --unshallow`.")
+    return content
+
+
+def _removal(library: Library, n: int, entry: Entry, action: str) -> Item:
+    change = Change(entry.store, entry.id, "remove", entry.source, entry.path, None)
+    item = item_for(n, entry, verdict="UPDATE", action=action, reason="the file is removed", changes=[change])
+    warn_of_dependents(item, library, entry.id)
+    return item
+
+
+def _active(library: Library, identifier: str) -> Entry:
+    entry = library.require(identifier)
+    if not entry.is_active:
+        raise Refused(f"{entry.id} is already {entry.fields['lifecycle']}. See `engram log {entry.id}`.")
+    return entry
+
+
+def _shelf(library: Library, entry: Entry) -> Shelf:
+    return next(shelf for shelf in library.shelves if shelf.store == entry.store)
+
+
+def _successor(library: Library, identifier: str) -> str | None:
+    seen = set()
+    while identifier not in seen and (entry := library.get(identifier)):
+        if entry.is_active:
+            return identifier
+        seen.add(identifier)
+        identifier = entry.fields.get("superseded_by", identifier)
+    return None

@@ -1,0 +1,106 @@
+"""The memory that a candidate is compared with: the store's, as the batch so far would leave it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from engram.errors import Refused
+from engram.gates.paths import collision_key
+from engram.gates.verdict import content_words, fingerprint
+from engram.recall import fulltext
+from engram.recall.library import ACTIVE, Library
+from engram.recall.shelf import Entry
+from engram.records.candidate import Candidate
+from engram.records.policy import narrower
+from engram.review.routing import Route
+
+_NEIGHBOURS = 12
+_RAREST_WORDS = 6
+_RECENT_PER_WORD = 30
+
+
+class Neighbours:
+    def __init__(self, library: Library, within_batch: bool = True) -> None:
+        self._library = library
+        self._within_batch = within_batch
+        self._drafts: dict[str, Entry] = {}
+        self._folded_ids: set[str] = set()
+        self._by_word: dict[str, list[str]] = defaultdict(list)
+        self._by_text: dict[str, list[str]] = defaultdict(list)
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        # The number of the item that drafted each id last.
+        self.drafted_by: dict[str, int] = {}
+
+    def put(self, entry: Entry, n: int, comparable: bool = True) -> None:
+        self._drafts[entry.id] = entry
+        self._folded_ids.add(collision_key(entry.id))
+        self.drafted_by[entry.id] = n
+        if key := entry.fields.get("key"):
+            self._by_key[key.casefold()].append(entry.id)
+        if comparable:
+            self._by_text[fingerprint(entry.body.text)].append(entry.id)
+            for word in content_words(entry.body.text) if self._within_batch else ():
+                self._by_word[word].append(entry.id)
+
+    def get(self, identifier: str) -> Entry | None:
+        return self._drafts.get(identifier) or self._library.get(identifier)
+
+    def is_drafted(self, identifier: str) -> bool:
+        return collision_key(identifier) in self._folded_ids
+
+    def require_active(self, text: str, field: str) -> Entry:
+        try:
+            entry = self._drafts.get(text) or self._library.require(text)
+        except Refused as error:
+            raise Refused(f"{field}: {error}") from None
+        entry = self._drafts.get(entry.id, entry)
+        if not entry.is_active:
+            raise Refused(f"{field}: {entry.id} is {entry.fields['lifecycle']}. Name an active memory.")
+        return entry
+
+    def holders_of(self, key: str) -> list[Entry]:
+        names = [entry.id for entry in self._library.holders_of(key)] + self._by_key.get(key.casefold(), [])
+        return [entry for entry in self._active(names) if entry.fields.get("key", "").casefold() == key.casefold()]
+
+    def like(self, candidate: Candidate, route: Route) -> list[Entry]:
+        """Active memories with similar text that everyone who would get the candidate gets too."""
+        stored = {entry.id: entry for entry in self._stored(candidate.text, route)}
+        names = [*stored, *self._by_text.get(fingerprint(candidate.text), ()), *self._drafted(candidate.text)]
+        entries = (self._drafts.get(name) or stored[name] for name in dict.fromkeys(names))
+        return [entry for entry in entries if entry.is_active and self._is_comparable(entry, candidate, route)]
+
+    def _active(self, names: list[str]) -> Iterator[Entry]:
+        return (entry for name in dict.fromkeys(names) if (entry := self.get(name)) and entry.is_active)
+
+    def _stored(self, text: str, route: Route) -> Iterator[Entry]:
+        if shelf := self._library.shelf_of(route.store):
+            active = self._library.visible(shelf).also(ACTIVE)
+            rowids = fulltext.similar(shelf.index.db, text, *active, limit=_NEIGHBOURS)
+            rows = [row for rowid in rowids for row in shelf.select(*active.also("rowid = ?", rowid))]
+            yield from (entry for row in rows if (entry := shelf.verified(row)))
+
+    def _drafted(self, text: str) -> list[str]:
+        known = (word for word in content_words(text) if word in self._by_word)
+        rarest = sorted(known, key=lambda word: (len(self._by_word[word]), word))[:_RAREST_WORDS]
+        shared = Counter(name for word in rarest for name in self._by_word[word][-_RECENT_PER_WORD:])
+        return [name for name, _ in shared.most_common(_NEIGHBOURS // 2)]
+
+    def _is_comparable(self, entry: Entry, candidate: Candidate, route: Route) -> bool:
+        fields = entry.fields
+        key, globs = fields.get("key", "").casefold(), set(fields.get("applies_to", ()))
+        return (
+            entry.store == route.store
+            and narrower(entry.visibility, route.visibility) == route.visibility
+            and (entry.visibility != "private" or entry.source == route.source)
+            and (route.project is not None or "project" not in fields)
+            and not (key and candidate.key and key != candidate.key.casefold())
+            and not (globs and candidate.applies_to and globs != set(candidate.applies_to))
+        )
+
+
+def split_notes(text: str) -> tuple[str, str]:
+    """A memory's statement, and the notes that approvers have added below it."""
+    note = re.search(r"\n\nNote: ", text)
+    return (text[: note.start()], text[note.start() :]) if note else (text, "")

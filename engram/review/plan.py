@@ -1,0 +1,186 @@
+"""A plan: the exact bytes that an approval would write, and why."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from engram.recall.conflicts import Conflict
+from engram.records.candidate import Candidate
+from engram.records.trace import Trace
+from engram.store.location import Store
+from engram.text import content_hash
+
+Files = dict[tuple[Store, str], str | None]
+
+
+class Proposal(NamedTuple):
+    """A candidate, with who proposed it and what it rests on."""
+
+    candidate: Candidate
+    # Empty means the owner of the source that it goes to.
+    proposer: str = ""
+    # The whole note, where that may be published. Otherwise the candidate's support becomes an excerpt.
+    note: Trace | None = None
+    excerpt_of: str = ""
+    trust: str = "statement"
+    # Further traces to cite, such as those of an imported memory.
+    attached: tuple[Trace, ...] = ()
+    # Its file, if it came from an inbox.
+    waiting_at: tuple[Store, str] | None = None
+
+    @property
+    def waiting_id(self) -> str:
+        return self.waiting_at[1].rpartition("/")[2].removesuffix(".json") if self.waiting_at else ""
+
+
+class Change(NamedTuple):
+    store: Store
+    id: str
+    action: str
+    source: str
+    path: str
+    # None removes the memory.
+    content: str | None
+    evidence: tuple[str, ...] = ()
+    # Other paths where this memory is now.
+    vacated: tuple[str, ...] = ()
+
+
+class Hint(NamedTuple):
+    id: str
+    # duplicate or depends_on
+    kind: str
+    title: str
+
+
+@dataclass
+class Item:
+    """One numbered entry of the preview."""
+
+    n: int
+    type: str
+    text: str
+    id: str | None = None
+    verdict: str = "ADD"
+    target: str | None = None
+    reason: str = ""
+    hints: list[Hint] = field(default_factory=list)
+    blocked: str | None = None
+    # What a life-cycle command does in place of a verdict: archive, forget, revert, confirm.
+    action: str = ""
+    scope: str = ""
+    visibility: str = ""
+    source: str = ""
+    path: str = ""
+    # Other frontmatter that the person should see.
+    details: dict[str, Any] = field(default_factory=dict)
+    old_text: str | None = None
+    # A unified diff of the whole file, for edits by hand.
+    diff: str = ""
+    # The evidence's lines that support it, by number. None if it has no evidence of its own to show.
+    support: list[tuple[int, str]] | None = None
+    warnings: list[str] = field(default_factory=list)
+    # The first is the one that a typed note is added to.
+    changes: list[Change] = field(default_factory=list)
+    # Traces and the like, committed with the changes.
+    files: Files = field(default_factory=dict)
+    inbox_files: Files = field(default_factory=dict)
+    # The numbers of the items that it builds on.
+    needs: set[int] = field(default_factory=set)
+    proposal: Proposal | None = None
+    conflict: Conflict | None = None
+    # Where it waits if it is not approved now.
+    store: Store | None = None
+
+    @property
+    def writes(self) -> bool:
+        return not self.blocked and bool(self.changes or self.files)
+
+    def to_json(self) -> dict[str, Any]:
+        keys = "n id type text verdict target blocked reason action scope visibility source path details warnings"
+        return {
+            **{key: getattr(self, key) for key in keys.split()},
+            "hints": [hint._asdict() for hint in self.hints],
+            "support": [{"line": number, "text": text} for number, text in self.support or ()],
+            "candidate_id": (self.proposal and self.proposal.waiting_id) or None,
+            "conflict_id": self.conflict.id if self.conflict else None,
+        }
+
+
+class PolicyChange(NamedTuple):
+    store: Store
+    subject: str
+    old_text: str
+    text: str
+    keep: tuple[str, ...] = ()
+    # A new root follows nothing, and may replace an old one.
+    is_root: bool = False
+    replaces: str | None = None
+    # Committed with it: the store's scaffolding, or memories that move to a source's own folder.
+    files: dict[str, str | None] | None = None
+
+
+@dataclass
+class Plan:
+    candidates: list[Item] = field(default_factory=list)
+    policy: PolicyChange | None = None
+    passed_over: int = 0
+    notices: list[str] = field(default_factory=list)
+    today: str = ""
+    # preview, written, nothing, cancelled, paused or refused
+    outcome: str = "preview"
+    # What happened, and what to do next.
+    message: str = ""
+    written: list[str] = field(default_factory=list)
+    deferred: list[str] = field(default_factory=list)
+    commit: str | None = None
+    receipts: list[str] = field(default_factory=list)
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers everything that would be written, but not the day on which it is."""
+        dated = re.compile(rf"(?m)^(created|updated): {self.today}$")
+
+        def undated(content: str | None) -> str | None:
+            if content is None:
+                return None
+            header, closing, body = content.partition("\n---\n")
+            return content_hash(dated.sub(r"\1:", header) + closing + body)
+
+        items = [
+            (
+                item.verdict,
+                item.target,
+                bool(item.blocked),
+                [(c.store.personal, c.id, c.action, c.source, undated(c.content)) for c in item.changes],
+                sorted((path, content is None) for (_, path), content in item.files.items()),
+            )
+            for item in self.candidates
+        ]
+        policy = self.policy and (
+            self.policy.old_text,
+            self.policy.text,
+            self.policy.keep,
+            self.policy.replaces,
+        )
+        return content_hash(json.dumps([items, policy]))[:16]
+
+    @property
+    def writes(self) -> bool:
+        return self.policy is not None or any(item.writes for item in self.candidates)
+
+    @property
+    def exit_status(self) -> int:
+        return {"refused": 2, "paused": 3}.get(self.outcome, 0)
+
+    def to_json(self) -> dict[str, Any]:
+        keys = "digest outcome message written deferred commit receipts passed_over notices"
+        return {
+            **{key: getattr(self, key) for key in keys.split()},
+            "candidates": [item.to_json() for item in self.candidates],
+            "policy": self.policy and self.policy.text,
+        }

@@ -1,0 +1,289 @@
+"""From proposals to a plan: gates, verdict, evidence and the exact files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from typing import Any
+
+from engram import limits
+from engram.errors import Refused
+from engram.gates.classify import classify
+from engram.gates.content import check_size, check_text, strings_in
+from engram.gates.paths import check_id, collision_key
+from engram.gates.verdict import compare
+from engram.intake.sanitise import sanitise
+from engram.recall.library import Library, describe_bad_file
+from engram.recall.shelf import Entry
+from engram.records.body import Body, title_for
+from engram.records.candidate import Candidate
+from engram.records.memory import make_id
+from engram.records.memory_writer import render_memory, tidy_markdown
+from engram.records.trace import Trace, is_trace_id, trace_id, trace_path
+from engram.review import inbox
+from engram.review.decision import Decision, conflict_refusal, decide, rivals_for_key
+from engram.review.dependencies import check_dependencies
+from engram.review.drafting import Drafter, change_to, describe
+from engram.review.evidence import Note, excerpt
+from engram.review.neighbours import Neighbours, split_notes
+from engram.review.plan import Item, Plan, Proposal
+from engram.review.routing import Route, route
+from engram.store.tree import DiskTree
+
+Progress = Callable[[Sequence[Proposal]], Iterable[Proposal]]
+_SHOWN_OF_A_BLOCKED_TEXT = 400
+
+
+def plan_proposals(
+    library: Library,
+    proposals: Sequence[Proposal],
+    plain_adds: Collection[int] = (),
+    progress: Progress = iter,
+    known: Neighbours | None = None,
+    earlier: Sequence[Item] = (),
+) -> Plan:
+    """`earlier` are items already planned, whose drafts `known` holds."""
+    if len(proposals) > limits.BATCH_CANDIDATES:
+        raise Refused(f"A batch holds at most {limits.BATCH_CANDIDATES:,} candidates. Split it.")
+    # The entries of one guidance file or corpus are meant to stand side by side.
+    within_batch = not any(proposal.trust in ("guidance", "import") for proposal in proposals)
+    planner = _Planner(library, known or Neighbours(library, within_batch))
+    numbered = enumerate(progress(proposals), len(earlier) + 1)
+    items = [*earlier, *(planner.plan(n, proposal, n in plain_adds) for n, proposal in numbered)]
+    check_dependencies(items, planner.known)
+    return Plan(items, today=library.today)
+
+
+class _Planner:
+    def __init__(self, library: Library, known: Neighbours) -> None:
+        self.library = library
+        self.known = known
+        self._drafter = Drafter(library)
+        self._rejections = inbox.Rejections(library)
+        self._note = cache(lambda trace: Note(trace.record["text"]))
+
+    def plan(self, n: int, proposal: Proposal, plain_add: bool) -> Item:
+        candidate = proposal.candidate
+        item = Item(n, candidate.type, candidate.text, proposal=proposal)
+        try:
+            self._fill(item, proposal, plain_add or candidate.verdict.lower() == "add")
+        except Refused as error:
+            item.blocked = str(error)
+            item.changes, item.files = [], {}
+            if not item.conflict:
+                text = candidate.text[: limits.MEMORY_BYTES].encode(errors="replace").decode()
+                item.text, item.id, item.details = sanitise(text).text[:_SHOWN_OF_A_BLOCKED_TEXT], None, {}
+        return item
+
+    def _fill(self, item: Item, proposal: Proposal, plain_add: bool) -> None:
+        verbatim = proposal.trust == "import"
+        _check(proposal, plain_add)
+        candidate = proposal.candidate
+        candidate = replace(
+            candidate,
+            text=candidate.text.replace("\r\n", "\n").strip() if verbatim else tidy_markdown(candidate.text),
+            depends_on=candidate.depends_on if verbatim else self._prerequisites(candidate),
+        )
+        place = route(self.library, candidate, proposal.proposer)
+        # Pinned down, so that it goes to the same place if it has to wait.
+        routed = replace(proposal.candidate, source=place.source, scope=place.scope)
+        item.store, item.proposal = place.store, proposal._replace(candidate=routed, proposer=place.proposer)
+        if verbatim:
+            decision = self._decide_import(candidate, place)
+        else:
+            decision = decide(self.library, self.known, candidate, place, plain_add)
+        if decision.verdict == "CONFLICT":
+            raise conflict_refusal(self.library, item, candidate, place, decision)
+        item.verdict, item.reason, item.hints = decision.verdict, decision.reason, list(decision.hints)
+        if decision.verdict != "ADD":
+            item.target = decision.targets[0].id
+            item.needs = {self.known.drafted_by[e.id] for e in decision.targets if e.id in self.known.drafted_by}
+        elif decision.targets:
+            item.warnings.append(f"It is saved without its key, which {decision.targets[0].id} holds.")
+            candidate = replace(candidate, key="")
+        if decision.verdict == "NOOP":
+            describe(item, decision.targets[0]).text = candidate.text
+            item.details = {}
+            return
+        if reason := self._rejections.reason_for(candidate.text):
+            item.warnings.append(f"This text was rejected before: {reason}")
+
+        evidence = self._evidence(item, proposal, place)
+        if decision.verdict == "UPDATE":
+            drafts = [self._update(item, decision.targets[0], candidate, evidence)]
+        else:
+            retired = decision.targets if decision.verdict == "SUPERSEDE" else ()
+            new = self._new(candidate, place, evidence, retired)
+            item.changes.append(change_to(new, "add"))
+            drafts = [new, *(self._drafter.supersede(item, old, new) for old in retired)]
+        describe(item, drafts[0])
+        for draft in drafts:
+            self.known.put(draft, item.n, comparable=not verbatim)
+
+    def _prerequisites(self, candidate: Candidate) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.known.require_active(name, "DEPENDS_ON").id for name in candidate.depends_on))
+
+    def _decide_import(self, candidate: Candidate, place: Route) -> Decision:
+        identifier = candidate.id or make_id(candidate.title or title_for(candidate.text), candidate.text)
+        if (present := self.known.get(identifier)) and present.body.text == candidate.text:
+            return Decision("NOOP", "it is already there", [present])
+        active = candidate.metadata.get("lifecycle", "active") == "active"
+        if holders := rivals_for_key(self.library, self.known, candidate.key * active, place.source):
+            return Decision("CONFLICT", f"{holders[0].id} holds the key `{candidate.key}`", holders)
+        return Decision("ADD", "it is imported")
+
+    def _evidence(self, item: Item, proposal: Proposal, place: Route) -> list[str]:
+        candidate = proposal.candidate
+        traces: list[Trace] = list(proposal.attached)
+        if proposal.note and place.visibility != "public":
+            traces.append(proposal.note)
+            item.support = self._note(proposal.note).supporting(candidate.text)
+        elif not traces:
+            original = proposal.excerpt_of or (proposal.note.id if proposal.note else "")
+            if candidate.support:
+                trace = excerpt(candidate.support, candidate.origin, place.scope, proposal.trust, original)
+            else:
+                trace = excerpt([candidate.text], "statement", place.scope, "statement")
+            traces.append(trace)
+            if proposal.trust not in ("statement", "import", "guidance"):
+                item.support = Note(trace.record["text"]).supporting(candidate.text) if candidate.support else []
+        item.files = {(place.store, trace_path(trace.id)): trace.content for trace in traces}
+        cited = candidate.metadata.get("evidence_refs") or ()
+        tree = DiskTree(place.store.path)
+        kept = [t for t in cited if is_trace_id(t) and trace_id(tree.read(trace_path(t)) or b"") == t]
+        return list(dict.fromkeys([*kept, *(trace.id for trace in traces)]))
+
+    def _new(self, candidate: Candidate, place: Route, evidence: list[str], retired: Sequence[Entry]) -> Entry:
+        body = Body(" ".join(candidate.title.split()) or title_for(candidate.text), candidate.text, candidate.context)
+        fixed = {
+            "schema_version": 3,
+            "id": self._free_id(candidate, body, place),
+            "type": candidate.type,
+            "scope": place.scope,
+            "visibility": place.visibility,
+            "source": place.source,
+            "project": place.project,
+        }
+        today = self.library.today
+        fields = {
+            **fixed,
+            "tags": list(candidate.tags),
+            "confidence": "high",
+            "lifecycle": "active",
+            "revision": 1,
+        }
+        fields |= {
+            "created": today,
+            "updated": today,
+            "evidence_refs": [],
+            "depends_on": list(candidate.depends_on),
+        }
+        # A workspace file never names a personal memory.
+        linked = [old for old in retired if old.store == place.store]
+        inherited = {"key": linked[0].fields.get("key"), "supersedes": [old.id for old in linked]} if linked else {}
+        fields |= inherited | self._stated(candidate) | fixed | {"evidence_refs": evidence}
+        content = render_memory({key: value for key, value in fields.items() if value is not None}, body)
+        entry = self._drafter.entry(place.store, content)
+        if entry.body.text != body.text:
+            raise Refused("schema: its headings would not read back as written. Reword its first line.")
+        return entry
+
+    def _stated(self, candidate: Candidate) -> dict[str, Any]:
+        own = {
+            "key": candidate.key,
+            "level": candidate.level.lower(),
+            "applies_to": list(candidate.applies_to),
+        }
+        stated = {key: value for key, value in (candidate.metadata | own).items() if value not in (None, "", [])}
+        files = stated.get("source_files")
+        if isinstance(files, list) and not stated.get("source_hashes"):
+            stated["source_hashes"] = self._drafter.source_hashes(files)
+        return stated
+
+    def _free_id(self, candidate: Candidate, body: Body, place: Route) -> str:
+        everything = self.library.seen_by(None)
+        for attempt in count():
+            identifier = candidate.id or make_id(body.title, body.text + "\n" * attempt)
+            check_id(identifier)
+            taken = list(everything.rows("folded_id = ?", collision_key(identifier)))
+            for shelf, row in taken:
+                if row["status"] != "ok" and shelf.store == place.store:
+                    raise Refused(f"hash integrity: {describe_bad_file(shelf, row)}. See `engram verify`.")
+            shelf_of_place = self.library.shelf_of(place.store)
+            # The same words may be another project's private memory.
+            elsewhere = shelf_of_place and shelf_of_place.select("folded_id = ?", [collision_key(identifier)])
+            if not (taken or elsewhere or self.known.is_drafted(identifier)):
+                break
+            if candidate.id:
+                raise Refused(f"path safety: the id {identifier} is taken, in this or another letter case. Change it.")
+        return identifier
+
+    def _update(self, item: Item, old: Entry, candidate: Candidate, evidence: list[str]) -> Entry:
+        statement, notes = split_notes(old.body.text)
+        verdict = compare(statement, candidate.text).verdict
+        if compare(old.body.text, candidate.text).verdict == "UPDATE":
+            text = candidate.text
+        elif verdict in ("NOOP", "UPDATE"):
+            text = (statement if verdict == "NOOP" else candidate.text) + notes
+        else:
+            text = f"{statement}\n\n{candidate.text}{notes}"
+            if verdict == "SUPERSEDE":
+                item.warnings.append(f"An update keeps the old text. To replace it, use SUPERSEDES: {old.id}")
+        stated = {key: value for key, value in self._stated(candidate).items() if key in _UPDATABLE}
+        for key, added in (
+            ("evidence_refs", evidence),
+            ("tags", candidate.tags),
+            ("depends_on", candidate.depends_on),
+            ("applies_to", candidate.applies_to),
+        ):
+            if set(added) - set(old.fields.get(key, ())):
+                stated[key] = list(dict.fromkeys([*old.fields.get(key, ()), *added]))
+        title = title_for(text) if old.body.title == title_for(old.body.text) else old.body.title
+        context = " ".join(dict.fromkeys(filter(None, (old.body.context, candidate.context))))
+        new = self._drafter.revised(old, stated, Body(title, text, context))
+        item.old_text = old.body.text
+        item.changes.append(change_to(new, "update", old.path))
+        return new
+
+
+_UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes")
+
+
+def _check(proposal: Proposal, plain_add: bool) -> None:
+    candidate = proposal.candidate
+    check_size(candidate.text)
+    if not candidate.text.strip():
+        raise Refused("schema: the text is empty.")
+    line = candidate.line or 1
+    if mark := re.search(r"\[(REDACTED|REMOVED):([\w-]+)\]", f"{candidate.text} {candidate.context}"):
+        gate = "secret" if mark[1] == "REDACTED" else "prompt injection"
+        raise Refused(f"{gate} ({mark[2]}), line {line}: it was taken out of the note. Reword the candidate.")
+    check_text(candidate.text, line)
+    labels = [
+        candidate.context,
+        candidate.title,
+        candidate.key,
+        candidate.id,
+        candidate.scope,
+        candidate.source,
+    ]
+    names = [
+        candidate.update,
+        candidate.supersedes,
+        candidate.level,
+        candidate.depends_on,
+        candidate.unrelated,
+    ]
+    for text in strings_in([labels, names, candidate.tags, candidate.applies_to, candidate.metadata]):
+        check_text(text, line)
+    if candidate.verdict.lower() not in ("", "add"):
+        raise Refused("schema: VERDICT can only be `add`.")
+    # A corpus or a guidance file is already someone's idea of what lasts.
+    if proposal.trust not in ("import", "guidance"):
+        kind = classify(candidate.text)
+        if kind.name == "forbidden" or not (kind.is_memory or plain_add):
+            remedy = "Keep the lasting part." if kind.name == "forbidden" else "If it lasts, add `| VERDICT: add`."
+            raise Refused(f"{kind.name} ({kind.rule}), line {line}: this is not lasting memory. {remedy}")
