@@ -1,0 +1,62 @@
+"""Search and load. Agents call these on every prompt, so this module imports as little as it can."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
+
+from engram.api.base import Base, T
+from engram.recall.library import Library
+from engram.recall.search import Found, Query, search
+
+if TYPE_CHECKING:
+    from engram.recall.load import Loaded
+
+
+class Recalling(Base):
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        actor: str | None = None,
+        type: str | None = None,
+        tags: Sequence[str] = (),
+        source: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        semantic: bool = False,
+        model: str | None = None,
+        at: str | None = None,
+    ) -> Found:
+        """Verified, active memory that matches plain words."""
+        if since or until:
+            from engram.records.dates import read_date
+
+            since, until = since and read_date(since, "since"), until and read_date(until, "until")
+        wanted = Query(query, limit, type, tags, source, since, until, semantic, model)
+        return self._read_at(at, lambda library: search(library, wanted), actor)
+
+    def load(
+        self,
+        task: str = "",
+        budget_tokens: int = 2000,
+        *,
+        paths: Sequence[str] = (),
+        explain: bool = False,
+        actor: str | None = None,
+        known: Collection[str] = (),
+        at: str | None = None,
+    ) -> Loaded:
+        """What an agent should know for a task, within a budget."""
+        from engram.recall.load import load
+
+        return self._read_at(at, lambda library: load(library, task, budget_tokens, paths, explain, known), actor)
+
+    def _read_at(self, revision: str | None, read: Callable[[Library], T], actor: str | None) -> T:
+        if revision is None:
+            return self._read(read, actor)
+        from engram.recall.past import library_at
+
+        with library_at(self._stores()[0], revision, actor) as library:
+            return read(library)

@@ -1,0 +1,253 @@
+"""From notes, chats, guidance files and imports to memory."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+from engram import limits
+from engram.api.approving import Approving
+from engram.errors import Refused
+from engram.intake.sanitise import without_loaded_memory
+from engram.recall.library import Library
+from engram.records.candidate import Candidate
+from engram.records.candidate_text import is_candidate_line, memory_type, parse_candidates
+from engram.records.trace import inbox_trace_path
+from engram.records.wrapper import is_wrapper
+from engram.review import batches, inbox, observation
+from engram.review.batches import Batch
+from engram.review.consent import Consent
+from engram.review.observation import Observation
+from engram.review.plan import Plan, Proposal
+from engram.review.planner import Progress, plan_proposals
+from engram.store.location import Store, personal_store, shown_path
+from engram.text import count, decode
+
+PathLike = str | os.PathLike[str]
+
+
+class Observed(NamedTuple):
+    trace_id: str
+    trace_path: str
+    wrapper_path: str
+    # Each has `kind` (secret or injection), `rule` and `line`.
+    redactions: list[dict[str, Any]]
+    candidates: int
+    passed_over: int
+    notices: list[str]
+
+
+class Saving(Approving):
+    def observe(self, file: PathLike | None = None, text: str | None = None, *, scope: str = "") -> Observed:
+        """Stores a note or a transcript as a trace, and writes the wrapper that lists its candidates."""
+        if (file is None) == (text is None):
+            raise Refused("Give the note as a file or as text.")
+        store = self._store_for_notes(scope)
+        if file is None:
+            seen = observation.observe(store, _checked(text or "", "the note"), "stdin")
+        elif _is_transcript(file):
+            seen = _observe_chat(store, Path(file))
+        else:
+            seen = self._observe_file(file, store)
+        seen = observation.keep(seen)
+        paths = (shown_path(seen.store.file(path)) for path in (inbox_trace_path(seen.trace.id), seen.wrapper))
+        trace_path, wrapper_path = paths
+        redactions = seen.trace.record["redactions"]
+        return Observed(
+            seen.trace.id,
+            trace_path,
+            wrapper_path,
+            redactions,
+            len(seen.candidates),
+            seen.passed_over,
+            seen.notices,
+        )
+
+    def save_session(
+        self,
+        text: str | None = None,
+        *,
+        file: PathLike | None = None,
+        query_level: int = 0,
+        scope: str = "",
+        source: str = "",
+        evidence: str = "note",
+        actor: str | None = None,
+        share: bool = False,
+        **consent: Unpack[Consent],
+    ) -> Plan:
+        """Plans the candidates of a wrapper, a note, some text or recent chats, and saves those consented to."""
+        if not (text or file or query_level):
+            raise Refused("There is nothing to save. Give candidate text, --file NOTE or --query-level N.")
+        if evidence not in ("note", "excerpt"):
+            raise Refused("`evidence` is note or excerpt.")
+        store = self._store_for_notes(scope)
+        chats = cache(lambda: self._chats(file, query_level))
+
+        def gather(library: Library) -> list[Batch]:
+            found = [chats()]
+            # Read afresh each time, so that an edit between the preview and the answer is noticed.
+            if file is not None and not _is_transcript(file):
+                seen = self._observe_file(file, store)
+                if not consent.get("dry_run") and not seen.wrapper:
+                    observation.keep(seen)
+                found.append(batches.from_observation(library, seen, evidence == "note" and not share))
+            if text:
+                found.append(self._batch_of_text(library, text, store, evidence == "note" and not share))
+            return found
+
+        return self._save(gather, scope=scope, source=source, actor=actor, share=share, **consent)
+
+    def save(
+        self,
+        type: str,
+        text: str,
+        *,
+        scope: str = "",
+        source: str = "",
+        fields: dict[str, Any] | None = None,
+        actor: str | None = None,
+        share: bool = False,
+        **consent: Unpack[Consent],
+    ) -> Plan:
+        """One candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter."""
+        if not memory_type(type):
+            raise Refused("The type is rule, skill or knowledge.")
+        self._store_for_notes(scope)
+        lines = _checked(text, "the text").strip().replace("\n", "\n  ")
+        [candidate] = parse_candidates(f"TYPE: {memory_type(type)} | TEXT: {lines}", "the text")
+        proposal = Proposal(replace(candidate, metadata=fields or {}))
+        return self._save(
+            lambda _: [Batch([proposal])], scope=scope, source=source, actor=actor, share=share, **consent
+        )
+
+    def take_control(self, files: Sequence[PathLike] = (), **consent: Unpack[Consent]) -> Plan:
+        """Plans the instructions of guidance files, by default all that the project has. It leaves them alone."""
+        from engram.intake.guidance import find_guidance
+
+        project = Path(self._stores()[0].project if self._workspace else self._folder)
+        paths = [Path(os.path.abspath(file)) for file in files] or find_guidance(project)
+        if not paths:
+            return Plan(outcome="nothing", message="No guidance file was found. Name one: engram take-control FILE")
+        return self._save(lambda _: [batches.from_guidance(paths, project, skip_unreadable=not files)], **consent)
+
+    def import_(
+        self, path: PathLike, *, scope: str = "", progress: Progress = iter, **consent: Unpack[Consent]
+    ) -> Plan:
+        """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
+        self._store_for_notes(scope)
+        return self._save(
+            lambda library: [batches.from_import(library, Path(path), scope)], progress=progress, **consent
+        )
+
+    def _save(
+        self,
+        gather: Callable[[Library], list[Batch]],
+        *,
+        scope: str = "",
+        source: str = "",
+        actor: str | None = None,
+        share: bool = False,
+        progress: Progress = iter,
+        **consent: Unpack[Consent],
+    ) -> Plan:
+        scope = scope or ("global" if self._workspace and self._workspace.personal else "")
+
+        def placed(proposal: Proposal) -> Proposal:
+            candidate = proposal.candidate
+            candidate = replace(candidate, scope=candidate.scope or scope, source=candidate.source or source)
+            return proposal._replace(candidate=candidate, proposer=actor or "")
+
+        def build(library: Library, plain_adds: frozenset[int]) -> Plan:
+            found = gather(library)
+            plan = plan_proposals(
+                library, [placed(p) for batch in found for p in batch.proposals], plain_adds, progress
+            )
+            plan.passed_over = sum(batch.passed_over for batch in found)
+            plan.notices = [notice for batch in found for notice in batch.notices]
+            if not plan.candidates:
+                plan.message = "Nothing lasting was found. To save something anyway: engram save TYPE TEXT"
+                if any(notice.startswith(("Redacted", "Removed")) for notice in plan.notices):
+                    plan.outcome, plan.message = (
+                        "refused",
+                        "The gates left nothing to save. Nothing was written.",
+                    )
+            return plan
+
+        if share and not consent.get("dry_run"):
+            return self._share(self._settle(build, actor, dry_run=True, expect=consent.get("expect")))
+        return self._settle(build, actor, **consent)
+
+    def _share(self, plan: Plan) -> Plan:
+        library = self._library()
+        items = [item for item in plan.candidates if item.writes]
+        # Personal ones first: sharing one is refused, and then none is shared.
+        items.sort(key=lambda item: not (item.store and item.store.personal))
+        plan.deferred = [inbox.enqueue(library, item, share=True) for item in items]
+        if items:
+            folder = shown_path(library.shelves[0].store.file(inbox.SHARED))
+            plan.outcome = "shared"
+            plan.message = f"Put {count(len(items), 'candidate')} in {folder}. Commit them for review."
+        return plan
+
+    def _store_for_notes(self, scope: str) -> Store:
+        if scope in ("global", "private"):
+            if not self._workspace:
+                self._ensure_personal_store()
+            if scope == "global" or not self._workspace:
+                return personal_store()
+        if not self._workspace:
+            raise Refused(
+                f"There is no Engram store at or above {self._folder}. Run `engram init`, or use --scope global."
+            )
+        return self._workspace
+
+    def _observe_file(self, file: PathLike, store: Store) -> Observation:
+        name = os.fspath(file)
+        text = observation.read_note(name)
+        if is_wrapper(text):
+            return observation.read_wrapper(self._workspace, text, name)
+        return observation.observe(store, text, os.path.basename(name))
+
+    def _batch_of_text(self, library: Library, text: str, store: Store, whole_note: bool) -> Batch:
+        text = without_loaded_memory(_checked(text, "the text"))
+        if not text.strip():
+            return Batch([])
+        if is_candidate_line(text.strip().partition("\n")[0]):
+            return Batch([Proposal(candidate) for candidate in parse_candidates(text, "the text")])
+        return batches.from_observation(library, observation.observe(store, text, "text"), whole_note)
+
+    def _chats(self, file: PathLike | None, query_level: int) -> Batch:
+        named = batches.from_chats([Path(file)]) if file is not None and _is_transcript(file) else Batch([])
+        if not query_level:
+            return named
+        from engram.intake.transcripts import find_chats
+
+        project = self._workspace.project if self._workspace else self._folder
+        recent = batches.from_chats(find_chats(Path(project), query_level), asked_for=query_level)
+        return Batch(named.proposals + recent.proposals, named.passed_over + recent.passed_over, recent.notices)
+
+
+def _checked(text: str, name: str) -> str:
+    return decode(text.encode(errors="surrogateescape"), name, limits.NOTE_BYTES)
+
+
+def _is_transcript(file: PathLike) -> bool:
+    from engram.intake.transcripts import is_transcript
+
+    return os.path.isfile(file) and is_transcript(Path(file))
+
+
+def _observe_chat(store: Store, path: Path) -> Observation:
+    """Only the lines that support a candidate become a trace, never the whole chat."""
+    batch = batches.from_chats([path])
+    candidates: list[Candidate] = [proposal.candidate for proposal in batch.proposals]
+    if not candidates:
+        raise Refused(f"{path} is a chat in which nothing lasting was found. Save it yourself: engram save TYPE TEXT")
+    lines = dict.fromkeys(line for candidate in candidates for line in candidate.support)
+    seen = observation.observe(store, "\n".join(lines), candidates[0].origin, "chat")
+    return seen if seen.wrapper else seen._replace(candidates=candidates, passed_over=batch.passed_over)

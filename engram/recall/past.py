@@ -1,0 +1,36 @@
+"""The store as it was at a commit: what agents were told then."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from engram.errors import Refused
+from engram.recall.index import Index, open_index
+from engram.recall.library import Library
+from engram.recall.shelf import Shelf
+from engram.store.commits import open_repository
+from engram.store.git import Git
+from engram.store.history import CommitTree
+from engram.store.location import Store
+from engram.trust.authority import Untrusted
+
+
+@contextmanager
+def library_at(store: Store, revision: str, actor: str | None) -> Iterator[Library]:
+    git = Git.of(store)
+    commit = git.require_commit(revision)
+    day = git.run("log", "-1", "--no-show-signature", "--format=%cs", commit)
+    present = open_index(store)
+    with open_repository(store) as repository:
+        tree = CommitTree(repository, commit, store.prefix)
+        if not tree.entries("traces/receipts"):
+            raise Refused(f"There was no store at {revision}. Choose a later commit.")
+        for root in (present.authority.root, *present.authority.former_roots):
+            try:
+                index = Index(tree, present.pin._replace(root=root)).update()
+            except Untrusted:
+                continue
+            yield Library([Shelf(store, index)], actor, today=day)
+            return
+    raise Untrusted(f"At {revision} the store had a root that you do not trust. Choose another commit.")
