@@ -1,0 +1,121 @@
+"""What all commands share: their common options, and printing."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from engram.text import printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+actor_option = click.option("--actor", metavar="NAME", help="See only what this actor of the policy may read.")
+type_option = click.option(
+    "--type", type=click.Choice(["rule", "skill", "knowledge"], case_sensitive=False), help="Only this type."
+)
+tag_option = click.option("--tag", "tags", multiple=True, help="Only memory with this tag. May be repeated.")
+source_option = click.option("--source", metavar="NAME", help="Only memory of this source.")
+
+
+def command(
+    example: str, name: str | None = None, group: click.Group | None = None, **settings: Any
+) -> Callable[[F], click.Command]:
+    """A command that takes --json and --store, with an example in its help."""
+
+    def decorate(function: F) -> click.Command:
+        made = (group or click).command(
+            name or function.__name__.rstrip("_").replace("_", "-"),
+            epilog=f"\b\nExample:\n  {example}",
+            **settings,
+        )(function)
+        made.params += [
+            click.Option(
+                ["--json"],
+                is_flag=True,
+                expose_value=False,
+                callback=_remember,
+                help="Print one JSON object.",
+            ),
+            click.Option(["--store"], hidden=True, expose_value=False, callback=_remember),
+        ]
+        return made
+
+    return decorate
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    context.meta[f"engram.{parameter.name}"] = value
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("engram.json"))
+
+
+def named_store() -> str | None:
+    context = click.get_current_context()
+    named: str | None = context.meta.get("engram.store") or context.find_root().params.get("store")
+    return named
+
+
+def connect(part: Callable[[str, str | None], T]) -> T:
+    """One part of the API, on the store that the command line means."""
+    return part(".", named_store())
+
+
+def finish(result: object, *lines: str, status: int = 0) -> int:
+    """Prints the result as JSON, or else the lines, which must already be safe for a terminal."""
+    if wants_json():
+        print_json(result)
+    elif lines:
+        say("\n".join(lines))
+    return status
+
+
+def say(text: str) -> None:
+    """On stderr when stdout is kept for JSON."""
+    click.echo(text, err=wants_json(), color=_colour())
+
+
+def warn(message: str, label: str = "Warning", colour: str = "yellow") -> None:
+    click.echo(f"{click.style(label + ':', fg=colour, bold=True)} {printable(message)}", err=True, color=_colour())
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def print_json(result: object) -> None:
+    is_utf8 = (sys.stdout.encoding or "").lower() in ("utf-8", "utf8")
+    text = json.dumps(as_json(result), ensure_ascii=not is_utf8, indent=2)
+    click.echo(text if text.isascii() else _escape_controls(text))
+
+
+def as_json(value: Any) -> Any:
+    if hasattr(value, "to_json"):
+        return value.to_json()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    return [as_json(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _escape_controls(text: str) -> str:
+    return "\n".join(
+        line if line.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+        for line in text.split("\n")
+    )
+
+
+def _colour() -> bool | None:
+    return False if os.environ.get("NO_COLOR") else None

@@ -1,0 +1,85 @@
+"""search and load."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from engram.api.recalling import Recalling
+from engram.cli.output import (
+    actor_option,
+    bold,
+    command,
+    connect,
+    dim,
+    finish,
+    source_option,
+    tag_option,
+    type_option,
+    wants_json,
+    warn,
+)
+from engram.recall.explain import Hit
+from engram.recall.snippets import snippet
+from engram.text import count, one_line, printable
+
+_at_option = click.option("--at", metavar="REV", help="Answer as of this commit.")
+
+
+@command('engram search "how do we run migrations?"')
+@click.argument("query", nargs=-1, required=True)
+@click.option("-n", "--limit", type=click.IntRange(min=1), default=10, show_default=True, help="The most hits.")
+@type_option
+@tag_option
+@source_option
+@click.option("--since", metavar="DATE", help="Only memory updated on or after this day.")
+@click.option("--until", metavar="DATE", help="Only memory updated on or before this day.")
+@click.option("--semantic", is_flag=True, help="Rank by meaning too. Needs the [semantic] extra.")
+@click.option("--model", metavar="NAME_OR_FOLDER", envvar="ENGRAM_MODEL", help="The ONNX model for --semantic.")
+@actor_option
+@_at_option
+def search(query: tuple[str, ...], **options: Any) -> int:
+    """Find verified memory by plain words."""
+    found = connect(Recalling).search(" ".join(query), **options)
+    for message in found.warnings:
+        warn(message)
+    summary = f"{count(len(found.hits), 'match', 'matches')}."
+    if found.withheld:
+        summary += f" {found.withheld:,} withheld as unverified: see `engram verify`."
+    advice = "For a whole memory: engram show ID" if found.hits else "Try other words, or `engram list`."
+    return finish(found, *(() if wants_json() else map(_describe, found.hits)), dim(f"{summary} {advice}"))
+
+
+@command('engram load "add a column to orders" --path db/orders.py')
+@click.argument("task", nargs=-1)
+@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
+@click.option("--path", "paths", multiple=True, help="A file that the task touches. May be repeated.")
+@click.option("--explain", is_flag=True, help="Say why each entry is there.")
+@actor_option
+@_at_option
+def load(task: tuple[str, ...], **options: Any) -> int:
+    """Print what an agent should know now, within a budget."""
+    loaded = connect(Recalling).load(" ".join(task), **options)
+    for message in loaded.warnings:
+        warn(message)
+    if not loaded.text:
+        left_out = f"{loaded.omitted:,} left out: raise --budget-tokens." if loaded.omitted else "See `engram list`."
+        warn(f"Nothing to load. {left_out}", label="Note")
+    return finish(loaded, *filter(None, [loaded.text]))
+
+
+def _describe(hit: Hit) -> str:
+    pieces = snippet(hit.text, hit.matched)
+    text = "".join(click.style(printable(p), fg="yellow", bold=True) if lit else printable(p) for p, lit in pieces)
+    lines = [
+        f"{bold(one_line(hit.id))}  {dim(one_line(f'{hit.type} · {hit.source} · {hit.updated_at}'))}",
+        " ".join(text.split()),
+    ]
+    lines += [click.style(one_line(mark), fg="red") for mark in marks(hit)]
+    return "\n  ".join(lines) + "\n"
+
+
+def marks(hit: Hit) -> list[str]:
+    signals = (("Stale", hit.staleness_signal), ("Contested", hit.conflict_signal))
+    return [f"{label}: {why}" for label, why in signals if why] + ["Autosaved: no person reviewed it"] * hit.autosaved

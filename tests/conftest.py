@@ -1,0 +1,41 @@
+"""Every test runs under a scratch HOME, with git's personal and system settings shut out."""
+
+import os
+
+import pytest
+from support.people import Person
+
+import engram
+
+# Where downloaded models are kept is settled before HOME moves.
+os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+
+
+@pytest.fixture(autouse=True)
+def approver(tmp_path_factory, monkeypatch):
+    """The person whom this process acts as."""
+    person = Person(tmp_path_factory.mktemp("home"), "approver")
+    for name in set(os.environ) - set(person.environment):
+        monkeypatch.delenv(name)
+    for name, value in person.environment.items():
+        monkeypatch.setenv(name, value)
+    return person
+
+
+@pytest.fixture
+def colleague(tmp_path_factory):
+    """A second person, with a HOME and a key of their own, whom no store trusts yet."""
+    return Person(tmp_path_factory.mktemp("home"), "colleague")
+
+
+@pytest.fixture
+def repo(approver, tmp_path):
+    """The approver's repository, with one commit and no store."""
+    return approver.new_repository(tmp_path / "project")
+
+
+@pytest.fixture
+def project(repo):
+    """The approver's repository, with a store."""
+    engram.Engram.init(repo.path)
+    return repo
