@@ -1,0 +1,7 @@
+"""Checks and exports."""
+
+from engram.api.base import Base
+
+
+class Auditing(Base):
+    pass

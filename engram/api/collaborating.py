@@ -1,0 +1,7 @@
+"""Pull requests, hooks and remotes."""
+
+from engram.api.base import Base
+
+
+class Collaborating(Base):
+    pass

@@ -1,0 +1,7 @@
+"""Agent hosts."""
+
+from engram.api.base import Base
+
+
+class Linking(Base):
+    pass

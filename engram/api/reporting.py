@@ -1,0 +1,7 @@
+"""The report."""
+
+from engram.api.base import Base
+
+
+class Reporting(Base):
+    pass

@@ -1,0 +1,7 @@
+"""Keys and roots."""
+
+from engram.api.base import Base
+
+
+class Trusting(Base):
+    pass
