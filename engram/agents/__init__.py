@@ -1,1 +1,1 @@
-"""The MCP server, hooks and set-up for agent hosts."""
+"""What agents talk to: the MCP server and the hooks."""

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engram.agents.json_edit import Dialect, JsonDocument
-from engram.agents.link import HOSTS, apply, plan_link, plan_unlink
 from engram.errors import EngramError, Refused
+from engram.hosts.json_edit import Dialect, JsonDocument
+from engram.hosts.link import HOSTS, apply, plan_link, plan_unlink
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
 BOM = b"\xef\xbb\xbf"

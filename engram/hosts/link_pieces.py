@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from engram.agents.json_edit import Dialect, JsonDocument, Location
-from engram.agents.toml_edit import TomlTable
 from engram.errors import Refused
+from engram.hosts.json_edit import Dialect, JsonDocument, Location
+from engram.hosts.toml_edit import TomlTable
 
 SERVER = "engram"
 BEGIN = "<!-- engram:begin -->"

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engram.agents import link_texts
-from engram.agents.hosts import HOSTS, detect, resolve_names, settings_to_write
-from engram.agents.link_files import Change, as_bytes, as_text, locate, read, write_all
-from engram.agents.link_pieces import BEGIN, Block, Piece
-from engram.agents.link_undo import UndoRecord
 from engram.errors import Refused
+from engram.hosts import link_texts
+from engram.hosts.catalogue import HOSTS, detect, resolve_names, settings_to_write
+from engram.hosts.link_files import Change, as_bytes, as_text, locate, read, write_all
+from engram.hosts.link_pieces import BEGIN, Block, Piece
+from engram.hosts.link_undo import UndoRecord
 
 __all__ = ["HOSTS", "Change", "LinkPlan", "apply", "plan_link", "plan_unlink"]
 

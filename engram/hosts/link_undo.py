@@ -8,8 +8,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from engram.agents.link_files import write_atomically
 from engram.errors import EngramError
+from engram.hosts.link_files import write_atomically
 
 
 def _fingerprint(data: bytes | None) -> str:
