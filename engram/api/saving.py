@@ -24,6 +24,7 @@ from engram.review.consent import Consent
 from engram.review.observation import Observation
 from engram.review.plan import Plan, Proposal
 from engram.review.planner import Progress, plan_proposals
+from engram.review.routing import is_for_personal_store
 from engram.store.location import Store, personal_store, shown_path
 from engram.text import count, decode
 
@@ -77,10 +78,14 @@ class Saving(Approving):
         source: str = "",
         evidence: str = "note",
         actor: str | None = None,
+        reader: str | None = None,
         share: bool = False,
         **consent: Unpack[Consent],
     ) -> Plan:
-        """Plans the candidates of a wrapper, a note, some text or recent chats, and saves those consented to."""
+        """Plans the candidates of a wrapper, a note, some text or recent chats, and saves those consented to.
+
+        `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
+        """
         if not (text or file or query_level):
             raise Refused("There is nothing to save. Give candidate text, --file NOTE or --query-level N.")
         if evidence not in ("note", "excerpt"):
@@ -93,14 +98,14 @@ class Saving(Approving):
             # Read afresh each time, so that an edit between the preview and the answer is noticed.
             if file is not None and not _is_transcript(file):
                 seen = self._observe_file(file, store)
-                if not consent.get("dry_run") and not seen.wrapper:
+                if not (consent.get("dry_run") or seen.wrapper or _has_private_part(library, seen, scope, source)):
                     observation.keep(seen)
                 found.append(batches.from_observation(library, seen, evidence == "note" and not share))
             if text:
                 found.append(self._batch_of_text(library, text, store, evidence == "note" and not share))
             return found
 
-        return self._save(gather, scope=scope, source=source, actor=actor, share=share, **consent)
+        return self._save(gather, scope=scope, source=source, actor=actor, reader=reader, share=share, **consent)
 
     def save(
         self,
@@ -151,6 +156,7 @@ class Saving(Approving):
         scope: str = "",
         source: str = "",
         actor: str | None = None,
+        reader: str | None = None,
         share: bool = False,
         progress: Progress = iter,
         **consent: Unpack[Consent],
@@ -158,9 +164,7 @@ class Saving(Approving):
         scope = scope or ("global" if self._workspace and self._workspace.personal else "")
 
         def placed(proposal: Proposal) -> Proposal:
-            candidate = proposal.candidate
-            candidate = replace(candidate, scope=candidate.scope or scope, source=candidate.source or source)
-            return proposal._replace(candidate=candidate, proposer=actor or "")
+            return proposal._replace(candidate=_placed(proposal.candidate, scope, source), proposer=actor or "")
 
         def build(library: Library, plain_adds: frozenset[int]) -> Plan:
             found = gather(library)
@@ -172,15 +176,12 @@ class Saving(Approving):
             if not plan.candidates:
                 plan.message = "Nothing lasting was found. To save something anyway: engram save TYPE TEXT"
                 if any(notice.startswith(("Redacted", "Removed")) for notice in plan.notices):
-                    plan.outcome, plan.message = (
-                        "refused",
-                        "The gates left nothing to save. Nothing was written.",
-                    )
+                    plan.outcome, plan.message = "refused", "The gates left nothing to save. Nothing was written."
             return plan
 
         if share and not consent.get("dry_run"):
-            return self._share(self._settle(build, actor, dry_run=True, expect=consent.get("expect")))
-        return self._settle(build, actor, **consent)
+            return self._share(self._settle(build, reader or actor, dry_run=True, expect=consent.get("expect")))
+        return self._settle(build, reader or actor, **consent)
 
     def _share(self, plan: Plan) -> Plan:
         library = self._library()
@@ -230,6 +231,16 @@ class Saving(Approving):
         project = self._workspace.project if self._workspace else self._folder
         recent = batches.from_chats(find_chats(Path(project), query_level), asked_for=query_level)
         return Batch(named.proposals + recent.proposals, named.passed_over + recent.passed_over, recent.notices)
+
+
+def _placed(candidate: Candidate, scope: str, source: str) -> Candidate:
+    return replace(candidate, scope=candidate.scope or scope, source=candidate.source or source)
+
+
+def _has_private_part(library: Library, seen: Observation, scope: str, source: str) -> bool:
+    """Such a note is not copied into the workspace's inbox."""
+    candidates = (_placed(candidate, scope, source) for candidate in seen.candidates)
+    return not seen.store.personal and any(is_for_personal_store(library, candidate) for candidate in candidates)
 
 
 def _checked(text: str, name: str) -> str:

@@ -118,4 +118,4 @@ def _escape_controls(text: str) -> str:
 
 
 def _colour() -> bool | None:
-    return False if os.environ.get("NO_COLOR") else None
+    return False if os.environ.get("NO_COLOR") else bool(os.environ.get("FORCE_COLOR")) or None

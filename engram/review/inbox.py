@@ -204,8 +204,8 @@ def record_conflict(library: Library, item: Item) -> None:
         }
         write_files(store, {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
         identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
-        details = {"conflict_id": conflict.id, "proposer": item.proposal and item.proposal.proposer}
-        log(library, "conflict", identifier, item, reason="a higher priority prevails", **details)
+        details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
+        log(library, "conflict", identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
 
 
 def log(library: Library, event: str, identifier: str, item: Item, **details: Any) -> None:

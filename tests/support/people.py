@@ -9,7 +9,10 @@ from pathlib import Path
 
 import engram
 
-_NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI", "NO_COLOR", "EDITOR", "VISUAL")
+_NOT_INHERITED = (
+    *("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI"),
+    *("NO_COLOR", "FORCE_COLOR", "EDITOR", "VISUAL"),
+)
 
 
 class Person:
