@@ -86,7 +86,7 @@ def judge(index: Index) -> Verification:
     warnings = list(_shared_keys(index))
     for problem in _trace_problems(index):
         (problems if problem.status == "invalid" else warnings).append(problem)
-    sql = "SELECT receipt FROM versions JOIN memories USING (id, sha256) WHERE status != 'ok'"
+    sql = "SELECT versions.receipt FROM versions JOIN memories USING (id, sha256) WHERE status != 'ok'"
     relied_on = {row[0] for row in index.rows(sql)} if bad else set()
     faulty = list(_receipt_problems(index))
     for problem in faulty:

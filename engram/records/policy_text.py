@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from engram import limits
@@ -13,6 +14,9 @@ from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS
 from engram.records.policy import EVERYTHING, VISIBILITIES, Policy
 from engram.records.yaml_text import load_yaml
 from engram.text import read_text
+
+# A top-level key, with the comments and blank lines above it.
+_SECTION = re.compile(r"(?m)^((?:(?:#.*)?\n)*)(\w+:)?")
 
 
 def parse_policy(text: str, name: str) -> Policy:
@@ -29,18 +33,20 @@ def default_policy(approver: str, key: str) -> str:
     return with_sole_admin(template, approver, key)
 
 
-def with_sole_admin(text: str, approver: str, key: str) -> str:
+def with_sole_admin(text: str, approver: str, key: str, others: Sequence[dict[str, Any]] = ()) -> str:
     admin = {"name": approver, "key": key, "admin": True, "sources": [EVERYTHING]}
-    return edit_policy(text, lambda document, node: document.update(approvers=node([admin])))
+    return edit_policy(text, lambda document, node: document.update(approvers=node([admin, *others])))
 
 
 def edit_policy(text: str, edit: Callable[[Any, Callable[[Any], Any]], object]) -> str:
     """`edit` gets the document, comments and all, and the function that makes new values for it."""
     from engram.records import yaml_writer
 
-    document = yaml_writer.load_for_editing(text)
+    # The YAML library ties such a comment to the entry above it, and would move or delete it with that entry.
+    above = {key: comment for comment, key in _SECTION.findall(text) if key}
+    document = yaml_writer.load_for_editing(_SECTION.sub(lambda match: match[2] or match[0], text))
     edit(document, yaml_writer.node)
-    return yaml_writer.dump(document)
+    return _SECTION.sub(lambda match: match[1] + above.get(match[2], "") + (match[2] or ""), yaml_writer.dump(document))
 
 
 def _inconsistency(policy: Policy) -> str | None:

@@ -95,15 +95,14 @@ def plan_actor(library: Library, name: str, like: str) -> Plan:
     }
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
-        add_entry(document["sources"], node(source), node(own))
-        add_entry(document["actors"], node(name), node(actor))
+        document["sources"][node(source)] = node(own)
+        document["actors"][node(name)] = node(actor)
 
     return plan_policy_edit(library.shelves[0], edit, f"Add the actor {name}")
 
 
 def add_entry(mapping: Any, key: str, value: Any) -> None:
-    # At the end, it would land below the comment that introduces the next section.
-    mapping.insert(max(len(mapping) - 1, 0), key, value)
+    mapping[key] = value
 
 
 def _still_good(shelf: Shelf, new: Policy) -> set[str]:

@@ -10,19 +10,48 @@ import tempfile
 from functools import lru_cache
 
 import sshsig
+from sshsig.sshsig import SshsigSignature, ssh_dearmor_sshsig
 
-from engram.errors import EngramError
-from engram.records.receipt import NAMESPACE
+from engram.errors import EngramError, Refused
+from engram.records.receipt import NAMESPACE, Receipt, parse_receipt
+from engram.records.trace import receipt_path
 
-_CHECKED_IN_PROCESS = ("ssh-ed25519 ", "ssh-rsa ")
+_CHECKED_IN_PROCESS = ("ssh-ed25519", "ssh-rsa")
+KEY_TYPES = (
+    *_CHECKED_IN_PROCESS,
+    "ecdsa-sha2-nistp256",
+    "ecdsa-sha2-nistp384",
+    "ecdsa-sha2-nistp521",
+    "sk-ssh-ed25519@openssh.com",
+    "sk-ecdsa-sha2-nistp256@openssh.com",
+)
+
+
+def checked_receipt(path: str, data: bytes | None) -> Receipt:
+    """Refuses a file that is not a receipt under its own name, signed by the key that it names."""
+    if data is None:
+        raise Refused("it is a symlink, or not a readable file")
+    receipt = parse_receipt(data)
+    if path != receipt_path(receipt.name):
+        raise Refused("the receipt does not match its name")
+    if not is_signed_by(receipt.payload["key"], receipt.line, receipt.signature):
+        raise Refused("the signature is wrong")
+    return receipt
 
 
 def is_signed_by(key: str, message: bytes, signature: bytes, namespace: str = NAMESPACE) -> bool:
-    if not key.startswith(_CHECKED_IN_PROCESS):
-        return _ask_ssh_keygen(key, message, signature, namespace)
+    kind = key.partition(" ")[0]
+    if kind not in _CHECKED_IN_PROCESS:
+        return kind in KEY_TYPES and _ask_ssh_keygen(key, message, signature, namespace)
     try:
+        # The library takes more than OpenSSH does: any hash, and bytes after the signature.
+        blob = ssh_dearmor_sshsig(signature)
+        parsed = SshsigSignature(blob)
+        if parsed.hash_algo not in (b"sha256", b"sha512") or bytes(parsed) != blob:
+            return False
         sshsig.verify(message, signature, [_public_key(key)], namespace)
-    except (sshsig.InvalidSignature, ValueError, NotImplementedError):
+    # It asserts that the signature's algorithm is the key's.
+    except (sshsig.InvalidSignature, ValueError, NotImplementedError, AssertionError):
         return False
     return True
 
@@ -43,7 +72,7 @@ def _public_key(key: str) -> sshsig.PublicKey:
 
 def _ask_ssh_keygen(key: str, message: bytes, signature: bytes, namespace: str) -> bool:
     # The key becomes part of an allowed-signers line, where anything more would be an option or a new line.
-    if not key.startswith(("ecdsa-", "sk-")) or key.count(" ") != 1 or not key.isprintable():
+    if key.count(" ") != 1 or not key.isprintable():
         return False
     with tempfile.TemporaryDirectory() as folder:
         signers, signature_file = os.path.join(folder, "signers"), os.path.join(folder, "signature")

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from engram.errors import EngramError, Paused
+from engram.errors import EngramError, Paused, Refused
 from engram.records.policy import bare_key
 from engram.text import normalise, one_line
-from engram.trust.signatures import is_signed_by
+from engram.trust.signatures import KEY_TYPES, is_signed_by
 
 SSH_KEYGEN = "ssh-keygen"
-_KEY_TYPES = ("ssh-", "ecdsa-", "sk-")
 
 
 class CannotSign(EngramError):
@@ -91,7 +90,7 @@ class Signer:
 
 def literal_key(text: str) -> str | None:
     text = text.removeprefix("key::").strip()
-    return bare_key(text) if text.startswith(_KEY_TYPES) and " AAAA" in text else None
+    return bare_key(text) if text.startswith(("ssh-", "ecdsa-", "sk-")) and " AAAA" in text else None
 
 
 def read_public_key(key: str) -> str:
@@ -112,6 +111,17 @@ def read_public_key(key: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "key").write_bytes(exported.stdout)
         return bare_key(_ssh_keygen("-i", "-f", os.path.join(folder, "key")).stdout.decode())
+
+
+def check_public_key(key: str) -> None:
+    """Refuses a key whose signatures could never verify."""
+    kind = key.partition(" ")[0]
+    if kind not in KEY_TYPES:
+        raise Refused(f"Engram cannot use a key of the type {kind}. Use an Ed25519, ECDSA, RSA or hardware key.")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "key.pub").write_bytes(f"{key}\n".encode(errors="replace"))
+        if _ssh_keygen("-l", "-f", os.path.join(folder, "key.pub")).returncode:
+            raise Refused("That public key is cut short or damaged. Copy the whole line of its .pub file.")
 
 
 def generate_key(path: str, comment: str, ask_passphrase: bool = False) -> None:
