@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -13,11 +15,13 @@ from engram.text import write_atomically
 
 # Ignored by git, and outside memory/, so that a fragment left by a crash harms nothing.
 SCRATCH = "inbox/.tmp"
+# Only the holder of the writer lock uses it.
+_PREPARED = f"{SCRATCH}/approval"
 
 
 def check_writable(store: Store, paths: Iterable[str]) -> None:
     checked: set[str] = set()
-    for path in (f"{SCRATCH}/file", *paths):
+    for path in (_PREPARED, *paths):
         if not is_inside(path):
             raise Refused(f"path safety: {path} leaves the store. Use a plain name.")
         while path and path not in checked:
@@ -37,3 +41,44 @@ def write_files(store: Store, files: Mapping[str, str | None]) -> None:
                 os.unlink(store.file(path))
         else:
             write_atomically(store.file(path), content.encode(errors="surrogateescape"), store.file(SCRATCH))
+
+
+class PreparedFiles:
+    """Files written in two steps. The first takes all the space and changes nothing; the second only renames."""
+
+    def __init__(self, store: Store, files: Mapping[str, str | None]) -> None:
+        check_writable(store, files)
+        self._store, self._files = store, files
+        self._scratch = store.file(_PREPARED)
+        self._folders = {os.path.dirname(store.file(path)) for path in files}
+
+    def prepare(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in (self._scratch, *self._folders):
+            os.makedirs(folder, exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), folder)
+        for number, (path, content) in enumerate(self._files.items()):
+            if os.path.isdir(self._store.file(path)):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), self._store.file(path))
+            if content is not None:
+                with open(os.path.join(self._scratch, str(number)), "xb") as file:
+                    file.write(content.encode(errors="surrogateescape"))
+
+    def put_in_place(self) -> None:
+        for number, (path, content) in enumerate(self._files.items()):
+            if content is None:
+                with suppress(FileNotFoundError):
+                    os.unlink(self._store.file(path))
+            else:
+                os.replace(os.path.join(self._scratch, str(number)), self._store.file(path))
+        os.rmdir(self._scratch)
+
+    def clear_up(self) -> None:
+        """Also removes folders that are left empty, which would make a store of a place that has none."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in (self._store.file(SCRATCH), *self._folders):
+            while folder != self._store.worktree:
+                with suppress(OSError):
+                    os.rmdir(folder)
+                folder = os.path.dirname(folder)

@@ -1,124 +1,156 @@
 """Writing files and their commit so that a crash leaves all of it or none.
 
-The order is: sign, write the journal, write the files, update git's index, move the ref. With the ref
-moved first, a racing `git commit -a` would delete the approval.
+The order is: sign, write the journal, lock git's index, write the files, update the index, move the ref, unlock.
+If the index were free at any point in between, a racing `git commit -a` could delete the approval.
 """
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack
 
-from dulwich.repo import Repo
-
-from engram.errors import EngramError
-from engram.store import commits, staging
-from engram.store.files import check_writable, write_files
-from engram.store.git import Git, unfinished_operation
-from engram.store.location import Store
-from engram.store.tree import DiskTree
-from engram.text import content_hash, write_atomically
+from engram.errors import EngramError, Refused
+from engram.store import commits, refs, staging
+from engram.store.files import PreparedFiles
+from engram.store.git import unfinished_operation
+from engram.store.location import Store, shown_path
+from engram.store.lock import GIT_WAIT_SECONDS
+from engram.store.set_aside import set_aside
+from engram.store.transaction import Transaction
 from engram.trust.pins import Pin
-from engram.trust.signer import Signer
 
 
 class Unfinished(EngramError):
     """The approval is signed and in the journal; the next command completes it."""
 
 
-@dataclass
-class Transaction:
-    # By path in the store. None deletes.
-    committed: dict[str, str | None]
-    # Inbox files, which git never sees.
-    local: dict[str, str | None]
-    message: str
-    identity: str
-    new_root: str | None = None
-
-
-def commit(store: Store, transaction: Transaction, signer: Signer) -> str:
-    """Call with the writer lock held."""
-    paths = [*transaction.committed, *transaction.local]
-    check_writable(store, paths)
-    staging.wait_until_free(store)
-    with commits.open_repository(store) as repository:
-        draft = _draft(repository, store, transaction, signer)
-        entry = {
-            "transaction": vars(transaction),
-            "signer": asdict(signer),
-            "draft": draft,
-            "before": _hashes(store, paths),
-        }
-        write_atomically(store.journal, json.dumps(entry).encode(), durable=True)
+def commit(transactions: Sequence[Transaction]) -> None:
+    """Writes every store's part, or none. Call with the writer locks held."""
+    with ExitStack() as index_locks:
+        prepared = _prepare(transactions, index_locks)
         try:
-            return _apply(repository, store, transaction, signer, draft, skip=frozenset())
+            for transaction, files in zip(transactions, prepared, strict=True):
+                _put_in_place(transaction, files)
+            for transaction in transactions:
+                _land(transaction)
+            index_locks.close()
+            for transaction in transactions:
+                transaction.drop_journal()
         except (OSError, EngramError) as error:
             raise Unfinished(
-                f"The approval is signed, but writing it stopped: {error} "
+                f"The approval is signed, but writing it stopped. {_cause(error)} "
                 "Once that is mended, any engram command finishes it."
             ) from error
 
 
-def roll_forward(store: Store) -> None:
-    """Call with the writer lock held."""
-    try:
-        with open(store.journal, "rb") as file:
-            entry = json.load(file)
-    except FileNotFoundError:
+def roll_forward(store: Store, wait: float = GIT_WAIT_SECONDS) -> None:
+    """Finishes an interrupted approval. Call with the writer lock held. `wait` is for git's own locks."""
+    if not os.path.exists(store.journal):
         return
-    transaction, draft = Transaction(**entry["transaction"]), commits.Draft(*entry["draft"])
-    git = Git.of(store)
-    landed = git.attempt("merge-base", "--is-ancestor", draft.commit, "HEAD").returncode == 0
-    if landed or git.attempt("for-each-ref", "--count=1", "--contains", draft.commit).stdout:
-        os.unlink(store.journal)
+    transaction = Transaction.from_journal(store)
+    try:
+        if transaction.is_decided():
+            with staging.index_lock(store, wait):
+                _resume(transaction, wait)
+        transaction.drop_journal()
+    except (OSError, EngramError) as error:
+        raise Unfinished(
+            f"An earlier approval in {shown_path(store.path)} was interrupted, and cannot be finished yet. "
+            f"{_cause(error)} Once that is mended, any engram command finishes it."
+        ) from error
+
+
+def _prepare(transactions: Sequence[Transaction], index_locks: ExitStack) -> list[PreparedFiles]:
+    """Everything that can fail and still leave the stores as they were."""
+    prepared = []
+    for transaction in transactions:
+        commits.check_unfiltered(transaction.git, transaction.store.prefix, transaction.committed)
+        transaction.before = transaction.hashes_on_disk()
+        prepared.append(PreparedFiles(transaction.store, transaction.files))
+        if transaction is not transactions[-1]:
+            transaction.wait_for(transactions[-1])
+    try:
+        for transaction in transactions:
+            transaction.draft(transaction.base)
+        for transaction in transactions:
+            refs.wait_for_ref_locks(transaction.store, transaction.base, GIT_WAIT_SECONDS)
+            transaction.write_journal()
+        for transaction, files in zip(transactions, prepared, strict=True):
+            index_locks.enter_context(staging.index_lock(transaction.store, GIT_WAIT_SECONDS))
+            _catch_up(transaction)
+            files.prepare()
+    except BaseException as error:
+        for files in prepared:
+            files.clear_up()
+        index_locks.close()
+        for transaction in reversed(transactions):
+            transaction.drop_journal()
+        if isinstance(error, OSError):
+            raise EngramError(f"{_cause(error)} Nothing was written. Mend that, then try again.") from error
+        raise
+    return prepared
+
+
+def _catch_up(transaction: Transaction) -> None:
+    """With commits that were made while the approval was being signed."""
+    head = refs.read_head(transaction.git)
+    if unfinished_operation(transaction.store) or not transaction.fits(head):
+        raise Refused(
+            f"Git changed the branch or the store in {transaction.git.folder} during the approval. "
+            "Nothing was written. Run it again."
+        )
+    if head != transaction.base:
+        transaction.draft(head)
+        transaction.write_journal()
+
+
+def _put_in_place(transaction: Transaction, files: PreparedFiles) -> None:
+    files.put_in_place()
+    if transaction.new_root:
+        transaction.store.pins.write(transaction.store.prefix, Pin(transaction.new_root))
+
+
+def _land(transaction: Transaction) -> None:
+    staging.stage(transaction.store, transaction.committed)
+    while not refs.move_head(transaction.store, transaction.base, transaction.commit, transaction.subject):
+        # The git of a killed approval may have got there after all.
+        if refs.is_on_a_branch(transaction.git, transaction.commit):
+            return
+        # A `git commit` lets go of the index before it moves the branch.
+        transaction.draft(refs.read_head(transaction.git))
+        transaction.write_journal()
+
+
+def _resume(transaction: Transaction, wait: float) -> None:
+    store, git = transaction.store, transaction.git
+    refs.drop_abandoned_ref_locks(store, transaction.base, transaction.commit)
+    if refs.is_on_a_branch(git, transaction.commit):
         return
     if operation := unfinished_operation(store):
-        raise Unfinished(f"An interrupted approval waits for the {operation} to end. Finish or abort that.")
+        raise EngramError(f"A {operation} is unfinished in {git.folder}. Complete or abort it.")
+    head = refs.read_head(git)
+    if head != transaction.base and not transaction.lacking_in(head):
+        # Someone has committed its files by hand.
+        return
+    if not transaction.fits(head):
+        set_aside(transaction, head)
+        return
     # A file that someone has edited since the crash keeps the edit, and shows up as modified.
-    before: Mapping[str, str | None] = entry["before"]
-    edited = frozenset(path for path, now in _hashes(store, list(before)).items() if now != before[path])
-    with commits.open_repository(store) as repository:
-        commits.drop_abandoned_ref_lock(repository, draft.commit)
-        signer = Signer(**entry["signer"])
-        if not git.commit_of(draft.commit):
-            draft = _draft(repository, store, transaction, signer)
-        _apply(repository, store, transaction, signer, draft, skip=edited)
-
-
-def _apply(
-    repository: Repo,
-    store: Store,
-    transaction: Transaction,
-    signer: Signer,
-    draft: commits.Draft,
-    skip: frozenset[str],
-) -> str:
-    files = transaction.committed | transaction.local
-    write_files(store, {path: content for path, content in files.items() if path not in skip})
-    if transaction.new_root:
-        store.pins.write(store.prefix, Pin(transaction.new_root))
-    staging.stage(store, transaction.committed)
-    subject = transaction.message.partition("\n")[0]
-    while not commits.move_head(repository, draft, transaction.identity, subject):
-        draft = _draft(repository, store, transaction, signer)
-        with open(store.journal, "rb") as file:
-            entry = {**json.load(file), "draft": draft}
-        write_atomically(store.journal, json.dumps(entry).encode(), durable=True)
-    with suppress(FileNotFoundError):
-        os.unlink(store.journal)
-    return draft.commit
-
-
-def _draft(repository: Repo, store: Store, transaction: Transaction, signer: Signer) -> commits.Draft:
-    return commits.draft_commit(
-        repository, store.prefix, transaction.committed, transaction.message, transaction.identity, signer
+    now = transaction.hashes_on_disk()
+    files = PreparedFiles(
+        store, {path: text for path, text in transaction.files.items() if now[path] == transaction.before[path]}
     )
+    files.prepare()
+    _put_in_place(transaction, files)
+    refs.wait_for_ref_locks(store, head, wait)
+    if head != transaction.base or not git.commit_of(transaction.commit):
+        transaction.draft(head)
+        transaction.write_journal()
+    _land(transaction)
 
 
-def _hashes(store: Store, paths: list[str]) -> dict[str, str | None]:
-    tree = DiskTree(store.path)
-    return {path: None if (data := tree.read(path)) is None else content_hash(data) for path in paths}
+def _cause(error: OSError | EngramError) -> str:
+    if isinstance(error, OSError):
+        return f"{shown_path(os.fsdecode(error.filename)) if error.filename else 'A file'}: {error.strerror or error}."
+    return str(error).rstrip(". \n") + "."

@@ -1,9 +1,10 @@
-"""One writer at a time in a repository."""
+"""One writer at a time in a repository, and waiting for git's own locks."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -11,9 +12,15 @@ from engram.errors import EngramError
 from engram.store.location import Store
 
 WAIT_SECONDS = 120.0
+GIT_WAIT_SECONDS = 5.0
+POLL_SECONDS = 0.01
 
 
 class Busy(EngramError):
+    pass
+
+
+class GitLocked(EngramError):
     pass
 
 
@@ -22,10 +29,34 @@ def writer_lock(store: Store, wait: float = WAIT_SECONDS) -> Iterator[None]:
     """SQLite's file lock: portable, released by the system when its holder dies, and already imported."""
     folder = os.path.join(store.common_dir or os.path.dirname(store.journal), "engram")
     os.makedirs(folder, exist_ok=True)
-    with closing(sqlite3.connect(os.path.join(folder, "lock"), timeout=wait, isolation_level=None)) as lock:
-        try:
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError as error:
-            raise Busy(f"Cannot lock {store.path} ({error}). Wait for the other approval, then retry.") from None
+    path = os.path.join(folder, "lock")
+    deadline = time.monotonic() + wait
+    # Ctrl-C cannot interrupt a wait inside SQLite, so each is short.
+    while not (connection := _try_to_lock(path, min(wait, 0.2))):
+        if time.monotonic() >= deadline:
+            raise Busy(f"Another approval is being written in {store.path}. Wait for it, then try again.")
+    with closing(connection):
         yield
+
+
+def wait_for_git(lock: str, deadline: float) -> None:
+    """A lock of git's is never deleted: nothing tells a dead one from that of a commit whose editor is open."""
+    while os.path.lexists(lock):
+        if time.monotonic() >= deadline:
+            raise GitLocked(f"{lock} exists. If no git command is running, delete it, then try again.")
+        time.sleep(POLL_SECONDS)
+
+
+def _try_to_lock(path: str, wait: float) -> sqlite3.Connection | None:
+    connection = None
+    try:
+        connection = sqlite3.connect(path, timeout=wait, isolation_level=None)
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("BEGIN IMMEDIATE")
+    except sqlite3.Error as error:
+        if connection:
+            connection.close()
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            return None
+        raise EngramError(f"Cannot lock {path}: {error}. Check the disk, or delete that file.") from None
+    return connection

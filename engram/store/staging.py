@@ -1,89 +1,91 @@
-"""Bringing git's index up to date with an approval, in a way that a crash cannot leave locked."""
+"""Git's index: locking it in a way that a crash cannot leave locked, and bringing it up to date."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from engram.errors import EngramError
 from engram.store.git import Git
 from engram.store.location import Store
+from engram.store.lock import GitLocked, wait_for_git
 
-# We take index.lock ourselves and mark it, so that one left by a killed approval can be told from git's.
-_MARK = b"engram\n"
-_WAIT_SECONDS = 5.0
+IndexLocked = GitLocked
 
-
-class IndexLocked(EngramError):
-    pass
+# Tells a lock left by a killed approval from one of git's.
+_MARK = b"Engram is writing an approval. If it was interrupted, any engram command finishes it and removes this.\n"
 
 
-def wait_until_free(store: Store) -> None:
-    """Call with the writer lock held."""
+@contextmanager
+def index_lock(store: Store, wait: float) -> Iterator[None]:
+    """Keeps `git add`, `commit`, `checkout` and `merge` out. Call with the writer lock held."""
     lock = _index(store) + ".lock"
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while os.path.exists(lock):
-        expired = time.monotonic() > deadline
-        with suppress(FileNotFoundError):
-            content = Path(lock).read_bytes()
-            # A claim is left only by a death between creating the lock and marking it.
-            if content == _MARK or (expired and not content and os.path.exists(_claim(store))):
-                os.unlink(lock)
-                return
-        if expired:
-            raise IndexLocked(f"{lock} exists. If no git command is running, delete it, then try again.")
-        time.sleep(0.02)
+    deadline = time.monotonic() + wait
+    _unlock(lock)
+    marked = Path(scratch_folder(store), "mark")
+    marked.unlink(missing_ok=True)
+    marked.write_bytes(_MARK)
+    try:
+        while not _try_to_lock(marked, lock):
+            wait_for_git(lock, deadline)
+        yield
+    finally:
+        _unlock(lock)
 
 
 def stage(store: Store, paths: Iterable[str]) -> None:
+    """Call with the index locked."""
     index = _index(store)
-    copy = f"{index}.engram-{os.getpid()}"
-    _take_lock(store)
-    try:
-        for name in os.listdir(os.path.dirname(index)):
-            if name.startswith("index.engram-"):
-                os.unlink(os.path.join(os.path.dirname(index), name))
-        # The copy keeps the index's time, by which git notices files changed in the same instant.
-        with suppress(FileNotFoundError):
-            shutil.copy2(index, copy)
-        names = b"".join(os.fsencode(store.prefix + path) + b"\0" for path in paths)
-        Git.of(store).run(
-            "update-index",
-            "--add",
-            "--remove",
-            "-z",
-            "--stdin",
-            data=names,
-            environment={"GIT_INDEX_FILE": copy},
-        )
-        os.replace(copy, index)
-    finally:
-        os.unlink(index + ".lock")
+    # A name of its own: the git of a killed approval may still be running.
+    copy = os.path.join(scratch_folder(store), f"index-{os.urandom(8).hex()}")
+    # The copy keeps the index's time, by which git notices files changed in the same instant.
+    with suppress(FileNotFoundError):
+        shutil.copy2(index, copy)
+    prefix = store.prefix
+    names = b"".join(os.fsencode(prefix + path) + b"\0" for path in sorted(paths))
+    Git.of(store).run(
+        "update-index", "--add", "--remove", "-z", "--stdin", data=names, environment={"GIT_INDEX_FILE": copy}
+    )
+    os.replace(copy, index)
 
 
-def _take_lock(store: Store) -> None:
-    while True:
-        wait_until_free(store)
-        Path(_claim(store)).touch()
+def scratch_folder(store: Store) -> str:
+    """Beside the journal. Only the holder of the writer lock uses it."""
+    os.makedirs(_scratch(store), exist_ok=True)
+    return _scratch(store)
+
+
+def clear_scratch(store: Store) -> None:
+    shutil.rmtree(_scratch(store), ignore_errors=True)
+
+
+def _try_to_lock(marked: Path, lock: str) -> bool:
+    with suppress(FileExistsError):
         try:
-            with suppress(FileExistsError), open(_index(store) + ".lock", "xb", buffering=0) as lock:
-                try:
-                    lock.write(_MARK)
-                except OSError:
-                    os.unlink(lock.name)
-                    raise
-                return
-        finally:
-            os.unlink(_claim(store))
+            # A link appears with its mark already in it.
+            os.link(marked, lock)
+        except OSError:
+            # FAT and some shared folders have no links.
+            with open(lock, "xb") as file:
+                file.write(_MARK)
+        return True
+    return False
+
+
+def _unlock(lock: str) -> None:
+    with suppress(FileNotFoundError):
+        with open(lock, "rb") as file:
+            ours = file.read(len(_MARK) + 1) == _MARK
+        if ours:
+            os.unlink(lock)
 
 
 def _index(store: Store) -> str:
     return os.path.join(store.git_dir or "", "index")
 
 
-def _claim(store: Store) -> str:
-    return store.journal + ".locking"
+def _scratch(store: Store) -> str:
+    return os.path.join(os.path.dirname(store.journal), "scratch")

@@ -1,0 +1,44 @@
+"""The message of an approval's commit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from engram.review.plan import Change, Item, PolicyChange
+from engram.text import count, one_line
+
+_MOST_TRAILERS = 50
+_VERBS = {"add": "Add", "update": "Update", "archive": "Archive", "revert": "Revert", "remove": "Forget"}
+# A forge acts on these in a commit message: it skips CI, closes an issue or notifies someone.
+_FORGE_COMMAND = r"(?i)\[[^]]*(skip|no.?ci)|no_ci|skip-checks|(#|\bgh-|/issues/|/pull/)\d|(?<!\w)@\w"
+
+
+def commit_message(
+    policy: PolicyChange | None, items: Sequence[Item], changes: Sequence[Change], receipts: Sequence[str], via: str
+) -> str:
+    subject = policy.subject if policy else _subject(items, changes)
+    evidence = list(dict.fromkeys(trace for change in changes for trace in change.evidence))
+    trailers = [
+        *(f"Engram-Memory: {change.action} {change.id}" for change in changes[:_MOST_TRAILERS]),
+        *(f"Engram-Evidence: {trace}" for trace in evidence[:_MOST_TRAILERS]),
+        *(f"Engram-Receipt: {name}" for name in receipts),
+        f"Engram-Via: {via}",
+    ]
+    return f"{one_line('engram: ' + subject, 72)}\n\n" + "".join(f"{one_line(line)}\n" for line in trailers)
+
+
+def _subject(items: Sequence[Item], changes: Sequence[Change]) -> str:
+    # An item's text belongs to the store of its first change, and may be private.
+    if len(items) == 1 and items[0].changes[0].store == changes[0].store:
+        item, change = items[0], items[0].changes[0]
+        verb = "Supersede" if item.verdict == "SUPERSEDE" else _verb(change)
+        # A forgotten text should not live on in a subject line.
+        by_id = change.content is None or re.search(_FORGE_COMMAND, one_line(item.text, 100))
+        return f"{verb} {item.type}: {change.id if by_id else item.text}"
+    verbs = {_verb(change) for change in changes}
+    return f"{verbs.pop() if len(verbs) == 1 else 'Change'} {count(len(changes), 'memory', 'memories')}"
+
+
+def _verb(change: Change) -> str:
+    return _VERBS.get(change.action, "Supersede")

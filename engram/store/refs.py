@@ -1,0 +1,80 @@
+"""Where HEAD is, and moving it."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from engram.errors import EngramError
+from engram.store.git import Git
+from engram.store.location import Store
+from engram.store.lock import GIT_WAIT_SECONDS, POLL_SECONDS, wait_for_git
+
+# Git holds a ref's lock for an instant, and itself gives up on one after a tenth of a second.
+_ABANDONED_SECONDS = 1.0
+
+
+class Head(NamedTuple):
+    # A full ref name, or HEAD when detached.
+    branch: str
+    # None on an unborn branch.
+    commit: str | None
+
+
+def read_head(git: Git) -> Head:
+    found = git.attempt("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+    if found.returncode:
+        return Head(git.run("symbolic-ref", "HEAD"), None)
+    commit, branch = os.fsdecode(found.stdout).split("\n")[:2]
+    return Head(branch, commit)
+
+
+def move_head(store: Store, old: Head, commit: str, reason: str) -> bool:
+    """Compare-and-swap. False if someone else moved it first."""
+    git = Git.of(store)
+    try:
+        git.run("update-ref", "-m", reason, "HEAD", commit, old.commit or "")
+    except EngramError:
+        wait_for_ref_locks(store, old, GIT_WAIT_SECONDS)
+        if read_head(git) != old:
+            return False
+        git.run("update-ref", "-m", reason, "HEAD", commit, old.commit or "")
+    return True
+
+
+def is_on_a_branch(git: Git, commit: str) -> bool:
+    return git.attempt("merge-base", "--is-ancestor", commit, "HEAD").returncode == 0 or bool(
+        git.attempt("for-each-ref", "--count=1", "--contains", commit).stdout
+    )
+
+
+def wait_for_ref_locks(store: Store, head: Head, wait: float) -> None:
+    deadline = time.monotonic() + wait
+    for lock in _locks(store, head):
+        wait_for_git(lock, deadline)
+
+
+def drop_abandoned_ref_locks(store: Store, head: Head, commit: str) -> None:
+    """After a crash: those that are younger than the journal, hold nothing or our commit, and last."""
+    journal_time = os.stat(store.journal).st_mtime
+    for lock in _locks(store, head):
+        with suppress(FileNotFoundError):
+            made = os.stat(lock).st_mtime
+            if made < journal_time or Path(lock).read_bytes().strip() not in (b"", commit.encode()):
+                continue
+            # The clock may have been set back since.
+            deadline = min(made, time.time()) + _ABANDONED_SECONDS
+            while os.stat(lock).st_mtime == made and time.time() < deadline:
+                time.sleep(POLL_SECONDS)
+            if os.stat(lock).st_mtime == made:
+                os.unlink(lock)
+
+
+def _locks(store: Store, head: Head) -> list[str]:
+    locks = [os.path.join(store.git_dir or "", "HEAD.lock")]
+    if head.branch != "HEAD":
+        locks.append(os.path.join(store.common_dir or "", *f"{head.branch}.lock".split("/")))
+    return locks

@@ -1,0 +1,130 @@
+"""One store's part of an approval, and the journal that keeps it until it is written."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+from engram.errors import EngramError
+from engram.records.policy import POLICY_PATH
+from engram.store import commits
+from engram.store.git import Git
+from engram.store.location import Store
+from engram.store.refs import Head
+from engram.store.staging import clear_scratch, scratch_folder
+from engram.store.tree import DiskTree
+from engram.text import content_hash, write_atomically
+from engram.trust.signer import Signer
+
+_RECEIPTS = "traces/receipts/"
+
+
+@dataclass
+class Transaction:
+    store: Store
+    git: Git
+    signer: Signer
+    # What the commit is built on.
+    base: Head
+    # By path in the store. None deletes.
+    committed: dict[str, str | None]
+    # Inbox files, which git never sees.
+    local: dict[str, str | None]
+    message: str
+    identity: str
+    new_root: str | None = None
+    commit: str = ""
+    # The hash that each file had at the start.
+    before: dict[str, str | None] = field(default_factory=dict)
+    # In an approval of two stores: the other's journal, and one of its receipts.
+    partner: tuple[str, str] | None = None
+
+    @property
+    def files(self) -> dict[str, str | None]:
+        """In the order of writing. New files are not served until the receipt is there, and then all at once."""
+
+        def turn(path: str) -> int:
+            return 1 if path.startswith(_RECEIPTS) else 2 if self.before.get(path) else 0
+
+        return {path: self.committed[path] for path in sorted(self.committed, key=turn)} | self.local
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
+
+    def hashes_on_disk(self) -> dict[str, str | None]:
+        tree = DiskTree(self.store.path)
+        paths = [*self.committed, *self.local]
+        return {path: None if (data := tree.read(path)) is None else content_hash(data) for path in paths}
+
+    def draft(self, base: Head) -> None:
+        """Signs the commit, which no branch holds yet."""
+        with commits.open_objects(self.git) as objects:
+            tree = commits.write_tree(objects, base.commit, self.store.prefix, self.committed)
+            self.commit = commits.write_commit(objects, tree, base.commit, self.message, self.identity, self.signer)
+        self.base = base
+
+    def lacking_in(self, head: Head) -> set[str]:
+        """The paths at which that commit differs from the approval."""
+        if head.commit is None:
+            return set(self.committed)
+        with commits.open_objects(self.git) as objects:
+            tree = commits.write_tree(objects, head.commit, self.store.prefix, self.committed)
+        return self._differences(head.commit, tree)
+
+    def fits(self, head: Head) -> bool:
+        """Whether it is still the same branch, with the same policy, where nobody else has changed these files."""
+        if head == self.base:
+            return True
+        if head.branch != self.base.branch or head.commit is None:
+            return False
+        if self.base.commit and not self.git.commit_of(self.base.commit):
+            return False
+        changed = self._differences(self.base.commit or commits.EMPTY_TREE, head.commit)
+        if POLICY_PATH in changed and POLICY_PATH not in self.committed:
+            return False
+        return changed.isdisjoint(self.committed) or changed.isdisjoint(self.lacking_in(head))
+
+    def wait_for(self, other: Transaction) -> None:
+        """Makes this journal count only once the other's is written, so that both count or neither."""
+        receipt = next(path for path in other.committed if path.startswith(_RECEIPTS))
+        self.partner = other.store.journal, other.store.file(receipt)
+
+    def is_decided(self) -> bool:
+        if self.partner is None:
+            return True
+        journal, receipt = self.partner
+        with suppress(FileNotFoundError), open(journal, "rb") as file:
+            if os.path.basename(receipt).encode() in file.read():
+                return True
+        return os.path.exists(receipt)
+
+    def write_journal(self) -> None:
+        record = {name: value for name, value in vars(self).items() if name not in ("store", "git")}
+        record["signer"] = asdict(self.signer)
+        write_atomically(self.store.journal, json.dumps(record).encode(), scratch_folder(self.store), durable=True)
+
+    def drop_journal(self) -> None:
+        clear_scratch(self.store)
+        with suppress(FileNotFoundError):
+            os.unlink(self.store.journal)
+
+    @classmethod
+    def from_journal(cls, store: Store) -> Transaction:
+        try:
+            with open(store.journal, "rb") as file:
+                record = json.load(file)
+            record |= {"signer": Signer(**record["signer"]), "base": Head(*record["base"])}
+            return cls(store, Git.of(store), **record)
+        except (ValueError, KeyError, TypeError):
+            raise EngramError(
+                f"{store.journal}, the record of an interrupted approval, is damaged. "
+                "Delete it, then run `engram verify`."
+            ) from None
+
+    def _differences(self, old: str, new: str) -> set[str]:
+        prefix = self.store.prefix
+        names = self.git.run("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")
+        return {name.removeprefix(prefix) for name in names if name and name.startswith(prefix)}
