@@ -1,0 +1,55 @@
+"""Writing a file that the user named, without leading private memory into a commit."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from engram.errors import Refused
+from engram.store.git import Git
+from engram.store.location import Store, shown_path, store_at
+
+_STORE_FOLDERS = ("memory", "traces", "policies")
+
+
+def could_be_committed(path: str) -> bool:
+    """True inside a checkout, unless git ignores the path and does not track it."""
+    path = os.path.realpath(path)
+    worktree = store_at(os.path.dirname(path)).worktree
+    return worktree is not None and Git(worktree).attempt("check-ignore", "-q", "--", path).returncode != 0
+
+
+def is_within(path: str, folder: str) -> bool:
+    return os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), ""))
+
+
+def check_destination(path: str, stores: Iterable[Store], private: bool, otherwise: str) -> None:
+    """`otherwise` says how to leave private memory out."""
+    name = shown_path(path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Refused(f"{name} is not a regular file. Give --output the name of a file.")
+    if any(is_within(path, store.file(folder)) for store in stores for folder in _STORE_FOLDERS):
+        raise Refused(f"{name} is inside the store, where only approvals write. Choose another --output.")
+    if private and could_be_committed(path):
+        raise Refused(
+            f"{name} would hold private memory, and git could commit it. "
+            f"Give an --output that is ignored or outside the repository, or {otherwise}."
+        )
+
+
+def write_file(path: str, text: str, private: bool) -> None:
+    """Through a symlink, and keeping the mode of a file that is there. A private file is for its owner alone."""
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    # The new file is made ready where nobody else can read it.
+    with tempfile.TemporaryDirectory(prefix=".engram-", dir=os.path.dirname(path)) as folder:
+        ready = Path(folder, "file")
+        ready.write_bytes(text.encode())
+        if private:
+            ready.chmod(0o600)
+        elif os.path.exists(path):
+            shutil.copymode(path, ready)
+        ready.replace(path)

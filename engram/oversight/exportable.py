@@ -1,0 +1,111 @@
+"""Which memories an audience may be given, and which of their fields."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from typing import NamedTuple
+
+from engram.errors import Refused
+from engram.gates.content import strings_in
+from engram.gates.personal_data import find_emails, find_home_paths
+from engram.gates.secrets import find_secrets
+from engram.recall.export import Memory
+from engram.recall.library import Library
+from engram.recall.shelf import Entry, Shelf
+from engram.records.policy import VISIBILITIES, narrower
+from engram.store.location import Store
+from engram.text import count
+
+# Any other key may tell of the team: its files, its people, its evidence.
+_PUBLIC_FIELDS = (
+    *("id", "type", "title", "text", "context", "scope", "visibility", "source", "key", "tags", "confidence"),
+    *("level", "authority", "applies_to", "triggers", "depends_on", "created", "updated"),
+    *("valid_from", "valid_until", "review_after"),
+)
+
+
+class Selection(NamedTuple):
+    memories: list[Memory]
+    # True if any is private, or from the personal store of someone who works in a project.
+    private: bool
+    warnings: list[str]
+
+
+def select(library: Library, audience: str, with_retired: bool) -> Selection:
+    if audience not in VISIBILITIES:
+        raise Refused("The visibility must be public, team or private.")
+    entries = [
+        entry
+        for entry in library.entries("1")
+        if narrower(_audience_of(library, entry), audience) == audience
+        and ((with_retired and audience != "public") or _is_current(entry, library.today))
+    ]
+    exported = {entry.id for entry in entries}
+    memories, warnings = [], []
+    guarded = _guarded_ids(library, audience) - exported
+    for entry in entries:
+        memory = _as_memory(entry, exported, audience)
+        text = "\n".join(strings_in({key: value for key, value in memory.items() if key != "id"}))
+        if guarded.intersection(_names_in(text)):
+            warnings.append(f"{entry.id} is left out: it names a memory that this audience may not know of.")
+        elif audience == "public" and find_secrets(text):
+            warnings.append(f"{entry.id} is left out: it holds a secret. See `engram scan`.")
+        else:
+            memories.append(memory)
+            if audience == "public" and (find_emails(text) or find_home_paths(text)):
+                warnings.append(f"{entry.id} holds an e-mail address or a home path. Look before you publish it.")
+    # One that was left out is no prerequisite that the reader could find.
+    kept = {memory["id"] for memory in memories}
+    private = any(_audience_of(library, entry) == "private" for entry in entries)
+    # Counted, not named: a warning may be published along with the export.
+    if withheld := sum(_row_is_for(audience, library, *found) for found in library.rows("status != 'ok'")):
+        warnings.append(f"Left out as unverified: {count(withheld, 'memory', 'memories')}. See `engram verify`.")
+    return Selection([_linked_within(memory, kept) for memory in memories], private, warnings)
+
+
+def _audience_of(library: Library, entry: Entry) -> str:
+    return _audience(library, entry.store, entry.source, entry.visibility)
+
+
+def _audience(library: Library, store: Store, source_name: str, visibility: str) -> str:
+    """The widest that may have it. What is kept for all one's projects is not this project's to share."""
+    source = library.source(source_name)
+    if source.exclusive or visibility not in VISIBILITIES or (store.personal and library.workspace):
+        return "private"
+    return narrower(visibility, source.visibility)
+
+
+def _is_current(entry: Entry, today: str) -> bool:
+    first, last = entry.fields.get("valid_from", today), entry.fields.get("valid_until", today)
+    return entry.is_active and bool(first <= today <= last)
+
+
+def _guarded_ids(library: Library, audience: str) -> set[str]:
+    """An id that is a plain word, as an import may give, cannot be told from prose."""
+    return {
+        row["id"]
+        for shelf, row in library.seen_by(None).rows("1")
+        if not row["id"].isalpha() and not _row_is_for(audience, library, shelf, row)
+    }
+
+
+def _row_is_for(audience: str, library: Library, shelf: Shelf, row: sqlite3.Row) -> bool:
+    return narrower(_audience(library, shelf.store, row["source"], row["visibility"]), audience) == audience
+
+
+def _names_in(text: str) -> set[str]:
+    dotted = {name.strip(".").removesuffix(".md") for name in re.findall(r"[\w.-]+", text)}
+    return dotted | set(re.findall(r"[\w-]+", text))
+
+
+def _as_memory(entry: Entry, exported: set[str], audience: str) -> Memory:
+    memory = _linked_within({**entry.fields, **entry.body._asdict()}, exported)
+    # It binds a memory to this store, and an import gives its own.
+    memory.pop("project", None)
+    return {key: memory[key] for key in _PUBLIC_FIELDS if key in memory} if audience == "public" else memory
+
+
+def _linked_within(memory: Memory, identifiers: set[str]) -> Memory:
+    links = {key: [n for n in memory[key] if n in identifiers] for key in ("depends_on", "supersedes") if key in memory}
+    return {key: value for key, value in (memory | links).items() if key != "superseded_by" or value in identifiers}

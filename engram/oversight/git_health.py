@@ -1,0 +1,63 @@
+"""Whether git would record an approval, keep the store's files and leave out the unreviewed ones."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from engram.oversight.checks import Check
+from engram.store.git import Git, unfinished_operation
+from engram.store.location import Store, shown_path
+from engram.text import count
+
+_SIGNED_FOLDERS = ("memory", "traces", "policies")
+
+
+def check_git(store: Store) -> Iterator[Check]:
+    if store.worktree is None:
+        yield Check("git", "warning", "The store is in no repository, so it can only be read.", "Use a clone.")
+        return
+    git = Git(store.path)
+    git.check_supported()
+    branch = git.run("branch", "--show-current")
+    faults = [*_obstacles(store, branch), *_file_faults(store, git)]
+    yield from faults or [Check("git", "ok", f"On {branch}, with every approval committed.")]
+
+
+def _obstacles(store: Store, branch: str) -> Iterator[Check]:
+    if operation := unfinished_operation(store):
+        remedy = f"Finish it, or run `git {operation} --abort`."
+        yield Check("git", "problem", f"A {operation} is under way, so nothing can be approved.", remedy)
+    elif not branch:
+        yield Check("git", "warning", "HEAD is on no branch, where an approval is easily lost.", "Run `git switch`.")
+    if os.path.exists(lock := os.path.join(store.git_dir or "", "index.lock")):
+        remedy = "If no git command is running, delete it."
+        yield Check("git", "problem", f"{shown_path(lock)} keeps git's index locked.", remedy)
+    if os.path.exists(store.journal):
+        remedy = "Mend any other problem here, then run `engram review`, which finishes it or says why it cannot."
+        yield Check("git", "problem", "An approval was interrupted, and is not finished.", remedy)
+
+
+def _file_faults(store: Store, git: Git) -> Iterator[Check]:
+    def listed(*arguments: str) -> list[str]:
+        return [path for path in git.run("ls-files", "-z", *arguments).split("\0") if path]
+
+    def some(paths: list[str]) -> str:
+        return shown_path(store.file(paths[0])) + f" and {count(len(paths) - 1, 'other')}" * (len(paths) > 1)
+
+    inbox = shown_path(store.file("inbox"))
+    hidden = listed("--cached", "--others", "--ignored", "--exclude-standard", "--", *_SIGNED_FOLDERS)
+    # Editors' and systems' droppings are ignored on purpose.
+    if hidden := [path for path in hidden if path.endswith((".md", ".jsonl", ".yaml")) or "." not in path]:
+        remedy = "Remove the entry that `git check-ignore -v --no-index FILE` names."
+        yield Check("git", "problem", f"A .gitignore hides {some(hidden)}, so git may drop approved memory.", remedy)
+    if tracked := listed("--", "inbox", ":!inbox/.gitignore", ":!inbox/shared"):
+        remedy = "Untrack each with `git rm --cached FILE`, then run `engram scan --history`."
+        yield Check("git", "problem", f"Git tracks {some(tracked)}, which nobody has reviewed.", remedy)
+    if git.attempt("check-ignore", "-q", "--no-index", "inbox/note.md").returncode:
+        remedy = f"Put the lines `/*`, `!/.gitignore` and `!/shared/` in {os.path.join(inbox, '.gitignore')}."
+        yield Check("git", "problem", f"{inbox} is not ignored, so `git add -A` would publish sessions.", remedy)
+    changes = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *_SIGNED_FOLDERS)
+    if changed := [line[3:].removeprefix(store.prefix) for line in changes.split("\0") if line]:
+        remedy = "If `engram verify` passes, commit that. Otherwise follow its advice."
+        yield Check("git", "warning", f"Changes to {some(changed)} are not committed.", remedy)

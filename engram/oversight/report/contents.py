@@ -1,0 +1,115 @@
+"""What the page shows: only what the reader may see, and no path of this machine."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, NamedTuple
+
+from engram.gates import access
+from engram.gates.secrets import redact
+from engram.recall import changelog
+from engram.recall.conflicts import open_conflicts
+from engram.recall.explain import Explainer
+from engram.recall.graph import graph
+from engram.recall.library import Library
+from engram.recall.verify import REMEDIES
+from engram.review import inbox
+from engram.store import events
+
+_SHOWN_OF_A_MEMORY = (
+    *("id", "title", "text", "context", "type", "scope", "lifecycle", "revision", "key", "tags", "applies_to"),
+    *("depends_on", "source", "owner", "visibility", "confidence", "updated_at", "conflict_signal"),
+    *("staleness_signal", "autosaved", "approver", "receipt", "evidence"),
+)
+
+Record = dict[str, Any]
+
+
+class Contents(NamedTuple):
+    project: str
+    store_id: str
+    actor: str | None
+    generated: str
+    private: bool
+    memories: list[Record]
+    waiting: list[Record]
+    conflicts: list[Record]
+    withheld: list[Record]
+    edges: list[Record]
+    approvals: list[Record]
+
+
+def gather(library: Library) -> Contents:
+    explainer = Explainer(library)
+    hits = [explainer.hit(entry, "") for entry in library.entries("1")]
+    hits.sort(key=lambda hit: hit.updated_at, reverse=True)
+    waiting, withheld = _waiting(library), _withheld(library)
+    conflicts, approvals = open_conflicts(library), changelog.approvals(library)
+    sources = {
+        *(hit.source for hit in hits),
+        *(record["source"] for record in waiting),
+        *(conflict.challenger.source for conflict in conflicts),
+        *(change.source for approval in approvals for change in approval.changes),
+    }
+    visibilities = {
+        *(library.source(name).visibility for name in sources),
+        *(hit.visibility for hit in hits),
+        *(record["visibility"] for record in withheld),
+    }
+    return Contents(
+        project=os.path.basename(library.workspace.store.project) if library.workspace else "Personal memory",
+        store_id=library.project_ids[0],
+        actor=library.actor,
+        generated=events.now(),
+        private="private" in visibilities,
+        memories=[{name: value for name in _SHOWN_OF_A_MEMORY if (value := getattr(hit, name)) != []} for hit in hits],
+        waiting=waiting,
+        conflicts=[
+            conflict._asdict()
+            | {
+                "existing": conflict.existing._asdict(),
+                "challenger": conflict.challenger._replace(text=redact(conflict.challenger.text)[0])._asdict(),
+            }
+            for conflict in conflicts
+        ],
+        withheld=withheld,
+        edges=[edge._asdict() for edge in graph(library).edges],
+        approvals=[
+            approval._asdict()
+            | {"changes": [{"id": c.id, "action": c.action, "counts": c.counts} for c in approval.changes]}
+            for approval in approvals
+        ],
+    )
+
+
+def _waiting(library: Library) -> list[Record]:
+    # Why a candidate waits may name the memory that it would replace.
+    sees_all = library.actor is None or access.reads_everything(library.policy, library.actor)
+    return [
+        {
+            "id": waiting.id,
+            "type": candidate.type,
+            # No gate has seen a file that was made by hand.
+            "text": redact(candidate.text)[0],
+            "source": candidate.source,
+            "visibility": library.source(candidate.source).visibility,
+            "proposer": waiting.proposal.proposer,
+            "time": waiting.time,
+            "reason": redact(waiting.reason)[0] if sees_all else "",
+        }
+        for waiting in reversed(inbox.read_queue(library).waiting)
+        if inbox.is_readable(library, waiting) and (candidate := waiting.proposal.candidate)
+    ]
+
+
+def _withheld(library: Library) -> list[Record]:
+    """Named, but never quoted: nobody approved their text."""
+    return [
+        {
+            "path": row["path"],
+            "status": row["status"],
+            "remedy": REMEDIES.get(row["status"], ""),
+            "visibility": "private" if shelf.store.personal else "team",
+        }
+        for shelf, row in library.rows("status != 'ok'", tail="ORDER BY path")
+    ]
