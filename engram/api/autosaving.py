@@ -66,9 +66,6 @@ class Autosaving(Approving):
         grant = Grant("autosave", key=keys.machine_key_path())
         return self._mending(
             lambda: carry_out(
-                self._library,
-                self._workspace,
-                lambda library, _: autosave.plan_autosave(library, proposals),
-                grant,
+                self._library, self._workspace, lambda library, _: autosave.plan_autosave(library, proposals), grant
             )
         )

@@ -99,12 +99,7 @@ class Curating(Approving):
         return self._settle(lambda library, _: lifecycle.plan_revert(library, None), **consent)
 
     def confirm(
-        self,
-        id: str,
-        *,
-        review_after: str | None = None,
-        valid_until: str | None = None,
-        **consent: Unpack[Consent],
+        self, id: str, *, review_after: str | None = None, valid_until: str | None = None, **consent: Unpack[Consent]
     ) -> Plan:
         """Renews a stale memory: its dates, the hashes of its source files and its prerequisites."""
         dates = (

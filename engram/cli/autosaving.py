@@ -34,9 +34,7 @@ def autosave() -> None:
     help="Where it saves.",
 )
 @click.option(
-    "--min-confidence",
-    type=click.FloatRange(0, 1),
-    help="The least confidence that it saves.  [default: 0.8]",
+    "--min-confidence", type=click.FloatRange(0, 1), help="The least confidence that it saves.  [default: 0.8]"
 )
 @click.option("--daily-limit", type=click.IntRange(min=0), help="The most memories a day.  [default: 10]")
 @click.option(

@@ -22,14 +22,10 @@ _personal_option = click.option("--personal", is_flag=True, help="The policy of 
 @click.option("--here", is_flag=True, help="Make this folder the store, as a repository of its own.")
 @click.option("--passphrase", is_flag=True, help="Guard a generated key with a passphrase.")
 @click.option(
-    "--allowed-signers/--no-allowed-signers",
-    default=None,
-    help="Set git's allowed-signers file.  [default: if unset]",
+    "--allowed-signers/--no-allowed-signers", default=None, help="Set git's allowed-signers file.  [default: if unset]"
 )
 @click.option(
-    "--ignore-formatters/--no-ignore-formatters",
-    default=None,
-    help="Add the store to formatters' ignore files.",
+    "--ignore-formatters/--no-ignore-formatters", default=None, help="Add the store to formatters' ignore files."
 )
 def init(ignore_formatters: bool | None, **options: Any) -> int:
     """Make a store in this repository, or set up your key for one."""
@@ -42,21 +38,14 @@ def init(ignore_formatters: bool | None, **options: Any) -> int:
     )
     place = one_line(shown_path(made.store))
     lines = [bold(f"Made the store {place}." if made.created else f"The store {place} exists, and is unchanged.")]
-    lines += [
-        f"Its id:   {made.store_id}",
-        f"Your key: {one_line(made.key or '')}",
-        *map(one_line, made.notes),
-    ]
+    lines += [f"Its id:   {made.store_id}", f"Your key: {one_line(made.key or '')}", *map(one_line, made.notes)]
     if made.created:
         lines += [
             "For GitHub or GitLab to mark approvals verified, add this as a signing key in your SSH settings:",
             f"  {made.public_key}",
         ]
     return finish(
-        made,
-        *lines,
-        "",
-        f"Next: {bold('engram observe --file session.md')}, or {bold('engram link')} for agents",
+        made, *lines, "", f"Next: {bold('engram observe --file session.md')}, or {bold('engram link')} for agents"
     )
 
 

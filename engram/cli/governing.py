@@ -59,10 +59,7 @@ def propose(key: str, content: str, **options: Any) -> int:
 @command("engram promote cand-3fa9c1 --reviewer reviewer --apply")
 @click.argument("candidate_id")
 @click.option(
-    "--reviewer",
-    default="reviewer",
-    show_default=True,
-    help="An actor that promotes, and did not propose it.",
+    "--reviewer", default="reviewer", show_default=True, help="An actor that promotes, and did not propose it."
 )
 @click.option("--expect", metavar="DIGEST", help="Refuse any plan but this one.")
 @click.option("--apply/--dry-run", help="Sign it.  [default: dry-run]")

@@ -81,7 +81,7 @@ def _prompt(plan: Plan) -> Answer:
     choices = [("A", "approve" + " all" * (len(items) > 1))]
     if len(items) > 1:
         choices.append((f"A 1,{len(items)}", "only those"))
-    if items:
+    if any(change.content for item in items for change in item.changes):
         choices.append(("B <note>", "approve, adding the note"))
     if overrulable := [item.n for item in items if item.proposal and item.verdict != "ADD" and not item.blocked]:
         choices.append((f"N {overrulable[0]}", "make that a plain ADD"))
@@ -90,7 +90,7 @@ def _prompt(plan: Plan) -> Answer:
     while (line := read_line("> ")) is not None:
         answer = read_answer(line, len(items))
         try:
-            if answer is None or (answer.note and not items):
+            if answer is None or (answer.note and "B <note>" not in dict(choices)):
                 raise Refused(f"That is not an answer. Type {', '.join(keys for keys, _ in choices)}.")
             if answer.action == "accept":
                 check_selection(plan, answer.numbers, answer.note)
@@ -98,4 +98,6 @@ def _prompt(plan: Plan) -> Answer:
             warn(str(error), label="Again")
         else:
             return answer
+    if not has_terminal():
+        warn(f"No answer came on stdin. After a person's yes, run it again with --force --expect {plan.digest}")
     return Answer("cancel")

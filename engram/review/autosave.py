@@ -12,7 +12,7 @@ from engram.recall.shelf import Shelf
 from engram.records.policy import PRIVATE_SOURCE
 from engram.review.plan import Item, Plan, Proposal
 from engram.review.planner import plan_proposals
-from engram.review.policy_changes import add_entry, plan_policy_edit
+from engram.review.policy_changes import plan_policy_edit
 from engram.store import events, keys
 from engram.text import content_hash
 from engram.trust.signer import generate_key, read_public_key
@@ -55,11 +55,7 @@ def plan_on(shelf: Shelf, settings: dict[str, Any]) -> Plan:
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
         document["autosave"] = node({"enabled": True, **DEFAULTS, **settings})
         if source not in policy.sources:
-            add_entry(
-                document["sources"],
-                source,
-                node({"priority": PRIORITY, "owner": owner, "visibility": visibility}),
-            )
+            document["sources"][source] = node({"priority": PRIORITY, "owner": owner, "visibility": visibility})
             for name, actor in policy.actors.items():
                 if shelf.store.personal and PRIVATE_SOURCE in actor.reads:
                     document["actors"][name]["reads"] = node([*actor.reads, source])

@@ -68,12 +68,7 @@ def conflict_refusal(library: Library, item: Item, candidate: Candidate, route: 
     winner = side_of(library, decision.targets[0])
     priority = library.source(route.source).priority
     item.id, item.target = make_id(title_for(candidate.text), candidate.text), winner.id
-    item.store, item.scope, item.visibility, item.source = (
-        route.store,
-        route.scope,
-        route.visibility,
-        route.source,
-    )
+    item.store, item.scope, item.visibility, item.source = (route.store, route.scope, route.visibility, route.source)
     loser = Side(item.id, route.source, priority, route.visibility, candidate.text)
     identifier = conflict_id(winner.id, route.source, candidate.text)
     item.conflict = Conflict(identifier, candidate.key, "candidate", winner, loser)

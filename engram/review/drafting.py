@@ -92,12 +92,7 @@ def change_to(entry: Entry, action: str, *old_paths: str) -> Change:
 
 def describe(item: Item, entry: Entry) -> Item:
     """Shows in the preview what the entry holds."""
-    item.id, item.type, item.text, item.path = (
-        entry.id,
-        entry.fields["type"],
-        entry.body.text,
-        entry.shown_path,
-    )
+    item.id, item.type, item.text, item.path = (entry.id, entry.fields["type"], entry.body.text, entry.shown_path)
     item.scope, item.visibility, item.source = entry.fields.get("scope", ""), entry.visibility, entry.source
     item.details = {key: value for key, value in entry.fields.items() if value and key not in _ROUTINE_FIELDS}
     for key, usual in (("confidence", "high"), ("lifecycle", "active")):

@@ -49,7 +49,7 @@ class HandEdits:
 
     def of_file(self, n: int, shelf: Shelf, row: sqlite3.Row) -> Item:
         name = shown_path(shelf.store.file(row["path"]))
-        if row["sha256"] is None and row["status"] == "missing":
+        if row["sha256"] is None and row["status"] in ("missing", "revoked", "forked"):
             change = Change(shelf.store, row["id"], "remove", row["source"], row["path"], None)
             reason = "its file was deleted by hand; `engram restore` brings it back"
             # As a SUPERSEDE, it takes a person to approve it.
@@ -108,14 +108,7 @@ class HandEdits:
         return find_version(shelf.store, identifier, sha256) if sha256 else None
 
     def _completion(
-        self,
-        item: Item,
-        shelf: Shelf,
-        path: str,
-        content: str,
-        identifier: str,
-        history: History,
-        approved: str | None,
+        self, item: Item, shelf: Shelf, path: str, content: str, identifier: str, history: History, approved: str | None
     ) -> dict[str, Any]:
         """The keys that a hand-written file may leave out, and those that every new version changes."""
         fields, body = parse_memory(content, item.path)

@@ -209,11 +209,7 @@ def record_conflict(library: Library, item: Item) -> None:
 
 
 def log(library: Library, event: str, identifier: str, item: Item, **details: Any) -> None:
-    place = {
-        "source": item.source,
-        "visibility": item.visibility,
-        "personal": bool(item.store and item.store.personal),
-    }
+    place = {"source": item.source, "visibility": item.visibility, "personal": bool(item.store and item.store.personal)}
     events.record(library.shelves[0].store, event, id=identifier, **place, **details)
 
 

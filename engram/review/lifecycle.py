@@ -131,15 +131,22 @@ def _reversal(library: Library, shelf: Shelf, n: int, identifier: str, receipt: 
             f"{identifier} has changed since that approval. Revert the later ones first: `engram log {identifier}`."
         )
     earlier: Sequence[Version] = [v for v in history.versions if v.receipt in history.heads[0].after]
-    now = library.require(identifier) if history.heads[0].sha256 else None
-    if now and (not earlier or not earlier[-1].sha256):
-        return _removal(library, n, now, "revert")
+    # What a revoked key approved is withheld, and can be taken back all the same.
+    now = library.get(identifier)
+    paths = [row["path"] for row in shelf.select("id = ?", [identifier])]
+    if history.heads[0].sha256 and history.finding.status != "revoked":
+        now = library.require(identifier)
+    if paths and not (earlier and earlier[-1].sha256):
+        if now:
+            return _removal(library, n, now, "revert")
+        change = Change(shelf.store, identifier, "remove", history.heads[0].source, paths[0], None)
+        return Item(n, "memory", identifier, identifier, "UPDATE", action="revert", path=paths[0], changes=[change])
     content = find_version(shelf.store, identifier, earlier[-1].sha256 or "") if earlier else None
     if content is None:
         raise Refused(f"The earlier text of {identifier} is not in this clone's history. Run `git fetch --unshallow`.")
-    old = Drafter(library).entry(shelf.store, content, now.path if now else "")
+    old = Drafter(library).entry(shelf.store, content, paths[0] if paths else "")
     item = item_for(n, old, verdict="UPDATE", action="revert", old_text=now.body.text if now else None)
-    item.changes.append(change_to(old, "revert", *([now.path] if now else [])))
+    item.changes.append(change_to(old, "revert", *paths))
     for trace in old.fields.get("evidence_refs", ()):
         if shelf.index.tree.read(trace_path(trace), 0) is None:
             item.files[shelf.store, trace_path(trace)] = recover_trace(shelf, trace)

@@ -161,12 +161,7 @@ class Plan:
             )
             for item in self.candidates
         ]
-        policy = self.policy and (
-            self.policy.old_text,
-            self.policy.text,
-            self.policy.keep,
-            self.policy.replaces,
-        )
+        policy = self.policy and (self.policy.old_text, self.policy.text, self.policy.keep, self.policy.replaces)
         return content_hash(json.dumps([items, policy]))[:16]
 
     @property
@@ -176,6 +171,10 @@ class Plan:
     @property
     def exit_status(self) -> int:
         return {"refused": 2, "paused": 3}.get(self.outcome, 0)
+
+    def ended(self, outcome: str, message: str) -> Plan:
+        self.outcome, self.message = outcome, message
+        return self
 
     def to_json(self) -> dict[str, Any]:
         keys = "digest outcome message written deferred commit receipts passed_over notices"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,8 +10,6 @@ from typing import Any
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates.classify import classify
-from engram.gates.content import check_size, check_text, strings_in
 from engram.gates.paths import check_id, collision_key
 from engram.gates.verdict import compare
 from engram.intake.sanitise import sanitise
@@ -31,10 +28,12 @@ from engram.review.evidence import Note, excerpt
 from engram.review.neighbours import Neighbours, split_notes
 from engram.review.plan import Item, Plan, Proposal
 from engram.review.routing import Route, route
+from engram.review.screening import screen
 from engram.store.tree import DiskTree
 
 Progress = Callable[[Sequence[Proposal]], Iterable[Proposal]]
 _SHOWN_OF_A_BLOCKED_TEXT = 400
+_UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes")
 
 
 def plan_proposals(
@@ -80,7 +79,7 @@ class _Planner:
 
     def _fill(self, item: Item, proposal: Proposal, plain_add: bool) -> None:
         verbatim = proposal.trust == "import"
-        _check(proposal, plain_add)
+        screen(proposal, plain_add)
         candidate = proposal.candidate
         candidate = replace(
             candidate,
@@ -168,19 +167,8 @@ class _Planner:
             "project": place.project,
         }
         today = self.library.today
-        fields = {
-            **fixed,
-            "tags": list(candidate.tags),
-            "confidence": "high",
-            "lifecycle": "active",
-            "revision": 1,
-        }
-        fields |= {
-            "created": today,
-            "updated": today,
-            "evidence_refs": [],
-            "depends_on": list(candidate.depends_on),
-        }
+        fields = {**fixed, "tags": list(candidate.tags), "confidence": "high", "lifecycle": "active", "revision": 1}
+        fields |= {"created": today, "updated": today, "evidence_refs": [], "depends_on": list(candidate.depends_on)}
         # A workspace file never names a personal memory.
         linked = [old for old in retired if old.store == place.store]
         inherited = {"key": linked[0].fields.get("key"), "supersedes": [old.id for old in linked]} if linked else {}
@@ -192,11 +180,7 @@ class _Planner:
         return entry
 
     def _stated(self, candidate: Candidate) -> dict[str, Any]:
-        own = {
-            "key": candidate.key,
-            "level": candidate.level.lower(),
-            "applies_to": list(candidate.applies_to),
-        }
+        own = {"key": candidate.key, "level": candidate.level.lower(), "applies_to": list(candidate.applies_to)}
         stated = {key: value for key, value in (candidate.metadata | own).items() if value not in (None, "", [])}
         files = stated.get("source_files")
         if isinstance(files, list) and not stated.get("source_hashes"):
@@ -247,43 +231,3 @@ class _Planner:
         item.old_text = old.body.text
         item.changes.append(change_to(new, "update", old.path))
         return new
-
-
-_UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes")
-
-
-def _check(proposal: Proposal, plain_add: bool) -> None:
-    candidate = proposal.candidate
-    check_size(candidate.text)
-    if not candidate.text.strip():
-        raise Refused("schema: the text is empty.")
-    line = candidate.line or 1
-    if mark := re.search(r"\[(REDACTED|REMOVED):([\w-]+)\]", f"{candidate.text} {candidate.context}"):
-        gate = "secret" if mark[1] == "REDACTED" else "prompt injection"
-        raise Refused(f"{gate} ({mark[2]}), line {line}: it was taken out of the note. Reword the candidate.")
-    check_text(candidate.text, line)
-    labels = [
-        candidate.context,
-        candidate.title,
-        candidate.key,
-        candidate.id,
-        candidate.scope,
-        candidate.source,
-    ]
-    names = [
-        candidate.update,
-        candidate.supersedes,
-        candidate.level,
-        candidate.depends_on,
-        candidate.unrelated,
-    ]
-    for text in strings_in([labels, names, candidate.tags, candidate.applies_to, candidate.metadata]):
-        check_text(text, line)
-    if candidate.verdict.lower() not in ("", "add"):
-        raise Refused("schema: VERDICT can only be `add`.")
-    # A corpus or a guidance file is already someone's idea of what lasts.
-    if proposal.trust not in ("import", "guidance"):
-        kind = classify(candidate.text)
-        if kind.name == "forbidden" or not (kind.is_memory or plain_add):
-            remedy = "Keep the lasting part." if kind.name == "forbidden" else "If it lasts, add `| VERDICT: add`."
-            raise Refused(f"{kind.name} ({kind.rule}), line {line}: this is not lasting memory. {remedy}")

@@ -49,26 +49,23 @@ def _item_lines(item: Item) -> Iterator[str]:
     if item.proposal and item.proposal.waiting_id:
         labels.append(f"{item.proposal.waiting_id}, proposed by {item.proposal.proposer}")
     yield style(f"{item.n}. ", bold=True) + style(one_line(" · ".join(filter(None, labels))), bold=True)
+    yield from _diff_lines(item.diff) if item.diff and not item.blocked else _quoted(printable(item.text))
     if item.blocked:
         yield _row("Verdict", style("BLOCKED", fg="red", bold=True) + " " + one_line(item.blocked))
-        yield from _quoted(printable(item.text))
         return
-    yield _row("File", one_line(item.path))
     yield _row("Verdict", _verdict(item))
-    if item.diff:
-        yield from _diff_lines(item.diff)
-    else:
-        yield from _quoted(printable(item.text))
-        for key, value in item.details.items():
-            text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-            yield _row(one_line(key).replace("_", " ").capitalize(), one_line(text))
     if item.old_text is not None and item.old_text != item.text and not item.diff:
-        yield _row(
-            "Change",
-            _word_changes(item.old_text, item.text).replace("\n", "\n" + _INDENT + " " * len("Change: ")),
-        )
-    for position, (number, line) in enumerate((item.support or [])[:_SUPPORT_LINES]):
-        yield _row("" if position else "Evidence", style(f"{number:>3}  {one_line(line, _SUPPORT_WIDTH)}", dim=True))
+        for position, line in enumerate(_word_changes(item.old_text, item.text).split("\n")):
+            yield _row("" if position else "Change", line)
+    yield _row("File", one_line(item.path))
+    for key, value in item.details.items() if not item.diff else ():
+        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        yield _row(one_line(key).replace("_", " ").capitalize(), one_line(text))
+    support = item.support or []
+    for position, (number, line) in enumerate(support[:_SUPPORT_LINES]):
+        yield _row("" if position else "Evidence", style(f"line {number}: {one_line(line, _SUPPORT_WIDTH)}", dim=True))
+    if len(support) > _SUPPORT_LINES:
+        yield _row("", style(f"… and {count(len(support) - _SUPPORT_LINES, 'more line')}", dim=True))
     for hint in item.hints:
         yield _row("Hint", f"{_HINTS[hint.kind]} {hint.id}: {one_line(hint.title)}")
     unsupported = ["Its words are not in the evidence."] if item.support == [] else []
@@ -77,7 +74,7 @@ def _item_lines(item: Item) -> Iterator[str]:
 
 
 def _row(label: str, value: str) -> str:
-    return f"{style(label + ':', dim=True)} {value}" if label else " " * len("Evidence: ") + value
+    return f"{style((label and label + ':').rjust(len('Evidence:')), dim=True)} {value}"
 
 
 def _verdict(item: Item) -> str:
@@ -89,7 +86,7 @@ def _verdict(item: Item) -> str:
 
 def _quoted(text: str) -> Iterator[str]:
     # The bar keeps a candidate's own lines from passing for the preview's.
-    return (style("│ ", dim=True) + line for line in text.split("\n"))
+    return (f"{style('│', dim=True)} {line}" for line in text.split("\n") if text)
 
 
 def _word_changes(old: str, new: str) -> str:
