@@ -44,6 +44,11 @@ class Browsing(Base):
         wanted = narrowed(Filter("1" if archived else ACTIVE), Query("", type=type, tags=tags, source=source))
         return self._read(lambda library: Listing(_hits(library, wanted, "listed"), library.warnings()), actor)
 
+    def ids(self, prefix: str = "") -> builtins.list[str]:
+        """The ids that begin so, whatever their status."""
+        where = "substr(id, 1, ?) = ?"
+        return self._read(lambda library: sorted({row["id"] for _, row in library.rows(where, len(prefix), prefix)}))
+
     def explain(self, id: str, *, actor: str | None = None) -> Hit:
         """One memory, with where it comes from and any reason to doubt it."""
         return self._read(lambda library: Explainer(library).hit(library.require(id), "asked for by id"), actor)

@@ -14,6 +14,7 @@ from engram.cli.output import (
     connect,
     dim,
     finish,
+    id_argument,
     source_option,
     tag_option,
     type_option,
@@ -44,26 +45,18 @@ def list_(**options: Any) -> int:
     lines = []
     for hit in listing.memories:
         states = [hit.lifecycle] * (hit.lifecycle != "active") + [mark.partition(":")[0].lower() for mark in marks(hit)]
-        lines += [
-            f"{bold(one_line(hit.id))}  {dim(' · '.join([hit.type, *states]))}",
-            f"  {one_line(hit.text, 100)}",
-        ]
+        lines += [f"{bold(one_line(hit.id))}  {dim(' · '.join([hit.type, *states]))}", f"  {one_line(hit.text, 100)}"]
     advice = "For a whole one: engram show ID" if lines else "To add one: engram save TYPE TEXT"
     return finish(listing, *lines, dim(f"{count(len(listing.memories), 'memory', 'memories')}. {advice}"))
 
 
 @command("engram show use-pnpm")
-@click.argument("id")
+@id_argument()
 @actor_option
 def show(id: str, actor: str | None) -> int:
     """Print one memory."""
     shown = connect(Browsing).show(id, actor=actor)
-    facts = {
-        "path": shown["path"],
-        **shown["fields"],
-        "context": shown["context"],
-        "approver": shown["approver"],
-    }
+    facts = {"path": shown["path"], **shown["fields"], "context": shown["context"], "approver": shown["approver"]}
     facts |= {
         "stale": shown["staleness_signal"],
         "contested": shown["conflict_signal"],
@@ -75,7 +68,7 @@ def show(id: str, actor: str | None) -> int:
 
 
 @command("engram explain use-pnpm")
-@click.argument("id")
+@id_argument()
 @actor_option
 def explain(id: str, actor: str | None) -> int:
     """Say where a memory comes from, and any reason to doubt it."""
@@ -85,7 +78,7 @@ def explain(id: str, actor: str | None) -> int:
 
 
 @command("engram log use-pnpm")
-@click.argument("id", required=False)
+@id_argument(required=False)
 @click.option("-n", "--limit", type=click.IntRange(min=1), help="The most approvals to show.")
 @actor_option
 def log(id: str | None, limit: int | None, actor: str | None) -> int:
@@ -103,8 +96,7 @@ def graph(form: str, actor: str | None) -> int:
     drawn = connect(Browsing).graph(actor=actor)
     text = drawn.as_mermaid() if form == "mermaid" else printable(drawn.as_tree())
     return finish(
-        {**drawn._asdict(), form: text},
-        text or "No memory is linked to another. Link with `| DEPENDS_ON: id`.",
+        {**drawn._asdict(), form: text}, text or "No memory is linked to another. Link with `| DEPENDS_ON: id`."
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from engram.api.curating import Curating
-from engram.cli.output import command, connect, finish
+from engram.cli.output import command, connect, finish, id_argument
 from engram.cli.prompting import with_consent
 from engram.cli.saving import evidence_option
 from engram.review.consent import Consent
@@ -34,7 +34,7 @@ def reject(candidate_id: str, words: tuple[str, ...], reason: str) -> int:
 
 
 @command("engram edit use-pnpm")
-@click.argument("id")
+@id_argument()
 @with_consent
 def edit(id: str, consent: Consent) -> Plan:
     """Edit a copy of a memory in $EDITOR, then preview the change."""
@@ -45,7 +45,7 @@ def edit(id: str, consent: Consent) -> Plan:
 
 
 @command("engram restore --all")
-@click.argument("id", required=False)
+@id_argument(required=False)
 @click.option("--all", "everything", is_flag=True, help="Everything that `verify` complains of.")
 def restore(id: str | None, everything: bool) -> int:
     """Bring back the approved bytes, and keep the edit in the inbox."""
@@ -62,7 +62,7 @@ def restore(id: str | None, everything: bool) -> int:
 
 
 @command('engram archive use-pnpm --reason "We moved to bun"')
-@click.argument("id")
+@id_argument()
 @click.option("--reason", default="", help="Recorded in the archived file.")
 @with_consent
 def archive(id: str, reason: str, consent: Consent) -> Plan:
@@ -71,7 +71,7 @@ def archive(id: str, reason: str, consent: Consent) -> Plan:
 
 
 @command("engram forget use-pnpm")
-@click.argument("id")
+@id_argument()
 @with_consent
 def forget(id: str, consent: Consent) -> Plan:
     """Remove a memory, and the evidence that nothing else cites."""
@@ -94,7 +94,7 @@ def undo(consent: Consent) -> Plan:
 
 
 @command("engram confirm use-pnpm")
-@click.argument("id")
+@id_argument()
 @click.option("--review-after", metavar="DATE", help="The next review. A date that has passed moves on 180 days.")
 @click.option("--valid-until", metavar="DATE", help="The last day to serve it.")
 @with_consent

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from engram.errors import EngramError
 from engram.text import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,23 +31,30 @@ def command(
 
     def decorate(function: F) -> click.Command:
         made = (group or click).command(
-            name or function.__name__.rstrip("_").replace("_", "-"),
-            epilog=f"\b\nExample:\n  {example}",
-            **settings,
+            name or function.__name__.rstrip("_").replace("_", "-"), epilog=f"\b\nExample:\n  {example}", **settings
         )(function)
         made.params += [
             click.Option(
-                ["--json"],
-                is_flag=True,
-                expose_value=False,
-                callback=_remember,
-                help="Print one JSON object.",
+                ["--json"], is_flag=True, expose_value=False, callback=_remember, help="Print one JSON object."
             ),
             click.Option(["--store"], hidden=True, expose_value=False, callback=_remember),
         ]
         return made
 
     return decorate
+
+
+def id_argument(required: bool = True) -> Callable[[F], F]:
+    return click.argument("id", required=required, shell_complete=_complete_id)
+
+
+def _complete_id(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from engram.api.browsing import Browsing
+
+    try:
+        return Browsing().ids(typed)
+    except EngramError:
+        return []
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:

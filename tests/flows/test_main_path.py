@@ -78,7 +78,7 @@ def test_the_preview_shows_what_a_person_needs(project, observed):
         "workspace",
         "memory/rules/never-deploy",
         "Verdict: ADD",
-        "6  Never deploy on Fridays.",
+        "line 6: Never deploy on Fridays.",
     ):
         assert expected in output
     assert "lines passed over" in output and "publishes the whole note" in output

@@ -1,0 +1,102 @@
+"""How the command line treats the person who uses it."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+ENGRAM = [sys.executable, "-m", "engram"]
+
+
+def started(project, *arguments, **pipes):
+    return subprocess.Popen([*ENGRAM, *arguments], cwd=project.path, stderr=subprocess.PIPE, **pipes)
+
+
+def on_a_terminal(checkout, *arguments, typed="", **environment):
+    pty = pytest.importorskip("pty")
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen([*ENGRAM, *arguments], cwd=checkout.path, env=os.environ | environment, **streams):
+        os.close(theirs)
+        os.write(ours, typed.encode())
+        output = b""
+        try:
+            while data := os.read(ours, 4096):
+                output += data
+        except OSError:  # Linux's way of saying that the other end has closed.
+            pass
+    os.close(ours)
+    return output.decode()
+
+
+def test_help_leads_with_the_everyday_commands(repo):
+    text = repo.run("--help").stdout
+    assert text.index("Everyday:") < text.index("save-session") < text.index("Governance:") < text.index("promote")
+    assert text.count("Example:") == 7
+
+
+def test_mistyped_commands_and_ids_get_a_suggestion(project):
+    assert "Did you mean search" in project.run("serach", "x", status=2).stderr
+    identifier = project.save("The cache is Redis 7.")
+    for typed in (identifier.replace("cache", "cahce"), identifier[1:], "the-cahce"):
+        assert f"Did you mean {identifier}" in project.run("show", typed, status=2).stderr
+
+
+def test_an_ambiguous_prefix_lists_what_it_could_mean(project):
+    identifiers = [project.save(text) for text in ("The cache is Redis 7.", "The queue is RabbitMQ.")]
+    error = project.run("show", "the", status=2).stderr
+    assert all(identifier in error for identifier in identifiers)
+
+
+def test_an_error_is_json_too(project):
+    assert "nothing" in project.json("show", "nothing", status=2)["error"]
+
+
+def test_a_terminal_gets_colour_unless_told_not_to(project):
+    command = ("save", "rule", "Never deploy on Fridays.")
+    assert "\x1b[" not in on_a_terminal(project, *command, typed="C\n", NO_COLOR="1")
+    assert "\x1b[32m" in on_a_terminal(project, *command, typed="A\n")
+    assert project.api.log()[0].via == "prompt"
+
+
+def test_init_asks_on_a_terminal(repo):
+    repo.git("config", "--global", "--unset", "user.signingkey")
+    output = on_a_terminal(repo, "init", typed="y\nn\nn\n")
+    assert "Generate one" in output and "passphrase" in output and "Made the store" in output
+    repo.git("config", "gpg.ssh.allowedSignersFile", status=1)
+
+
+def test_text_cannot_steer_the_terminal(project):
+    result = project.run("save", "rule", "Never deploy\x1b[2J\x07 on\rFridays.", "--dry-run", status=None)
+    assert "control-character" in result.stdout and not set("\x1b\x07") & set(result.stdout + result.stderr)
+
+
+def test_a_closed_pipe_is_a_quiet_exit(project):
+    project.save("The cache is Redis 7.")
+    with started(project, "list", stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_ctrl_c_at_the_prompt_is_a_quiet_exit(project):
+    with started(project, "save", "rule", "Never deploy on Fridays.", stdin=subprocess.PIPE) as process:
+        assert process.stderr.read(2) == b"> "
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(), process.stderr.read().strip()) == (130, b"")
+    assert project.api.list().memories == []
+
+
+def test_the_shell_completes_commands_and_ids(project):
+    identifier = project.save("The cache is Redis 7.")
+    assert "_ENGRAM_COMPLETE" in project.run("completion", "bash").stdout
+    for words, expected in (("engram save-", "save-session"), ("engram archive the-c", identifier)):
+        asked = {"_ENGRAM_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+        assert project.run(environment=asked).stdout == f"plain,{expected}\n"
+
+
+def test_a_narrow_encoding_is_no_crash(project):
+    project.save("Łódź → café is the office.")
+    assert "office" in project.run("search", "café", environment={"PYTHONIOENCODING": "cp1252"}).stdout
+    assert "Łódź" in project.json("search", "café", environment={"PYTHONIOENCODING": "cp1252"})["hits"][0]["text"]
