@@ -46,12 +46,22 @@ class Recalling(Base):
         explain: bool = False,
         actor: str | None = None,
         known: Collection[str] = (),
+        standing: bool = True,
         at: str | None = None,
     ) -> Loaded:
-        """What an agent should know for a task, within a budget."""
+        """What an agent should know for a task, within a budget.
+
+        What the agent has already is left out: hits whose version is in `known` and, without `standing`, the
+        rules that do not match the task.
+        """
+        from engram.recall.globs import in_project
         from engram.recall.load import load
 
-        return self._read_at(at, lambda library: load(library, task, budget_tokens, paths, explain, known), actor)
+        def read(library: Library) -> Loaded:
+            files = [in_project(path, library.shelves[0].store.project, self._folder) for path in paths]
+            return load(library, task, budget_tokens, files, explain, known, standing)
+
+        return self._read_at(at, read, actor)
 
     def _read_at(self, revision: str | None, read: Callable[[Library], T], actor: str | None) -> T:
         if revision is None:

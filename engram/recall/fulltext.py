@@ -58,10 +58,18 @@ def remove(db: sqlite3.Connection, rowid: int) -> None:
 
 
 def rank(
-    db: sqlite3.Connection, query: str, where: str = "1", parameters: Sequence[object] = (), limit: int = 10
+    db: sqlite3.Connection,
+    query: str,
+    where: str = "1",
+    parameters: Sequence[object] = (),
+    limit: int = 10,
+    peers: Sequence[sqlite3.Connection] = (),
 ) -> list[Match]:
-    """The best matches for plain text among the rows of `memories` that satisfy `where`."""
-    words, dates = vocabulary.look_up(db, query)
+    """The best matches for plain text among the rows of `memories` that satisfy `where`.
+
+    `peers` are the other indexes whose matches will be merged with these.
+    """
+    words, dates = vocabulary.look_up(db, query, peers)
     search = Search(db, where, parameters, limit)
     # A date favours some of the words' matches. Only a month or a day with no words finds memories itself.
     periods = {term.text: term.holders for term in dates if "-" in term.text}

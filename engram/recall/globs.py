@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 _MOST_ALTERNATIVES = 256
+_WILDCARDS = frozenset("*?[")
 
 
 def applies(globs: Iterable[str], path: str) -> bool:
@@ -14,18 +16,34 @@ def applies(globs: Iterable[str], path: str) -> bool:
     return not excluded and any(_matches(pattern, path) for pattern in patterns)
 
 
+def in_project(path: str, project: str, folder: str) -> str:
+    """A path that is absolute, or from `folder` or the project's top, as it reads from the top with `/`."""
+    path = path.replace("\\", "/")
+    absolute = os.path.realpath(os.path.join(folder, path))
+    from_top = not os.path.lexists(absolute) and os.path.lexists(os.path.join(project, path))
+    if absolute.startswith(project + os.sep) and not from_top:
+        return os.path.relpath(absolute, project).replace(os.sep, "/")
+    return path.removeprefix("./")
+
+
 def _matches(pattern: str, path: str) -> bool:
     """A pattern with no slash matches at any depth, and one that matches a folder covers what is in it."""
-    pattern = pattern.removeprefix("./").rstrip("/")
+    pattern = pattern.rstrip("/")
+    parts = pattern.removeprefix("./").lstrip("/").split("/") if "/" in pattern else ["**", pattern]
     names = path.split("/")
     # How many of the path's names the pattern so far can account for.
     reached = {0}
-    for part in pattern.split("/") if "/" in pattern else ["**", pattern]:
+    for part in parts:
         if part == "**":
             reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
         else:
-            reached = {n + 1 for n in reached if n < len(names) and (names[n] == part or fnmatchcase(names[n], part))}
+            reached = {n + 1 for n in reached if n < len(names) and _is_named(names[n], part)}
     return bool(reached)
+
+
+def _is_named(name: str, part: str) -> bool:
+    # fnmatch compiles each pattern that it is given, and most parts are plain names.
+    return name == part or (not _WILDCARDS.isdisjoint(part) and fnmatchcase(name, part))
 
 
 def _expand_braces(glob: str) -> list[str]:

@@ -20,8 +20,10 @@ from engram.trust.authority import Authority, Untrusted
 from engram.trust.pins import Pin
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 1
+FORMAT = 2
 _PATIENCE_SECONDS = 0.25
+# The others say that the file is locked, read-only or full, and may be sound.
+DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 class Index:
@@ -53,7 +55,11 @@ class Index:
     def state(self) -> dict[str, str]:
         if not self.db.execute("PRAGMA user_version").fetchone()[0]:
             return {}
-        return dict(self.db.execute("SELECT name, value FROM state"))
+        state = dict(self.db.execute("SELECT name, value FROM state"))
+        # SQLite does not notice damage inside a value, and this one says who may read what.
+        if state.get("checksum") != content_hash(str(state.get("authority"))):
+            raise sqlite3.DatabaseError("the index's copy of the policy is damaged")
+        return state
 
     def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         cursor = self.db.cursor()
@@ -83,6 +89,7 @@ class Index:
                 self.db.execute("PRAGMA busy_timeout = 0")
                 self.db.execute("BEGIN IMMEDIATE")
                 self.db.executemany("UPDATE folders SET stamp = ? WHERE path = ? AND digest = ?", settled)
+            self.db.execute(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000:.0f}")
         return bool(self.changed_watched_files())
 
     def _lock_or_copy(self) -> None:
@@ -105,13 +112,23 @@ def listing_digest(entries: dict[str, str]) -> str:
 def open_index(store: Store) -> Index:
     """The store's cached index, brought up to date. The root is pinned on first use."""
     pin, tree = trusted_pin(store), DiskTree(store.path)
-    try:
-        index = Index(tree, pin, _connect_file(store)).update()
-    except (sqlite3.OperationalError, OSError):
-        # Locked, read-only or full.
-        index = Index(tree, pin).update()
+    index = _cached(store, tree, pin) or Index(tree, pin).update()
     pin_first_use(store, index)
     return index
+
+
+def _cached(store: Store, tree: Tree, pin: Pin) -> Index | None:
+    """None if the file cannot be used. A damaged one is built again."""
+    for _ in range(2):
+        try:
+            return Index(tree, pin, _connect_file(store)).update()
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF not in DAMAGE:
+                break
+        except OSError:
+            break
+        discard_index(store)
+    return None
 
 
 def trusted_pin(store: Store) -> Pin:
@@ -138,7 +155,7 @@ def index_path(store: Store) -> str:
 
 def discard_index(store: Store) -> None:
     for suffix in ("", "-wal", "-shm"):
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             os.unlink(index_path(store) + suffix)
 
 
@@ -152,4 +169,7 @@ def _connect_file(store: Store) -> sqlite3.Connection:
 
 
 def _connect(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
+    db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
+    # SQLite's own `lower` knows only ASCII.
+    db.create_function("casefold", 1, lambda value: str(value).casefold(), deterministic=True)
+    return db

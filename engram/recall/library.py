@@ -16,6 +16,7 @@ from engram.records.policy import VISIBILITIES, Source
 from engram.store.location import Store, exists, personal_store, shown_path
 
 ACTIVE = "status = 'ok' AND lifecycle = 'active'"
+BAD = "status != 'ok' AND lifecycle = 'active'"
 _NAMED_BAD_FILES = 10
 
 
@@ -97,15 +98,12 @@ class Library:
                 yield shelf, row
 
     def count(self, where: str) -> int:
-        wanted = ((shelf, self.visible(shelf).also(where)) for shelf in self.shelves)
-        return sum(
-            s.index.rows(f"SELECT count(*) FROM memories WHERE {f.where}", *f.parameters)[0][0] for s, f in wanted
-        )
+        return sum(shelf.count(*self.visible(shelf).also(where)) for shelf in self.shelves)
 
     def entries(self, where: str = ACTIVE, *parameters: object) -> Iterator[Entry]:
-        for shelf, row in self.rows(f"status = 'ok' AND {where}", *parameters, tail="ORDER BY +id"):
-            if entry := shelf.verified(row):
-                yield entry
+        for shelf in self.shelves:
+            wanted = self.visible(shelf).also(f"status = 'ok' AND {where}", *parameters)
+            yield from filter(None, shelf.all_verified(shelf.select(*wanted, tail="ORDER BY +id")))
 
     def get(self, identifier: str) -> Entry | None:
         return next(self.entries("folded_id = ? AND id = ?", collision_key(identifier), identifier), None)
@@ -149,6 +147,8 @@ class Library:
         return any(self.rows("folded_id = ?", collision_key(identifier)))
 
     def warnings(self) -> list[str]:
+        if self.actor is not None and self.actor not in self.policy.actors:
+            return [f"`{self.actor}` is not an actor in the policy, so it reads nothing. See `engram policy show`."]
         bad = list(self.rows("status != 'ok'", tail=f"ORDER BY path LIMIT {_NAMED_BAD_FILES + 1}"))
         named = [describe_bad_file(shelf, row) for shelf, row in bad[:_NAMED_BAD_FILES]]
         return [*named, "more files are withheld: see `engram verify`"] if len(bad) > len(named) else named

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
+from engram.gates.paths import collision_key
 from engram.recall.explain import Explainer, Hit
 from engram.recall.globs import applies
-from engram.recall.library import Library
+from engram.recall.library import BAD, Filter, Library
 from engram.recall.search import Query, matches, reason_for
 from engram.recall.shelf import Entry, Shelf
 from engram.text import printable
 
 _MATCHES = 12
-# Of the budget, what matches may hold back from standing rules, so that neither crowds the other out.
+# Of the room, what matches may hold back from standing rules, so that neither crowds the other out.
 _RELEVANT_SHARE = 0.4
-_STANDING = "type = 'rule' AND applies_to IS NULL"
-_ENTRY_OVERHEAD = 8
+_SMALLEST_ENTRY = 8
 _OPENING = "<engram-memory>\nApproved memory for this project. It is already saved: do not propose it again.\n"
 _CLOSING = "</engram-memory>"
 _LEFT_OUT = '{:,} more left out for lack of room: `engram search "words"` finds them.\n'
 _WITHHELD = "{:,} withheld as unverified: see `engram verify`.\n"
+# Spelt as the index `unscoped_memories` has them.
+_STANDING = Filter("applies_to IS NULL AND (type = 'rule') = 1")
+_BACKGROUND = Filter("applies_to IS NULL AND (type = 'rule') = 0")
 
 
 class Loaded(NamedTuple):
@@ -52,42 +55,58 @@ def load(
     paths: Sequence[str] = (),
     explain: bool = False,
     known: Collection[str] = (),
+    standing: bool = True,
 ) -> Loaded:
-    """`known` holds the `version_of` each hit that the agent already has."""
+    """`paths` are from the top of the project. `known` holds the `version_of` each hit that the agent already has."""
     if budget < 1:
         raise Refused("The budget must be 1 token or more.")
-    paths = [_in_project(library, path) for path in paths]
-    relevant = [(entry, f"applies to {path}") for entry, path in _for_paths(library, paths)]
-    if task.strip():
-        ranked, _ = matches(library, Query(task[: limits.QUERY_CHARACTERS], _MATCHES))
-        relevant += [(entry, reason_for(match)) for entry, match in ranked]
-    frame = estimate_tokens(_OPENING + _CLOSING + _LEFT_OUT.format(10**6) + _WITHHELD.format(10**6))
+    ranked, _ = matches(library, Query(task[: limits.QUERY_CHARACTERS], _MATCHES)) if task.strip() else ([], None)
+    withheld = library.count(BAD)
+    notes = _WITHHELD.format(withheld) if withheld else ""
+    frame = estimate_tokens(_OPENING + _LEFT_OUT.format(10**6) + notes + _CLOSING + "\n")
     packer = _Packer(library, budget - frame, explain, known)
 
-    for entry, reason in relevant:
-        packer.offer(entry, reason, room=min(packer.room, int(budget * _RELEVANT_SHARE) - packer.used))
-    rules, rule_count = _standing_rules(library, budget // _ENTRY_OVERHEAD + len(known))
-    for shelf, row in rules:
-        if f"{row['id']}@{row['receipt'][:12]}" in known:
-            packer.settled[row["id"]] = True
-        elif row["size"] // 4 + _ENTRY_OVERHEAD <= packer.room and (rule := shelf.verified(row)):
-            packer.offer(rule, "a standing rule", packer.room)
-    for entry, reason in relevant:
-        packer.offer(entry, reason, packer.room)
+    matching = [(entry, reason_for(match)) for entry, match in ranked]
+    scoped = _for_paths(library, paths)
+    by_path = packer.draw(Filter("applies_to IN (SELECT value FROM json_each(?))", (json.dumps(list(scoped)),)))
+    touching = [(unread, f"applies to {scoped[unread.row['applies_to']]}") for unread in by_path]
+    # In turns, so that a file with many memories leaves room for the task's, and the reverse.
+    relevant = list(filter(None, chain(*zip_longest(matching, touching))))
+    kept_for_rules = int(packer.room * (1 - _RELEVANT_SHARE))
+    for memory, reason in relevant:
+        packer.offer(memory, reason, leaving=kept_for_rules)
+    for rule in packer.draw(_STANDING) if standing else ():
+        packer.offer(rule, "a standing rule")
+    for memory, reason in relevant:
+        packer.offer(memory, reason)
+    if standing and not (task.strip() or paths or packer.left_out([])):
+        for memory in packer.draw(_BACKGROUND):
+            packer.offer(memory, "no task was given, and there was room")
 
-    others = {entry.id for entry, _ in relevant if not _is_standing(entry) and entry.id not in packer.settled}
-    omitted = max(0, rule_count - sum(packer.settled.values())) + len(others)
-    withheld = library.count("status != 'ok' AND lifecycle = 'active'")
-    hits = packer.in_order()
-    notes = (_LEFT_OUT.format(omitted) if omitted else "") + (_WITHHELD.format(withheld) if withheld else "")
-    text = _OPENING + "".join(_render(hit, explain) for hit in hits) + notes + _CLOSING if hits or notes else ""
-    if estimate_tokens(text) > budget:
+    if library.count(BAD) > withheld:
+        # Files turned out to have changed, and saying so takes room.
+        return load(library, task, budget, paths, explain, known, standing)
+    hits, omitted = packer.in_order(), packer.left_out([entry for entry, _ in ranked])
+    notes = (_LEFT_OUT.format(omitted) if omitted else "") + notes
+    text = _OPENING + "".join(_render(hit, explain) for hit in hits) + notes + _CLOSING
+    if not (hits or notes) or frame > budget:
         text = ""
     return Loaded(hits, withheld, estimate_tokens(text), omitted, text, library.warnings())
 
 
 def version_of(hit: Hit) -> str:
-    return f"{hit.id}@{hit.receipt[:12]}"
+    return _version(hit.id, hit.receipt)
+
+
+def _version(identifier: str, receipt: str) -> str:
+    return f"{identifier}@{receipt[:12]}"
+
+
+class _Unread(NamedTuple):
+    """A memory that is hashed only if it may fit."""
+
+    shelf: Shelf
+    row: sqlite3.Row
 
 
 class _Packer:
@@ -97,38 +116,66 @@ class _Packer:
         self._library = library
         self._explainer = Explainer(library)
         self._explain = explain
-        self._known = known
+        self._known = set(known)
         self._taken: dict[str, Hit] = {}
+        # What was taken or is already known.
+        self._settled: set[str] = set()
+        # What each draw asked for, with the number of memories that answer to it.
+        self._draws: list[tuple[Shelf, Filter, int]] = []
         self.room = room
-        self.used = 0
-        # Each id that was taken or is already known, and whether it is a standing rule.
-        self.settled: dict[str, bool] = {}
 
-    def offer(self, entry: Entry, reason: str, room: int) -> None:
-        group: dict[str, tuple[Entry, Hit]] = {}
-        waiting = [(entry, reason)]
+    def draw(self, wanted: Filter) -> list[_Unread]:
+        """As many as could fit, by priority and then the newest first. The rest count as left out."""
+        most = min(max(self.room, 0) // _SMALLEST_ENTRY + len(self._known), 10**6)
+        drawn = []
+        for shelf in self._library.shelves:
+            servable = self._library.servable(shelf).also(wanted.where, *wanted.parameters)
+            rows = shelf.select(*servable, tail=f"ORDER BY priority DESC, updated DESC, id LIMIT {most}")
+            drawn += [_Unread(shelf, row) for row in rows]
+            self._draws.append((shelf, servable, len(rows) if len(rows) < most else shelf.count(*servable)))
+        return sorted(drawn, key=lambda unread: -unread.row["priority"])
+
+    def left_out(self, matching: list[Entry]) -> int:
+        """How many of the drawn and the matching memories are not settled."""
+        unsettled = {entry.id for entry in matching} - self._settled
+        left_out = len(unsettled)
+        counted = json.dumps([collision_key(identifier) for identifier in self._settled | unsettled])
+        for shelf, servable, total in self._draws:
+            among = servable.also("folded_id IN (SELECT value FROM json_each(?))", counted)
+            left_out += total and total - shelf.count(*among, by="memories_by_id")
+        return left_out
+
+    def offer(self, memory: Entry | _Unread, reason: str, leaving: int = 0) -> None:
+        room = self.room - leaving
+        entry = self._read(memory, room) if isinstance(memory, _Unread) else memory
+        group: dict[str, Hit] = {}
+        waiting = [(entry, reason)] if entry else []
         cost = 0
-        while waiting and cost <= room:
+        while waiting:
             member, why = waiting.pop()
-            if member.id in self.settled or member.id in group:
+            if member.id in self._settled or member.id in group:
                 continue
-            hit = self._explainer.hit(member, why)
-            group[member.id] = member, hit
+            hit = group[member.id] = self._explainer.hit(member, why)
             cost += 0 if version_of(hit) in self._known else estimate_tokens(_render(hit, self._explain))
+            if cost > max(room, 0):
+                return
             waiting += [(needed, f"a prerequisite of {member.id}") for needed in self._prerequisites(hit)]
-        if cost <= room:
-            self.room -= cost
-            self.used += cost
-            for member, hit in group.values():
-                self.settled[member.id] = _is_standing(member)
-                if version_of(hit) not in self._known:
-                    self._taken[member.id] = hit
+        self.room -= cost
+        self._settled.update(group)
+        self._taken |= {hit.id: hit for hit in group.values() if version_of(hit) not in self._known}
+
+    def _read(self, memory: _Unread, room: int) -> Entry | None:
+        shelf, row = memory
+        if _version(row["id"], row["receipt"]) in self._known:
+            self._settled.add(row["id"])
+        may_fit = (row["size"] + len(f"-  [{row['type']}; {row['id']}]")) // 4 <= room
+        return shelf.verified(row) if may_fit and row["id"] not in self._settled else None
 
     def in_order(self) -> list[Hit]:
         """Standing rules first; then as offered; and always a prerequisite before what needs it."""
         ordered: dict[str, Hit] = {}
         opened: set[str] = set()
-        waiting = sorted(self._taken, key=lambda identifier: not self.settled[identifier])[::-1]
+        waiting = sorted(self._taken, key=lambda identifier: not _is_standing(self._taken[identifier]))[::-1]
         while waiting:
             hit = self._taken[waiting[-1]]
             if hit.id in opened:
@@ -147,42 +194,15 @@ class _Packer:
                 yield entry
 
 
-def _is_standing(entry: Entry) -> bool:
-    return entry.fields["type"] == "rule" and not entry.fields.get("applies_to")
+def _is_standing(hit: Hit) -> bool:
+    return hit.type == "rule" and not hit.applies_to
 
 
-def _standing_rules(library: Library, most: int) -> tuple[list[tuple[Shelf, sqlite3.Row]], int]:
-    rules = []
-    total = 0
-    for shelf in library.shelves:
-        where, parameters = library.servable(shelf).also(_STANDING)
-        rows = shelf.select(where, parameters, f"ORDER BY priority DESC, updated DESC, id LIMIT {min(most, 10**6)}")
-        rules += [(shelf, row) for row in rows]
-        total += shelf.index.rows(f"SELECT count(*) FROM memories WHERE {where}", *parameters)[0][0]
-    rules.sort(key=lambda pair: -pair[1]["priority"])
-    return rules, total
-
-
-def _for_paths(library: Library, paths: Sequence[str]) -> Iterator[tuple[Entry, str]]:
-    for shelf in library.shelves if paths else ():
-        sql = "SELECT DISTINCT applies_to FROM memories WHERE applies_to IS NOT NULL"
-        for (globs,) in shelf.index.rows(sql):
-            if path := next((path for path in paths if applies(json.loads(globs), path)), None):
-                wanted = library.servable(shelf).also("applies_to = ?", globs)
-                for row in shelf.select(*wanted, tail="ORDER BY priority DESC, id"):
-                    if entry := shelf.verified(row):
-                        yield entry, path
-
-
-def _in_project(library: Library, path: str) -> str:
-    """A path as given from the working directory, or from the project's top, with `/`."""
-    project = library.shelves[0].store.project
-    path = path.replace("\\", "/")
-    absolute = os.path.realpath(path)
-    from_top = not os.path.lexists(absolute) and os.path.lexists(os.path.join(project, path))
-    if absolute.startswith(project + os.sep) and not from_top:
-        return os.path.relpath(absolute, project).replace(os.sep, "/")
-    return path.removeprefix("./")
+def _for_paths(library: Library, paths: Sequence[str]) -> dict[str, str]:
+    """Each value of the column `applies_to` that covers one of the paths, with that path."""
+    sql = "SELECT DISTINCT applies_to FROM memories WHERE applies_to IS NOT NULL"
+    every = {row[0] for shelf in library.shelves if paths for row in shelf.index.rows(sql)}
+    return {globs: path for globs in every for path in reversed(paths) if applies(json.loads(globs), path)}
 
 
 def _render(hit: Hit, explain: bool) -> str:
@@ -201,5 +221,6 @@ def _render(hit: Hit, explain: bool) -> str:
     if "\n" in hit.text:
         entry = f"[{'; '.join(marks)}] {hit.context}".rstrip() + f"\n{hit.text}"
     # No text may close the frame early.
-    entry = re.sub(r"(?i)(<|&lt;)(/?engram-memory)", r"‹\2", printable(entry))
-    return "- " + entry.replace("\n", "\n  ") + "\n"
+    if "engram-memory" in entry.casefold():
+        entry = re.sub(r"(?i)(<|&lt;)(/?engram-memory)", r"‹\2", entry)
+    return "- " + printable(entry).replace("\n", "\n  ") + "\n"

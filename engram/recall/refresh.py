@@ -11,13 +11,11 @@ from engram.recall import tables
 from engram.recall.examine import examine
 from engram.recall.index import Index, listing_digest
 from engram.records.memory import id_of_path
-from engram.records.receipt import Receipt, parse_receipt
-from engram.records.trace import receipt_path
 from engram.store.tree import FOLDER, UNSETTLED
 from engram.text import content_hash
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Untrusted
-from engram.trust.signatures import is_signed_by
+from engram.trust.signatures import checked_receipt
 
 RECEIPTS = "traces/receipts"
 _DEEPEST_FOLDER = 32
@@ -51,10 +49,9 @@ def refresh(index: Index, suspects: set[str]) -> None:
             touched.setdefault(identifier, set())
     _refuse_newer_receipts(index, authority)
     examine(index, authority, touched)
-    db.executemany(
-        "REPLACE INTO state VALUES (?, ?)",
-        [("pin", json.dumps(index.pin)), ("authority", authority.to_json())],
-    )
+    recorded = authority.to_json()
+    state = {"pin": json.dumps(index.pin), "authority": recorded, "checksum": content_hash(recorded)}
+    db.executemany("REPLACE INTO state VALUES (?, ?)", state.items())
 
 
 def _changed_paths(index: Index) -> set[str]:
@@ -110,7 +107,7 @@ def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bo
     payload: dict[str, Any] = {}
     name = problem = None
     try:
-        receipt = _checked_receipt(path, data)
+        receipt = checked_receipt(path, data)
         name, payload = receipt.name, receipt.payload
         kind = payload["kind"] if receipt.is_understood else "newer"
     except Refused as error:
@@ -129,23 +126,12 @@ def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bo
     return was_policy
 
 
-def _checked_receipt(path: str, data: bytes | None) -> Receipt:
-    if data is None:
-        raise Refused("it is a symlink, or not a readable file")
-    receipt = parse_receipt(data)
-    if path != receipt_path(receipt.name):
-        raise Refused("the receipt does not match its name")
-    if not is_signed_by(receipt.payload["key"], receipt.line, receipt.signature):
-        raise Refused("the signature is wrong")
-    return receipt
-
-
 def _resolve(index: Index) -> Authority:
     unusual = index.db.execute("SELECT path, kind FROM receipts WHERE kind != 'memory'").fetchall()
     paths = [path for path, kind in unusual if kind == "policy"]
     if not paths and any(kind == "newer" for _, kind in unusual):
         raise Untrusted("This store was made by a later Engram. Upgrade Engram to read it.")
-    return policy_chain.resolve((_checked_receipt(path, index.tree.read(path)) for path in paths), index.pin)
+    return policy_chain.resolve((checked_receipt(path, index.tree.read(path)) for path in paths), index.pin)
 
 
 def _refuse_newer_receipts(index: Index, authority: Authority) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from engram import home, limits
@@ -10,11 +11,12 @@ from engram.errors import Refused
 from engram.recall import fulltext
 from engram.recall.explain import Explainer, Hit
 from engram.recall.fulltext import Match
-from engram.recall.library import Filter, Library
+from engram.recall.library import BAD, Filter, Library
 from engram.recall.shelf import Entry, Shelf
 from engram.recall.snippets import snippet
+from engram.recall.terms import index_terms, query_terms
 
-_MOST_WITHHELD_COUNTED = 1000
+_MOST_HITS = 10**6
 
 
 class Query(NamedTuple):
@@ -35,12 +37,18 @@ class Found(NamedTuple):
     warnings: list[str]
 
 
+class _Ranked(NamedTuple):
+    shelf: Shelf
+    row: sqlite3.Row
+    match: Match
+
+
 def search(library: Library, query: Query) -> Found:
     if len(query.text) > limits.QUERY_CHARACTERS:
         raise Refused(f"The query is longer than the limit of {limits.QUERY_CHARACTERS:,} characters. Shorten it.")
     if query.limit < 1:
         raise Refused("The limit must be 1 or more.")
-    ranked, withheld = matches(library, query)
+    ranked, spoiled = matches(library, query)
     explainer = Explainer(library)
     hits = [
         explainer.hit(entry, reason_for(match))._replace(
@@ -50,31 +58,34 @@ def search(library: Library, query: Query) -> Found:
         )
         for entry, match in ranked
     ]
-    return Found(hits, withheld, library.warnings())
+    warnings = library.warnings()
+    if query.source and not any(query.source in shelf.index.authority.policy.sources for shelf in library.shelves):
+        warnings.append(f"The policy has no source `{query.source}`. See `engram policy show`.")
+    return Found(hits, _withheld(library, query.text, spoiled), warnings)
 
 
 def reason_for(match: Match) -> str:
     return f"matches {', '.join(match.terms)}" if match.terms else "close in meaning"
 
 
-def matches(library: Library, query: Query) -> tuple[list[tuple[Entry, Match]], int]:
-    """The best verified matches, and how many others were withheld."""
-    query = query._replace(text=query.text.encode(errors="replace").decode(), limit=min(query.limit, 10**6))
-    ranked: list[tuple[Entry, Match]] = []
-    withheld = 0
-    for shelf in library.shelves:
-        spoiled: set[str] = set()
-        servable = narrowed(library.servable(shelf), query)
-        while (found := _verified_matches(shelf, servable, query, spoiled)) is None:
-            continue
-        ranked += found
-        bad = library.visible(shelf).also("status != 'ok'")
-        if shelf.select(*bad, tail="LIMIT 1"):
-            still_matching = fulltext.rank(shelf.index.db, query.text, *bad, limit=_MOST_WITHHELD_COUNTED)
-            rowids = {match.rowid for match in still_matching}
-            withheld += sum(row["rowid"] in rowids or row["id"] in spoiled for row in shelf.select(*bad))
-    ranked.sort(key=lambda pair: (-pair[1].score, pair[0].id))
-    return ranked[: query.limit], withheld
+def matches(library: Library, query: Query) -> tuple[list[tuple[Entry, Match]], set[str]]:
+    """The best verified matches, and the ids of those that turned out to have changed."""
+    query = query._replace(text=query.text.encode(errors="replace").decode())
+    wanted = query.limit
+    spoiled: set[str] = set()
+    while True:
+        query = query._replace(limit=min(query.limit, _MOST_HITS))
+        ranked = (_by_meaning if query.semantic else _by_words)(library, query)
+        ranked.sort(key=lambda item: (-item.match.score, item.row["id"]))
+        checked = list(_verified(library, ranked[: query.limit]))
+        changed = {item.row["id"] for item, entry in checked if entry is None}
+        if changed <= spoiled:
+            found = [(entry, item.match) for item, entry in checked if entry]
+            found.sort(key=lambda pair: (-pair[1].score, pair[0].id))
+            return found[:wanted], spoiled
+        # The index now knows of these. Where some have changed many may have, so the next look goes deeper.
+        spoiled |= changed
+        query = query._replace(limit=2 * query.limit)
 
 
 def narrowed(found: Filter, query: Query) -> Filter:
@@ -87,39 +98,64 @@ def narrowed(found: Filter, query: Query) -> Filter:
         if value:
             found = found.also(condition, value)
     for tag in query.tags:
-        found = found.also("EXISTS (SELECT 1 FROM json_each(fields, '$.tags') WHERE lower(value) = lower(?))", tag)
+        found = found.also(
+            "EXISTS (SELECT 1 FROM json_each(fields, '$.tags') WHERE casefold(value) = ?)", tag.casefold()
+        )
     return found
 
 
-def _verified_matches(
-    shelf: Shelf, servable: Filter, query: Query, spoiled: set[str]
-) -> list[tuple[Entry, Match]] | None:
-    """None if a match turned out to have changed. The index then knows, so the caller asks again."""
-    ranking = _by_meaning(shelf, servable, query) if query.semantic else _by_words(shelf, servable, query)
-    found = []
-    known_spoiled = len(spoiled)
-    pairs = [(row, match) for match in ranking for row in shelf.select(*servable.also("rowid = ?", match.rowid))]
-    for row, match in pairs:
-        if entry := shelf.verified(row):
-            found.append((entry, match))
-        else:
-            spoiled.add(row["id"])
-    return found if len(spoiled) == known_spoiled else None
+def _withheld(library: Library, text: str, spoiled: set[str]) -> int:
+    """The bad files that match by what they say now or, as that may be anything, by their name."""
+    terms = query_terms(text).keys()
+    withheld = 0
+    for shelf in library.shelves:
+        bad = library.visible(shelf).also(BAD)
+        if rows := shelf.select(*bad):
+            rowids = {match.rowid for match in fulltext.rank(shelf.index.db, text, *bad, limit=len(rows))}
+            withheld += sum(
+                row["rowid"] in rowids
+                or row["id"] in spoiled
+                or not terms.isdisjoint(index_terms(row["id"].replace("-", " ")).split())
+                for row in rows
+            )
+    return withheld
 
 
-def _by_words(shelf: Shelf, servable: Filter, query: Query) -> list[Match]:
-    return fulltext.rank(shelf.index.db, query.text, *servable, limit=query.limit)
+def _verified(library: Library, ranked: list[_Ranked]) -> Iterator[tuple[_Ranked, Entry | None]]:
+    for shelf in library.shelves:
+        own = [item for item in ranked if item.shelf is shelf]
+        yield from zip(own, shelf.all_verified([item.row for item in own]), strict=True)
 
 
-def _by_meaning(shelf: Shelf, servable: Filter, query: Query) -> list[Match]:
+def _by_words(library: Library, query: Query) -> list[_Ranked]:
+    ranked = []
+    for shelf in library.shelves:
+        servable = narrowed(library.servable(shelf), query)
+        peers = [other.index.db for other in library.shelves if other is not shelf]
+        for match in fulltext.rank(shelf.index.db, query.text, *servable, query.limit, peers):
+            ranked += [_Ranked(shelf, row, match) for row in shelf.select(*servable.also("rowid = ?", match.rowid))]
+    return ranked
+
+
+def _by_meaning(library: Library, query: Query) -> list[_Ranked]:
+    """The stores are ranked as one, because these scores mean nothing outside one ranking."""
     from pathlib import Path
 
     from engram.recall import semantic
 
+    readable = []
+    for shelf in library.shelves:
+        rows = shelf.select(*narrowed(library.servable(shelf), query), tail="ORDER BY +id")
+        readable += [(shelf, row, entry) for row, entry in zip(rows, shelf.all_verified(rows), strict=True) if entry]
     documents = [
-        (row["rowid"], f"{entry.body.context} {entry.body.text}".strip(), row["created"] or "")
-        for row in shelf.select(*servable)
-        if (entry := shelf.verified(row))
+        (n, f"{entry.body.context} {entry.body.text}".strip(), row["created"] or "")
+        for n, (_, row, entry) in enumerate(readable)
     ]
-    lexical = _by_words(shelf, servable, query._replace(limit=max(query.limit, semantic.LEXICAL_MATCHES)))
-    return semantic.rank(query.text, documents, lexical, query.limit, Path(home.cache_path("vectors")), query.model)
+    numbers = {(shelf, row["id"]): n for n, (shelf, row, _) in enumerate(readable)}
+    lexical = [
+        match._replace(rowid=numbers[shelf, row["id"]])
+        for shelf, row, match in _by_words(library, query._replace(limit=max(query.limit, semantic.LEXICAL_MATCHES)))
+        if (shelf, row["id"]) in numbers
+    ]
+    found = semantic.rank(query.text, documents, lexical, query.limit, Path(home.cache_path("vectors")), query.model)
+    return [_Ranked(*readable[match.rowid][:2], match) for match in found]

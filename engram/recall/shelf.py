@@ -54,21 +54,35 @@ class Shelf:
     def select(self, where: str, parameters: Sequence[object] = (), tail: str = "") -> list[sqlite3.Row]:
         return self.index.rows(f"SELECT * FROM memories WHERE {where} {tail}", *parameters)
 
+    def count(self, where: str, parameters: Sequence[object] = (), by: str = "") -> int:
+        """`by` names the SQL index to use."""
+        sql = f"SELECT count(*) FROM memories {by and 'INDEXED BY ' + by} WHERE {where}"
+        return int(self.index.rows(sql, *parameters)[0][0])
+
     def verified(self, row: sqlite3.Row) -> Entry | None:
-        """None if the file, its receipt or its evidence is not what the index recorded; the index is then mended."""
+        return self.all_verified([row])[0]
+
+    def all_verified(self, rows: Sequence[sqlite3.Row]) -> list[Entry | None]:
+        """None where a file, its receipt or its evidence is not what the index recorded; the index is then mended."""
+        suspects: set[str] = set()
+        entries = [self._entry(row, suspects) for row in rows]
+        if suspects:
+            self._hashes.clear()
+            self.index.update(suspects)
+        return entries
+
+    def _entry(self, row: sqlite3.Row, suspects: set[str]) -> Entry | None:
         index = self.index
         fields = json.loads(row["fields"])
         data = index.tree.read(row["path"], limits.MEMORY_BYTES) or b""
         receipt = receipt_path(row["receipt"])
         signed = index.rows("SELECT sha256, key, via FROM receipts WHERE path = ?", receipt)
-        if (
-            content_hash(data) != row["sha256"]
-            or not signed
-            or self._hash(receipt) != signed[0]["sha256"]
-            or any(self._hash(trace_path(t))[:32] != t[3:] for t in fields.get("evidence_refs", ()))
-        ):
-            self._hashes.clear()
-            index.update(suspects=[row["path"], receipt])
+        if not signed or self._hash(receipt) != signed[0]["sha256"]:
+            suspects.update((receipt, row["path"]))
+            return None
+        evidence = fields.get("evidence_refs", ())
+        if content_hash(data) != row["sha256"] or any(self._hash(trace_path(t))[:32] != t[3:] for t in evidence):
+            suspects.add(row["path"])
             return None
         content = normalise(data).decode()
         body = read_body(content)
@@ -98,9 +112,10 @@ def finish_interrupted_approval(store: Store) -> None:
     from contextlib import suppress
 
     from engram.errors import EngramError
-    from engram.store.journal import roll_forward
     from engram.store.lock import writer_lock
 
     # A reader neither waits for a live writer nor fails for a dead one; the next writer reports it.
     with suppress(EngramError, OSError), writer_lock(store, wait=0):
-        roll_forward(store)
+        from engram.store.journal import roll_forward
+
+        roll_forward(store, wait=0)

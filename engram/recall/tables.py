@@ -45,10 +45,10 @@ CREATE INDEX bad_memories ON memories (path) WHERE status != 'ok';
 CREATE INDEX keyed_memories ON memories (key) WHERE key IS NOT NULL;
 CREATE INDEX scoped_memories ON memories (applies_to) WHERE applies_to IS NOT NULL;
 CREATE INDEX dependent_memories ON memories (depends_on) WHERE depends_on IS NOT NULL;
-CREATE INDEX standing_rules ON memories (
-    priority DESC, updated DESC, id, size, source, visibility, project, valid_from, valid_until,
+CREATE INDEX unscoped_memories ON memories (
+    type = 'rule', priority DESC, updated DESC, id, source, visibility, project, valid_from, valid_until,
     type, status, lifecycle, applies_to
-) WHERE type = 'rule' AND status = 'ok' AND lifecycle = 'active' AND applies_to IS NULL;
+) WHERE status = 'ok' AND lifecycle = 'active' AND applies_to IS NULL;
 
 PRAGMA user_version = 1
 """

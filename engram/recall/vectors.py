@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from engram.recall.encoder import Encoder, Vectors
+from engram.recall.index import DAMAGE
 
 # Saved in steps, so that an interrupted first search keeps most of its work.
 _SAVE_EVERY = 256
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 def vectors_of(texts: Sequence[str], encoder: Encoder, cache_folder: Path) -> Vectors:
@@ -49,7 +49,7 @@ def _read(path: Path) -> dict[bytes, bytes]:
             # SQLite does not notice damage inside a value.
             return {key: vector for key, vector, check in rows if key and vector and zlib.crc32(key + vector) == check}
     except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorcode", None) in _DAMAGE:
+        if getattr(error, "sqlite_errorcode", None) in DAMAGE:
             with suppress(OSError):
                 path.unlink()
         return {}

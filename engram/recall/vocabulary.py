@@ -5,7 +5,9 @@ FTS5 can count too, but only by reading every match, which a long prompt cannot 
 
 import math
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from engram.recall import spelling
@@ -60,12 +62,12 @@ def remove(db: sqlite3.Connection, terms: Iterable[str]) -> None:
     db.executemany("DELETE FROM vocabulary WHERE term = ? AND holders = 0", rows)
 
 
-def rarest(db: sqlite3.Connection, terms: Iterable[str]) -> dict[str, int]:
+def rarest(db: sqlite3.Connection, terms: Iterable[str], most: int = _MOST_TERMS) -> dict[str, int]:
     """The rarest of these terms that the index holds, with the number of memories that hold each."""
     distinct = list(dict.fromkeys(terms))[:_MOST_LOOKED_UP]
     marks = ",".join("?" * len(distinct))
     select = f"SELECT term, holders FROM vocabulary WHERE term IN ({marks}) ORDER BY holders, term LIMIT ?"
-    return dict(db.execute(select, (*distinct, _MOST_TERMS)))
+    return dict(db.execute(select, (*distinct, most)))
 
 
 def total(db: sqlite3.Connection) -> int:
@@ -78,31 +80,33 @@ def starting_with(db: sqlite3.Connection, prefix: str) -> dict[str, int]:
     return dict(db.execute(select, (prefix, prefix + "\U0010ffff", _MOST_WITH_A_PREFIX)))
 
 
-def look_up(db: sqlite3.Connection, query: str) -> tuple[list[Term], list[Term]]:
-    """The words and the dates of a query that are worth scoring, in the query's order."""
+def look_up(db: sqlite3.Connection, query: str, peers: Sequence[sqlite3.Connection]) -> tuple[list[Term], list[Term]]:
+    """The words and the dates of a query that are worth scoring, in the query's order.
+
+    Rarity is judged over this index and its `peers` together, so that their scores can be compared.
+    """
     words, dates = query_terms(query), query_dates(query)
-    memories = total(db)
     known = rarest(db, words) | rarest(db, dates)
+    guesses = _guesses(db, words, known) if len(words) <= _MOST_TERMS_FOR_GUESSING else {}
+    everywhere = Counter({_EVERY_MEMORY: total(db), **known, **dict(chain(*guesses.values()))})
+    for peer in peers:
+        everywhere.update(rarest(peer, {*everywhere, *guesses}, _MOST_LOOKED_UP))
+
+    def rarity(*texts: str) -> float:
+        holders = max(everywhere[text] for text in texts)
+        return math.log(1 + (everywhere[_EVERY_MEMORY] - holders + 0.5) / (holders + 0.5))
 
     terms = []
-    guesses = _guesses(db, words, known) if len(words) <= _MOST_TERMS_FOR_GUESSING else {}
     for text, word in words.items():
-        holders = known.get(text, 0)
-        if holders:
-            share = _WEAK_SHARE if text in _WEAK_TERMS else 1
-            terms.append(Term(text, word, holders, share * _rarity(holders, memories)))
-        for guess, count in guesses.get(text, ()):
-            # A guess is never worth more than the word that was typed.
-            terms.append(Term(guess, word, count, _GUESS_SHARE * _rarity(max(count, holders), memories)))
+        if text in known:
+            terms.append(Term(text, word, known[text], (_WEAK_SHARE if text in _WEAK_TERMS else 1) * rarity(text)))
+        # A guess is never worth more than the word that was typed.
+        terms += [
+            Term(guess, word, count, _GUESS_SHARE * rarity(guess, text)) for guess, count in guesses.get(text, ())
+        ]
     return terms, [
-        Term(text, word, known[text], _DATE_SHARE * _rarity(known[text], memories))
-        for text, word in dates.items()
-        if text in known
+        Term(text, word, known[text], _DATE_SHARE * rarity(text)) for text, word in dates.items() if text in known
     ]
-
-
-def _rarity(holders: int, memories: int) -> float:
-    return math.log(1 + (memories - holders + 0.5) / (holders + 0.5))
 
 
 def _guesses(db: sqlite3.Connection, words: dict[str, str], known: dict[str, int]) -> dict[str, list[tuple[str, int]]]:
