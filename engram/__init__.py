@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from engram.errors import EngramError, Paused, Refused
 
 if TYPE_CHECKING:
     from engram.api.facade import Engram
+    from engram.gates.reply import Answer
+    from engram.recall.explain import Hit
+    from engram.review.plan import Plan
 
-__all__ = ["Engram", "EngramError", "Paused", "Refused"]
+__all__ = ["Answer", "Engram", "EngramError", "Hit", "Paused", "Plan", "Refused"]
 __version__ = "0.1.0"
 
+# Imported late, so that a search from the command line does not load all that approval needs.
+_HOMES = {"Answer": "gates.reply", "Engram": "api.facade", "Hit": "recall.explain", "Plan": "review.plan"}
 
-def __getattr__(name: str) -> type[Engram]:
-    # Late, so that a search from the command line does not import all that approval needs.
-    if name != "Engram":
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
         raise AttributeError(f"module 'engram' has no attribute {name!r}")
-    from engram.api.facade import Engram
-
-    return Engram
+    return getattr(import_module(f"engram.{_HOMES[name]}"), name)

@@ -51,7 +51,7 @@ def test_the_command_reference_is_current():
     assert (PROJECT / "docs" / "commands.md").read_text() == page(), "Run `make reference`."
 
 
-@pytest.mark.parametrize("context", leaves(), ids=lambda context: context.command_path)
+@pytest.mark.parametrize("context", list(leaves()), ids=lambda context: context.command_path)
 def test_each_command_accepts_its_own_example(context):
     arguments = re.search(rf"{context.command_path}([^>)]*)", example_of(context.command))[1]
     parsed = context.command.make_context(context.info_name, [*shlex.split(arguments), "--json"], context.parent)

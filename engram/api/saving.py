@@ -51,7 +51,7 @@ class Saving(Approving):
         if file is None:
             seen = observation.observe(store, _checked(text or "", "the note"), "stdin")
         elif _is_transcript(file):
-            seen = _observe_chat(store, Path(file))
+            seen = observation.observe_chat(store, Path(file))
         else:
             seen = self._observe_file(file, store)
         seen = observation.keep(seen)
@@ -251,14 +251,3 @@ def _is_transcript(file: PathLike) -> bool:
     from engram.intake.transcripts import is_transcript
 
     return os.path.isfile(file) and is_transcript(Path(file))
-
-
-def _observe_chat(store: Store, path: Path) -> Observation:
-    """Only the lines that support a candidate become a trace, never the whole chat."""
-    batch = batches.from_chats([path])
-    candidates: list[Candidate] = [proposal.candidate for proposal in batch.proposals]
-    if not candidates:
-        raise Refused(f"{path} is a chat in which nothing lasting was found. Save it yourself: engram save TYPE TEXT")
-    lines = dict.fromkeys(line for candidate in candidates for line in candidate.support)
-    seen = observation.observe(store, "\n".join(lines), candidates[0].origin, "chat")
-    return seen if seen.wrapper else seen._replace(candidates=candidates, passed_over=batch.passed_over)

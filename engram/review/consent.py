@@ -11,13 +11,13 @@ from engram.gates.content import check_text
 from engram.gates.reply import Answer, read_reply
 from engram.recall.library import Library, existing_stores
 from engram.review import outcome, unattended
-from engram.review.approval import NoRight, approve
+from engram.review.approval import approve
 from engram.review.plan import Item, Plan
+from engram.review.receipts import NoRight
 from engram.review.setup import create_personal_store
 from engram.store.journal import roll_forward
 from engram.store.location import Store, exists, personal_store
-from engram.store.lock import writer_lock
-from engram.store.staging import IndexLocked
+from engram.store.lock import GitLocked, writer_lock
 from engram.trust.signer import CannotSign, KeyLocked
 
 # Builds the plan from the store as it is. The numbers are items whose verdict the person made a plain ADD.
@@ -103,7 +103,7 @@ def carry_out(open_library: Callable[[], Library], workspace: Store | None, buil
                 library = open_library()
             if items or plan.policy:
                 approve(library, plan, outcome.leaving_inbox(items), grant.via, grant.key)
-        except (CannotSign, KeyLocked, NoRight, IndexLocked) as error:
+        except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
             return outcome.keep_for_later(library, plan, [*items, *deferred], error)
         outcome.update_inbox(library, plan, items, deferred, whole_plan=not grant.numbers)
         return outcome.concluded(plan, deferred)

@@ -106,7 +106,8 @@ def _by_words(library: Library, entries: list[Entry], candidate: Candidate, rout
             and (not candidate.context or not entry.body.context or entry.body.context == candidate.context)
             and ("project" in entry.fields) == (route.project is not None)
         )
-        if comparison.verdict == "NOOP":
+        # A memory for some files does not already say what holds for all of them.
+        if comparison.verdict == "NOOP" and (candidate.applies_to or not entry.fields.get("applies_to")):
             return _duplicate(entry, candidate, route, comparison.reason)
         if entry.id in (*candidate.unrelated, *candidate.depends_on):
             continue

@@ -52,6 +52,8 @@ def _item_lines(item: Item) -> Iterator[str]:
     yield from _diff_lines(item.diff) if item.diff and not item.blocked else _quoted(printable(item.text))
     if item.blocked:
         yield _row("Verdict", style("BLOCKED", fg="red", bold=True) + " " + one_line(item.blocked))
+        if item.proposal and item.proposal.trust in ("import", "guidance"):
+            yield _row("From", one_line(f"{item.proposal.candidate.origin}, line {item.proposal.candidate.line}"))
         return
     yield _row("Verdict", _verdict(item))
     if item.old_text is not None and item.old_text != item.text and not item.diff:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
+from engram.records.memory import TYPE_FOLDERS
 from engram.records.policy_text import default_policy
 from engram.review.approval import approve
 from engram.review.plan import Plan, PolicyChange
@@ -85,7 +86,8 @@ def create_store(store: Store, signer: Signer, name: str) -> Plan:
 
 
 def scaffolding(store: Store) -> dict[str, str | None]:
-    files: dict[str, str | None] = {}
+    # Otherwise git takes archiving a folder's last file for a rename of the folder, and merges conflict.
+    files: dict[str, str | None] = {f"memory/{folder}/.gitkeep": "" for folder in TYPE_FOLDERS.values()}
     for path, wanted in _SCAFFOLDING.items():
         present = decode(DiskTree(store.path).read(path) or b"", store.file(path), limits.POLICY_BYTES).splitlines()
         files[path] = "\n".join([*present, *(line for line in wanted if line not in present)]) + "\n"

@@ -1,6 +1,7 @@
 """From a note to signed, searchable memory, as a person at a shell does it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import frontmatter
@@ -184,7 +185,7 @@ def test_ordinary_engineering_prose_passes(project):
 
 def test_a_symlinked_folder_is_never_written_through(project, tmp_path):
     (tmp_path / "outside").mkdir()
-    (project.store / "memory").mkdir(exist_ok=True)
+    shutil.rmtree(project.store / "memory" / "rules")
     (project.store / "memory" / "rules").symlink_to(tmp_path / "outside")
     assert "symlink" in project.run("save", "rule", "Never deploy on Fridays.", "-f", status=2).stdout
     assert list((tmp_path / "outside").iterdir()) == []
