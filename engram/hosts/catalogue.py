@@ -130,7 +130,7 @@ HOSTS = {
             Hooks(
                 JsonFile(".github/hooks/engram.json", Dialect.COMMENTS),
                 "vscode",
-                _events("SessionStart", "UserPromptSubmit", "Stop"),
+                _events("SessionStart", "UserPromptSubmit", "Stop") | {"compact": ("PreCompact", 5)},
                 grouped=False,
             ),
         ),

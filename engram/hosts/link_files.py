@@ -13,10 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from engram import limits
 from engram.errors import EngramError, Refused
 from engram.text import decode, printable
-
-HOST_FILE_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,13 @@ class Change:
     path: str
     before: bytes | None
     after: bytes | None
+
+    @property
+    def action(self) -> str:
+        return "create" if self.before is None else "delete" if self.after is None else "change"
+
+    def to_json(self) -> dict[str, str]:
+        return {"path": self.path, "action": self.action, "diff": self.diff()}
 
     def diff(self) -> str:
         """A unified diff that is safe to print."""
@@ -55,7 +61,7 @@ def read(project: Path, path: str) -> bytes | None:
         if target.exists() and not target.is_file():
             raise Refused(f"{path} is not a file. Move it away, then try again.")
         with target.open("rb") as file:
-            return file.read(HOST_FILE_BYTES + 1)
+            return file.read(limits.HOST_FILE_BYTES + 1)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -63,7 +69,7 @@ def read(project: Path, path: str) -> bytes | None:
 
 
 def as_text(data: bytes | None, path: str) -> str | None:
-    return None if data is None else decode(data, path, HOST_FILE_BYTES)
+    return None if data is None else decode(data, path, limits.HOST_FILE_BYTES)
 
 
 def as_bytes(text: str | None, like: bytes | None) -> bytes | None:

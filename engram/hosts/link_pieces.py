@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from engram.errors import Refused
 from engram.hosts.json_edit import Dialect, JsonDocument, Location
+from engram.hosts.link_texts import IDENTITY
 from engram.hosts.toml_edit import TomlTable
 
 SERVER = "engram"
@@ -205,7 +206,7 @@ class Block:
     head: str = ""
 
     def add(self, text: str | None, identity: str) -> str:
-        block = f"{BEGIN}\n\n{self.body}\n{END}"
+        block = f"{BEGIN}\n\n{self.body.replace(IDENTITY, identity)}\n{END}"
         if not text:
             return f"{self.head}{block}\n"
         if span := self._find(text):

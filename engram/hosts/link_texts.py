@@ -3,6 +3,9 @@
 Hosts expand some spellings in a command (`$1`, `@file`, `!` before a backtick), so the protocol has none.
 """
 
+# Stands for the identity that is being linked.
+IDENTITY = "<identity>"
+
 _DESCRIPTION = (
     "Recall or save project memory with Engram. Use when the person asks you to remember something, "
     "corrects you in a way that should last, or asks what was decided before."
@@ -20,8 +23,9 @@ keeping from this chat.
 
 ## Recall
 
-Use the MCP tools `memory_search` (a question) and `memory_load` (a task), or run `engram search 'QUERY'` and
-`engram load 'TASK'`. Name the id of each memory that you rely on.
+Use the MCP tools `memory_search` (a question) and `memory_load` (a task), or run
+`engram search 'QUERY' --actor <identity>` and `engram load 'TASK' --actor <identity>`.
+Name the id of each memory that you rely on.
 
 ## Save
 
@@ -32,7 +36,7 @@ Use the MCP tools `memory_search` (a question) and `memory_load` (a task), or ru
    `memory_save_session`, or run:
 
    ```sh
-   engram save-session --dry-run 'TYPE: rule | TEXT: Install with pnpm.'
+   engram save-session 'TYPE: rule | TEXT: Install with pnpm.' --actor <identity> --dry-run
    ```
 
 3. Show the person the exact preview. Do not shorten or reword it.
@@ -41,9 +45,10 @@ Use the MCP tools `memory_search` (a question) and `memory_load` (a task), or ru
 5. On **yes**, run the command with the same text, without `--dry-run`, adding their own words and the digest:
 
    ```sh
-   engram save-session 'TYPE: rule | TEXT: Install with pnpm.' --reply 'THEIR WORDS' --expect DIGEST
+   engram save-session 'TYPE: rule | TEXT: Install with pnpm.' --actor <identity> --reply 'THEIR WORDS' --expect DIGEST
    ```
 
+   If the preview came from the MCP tool, use the options that its `next_step` gives.
    On **audit**, go through the candidates with them, make the changes that they ask for, and return to
    step 2. On **cancel**, save nothing.
 
@@ -69,7 +74,7 @@ def guidance(store: str) -> str:
 ## Project memory
 
 This project keeps approved memory with Engram. Before a task, recall with the MCP tool `memory_load` or with
-`engram load 'TASK'`, which check the signatures. If you have neither, read the files:
+`engram load 'TASK' --actor {IDENTITY}`, which check the signatures. If you have neither, read the files:
 
 - Current: `{root}memory/rules/`, `{root}memory/skills/` and
   `{root}memory/knowledge/`.

@@ -1,0 +1,177 @@
+"""What each MCP tool takes and returns. A result holds the fields named here, and no others."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
+
+from engram import limits
+from engram.api.serving import Health, Pending
+from engram.recall.conflicts import Side
+from engram.recall.explain import Hit
+
+
+def _model_of(name: str, record: type, *left_out: str) -> Any:
+    fields: dict[str, Any] = {key: (kind, ...) for key, kind in get_type_hints(record).items() if key not in left_out}
+    return create_model(name, __config__=ConfigDict(from_attributes=True), **fields)
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @field_validator("*")
+    @classmethod
+    def _decoded(cls, value: object) -> object:
+        # The transport puts this character in place of bytes that it cannot decode.
+        if "\ufffd" in str(value):
+            raise ValueError("this is not UTF-8 text")
+        return value
+
+
+class Search(Arguments):
+    query: str = Field(max_length=limits.QUERY_CHARACTERS, description="Plain words, or a question.")
+    limit: int = Field(10, ge=1, le=100)
+
+
+class Load(Arguments):
+    task: str = Field("", description="What you are about to do.")
+    paths: list[str] = Field([], max_length=200, description="The files that the task touches.")
+    budget_tokens: int = Field(2000, ge=1, le=20_000)
+
+
+class Explain(Arguments):
+    id: str = Field(max_length=1000, description="A memory's id, or the start of it.")
+
+
+class SourceGet(Arguments):
+    source: str = Field(max_length=1000, description="The `source` of a memory, such as project-memory.")
+
+
+class SaveSession(Arguments):
+    text: str = Field(description="A session note, or candidates one to a line: TYPE: rule | TEXT: Install with pnpm.")
+
+
+class Propose(Arguments):
+    content: str = Field(description="One statement that makes sense alone and will still matter next month.")
+    key: str = Field("", description="The question that it answers, if only one answer can hold: package-manager.")
+    type: Literal["rule", "skill", "knowledge"] | None = Field(None, description="By default, judged from the text.")
+    scope: Literal["private", "team", "public"] | None = Field(None, description="Who may read it.")
+    source: str = Field("", description="The source to propose to. By default, this identity's usual one.")
+    confidence: Literal["high", "medium", "low"] | None = None
+    update: str = Field("", description="The id of a memory that it adds to.")
+    supersedes: str = Field("", description="The id of a memory that it replaces.")
+    apply: bool = Field(False, description="Put it in the inbox. Without this, it is only checked.")
+
+
+class ListPending(Arguments):
+    limit: int = Field(50, ge=1, le=1000)
+
+
+class Promote(Arguments):
+    candidate_id: str = Field(max_length=1000, description="From memory_pending.")
+    apply: bool = Field(False, description="Sign it. Without this, it is only previewed.")
+    expect: str = Field("", description="The digest of a preview. Any other plan is then refused.")
+
+
+Memory = _model_of("Memory", Hit, "matched", "snippet")
+Checked = _model_of("Health", Health)
+_Pending = _model_of("Candidate", Pending)
+_Side = _model_of("Side", Side)
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Found(Result):
+    hits: list[Memory]  # type: ignore[valid-type]
+    withheld: int
+    warnings: list[str]
+
+
+class _Named(Result):
+    id: str
+
+
+class Loaded(Result):
+    text: str
+    hits: list[_Named]
+    withheld: int
+    omitted: int
+    tokens: int
+
+
+class Source(Result):
+    source: str
+    owner: str
+    priority: int
+    visibility: str
+    memories: int
+    may_propose: bool
+
+
+class _Conflict(Result):
+    id: str
+    key: str
+    kind: str
+    existing: _Side  # type: ignore[valid-type]
+    challenger: _Side  # type: ignore[valid-type]
+
+
+class Conflicts(Result):
+    conflicts: list[_Conflict]
+
+
+class _Hint(Result):
+    id: str
+    kind: str
+
+
+class _Planned(Result):
+    n: int
+    id: str | None
+    type: str
+    text: str
+    verdict: str
+    target: str | None
+    hints: list[_Hint]
+    blocked: str | None
+
+
+class Preview(Result):
+    preview: str
+    digest: str
+    candidates: list[_Planned]
+    next_step: str
+
+
+class Proposed(Result):
+    candidate_id: str
+    dry_run: bool
+    class_: str = Field(alias="class")
+    writeback_target: str
+    visibility: str
+    shared: bool
+    verdict: str
+    target: str | None
+    warnings: list[str]
+    next_step: str
+
+
+class Candidates(Result):
+    candidates: list[_Pending]  # type: ignore[valid-type]
+    omitted: int
+
+
+class Promoted(Result):
+    decision: Literal["accepted", "conflict", "declined"]
+    dry_run: bool
+    candidate_id: str
+    id: str | None
+    supersedes: str | None
+    conflict_id: str | None
+    commit: str | None
+    preview: str
+    digest: str
+    next_step: str

@@ -1,0 +1,97 @@
+"""Keeping what a chat taught, with nobody there to ask."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from engram.api.autosaving import Autosaving
+from engram.api.serving import rights_of
+from engram.intake.notes import extract_message
+from engram.intake.sanitise import sanitise
+from engram.intake.transcripts import is_transcript
+from engram.recall.library import Library
+from engram.review import autosave, batches, inbox
+from engram.review.plan import Item, Proposal
+from engram.review.planner import plan_proposals
+from engram.store.lock import Busy, writer_lock
+
+_LOCK_PATIENCE_SECONDS = 0.3
+# The best come first, and a hook has only seconds to plan them.
+_MOST_CONSIDERED = 50
+
+
+class Harvest(NamedTuple):
+    autosaved: list[str]
+    queued: list[str]
+    # Hashes of the texts that were dealt with, to pass as `handled` for the same chat.
+    handled: list[str]
+
+
+class Harvesting(Autosaving):
+    def harvest_chat(self, transcript: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
+        """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
+        path = Path(transcript)
+        proposals = batches.from_chats([path]).proposals if is_transcript(path) else []
+        return self._harvest(proposals, actor, most, handled, queue=True)
+
+    def harvest_message(self, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
+        """Autosaves from one message of the person's. Only what autosave defers is queued."""
+        candidates = (replace(found, origin="chat") for found in extract_message(sanitise(text).text, "user"))
+        proposals = [Proposal(batches.with_confidence(candidate), trust="chat") for candidate in candidates]
+        return self._harvest(proposals, actor, most, handled, queue=False)
+
+    def _harvest(
+        self, proposals: Sequence[Proposal], actor: str, most: int, handled: Collection[str], queue: bool
+    ) -> Harvest:
+        harvest = Harvest([], [], [])
+        fresh = self._read(lambda library: _fresh(library, proposals, actor, handled), actor) if proposals else []
+        autosaves = bool(fresh) and self._can_autosave_now()
+        # Autosave may defer any that it is given, so it never gets more than the inbox has room for.
+        while fresh and (room := most - len(harvest.queued)) > 0:
+            turn, fresh = fresh[:room], fresh[room:]
+            if autosaves:
+                plan = self._autosave([proposal for proposal, _ in turn])
+                harvest.autosaved.extend(plan.written)
+                harvest.queued.extend(plan.deferred)
+                harvest.handled.extend(_hash(item.proposal) for item in plan.candidates if item.proposal)
+            for proposal, item in turn if queue else ():
+                if _hash(proposal) not in harvest.handled:
+                    harvest.queued.append(inbox.enqueue(self._library(), item, "it was said in a chat"))
+                    harvest.handled.append(_hash(proposal))
+        return harvest
+
+    def _can_autosave_now(self) -> bool:
+        """A hook does not wait for another writer."""
+        if not self._read(autosave.active_shelf):
+            return False
+        try:
+            for store in self._stores():
+                with writer_lock(store, wait=_LOCK_PATIENCE_SECONDS):
+                    pass
+        except Busy:
+            return False
+        return True
+
+
+def _fresh(
+    library: Library, proposals: Sequence[Proposal], actor: str, handled: Collection[str]
+) -> list[tuple[Proposal, Item]]:
+    """Those that pass the gates, and are not known, waiting or rejected already."""
+    source = next(iter(rights_of(library, actor).proposes), "")
+    seen = {*handled, *(_hash(waiting.proposal) for waiting in inbox.read_queue(library).waiting)}
+    rejections = inbox.Rejections(library)
+    new = [p for p in proposals if _hash(p) not in seen and not rejections.reason_for(p.candidate.text)]
+    new = new[:_MOST_CONSIDERED] if source else []
+    placed = [
+        p._replace(proposer=actor, candidate=p.candidate if p.candidate.scope else replace(p.candidate, source=source))
+        for p in new
+    ]
+    items = plan_proposals(library, placed).candidates
+    return [(proposal, item) for proposal, item in zip(new, items, strict=True) if item.writes]
+
+
+def _hash(proposal: Proposal) -> str:
+    return inbox.text_hash(proposal.candidate.text)

@@ -1,0 +1,64 @@
+"""hook."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from typing import Any
+
+import click
+
+from engram.agents import hooks
+from engram.agents.hook_formats import FORMATS
+from engram.cli.output import command, named_store, warn
+
+
+class _NeverFailing(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            # To a host, the exit status of wrong usage means that the prompt is to be blocked.
+            _write(hooks.failure(f"{error.format_message()} See `engram hook --help`."))
+            ctx.exit(0)
+
+
+@command("engram hook prompt --host claude", cls=_NeverFailing)
+@click.argument("event", metavar="EVENT", type=click.Choice(list(hooks.DEADLINES), case_sensitive=False))
+@click.option("--host", required=True, type=click.Choice(list(FORMATS), case_sensitive=False), help="Who calls it.")
+@click.option("--identity", default="agent", show_default=True, metavar="ACTOR", help="Whom it acts as.")
+@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
+def hook(event: str, **options: Any) -> int:
+    """Answer an agent host's hook. It always exits 0.
+
+    EVENT is session-start, prompt, compact or session-end. The host's JSON comes on stdin.
+    """
+    call = hooks.Call(event, store=named_store(), **options)
+    answering = threading.Lock()
+
+    def give_up() -> None:
+        with answering:
+            try:
+                _write(hooks.too_slow(call))
+            finally:
+                os._exit(0)
+
+    deadline = threading.Timer(hooks.DEADLINES[event], give_up)
+    deadline.daemon = True
+    deadline.start()
+    reply = hooks.answer(call, sys.stdin.buffer if sys.stdin and not sys.stdin.isatty() else None)
+    answering.acquire()
+    _write(reply)
+    return 0
+
+
+def _write(reply: hooks.Reply) -> None:
+    if reply.problem:
+        warn(reply.problem)
+    # Hosts speak UTF-8, whatever the locale. Unbuffered, so that a host that has gone fails nothing at exit.
+    try:
+        with open(1, "wb", closefd=False) as stdout:
+            stdout.write(reply.output.encode(errors="replace") + b"\n")
+    except OSError:
+        pass
