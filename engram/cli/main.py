@@ -97,6 +97,8 @@ def _run() -> int:
         return _failed(str(error), error.exit_status)
     except BrokenPipeError:
         raise
+    except UnicodeEncodeError as error:
+        return _failed(f"`{error.object[:80]}` is not UTF-8 text. Retype it, or rename the file.", 2)
     except OSError as error:
         return _failed(f"{error.filename or 'A file'}: {error.strerror or error}. Mend that, then try again.", 1)
     except Exception as error:

@@ -19,6 +19,7 @@ from engram.records.body import Body, title_for
 from engram.records.candidate import Candidate
 from engram.records.memory import make_id
 from engram.records.memory_writer import render_memory, tidy_markdown
+from engram.records.policy import TEAM_SOURCE
 from engram.records.trace import Trace, is_trace_id, trace_id, trace_path
 from engram.review import inbox
 from engram.review.decision import Decision, conflict_refusal, decide, rivals_for_key
@@ -126,7 +127,7 @@ class _Planner:
         return tuple(dict.fromkeys(self.known.require_active(name, "DEPENDS_ON").id for name in candidate.depends_on))
 
     def _decide_import(self, candidate: Candidate, place: Route) -> Decision:
-        identifier = candidate.id or make_id(candidate.title or title_for(candidate.text), candidate.text)
+        identifier = _id_for(candidate, place)
         if (present := self.known.get(identifier)) and present.body.text == candidate.text:
             return Decision("NOOP", "it is already there", [present])
         active = candidate.metadata.get("lifecycle", "active") == "active"
@@ -159,7 +160,7 @@ class _Planner:
         body = Body(" ".join(candidate.title.split()) or title_for(candidate.text), candidate.text, candidate.context)
         fixed = {
             "schema_version": 3,
-            "id": self._free_id(candidate, body, place),
+            "id": self._free_id(candidate, place),
             "type": candidate.type,
             "scope": place.scope,
             "visibility": place.visibility,
@@ -187,10 +188,16 @@ class _Planner:
             stated["source_hashes"] = self._drafter.source_hashes(files)
         return stated
 
-    def _free_id(self, candidate: Candidate, body: Body, place: Route) -> str:
-        everything = self.library.seen_by(None)
+    def _free_id(self, candidate: Candidate, place: Route) -> str:
+        library = self.library
+        # A reader who only previews for someone else learns nothing of a source that it cannot read.
+        if library.actor not in (None, place.proposer) and not library.may_read(
+            place.store, place.source, place.visibility
+        ):
+            return _id_for(candidate, place)
+        everything = library.seen_by(None)
         for attempt in count():
-            identifier = candidate.id or make_id(body.title, body.text + "\n" * attempt)
+            identifier = _id_for(candidate, place, attempt)
             check_id(identifier)
             taken = list(everything.rows("folded_id = ?", collision_key(identifier)))
             for shelf, row in taken:
@@ -231,3 +238,9 @@ class _Planner:
         item.old_text = old.body.text
         item.changes.append(change_to(new, "update", old.path))
         return new
+
+
+def _id_for(candidate: Candidate, place: Route, attempt: int = 0) -> str:
+    # Ids differ between sources, or a collision would tell a reader what a hidden memory says.
+    salt = "" if place.source == TEAM_SOURCE else f"\0{place.source}"
+    return candidate.id or make_id(candidate.title or title_for(candidate.text), candidate.text + salt + "\n" * attempt)
