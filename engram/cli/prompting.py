@@ -13,6 +13,7 @@ from engram.cli.output import bold, finish, say, wants_json, warn
 from engram.errors import Refused
 from engram.gates.reply import Answer, read_answer
 from engram.review.consent import Consent, check_selection
+from engram.review.outcome import how_to_approve
 from engram.review.plan import Plan
 from engram.review.preview import preview
 from engram.text import printable
@@ -99,5 +100,5 @@ def _prompt(plan: Plan) -> Answer:
         else:
             return answer
     if not has_terminal():
-        warn(f"No answer came on stdin. After a person's yes, run it again with --force --expect {plan.digest}")
+        warn(f"No answer came on stdin. {how_to_approve(plan)}")
     return Answer("cancel")

@@ -73,7 +73,7 @@ def save_session(
     consent: Consent,
     **options: Any,
 ) -> Plan:
-    """Preview what a note or some text would add, and approve it (alias: ss)."""
+    """Preview and approve what a note would add (alias: ss)."""
     words = ("\n" if all(re.match(r"(?i)\s*type\s*:", part) for part in text) else " ").join(text)
     if recent := re.fullmatch(r"(?i)(?:the )?last (?:([0-9]{1,6}) )?(?:session|chat)s?", words.strip()):
         words, query_level = "", int(recent[1] or 1)

@@ -10,6 +10,8 @@ from engram.store.files import write_files
 from engram.text import count
 from engram.trust.signer import KeyLocked
 
+_DONE = {"archive": "Archived", "confirm": "Confirmed", "forget": "Forgot", "revert": "Reverted"}
+
 
 def leaving_inbox(items: list[Item]) -> list[Item]:
     """A waiting candidate's file goes in the same transaction that writes its memory."""
@@ -51,15 +53,23 @@ def keep_for_later(library: Library, plan: Plan, items: list[Item], error: Engra
 def previewed(plan: Plan) -> Plan:
     if not plan.writes:
         return _without_writes(plan)
-    advice = f"To approve exactly this plan, run it again with --force --expect {plan.digest}"
-    return plan.ended("preview", f"Nothing was written. {advice}")
+    return plan.ended("preview", f"Nothing was written. {how_to_approve(plan)}")
+
+
+def how_to_approve(plan: Plan) -> str:
+    advice = f"After a person's yes, run it again with --force --expect {plan.digest}"
+    if any(item.writes and item.verdict == "SUPERSEDE" for item in plan.candidates):
+        return f"{advice} (a SUPERSEDE then waits for `engram review`)"
+    return advice
 
 
 def concluded(plan: Plan, deferred: list[Item]) -> Plan:
     if not plan.commit and not deferred:
         return _without_writes(plan)
     what = count(len(plan.written), "memory", "memories") if plan.written else "the policy"
-    done = f"Approved {what} in the signed commit {plan.commit[:10]}." if plan.commit else "Nothing was written."
+    actions = {item.action for item in plan.candidates}
+    verb = _DONE.get(actions.pop(), "Approved") if len(actions) == 1 else "Approved"
+    done = f"{verb} {what} in the signed commit {plan.commit[:10]}." if plan.commit else "Nothing was written."
     if deferred:
         then = "run `engram review`" if all(item.proposal for item in deferred) else "run this without --force"
         advice = f"{len(deferred)} deferred for a person: {then}."

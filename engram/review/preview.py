@@ -62,7 +62,8 @@ def _item_lines(item: Item) -> Iterator[str]:
     yield _row("File", one_line(item.path))
     for key, value in item.details.items() if not item.diff else ():
         text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-        yield _row(one_line(key).replace("_", " ").capitalize(), one_line(text))
+        if (key, text) != ("supersedes", item.target):
+            yield _row(one_line(key).replace("_", " ").capitalize(), one_line(text))
     support = item.support or []
     for position, (number, line) in enumerate(support[:_SUPPORT_LINES]):
         yield _row("" if position else "Evidence", style(f"line {number}: {one_line(line, _SUPPORT_WIDTH)}", dim=True))
