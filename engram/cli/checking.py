@@ -2,36 +2,84 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import click
 
 from engram.api.checking import Checking
-from engram.cli.output import command, connect, dim, finish
-from engram.recall.verify import REMEDIES, Verification
+from engram.cli.output import bold, command, connect, dim, finish
+from engram.recall.verify import REMEDIES, Problem, Verification
 from engram.text import count, one_line
 
+if TYPE_CHECKING:
+    from engram.teams.pull_request import MergeCheck
 
-@command("engram verify")
-def verify() -> int:
+accept_root_option = click.option(
+    "--accept-root", "accept_roots", metavar="HASH", multiple=True, help="Admit this new root or store."
+)
+
+
+@command("engram verify --base origin/main --format markdown")
+@click.option("--base", metavar="REV", help="Judge what merging into this commit would give.")
+@click.option("--head", metavar="REV", help="What is merged.  [default: HEAD, and the working tree]")
+@accept_root_option
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "markdown", "github"], case_sensitive=False),
+    default="text",
+    help="markdown is a summary for the reviewer; github gives annotations.",
+)
+def verify(base: str | None, head: str | None, accept_roots: tuple[str, ...], style: str) -> int:
     """Check that every memory is what an approver signed."""
-    result = connect(Checking).verify()
-    return finish(result, *_describe(result), status=int(not result.ok))
+    result = connect(Checking).verify(base, head=head, accept_roots=accept_roots)
+    if style == "text":
+        lines = _describe(result) if isinstance(result, Verification) else describe_merge(result)
+    else:
+        from engram.teams import reports
+
+        lines = [reports.markdown(result) if style == "markdown" else reports.github(result)]
+    return finish(result, *lines, status=int(not result.ok))
 
 
-def _describe(result: Verification) -> list[str]:
-    lines = [
-        f"{click.style(problem.status.ljust(10), fg=colour)} {one_line(f'{problem.path}: {problem.detail}')}"
-        for colour, problems in (("red", result.problems), ("yellow", result.warnings))
-        for problem in problems
+def describe_merge(check: MergeCheck) -> list[str]:
+    from engram.teams.reports import tally
+
+    heading = f"Merging {check.head[:10]} into {check.base[:10]}: {tally(check)}."
+    if not check.repairs:
+        return [heading, *_describe(check)]
+    return [
+        heading,
+        *problem_lines(check.problems, check.warnings),
+        "",
+        f"{count(len(check.problems), 'problem')}. Approved files were deleted, as by a plain `git revert`.",
+        "To bring them back and approve the reversal, run:",
+        *(f"  {bold(one_line(repair))}" for repair in check.repairs),
     ]
+
+
+def problem_lines(problems: Sequence[Problem], warnings: Sequence[Problem] = ()) -> list[str]:
+    return [
+        f"{click.style(problem.status.ljust(10), fg=colour)} {one_line(f'{problem.path}: {problem.detail}')}"
+        for colour, found in (("red", problems), ("yellow", warnings))
+        for problem in found
+    ]
+
+
+def _describe(result: Verification | MergeCheck) -> list[str]:
+    lines = problem_lines(result.problems, result.warnings)
     good = f"{count(result.memories, 'memory', 'memories')} and {count(result.receipts, 'receipt')} verified"
     if result.ok:
         warnings = f", with {count(len(result.warnings), 'warning')}" * bool(result.warnings)
         return [*lines, click.style("ok", fg="green", bold=True) + f": {good}{warnings}."]
     statuses = dict.fromkeys(problem.status for problem in result.problems if problem.status in REMEDIES)
     remedies = [dim(f"  {status}: {REMEDIES[status]}") for status in statuses]
+    first = [] if isinstance(result, Verification) else [dim("Merge the base into this branch, if it is behind. Then:")]
     return [
         *lines,
         "",
         f"{count(len(result.problems), 'problem')}; {good}. What is not verified is never served.",
+        *first,
         *remedies,
     ]

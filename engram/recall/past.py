@@ -9,9 +9,8 @@ from engram.errors import Refused
 from engram.recall.index import Index, open_index
 from engram.recall.library import Library
 from engram.recall.shelf import Shelf
-from engram.store.commits import open_repository
 from engram.store.git import Git
-from engram.store.history import CommitTree
+from engram.store.history import CommitTree, open_objects
 from engram.store.location import Store
 from engram.trust.authority import Untrusted
 
@@ -22,8 +21,8 @@ def library_at(store: Store, revision: str, actor: str | None) -> Iterator[Libra
     commit = git.require_commit(revision)
     day = git.run("log", "-1", "--no-show-signature", "--format=%cs", commit)
     present = open_index(store)
-    with open_repository(store) as repository:
-        tree = CommitTree(repository, commit, store.prefix)
+    with open_objects(git) as objects:
+        tree = CommitTree(objects, objects.listing(commit, store.prefix), store.prefix)
         if not tree.entries("traces/receipts"):
             raise Refused(f"There was no store at {revision}. Choose a later commit.")
         for root in (present.authority.root, *present.authority.former_roots):

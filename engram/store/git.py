@@ -35,17 +35,23 @@ class Git:
     def attempt(
         self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
+        with self.start(*arguments, environment=environment) as process:
+            output, complaint = process.communicate(data)
+        return subprocess.CompletedProcess(arguments, process.returncode, output, complaint)
+
+    def start(self, *arguments: str, environment: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
         inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
         try:
             # Always a pipe of its own: under MCP, our stdin carries the client's requests.
-            return subprocess.run(
+            return subprocess.Popen(
                 ["git", "-c", "safe.bareRepository=explicit", "-C", self.folder, *arguments],
-                input=data,
-                capture_output=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(environment or {})},
             )
         except FileNotFoundError:
-            raise EngramError("git is not on PATH. Install git 2.34 or later.") from None
+            raise EngramError("git is not on PATH. Install git 2.38 or later.") from None
 
     def run(self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None) -> str:
         result = self.attempt(*arguments, data=data, environment=environment)
@@ -71,6 +77,19 @@ class Git:
         if commit := self.commit_of(revision):
             return commit
         raise Refused(f"`{revision}` is not a commit in {self.folder}. Check the name, or fetch it first.")
+
+    def merge_base(self, first: str, second: str) -> str | None:
+        return self.attempt("merge-base", first, second).stdout.decode().strip() or None
+
+    def branch(self) -> str | None:
+        """None if HEAD is detached."""
+        return self.run("branch", "--show-current") or None
+
+    def default_branch(self, remote: str) -> str | None:
+        """As last fetched, such as origin/main."""
+        head = self.attempt("symbolic-ref", "-q", f"refs/remotes/{remote}/HEAD").stdout
+        names = (os.fsdecode(head).strip(), f"refs/remotes/{remote}/main", f"refs/remotes/{remote}/master")
+        return next((name.removeprefix("refs/remotes/") for name in names if name and self.commit_of(name)), None)
 
     def worktrees(self) -> list[str]:
         lines = self.run("worktree", "list", "--porcelain").split("\n")

@@ -2,65 +2,77 @@
 
 from __future__ import annotations
 
-import os
 import stat
-from collections.abc import Callable
-
-from dulwich.objects import Blob, Commit, ObjectID, Tree
-from dulwich.repo import Repo
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, NamedTuple
 
 from engram import limits
+from engram.errors import EngramError
 from engram.store.git import Git
 from engram.store.location import Store
 from engram.store.tree import FILE, FOLDER, OTHER, UNSETTLED
 from engram.text import content_hash, normalise
 
+_RAW_DIFFS = ("--no-show-signature", "--full-history", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=")
+
+
+class Listed(NamedTuple):
+    mode: int
+    object: str
+
+
+class Objects:
+    """Reads through git itself, which also knows partial clones and alternates."""
+
+    def __init__(self, git: Git, requests: IO[bytes], replies: IO[bytes]) -> None:
+        self.git, self._requests, self._replies = git, requests, replies
+
+    def blob(self, name: str) -> bytes:
+        self._requests.write(f"{name}\n".encode())
+        self._requests.flush()
+        header = self._replies.readline().split()
+        if len(header) != 3:
+            raise EngramError(f"The object {name} is not in {self.git.folder}. Run `git fetch`, or `git fsck`.")
+        return self._replies.read(int(header[2]) + 1)[:-1]
+
+    def listing(self, revision: str, prefix: str = "") -> dict[str, Listed]:
+        """Every file of a commit or tree, by its path in the repository."""
+        lines = self.git.run("ls-tree", "-r", "-z", revision, "--", f":(literal){prefix or '.'}").split("\0")
+        entries = (line.partition("\t") for line in lines if line)
+        return {path: Listed(int(about[:6], 8), about.rpartition(" ")[2]) for about, _, path in entries}
+
+
+@contextmanager
+def open_objects(git: Git) -> Iterator[Objects]:
+    with git.start("cat-file", "--batch") as process:
+        assert process.stdin and process.stdout
+        yield Objects(git, process.stdin, process.stdout)
+
 
 class CommitTree:
     """The store's files in one commit."""
 
-    def __init__(self, repository: Repo, commit: str, prefix: str) -> None:
-        self._objects = repository.object_store
-        self._prefix = prefix
-        found = repository[ObjectID(commit.encode())]
-        assert isinstance(found, Commit)
-        self._top = found.tree
-        self._folders: dict[str, dict[str, tuple[int, ObjectID]]] = {}
+    def __init__(self, objects: Objects, listing: Mapping[str, Listed], prefix: str) -> None:
+        self._objects = objects
+        self.files = {path[len(prefix) :]: listed for path, listed in listing.items() if path.startswith(prefix)}
+        self._folders: dict[str, dict[str, str]] = defaultdict(dict)
+        for path, listed in self.files.items():
+            kind = FILE if stat.S_ISREG(listed.mode) else OTHER
+            while path:
+                path, _, name = path.rpartition("/")
+                self._folders[path][name], kind = kind, FOLDER
 
     def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
-        entry = self.entry(path)
-        if entry is None or not stat.S_ISREG(entry[0]):
-            return None
-        blob = self._objects[entry[1]]
-        assert isinstance(blob, Blob)
-        return blob.data[: limit + 1]
+        listed = self.files.get(path)
+        return self._objects.blob(listed.object)[: limit + 1] if listed and stat.S_ISREG(listed.mode) else None
 
     def entries(self, folder: str) -> dict[str, str]:
-        return {
-            name: FILE if stat.S_ISREG(mode) else FOLDER if stat.S_ISDIR(mode) else OTHER
-            for name, (mode, _) in self._folder((self._prefix + folder).rstrip("/")).items()
-        }
+        return dict(self._folders.get(folder, {}))
 
     def stamp(self, folder: str) -> str:
         return UNSETTLED
-
-    def entry(self, path: str) -> tuple[int, ObjectID] | None:
-        """The mode and object id at a path."""
-        return self._entry(self._prefix + path)
-
-    def _entry(self, full_path: str) -> tuple[int, ObjectID] | None:
-        if not full_path:
-            return stat.S_IFDIR, self._top
-        folder, _, name = full_path.rpartition("/")
-        return self._folder(folder).get(name)
-
-    def _folder(self, full_path: str) -> dict[str, tuple[int, ObjectID]]:
-        if full_path not in self._folders:
-            entry = self._entry(full_path)
-            tree = self._objects[entry[1]] if entry and stat.S_ISDIR(entry[0]) else Tree()
-            assert isinstance(tree, Tree)
-            self._folders[full_path] = {os.fsdecode(i.path): (i.mode, i.sha) for i in tree.iteritems()}
-        return self._folders[full_path]
 
 
 def find_version(store: Store, identifier: str, sha256: str) -> str | None:
@@ -70,19 +82,20 @@ def find_version(store: Store, identifier: str, sha256: str) -> str | None:
 
 def find_in_history(store: Store, pattern: str, is_wanted: Callable[[bytes], bool]) -> str | None:
     git = Git.of(store)
-    options = [
-        "--all",
-        "--reflog",
-        "--full-history",
-        "-m",
-        "--raw",
-        "--no-abbrev",
-        "--no-renames",
-        "--format=",
-    ]
-    log = git.run("log", "--no-show-signature", *options, "--", f":(glob){store.prefix}{pattern}")
-    for blob in dict.fromkeys(line.split()[3] for line in log.split("\n") if line.startswith(":")):
-        found = git.attempt("cat-file", "blob", blob)
-        if found.returncode == 0 and is_wanted(found.stdout):
-            return normalise(found.stdout).decode()
+    with open_objects(git) as objects:
+        for _, name in past_files(store, pattern, "--all", "--reflog"):
+            if is_wanted(data := objects.blob(name)):
+                return normalise(data).decode()
     return None
+
+
+def past_files(store: Store, pattern: str, *selection: str) -> list[tuple[str, str]]:
+    """The path in the store and the blob of each file on either side of a change, newest first."""
+    fields = Git.of(store).run("log", "-z", *_RAW_DIFFS, *selection, "--", f":(glob){store.prefix}{pattern}")
+    parts = iter(fields.split("\0"))
+    found = []
+    for about, path in zip(parts, parts, strict=False):
+        old_mode, new_mode, old, new, _ = about.strip("\n:").split()
+        sides = ((new_mode, new), (old_mode, old))
+        found += [(path.removeprefix(store.prefix), name) for mode, name in sides if stat.S_ISREG(int(mode, 8))]
+    return list(dict.fromkeys(found))

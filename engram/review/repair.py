@@ -1,0 +1,105 @@
+"""Mending a plain `git revert`: the receipts that it deleted come back, and the reversal is approved."""
+
+from __future__ import annotations
+
+from engram import limits
+from engram.errors import Refused
+from engram.recall import tables
+from engram.recall.index import Index
+from engram.recall.library import Library
+from engram.recall.permanence import is_lasting_trace, lasting_receipts
+from engram.recall.refresh import RECEIPTS
+from engram.recall.shelf import Shelf
+from engram.records.policy import POLICY_PATH
+from engram.records.trace import trace_id, trace_path
+from engram.review.drafting import Drafter, change_to, item_for, warn_of_dependents
+from engram.review.plan import Change, Item, Plan
+from engram.review.policy_changes import plan_policy, policy_on_disk
+from engram.store.git import Git
+from engram.store.history import CommitTree, find_version, open_objects, past_files
+from engram.store.location import Store, shown_path
+from engram.store.tree import DiskTree, OverlaidTree
+from engram.text import content_hash, count, decode, normalise
+from engram.trust.signatures import checked_receipt
+
+
+def plan_repair(library: Library, base: str | None) -> Plan:
+    """With a base, only what that has comes back. Otherwise, whatever the branch ever had."""
+    shelf = library.shelves[0]
+    store, disk = shelf.store, DiskTree(shelf.store.path)
+    lost = _lost_files(store, base)
+    trial = Index(OverlaidTree(disk, lost), shelf.index.pin, searchable=False).update()
+    receipts = sorted(lasting_receipts(trial) & lost.keys())
+    files = {path: text for path, text in lost.items() if path in receipts or is_lasting_trace(trial, path)}
+    if not files:
+        return Plan(message="No receipt or evidence is lost, so there is nothing to repair. See `engram verify`.")
+    # The new receipt has to follow the restored ones, so the approval too must see the store with them in it.
+    shelf.index = index = Index(OverlaidTree(disk, files), shelf.index.pin, searchable=False).update()
+
+    plan = Plan()
+    signed = {content_hash(text) for text in index.authority.heads.values()}
+    if index.file_hash(POLICY_PATH) in set(index.authority.accepted.values()) - signed:
+        plan = plan_policy(shelf, policy_on_disk(shelf), "Revert the policy")
+    what = f"{count(len(receipts), 'receipt')} and {count(len(files) - len(receipts), 'trace')}"
+    restoring = Item(1, "records", what, verdict="UPDATE", action="restore", path=shown_path(store.file("traces")))
+    restoring.reason, restoring.files = "from git history", {(store, path): text for path, text in files.items()}
+    plan.candidates, plan.today = [restoring], library.today
+    sql = "SELECT id FROM versions JOIN receipts ON receipt = name WHERE path = ?"
+    for identifier in sorted({row[0] for path in receipts for row in index.rows(sql, path)}):
+        if item := _reversal(library, shelf, len(plan.candidates) + 1, identifier):
+            item.needs = {restoring.n}
+            plan.candidates.append(item)
+    return plan
+
+
+def _lost_files(store: Store, base: str | None) -> dict[str, str]:
+    """Intact receipts and traces that this branch had, and the disk no longer has."""
+    git, disk, folder = Git.of(store), DiskTree(store.path), f"{store.prefix}traces/"
+    deleted = past_files(store, "traces/**", "--diff-filter=DMT", "HEAD")
+    with open_objects(git) as objects:
+        committed = CommitTree(objects, objects.listing("HEAD", folder), store.prefix).files
+        changed = git.run("diff-index", "--name-only", "-z", "HEAD", "--", f":(literal){folder}").split("\0")
+        uncommitted = committed.keys() & {path.removeprefix(store.prefix) for path in changed}
+        versions = [*((path, committed[path].object) for path in uncommitted), *deleted]
+        if base:
+            wanted = CommitTree(objects, objects.listing(git.require_commit(base), folder), store.prefix).files
+            versions = [(path, wanted[path].object) for path in wanted.keys() & dict(versions).keys()]
+        # The oldest intact copy has the last word.
+        intact = {path: normalise(data) for path, name in versions if _is_intact(path, data := objects.blob(name))}
+    lost = {path: data for path, data in intact.items() if normalise(disk.read(path) or b"") != data}
+    return {path: data.decode(errors="replace") for path, data in lost.items()}
+
+
+def _is_intact(path: str, data: bytes) -> bool:
+    if not path.startswith(RECEIPTS):
+        return path == trace_path(trace_id(data))
+    try:
+        return bool(checked_receipt(path, data))
+    except Refused:
+        return False
+
+
+def _reversal(library: Library, shelf: Shelf, n: int, identifier: str) -> Item | None:
+    """Approves what the revert left: no file, or an earlier version."""
+    rows = shelf.select("id = ? AND status != 'ok'", [identifier])
+    current = tables.history_of(shelf.index.db, identifier, shelf.index.authority).current
+    if not rows:
+        return None
+    row, drafter = rows[0], Drafter(library)
+    name = shown_path(shelf.store.file(row["path"]))
+    if not current or (row["status"] != "replayed" and row["sha256"] is not None):
+        return Item(n, "memory", identifier, blocked=f"{name} is {row['status']}. After this, run `engram review`.")
+    content = find_version(shelf.store, identifier, current.sha256) if current.sha256 else None
+    reverted = drafter.entry(shelf.store, content, retiring=True) if content else None
+    if row["sha256"] is None:
+        item = item_for(n, reverted) if reverted else Item(n, "memory", identifier, identifier, path=name)
+        item.reason = "the file is removed"
+        item.changes = [Change(shelf.store, identifier, "remove", current.source, row["path"], None)]
+        warn_of_dependents(item, library, identifier)
+    else:
+        text = decode(shelf.index.tree.read(row["path"]) or b"", name, limits.MEMORY_BYTES)
+        earlier = drafter.entry(shelf.store, text, row["path"])
+        item = item_for(n, earlier, old_text=reverted.body.text if reverted else None)
+        item.changes = [change_to(earlier, "revert", row["path"])]
+    item.verdict, item.action = "UPDATE", "revert"
+    return item

@@ -1,0 +1,1 @@
+"""Memory between people and machines: pull requests, the pre-push hook and remotes."""
