@@ -7,11 +7,13 @@ from typing import NamedTuple, Unpack
 
 from engram.api.approving import Approving
 from engram.errors import Refused
+from engram.recall.library import Library
 from engram.recall.shelf import Shelf
-from engram.review import key_changes
-from engram.review.consent import Consent
+from engram.review import key_changes, roots
+from engram.review.consent import Consent, settle
 from engram.review.plan import Plan
 from engram.store import keys
+from engram.store.git import Git
 from engram.store.location import Store
 from engram.trust.signatures import fingerprint
 
@@ -92,6 +94,34 @@ class Trusting(Approving):
         if store.common_dir:
             keys.write_signers(store, policy)
         return keys.allowed_signers(policy)
+
+    def trust_reset(self, *, key: str | None = None, personal: bool = False, **consent: Unpack[Consent]) -> Plan:
+        """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
+        store = self._chosen(personal)
+        git = Git.of(store)
+        signer = keys.signer_for(git, key)
+
+        def build(library: Library, _: frozenset[int]) -> Plan:
+            return roots.plan_reset(library, keys.own_name(git), signer.public_key)
+
+        plan = self._mending(
+            lambda: settle(lambda: roots.library_to_reset(store), self._workspace, build, signer.key, **consent)
+        )
+        if plan.commit:
+            keys.remember_key(git, signer)
+            plan.message = (
+                f"The store has a new root, in the signed commit {plan.commit[:10]}. Push it, and tell everyone "
+                f"by another way than git to run:\n  engram trust accept {plan.receipts[0]}"
+            )
+        return plan
+
+    def trust_accept(self, root: str | None = None, *, personal: bool = False, dry_run: bool = False) -> roots.Root:
+        """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
+        return roots.accept(self._chosen(personal), root, dry_run)
+
+    def trust_pick(self, receipt: str, *, personal: bool = False) -> roots.Pick:
+        """Chooses, in this clone, between policies whose admins removed each other."""
+        return roots.pick(self._chosen(personal), receipt)
 
     def _chosen(self, personal: bool) -> Store:
         store = self._stores()[-1 if personal else 0]

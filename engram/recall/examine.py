@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -15,9 +16,9 @@ from engram.records.body import Body
 from engram.records.memory import Memory, parse_memory
 from engram.records.policy import VISIBILITIES, narrower
 from engram.records.trace import is_trace_id, trace_path
-from engram.text import content_hash, decode
+from engram.text import content_hash, decode, normalise
 from engram.trust.authority import Authority
-from engram.trust.verifier import OK, Finding, History, judge_file
+from engram.trust.verifier import OK, Finding, History, judge_absence, judge_file
 
 _NOTHING = Memory({}, Body("", ""))
 
@@ -69,7 +70,7 @@ class _Examiner:
         files = [file for path in sorted(paths) if (file := self._judge(identifier, path, history))]
         for extra in [number for number, file in enumerate(files) if file.finding == OK][1:]:
             files[extra] = files[extra]._replace(finding=Finding("invalid", "it is a second copy of a memory"))
-        if not files and (finding := _absence(history)):
+        if not files and (finding := judge_absence(history, self._authority)):
             files = [_File(f"memory/{identifier}.md", None, _NOTHING, finding)]
         for file in files:
             rowid = self._insert(identifier, file, history)
@@ -89,14 +90,14 @@ class _Examiner:
             if name not in listed or not self._is_listed(folder):
                 return None
             return _File(path, "", _NOTHING, Finding("invalid", "it is a symlink, or not a readable file"))
-        if not self._is_listed(path.rpartition("/")[0]) or (not data and path.endswith("/.gitkeep")):
+        if not self._is_listed(path.rpartition("/")[0]) or (path.endswith("/.gitkeep") and not normalise(data).strip()):
             return None
         sha256 = content_hash(data)
         try:
             memory = parse_memory(decode(data, path, limits.MEMORY_BYTES), path)
             finding = judge_file(path, sha256, memory.fields, history, self._authority)
         except Refused as error:
-            memory, finding = _NOTHING, Finding("invalid", str(error).removeprefix(path).lstrip(",: "))
+            memory, finding = _NOTHING, Finding("invalid", _without_quotation(str(error).removeprefix(path)))
         if finding == OK and not path.endswith(".md"):
             finding = Finding("invalid", "a memory's name ends in .md")
         if finding == OK:
@@ -157,13 +158,7 @@ class _Examiner:
 _PLAIN_COLUMNS = ("project", "created", "updated", "valid_from", "valid_until")
 
 
-def _absence(history: History) -> Finding | None:
-    """What it means that an id has no file."""
-    if history.finding.status == "forked":
-        return history.finding
-    if any(head.sha256 and head.receipt in history.counting for head in history.heads):
-        return Finding("missing", "this approved memory is gone")
-    # A removal stands only while its signer's right does.
-    if history.counting and history.finding.status == "revoked" and not history.heads[0].sha256:
-        return history.finding
-    return None
+def _without_quotation(message: str) -> str:
+    """A search passes this on to agents, so it may not carry an unapproved file's own words."""
+    quotation = re.compile(r"(?s)`.*`")
+    return quotation.sub(lambda m: m[0] if re.fullmatch(r"`[\w-]{1,20}`", m[0]) else "`…`", message).lstrip(",: ")

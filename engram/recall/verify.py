@@ -19,6 +19,7 @@ from engram.text import content_hash
 from engram.trust.authority import Untrusted
 from engram.trust.signatures import fingerprint
 
+_DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
 REMEDIES = {
     "unapproved": "`engram review` to approve it, or `engram restore --all` to set it aside",
     "modified": "`engram review` to approve the edit, or `engram restore ID` to undo it",
@@ -105,7 +106,8 @@ def _policy_problems(index: Index) -> Iterator[Problem]:
         detail = "two branches changed it, so only what both grant holds. Merge it, then `engram policy apply`"
         yield Problem(POLICY_PATH, "forked", detail)
     elif data is None:
-        yield Problem(POLICY_PATH, "missing", "the policy file is gone")
+        if OTHER not in index.tree.entries("policies").values():
+            yield Problem(POLICY_PATH, "missing", "the policy file is gone")
     elif content_hash(data) != authority.accepted[min(authority.heads)]:
         status = "replayed" if content_hash(data) in authority.accepted.values() else "modified"
         yield Problem(POLICY_PATH, status, f"it is not the signed policy, and has no effect. {remedy}")
@@ -131,14 +133,14 @@ def _trace_problems(index: Index) -> Iterator[Problem]:
         if kind == OTHER:
             yield Problem(f"traces/{folder}", "invalid", "it is a symlink")
         elif kind == FOLDER and len(folder) == 2 and is_hex(folder):
-            for name in tree.entries(f"traces/{folder}").keys() - {".DS_Store"}:
+            for name in tree.entries(f"traces/{folder}").keys() - _DESKTOP_LITTER:
                 path = f"traces/{folder}/{name}"
                 data = tree.read(path)
                 if data is None or trace_path(trace_id(data)) != path:
                     yield Problem(path, "invalid", "the trace does not match its name")
                 elif name.removesuffix(".jsonl") not in cited:
                     uncited[name.removesuffix(".jsonl")] = path
-        elif folder not in ("receipts", ".DS_Store"):
+        elif folder not in ("receipts", *_DESKTOP_LITTER):
             yield Problem(f"traces/{folder}", "unapproved", "it is neither a trace nor a receipt of this store")
     for row in index.rows("SELECT fields FROM memories WHERE status = 'ok'") if uncited else ():
         for trace in json.loads(row[0]).get("evidence_refs", ()):
@@ -149,7 +151,7 @@ def _trace_problems(index: Index) -> Iterator[Problem]:
 def _receipt_problems(index: Index) -> Iterator[Problem]:
     authority = index.authority
     lineage = {authority.root, *authority.former_roots}
-    unlimited = {k for k, a in authority.policy.approvers.items() if "*" in a.sources and not a.add_only}
+    unlimited = {k for k, a in authority.policy.approvers.items() if a.is_unlimited}
     for path, name, kind, problem, store, key in index.db.execute(
         "SELECT path, name, kind, problem, store, key FROM receipts"
     ).fetchall():

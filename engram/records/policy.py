@@ -21,6 +21,10 @@ class Approver(NamedTuple):
     sources: tuple[str, ...] = ()
     add_only: bool = False
 
+    @property
+    def is_unlimited(self) -> bool:
+        return EVERYTHING in self.sources and not self.add_only
+
     def may_write(self, source: str) -> bool:
         return EVERYTHING in self.sources or source in self.sources
 
@@ -81,6 +85,7 @@ def common_ground(first: Policy, second: Policy) -> Policy:
     for name, source in (second.sources | first.sources).items():
         other = second.sources.get(name, source)
         sources[name] = source._replace(
+            priority=min(source.priority, other.priority),
             owner=source.owner if source.owner == other.owner else "",
             visibility=narrower(source.visibility, other.visibility),
             exclusive=source.exclusive or other.exclusive,

@@ -7,7 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
-from engram.records.trace import is_hex
+from engram.records.trace import is_hex, is_trace_id
 from engram.text import content_hash, normalise
 
 FORMAT = 1
@@ -36,8 +36,11 @@ def parse_receipt(data: bytes) -> Receipt:
     line, _, signature = normalise(data).partition(b"\n")
     if not _ARMOUR.fullmatch(signature):
         raise Refused("what follows line 1 is not exactly one SSH signature")
+    # It would be dropped from the name's hash, but not from what is signed.
+    if b"\r" in line:
+        raise Refused("line 1 holds a carriage return")
     try:
-        payload = json.loads(line.decode(), object_pairs_hook=_unique_keys)
+        payload = _DECODER.decode(line.decode())
         # A lone surrogate is valid JSON, but is not text.
         if b"\\ud" in line.lower():
             json.dumps(payload, ensure_ascii=False).encode()
@@ -57,8 +60,16 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def _no_constant(word: str) -> None:
+    raise ValueError(f"{word} is not JSON")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_no_constant)
+
+
 def _is_understood(payload: dict[str, Any]) -> bool:
-    if payload.get("format") != FORMAT or payload.get("kind") not in ("memory", "policy"):
+    # As text, since Python takes `true` and `1.0` for 1.
+    if repr(payload.get("format")) != str(FORMAT) or payload.get("kind") not in ("memory", "policy"):
         return False
     changes = payload.get("changes")
     return not isinstance(changes, list) or all(
@@ -66,15 +77,16 @@ def _is_understood(payload: dict[str, Any]) -> bool:
     )
 
 
-# Checked by hand: a store may hold 100,000 receipts, and jsonschema would triple the time to verify them.
+# Checked by hand: a store may hold 100,000 receipts, and a schema would slow their verification.
 def _is_well_formed(payload: dict[str, Any]) -> bool:
-    optional_text = ("approver", "proposer", "via", "time", "plan", "replaces")
-    if not all(isinstance(payload.get(key) or "", str) for key in optional_text):
+    optional_text = ("approver", "proposer", "via", "time", "plan")
+    if not all(isinstance(payload.get(key, ""), str) for key in optional_text):
         return False
     store = payload.get("store", "")
     if payload["kind"] == "policy":
         return (
-            (store is None or _is_hash(store))
+            (_is_hash(store) if payload.get("after") else store is None)
+            and ("replaces" not in payload or (store is None and _is_hash(payload["replaces"])))
             and isinstance(payload.get("policy"), str)
             and _are_hashes(payload.get("after"))
             and _are_hashes(payload.get("keep", []))
@@ -92,11 +104,13 @@ def _is_change(change: Any) -> bool:
     return (
         isinstance(change, dict)
         and isinstance(change.get("id"), str)
+        and change["id"] != ""
+        and "/" not in change["id"]
         and isinstance(change.get("source"), str)
         and (change.get("sha256", "") is None or _is_hash(change.get("sha256")))
         and _are_hashes(change.get("after"))
         and isinstance(change.get("evidence", []), list)
-        and all(isinstance(trace, str) for trace in change.get("evidence", []))
+        and all(map(is_trace_id, change.get("evidence", [])))
     )
 
 

@@ -101,10 +101,6 @@ def plan_actor(library: Library, name: str, like: str) -> Plan:
     return plan_policy_edit(library.shelves[0], edit, f"Add the actor {name}")
 
 
-def add_entry(mapping: Any, key: str, value: Any) -> None:
-    mapping[key] = value
-
-
 def _still_good(shelf: Shelf, new: Policy) -> set[str]:
     index, authority = shelf.index, shelf.index.authority
     keep = set(authority.keep)

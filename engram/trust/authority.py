@@ -13,6 +13,17 @@ class Untrusted(EngramError):
     """Nothing in the store can be believed until the user acts."""
 
 
+class NoRoot(Untrusted):
+    pass
+
+
+class Disputed(Untrusted):
+    def __init__(self, message: str, receipts: set[str]) -> None:
+        super().__init__(message)
+        # The policy receipts that stand or fall with the user's pick.
+        self.receipts = receipts
+
+
 class Authority(NamedTuple):
     root: str
     # The roots that this one replaced, newest first. Their receipts are inert.

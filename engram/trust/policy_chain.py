@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import reduce
 
 from engram.errors import Refused
 from engram.records.policy import Approver, Policy, common_ground
 from engram.records.policy_text import parse_policy
 from engram.records.receipt import Receipt
-from engram.text import content_hash
-from engram.trust.authority import Authority, Untrusted
+from engram.records.trace import receipt_path
+from engram.text import content_hash, one_line
+from engram.trust.authority import Authority, Disputed, NoRoot, Untrusted
 from engram.trust.disputes import settle
 from engram.trust.pins import Pin
+from engram.trust.signatures import fingerprint
+
+_RESTORE_OR_RESET = "Restore the root from git, or approve today's content under a new one with `engram trust reset`."
 
 
 def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
@@ -20,6 +25,8 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
     root, former_roots = _choose_root(by_name, pin)
     policies, ancestors = _signed_by_admins(by_name, root)
     standing = _not_annulled(by_name, policies, ancestors, pin)
+    if unreadable := standing - policies.keys():
+        raise _unreadable(min(unreadable))
     accepted = sorted(standing, key=lambda name: (len(ancestors[name]), name))
     heads = sorted(standing.difference(*(ancestors[name] for name in accepted)))
     grants: dict[str, list[Approver]] = {}
@@ -38,22 +45,28 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
     )
 
 
+def newest_roots(receipts: Iterable[Receipt]) -> list[str]:
+    """The roots that no other replaces."""
+    roots = {receipt.name: receipt.payload.get("replaces") for receipt in receipts if receipt.payload["store"] is None}
+    return sorted(roots.keys() - roots.values())
+
+
+def root_policy(root: Receipt) -> Policy:
+    policy = _policy_of(root)
+    if not policy.is_admin(root.payload["key"]):
+        raise NoRoot(f"The root {root.name} is not signed by one of its admins. {_RESTORE_OR_RESET}")
+    return policy
+
+
 def _choose_root(receipts: dict[str, Receipt], pin: Pin) -> tuple[str, list[str]]:
-    replaces = {
-        name: receipt.payload.get("replaces")
-        for name, receipt in receipts.items()
-        if receipt.payload["store"] is None and not receipt.payload["after"]
-    }
-    newest = sorted(set(replaces) - set(replaces.values()))
+    newest = newest_roots(receipts.values())
     if not newest:
-        raise Untrusted(
-            "This store has no valid root policy under traces/receipts/. Restore it from git, "
-            "or approve today's content under a new root with `engram trust reset`."
-        )
+        raise NoRoot(f"This store has no valid root policy under traces/receipts/. {_RESTORE_OR_RESET}")
     if pin.root and pin.root not in newest:
         raise Untrusted(
             f"This store's root is now {' or '.join(newest)}, but you trusted {pin.root}. Someone reset or "
-            "replaced the store. If an admin confirms the new root, run `engram trust accept`."
+            "replaced the store, or this checkout is from before a reset. If an admin confirms that root, run "
+            "`engram trust accept`. If not, revert the commit that brought it."
         )
     if not pin.root and len(newest) > 1:
         raise Untrusted(
@@ -61,32 +74,37 @@ def _choose_root(receipts: dict[str, Receipt], pin: Pin) -> tuple[str, list[str]
             "Ask an admin which is right, then run `engram trust accept ROOT`."
         )
     lineage = [pin.root or newest[0]]
-    while former := replaces.get(lineage[-1]):
+    while lineage[-1] in receipts and (former := receipts[lineage[-1]].payload.get("replaces")):
         lineage.append(former)
     return lineage[0], lineage[1:]
 
 
 def _signed_by_admins(receipts: dict[str, Receipt], root: str) -> tuple[dict[str, Policy], dict[str, set[str]]]:
-    policies = {root: _policy_of(receipts[root])}
-    if not policies[root].is_admin(receipts[root].payload["key"]):
-        raise Untrusted(f"The root {root} is not signed by one of its admins. Run `engram trust reset`.")
+    """The policies that can be read, and the ancestors of every one that an admin signed."""
+    policies = {root: root_policy(receipts[root])}
     ancestors: dict[str, set[str]] = {root: set()}
-    waiting = [r for r in receipts.values() if r.payload["store"] == root and r.payload["after"]]
+    waiting = [receipt for receipt in receipts.values() if receipt.payload["store"] == root]
     while ready := [r for r in waiting if policies.keys() >= set(r.payload["after"])]:
         for receipt in ready:
             waiting.remove(receipt)
             parents = receipt.payload["after"]
             if all(policies[parent].is_admin(receipt.payload["key"]) for parent in parents):
-                policies[receipt.name] = _policy_of(receipt)
                 ancestors[receipt.name] = set(parents).union(*(ancestors[parent] for parent in parents))
+                # It stops the store only if it stands: a removed admin must not be able to.
+                with suppress(Untrusted):
+                    policies[receipt.name] = _policy_of(receipt)
     return policies, ancestors
 
 
 def _policy_of(receipt: Receipt) -> Policy:
     try:
         return parse_policy(receipt.payload["policy"], f"policy receipt {receipt.name[:12]}")
-    except Refused as error:
-        raise Untrusted(f"This Engram cannot read the signed policy. Upgrade Engram. ({error})") from None
+    except Refused:
+        raise _unreadable(receipt.name) from None
+
+
+def _unreadable(name: str) -> Untrusted:
+    return Untrusted(f"This Engram cannot read the policy signed in {receipt_path(name)}. Upgrade Engram.")
 
 
 def _not_annulled(
@@ -103,24 +121,28 @@ def _not_annulled(
             and name not in receipts[remover].payload.get("keep", ())
         )
 
-    direct = {name: {other for other in policies if annuls(other, name)} for name in policies}
-    for picked in set(pin.picked) & policies.keys():
+    direct = {name: {other for other in policies if annuls(other, name)} for name in ancestors}
+    for picked in filter(ancestors.__contains__, pin.picked):
         for name in {picked, *ancestors[picked]}:
             for rival in direct[name]:
                 direct[rival].add(name)
             direct[name] = set()
-    annulled_by = {name: direct[name].union(*(direct[a] for a in ancestors[name])) for name in policies}
+    annulled_by = {name: direct[name].union(*(direct[a] for a in ancestors[name])) for name in ancestors}
     standing, undecided = settle(annulled_by)
     if undecided:
+        readable = undecided & policies.keys()
         sides = "; ".join(
-            f"{name}, signed by {_signer_name(receipts[name], policies)}" for name in sorted(undecided) if direct[name]
+            f"{name} leaves {_admins(policies[name])}"
+            for name in sorted(readable.difference(*(ancestors[name] for name in readable)))
         )
-        raise Untrusted(
+        raise Disputed(
             f"Admins have removed each other in concurrent policies: {sides}. "
-            "Find out which is right, then run `engram trust pick RECEIPT`."
+            "Find out which is right, then run `engram trust pick RECEIPT`.",
+            undecided,
         )
     return standing
 
 
-def _signer_name(receipt: Receipt, policies: dict[str, Policy]) -> str:
-    return policies[receipt.payload["after"][0]].approvers[receipt.payload["key"]].name
+def _admins(policy: Policy) -> str:
+    # The key is what to go by: whoever signs a policy chooses its names.
+    return ", ".join(f"{one_line(a.name, 60)} ({fingerprint(a.key)})" for a in policy.approvers.values() if a.admin)

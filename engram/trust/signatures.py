@@ -10,6 +10,7 @@ import tempfile
 from functools import lru_cache
 
 import sshsig
+from sshsig.binary_io import ssh_read_string_pair
 from sshsig.sshsig import SshsigSignature, ssh_dearmor_sshsig
 
 from engram.errors import EngramError, Refused
@@ -17,6 +18,7 @@ from engram.records.receipt import NAMESPACE, Receipt, parse_receipt
 from engram.records.trace import receipt_path
 
 _CHECKED_IN_PROCESS = ("ssh-ed25519", "ssh-rsa")
+_HASHES = (b"sha256", b"sha512")
 KEY_TYPES = (
     *_CHECKED_IN_PROCESS,
     "ecdsa-sha2-nistp256",
@@ -47,7 +49,8 @@ def is_signed_by(key: str, message: bytes, signature: bytes, namespace: str = NA
         # The library takes more than OpenSSH does: any hash, and bytes after the signature.
         blob = ssh_dearmor_sshsig(signature)
         parsed = SshsigSignature(blob)
-        if parsed.hash_algo not in (b"sha256", b"sha512") or bytes(parsed) != blob:
+        inner_size = 8 + sum(map(len, ssh_read_string_pair(parsed.signature)))
+        if parsed.hash_algo not in _HASHES or bytes(parsed) != blob or inner_size != len(parsed.signature):
             return False
         sshsig.verify(message, signature, [_public_key(key)], namespace)
     # It asserts that the signature's algorithm is the key's.

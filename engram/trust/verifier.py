@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, home_folder, id_of_path
@@ -49,16 +49,11 @@ def trace_history(versions: Sequence[Version], authority: Authority) -> History:
     placed = _with_a_place(versions, authority)
     followed = {name for version in placed for name in version.after}
     heads = [version for version in placed if version.receipt not in followed]
-    counting = set()
-    for version in placed:
-        approver = authority.policy.approvers.get(version.key)
-        touched = [other for other in placed if _overrides(version, other)]
-        if version.receipt in authority.keep or (approver and _allows([approver], version, touched)):
-            counting.add(version.receipt)
-    gone = followed - {version.receipt for version in versions}
+    counting = {v.receipt for v in placed if _allowed_today(v, _overridden(v, placed), authority)}
+    gone = {name for v in placed if v.receipt in counting for name in v.after} - {v.receipt for v in versions}
     if not heads:
         finding = Finding("unapproved", "no receipt that counts names it")
-    elif len({head.sha256 for head in heads}) > 1:
+    elif any(_differ(head, heads[0]) for head in heads):
         finding = Finding("forked", "two branches approved different versions")
     elif not any(head.receipt in counting for head in heads):
         finding = Finding("revoked", f"{authority.name_of(heads[0].key)} signed it and has lost that right")
@@ -67,6 +62,17 @@ def trace_history(versions: Sequence[Version], authority: Authority) -> History:
     else:
         finding = OK
     return History(placed, heads, counting, finding)
+
+
+def judge_absence(history: History, authority: Authority) -> Finding | None:
+    """What it means that an id has no file. Only a removal that counts can excuse an approved memory."""
+    rightful = [version for version in history.versions if _allowed_today(version, (), authority)]
+    followed = {name for version in rightful if version.receipt in history.counting for name in version.after}
+    if not any(version.sha256 and version.receipt not in followed for version in rightful):
+        return history.finding if rightful and history.finding.status == "forked" else None
+    if history.finding.status in ("forked", "revoked"):
+        return history.finding
+    return Finding("missing", "this approved memory is gone")
 
 
 def judge_file(path: str, sha256: str, fields: dict[str, Any], history: History, authority: Authority) -> Finding:
@@ -92,39 +98,52 @@ def judge_file(path: str, sha256: str, fields: dict[str, Any], history: History,
 
 def _with_a_place(versions: Sequence[Version], authority: Authority) -> list[Version]:
     """Without the versions whose key never had the right to make them."""
-
-    def ever_allowed(version: Version, touched: list[Version]) -> bool:
-        grants = authority.grants.get(version.key, ())
-        return version.receipt in authority.keep or _allows(grants, version, touched)
-
-    placed: list[Version] = []
-    for version in sorted(versions, key=lambda version: (len(version.after), version.receipt)):
-        if ever_allowed(version, [other for other in placed if other.receipt in version.after]):
-            placed.append(version)
+    placed = [version for version in versions if _ever_allowed(version, (), authority)]
     if len(placed) < 2:
         return placed
-    # A fork signed without the right must not take the rightful version down with it.
-    standing, undecided = settle(
-        {
-            version.receipt: {
-                other.receipt for other in placed if _overrides(version, other) and not ever_allowed(version, [other])
-            }
-            for version in placed
-        }
-    )
-    return [version for version in placed if version.receipt in standing | undecided]
+
+    def yields(version: Version, other: Version) -> bool:
+        # Only a fork that is rightful today pushes another out, or a removed key could bring an older version back.
+        return not _ever_allowed(version, [other], authority) and (
+            other.receipt in version.after or _allowed_today(other, [version], authority)
+        )
+
+    def yields_to(version: Version) -> set[str]:
+        if _ever_allowed(version, _overridden(version, placed), authority):
+            return set()
+        return {other.receipt for other in _overridden(version, placed) if yields(version, other)}
+
+    standing, undecided = settle({version.receipt: yields_to(version) for version in placed})
+    remaining = (version for version in placed if version.receipt in standing or version.receipt in undecided)
+    return sorted(remaining, key=lambda version: (len(version.after), version.receipt))
 
 
-def _overrides(version: Version, other: Version) -> bool:
-    """True if the version follows the other, or forks from it."""
-    if other.receipt in version.after:
+def _differ(version: Version, other: Version) -> bool:
+    return version.sha256 != other.sha256 or version.source != other.source
+
+
+def _overridden(version: Version, others: Sequence[Version]) -> Iterator[Version]:
+    """Those that the version follows, or forks from."""
+    for other in others:
+        if other.receipt in version.after or (_differ(version, other) and version.receipt not in other.after):
+            yield other
+
+
+def _allowed_today(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
+    approver = authority.policy.approvers.get(version.key)
+    return version.receipt in authority.keep or _allows([approver] if approver else [], version, overridden)
+
+
+def _ever_allowed(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
+    return version.receipt in authority.keep or _allows(authority.grants.get(version.key, ()), version, overridden)
+
+
+def _allows(grants: Sequence[Approver], version: Version, overridden: Iterable[Version]) -> bool:
+    # The usual case, in which a long history costs nothing.
+    if any(grant.is_unlimited for grant in grants):
         return True
-    return version.receipt not in other.after and version.sha256 != other.sha256
-
-
-def _allows(grants: Iterable[Approver], version: Version, touched: list[Version]) -> bool:
-    only_adds = version.action == "add" and bool(version.sha256) and not version.after and not touched
+    sources = {other.source for other in overridden}
+    only_adds = version.action == "add" and bool(version.sha256) and not version.after and not sources
     return any(
-        (only_adds or not grant.add_only) and all(grant.may_write(v.source) for v in (version, *touched))
-        for grant in grants
+        (only_adds or not grant.add_only) and all(map(grant.may_write, {version.source, *sources})) for grant in grants
     )

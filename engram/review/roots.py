@@ -1,0 +1,198 @@
+"""Which root and which policies this clone believes, and the plan that makes a new root."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from engram import limits
+from engram.errors import Refused
+from engram.gates.content import check_text
+from engram.recall.index import Index
+from engram.recall.library import Library, pick_id
+from engram.recall.refresh import RECEIPTS
+from engram.recall.shelf import Entry, Shelf
+from engram.recall.verify import survey
+from engram.records.policy import POLICY_PATH
+from engram.records.policy_text import default_policy, parse_policy, with_sole_admin
+from engram.records.receipt import Receipt
+from engram.records.trace import receipt_path
+from engram.review.drafting import Drafter, change_to, item_for
+from engram.review.plan import Item, Plan, PolicyChange
+from engram.review.setup import scaffolding
+from engram.store.location import Store, shown_path
+from engram.store.tree import FILE, FOLDER, DiskTree, Tree
+from engram.text import count, decode, one_line
+from engram.trust import policy_chain
+from engram.trust.authority import Authority, Disputed, NoRoot
+from engram.trust.pins import Pin
+from engram.trust.signatures import checked_receipt, fingerprint
+
+# Whoever makes a root can try many, until one begins like the real one.
+_SHORTEST_ROOT = 16
+_STAND_IN_KEY = "ssh-ed25519 AAAA"
+
+
+class Root(NamedTuple):
+    store_id: str
+    signer: str
+    fingerprint: str
+    replaces: str | None
+    # The root that this clone trusted before.
+    previous: str | None
+    trusted: bool
+
+
+class Pick(NamedTuple):
+    receipt: str
+    admins: list[str]
+    # The paths of the policy receipts that this clone now ignores.
+    overruled: list[str]
+
+
+def accept(store: Store, wanted: str | None, dry_run: bool) -> Root:
+    receipts = _policy_receipts(store)
+    roots = policy_chain.newest_roots(receipts.values())
+    if not roots:
+        raise Refused("This store has no root to accept. See `engram verify`.")
+    if wanted is not None and len(wanted.strip()) < _SHORTEST_ROOT:
+        raise Refused(f"That is too short to be sure of. Give the root's first {_SHORTEST_ROOT} digits or more.")
+    matches = [root for root in roots if root.startswith((wanted or "").strip().lower())]
+    if not matches:
+        raise Refused(f"The root here is {' or '.join(roots)}, not that one. Pull, or ask an admin what happened.")
+    if len(matches) > 1:
+        raise Refused(f"This store has several roots: {', '.join(roots)}. Name the one that an admin confirms.")
+    receipt = receipts[matches[0]]
+    signer = policy_chain.root_policy(receipt).approvers[receipt.payload["key"]]
+    previous = store.pins.read().get(store.prefix, Pin()).root
+    if previous != receipt.name and not dry_run:
+        store.pins.write(store.prefix, Pin(receipt.name))
+    trusted = previous == receipt.name or not dry_run
+    return Root(receipt.name, signer.name, fingerprint(signer.key), receipt.payload.get("replaces"), previous, trusted)
+
+
+def pick(store: Store, wanted: str) -> Pick:
+    receipts = _policy_receipts(store)
+    pins = store.pins.read()
+    pin = pins.get(store.prefix, Pin())
+    try:
+        # Without earlier picks, so that one can be taken back.
+        policy_chain.resolve(receipts.values(), Pin(pin.root))
+    except Disputed as dispute:
+        disputed = dispute.receipts
+    else:
+        raise Refused("No policies are in dispute, so there is nothing to pick. See `engram verify`.")
+    if pins and store.prefix not in pins:
+        raise Refused("This is a second store in the repository. Run `engram trust accept` first.")
+    name = pick_id(wanted.rpartition("/")[2], sorted(disputed), "disputed policy", "engram verify")
+    pin = pin._replace(picked=(*(other for other in pin.picked if other != name), name))
+    authority = policy_chain.resolve(receipts.values(), pin)
+    store.pins.write(store.prefix, pin._replace(root=authority.root))
+    return Pick(
+        name,
+        [approver.name for approver in authority.policy.approvers.values() if approver.admin],
+        [shown_path(store.file(receipt_path(other))) for other in sorted(disputed - authority.accepted.keys())],
+    )
+
+
+def library_to_reset(store: Store) -> Library:
+    """A store that has lost its root opens under a stand-in with no heads, which vouches for nothing."""
+    try:
+        index = survey(store)
+    except NoRoot:
+        index = Index(DiskTree(store.path), Pin())
+        policy = parse_policy(_unsigned_policy(index.tree), POLICY_PATH)
+        index.authority = Authority(_lost_root(store), [], policy, frozenset(), {}, {}, {})
+    return Library([Shelf(store, index)])
+
+
+def plan_reset(library: Library, name: str, key: str) -> Plan:
+    shelf = library.shelves[0]
+    authority = shelf.index.authority
+    plan = Plan(today=library.today)
+    if authority.heads:
+        old_text = authority.heads[min(authority.heads)]
+        sources = {"*", *parse_policy(old_text, POLICY_PATH).sources}
+        staying = [a for a in authority.policy.approvers.values() if not a.admin and a.key != key]
+        others = [
+            {field: value for field, value in approver._asdict().items() if value}
+            for approver in staying
+            if sources.issuperset(approver.sources)
+        ]
+        text = with_sole_admin(old_text, name, key, others)
+        plan.candidates = [_carried(n, entry) for n, entry in enumerate(library.entries("1"), 1)]
+        if others:
+            plan.notices.append(f"These approvers keep their rights: {', '.join(entry['name'] for entry in others)}.")
+        if left := library.count("status != 'ok'"):
+            plan.notices.append(f"Left out as not verified: {count(left, 'file')}. See `engram review` afterwards.")
+    else:
+        old_text, text = "", with_sole_admin(_unsigned_policy(shelf.index.tree), name, key)
+        plan.candidates = list(_unverified(library))
+        plan.notices.append("The old root is gone, so nothing here is verified. Read the policy and every memory.")
+    plan.notices.append(f"{name} becomes the only admin. Every other clone refuses the store until it accepts this.")
+    plan.policy = PolicyChange(
+        shelf.store,
+        "Approve the store under a new root",
+        old_text,
+        text,
+        is_root=True,
+        replaces=authority.root or None,
+        files=scaffolding(shelf.store),
+    )
+    return plan
+
+
+def _carried(n: int, entry: Entry) -> Item:
+    return item_for(n, entry, reason="it is approved again as it is", changes=[change_to(entry, "add")])
+
+
+def _unverified(library: Library) -> Iterator[Item]:
+    shelf, drafter = library.shelves[0], Drafter(library)
+    for n, path in enumerate(_files(shelf.index.tree, "memory", ".md"), 1):
+        try:
+            content = decode(shelf.index.tree.read(path, limits.MEMORY_BYTES) or b"", path, limits.MEMORY_BYTES)
+            entry = drafter.entry(shelf.store, content, path)
+            if entry.path != path:
+                raise Refused(f"it belongs at {entry.path}")
+            yield _carried(n, entry)
+        except Refused as error:
+            yield Item(n, "memory", "", blocked=f"{one_line(path)}: {error}")
+
+
+def _unsigned_policy(tree: Tree) -> str:
+    with suppress(Refused):
+        text = decode(tree.read(POLICY_PATH, limits.POLICY_BYTES) or b"", POLICY_PATH, limits.POLICY_BYTES)
+        check_text(text)
+        parse_policy(text, POLICY_PATH)
+        return text
+    return default_policy("nobody", _STAND_IN_KEY)
+
+
+def _lost_root(store: Store) -> str:
+    """The store's id, as this clone knew it or as most receipts give it."""
+    if root := store.pins.read().get(store.prefix, Pin()).root:
+        return root
+    named = Counter(receipt.payload["store"] or receipt.name for receipt in _receipts(store))
+    return max(sorted(named), key=named.__getitem__, default="")
+
+
+def _policy_receipts(store: Store) -> dict[str, Receipt]:
+    return {receipt.name: receipt for receipt in _receipts(store) if receipt.payload["kind"] == "policy"}
+
+
+def _receipts(store: Store) -> Iterator[Receipt]:
+    tree = DiskTree(store.path)
+    for path in _files(tree, RECEIPTS):
+        with suppress(Refused):
+            if (receipt := checked_receipt(path, tree.read(path))).is_understood:
+                yield receipt
+
+
+def _files(tree: Tree, folder: str, suffix: str = "") -> Iterator[str]:
+    for name, kind in sorted(tree.entries(folder).items()):
+        if kind == FOLDER:
+            yield from _files(tree, f"{folder}/{name}", suffix)
+        elif kind == FILE and name.endswith(suffix):
+            yield f"{folder}/{name}"
