@@ -59,9 +59,9 @@ def demo(name: str | None) -> int:
 def _show(step: Step) -> None:
     say(
         {
-            "note": "\n" + click.style(f"# {step.text}", fg="cyan"),
-            "command": f"{dim('$')} {bold(step.text)}",
-            "output": step.text + "\n",
+            "note": "\n\n" + click.style(f"# {step.text}", fg="cyan"),
+            "command": f"\n{dim('$')} {bold(step.text)}",
+            "output": step.text,
             "passed": f"{click.style('ok', fg='green', bold=True)}  {step.text}",
             "failed": f"{click.style('FAILED', fg='red', bold=True)}  {step.text}",
         }[step.kind]

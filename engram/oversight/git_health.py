@@ -5,9 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from engram.errors import EngramError
 from engram.oversight.checks import Check
 from engram.store.git import Git, unfinished_operation
+from engram.store.journal import roll_forward
 from engram.store.location import Store, shown_path
+from engram.store.lock import writer_lock
+from engram.store.set_aside import BRANCH_PREFIX
 from engram.text import count
 
 _SIGNED_FOLDERS = ("memory", "traces", "policies")
@@ -19,12 +23,12 @@ def check_git(store: Store) -> Iterator[Check]:
         return
     git = Git(store.path)
     git.check_supported()
-    branch = git.run("branch", "--show-current")
-    faults = [*_obstacles(store, branch), *_file_faults(store, git)]
+    branch = git.branch()
+    faults = [*_obstacles(store, branch), *_interruptions(store, git), *_file_faults(store, git)]
     yield from faults or [Check("git", "ok", f"On {branch}, with every approval committed.")]
 
 
-def _obstacles(store: Store, branch: str) -> Iterator[Check]:
+def _obstacles(store: Store, branch: str | None) -> Iterator[Check]:
     if operation := unfinished_operation(store):
         remedy = f"Finish it, or run `git {operation} --abort`."
         yield Check("git", "problem", f"A {operation} is under way, so nothing can be approved.", remedy)
@@ -33,9 +37,18 @@ def _obstacles(store: Store, branch: str) -> Iterator[Check]:
     if os.path.exists(lock := os.path.join(store.git_dir or "", "index.lock")):
         remedy = "If no git command is running, delete it."
         yield Check("git", "problem", f"{shown_path(lock)} keeps git's index locked.", remedy)
+
+
+def _interruptions(store: Store, git: Git) -> Iterator[Check]:
     if os.path.exists(store.journal):
-        remedy = "Mend any other problem here, then run `engram review`, which finishes it or says why it cannot."
-        yield Check("git", "problem", "An approval was interrupted, and is not finished.", remedy)
+        try:
+            with writer_lock(store, wait=0):
+                roll_forward(store, wait=0)
+        except EngramError as error:
+            yield Check("git", "problem", f"An approval is not finished. {error}", "Then run `engram doctor` again.")
+    for name in git.run("for-each-ref", "--format=%(refname:short)", f"refs/heads/{BRANCH_PREFIX}*").split():
+        remedy = f"Keep it with `git merge {name}`, if you want it. Then: git branch -D {name}"
+        yield Check("git", "warning", f"The branch {name} holds an approval that was interrupted.", remedy)
 
 
 def _file_faults(store: Store, git: Git) -> Iterator[Check]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from engram.gates import access
@@ -45,6 +46,7 @@ def gather(library: Library) -> Contents:
     hits.sort(key=lambda hit: hit.updated_at, reverse=True)
     waiting, withheld = _waiting(library), _withheld(library)
     conflicts, approvals = open_conflicts(library), changelog.approvals(library)
+    sides = [c._asdict() | {"existing": c.existing._asdict(), "challenger": c.challenger._asdict()} for c in conflicts]
     sources = {
         *(hit.source for hit in hits),
         *(record["source"] for record in waiting),
@@ -63,16 +65,10 @@ def gather(library: Library) -> Contents:
         generated=events.now(),
         private="private" in visibilities,
         memories=[{name: value for name in _SHOWN_OF_A_MEMORY if (value := getattr(hit, name)) != []} for hit in hits],
-        waiting=waiting,
-        conflicts=[
-            conflict._asdict()
-            | {
-                "existing": conflict.existing._asdict(),
-                "challenger": conflict.challenger._replace(text=redact(conflict.challenger.text)[0])._asdict(),
-            }
-            for conflict in conflicts
-        ],
-        withheld=withheld,
+        # These come from files that may have been made by hand, which no gate has seen.
+        waiting=with_texts(waiting, _without_secrets),
+        conflicts=with_texts(sides, _without_secrets),
+        withheld=with_texts(withheld, _without_secrets),
         edges=[edge._asdict() for edge in graph(library).edges],
         approvals=[
             approval._asdict()
@@ -82,6 +78,19 @@ def gather(library: Library) -> Contents:
     )
 
 
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy in which every string, however deep, is changed."""
+    if isinstance(value, dict):
+        return {key: with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _without_secrets(text: str) -> str:
+    return redact(text)[0]
+
+
 def _waiting(library: Library) -> list[Record]:
     # Why a candidate waits may name the memory that it would replace.
     sees_all = library.actor is None or access.reads_everything(library.policy, library.actor)
@@ -89,13 +98,12 @@ def _waiting(library: Library) -> list[Record]:
         {
             "id": waiting.id,
             "type": candidate.type,
-            # No gate has seen a file that was made by hand.
-            "text": redact(candidate.text)[0],
+            "text": candidate.text,
             "source": candidate.source,
             "visibility": library.source(candidate.source).visibility,
             "proposer": waiting.proposal.proposer,
             "time": waiting.time,
-            "reason": redact(waiting.reason)[0] if sees_all else "",
+            "reason": waiting.reason if sees_all else "",
         }
         for waiting in reversed(inbox.read_queue(library).waiting)
         if inbox.is_readable(library, waiting) and (candidate := waiting.proposal.candidate)

@@ -243,7 +243,7 @@ const VIEWS = {
     empty: "Nothing is stale, contested or withheld.",
   },
   graph: {
-    label: "Links",
+    label: "Links in the graph",
     find: () => foundSets().map((set) => () => clusterCard(set)),
     total: () => foundSets().reduce((sum, set) => sum + set.edges.length, 0),
     summary: () => "A solid arrow points to what a memory depends on, a dashed one to what it superseded.",

@@ -8,11 +8,11 @@ import html
 import json
 from importlib.resources import files
 from string import Template
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engram import home
 from engram.oversight.destination import check_destination, write_file
-from engram.oversight.report.contents import Contents, gather
+from engram.oversight.report.contents import Contents, gather, with_texts
 from engram.recall.library import Library
 from engram.records.memory import slug
 from engram.store.location import shown_path
@@ -53,7 +53,8 @@ def write_report(library: Library, output: str | None) -> Report:
 
 def render(contents: Contents) -> str:
     style, script = _asset("page.css"), _asset("graph.js") + _asset("page.js")
-    data = json.dumps(_visible(contents._asdict()), ensure_ascii=False, separators=(",", ":"))
+    # A browser hides and obeys the same characters as a terminal.
+    data = json.dumps(with_texts(contents._asdict(), printable), ensure_ascii=False, separators=(",", ":"))
     return Template(_asset("page.html")).substitute(
         project=html.escape(printable(contents.project)),
         style=style,
@@ -71,12 +72,3 @@ def _asset(name: str) -> str:
 
 def _policy_hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
-
-
-def _visible(value: Any) -> Any:
-    """A browser hides and obeys the same characters as a terminal."""
-    if isinstance(value, dict):
-        return {key: _visible(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_visible(item) for item in value]
-    return printable(value) if isinstance(value, str) else value
