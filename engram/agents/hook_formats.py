@@ -7,6 +7,7 @@ import os
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
+from engram.text import normalise
 
 
 class Format(NamedTuple):
@@ -41,7 +42,7 @@ class Payload(NamedTuple):
 
 def read_payload(data: bytes, host: str) -> Payload:
     try:
-        fields = json.loads(data.decode("utf-8-sig").strip() or "{}")
+        fields = json.loads(normalise(data).decode().strip() or "{}")
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

@@ -30,9 +30,9 @@ MOST_QUEUED = 5
 _MOST_PATHS = 20
 _WARMING_SECONDS = 600
 _NOTICE_WIDTH = 300
-_PATH_WORD = re.compile(r"[^\s\"'`<>|,;()\[\]{}，。]+")
-_PATH_ENDING = re.compile(r"(?:[:#]L?[0-9][-:0-9L]*)?[.:!?]*$")
-_MAY_ASK_TO_REMEMBER = re.compile(r"(?i)remember|memor|forget|in mind|note|记住")
+_PATH_WORD = r"[^\s\"'`<>|,;()\[\]{}]+"
+_PATH_ENDING = r"(?:[:#]L?[0-9][-:0-9L]*)?[.:!?]*$"
+_MAY_ASK_TO_REMEMBER = ("remember", "memor", "forget", "in mind", "note", "记住")
 
 
 class Call(NamedTuple):
@@ -90,9 +90,10 @@ def too_slow(call: Call) -> Reply:
 
 def paths_named_in(prompt: str, folder: str) -> list[str]:
     """Words that look like paths or name a file here: `@src/app.py:12`, `src\\api`, `Makefile`."""
+    prompt = prompt[: limits.QUERY_CHARACTERS].replace("，", " ").replace("。", " ")
     paths: dict[str, None] = {}
-    for word in dict.fromkeys(_PATH_WORD.findall(prompt[: limits.QUERY_CHARACTERS])):
-        path = _PATH_ENDING.sub("", word[:300].removeprefix("@"), count=1).replace("\\", "/")
+    for word in dict.fromkeys(re.findall(_PATH_WORD, prompt)):
+        path = re.sub(_PATH_ENDING, "", word[:300].removeprefix("@"), count=1).replace("\\", "/")
         if not path.strip("./") or "://" in path:
             continue
         if os.path.lexists(here := os.path.join(folder, path)):
@@ -132,6 +133,9 @@ class _Hook:
         guidance = OwnGuidance(payload.host, self._memory.project, payload.folder, paths)
         known = set(state.get("known", ()))
         budget = room = min(call.budget_tokens, self._format.most_tokens)
+        # A resumed conversation has had its opening, and its next prompt brings any new rule.
+        is_opening = call.event == "session-start" and not known
+        standing = is_opening or (call.event == "prompt" and not state.get("overflowed"))
         notice = None
         while True:
             loaded = self._memory.load(
@@ -140,14 +144,14 @@ class _Hook:
                 paths=paths,
                 actor=call.identity,
                 known=known,
-                standing=not state.get("overflowed"),
+                standing=standing,
             )
             if held := {version_of(hit) for hit in loaded.hits if guidance.holds(hit.text)}:
                 known |= held
                 continue
             notice = f"{saved} {self._daily_notice(loaded)}".strip() if notice is None else notice
             # Counts alone are worth saying once, not with every prompt.
-            context = loaded.text if loaded.hits or call.event == "session-start" else ""
+            context = loaded.text if loaded.hits or is_opening else ""
             output = self._render(context, notice)
             if not context or (excess := estimate_tokens(output) - budget) <= 0:
                 break
@@ -184,7 +188,7 @@ class _Hook:
 
     def _autosave(self, state: Conversation) -> str:
         prompt = self._payload.prompt[: limits.QUERY_CHARACTERS]
-        if not _MAY_ASK_TO_REMEMBER.search(prompt) or not self._memory.may_autosave():
+        if not any(cue in prompt.lower() for cue in _MAY_ASK_TO_REMEMBER) or not self._memory.may_autosave():
             return ""
         from engram.api.harvesting import Harvesting
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
+
 
 from engram.errors import Refused
 from engram.intake import host_folders
@@ -27,14 +27,12 @@ _RULE_FOLDERS = {
     "vscode": {".claude/rules": ".md", ".github/instructions": ".instructions.md"},
 }
 # Cursor and VS Code load a rule unasked only if its header says where it applies.
-_SELF_LOADING = re.compile(r"(?im)^(?:alwaysApply:[ \t]*true|(?:globs|applyTo):[ \t]*(?:\S|\n[ \t]*- ))")
-_IMPORT = re.compile(r"(?<!\S)@([^\s`]+\w)")
+_SELF_LOADING = r"(?im)^(?:alwaysApply:[ \t]*true|(?:globs|applyTo):[ \t]*(?:[^\s\[]|\[[^]]|\n[ \t]*- ))"
+_IMPORT = r"(?<!\S)@([^\s`]+\w)"
 _IMPORT_DEPTH = 4
 _FILE_BYTES = 1024 * 1024
 _CODEX_CHARACTERS = 32 * 1024
 _AUTO_MEMORY_LINES = 200
-_BREAK = re.compile(r"[\n.!?:。]")
-_NOT_WORDS = re.compile(r"[\W_]+")
 
 
 class OwnGuidance:
@@ -58,7 +56,8 @@ class OwnGuidance:
     @cached_property
     def _sentences(self) -> tuple[str, set[int]]:
         text = "\n".join(self._texts())
-        sentences = [_bare(part) for part in _BREAK.split(text[:_CODEX_CHARACTERS] if self._host == "codex" else text)]
+        text = text[:_CODEX_CHARACTERS] if self._host == "codex" else text
+        sentences = [_bare(part) for part in re.split(r"[\n.!?:]", text.replace("。", "."))]
         return "".join(sentences), set(accumulate(map(len, sentences), initial=0))
 
     def _texts(self) -> Iterator[str]:
@@ -70,9 +69,9 @@ class OwnGuidance:
         for rules, suffix in _RULE_FOLDERS.get(self._host, {}).items():
             for folder, _, names in os.walk(os.path.join(self._project, rules)):
                 texts = (_read(os.path.join(folder, name)) for name in names if name.endswith(suffix))
-                yield from (text for text in texts if suffix == ".md" or _SELF_LOADING.search(text))
+                yield from (text for text in texts if suffix == ".md" or re.search(_SELF_LOADING, text))
         if self._host == "claude":
-            name = host_folders.claude_project_name(Path(self._project))
+            name = host_folders.claude_project_name(self._project)
             index = os.path.join(host_folders.claude_home(), "projects", name, "memory", "MEMORY.md")
             yield from _read(index).split("\n")[:_AUTO_MEMORY_LINES]
 
@@ -89,7 +88,7 @@ class OwnGuidance:
             return
         seen.add(real)
         yield (text := _read(path))
-        for name in _IMPORT.findall(text) if depth else ():
+        for name in re.findall(_IMPORT, text) if depth else ():
             yield from self._with_imports(
                 os.path.join(os.path.dirname(path), os.path.expanduser(name)), seen, depth - 1
             )
@@ -108,4 +107,4 @@ def _read(path: str) -> str:
 
 
 def _bare(text: str) -> str:
-    return _NOT_WORDS.sub("", text).casefold()
+    return "".join(filter(str.isalnum, text)).casefold()

@@ -105,13 +105,13 @@ def test_each_host_gets_its_own_form_of_the_server_entry(project):
         ("codex", ".codex/hooks.json", "SessionStart UserPromptSubmit SessionEnd", (10, 5, 3)),
         ("gemini", ".gemini/settings.json", "SessionStart BeforeAgent SessionEnd", (10000, 5000, 10000)),
         ("cursor", ".cursor/hooks.json", "sessionStart beforeSubmitPrompt sessionEnd", (10, 5, 10)),
-        ("vscode", ".github/hooks/engram.json", "SessionStart UserPromptSubmit Stop", (10, 5, 10)),
+        ("vscode", ".github/hooks/engram.json", "SessionStart UserPromptSubmit Stop PreCompact", (10, 5, 10, 5)),
     ],
 )
 def test_hooks_use_the_hosts_names_and_units(project, host, path, names, timeouts):
     project.link(host, identity="bot")
     expected = {}
-    events = ("session-start", "prompt", "session-end")
+    events = ("session-start", "prompt", "session-end", "compact")[: len(timeouts)]
     for event, name, timeout in zip(events, names.split(), timeouts, strict=True):
         command = f"engram hook {event} --host {host} --identity bot"
         handler = {"type": "command", "command": command, "timeout": timeout}
