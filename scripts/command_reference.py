@@ -48,7 +48,7 @@ def example_of(command):
 
 
 def option_table(context, parameters):
-    records = filter(None, (parameter.get_help_record(context) for parameter in parameters))
+    records = filter(None, (p.get_help_record(context) for p in parameters if isinstance(p, click.Option)))
     rows = [[cell.replace("|", "\\|") for cell in (f"`{flag}`", " ".join(text.split()))] for flag, text in records]
     return ["| Option | Meaning |", "|---|---|", *(f"| {flag} | {text} |" for flag, text in rows), ""] if rows else []
 

@@ -138,8 +138,12 @@ class Governing(Approving):
             queue = inbox.read_queue(library)
             if viewer:
                 queue = inbox.Queue([entry for entry in queue.waiting if inbox.is_readable(library, entry)], [])
-            proposal = queue.require(candidate_id).proposal
+            waiting = queue.require(candidate_id)
+            proposal = waiting.proposal
             access.check_promotion(library.policy, reviewer, proposal.proposer)
+            # Whoever owns the personal store may take any reviewer's role for it.
+            if not waiting.store.personal and not inbox.is_readable(library.seen_by(reviewer), waiting):
+                raise Refused(f"`{reviewer}` may not read what {waiting.id} is for. Ask another reviewer.")
             # Overruling a verdict is for the person at the prompt, not for a file.
             plan = plan_proposals(library, [proposal._replace(candidate=replace(proposal.candidate, verdict=""))])
             if plan.candidates[0].blocked and not plan.candidates[0].conflict:

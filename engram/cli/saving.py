@@ -57,7 +57,7 @@ def observe(file: str | None, scope: str, propose: bool) -> int:
 @click.argument("text", nargs=-1)
 @click.option("--file", metavar="FILE", help="A wrapper, a note or a transcript; - reads stdin.")
 @click.option(
-    "--query-level", type=click.IntRange(1, 1_000_000), metavar="N", help="Also read the last N chats of this project."
+    "--query-level", type=click.IntRange(1, 999_999), metavar="N", help="Also read the last N chats of this project."
 )
 @_scope_option
 @_source_option

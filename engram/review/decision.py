@@ -52,6 +52,13 @@ def decide(library: Library, known: Neighbours, candidate: Candidate, route: Rou
     return _by_words(library, known.like(candidate, route), candidate, route)
 
 
+def lookalikes(known: Neighbours, entry: Entry) -> list[Hint]:
+    """For a file written by hand, which gets no verdict of its own."""
+    compared = ((other, compare(other.body.text, entry.body.text)) for other in known.beside(entry))
+    close = [other for other, found in compared if found.verdict != "ADD" or found.hint == "duplicate"]
+    return [Hint(other.id, "duplicate", other.body.title) for other in close[:_MOST_HINTS]]
+
+
 def rivals_for_key(library: Library, known: Neighbours, key: str, source: str) -> list[Entry]:
     return [entry for entry in known.holders_of(key) if compete(library, entry.source, source)] if key else []
 

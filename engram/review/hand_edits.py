@@ -19,13 +19,13 @@ from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, id_of_path, pars
 from engram.records.memory_writer import edit_memory
 from engram.records.policy import TEAM_SOURCE
 from engram.records.trace import is_trace_id, trace_id, trace_path
-from engram.review.decision import Decision, conflict_refusal, outranks, rivals_for_key
+from engram.review.decision import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
 from engram.review.drafting import Drafter, change_to, describe
 from engram.review.evidence import excerpt
 from engram.review.neighbours import Neighbours
 from engram.review.plan import Change, Item
 from engram.review.preview import file_diff
-from engram.review.routing import Route
+from engram.review.routing import route_of
 from engram.store.git import Git
 from engram.store.history import find_version
 from engram.store.location import shown_path
@@ -95,6 +95,8 @@ class HandEdits:
         describe(item, entry)
         item.verdict, item.target = ("UPDATE", identifier) if approved else ("ADD", None)
         item.diff = file_diff(approved or "", entry.content)
+        if not approved and entry.is_active:
+            item.hints = lookalikes(self.known, entry)
         others = [row["path"] for _, row in namesakes if row["status"] == "ok"]
         item.changes.append(change_to(entry, "update" if history.versions else "add", path, *others))
         for draft in (entry, *self._settle_key(item, entry)):
@@ -160,7 +162,7 @@ class HandEdits:
         rivals = [
             rival for rival in rivals_for_key(self._library, self.known, key, entry.source) if rival.id != entry.id
         ]
-        place = Route(entry.store, entry.fields["scope"], entry.source, entry.visibility, "", None)
+        place = route_of(entry)
         reason = f"both answer the key `{key}`"
         if stronger := [rival for rival in rivals if outranks(self._library, rival, place)]:
             candidate = Candidate(entry.fields["type"], entry.body.text, key=key)

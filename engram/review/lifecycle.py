@@ -12,13 +12,11 @@ from engram.recall import tables
 from engram.recall.changelog import approvals
 from engram.recall.library import Library, pick_id
 from engram.recall.shelf import Entry, Shelf
-from engram.records.candidate import Candidate
 from engram.records.trace import inbox_trace_path, trace_id, trace_path
 from engram.review.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.review.neighbours import Neighbours
 from engram.review.observation import wrappers
 from engram.review.plan import Change, Item, Plan
-from engram.review.routing import Route
 from engram.store.history import find_in_history, find_version
 from engram.trust.verifier import Version
 
@@ -97,11 +95,9 @@ def plan_merges(library: Library) -> Plan:
     for listed in library.entries():
         entry = known.get(listed.id) or listed
         fields = entry.fields
-        place = Route(entry.store, "", entry.source, entry.visibility, "", fields.get("project"))
-        probe = Candidate(fields["type"], entry.body.text, key=fields.get("key", ""))
-        for other in known.like(probe, place) if entry.is_active else ():
+        for other in known.beside(entry) if entry.is_active else ():
             same = all(other.fields.get(key) == fields.get(key) for key in ("source", "applies_to", "project"))
-            if other.id != entry.id and same and compare(other.body.text, entry.body.text).verdict == "NOOP":
+            if same and compare(other.body.text, entry.body.text).verdict == "NOOP":
                 items.append(merge(drafter, known, len(items) + 1, other, entry, f"{entry.id} says nothing more"))
                 break
     return Plan(items, today=library.today, message="No duplicates found.")

@@ -14,7 +14,7 @@ from engram.recall.library import ACTIVE, Library
 from engram.recall.shelf import Entry
 from engram.records.candidate import Candidate
 from engram.records.policy import narrower
-from engram.review.routing import Route
+from engram.review.routing import Route, route_of
 
 _NEIGHBOURS = 12
 _RAREST_WORDS = 6
@@ -70,6 +70,11 @@ class Neighbours:
         names = [*stored, *self._by_text.get(fingerprint(candidate.text), ()), *self._drafted(candidate.text)]
         entries = (self._drafts.get(name) or stored[name] for name in dict.fromkeys(names))
         return [entry for entry in entries if entry.is_active and self._is_comparable(entry, candidate, route)]
+
+    def beside(self, entry: Entry) -> list[Entry]:
+        """The other active memories that are like this one."""
+        probe = Candidate(entry.fields["type"], entry.body.text, key=entry.fields.get("key", ""))
+        return [other for other in self.like(probe, route_of(entry)) if other.id != entry.id]
 
     def _active(self, names: list[str]) -> Iterator[Entry]:
         return (entry for name in dict.fromkeys(names) if (entry := self.get(name)) and entry.is_active)

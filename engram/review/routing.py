@@ -7,6 +7,7 @@ from typing import NamedTuple
 from engram.errors import Refused
 from engram.gates import access
 from engram.recall.library import Library
+from engram.recall.shelf import Entry
 from engram.records.candidate import Candidate
 from engram.records.policy import PRIVATE_SOURCE, PUBLIC_SOURCE, TEAM_SOURCE, VISIBILITIES
 from engram.store.location import Store, personal_store
@@ -46,6 +47,11 @@ def route(library: Library, candidate: Candidate, proposer: str = "") -> Route:
     project = library.project_ids[0] if personal and not everywhere else None
     scope = "global" if everywhere else "workspace"
     return Route(store, scope, name, source.visibility, proposer or source.owner, project)
+
+
+def route_of(entry: Entry) -> Route:
+    scope = entry.fields.get("scope", "workspace")
+    return Route(entry.store, scope, entry.source, entry.visibility, "", entry.fields.get("project"))
 
 
 def is_for_personal_store(library: Library, candidate: Candidate) -> bool:

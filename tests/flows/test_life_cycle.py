@@ -45,6 +45,12 @@ def test_review_completes_a_file_written_by_hand(project):
     assert project.api.explain("use-pnpm").type == "rule" and project.api.verify().ok
 
 
+def test_a_file_written_by_hand_is_compared_with_memory(project):
+    identifier = saved(project, CACHE)
+    project.write(".agents/.engram/memory/knowledge/cache.md", "The cache is Redis 8.\n")
+    assert [hint.id for hint in project.api.review().candidates[0].hints] == [identifier]
+
+
 def test_a_deletion_takes_a_person_to_approve_it(project):
     identifier = saved(project, CACHE)
     project.memory_file(identifier).unlink()
