@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import click
@@ -70,7 +71,8 @@ def load(task: tuple[str, ...], **options: Any) -> int:
 
 
 def _describe(hit: Hit) -> str:
-    pieces = snippet(hit.text, hit.matched)
+    # Anywhere but on a terminal, the highlights would be stripped again.
+    pieces = snippet(hit.text, hit.matched) if sys.stdout.isatty() else [(hit.snippet, False)]
     text = "".join(click.style(printable(p), fg="yellow", bold=True) if lit else printable(p) for p, lit in pieces)
     lines = [
         f"{bold(one_line(hit.id))}  {dim(one_line(f'{hit.type} · {hit.source} · {hit.updated_at}'))}",

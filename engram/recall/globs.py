@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 _MOST_ALTERNATIVES = 256
 _WILDCARDS = frozenset("*?[")
 
 
-def applies(globs: Iterable[str], path: str) -> bool:
+def covered(globs: Iterable[str], paths: Sequence[str]) -> str | None:
+    """The first of the paths that a glob matches and no `!glob` does."""
     patterns = [pattern for glob in globs for pattern in _expand_braces(glob.replace("\\", "/"))]
-    excluded = any(_matches(pattern[1:], path) for pattern in patterns if pattern.startswith("!"))
-    return not excluded and any(_matches(pattern, path) for pattern in patterns)
+    for path in paths:
+        matched = [pattern for pattern in patterns if _matches(pattern.removeprefix("!"), path)]
+        if matched and not any(pattern.startswith("!") for pattern in matched):
+            return path
+    return None
 
 
 def in_project(path: str, project: str, folder: str) -> str:
@@ -28,6 +32,10 @@ def in_project(path: str, project: str, folder: str) -> str:
 
 def _matches(pattern: str, path: str) -> bool:
     """A pattern with no slash matches at any depth, and one that matches a folder covers what is in it."""
+    start = pattern.partition("*")[0].strip("./")
+    # Most patterns are ruled out by how they start.
+    if start not in path and _WILDCARDS.isdisjoint(start):
+        return False
     pattern = pattern.rstrip("/")
     parts = pattern.removeprefix("./").lstrip("/").split("/") if "/" in pattern else ["**", pattern]
     names = path.split("/")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from engram import home
-from engram.store.location import Store
+from engram.store.location import Store, find_workspace
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Authority, Untrusted
@@ -22,6 +22,8 @@ from engram.trust.pins import Pin
 # Raise this whenever the tables, or the terms that text is indexed by, change.
 FORMAT = 2
 _PATIENCE_SECONDS = 0.25
+# Only a large rebuild fills it. With less, that writes the same pages again and again.
+_CACHE_KB = 128 * 1024
 # The others say that the file is locked, read-only or full, and may be sound.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -33,6 +35,10 @@ class Index:
         self.searchable = searchable
         self.db = db or _connect(":memory:")
         self.authority: Authority
+
+    def __del__(self) -> None:
+        # A connection refers to itself, so it would stay open until the next full garbage collection.
+        self.db.close()
 
     def update(self, suspects: Iterable[str] = ()) -> Index:
         """Catch up with the files. `suspects` are paths that were found to differ from what is recorded."""
@@ -48,6 +54,8 @@ class Index:
                 self.db.rollback()
                 raise
             self.db.commit()
+            # A log that outlives this process would be read from end to end by each later one.
+            self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             state = self.state()
         self.authority = Authority.from_json(state["authority"])
         return self
@@ -121,7 +129,7 @@ def _cached(store: Store, tree: Tree, pin: Pin) -> Index | None:
     """None if the file cannot be used. A damaged one is built again."""
     for _ in range(2):
         try:
-            return Index(tree, pin, _connect_file(store)).update()
+            return _in_file(store, tree, pin).update()
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF not in DAMAGE:
                 break
@@ -137,6 +145,11 @@ def trusted_pin(store: Store) -> Pin:
         raise Untrusted(
             f"{store.path} is a second store in a repository where you trust the one at ./{min(pins)}. "
             "If an admin confirms it, run `engram trust accept`."
+        )
+    is_nested = not pins and store.worktree not in (None, store.project)
+    if is_nested and (above := find_workspace(os.path.dirname(store.project))):
+        raise Untrusted(
+            f"{store.path} is a second store, below {above.path}. If an admin confirms it, run `engram trust accept`."
         )
     return pins.get(store.prefix, Pin())
 
@@ -159,17 +172,16 @@ def discard_index(store: Store) -> None:
             os.unlink(index_path(store) + suffix)
 
 
-def _connect_file(store: Store) -> sqlite3.Connection:
+def _in_file(store: Store, tree: Tree, pin: Pin) -> Index:
     # It holds the words of private memory.
     os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
-    db = _connect(index_path(store))
-    db.execute("PRAGMA journal_mode = WAL")
-    db.execute("PRAGMA synchronous = NORMAL")
-    return db
+    index = Index(tree, pin, _connect(index_path(store)))
+    index.db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -{_CACHE_KB}")
+    return index
 
 
 def _connect(path: str) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
+    db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
     # SQLite's own `lower` knows only ASCII.
     db.create_function("casefold", 1, lambda value: str(value).casefold(), deterministic=True)
     return db

@@ -13,7 +13,7 @@ from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
 from engram.recall.explain import Explainer, Hit
-from engram.recall.globs import applies
+from engram.recall.globs import covered
 from engram.recall.library import BAD, Filter, Library
 from engram.recall.search import Query, matches, reason_for
 from engram.recall.shelf import Entry, Shelf
@@ -202,7 +202,7 @@ def _for_paths(library: Library, paths: Sequence[str]) -> dict[str, str]:
     """Each value of the column `applies_to` that covers one of the paths, with that path."""
     sql = "SELECT DISTINCT applies_to FROM memories WHERE applies_to IS NOT NULL"
     every = {row[0] for shelf in library.shelves if paths for row in shelf.index.rows(sql)}
-    return {globs: path for globs in every for path in reversed(paths) if applies(json.loads(globs), path)}
+    return {globs: path for globs in every if (path := covered(json.loads(globs), paths))}
 
 
 def _render(hit: Hit, explain: bool) -> str:

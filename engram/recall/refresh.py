@@ -19,7 +19,7 @@ from engram.trust.signatures import checked_receipt
 
 RECEIPTS = "traces/receipts"
 _DEEPEST_FOLDER = 32
-_DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
+_DESKTOP_LITTER = ("/.DS_Store", "/Thumbs.db")
 
 
 def refresh(index: Index, suspects: set[str]) -> None:
@@ -71,7 +71,7 @@ def _changed_paths(index: Index) -> set[str]:
         row = db.execute("SELECT entries FROM listings WHERE path = ?", (folder,)).fetchone()
         before: dict[str, str] = json.loads(row[0]) if row else {}
         for name, kind in entries.items() ^ before.items():
-            path = f"{folder}/{name}".encode(errors="replace").decode()
+            path = _as_text(f"{folder}/{name}")
             if kind != FOLDER or path.count("/") >= _DEEPEST_FOLDER or "?" in path:
                 changed.add(path)
             elif entries.get(name) != FOLDER:
@@ -88,6 +88,11 @@ def _changed_paths(index: Index) -> set[str]:
     return {path for path in changed if not path.endswith(_DESKTOP_LITTER)}
 
 
+def _as_text(name: str) -> str:
+    """With `?` for each byte that is not UTF-8."""
+    return name.encode(errors="replace").decode()
+
+
 def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bool:
     """True if it was, or now is, a policy receipt."""
     db = index.db
@@ -101,7 +106,7 @@ def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bo
     was_policy = bool(old) and old[1] == "policy"
     data = index.tree.read(path)
     folder, _, file_name = path.rpartition("/")
-    if data is None and file_name not in index.tree.entries(folder):
+    if data is None and file_name not in map(_as_text, index.tree.entries(folder)):
         return was_policy
 
     payload: dict[str, Any] = {}

@@ -13,7 +13,7 @@ from engram.recall.explain import Explainer, Hit
 from engram.recall.fulltext import Match
 from engram.recall.library import BAD, Filter, Library
 from engram.recall.shelf import Entry, Shelf
-from engram.recall.snippets import snippet
+from engram.recall.snippets import plain_snippet
 from engram.recall.terms import index_terms, query_terms
 
 _MOST_HITS = 10**6
@@ -54,7 +54,7 @@ def search(library: Library, query: Query) -> Found:
         explainer.hit(entry, reason_for(match))._replace(
             score=round(match.score, 4),
             matched=match.terms,
-            snippet="".join(piece for piece, _ in snippet(entry.body.text, match.terms)),
+            snippet=plain_snippet(entry.body.text, match.terms),
         )
         for entry, match in ranked
     ]

@@ -6,9 +6,14 @@ from engram.recall import spelling
 from engram.recall.terms import query_terms, spans
 
 _ELLIPSIS = ("…", False)
+_WIDTH = 200
 
 
-def snippet(text: str, terms: Iterable[str], width: int = 200) -> list[tuple[str, bool]]:
+def plain_snippet(text: str, terms: Iterable[str]) -> str:
+    return text if len(text) <= _WIDTH else "".join(piece for piece, _ in snippet(text, terms))
+
+
+def snippet(text: str, terms: Iterable[str], width: int = _WIDTH) -> list[tuple[str, bool]]:
     """At most `width` characters of the text, in pieces, with `…` where it was cut. True marks a match."""
     places = _places(text, terms)
     start, end = _window(text, places, width)
