@@ -10,7 +10,6 @@ from engram.recall.library import Library
 from engram.records.policy import POLICY_PATH
 from engram.review.commit_message import commit_message
 from engram.review.plan import Change, Item, Plan
-from engram.review.receipts import NoRight as NoRight
 from engram.review.receipts import Receipts
 from engram.store import journal, keys, refs
 from engram.store.files import write_files

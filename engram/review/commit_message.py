@@ -29,6 +29,8 @@ def commit_message(
 
 
 def _subject(items: Sequence[Item], changes: Sequence[Change]) -> str:
+    if not changes:
+        return "Restore receipts and evidence"
     # An item's text belongs to the store of its first change, and may be private.
     if len(items) == 1 and items[0].changes[0].store == changes[0].store:
         item, change = items[0], items[0].changes[0]

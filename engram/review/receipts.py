@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -76,6 +77,9 @@ class Receipts:
     def _policy_line(self, change: PolicyChange) -> str:
         after = [] if change.is_root else sorted(self._authority.heads)
         body = {"after": after, "policy": change.text, "keep": change.keep}
+        if change.is_root:
+            # Otherwise two stores made with one key in one instant would share an id.
+            body["nonce"] = os.urandom(16).hex()
         return self._line("policy", body | ({"replaces": change.replaces} if change.replaces else {}))
 
     def _record(self, change: Change) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
 from dulwich.errors import NotTreeError
 from dulwich.file import FileLocked
@@ -17,25 +16,11 @@ from dulwich.objects import Blob, Commit, ObjectID, Tree
 
 from engram.errors import Refused
 from engram.store.git import Git
-from engram.store.location import Store
 from engram.trust.signer import Signer
-
-if TYPE_CHECKING:
-    from dulwich.repo import Repo
 
 EMPTY_TREE = Tree().id.decode()
 # Git's own limit: it keeps a fetch of this many objects as a pack.
 _PACK_THRESHOLD = 100
-
-
-def open_repository(store: Store) -> Repo:
-    """Opens the directory that git reports, never one that dulwich would discover for itself."""
-    from dulwich.repo import Repo
-
-    git = Git.of(store)
-    git.check_supported()
-    git_dir = git.run("rev-parse", "--absolute-git-dir")
-    return Repo(controldir=git_dir, commondir=store.common_dir, worktree=git.folder)
 
 
 def open_objects(git: Git) -> closing[DiskObjectStore]:

@@ -11,9 +11,7 @@ from pathlib import Path
 
 from engram.store.git import Git
 from engram.store.location import Store
-from engram.store.lock import GitLocked, wait_for_git
-
-IndexLocked = GitLocked
+from engram.store.lock import wait_for_git
 
 # Tells a lock left by a killed approval from one of git's.
 _MARK = b"Engram is writing an approval. If it was interrupted, any engram command finishes it and removes this.\n"
