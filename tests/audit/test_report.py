@@ -131,6 +131,7 @@ def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     contents = gather(project.api._library())
     many = [{**contents.memories[0], "id": f"m{n}", "text": f"Fact number {n}."} for n in range(5000)]
     edges = [{"source": f"m{n}", "target": f"m{(n + 1) % 3 + n // 3 * 3}", "kind": "depends_on"} for n in range(900)]
+    edges += [{"source": f"m{n}", "target": "m1000", "kind": "depends_on"} for n in range(1001, 1800)]
     (tmp_path / "many.html").write_text(render(contents._replace(memories=many, edges=edges)), encoding="utf-8")
     page = visit(tmp_path / "many.html")
     expect(page.locator(".card")).to_have_count(60)
@@ -141,3 +142,6 @@ def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     page.get_by_role("link", name="Links").click()
     expect(page.locator(".node")).to_have_count(3)
     expect(page.locator(".node.found")).to_have_count(1)
+    page.get_by_role("searchbox").fill("number 1799.")
+    expect(page.locator(".card")).to_contain_text("40 of 800 linked memories")
+    expect(page.locator(".node.found")).to_contain_text("A fact")

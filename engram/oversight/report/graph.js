@@ -2,29 +2,38 @@
 
 const NODE = { width: 270, height: 54, across: 90, down: 14 };
 
-// The sets of memories that are linked to one another, largest first.
-function clusters(edges) {
-  const neighbours = new Map();
+function edgesById(edges) {
+  const touching = new Map();
   for (const edge of edges) {
     for (const id of [edge.source, edge.target]) {
-      if (!neighbours.has(id)) neighbours.set(id, []);
-      neighbours.get(id).push(edge);
+      if (!touching.has(id)) touching.set(id, []);
+      touching.get(id).push(edge);
     }
   }
+  return touching;
+}
+
+// The memories that can be reached from one, nearest first, and the edges among them.
+function around(start, touching, limit = Infinity) {
+  const ids = new Set([start]);
+  const edges = new Set();
+  for (const id of ids) {
+    for (const edge of touching.get(id)) {
+      if (ids.size < limit) ids.add(edge.source).add(edge.target);
+      if (ids.has(edge.source) && ids.has(edge.target)) edges.add(edge);
+    }
+  }
+  return { ids: [...ids], edges: [...edges] };
+}
+
+// The sets of memories that are linked to one another, largest first.
+function clusters(touching) {
   const found = [];
   const seen = new Set();
-  for (const start of neighbours.keys()) {
+  for (const start of touching.keys()) {
     if (seen.has(start)) continue;
-    const ids = new Set([start]);
-    const links = new Set();
-    for (const id of ids) {
-      seen.add(id);
-      for (const edge of neighbours.get(id)) {
-        links.add(edge);
-        ids.add(edge.source).add(edge.target);
-      }
-    }
-    found.push({ ids: [...ids], edges: [...links] });
+    found.push(around(start, touching));
+    for (const id of found.at(-1).ids) seen.add(id);
   }
   return found.sort((a, b) => b.ids.length - a.ids.length);
 }
@@ -72,4 +81,3 @@ function arrow(from, to) {
   const bend = NODE.across / 2;
   return [`M${x1} ${y1}C${x1 - bend} ${y1} ${x2 + bend} ${y2} ${x2} ${y2}`, `M${x2 + 7} ${y2 - 4}l-7 4l7 4`];
 }
-

@@ -2,11 +2,20 @@
 
 const PAGE = 60;
 const CHANGES_SHOWN = 6;
-const DONE = { add: "added", update: "updated", supersede: "superseded", archive: "archived", revert: "reverted", remove: "removed" };
+const NODES_SHOWN = 40;
+const DONE = {
+  add: "added",
+  update: "updated",
+  supersede: "superseded",
+  archive: "archived",
+  revert: "reverted",
+  remove: "removed",
+};
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const memories = new Map(data.memories.map((memory) => [memory.id, memory]));
+const touching = edgesById(data.edges.filter((edge) => memories.has(edge.source) && memories.has(edge.target)));
 const state = { words: [], pattern: null, filters: { lifecycle: "active" }, found: [], shown: 0 };
 
 // Building elements
@@ -26,7 +35,12 @@ const svg = (tag, attributes, ...children) =>
 const number = (n) => n.toLocaleString("en");
 const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 const badge = (name, label = name) => html("span", { class: `badge ${name}` }, label);
-const badges = (...names) => html("div", { class: "badges" }, names.filter(Boolean).map((name) => badge(name)));
+const badges = (...names) =>
+  html(
+    "div",
+    { class: "badges" },
+    names.filter(Boolean).map((name) => badge(name)),
+  );
 const quiet = (...parts) => html("p", { class: "quiet" }, marked(parts.filter(Boolean).join(" · ")));
 const advice = (text) => html("p", { class: "quiet" }, prose(text));
 const signal = (kind, text) => text && html("p", { class: `signal ${kind}` }, text[0].toUpperCase() + text.slice(1));
@@ -37,11 +51,13 @@ function marked(text) {
 
 // Of Markdown, only code is drawn.
 function prose(text) {
-  return text.split(/\n*^```[^`\n]*\n([^]*?)\n```$\n*/m).map((block, i) =>
-    i % 2
-      ? html("pre", {}, marked(block))
-      : block.split(/`([^`\n]+)`/).map((part, j) => (j % 2 ? html("code", {}, marked(part)) : marked(part))),
-  );
+  return text
+    .split(/\n*^```[^`\n]*\n([^]*?)\n```$\n*/m)
+    .map((block, i) =>
+      i % 2
+        ? html("pre", {}, marked(block))
+        : block.split(/`([^`\n]+)`/).map((part, j) => (j % 2 ? html("code", {}, marked(part)) : marked(part))),
+    );
 }
 
 const body = (text) => html("div", { class: "text" }, prose(text));
@@ -62,7 +78,13 @@ function link(id, label = memories.get(id)?.title) {
 
 function memoryBadges(memory) {
   const { type, visibility, scope, lifecycle, autosaved } = memory;
-  return badges(type, visibility, scope === "global" && scope, lifecycle !== "active" && lifecycle, autosaved && "autosaved");
+  return badges(
+    type,
+    visibility,
+    scope === "global" && scope,
+    lifecycle !== "active" && lifecycle,
+    autosaved && "autosaved",
+  );
 }
 
 const signals = (memory) => [
@@ -105,7 +127,12 @@ function conflictCard(conflict) {
     "article",
     { class: "card wide" },
     html("div", { class: "badges" }, badge("contested"), html("h2", {}, marked(conflict.key || "Two answers"))),
-    html("div", { class: "sides" }, side("add", "In force", conflict.existing), side("contested", other, conflict.challenger)),
+    html(
+      "div",
+      { class: "sides" },
+      side("add", "In force", conflict.existing),
+      side("contested", other, conflict.challenger),
+    ),
     advice(`To close it: \`engram resolve ${conflict.id} --reason "why"\``),
   );
 }
@@ -116,14 +143,17 @@ function withheldCard(file) {
 }
 
 function approvalRow(approval) {
-  const line = ({ id, action, counts }) => html("li", {}, badge(action, DONE[action]), link(id), !counts && badge("revoked"));
+  const line = ({ id, action, counts }) =>
+    html("li", {}, badge(action, DONE[action]), link(id), !counts && badge("revoked"));
   const wanted = approval.changes.filter((change) => matches(change, changeText));
   const changes = wanted.length ? wanted : approval.changes;
   const list = html("ul", {}, changes.slice(0, CHANGES_SHOWN).map(line));
   const hidden = changes.length - CHANGES_SHOWN;
   if (hidden > 0) {
     const onclick = () => list.replaceChildren(...changes.map(line));
-    list.append(html("li", {}, html("button", { class: "link quiet", type: "button", onclick }, `and ${number(hidden)} more`)));
+    list.append(
+      html("li", {}, html("button", { class: "link quiet", type: "button", onclick }, `and ${number(hidden)} more`)),
+    );
   }
   const policy = `${approval.via === "init" ? "Created" : "Changed the policy of"} the ${approval.store} store`;
   if (!changes.length) list.append(html("li", {}, badge("policy"), policy));
@@ -132,25 +162,37 @@ function approvalRow(approval) {
     "article",
     { class: `approval ${changes[0]?.action ?? "policy"}` },
     html("time", { class: "quiet" }, when(approval.time, "\n")),
-    html("div", {}, list, quiet(`Signed by ${approval.approver}`, `via ${approval.via}`, proposer, approval.receipt.slice(0, 12))),
+    html(
+      "div",
+      {},
+      list,
+      quiet(`Signed by ${approval.approver}`, `via ${approval.via}`, proposer, approval.receipt.slice(0, 12)),
+    ),
   );
 }
 
-function clusterCard(cluster) {
+function clusterCard(whole) {
+  const cluster = around(whole.ids.find(isFound), touching, NODES_SHOWN);
   const { nodes, width, height } = layout(cluster);
   const lines = cluster.edges.map((edge) => {
     const [line, head] = arrow(nodes.get(edge.source), nodes.get(edge.target));
-    return [svg("path", { class: `edge ${edge.kind}`, d: line }), svg("path", { class: `edge head ${edge.kind}`, d: head })];
+    return [
+      svg("path", { class: `edge ${edge.kind}`, d: line }),
+      svg("path", { class: `edge head ${edge.kind}`, d: head }),
+    ];
   });
+  const part =
+    nodes.size < whole.ids.length &&
+    advice(`${nodes.size} of ${number(whole.ids.length)} linked memories. Search for one to see those around it.`);
   const drawing = svg("svg", { width, height }, lines, [...nodes.values()].map(graphNode));
-  return html("article", { class: "card wide" }, html("div", { class: "drawing" }, drawing));
+  return html("article", { class: "card wide" }, part, html("div", { class: "drawing" }, drawing));
 }
 
 function graphNode({ id, x, y }) {
   const memory = memories.get(id);
   const retired = memory.lifecycle !== "active";
   const standing = retired ? memory.lifecycle : memory.staleness_signal && "stale";
-  const found = state.words.length && matches(memory, memoryText);
+  const found = state.words.length && isFound(id);
   const box = { x, y, width: NODE.width, height: NODE.height };
   const onkeydown = (event) => event.key === "Enter" && (event.preventDefault(), open(id));
   const classes = ["node", standing || memory.type, retired && "retired", found && "found"].filter(Boolean).join(" ");
@@ -166,7 +208,7 @@ function graphNode({ id, x, y }) {
 function open(id) {
   const memory = memories.get(id);
   const linked = (kind, own, other) =>
-    data.edges.filter((edge) => edge.kind === kind && edge[own] === id).map((edge) => link(edge[other]));
+    (touching.get(id) ?? []).filter((edge) => edge.kind === kind && edge[own] === id).map((edge) => link(edge[other]));
   const facts = {
     Id: html("code", {}, id),
     Context: memory.context,
@@ -197,7 +239,11 @@ function open(id) {
 
 // Searching
 
-const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const fold = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 const strings = (value) =>
   typeof value === "string" ? [value] : value && typeof value === "object" ? Object.values(value).flatMap(strings) : [];
 const memoryText = (m) => [m.id, m.title, m.text, m.context, m.key, m.tags, m.applies_to, m.source, m.type];
@@ -211,15 +257,17 @@ function matches(item, textOf = (all) => all) {
   return state.words.every((word) => folded.get(item).includes(word));
 }
 
-const passesFilters = (memory) => Object.entries(state.filters).every(([name, value]) => !value || memory[name] === value);
+const isFound = (id) => matches(memories.get(id), memoryText);
+const passesFilters = (memory) =>
+  Object.entries(state.filters).every(([name, value]) => !value || memory[name] === value);
 const cards = (items, draw, textOf) => items.filter((item) => matches(item, textOf)).map((item) => () => draw(item));
 
 // Sections
 
 const active = data.memories.filter((memory) => memory.lifecycle === "active");
 const stale = active.filter((memory) => memory.staleness_signal);
-const linkedSets = clusters(data.edges.filter((edge) => memories.has(edge.source) && memories.has(edge.target)));
-const foundSets = () => linkedSets.filter((set) => set.ids.some((id) => matches(memories.get(id), memoryText)));
+const linkedSets = clusters(touching);
+const foundSets = () => linkedSets.filter((set) => set.ids.some(isFound));
 
 const VIEWS = {
   memory: {
@@ -238,7 +286,11 @@ const VIEWS = {
   attention: {
     label: "Stale or contested",
     tone: "stale",
-    find: () => [...cards(data.conflicts, conflictCard), ...cards(stale, memoryCard, memoryText), ...cards(data.withheld, withheldCard)],
+    find: () => [
+      ...cards(data.conflicts, conflictCard),
+      ...cards(stale, memoryCard, memoryText),
+      ...cards(data.withheld, withheldCard),
+    ],
     summary: (n) => `${number(n)} to look at. To renew a stale memory: \`engram confirm ID\``,
     empty: "Nothing is stale, contested or withheld.",
   },
@@ -273,7 +325,8 @@ function draw() {
   byId("summary").replaceChildren(html("span", {}, state.found.length > 0 && prose(view.summary(state.found.length))));
   byId("items").dataset.view = current;
   byId("items").replaceChildren();
-  if (!state.found.length) byId("items").append(html("p", { class: "empty" }, narrowed ? "Nothing here matches." : prose(view.empty)));
+  if (!state.found.length)
+    byId("items").append(html("p", { class: "empty" }, narrowed ? "Nothing here matches." : prose(view.empty)));
   drawMore();
   document.querySelector(".node.found")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
