@@ -20,10 +20,10 @@ from engram.trust.authority import Authority, Untrusted
 from engram.trust.pins import Pin
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 2
+FORMAT = 3
 _PATIENCE_SECONDS = 0.25
-# Only a large rebuild fills it. With less, that writes the same pages again and again.
-_CACHE_KB = 128 * 1024
+# In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
+_READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"
 # The others say that the file is locked, read-only or full, and may be sound.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -48,6 +48,7 @@ class Index:
             from engram.recall.refresh import refresh
 
             self._lock_or_copy()
+            self.db.execute(_WRITING_CACHE)
             try:
                 refresh(self, suspects)
             except BaseException:
@@ -176,7 +177,7 @@ def _in_file(store: Store, tree: Tree, pin: Pin) -> Index:
     # It holds the words of private memory.
     os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
     index = Index(tree, pin, _connect(index_path(store)))
-    index.db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -{_CACHE_KB}")
+    index.db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_READING_CACHE}")
     return index
 
 

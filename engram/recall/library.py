@@ -46,6 +46,7 @@ class Library:
         authority = shelves[0].index.authority
         self.policy = authority.policy
         self.project_ids = [authority.root, *authority.former_roots]
+        self._visible: dict[Shelf, Filter] = {}
 
     @classmethod
     def open(cls, workspace: Store | None, actor: str | None = None) -> Library:
@@ -73,6 +74,11 @@ class Library:
         return all(access.may_read(policy, self.actor, source, visibility) for policy in judges or [self.policy])
 
     def visible(self, shelf: Shelf) -> Filter:
+        if shelf not in self._visible:
+            self._visible[shelf] = self._filter_for(shelf)
+        return self._visible[shelf]
+
+    def _filter_for(self, shelf: Shelf) -> Filter:
         found = Filter("1")
         if shelf.store.personal:
             marks = ", ".join("?" * len(self.project_ids))

@@ -117,6 +117,7 @@ class _Packer:
         self._explainer = Explainer(library)
         self._explain = explain
         self._known = set(known)
+        self._known_ids = {version.rpartition("@")[0] for version in known}
         self._taken: dict[str, Hit] = {}
         # What was taken or is already known.
         self._settled: set[str] = set()
@@ -130,7 +131,8 @@ class _Packer:
         drawn = []
         for shelf in self._library.shelves:
             servable = self._library.servable(shelf).also(wanted.where, *wanted.parameters)
-            rows = shelf.select(*servable, tail=f"ORDER BY priority DESC, updated DESC, id LIMIT {most}")
+            order = f"ORDER BY priority DESC, updated DESC, id LIMIT {most}"
+            rows = shelf.select(*servable, tail=order, columns="rowid, id, type, size, priority, applies_to")
             drawn += [_Unread(shelf, row) for row in rows]
             self._draws.append((shelf, servable, len(rows) if len(rows) < most else shelf.count(*servable)))
         return sorted(drawn, key=lambda unread: -unread.row["priority"])
@@ -165,11 +167,19 @@ class _Packer:
         self._taken |= {hit.id: hit for hit in group.values() if version_of(hit) not in self._known}
 
     def _read(self, memory: _Unread, room: int) -> Entry | None:
-        shelf, row = memory
-        if _version(row["id"], row["receipt"]) in self._known:
-            self._settled.add(row["id"])
-        may_fit = (row["size"] + len(f"-  [{row['type']}; {row['id']}]")) // 4 <= room
-        return shelf.verified(row) if may_fit and row["id"] not in self._settled else None
+        shelf, brief = memory
+        identifier = brief["id"]
+        may_fit = (brief["size"] + len(f"-  [{brief['type']}; {identifier}]")) // 4 <= room
+        if identifier in self._settled or not (may_fit or identifier in self._known_ids):
+            return None
+        for row in shelf.select(
+            *self._library.servable(shelf).also("rowid = ? AND id = ?", brief["rowid"], identifier)
+        ):
+            if _version(identifier, row["receipt"]) in self._known:
+                self._settled.add(identifier)
+            elif may_fit:
+                return shelf.verified(row)
+        return None
 
     def in_order(self) -> list[Hit]:
         """Standing rules first; then as offered; and always a prerequisite before what needs it."""

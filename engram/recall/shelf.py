@@ -51,8 +51,10 @@ class Shelf:
         finish_interrupted_approval(store)
         return cls(store, open_index(store))
 
-    def select(self, where: str, parameters: Sequence[object] = (), tail: str = "") -> list[sqlite3.Row]:
-        return self.index.rows(f"SELECT * FROM memories WHERE {where} {tail}", *parameters)
+    def select(
+        self, where: str, parameters: Sequence[object] = (), tail: str = "", columns: str = "*"
+    ) -> list[sqlite3.Row]:
+        return self.index.rows(f"SELECT {columns} FROM memories WHERE {where} {tail}", *parameters)
 
     def count(self, where: str, parameters: Sequence[object] = (), by: str = "") -> int:
         """`by` names the SQL index to use."""
@@ -97,7 +99,7 @@ class Shelf:
             visibility=row["visibility"],
             receipt=row["receipt"],
             approver=index.authority.name_of(signed[0]["key"]) or "",
-            via=signed[0]["via"],
+            via=index.authority.via_of(signed[0]["key"], signed[0]["via"]),
         )
 
     def _hash(self, path: str) -> str:

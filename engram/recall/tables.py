@@ -46,7 +46,7 @@ CREATE INDEX keyed_memories ON memories (key) WHERE key IS NOT NULL;
 CREATE INDEX scoped_memories ON memories (applies_to) WHERE applies_to IS NOT NULL;
 CREATE INDEX dependent_memories ON memories (depends_on) WHERE depends_on IS NOT NULL;
 CREATE INDEX unscoped_memories ON memories (
-    type = 'rule', priority DESC, updated DESC, id, source, visibility, project, valid_from, valid_until,
+    type = 'rule', priority DESC, updated DESC, id, size, source, visibility, project, valid_from, valid_until,
     type, status, lifecycle, applies_to
 ) WHERE status = 'ok' AND lifecycle = 'active' AND applies_to IS NULL;
 
