@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import io
 import os
 import sys
@@ -68,8 +67,6 @@ def engram(store: str | None) -> None:
 
 
 def main() -> None:
-    # Imports make many objects and no garbage.
-    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -80,8 +77,6 @@ def main() -> None:
         # Otherwise Python complains again as it flushes on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = _PIPE_CLOSED
-    # Spares a last sweep of everything, which would take longer than a search.
-    gc.freeze()
     sys.exit(status)
 
 
