@@ -4,6 +4,11 @@ NOTE_BYTES = 16 * 1024 * 1024
 MEMORY_BYTES = 256 * 1024
 POLICY_BYTES = 4 * 1024 * 1024
 BATCH_FILE_BYTES = 256 * 1024 * 1024
+# One JSON document, as older Gemini CLI versions wrote. Transcripts in lines are streamed, and have no limit.
+CHAT_DOCUMENT_BYTES = 64 * 1024 * 1024
+# A settings or guidance file that `link` edits.
+HOST_FILE_BYTES = 256 * 1024
+ID_BYTES = 200
 BATCH_CANDIDATES = 100_000
 QUERY_CHARACTERS = 10_000
 YAML_DEPTH = 16

@@ -9,7 +9,9 @@ from engram.errors import Refused
 
 
 def normalise(data: bytes) -> bytes:
-    return data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    # Looking for one byte is ten times as fast as looking for two.
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
 
 def content_hash(content: bytes | str) -> str:
@@ -40,9 +42,11 @@ def decode(data: bytes, name: str, limit: int) -> str:
 def read_text(path: str | os.PathLike[str], limit: int) -> str:
     try:
         with open(path, "rb") as file:
-            return decode(file.read(limit + 1), os.fspath(path), limit)
+            text = decode(file.read(limit + 1), os.fspath(path), limit)
     except OSError as error:
         raise Refused(f"Cannot read {os.fspath(path)}: {error.strerror}. Check the path.") from None
+    # Some Mac programs still end every line with a lone CR.
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def printable(text: str) -> str:

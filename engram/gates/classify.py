@@ -12,16 +12,20 @@ _MEMORY_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "kn
 # Verbs that open an instruction. Those that open a sentence just as often as nouns are left out.
 IMPERATIVES = words(
     """
-    add allow apply ask assume avoid batch begin bump call catch check choose clean clear close commit
-    compare configure confirm connect convert copy create declare define delete deploy disable do document
-    drain drop edit enable encrypt ensure escalate escape exclude export favor favour fetch find fix flush
-    follow format generate get give go handle ignore implement import include install invalidate keep label
-    leave let limit lint load lock log look make mark measure mention merge migrate mock move name notify
-    open page pass pin place prefer prefix publish pull push put quote raise read rebase rebuild record
-    regenerate register reject remove rename replace reply require reset respond restart restore retry
-    return reuse revert review roll rotate run sanitise sanitize save scale select send set sign skip sort
-    specify split squash start stick stop store switch tag take tell test throw treat trigger turn update
-    upgrade upload use validate verify wait watch wrap write
+    add allow annotate append apply ask assign assume attach avoid batch begin bump call capitalise capitalize catch
+    check choose cite clean clear close collect combine commit compare configure confirm connect consult convert copy
+    create declare decode define delete deploy derive describe disable discuss do document drain drop edit embed
+    enable encode encrypt enforce ensure escalate escape exclude explain export extend extract favor favour fetch fill
+    find fix flush focus follow format generate get give go handle hide ignore implement import include indent
+    initialise initialize inject inspect install invalidate isolate keep label leave let limit link lint load lock log
+    look maintain make mark measure mention merge migrate minimise minimize mock move name normalise normalize notify
+    obtain omit open optimise optimize organise organize page pass pick pin place prefer prefix prepend preserve
+    propagate protect provide publish pull push put quote raise read rebase rebuild record redact refer regenerate
+    register reject rely remove rename replace reply require reset resolve respect respond restart restore restrict
+    retry return reuse revert review rewrite roll rotate run sanitise sanitize save scale select send separate set
+    sign skip sort specify spell split squash start stick stop store submit summarise summarize suppress switch tag
+    take tell test throw translate treat trigger trim turn unpin update upgrade upload use validate verify wait watch
+    wrap write
     """
 )
 _AUXILIARIES = words("is are was were has have had can will of")

@@ -56,7 +56,7 @@ def _implies(full: Statement, part: Statement) -> bool:
         return False
     is_negative = not vocabulary.NEGATIONS.isdisjoint(full.forms[: cut.start])
     if dropped[0] == "because":
-        return is_last and not is_negative
+        return is_last and (not is_negative or full.forms[:2] == ("not", "use"))
     if is_negative:
         return dropped[0] == "or" and vocabulary.PREPOSITIONS.isdisjoint(dropped) and is_last
     if not vocabulary.GROUPINGS.isdisjoint(full.forms) or "not" in dropped:
@@ -75,6 +75,9 @@ def insertions(old: Statement, new: Statement) -> list[Insertion] | None:
     found = []
     position = start = 0
     for index, word in enumerate(new.words):
+        # As a list grows, "a and b" becomes "a, b and c".
+        is_joined = word.after_pause and old.forms[position : position + 2] in (("and", word.form), ("or", word.form))
+        position += is_joined and old.forms[position] in new.forms[index : index + 12]
         if position < len(old.words) and _is_same_word(old.words[position], word):
             if index > start:
                 found.append(Insertion(position, new.words[start:index]))

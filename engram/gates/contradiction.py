@@ -54,6 +54,10 @@ def relate(old: Statement, new: Statement) -> Relation | None:
         return None
     if any(_changes_scope(old, new, edit) for edit in edits if edit not in changes) or "unsure" in kinds:
         return _UNSURE
+    # With "in Go" changed to "in Python" as well, the two may well hold side by side.
+    last = changes[-1].old
+    if len(changes) > 1 and old.forms[last.start - 1] in vocabulary.PLACES and old.words[last.start].kind != "number":
+        return _UNSURE
     first = changes[0]
     return Relation("conflict", f"{phrase(old.words[first.old])} becomes {phrase(new.words[first.new])}")
 
@@ -110,6 +114,7 @@ def _rejected_words(statement: Statement) -> frozenset[str]:
         is_origin = word.form in ("replace", "replaced", "replaces", "dropped") or (word.form == "from" and has_changed)
         if is_contrast or is_origin:
             rest = statement.words[index + 1 : index + 5]
+            rest = rest[1:] if is_contrast and rest and rest[0].form in ("with", "by", "through") else rest
             end = next((i for i, w in enumerate(rest) if w.form in vocabulary.FILLER), len(rest))
             if end or is_contrast:
                 return topic_words(rest[:end])
@@ -126,7 +131,8 @@ def _rejection(old: Statement, new: Statement) -> str:
     if not rejected <= affirmed.topics or ":" in old.forms + new.forms:
         return ""
     context = affirmed.topics - rejected
-    unshared = context - new.topics - {word.stem for word in affirmed.words[affirmed.verb :][:1]}
+    verb = affirmed.words[affirmed.verb :][: 1 + (affirmed.forms[affirmed.verb :][:1] == ("is",))]
+    unshared = context - new.topics - {word.stem for word in verb}
     if unshared and (len(unshared) > len(context & new.topics) or _has_other_scope(old, new, rejected)):
         return ""
     return f"it replaces {phrase([word for word in old.words if word.stem in rejected])}"

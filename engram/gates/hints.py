@@ -5,9 +5,10 @@ from itertools import takewhile
 from engram.gates import vocabulary
 from engram.gates.statements import Reading, Statement
 from engram.gates.substitution import EXCLUSIVE_STEMS
-from engram.gates.words import topic_words
+from engram.gates.words import stem_of, topic_words
 
 _CHANGES = vocabulary.CHANGE_MARKS | vocabulary.CHANGE_VERBS
+_LIGHT_VERBS = frozenset(map(stem_of, ("go", "run", "live", "get", "make", "need", "keep", "take", "put")))
 
 
 def overlap(old: frozenset[str], new: frozenset[str]) -> float:
@@ -70,3 +71,17 @@ def builds_on(old: Reading, new: Reading) -> bool:
                 if len(needed & about) >= max(2, 0.6 * len(needed)):
                     return True
     return False
+
+
+def elaborates(old: Reading, new: Reading) -> bool:
+    """Whether the new text takes up the old one's subject and most of its words, and says more about them."""
+    about = old.topics - _LIGHT_VERBS
+    shared, left_out = about & new.topics, about - new.topics
+    return (
+        len(shared) >= max(2, 2 * len(left_out))
+        and len(new.topics - about) >= len(left_out) + 2
+        # In a long text, two words are bound to turn up somewhere.
+        and any(shared <= statement.topics for statement in new.statements)
+        and left_out.isdisjoint(topic_words(old.statements[0].subject))
+        and not any(character.isdigit() for topic in left_out for character in topic)
+    )

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from engram import limits
 from engram.errors import Refused
 
-_ID_BYTES = 200
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 def is_safe_id(identifier: str) -> bool:
     return (
-        0 < len(identifier.encode(errors="replace")) <= _ID_BYTES
+        0 < len(identifier.encode(errors="replace")) <= limits.ID_BYTES
         and all(c in "-_." or unicodedata.category(c)[0] in "LMN" for c in identifier)
         and identifier[0] not in ".-"
         and not identifier.endswith(".")

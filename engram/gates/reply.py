@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from engram.gates.patterns import Pattern
+
 _YES = (
     r"yes|yeah|yep|yup|y|ok|okay|sure|lgtm|approved|confirmed|accepted|agreed|go ahead|go for it|do it"
     r"|please do|(?:looks|sounds) (?:good|great|fine|right)(?: to me)?|ship it"
@@ -12,8 +14,8 @@ _YES = (
     r"(?: (?:it|them|this|that|these|those|both|everything))?(?: all(?: of them)?)?"
 )
 _COURTESY = r"please|thanks|thank you|great|perfect|and|now"
-_APPROVAL = re.compile(rf"(?:(?:{_COURTESY}) )*(?:{_YES}) (?:(?:{_YES}|{_COURTESY}) )*")
-_REFUSAL = re.compile(
+_APPROVAL = Pattern(rf"(?:(?:{_COURTESY}) )*(?:{_YES}) (?:(?:{_YES}|{_COURTESY}) )*")
+_REFUSAL = Pattern(
     r"(?:(?:please|actually|oh|ok|okay|wait|i) )*"
     r"(?:(?:no|n|nope|nah|cancel|cancelled|canceled|stop|abort|reject|rejected|decline|refuse|deny|discard|skip|forget"
     r"|drop|never ?mind|never|don'?t|do not|not now|not yet|non|nein|取消|不要|いいえ|👎) )+"
@@ -41,9 +43,9 @@ def read_reply(words: str) -> Literal["approve", "revise", "cancel"]:
         return "revise"
     plain = re.sub(r"[\s,.!;。！，—–]+", " ", words.lower().replace("’", "'").replace(" - ", " "))
     plain = plain.strip() + " "
-    if _APPROVAL.fullmatch(plain):
+    if _APPROVAL.regex.fullmatch(plain):
         return "approve"
-    return "cancel" if _REFUSAL.fullmatch(plain) else "revise"
+    return "cancel" if _REFUSAL.regex.fullmatch(plain) else "revise"
 
 
 def read_answer(line: str, count: int) -> Answer | None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from engram.gates import vocabulary
-from engram.gates.words import Word, literal, read_words, topic_words
+from engram.gates.words import Word, literal, read_words, stem_of, topic_words
 
 _PUNCTUATION = str.maketrans({"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""})
 _LINE_START = re.compile(r"(?P<heading>#{1,6} +)|(?P<step>\d{1,3})[.)] +|[-*+•] +(?!\d)")
@@ -31,13 +31,17 @@ _REWORDINGS = [
         (r"n't\b", " not"),
         (r"\b(?:do|does) not\b", "not"),
         (r"\bno longer\b", "now not"),
-        (r"^(?:avoid|stop) using\b", "not use"),
+        (r"\b(it|that|there)'s\b", r"\1 is"),
+        (r"\bany more$", "anymore"),
+        (r"^(?:avoid|stop) using\b|^avoid(?= (?!\w+ing\b))", "not use"),
         (r"\b(?:instead of|rather than)\b", ", not"),
+        (r"\b(?:has been|was) (?:reduced|lowered|raised|increased|changed|bumped) to(?= \d)", "is now"),
         (r"\bprior to\b", "before"),
         (r"\b(?:has|have|needs?) to\b", "must"),
         (r", please$", ""),
     )
 ]
+_VERBS_BY_STEM = {stem_of(verb): verb for verb in sorted(vocabulary.VERBS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +148,8 @@ def _read_sentence(sentence: str, role: str) -> Iterator[Statement]:
             sentence = sentence[lead_in.end() :]
     for pattern, replacement in _REWORDINGS:
         sentence = pattern.sub(replacement, sentence)
+    if ceased := re.match(r"(?:[Aa]void|[Ss]top) ([a-z]{3,}ing) ", sentence):
+        sentence = f"not {_VERBS_BY_STEM.get(stem_of(ceased[1]), ceased[1])} {sentence[ceased.end() :]}"
     words = read_words(sentence.replace("not must", "not need to"))
     words = [word for index, word in enumerate(words) if not _is_article(words, index)]
     if words:

@@ -69,7 +69,7 @@ def judge_change(old: Statement, new: Statement, edit: Edit) -> Change:
         return "value" if removed[0].kind == added[0].kind == "code" else "unsure"
     if start == old.verb:
         return "unknown"
-    is_place = {removed[-1].form, added[-1].form} <= vocabulary.ENVIRONMENTS
+    is_place = {removed[-1].form.lower(), added[-1].form.lower()} <= vocabulary.ENVIRONMENTS
     if old.is_negative or opener in vocabulary.SCOPES or (is_place and opener):
         return "distinct"
     return _judge_word_change(old, edit, added, opener)
@@ -109,7 +109,7 @@ def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], open
         is_property = old.forms[old.verb - 1].lower() in vocabulary.PROPERTIES
         if governing[0].form == ":" and not is_property:
             return "unknown"
-        if removed[0].form.endswith(("ed", "ing")) or removed[0].form in vocabulary.PARTICIPLES:
+        if any(w.form.endswith(("ed", "ing")) or w.form in vocabulary.PARTICIPLES for w in (removed[0], added[0])):
             return "unknown"
         return "value" if is_property or are_names or governing[0].form != "is" else "unsure"
     verb = governing[1] if governing[0].form in ("is", "be") and len(governing) > 1 else governing[0]
@@ -123,9 +123,14 @@ def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], open
         rest = old.forms[edit.old.stop :]
         has_purpose = bool(rest) and (rest[0] in vocabulary.PREPOSITIONS or verb.kind == "cjk")
         is_next_to_verb = governing[-1] is verb
-        return "value" if is_next_to_verb and (has_purpose or old.verb > 0) else "unsure"
+        # One thing uses many others, but only one of a kind.
+        is_same_kind = verb.form != "use" or are_names or bool(rest)
+        return "value" if is_next_to_verb and (has_purpose or (old.verb > 0 and is_same_kind)) else "unsure"
     if is_exclusive and len(governing) > 1 and any(word.form in vocabulary.PREPOSITIONS for word in removed + added):
         return "unsure"
     # Another object is another rule, unless the verb picks one thing or both are commands.
+    if old.verb > 0 and verb is not governing[0]:
+        # "The network is called X": the same passive about the same subject.
+        return "value" if verb.form in ("called", "named") else "unsure"
     is_setting = verb.form in ("set", "target", "name") or removed[0].kind == added[0].kind == "code"
     return "unsure" if is_setting and old.verb == 0 and len(old.topics) > 2 else "distinct"

@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 from engram.gates import vocabulary
 from engram.gates.containment import added_words, repeats
 from engram.gates.contradiction import Relation, phrase, relate
-from engram.gates.hints import builds_on, may_restate, overlap
+from engram.gates.hints import builds_on, elaborates, may_restate, overlap
 from engram.gates.statements import Reading, Statement, read_text
+from engram.gates.voice import in_voice_of
 
 # Changed statements are compared pair by pair. Past this many, overlap alone decides on a hint.
 _MOST_STATEMENTS_PAIRED = 24
@@ -48,6 +49,7 @@ def content_words(text: str) -> frozenset[str]:
 
 def compare(existing: str, candidate: str) -> Comparison:
     old, new = read_text(existing), read_text(candidate)
+    old, new = in_voice_of(new, old), in_voice_of(old, new)
     if old.forms == new.forms and old.layout == new.layout:
         return Comparison("NOOP", "it says the same", 1.0)
     similarity = overlap(old.topics, new.topics)
@@ -65,7 +67,7 @@ def compare(existing: str, candidate: str) -> Comparison:
         return Comparison("UPDATE", f"it adds: {phrase(added)}", similarity)
     if _is_close(old, new, pairs):
         return Comparison("ADD", "it may repeat or contradict the memory", similarity, "duplicate")
-    if builds_on(old, new):
+    if builds_on(old, new) or (elaborates(old, new) and not any(pair.kind == "distinct" for pair in pairs)):
         return Comparison("ADD", "it may build on the memory", similarity, "depends_on")
     return Comparison("ADD", "it is new", similarity)
 
@@ -93,7 +95,8 @@ def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> b
     first, other = old.statements[0], new.statements[0]
     if first.role == other.role == "heading" and first.topics.isdisjoint(other.topics):
         return overlap(old.topics, new.topics) < 0.8
-    if len(old.statements) != len(new.statements) or first.role == "step":
+    only_adds = old.topics < new.topics and first.forms[: first.verb + 2] == other.forms[: first.verb + 2]
+    if len(old.statements) != len(new.statements) or first.role == "step" or only_adds:
         return False
     return any(pair.old is first and pair.new is other and pair.kind == "distinct" for pair in pairs)
 

@@ -10,7 +10,7 @@ def _spellings(groups: str) -> dict[str, str]:
     return {word: group.split()[0] for group in groups.split(",") for word in group.split()}
 
 
-ARTICLES = _words("a an the")
+ARTICLES = _words("a an the our")
 NEGATIONS = _words(
     "not no nicht nie niemals kein keine keinen pas jamais nunca não non не нельзя никогда"
     " 不 不要 不能 不得 不再 禁止 ない ません"
@@ -53,12 +53,12 @@ EXCLUSIVE_VERBS = _words(
     " expire start end begin happen occur take return reside belong sit work report name wrap limit cap"
     " define configure track authenticate sign encrypt hash merge branch rotate"
     " retain time cost meet base post"
-    " compile bundle generate handle lead bind cache log test schedule back sort utilise utiliser utiliza"
+    " compile bundle generate lead bind cache log test schedule back sort utilise utiliser utiliza"
     " usa nutzt verwendet läuft tournent 使用 用"
 )
 VERBS = EXCLUSIVE_VERBS | _words(
     "add allow ask call check commit contain create delete depend disable document edit emit enable"
-    " exclude expose fail fetch follow get give has hold import include like load love make mock need"
+    " exclude expose fail fetch follow get give handle has hold import include like load love make mock need"
     " open pass provide pull push raise rebase remove require restart retry review see show skip squash"
     " stay stop support tag talk throw trigger update upload validate verify wait want accept reject"
     " answer reply respond connect clear close print process enjoy override precede block prefix"
@@ -70,6 +70,7 @@ PROPERTIES = _words(
     " region zone timezone database framework runner linter formatter editor theme license licence host"
     " provider engine backend broker target prefix style strategy mode channel contact tool shell encoding"
     " currency colour color system platform server directory folder algorithm policy convention store"
+    " truth"
 )
 # A number after one of these says which thing is meant, not how much of it there is.
 NUMBERED_THINGS = _words(
@@ -83,7 +84,10 @@ ACRONYMS = _words("api ci cd cli http https json yaml toml sql url pr prs ui ssh
 SPELLINGS = _spellings(
     "not never, is are am, was were, has have, do does, go goes, retry retries, each every, must shall,"
     " repository repo, and &, with using via,"
-    " 1 one, 2 two, 3 three, 4 four, 5 five, 6 six, 7 seven, 8 eight, 9 nine, 10 ten, 12 twelve"
+    " 1 one, 2 two, 3 three, 4 four, 5 five, 6 six, 7 seven, 8 eight, 9 nine, 10 ten, 12 twelve,"
+    " 11 eleven, 14 fourteen, 15 fifteen, 16 sixteen, 20 twenty, 30 thirty, 40 forty, 50 fifty, 60 sixty, 90 ninety,"
+    " monday mondays, tuesday tuesdays, wednesday wednesdays, thursday thursdays, friday fridays,"
+    " saturday saturdays, sunday sundays"
 )
 # Close enough to align two sentences, but either may be the exact name of a folder or a branch.
 ABBREVIATIONS = _spellings(
@@ -110,16 +114,16 @@ UNITS = _spellings(
 ALTERNATIVES = _spellings(
     "enable disable, enabled disabled, on off, true false, before after, above"
     " below, allow deny forbid block,"
-    " allowed forbidden prohibited banned denied disallowed blocked, required optional mandatory,"
+    " allowed forbidden prohibited banned denied disallowed blocked required optional mandatory,"
     " include exclude, included excluded, accept reject, public private, tabs spaces, squash rebase,"
     " ascending descending, minimum maximum, least most, more less fewer, with without, first last,"
+    " oldest newest, largest smallest, highest lowest, left right, upper lower, inside outside, open closed,"
     " synchronous asynchronous, sync async, synchronously asynchronously, manual automatic,"
     " manually automatically, lowercase uppercase, single double, absolute relative, mutable immutable,"
     " stateless stateful, light dark, show hide, short long, concise detailed verbose, read-only writable,"
     " < > <= >= ≤ ≥ == !=, must should may can, always sometimes usually rarely, all some,"
     " hourly daily nightly weekly monthly quarterly yearly annually, parallel serial sequence,"
     " monday tuesday wednesday thursday friday saturday sunday,"
-    " mondays tuesdays wednesdays thursdays fridays saturdays sundays,"
     " january february march april june july august september october november december,"
     " english german french spanish japanese chinese portuguese, british"
     " american, 启用 禁用, 开启 关闭, 前 后"

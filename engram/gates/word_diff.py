@@ -1,13 +1,13 @@
 """The word-level difference that a preview shows."""
 
-import re
 from itertools import groupby
 
 from engram.gates.alignment import find_edits
+from engram.gates.patterns import Pattern
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 # A sentence's last mark is a piece of its own, so that "8100." and "8100," share their number.
-_PIECE = re.compile(rf"[{_CJK}]|\s+|[^\s{_CJK}]+?(?=[.,;:!?]?(?:\s|$)|[{_CJK}])")
+_PIECE = Pattern(rf"[{_CJK}]|\s+|[^\s{_CJK}]+?(?=[.,;:!?]?(?:\s|$)|[{_CJK}])")
 
 
 def word_diff(old: str, new: str) -> list[tuple[str, str]]:
@@ -24,7 +24,7 @@ def word_diff(old: str, new: str) -> list[tuple[str, str]]:
 
 
 def _diff_pieces(old: str, new: str) -> list[tuple[str, str]]:
-    old_pieces, new_pieces = _PIECE.findall(old), _PIECE.findall(new)
+    old_pieces, new_pieces = _PIECE.regex.findall(old), _PIECE.regex.findall(new)
     runs = []
     position = 0
     for edit in find_edits(old_pieces, new_pieces):

@@ -6,10 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from engram.gates import vocabulary
+from engram.gates.patterns import Pattern
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _CJK_WORDS = "不要|不能|不得|不再|禁止|必须|使用|启用|禁用|开启|关闭|现在|以前|并且|ない|ません"
-_PIECE = re.compile(rf"`([^`\n]+)`|({_CJK_WORDS}|[{_CJK}])|([^\s`{_CJK}]+)")
+_PIECE = Pattern(rf"`([^`\n]+)`|({_CJK_WORDS}|[{_CJK}])|([^\s`{_CJK}]+)")
+# The same for ASCII text. Large character ranges take milliseconds to compile.
+_ASCII_PIECE = Pattern(r"`([^`\n]+)`|()([^\s`]+)")
 _NUMBER = re.compile(r"[-+−~^<>=≤≥$€£v]{0,2}\.?\d[\d.,:/x+-]*[a-zA-Z%]{0,3}")
 _AMOUNT = re.compile(r"([-+]?\d[\d.]*)([a-zA-Z%]+)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,000)+")
@@ -27,7 +30,7 @@ class Word(NamedTuple):
 
 def stem_of(word: str) -> str:
     """Strip common English endings: enough to align two sentences, never to call them equal."""
-    word = word.removesuffix("'s")
+    word = word.removesuffix("'s").replace("-", "")
     if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
         word = word[:-1]
     for ending in ("ing", "ed", "ion"):
@@ -105,7 +108,7 @@ def _in_context(word: Word, previous: Word) -> Word:
 def read_words(sentence: str) -> list[Word]:
     words: list[Word] = []
     paused = False
-    for code, cjk, chunk in _PIECE.findall(sentence):
+    for code, cjk, chunk in (_ASCII_PIECE if sentence.isascii() else _PIECE).regex.findall(sentence):
         if code:
             found = tuple(map(literal, code.split()))
         else:

@@ -48,6 +48,10 @@ class Chat:
     # An agent, not a person, gave the prompts.
     delegated: bool = False
 
+    @property
+    def name(self) -> str:
+        return f"{self.host.split()[0]} chat {re.sub('[^A-Za-z0-9]', '', self.session)[:8]}".strip()
+
 
 class ChatLog:
     """The records of an open transcript, one in memory at a time."""

@@ -22,9 +22,10 @@ _PAST = words(
     was were wasn't weren't had hadn't did didn't couldn't got went took ran came saw made found thought
     said told gave began broke brought built bought caught chose ate fell felt forgot grew held kept knew
     left lost met paid sent sat slept spent spoke stood threw understood woke won wrote rewrote reran became
-    blew dug hung stuck
+    tried blew dug hung stuck
     """
 )
+_PAST_OR_PARTICIPLE = words("found made built kept sent held")
 _VERBS = IMPERATIVES | words(
     """
     accept branch affect appear arrive authenticate belong block break build cache cap carry cause change
@@ -40,6 +41,8 @@ _PREPOSITIONS = words("of in on at by for with from to into over under per via t
 _OBJECT_OPENERS = _DETERMINERS | words("it them only up out nothing everything") | {"code"}
 _ADVERBS = words("always never only just also usually often still not first then")
 _SUBORDINATORS = words("if when whenever before after once unless until while for to in on during")
+_JOINING = _PREPOSITIONS | _SUBORDINATORS | _ADVERBS | _DETERMINERS
+_JOINING |= words("and or but so that which where since like across within between against inside outside behind near")
 _PLURAL_SUBJECTS = words("we you they people i data")
 _TOKEN = re.compile(r"`[^`]*`|[\w][\w'./@:+-]*(?<![.:])|,")
 
@@ -56,13 +59,14 @@ def mood(lowered: str) -> Mood:
 
 
 def _clause_mood(tokens: list[str]) -> Mood:
-    while tokens and (tokens[0] in _ADVERBS or tokens[0] == "please"):
+    is_insistent = tokens[:1] in (["always"], ["never"])
+    while tokens and (tokens[0] in _ADVERBS or tokens[0] == "please" or (is_insistent and tokens[0].endswith("ly"))):
         tokens = tokens[1:]
     if len(tokens) < 2:
         return "fragment"
     if tokens[0] in ("don't", "dont") or tokens[:2] == ["do", "not"]:
         return "order"
-    if _opens_order(tokens):
+    if _opens_order(tokens) or (is_insistent and tokens[0] not in _PAST and not tokens[0].endswith(("ed", "ing", "s"))):
         return "order"
     for index, word in enumerate(tokens):
         before = tokens[index - 1] if index else ""
@@ -70,7 +74,10 @@ def _clause_mood(tokens: list[str]) -> Mood:
             continue
         if index and word not in _PAST and (word in _AUXILIARIES or _is_present_verb(tokens, index)):
             return "past" if _is_perfect(tokens, index) else "present"
-        if word in _PAST or (_is_participle(word) and not _describes_subject(tokens, index)):
+        if word == "could" and tokens[index + 1 : index + 2] == ["not"]:
+            return "past"
+        may_describe = _is_participle(word) or (index > 0 and word in _PAST_OR_PARTICIPLE)
+        if (word in _PAST or may_describe) and not (may_describe and _describes_subject(tokens, index)):
             return "past"
     return "fragment"
 
@@ -82,7 +89,8 @@ def _opens_order(tokens: list[str]) -> bool:
     if second in _OBJECT_OPENERS or second == "sure":
         return True
     # "Log files are rotated" and "Deploy failed" open with a noun.
-    is_subject = second in _PAST or not _AUXILIARIES.isdisjoint(tokens[1:3])
+    is_subject = second in _PAST or tokens[2:3] in (["went"], ["took"], ["was"], ["were"], ["got"])
+    is_subject = is_subject or not _AUXILIARIES.isdisjoint(tokens[1:3])
     return not (is_subject or (_is_participle(second) and (len(tokens) == 2 or tokens[2] in _PREPOSITIONS)))
 
 
@@ -97,7 +105,8 @@ def _describes_subject(tokens: list[str], index: int) -> bool:
         return False
     if index == 0:
         return len(rest) > 1 and (not _AUXILIARIES.isdisjoint(rest[1:3]) or _is_present_verb(tokens, 2))
-    return rest[0] in _PREPOSITIONS and not _AUXILIARIES.isdisjoint(rest)
+    has_verb = not _AUXILIARIES.isdisjoint(rest) or not {"get", "go", "need", "stay", "expire"}.isdisjoint(rest[2:4])
+    return rest[0] in _PREPOSITIONS and has_verb
 
 
 def _is_perfect(tokens: list[str], index: int) -> bool:
@@ -114,6 +123,8 @@ def _is_present_verb(tokens: list[str], index: int) -> bool:
     # "The unit tests failed", "the nightly builds are slow": the verb is still to come.
     if following in _AUXILIARIES or following in _PAST or following in ("of", "", ","):
         return False
+    if word.removesuffix("s") in ("stay", "remain", "get"):
+        return True
     if _is_participle(following) and (index + 2 >= len(tokens) or tokens[index + 2] in _PREPOSITIONS | {",", "again"}):
         return False
     is_marked = before in _ADVERBS or before.endswith("ly") or following in _OBJECT_OPENERS
@@ -122,7 +133,9 @@ def _is_present_verb(tokens: list[str], index: int) -> bool:
         is_likely = word.isalpha() and (is_marked or _is_only_verb(tokens, index))
         return not before.isdigit() and (is_likely or not _VERBS.isdisjoint(stems))
     has_plural_subject = before in _PLURAL_SUBJECTS or (before.endswith("s") and not before.endswith(("ss", "'s")))
-    if word in _VERBS:
+    # Any word that takes an object is a verb, unless it is one of those that join phrases.
+    is_unlisted = following in _DETERMINERS and word.isalpha() and word not in _JOINING and word not in _PAST
+    if word in _VERBS or (is_unlisted and not word.endswith(("ed", "ing", "ly"))):
         # In "dates in the API use UTC" the subject's head stands before the preposition.
         has_plural_head = any(
             head.endswith("s") and link in _PREPOSITIONS for head, link in pairwise(tokens[: min(index, 4)])

@@ -31,6 +31,7 @@ _OWN_BLOCKS = {
     "<!-- engram:begin -->": ("<!-- engram:end -->", "the block that `engram link` wrote"),
     "<!-- engram:export:begin -->": ("<!-- engram:export:end -->", "memory that `engram export` wrote"),
 }
+_INDEX_ENTRY = re.compile(r"[-*] \[[^\]]{1,200}\]\(([\w.-]{1,100}\.md)\)")
 _EVERY_FILE = {"*", "**", "**/*"}
 _DECORATION = re.compile(r"\A[-*+>] +|\*\*|__")
 _RULES_HEADING = re.compile(r"\b(?:rules|principles|conventions|standards|don['’]?ts?|never)\b", re.IGNORECASE)
@@ -55,10 +56,11 @@ def find_guidance(project: Path) -> list[Path]:
 def read_guidance(path: Path, project: Path) -> Extraction:
     lines = read_text(path, limits.NOTE_BYTES).replace("\r", "\n").split("\n")
     within = _within(path, project)
-    origin = within or _outside_name(path)
+    # The folders above auto memory spell out the project's absolute path.
+    origin = within or "claude auto memory " * _is_auto_memory(path) + path.name
     header = read_header(lines, origin)
     body = [""] * header.length + lines[header.length :]
-    own_blocks = _own_blocks(body)
+    own_blocks = _own_blocks(body) + (_index_entries(body, path) if _is_auto_memory(path) else [])
     for block in own_blocks:
         body[block.start : block.end] = [""] * (block.end - block.start)
     passages, omissions = cut(body)
@@ -66,6 +68,8 @@ def read_guidance(path: Path, project: Path) -> Extraction:
         raise Refused(f"{origin} holds more than {limits.BATCH_CANDIDATES:,} passages. Split it into parts.")
 
     private = _is_personal(path, project)
+    # A personal file inside the project, or its auto memory, is about this project alone.
+    scope = ("private" if within or _is_auto_memory(path) else "global") if private else ""
     applies_to = _applies_to(header, within)
     description = header.text("description")
     is_context = bool(passages) and len(description) <= _LONGEST_DESCRIPTION
@@ -75,7 +79,7 @@ def read_guidance(path: Path, project: Path) -> Extraction:
             type=_type_of(passage),
             text=passage.text,
             context=" > ".join([*opening, *passage.headings]),
-            scope="global" if private else "",
+            scope=scope,
             applies_to=applies_to,
             metadata={"visibility": "private"} if private else {},
             origin=origin,
@@ -90,7 +94,8 @@ def read_guidance(path: Path, project: Path) -> Extraction:
         f"{origin}, line {item.start + 1}: passed over {item.reason}: {_quote(lines[item.start : item.end])}"
         for item in omissions
     ]
-    unused = header.unused
+    # Auto memory labels every file with a name and a kind, which instruct nobody.
+    unused = header.unused(("name", "type") if _is_auto_memory(path) else ())
     if description and not is_context and (candidates or not own_blocks):
         unused.insert(0, f"description: {description}")
     notices += [f"{origin}: passed over the header's {_quote([entry])}" for entry in unused]
@@ -122,16 +127,23 @@ def _in_project(project: Path) -> list[Path]:
 def _within(path: Path, project: Path) -> str:
     """The file's path inside the project, or "" if it is elsewhere."""
     located, root = path.parent.resolve() / path.name, project.resolve()
-    if not located.is_relative_to(root) or located.is_relative_to(claude_home().resolve() / "projects"):
+    if not located.is_relative_to(root) or _is_auto_memory(path):
         return ""
     return located.relative_to(root).as_posix()
 
 
-def _outside_name(path: Path) -> str:
-    # The folders above auto memory spell out the project's absolute path.
-    if path.resolve().is_relative_to(claude_home().resolve() / "projects"):
-        return f"claude auto memory {path.name}"
-    return path.name
+def _is_auto_memory(path: Path) -> bool:
+    return path.parent.resolve().is_relative_to(claude_home().resolve() / "projects")
+
+
+def _index_entries(lines: list[str], path: Path) -> list[Omission]:
+    """Auto memory's MEMORY.md lists the files beside it, which are read themselves."""
+    entries = ((number, _INDEX_ENTRY.match(line)) for number, line in enumerate(lines))
+    return [
+        Omission(number, number + 1, f"the index entry for {entry[1]}")
+        for number, entry in entries
+        if entry and os.path.isfile(path.with_name(entry[1]))
+    ]
 
 
 def _is_personal(path: Path, project: Path) -> bool:

@@ -30,9 +30,8 @@ class Header:
         globs = (glob.replace("\\", "/").removeprefix("./") for item in written for glob in split_list(item))
         return tuple(dict.fromkeys(glob for glob in globs if glob not in ("null", "~")))
 
-    @property
-    def unused(self) -> list[str]:
-        return [f"{key}: {self.text(key)}" for key in self.values if key not in _HOST_KEYS]
+    def unused(self, labels: tuple[str, ...]) -> list[str]:
+        return [f"{key}: {self.text(key)}" for key in self.values if key not in _HOST_KEYS and key not in labels]
 
 
 def read_header(lines: list[str], name: str) -> Header:

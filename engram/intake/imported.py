@@ -13,12 +13,13 @@ from engram.intake.lists import split_list
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import memory_type
 from engram.records.dates import read_date
+from engram.records.schema import known_keys
 from engram.text import describe_size, printable
 
 _TEXT_FIELDS = {"id", "type", "text", "title", "context", "key", "level", "scope", "source"}
 _LIST_FIELDS = {"tags", "depends_on", "applies_to"}
 # Read in any letter case: a `Visibility` that went unnoticed would publish a private memory.
-_KNOWN_KEYS = _TEXT_FIELDS | _LIST_FIELDS | {"date", "created", "updated", "visibility", "lifecycle"}
+_KNOWN_KEYS = _TEXT_FIELDS | _LIST_FIELDS | {"date"} | known_keys("memory")
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import re
 from engram.gates.classify import classify
 from engram.gates.patterns import Pattern
 from engram.intake.grammar import mood
+from engram.intake.progress import reports_progress
 from engram.intake.sentences import Statement
 
 
 def _any_of(*alternatives: str) -> Pattern:
-    return Pattern(rf"(?<![\w'-])(?:{'|'.join(alternatives)})(?![\w'-])")
+    return Pattern(rf"(?<![\w'-])(?:{'|'.join(alternatives)})(?![\w'/-]|\.e\.)")
 
 
 _DAY = (
@@ -69,11 +70,11 @@ _CHATTER = _any_of(
 )
 _STATE = _any_of(
     r"(?:is|are|be|\w+'s|\w+'re) "
-    r"(?:all |now |finally |really |pretty |very |so |quite |a bit |mostly |almost |nearly |already |not )*"
+    r"(?:all |now |finally |really |pretty |very |so |quite |a bit |slightly |mostly |almost |nearly |already |not )*"
     r"(?:(?:done|ready|fine|ok|okay|green|red|fixed|resolved|merged|deployed|finished|complete|up|down"
     r"|out|back|off|over|open|closed|blocked)"
     r"(?=[.,!;]|$| (?:and|but|now|again|for review|to normal|sick)\b)"
-    r"|broken|great|good|bad|nice|weird|odd|strange|annoying|happy|quiet|calm|stable|healthy|wrong|a mess"
+    r"|broken|dead|great|good|bad|nice|weird|odd|strange|annoying|happy|quiet|calm|stable|healthy|wrong|a mess"
     r"|a pain|fun|tired|sick"
     r"|on (?:leave|holiday|vacation|pto|track|hold|it)|away|pending|underway|unchanged|welcome|attached"
     r"|half\w*|in review|next)",
@@ -98,19 +99,19 @@ _PLAN = _any_of(
 _GENERAL = _any_of(
     r"always|never|every|each|any|whenever|when|if|unless|otherwise|before|after|only|by default"
     r"|instead of|rather than",
-    r"in this (?:repo|repository|project|codebase|team)|everywhere|all new",
+    r"in this (?:repo|repository|project|codebase|team)|everywhere|all new|for (?:all|new)",
 )
 _STANDING_ORDER = _any_of(
     r"always|never|whenever|every time|each time|prefer|avoid|by default|everywhere|anywhere|ever"
     r"|for (?:all|every|any|new)|all new",
     r"in this (?:repo|repository|project|codebase|team)"
-    r"|(?:before|after|when) (?:you |every |each |any |\w+ing\b)\w*|stop \w+ing",
+    r"|(?:before|after|when) (?:you |every |each |any |\w+ing\b)\w*|stop \w+ing|without asking",
 )
 _HABIT = Pattern(r"(?:use|don't use|do not use|don't (?:add|put|write)|keep|write|name|put|stick)\b")
 _OBLIGED = _any_of(r"must|mustn't|never|always|should|shouldn't|ha(?:ve|s) to|not allowed|forbidden|may not")
 _CONSTRAINT = _any_of(
     r"must|never|always|only|requires?|lives?|expires?|limit(?:ed|s)?|capped|defaults?|at (?:most|least)"
-    r"|generated|cannot"
+    r"|generated|cannot|minimum|maximum|each|every|belongs?"
 )
 _SPECIFIC = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
 _COMPLAINT = _any_of(
@@ -121,10 +122,11 @@ _NOT_PROSE = Pattern(
     r"|\d{4}-\d\d-\d\d"
     r"|(?:attendees?|present|absent|date|time|author|owner|from|to|cc|subject|agenda|severity|duration"
     r"|impact|action(?: item)?s?|ai"
-    r"|next(?: steps?| up)?|question|q|idea|hypothesis|theory|update|blockers?|goal|plan|task|eta|tried"
-    r"|result|mood)(?: \d+)?:"
+    r"|next(?: steps?| up)?|(?:open )?question|q|idea|hypothesis|theory|update|blockers?|goal|plan|task|eta|tried"
+    r"|today|tomorrow|yesterday|nit|title|priority|reported by|result|mood)(?: \d+)?:"
     r"|(?:who|what|why|how|where|which|should we|can we|do we|does|did|is|are|anyone|any idea)\b"
 )
+_BARE_STATE = Pattern(r"(?:(?:the|our) (?:\w+ ){1,3}(?:is|are)|(?:\w+ ){1,2}is) (?!(?:\w+ed|built|kept|run) \w+ \w)")
 _ASSIGNMENT = Pattern(r"[A-Z][a-z]+(?: and [A-Z][a-z]+)? to (?!the\b|an?\b)[a-z]+ ")
 _NOUN_RULE = Pattern(r"no (?:more )?[^,.]{3,60} (?:in|on|after|before|without|during|outside) ")
 _LABELLED_VALUE = Pattern(r"[^:=]{3,40}(?::| =) .{0,40}(?:`|https?://|port \d|\w[/_]\w)")
@@ -153,7 +155,16 @@ def is_open(text: str) -> bool:
     """A question, a guess, or text with a hole in it. No part of such a sentence can be trusted."""
     if "[REDACTED" in text or "[REMOVED" in text or text.rstrip("\"')*!").endswith(("?", "？")):
         return True
-    return _DOUBT.occurs_in(_words_of(text))
+    # In "use it for data that might be missing", the doubt is not the writer's.
+    return _DOUBT.occurs_in(re.sub(r"\b(?:that|which|who) (?:might|could be|would be)\b", "", _words_of(text)))
+
+
+def is_slight(text: str) -> bool:
+    """It says only that one thing is so, with no name, amount or rule in it: "the chart is in the deck"."""
+    lowered = _words_of(text)
+    if not text.isascii() or _SPECIFIC.occurs_in(text) or _CONSTRAINT.occurs_in(lowered) or _GENERAL.occurs_in(lowered):
+        return False
+    return _BARE_STATE.opens(lowered) or (lowered.startswith("the ") and len(lowered.split()) <= 5)
 
 
 def is_prose(text: str) -> bool:
@@ -164,14 +175,16 @@ def lasting_type(statement: Statement, role: str, *, under_lasting_heading: bool
     """The memory type that the statement deserves, or an empty string."""
     text, signals = statement
     lowered = _words_of(text)
-    if not text.isascii() and _CJK.occurs_in(lowered):
+    # An English sentence may name something in another script.
+    if not text.isascii() and len(_CJK.regex.findall(lowered)) > len(re.findall("[a-z]+ ", lowered)):
         is_lasting = len(text) >= 8 and not _CJK_PASSING.occurs_in(text) and (role != "assistant" or bool(signals))
         found = classify(text).memory_type if is_lasting else ""
         return found if found != "knowledge" or signals or _CJK_FACT.occurs_in(text) else ""
     if (
         len(lowered.split()) < (2 if signals - {"correction"} else 3)
         or not is_prose(text)
-        or _MOMENT.occurs_in(lowered)
+        # In a standing rule, "by Monday" comes round every week.
+        or _MOMENT.occurs_in(re.sub(rf"\b(?:by|before) {_DAY}", "", lowered) if "standing" in signals else lowered)
     ):
         return ""
     form = mood(lowered)
@@ -204,7 +217,11 @@ def _says_something_lasting(text: str, lowered: str, form: str, is_announced: bo
         (_PLAN.occurs_in(main_clause) or _ONE_DAY.occurs_in(lowered)) and not (is_general or is_decided)
     ):
         return False
+    if not is_announced and reports_progress(lowered):
+        return False
     is_errand = form == "order" and _ERRAND.opens(lowered) and " not " not in lowered
+    # "Create indexes concurrently" is about all of them, unlike "create an index".
+    is_errand = is_errand and not re.match(r"\w+ [a-z]+[^su\W]s (?:\w+ly|only|with|through|by|as)\b", lowered)
     if (is_errand or _RELATIVE_TIME.occurs_in(lowered)) and not (is_general or is_announced):
         return False
     if form == "fragment":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,10 @@ from engram.text import decode, printable
 _NOT_CARRIED = {"schema_version", "revision", "evidence_refs", "source_files", "source_hashes"}
 # Other tools use these names for something else.
 _RENAMED = ("source", "project")
+_OWN_VALUES = {
+    "confidence": r"high|medium|low|0|1|0?\.\d+|1\.0+",
+    "authority": "instruction|reference",
+}
 _DATES = {"created", "updated", "valid_from", "valid_until", "review_after"}
 _PRIVATE = {"private", "global", "personal", "secret", "confidential"}
 _NULLS: tuple[object, ...] = ("", "null", "~", [])
@@ -81,6 +86,9 @@ def carried_over(header: dict[str, Any], name: str) -> dict[str, Any]:
         memory_type(str(fields.get("type", "knowledge")))
     except Refused:
         fields["imported_type"] = fields.pop("type")
+    for key, meaning in _OWN_VALUES.items():
+        if key in fields and not re.fullmatch(meaning, str(fields[key]).strip().lower()):
+            fields[f"imported_{key}"] = fields.pop(key)
     for key in sorted(_DATES & fields.keys()):
         fields[key] = read_date(str(fields[key]), f"{name}, `{key}`")
     for key in {"triggers", "supersedes"} & fields.keys():
@@ -104,6 +112,8 @@ def _markdown_files(folder: Path, notices: list[str]) -> list[Path]:
 def _read_note(text: str, name: str) -> Candidate:
     header, body = split_frontmatter(text, name)
     fields = carried_over(header, name)
+    if str(fields.get("level", "base")).lower() not in ("base", "intermediate", "advanced"):
+        fields["imported_level"] = fields.pop("level")
     lines = body.split("\n")
     if not body.strip():
         raise Refused(f"{name} is empty.")

@@ -6,10 +6,11 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from engram.gates.classify import classify
 from engram.intake.grammar import mood
-from engram.intake.lasting import is_open, is_passing, is_prose, is_too_long, lasting_type
+from engram.intake.lasting import is_open, is_passing, is_prose, is_slight, is_too_long, lasting_type
 from engram.intake.note_blocks import Block
 from engram.intake.sentences import Statement, split_sentences, without_lead_ins
 
@@ -20,6 +21,8 @@ _PASSING_HEADING = re.compile(
     r"|blockers|today|tomorrow|yesterday"
     r"|ideas|parking lot|plan|remaining(?: work)?|still (?:open|to do)|what (?:i|we) (?:did|tried)"
     r"|what's (?:left|next)|done|impact"
+    r"|changes(?: made)?|(?:files|what) changed|updates|verification|test (?:plan|results)|risks"
+    r"|what went (?:well|wrong)"
     r"|(?:steps to )?repro(?:duce)?|待办|下一步)\W*(?:$|\(|for )"
 )
 _LASTING_HEADING = re.compile(
@@ -33,7 +36,8 @@ _HOW_TO = re.compile(
 _VAGUE_HEADING = re.compile(r"(?i)\d|\b(?:notes?|misc\w*|other|summary|session|log|diary|what|discussion|general)\b")
 _CLAUSE_BREAK = re.compile(r"(?:; |: | [-–—]{1,2} |—|,? because |, (?:but|so|and) )(?=(?:[^`]*+`[^`]*+`)*+[^`]*+$)")
 _REFERS_BACK = re.compile(
-    r"(?i)(?:it|its|they|their|them|that|those|otherwise|then|which|both|same|instead|there(?! is| are))\b"
+    r"(?i)(?:it|they|them|that|those|otherwise|then|which|both|same|instead|there(?! is| are))\b"
+    r"|(?:its|their) (?!(?:api|sdk|cli)\b|.{0,100}[\d`])"
     r"|(?:this|these)\b(?! (?:repo|repository|project|codebase|team|service|app)\b)"
     r"|(?:\S+ ){1,3}(?:it|them|that|this|those)"
     r"(?: (?:by|in|to|with|on|for|before|after|from|as|again)\b|[.,!]|$)"
@@ -61,7 +65,7 @@ def find_in_blocks(blocks: list[Block]) -> Iterator[Found]:
     while index < len(blocks):
         block = blocks[index]
         if block.kind == "prose":
-            yield from _statements(block, block.heading)
+            yield from _unless_in_a_story(list(_statements(block, block.heading)), block)
             lead_in = _lead_in(block)
             index += 1
             continue
@@ -76,6 +80,14 @@ def find_in_blocks(blocks: list[Block]) -> Iterator[Found]:
                     yield from _statements(item, title)
         index += len(items)
         lead_in = ""
+
+
+def _unless_in_a_story(found: list[Found], block: Block) -> list[Found]:
+    """A slight remark is taken to be as passing as the rest of its paragraph."""
+    if len(found) == 1 and found[0].type == "knowledge" and not found[0].signals and is_slight(found[0].text):
+        is_alone = len(list(islice(split_sentences(block.lines), 2))) == 1
+        return found if is_alone or _LASTING_HEADING.search(block.heading) else []
+    return found
 
 
 def _lead_in(block: Block) -> str:
@@ -214,18 +226,21 @@ def _judge(
         statements += [without_lead_ins(text[clause_break.end() :]) for clause_break in breaks]
         # What follows "but" or "because" may be the very thing that limits the first clause.
         if breaks[0][0].strip(", ") not in ("but", "because", ":"):
-            statements.append(Statement(text[: breaks[0].start()], signals))
-    for position, statement in enumerate(statements):
-        if position and (len(statement.text.split()) < 5 or _REFERS_BACK.match(statement.text)):
+            # A fact is better off without the story that follows it.
+            is_story = mood(text[breaks[0].end() :].lower()) == "past"
+            statements.insert(0 if is_story else len(statements), Statement(text[: breaks[0].start()], signals))
+    for statement in statements:
+        is_part = statement.text != text
+        if is_part and (len(statement.text.split()) < 5 or _REFERS_BACK.match(statement.text)):
             continue
-        needs_proof = is_to_do or (position > 0 and mood(statement.text.lower()) == "order")
+        needs_proof = is_to_do or (is_part and mood(statement.text.lower()) == "order")
         if (
             needs_proof
             and not statement.signals
             and not re.search(r"(?i)\b(?:always|never|must|every)\b", statement.text)
         ):
             continue
-        if found := lasting_type(statement, role, under_lasting_heading=is_lasting and not position):
+        if found := lasting_type(statement, role, under_lasting_heading=is_lasting and not is_part):
             return found, statement
     return None
 

@@ -23,6 +23,25 @@ def extract(text: str, name: str) -> Extraction:
     found = _explicit(lines, name, notices)
     if not any(map(is_candidate_line, lines)):
         found = _from_prose(find_in_blocks(list(read_blocks(lines))), lines, name)
+    return _collect(found, lines, name, notices)
+
+
+def extract_message(text: str, role: str) -> list[Candidate]:
+    return read_message(text, role).candidates
+
+
+def read_message(text: str, role: str) -> Extraction:
+    """One turn of a chat. Of an assistant's words, only what it flags itself ("note that …") is taken."""
+    lines = _lines(text)
+    found = find_in_blocks(list(read_blocks(lines, role)))
+    trusted = (item for item in found if role == "user" or "insight" in item.signals)
+    # A whole turn is often one line, and the rest of it is nobody else's business.
+    return _collect(_from_prose(trusted, lines, "", longest_support=0), lines, "One message", [])
+
+
+def _collect(
+    found: Iterable[tuple[Candidate, Iterable[int]]], lines: list[str], name: str, notices: list[str]
+) -> Extraction:
     candidates: list[Candidate] = []
     used: set[int] = set()
     for candidate, indexes in found:
@@ -36,16 +55,8 @@ def extract(text: str, name: str) -> Extraction:
     return Extraction(candidates, passed_over, notices)
 
 
-def extract_message(text: str, role: str) -> list[Candidate]:
-    """One turn of a chat. Of an assistant's words, only what it flags itself ("note that …") is taken."""
-    lines = _lines(text)
-    found = find_in_blocks(list(read_blocks(lines, role)))
-    trusted = (item for item in found if role == "user" or "insight" in item.signals)
-    return [candidate for candidate, _ in _from_prose(trusted, lines, "")]
-
-
 def _lines(text: str) -> list[str]:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\u00a0", " ").split("\n")
 
 
 def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple[Candidate, Iterable[int]]]:
@@ -61,13 +72,17 @@ def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple
                 yield replace(candidate, origin=name, support=tuple(lines[start:end])), range(start, end)
 
 
-def _from_prose(found: Iterable[Found], lines: list[str], name: str) -> Iterator[tuple[Candidate, Iterable[int]]]:
+def _from_prose(
+    found: Iterable[Found], lines: list[str], name: str, longest_support: int = _LONGEST_SUPPORT
+) -> Iterator[tuple[Candidate, Iterable[int]]]:
     distinct: dict[str, Found] = {}
     for item in found:
         distinct.setdefault(item.text.casefold(), item).requested |= item.requested
+        if len(distinct) > limits.BATCH_CANDIDATES:
+            break
     for item in distinct.values():
         support = tuple(lines[index] for index in item.lines if lines[index] and not lines[index].isspace())
-        if item.sentences and any(len(line) > _LONGEST_SUPPORT for line in support):
+        if item.sentences and any(len(line) > longest_support for line in support):
             support = tuple(item.sentences)
         candidate = Candidate(
             item.type,

@@ -22,6 +22,8 @@ class Sanitised:
 
 def sanitise(text: str) -> Sanitised:
     """Every line keeps its number. A removed line leaves `[REMOVED:<rule>]`, so its neighbours never join."""
+    # Text pasted from a terminal keeps its colours.
+    text = re.sub(r"\x1b\[[0-9;]{0,40}m", "", text)
     text, redactions = redact(without_loaded_memory(text), keep_lines=True)
     text, removed = _without_lines(text, find_injections(text))
     # A marker changes what stands beside it, which can expose more. Such a line goes whole.

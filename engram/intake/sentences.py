@@ -27,7 +27,7 @@ _REQUEST = (
 )
 _STANDING = (
     r"(?:from (?:now|here) on|going forward|in (?:the )?future|for (?:the )?future(?: reference)?"
-    r"|next time(?=[,:])"
+    r"|(?:for )?next time(?=[,:])"
     r"|as a (?:general )?rule|in general"
     r"|(?:we |the team |everyone )?(?:have |all |also )?(?:decided|agreed)(?: that| to(?= ))?"
     r"(?! on| against| with)"
@@ -45,7 +45,7 @@ _INSIGHT = (
     r"|(?:fyi|til|heads[- ]up|n\.?b\.?)(?!\w)|(?:it's )?worth (?:noting|knowing|remembering)(?: that)?"
     r"|(?:the |one |key |main |important |a )?"
     r"(?:note(?: to self)?|important|gotcha|lesson(?:s? learned)?|learning|takeaway|tip|fact|caveat"
-    r"|warning|reminder|finding|root cause|conclusion|good to know|thing to (?:know|note|remember))"
+    r"|warning|reminder|finding|root cause|conclusion|good to know|what matters|thing to (?:know|note|remember))"
     r"(?: for \w+(?: \w+)?)?:"
     r"|\w+ (?:said|says|explained|mentioned|confirmed|noted|pointed out|reminded (?:us|me|everyone)) that"
 )

@@ -15,18 +15,17 @@ from engram import limits
 from engram.errors import Refused
 from engram.intake import claude_chats, codex_chats, gemini_chats
 from engram.intake.chat_log import Chat, ChatLog, Message, parse_record
-from engram.intake.notes import extract_message
+from engram.intake.notes import read_message
 from engram.intake.sanitise import sanitise
 from engram.records.candidate import Candidate, Extraction
 from engram.text import count, decode
 
-__all__ = ["Message", "find_chats", "is_transcript", "read_chat", "read_messages"]
+__all__ = ["Message", "chat_name", "find_chats", "is_transcript", "read_chat", "read_messages"]
 
 _HOSTS = {"claude": claude_chats, "codex": codex_chats, "gemini": gemini_chats}
 _HEAD_BYTES = 1024 * 1024
 # Older Gemini versions wrote one indented JSON document, which has to be read whole.
 _DOCUMENT = "gemini document"
-_DOCUMENT_BYTES = 64 * 1024 * 1024
 _DOCUMENT_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[ \t\r]*\n")
 _DOCUMENT_FIELD = re.compile(rb'"(sessionId|projectHash|kind|type)"\s*:\s*"([\w-]*)"')
 
@@ -39,6 +38,11 @@ def read_messages(path: Path) -> Iterator[Message]:
     """What the person and the assistant said, in order and not yet sanitised."""
     with _open_chat(path) as (chat, log):
         yield from _messages(path, chat, log)
+
+
+def chat_name(path: Path) -> str:
+    with _open_chat(path) as (chat, _):
+        return chat.name
 
 
 def find_chats(project: Path, limit: int) -> list[Path]:
@@ -59,14 +63,12 @@ def read_chat(path: Path) -> Extraction:
     found: dict[str, tuple[tuple[bool, ...], Candidate]] = {}
     passed_over = 0
     with _open_chat(path) as (chat, log):
-        session = re.sub(r"[^A-Za-z0-9]", "", chat.session)[:8]
-        origin = f"{chat.host.split()[0]} chat {session}".strip()
+        origin = chat.name
         for role, text in _messages(path, chat, log):
             text = sanitise(text).text
-            candidates = extract_message(text, role)
-            used = {line for candidate in candidates for line in candidate.support}
-            passed_over += max(sum(1 for line in text.split("\n") if line.strip()) - len(used), 0)
-            for candidate in candidates:
+            said = read_message(text, role)
+            passed_over += said.passed_over
+            for candidate in said.candidates:
                 rank = (role != "user", not candidate.requested, candidate.type != "rule")
                 wording = " ".join(candidate.text.casefold().split()).rstrip(".!")
                 if wording not in found or rank < found[wording][0]:
@@ -132,7 +134,8 @@ def _messages(path: Path, chat: Chat, log: ChatLog) -> Iterator[Message]:
         yield from _HOSTS[chat.host].messages(log)
         return
     log.file.seek(0)
-    document = parse_record(decode(log.file.read(_DOCUMENT_BYTES + 1), str(path), _DOCUMENT_BYTES).encode())
+    limit = limits.CHAT_DOCUMENT_BYTES
+    document = parse_record(decode(log.file.read(limit + 1), str(path), limit).encode())
     if document is None:
         raise Refused(f"{path} is not valid JSON; it may be cut short. Give the file as the host wrote it.")
     yield from gemini_chats.document_messages(document)

@@ -31,6 +31,7 @@ _GENERATED_OPENING = re.compile(
     r"|Treat this rule as mandatory unless the human explicitly overrides it): "
 )
 _LINK = re.compile(r"\[([^\[\]\s]+)\]\(https?://\1\)|https?://")
+_QUOTED = "Only the words that the memory repeats are published."
 _LEVELS = {
     **dict.fromkeys(("0", "base", "basic", "core", "foundation", "foundational", "fundamental"), "base"),
     **dict.fromkeys(("1", "mid", "intermediate"), "intermediate"),
@@ -45,9 +46,14 @@ def read_store(store: Path) -> Imported:
     candidates = [_with_known_evidence(candidate, traces, notices) for candidate in candidates]
     for candidate in candidates:
         if candidate.scope != "global" and private.intersection(candidate.metadata.get("evidence_refs", ())):
-            notices.append(f"{candidate.origin} cites evidence that the old store marked private.")
+            notices.append(f"{candidate.origin} cites evidence that the old store marked private. {_QUOTED}")
     if waiting := len(list(store.glob("inbox/*.md"))):
         notices.append(f"Left {count(waiting, 'note')} in inbox/: only approved memory is imported.")
+    if (store / "policies" / "policy.yaml").exists():
+        notices.append(
+            "The old files stay as they are. Once the import is approved, you can delete rules/, skills/, "
+            "knowledge/, archive/ and traces/*.jsonl there; until then `engram verify` warns of those traces."
+        )
     return Imported(candidates, traces, notices, frozenset(private))
 
 

@@ -34,10 +34,11 @@ def read_body(content: str) -> Body:
 
 
 def title_for(text: str) -> str:
-    first_line = text.strip().partition("\n")[0].lstrip("#>-* \t")[: 4 * TITLE_WIDTH]
+    first_line = text.strip().partition("\n")[0][: 4 * TITLE_WIDTH]
+    first_line = re.sub(r"(?<![\w/*`])\*\*(?![\s/])([^*]+)\*\*(?!/)", r"\1", first_line).lstrip("#>-* \t")
     title = " ".join(re.split(r"(?<!\.\w)(?<!\d)\.\s+(?=[A-Z])|。", first_line)[0].split())
     if len(title) > TITLE_WIDTH:
-        title = title[:TITLE_WIDTH].rsplit(" ", 1)[0].rstrip(",;:") + "…"
+        title = title[:TITLE_WIDTH].rsplit(" ", 1)[0].rstrip(",;:\u200c\u200d") + "…"
     if title.count("`") % 2 or title.startswith("```"):
         title = title.replace("`", "")
     return title.rstrip(".:# ") or "Untitled"

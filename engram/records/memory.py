@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
 from engram.records import schema
 from engram.records.body import Body, read_body, title_for
-from engram.records.yaml_text import split_frontmatter
+from engram.records.yaml_text import load_yaml, split_frontmatter, split_header
 from engram.text import content_hash
 
 TYPE_FOLDERS = {"rule": "rules", "skill": "skills", "knowledge": "knowledge"}
@@ -23,14 +25,31 @@ class Memory(NamedTuple):
 
 
 def parse_memory(content: str, name: str) -> Memory:
-    raw, _ = split_frontmatter(content, name)
-    fields = schema.convert(raw, "memory", name)
+    fields = _read_fields(content, name)
     for key in ("id", "type", "source", "visibility", "lifecycle", "key", "title", "project"):
         if not isinstance(fields.get(key, ""), str):
             raise Refused(f"{name}: `{key}` must be one plain value. Quote it.")
     body = read_body(content)
     title = body.title or fields.get("title") or title_for(body.text)
     return Memory(fields, body._replace(title=title))
+
+
+def _read_fields(content: str, name: str) -> dict[str, Any]:
+    """Most lines are the same in every memory, so a header of one key to a line is read line by line."""
+    lines = split_header(content, name)[0].strip("\n").split("\n")
+    fields = dict(filter(None, map(_read_line, lines)))
+    if len(fields) == len(lines):
+        return {key: list(value) if isinstance(value, list) else value for key, value in fields.items()}
+    return schema.convert(split_frontmatter(content, name)[0], "memory", name)
+
+
+@lru_cache(maxsize=4096)
+def _read_line(line: str) -> tuple[str, Any] | None:
+    """None unless the line is a whole field that cannot run on into the next."""
+    if line.isprintable() and "{" not in line and re.match(r"[a-z_]+: [^\s|>]", line):
+        with suppress(Refused):
+            return next(iter(schema.convert(load_yaml(line, ""), "memory", "").items()), None)
+    return None
 
 
 def home_folder(fields: dict[str, Any], source_folder: str | None) -> str:
@@ -46,7 +65,8 @@ def id_of_path(path: str) -> str:
 
 def slug(text: str) -> str:
     folded = unicodedata.normalize("NFKC", text[: 8 * _SLUG_CHARACTERS]).lower()
-    folded = re.sub("['’]", "", folded)
+    # Variation selectors count as marks, but show as nothing once their emoji is gone.
+    folded = re.sub("['’\u034f\u20e3\ufe00-\ufe0f\U000e0100-\U000e01ef]", "", folded)
     words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split()
     joined = "-".join(words)
     if len(joined) > _SLUG_CHARACTERS:

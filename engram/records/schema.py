@@ -28,6 +28,10 @@ def _validator(name: str) -> Any:
     return Draft202012Validator(_schema(name))
 
 
+def known_keys(schema: str) -> frozenset[str]:
+    return frozenset(_schema(schema)["properties"])
+
+
 def validate(document: Any, schema: str, where: str) -> None:
     error = next(_validator(schema).iter_errors(document), None)
     if error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram.errors import Refused
+from engram.gates.verdict import fingerprint
 from engram.recall.library import Library
 from engram.records.candidate import Candidate
 from engram.review.evidence import Note, excerpt, sanitised_trace, with_support
@@ -20,6 +21,7 @@ from engram.text import count
 # A file of evidence for each memory would double the files of a large import.
 _OWN_TRACE_UP_TO = 200
 _LINES_PER_TRACE = 200
+_LONGEST_CONTEXT = 1000
 
 
 class Batch(NamedTuple):
@@ -30,19 +32,23 @@ class Batch(NamedTuple):
 
 def from_observation(library: Library, observation: Observation, whole_note: bool) -> Batch:
     trace = observation.trace
+    record = trace.record
     candidates = [
         replace(
             candidate,
-            origin=trace.record["source"],
+            origin=record["source"],
             scope=candidate.scope or ("global" if observation.store.personal else ""),
         )
         for candidate in observation.candidates
     ]
+    trust = record.get("trust", "note")
+    if trust == "chat":
+        candidates, whole_note = list(map(with_confidence, candidates)), False
     personal = [is_for_personal_store(library, candidate) for candidate in candidates]
     # The note is published only if nothing in it was meant to stay with the person.
-    whole = [whole_note and (hidden or not (any(personal) or observation.store.personal)) for hidden in personal]
-    candidates = with_support(candidates, Note(trace.record["text"]), personal)
-    trust = trace.record.get("trust", "note")
+    has_private_part = any(personal) or observation.store.personal
+    whole = [whole_note and (hidden or not has_private_part) for hidden in personal]
+    candidates = with_support(candidates, Note(record["text"]), personal)
     proposals = [
         Proposal(candidate, note=trace if cite else None, excerpt_of=trace.id, trust=trust)
         for candidate, cite in zip(candidates, whole, strict=True)
@@ -80,21 +86,30 @@ def with_confidence(candidate: Candidate) -> Candidate:
 def from_guidance(paths: Sequence[Path], project: Path, skip_unreadable: bool) -> Batch:
     from engram.intake.guidance import read_guidance
 
-    batch = Batch([])
+    distinct: dict[object, Candidate] = {}
+    passed_over = 0
+    notices = []
     for path in paths:
         try:
             found = read_guidance(path, project)
         except Refused as error:
             if not skip_unreadable:
                 raise
-            batch = batch._replace(notices=[*batch.notices, f"Skipped: {error}"])
+            notices.append(f"Skipped: {error}")
             continue
-        # A personal file inside the project, or its auto memory, is about this project alone.
-        local = project in path.resolve().parents or "projects" in path.parts
-        candidates = [replace(c, scope="private") if local and c.scope == "global" else c for c in found.candidates]
-        batch.proposals.extend(Proposal(candidate, trust="guidance") for candidate in candidates)
-        batch = Batch(batch.proposals, batch.passed_over + found.passed_over, [*batch.notices, *found.notices])
-    return batch
+        passed_over += found.passed_over
+        notices += found.notices
+        for candidate in found.candidates:
+            wording = (fingerprint(candidate.text), candidate.scope, candidate.applies_to)
+            distinct[wording] = _in_both_places(distinct.get(wording, candidate), candidate)
+    return Batch([Proposal(candidate, trust="guidance") for candidate in distinct.values()], passed_over, notices)
+
+
+def _in_both_places(first: Candidate, again: Candidate) -> Candidate:
+    """An instruction that stands under two headings holds for both."""
+    if again.context.rpartition(" > ")[2] in first.context or len(first.context) > _LONGEST_CONTEXT:
+        return first
+    return replace(first, context="; ".join(filter(None, (first.context, again.context))))
 
 
 def from_import(library: Library, path: Path, scope: str) -> Batch:
@@ -103,6 +118,7 @@ def from_import(library: Library, path: Path, scope: str) -> Batch:
     imported = read_import(path)
     candidates = [replace(candidate, scope=scope) if scope else candidate for candidate in imported.candidates]
     proposals = []
+    published = set()
     numbered = enumerate(candidates)
     for (personal, _, _), group in groupby(numbered, key=lambda pair: _trace_group(library, *pair)):
         members = [candidate for _, candidate in group]
@@ -112,13 +128,23 @@ def from_import(library: Library, path: Path, scope: str) -> Batch:
         shared = (excerpt(lines, members[0].origin, trace_scope, "import"),) if together else ()
         for candidate in members:
             cited = candidate.metadata.get("evidence_refs")
-            carried = tuple(
-                sanitised_trace(imported.traces[name], name, trace_scope, "import")
-                for name in (map(str, cited) if isinstance(cited, list | tuple) else ())
-                if name in imported.traces and (personal or name not in imported.private_traces)
-            )
-            proposals.append(Proposal(candidate, trust="import", attached=carried or shared))
-    return Batch(proposals, notices=imported.notices)
+            carried = []
+            for name in filter(imported.traces.__contains__, map(str, cited) if isinstance(cited, list) else ()):
+                text = imported.traces[name]
+                if not personal and name in imported.private_traces:
+                    text = "\n".join(_sentences_within(candidate.text, text))
+                elif not personal:
+                    published.add(name)
+                carried += [sanitised_trace(text, name, trace_scope, "import")] if text else []
+            proposals.append(Proposal(candidate, trust="import", attached=tuple(carried) or shared))
+    notice = f"Approving publishes {count(len(published), 'trace')} of the old store in git, whole, as evidence."
+    return Batch(proposals, notices=[*imported.notices, *[notice] * bool(published)])
+
+
+def _sentences_within(memory: str, evidence: str) -> list[str]:
+    """The memory's lines that the evidence has word for word. Quoting these gives nothing more away."""
+    lines = (line.strip().removeprefix("- ") for line in memory.split("\n"))
+    return [line for line in lines if line and line.rstrip(".") in evidence]
 
 
 def _trace_group(library: Library, position: int, candidate: Candidate) -> tuple[bool, object, int]:

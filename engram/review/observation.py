@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from datetime import date
+from pathlib import Path
 from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.notes import extract
-from engram.records.candidate import Candidate
+from engram.records.candidate import Candidate, Extraction
 from engram.records.memory import slug
 from engram.records.trace import Trace, inbox_trace_path
 from engram.records.wrapper import is_wrapper, parse_wrapper, render_wrapper
@@ -33,17 +33,40 @@ class Observation(NamedTuple):
     wrapper: str = ""
 
 
-def observe(store: Store, text: str, source: str, trust: str = "note") -> Observation:
+def observe(store: Store, text: str, source: str) -> Observation:
     """Writes nothing. A note that was observed before gets its wrapper's candidates, edits and all."""
+    from engram.intake.notes import extract
+
     if not text.strip():
         raise Refused(f"{source} is empty. Give a note with something in it.")
-    trace = sanitised_trace(text, source, "global" if store.personal else "workspace", trust)
+    trace = sanitised_trace(text, source, _scope(store), "note")
+    return _observed_before(store, trace) or _observed(store, trace, extract(trace.record["text"], source))
+
+
+def observe_chat(store: Store, path: Path) -> Observation:
+    """Only the sentences that support a candidate become a trace, never the whole chat."""
+    from engram.intake.transcripts import chat_name, read_chat
+
+    found = read_chat(path)
+    lines = dict.fromkeys(line for candidate in found.candidates for line in candidate.support)
+    trace = sanitised_trace("\n".join(lines), chat_name(path), _scope(store), "chat")
+    return _observed_before(store, trace) or _observed(store, trace, found)
+
+
+def _scope(store: Store) -> str:
+    return "global" if store.personal else "workspace"
+
+
+def _observed(store: Store, trace: Trace, found: Extraction) -> Observation:
+    return Observation(trace, store, found.candidates, found.passed_over, [*_cleaning(trace), *found.notices])
+
+
+def _observed_before(store: Store, trace: Trace) -> Observation | None:
     for path in wrappers(store):
         if trace.id.encode() in (DiskTree(store.path).read(path, _HEADER_BYTES) or b""):
             name = shown_path(store.file(path))
             return _from_wrapper(store, read_note(store.file(path)), name, trace)._replace(wrapper=path)
-    found = extract(trace.record["text"], source)
-    return Observation(trace, store, found.candidates, found.passed_over, [*_cleaning(trace), *found.notices])
+    return None
 
 
 def keep(observation: Observation) -> Observation:
@@ -78,6 +101,12 @@ def wrappers(store: Store) -> list[str]:
 
 def read_note(path: str) -> str:
     folder, name = os.path.split(os.path.abspath(path))
+    if name.lower().endswith((".json", ".jsonl")) and read_text(path, limits.NOTE_BYTES).strip():
+        # Taken for a note, a whole chat would become evidence.
+        raise Refused(
+            f"{path} is not a Claude Code, Codex or Gemini CLI transcript as the host wrote it. "
+            "Give that file, or a note in plain text. For a file of memories, use `engram import`."
+        )
     # A wrapper holds its note and its candidates, so it may be larger than a note.
     wrapped = _is_wrapper(DiskTree(folder).read(name, _HEADER_BYTES) or b"")
     return read_text(path, limits.NOTE_BYTES * (3 if wrapped else 1))

@@ -15,9 +15,13 @@ from engram.limits import MEMORY_BYTES
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 
 
-def own_pairs():
-    lines = Path(__file__).with_name("verdict_pairs.txt").read_text(encoding="utf-8").splitlines()
+def own_pairs(name="verdict_pairs.txt"):
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
     return [line.replace("\\n", "\n").replace("\\r", "\r").split(" | ") for line in lines[1:]]
+
+
+def unseen_pairs():
+    return own_pairs("unseen_pairs.txt")
 
 
 def shared_pairs():
@@ -53,7 +57,7 @@ FRAGMENTS = [
 any_text = st.text() | st.lists(st.sampled_from(FRAGMENTS), max_size=12).map(" ".join)
 
 
-@pytest.mark.parametrize("load", [own_pairs, shared_pairs])
+@pytest.mark.parametrize("load", [own_pairs, unseen_pairs, shared_pairs])
 def test_labelled_pairs_meet_the_target(load):
     results = [(label, compare(old, new), new) for label, old, new in load()]
     misses = [(label, result, new) for label, result, new in results if result.verdict != label]
@@ -108,6 +112,9 @@ def test_unrelated_real_sentences_are_plain_additions(load):
         ("Push to the prod branch.", "Push to the production branch."),
         ("Run git add .", "Run git add"),
         ("The proxy calls the gateway.", "The gateway calls the proxy."),
+        ("Backups are not encrypted.", "Encrypt backups."),
+        ("Jobs are retried by the worker.", "Retry jobs by hand."),
+        ("All requests are not logged.", "Do not log all requests."),
         ("Copy a to b.", "Copy b to a."),
         ("```\nif x:\n    a()\n    b()\n```", "```\nif x:\n    a()\nb()\n```"),
     ],
@@ -158,6 +165,19 @@ def test_reasons_name_the_change():
 def test_a_named_prerequisite_is_suggested():
     result = compare("The release checklist lives in the wiki.", "Key rotation requires the release checklist.")
     assert (result.verdict, result.hint) == ("ADD", "depends_on")
+
+
+@pytest.mark.parametrize(
+    ("existing", "candidate", "hint"),
+    [
+        ("Migrations run with alembic.", "Alembic migrations that add a column need a default.", "depends_on"),
+        ("Deploys go through the test cluster.", "Canary deploys on the test cluster run for an hour.", "depends_on"),
+        ("The public API is cached.", "The admin API is cached at the edge for a day.", None),
+    ],
+)
+def test_more_about_a_known_subject_is_hinted(existing, candidate, hint):
+    result = compare(existing, candidate)
+    assert (result.verdict, result.hint) == ("ADD", hint)
 
 
 def test_the_closer_memory_has_the_higher_similarity():

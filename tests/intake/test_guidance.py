@@ -63,7 +63,7 @@ def test_auto_memory_is_found_private_and_named_without_its_path(project, tmp_pa
     assert find_guidance(project) == [note]
     [candidate] = read_guidance(note, project).candidates
     assert (candidate.text, candidate.origin) == (text, "claude auto memory db.md")
-    assert (candidate.scope, candidate.metadata) == ("global", {"visibility": "private"})
+    assert (candidate.scope, candidate.metadata) == ("private", {"visibility": "private"})
 
 
 def test_personal_files_stay_private(project, tmp_path):
@@ -71,7 +71,8 @@ def test_personal_files_stay_private(project, tmp_path):
     personal = [write(project / "CLAUDE.local.md"), write(tmp_path / "home/.claude/rules/a.md")]
     for path in [*personal, project / "GEMINI.md"]:
         [candidate] = read_guidance(path, project).candidates
-        assert (candidate.scope, candidate.metadata) == ("global", {"visibility": "private"})
+        scope = "private" if path.parent == project else "global"
+        assert (candidate.scope, candidate.metadata) == (scope, {"visibility": "private"})
     [shared] = read(project, RULE, ".claude/CLAUDE.md").candidates
     assert (shared.scope, shared.metadata, shared.applies_to) == ("", {}, ())
 

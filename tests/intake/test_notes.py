@@ -24,19 +24,46 @@ def labelled(name):
         )
 
 
-def assert_on_target(notes):
+def scores(notes):
     kept, leaked = [], []
     for note, keep, skip in notes:
         found = "\n".join(texts(sanitise(note).text)).lower()
         kept += [phrase.lower() in found for phrase in keep]
         leaked += [phrase.lower() in found for phrase in skip]
+    return kept, leaked
+
+
+def assert_on_target(notes):
+    kept, leaked = scores(notes)
     assert sum(kept) >= 0.85 * len(kept) > 0
     assert sum(leaked) <= 0.10 * len(leaked)
 
 
-@pytest.mark.parametrize("name", ["labelled_notes.txt", "later_notes.txt"])
+@pytest.mark.parametrize("name", ["labelled_notes.txt", "later_notes.txt", "varied_notes.txt"])
 def test_model_labelled_notes(name):
     assert_on_target(labelled(name))
+
+
+def test_unseen_notes_score_what_the_manual_says():
+    """They miss the target of 10% let through. Tuning a rule on them would make the figure worthless."""
+    kept, leaked = scores(labelled("unseen_notes.txt"))
+    assert (sum(kept), len(kept), sum(leaked), len(leaked)) == (36, 38, 11, 65)
+
+
+@pytest.mark.parametrize(
+    ("passing", "lasting"),
+    [
+        ("The patch touches 14 files.", "The patch version is bumped by CI."),
+        ("The fix is a one-liner.", "The fix is to set `PGSSLMODE=require`."),
+        ("Run 17 reached 0.82 F1.", "Run 2 workers per core."),
+        ("Two of the five services are migrated.", "Two of the three brokers have to acknowledge a write."),
+        ("The launch is planned for March.", "The fiscal year starts in April."),
+        ("Create an index.", "Create indexes concurrently."),
+        ("I met the client. The chart is in the deck.", "Use `context.Context` for I/O operations."),
+    ],
+)
+def test_progress_is_told_from_fact(passing, lasting):
+    assert (texts(passing), texts(lasting)) == ([], [lasting])
 
 
 def test_evaluation_notes():
