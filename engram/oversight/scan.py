@@ -25,7 +25,7 @@ ALLOW_LIST = "policies/scan-allow.txt"
 _RECEIPTS = "traces/receipts/"
 # The lines on which a policy or a receipt names who signs, and a commit names more people.
 _NAMING = {
-    "approver": re.compile(r"[\s-]*(?:approvers: \[)?\{?(?:name|key|approver): [^#]*"),
+    "approver": re.compile(r"[\s-]*(?:approvers: \[)?\{?(?:name|key|approver|proposer): [^#]*"),
     "commit": re.compile(r"(?i)[a-z-]+-by: .*"),
 }
 _NOT_PUBLIC = re.compile(rb"(?im)^visibility: *[\"']?(?:team|private)")
@@ -81,7 +81,10 @@ def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Sca
             commits += 1
         if past.is_shallow:
             scanner.findings.append(Exposure("unscanned", "shallow-clone", shown_path(store.worktree or store.path)))
-    findings, identities = list(dict.fromkeys(scanner.findings)), scanner.identities()
+    identities = scanner.identities()
+    known = {identity.email for identity in identities}
+    # The commit that adds or removes an approver names them in its message.
+    findings = [f for f in dict.fromkeys(scanner.findings) if f.path or (f.email or "").casefold() not in known]
     ok = not findings and not (strict and any(not identity.allowed for identity in identities))
     return Scan(ok, findings, identities, files, commits, team_memories, shown_path(store.file(ALLOW_LIST)))
 

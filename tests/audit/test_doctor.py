@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sqlite3
@@ -84,6 +85,8 @@ def test_a_damaged_or_doctored_index_is_rebuilt(project, remember, approver):
         db.execute("UPDATE memories SET visibility = 'public'")
     assert "disagreed" in check(project, "index").detail
     assert check(project, "index").status == "ok"
+    # While a connection lingers, its write-ahead log stands in for the damaged pages.
+    gc.collect()
     index.write_bytes(b"not a database" * 1000)
     assert project.json("doctor")["ok"] and index.read_bytes().startswith(b"SQLite")
 

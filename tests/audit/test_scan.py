@@ -29,6 +29,14 @@ def test_a_clean_store_passes_with_its_identities_apart(project, approver):
     assert project.api.scan(history=True, strict=True, allow=["*@EXAMPLE.com"]).ok
 
 
+def test_what_engram_itself_writes_of_approvers_is_no_finding(project, remember, colleague):
+    remember({"id": "ports", "text": "Ports start at 8100."})
+    project.api.forget("ports", force=True)
+    project.run("keys", "add", colleague.email, f"{colleague.key}.pub", stdin="A\n")
+    result = project.api.scan(history=True)
+    assert result.ok and [identity.roles for identity in result.identities] == [["approver", "commit"], ["approver"]]
+
+
 def test_each_kind_is_found_and_no_secret_is_repeated(project):
     text = f"Ask ops@example.org\nin /home/someone/work\n{TOKEN}\npostgres://app:Zx81kqPw@db.example.org/shop\n"
     project.write(f"{STORE}/memory/rules/a.md", text)
