@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 DEADLINES = {"session-start": 8.0, "prompt": 4.0, "compact": 4.0, "session-end": 9.0}
 MOST_QUEUED = 5
 _MOST_PATHS = 20
+_ESCAPES_SHARE = 0.02
 _WARMING_SECONDS = 600
 _NOTICE_WIDTH = 300
 _PATH_WORD = r"[^\s\"'`<>|,;()\[\]{}]+"
@@ -80,6 +81,8 @@ def too_slow(call: Call) -> Reply:
     """A large store's first index outlasts a hook, so a process that the host does not wait for builds it."""
     import subprocess
 
+    if call.event == "session-end":
+        return failure("It ran out of time. To read this chat, run `engram save-session --query-level 1`.", call)
     if is_due(os.getcwd(), "warming", _WARMING_SECONDS):
         mark_done(os.getcwd(), "warming")
         command = [sys.executable, "-P", "-m", "engram", "load", *(["--store", call.store] if call.store else [])]
@@ -126,13 +129,12 @@ class _Hook:
 
     def _inject(self, state: Conversation, saved: str) -> str:
         call, payload = self._call, self._payload
-        # An unknown identity would otherwise get nothing, and nobody would learn why.
-        if not state.get("known"):
-            self._memory.rights(call.identity)
         paths = paths_named_in(payload.prompt, payload.folder)
         guidance = OwnGuidance(payload.host, self._memory.project, payload.folder, paths)
         known = set(state.get("known", ()))
-        budget = room = min(call.budget_tokens, self._format.most_tokens)
+        budget = min(call.budget_tokens, self._format.most_tokens)
+        # With enough set aside for the JSON around the text, one load nearly always does.
+        room = int(budget * (1 - _ESCAPES_SHARE)) - estimate_tokens(self._render(" ", saved))
         # A resumed conversation has had its opening, and its next prompt brings any new rule.
         is_opening = call.event == "session-start" and not known
         standing = is_opening or (call.event == "prompt" and not state.get("overflowed"))
@@ -149,6 +151,9 @@ class _Hook:
             if held := {version_of(hit) for hit in loaded.hits if guidance.holds(hit.text)}:
                 known |= held
                 continue
+            if not loaded.hits and not known:
+                # An unknown identity gets nothing, and the person should learn why.
+                self._memory.rights(call.identity)
             notice = f"{saved} {self._daily_notice(loaded)}".strip() if notice is None else notice
             # Counts alone are worth saying once, not with every prompt.
             context = loaded.text if loaded.hits or is_opening else ""
@@ -163,7 +168,8 @@ class _Hook:
         return output
 
     def _daily_notice(self, loaded: Loaded) -> str:
-        if not is_due(self._memory.project, "notice"):
+        # Reading the inbox costs more than a prompt should.
+        if not (self._call.event == "session-start" or loaded.withheld) or not is_due(self._memory.project, "notice"):
             return ""
         sentences = []
         if waiting := self._memory.count_waiting(actor=self._call.identity):

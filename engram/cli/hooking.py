@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -54,11 +55,9 @@ def hook(event: str, **options: Any) -> int:
 
 
 def _write(reply: hooks.Reply) -> None:
+    # Hosts speak UTF-8, whatever the locale. Not through sys.stdout, whose flush at exit fails if the host has gone.
+    with suppress(OSError), open(1, "wb", closefd=False) as stdout:
+        stdout.write(reply.output.encode(errors="replace") + b"\n")
     if reply.problem:
-        warn(reply.problem)
-    # Hosts speak UTF-8, whatever the locale. Unbuffered, so that a host that has gone fails nothing at exit.
-    try:
-        with open(1, "wb", closefd=False) as stdout:
-            stdout.write(reply.output.encode(errors="replace") + b"\n")
-    except OSError:
-        pass
+        with suppress(OSError):
+            warn(reply.problem)

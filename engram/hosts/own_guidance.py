@@ -46,9 +46,13 @@ class OwnGuidance:
 
     def holds(self, text: str) -> bool:
         """Whether whole sentences of the guidance say this. "Never use npm" does not hold "Use npm"."""
+        # A paragraph at a time, since a memory may open with the heading that it stood under.
+        paragraphs = [bare for part in text.split("\n\n") if (bare := _bare(part))] if self._sentences[0] else []
+        return bool(paragraphs) and all(map(self._has, paragraphs))
+
+    def _has(self, wanted: str) -> bool:
         words, breaks = self._sentences
-        wanted = _bare(text) if words else ""
-        start = words.find(wanted) if wanted else -1
+        start = words.find(wanted)
         while start >= 0 and not {start, start + len(wanted)} <= breaks:
             start = words.find(wanted, start + 1)
         return start >= 0
@@ -62,13 +66,16 @@ class OwnGuidance:
 
     def _texts(self) -> Iterator[str]:
         seen: set[str] = set()
+        names = _IN_EACH_FOLDER[self._host]
+        if self._host == "claude" and not any(_existing(folder, names) for folder in self._folders):
+            names += ("AGENTS.md",)
         for folder in (*self._personal_folder(), *self._folders):
-            paths = [path for name in _IN_EACH_FOLDER[self._host] if os.path.isfile(path := os.path.join(folder, name))]
+            paths = _existing(folder, names)
             for path in paths[:1] if self._host == "codex" else paths:
                 yield from self._with_imports(path, seen, _IMPORT_DEPTH * (self._host in ("claude", "gemini")))
         for rules, suffix in _RULE_FOLDERS.get(self._host, {}).items():
-            for folder, _, names in os.walk(os.path.join(self._project, rules)):
-                texts = (_read(os.path.join(folder, name)) for name in names if name.endswith(suffix))
+            for folder, _, files in os.walk(os.path.join(self._project, rules)):
+                texts = (_read(os.path.join(folder, name)) for name in files if name.endswith(suffix))
                 yield from (text for text in texts if suffix == ".md" or re.search(_SELF_LOADING, text))
         if self._host == "claude":
             name = host_folders.claude_project_name(self._project)
@@ -98,6 +105,10 @@ class OwnGuidance:
         real = os.path.realpath(folder)
         for name in real[len(current) + 1 :].split(os.sep) if real.startswith(current + os.sep) else ():
             yield (current := os.path.join(current, name))
+
+
+def _existing(folder: str, names: Sequence[str]) -> list[str]:
+    return [path for name in names if os.path.isfile(path := os.path.join(folder, name))]
 
 
 def _read(path: str) -> str:

@@ -108,7 +108,7 @@ def test_what_the_host_loads_itself_is_left_out(project):
         approve(project, text, "rule")
 
     def left_out(host):
-        context = injected(project, "session-start", host=host, session_id=host)
+        context = injected(project, "session-start", host=host, source="clear")
         assert "Tabs are required." in context
         return {text.split()[1] for text in texts if text not in context}
 
@@ -116,6 +116,8 @@ def test_what_the_host_loads_itself_is_left_out(project):
     assert left_out("codex") == {"log"}
     assert left_out("cursor") == {"deploy", "log"}
     assert left_out("gemini") == set()
+    (project.path / "CLAUDE.md").unlink()
+    assert left_out("claude") == {"log"}
 
 
 def test_the_whole_output_fits_the_budget(project, tmp_path):
