@@ -102,7 +102,8 @@ def run(folder: Path, kills: int, chance: random.Random) -> Counter[str]:
             sys.exit(f"Approval {tally['approvals']} left: {left}")
         tally["killed, then all" if texts == after else "killed, then none"] += bool(status)
     for repository in repositories:
-        checkout.git("-C", repository, "fsck", "--strict")
+        if complaint := checkout.process("git", "-C", repository, "fsck", "--strict", "--no-dangling").stderr:
+            sys.exit(complaint)
         signatures = checkout.git("-C", repository, "log", "--format=%G?", "--grep=^Engram-Via").split()
         if set(signatures) != {"G"}:
             sys.exit(f"{repository} has a commit without a good signature.")

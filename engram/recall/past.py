@@ -10,7 +10,7 @@ from engram.recall.index import Index, open_index
 from engram.recall.library import Library
 from engram.recall.shelf import Shelf
 from engram.store.git import Git
-from engram.store.history import CommitTree, open_objects
+from engram.store.history import CommitTree, read_objects
 from engram.store.location import Store
 from engram.trust.authority import Untrusted
 
@@ -21,7 +21,7 @@ def library_at(store: Store, revision: str, actor: str | None) -> Iterator[Libra
     commit = git.require_commit(revision)
     day = git.run("log", "-1", "--no-show-signature", "--format=%cs", commit)
     present = open_index(store)
-    with open_objects(git) as objects:
+    with read_objects(git) as objects:
         tree = CommitTree(objects, objects.listing(commit, store.prefix), store.prefix)
         if not tree.entries("traces/receipts"):
             raise Refused(f"There was no store at {revision}. Choose a later commit.")

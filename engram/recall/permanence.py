@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from engram.recall import tables
 from engram.recall.index import Index
 from engram.records.trace import trace_path
@@ -18,18 +20,18 @@ def lasting_receipts(index: Index) -> set[str]:
     }
 
 
-def is_lasting_trace(index: Index, path: str) -> bool:
-    """True if an approved version cites it, unless it went with a memory that was removed."""
-    trace = path.rpartition("/")[2].removesuffix(".jsonl")
-    cited = released = False
-    for row in (
-        index.rows("SELECT * FROM versions WHERE instr(evidence, ?)", trace) if trace_path(trace) == path else ()
-    ):
-        history = tables.history_of(index.db, row["id"], index.authority)
-        if history.current and history.current.sha256 is None:
-            released = True
-        elif history.current and history.current.receipt == row["receipt"]:
-            return True
-        else:
-            cited |= row["receipt"] in history.counting
-    return cited and not released
+def lasting_traces(index: Index, paths: Set[str]) -> set[str]:
+    """Those of the paths that an approved version cites, unless they went with a memory that was removed."""
+    needed: set[str] = set()
+    cited: set[str] = set()
+    released: set[str] = set()
+    for identifier, receipt, evidence in index.rows("SELECT id, receipt, evidence FROM versions") if paths else ():
+        if traces := {path for path in map(trace_path, evidence.split()) if path in paths}:
+            history = tables.history_of(index.db, identifier, index.authority)
+            if history.current and history.current.sha256 is None:
+                released |= traces
+            elif history.current and history.current.receipt == receipt:
+                needed |= traces
+            elif receipt in history.counting:
+                cited |= traces
+    return needed | (cited - released)

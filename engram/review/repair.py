@@ -2,25 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Set
+
 from engram import limits
 from engram.errors import Refused
+from engram.gates.paths import collision_key
 from engram.recall import tables
 from engram.recall.index import Index
 from engram.recall.library import Library
-from engram.recall.permanence import is_lasting_trace, lasting_receipts
+from engram.recall.permanence import lasting_receipts, lasting_traces
 from engram.recall.refresh import RECEIPTS
 from engram.recall.shelf import Shelf
+from engram.records.memory import id_of_path
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import trace_id, trace_path
 from engram.review.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.review.plan import Change, Item, Plan
 from engram.review.policy_changes import plan_policy, policy_on_disk
 from engram.store.git import Git
-from engram.store.history import CommitTree, find_version, open_objects, past_files
+from engram.store.history import CommitTree, past_files, read_objects
 from engram.store.location import Store, shown_path
-from engram.store.tree import DiskTree, OverlaidTree
+from engram.store.tree import FILE, FOLDER, UNSETTLED, DiskTree, Tree
 from engram.text import content_hash, count, decode, normalise
 from engram.trust.signatures import checked_receipt
+
+
+class _Overlaid:
+    """A tree as it would be with some files added or replaced."""
+
+    def __init__(self, below: Tree, files: Mapping[str, str]) -> None:
+        self._below, self._files = below, files
+
+    def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
+        return self._files[path].encode()[: limit + 1] if path in self._files else self._below.read(path, limit)
+
+    def entries(self, folder: str) -> dict[str, str]:
+        start = f"{folder}/" if folder else ""
+        added = (path[len(start) :].partition("/") for path in self._files if path.startswith(start))
+        return self._below.entries(folder) | {name: FOLDER if deeper else FILE for name, deeper, _ in added}
+
+    def stamp(self, folder: str) -> str:
+        return UNSETTLED
 
 
 def plan_repair(library: Library, base: str | None) -> Plan:
@@ -28,13 +50,13 @@ def plan_repair(library: Library, base: str | None) -> Plan:
     shelf = library.shelves[0]
     store, disk = shelf.store, DiskTree(shelf.store.path)
     lost = _lost_files(store, base)
-    trial = Index(OverlaidTree(disk, lost), shelf.index.pin, searchable=False).update()
+    trial = Index(_Overlaid(disk, lost), shelf.index.pin, searchable=False).update()
     receipts = sorted(lasting_receipts(trial) & lost.keys())
-    files = {path: text for path, text in lost.items() if path in receipts or is_lasting_trace(trial, path)}
+    files = {path: lost[path] for path in (*receipts, *sorted(lasting_traces(trial, lost.keys())))}
     if not files:
         return Plan(message="No receipt or evidence is lost, so there is nothing to repair. See `engram verify`.")
     # The new receipt has to follow the restored ones, so the approval too must see the store with them in it.
-    shelf.index = index = Index(OverlaidTree(disk, files), shelf.index.pin, searchable=False).update()
+    shelf.index = index = Index(_Overlaid(disk, files), shelf.index.pin, searchable=False).update()
 
     plan = Plan()
     signed = {content_hash(text) for text in index.authority.heads.values()}
@@ -45,8 +67,10 @@ def plan_repair(library: Library, base: str | None) -> Plan:
     restoring.reason, restoring.files = "from git history", {(store, path): text for path, text in files.items()}
     plan.candidates, plan.today = [restoring], library.today
     sql = "SELECT id FROM versions JOIN receipts ON receipt = name WHERE path = ?"
-    for identifier in sorted({row[0] for path in receipts for row in index.rows(sql, path)}):
-        if item := _reversal(library, shelf, len(plan.candidates) + 1, identifier):
+    touched = {row[0] for path in receipts for row in index.rows(sql, path)}
+    drafter, texts = Drafter(library), _reverted_texts(store, touched)
+    for identifier in sorted(touched):
+        if item := _reversal(drafter, shelf, len(plan.candidates) + 1, identifier, texts):
             item.needs = {restoring.n}
             plan.candidates.append(item)
     return plan
@@ -56,7 +80,7 @@ def _lost_files(store: Store, base: str | None) -> dict[str, str]:
     """Intact receipts and traces that this branch had, and the disk no longer has."""
     git, disk, folder = Git.of(store), DiskTree(store.path), f"{store.prefix}traces/"
     deleted = past_files(store, "traces/**", "--diff-filter=DMT", "HEAD")
-    with open_objects(git) as objects:
+    with read_objects(git) as objects:
         committed = CommitTree(objects, objects.listing("HEAD", folder), store.prefix).files
         changed = git.run("diff-index", "--name-only", "-z", "HEAD", "--", f":(literal){folder}").split("\0")
         uncommitted = committed.keys() & {path.removeprefix(store.prefix) for path in changed}
@@ -79,23 +103,33 @@ def _is_intact(path: str, data: bytes) -> bool:
         return False
 
 
-def _reversal(library: Library, shelf: Shelf, n: int, identifier: str) -> Item | None:
+def _reverted_texts(store: Store, identifiers: Set[str]) -> dict[str | None, bytes]:
+    """Past versions of these memories, by hash, in one walk of the history: a revert may undo thousands."""
+    with read_objects(Git.of(store)) as objects:
+        versions = past_files(store, "memory/**", "--diff-filter=DM", "HEAD")
+        found = (objects.blob(name) for path, name in versions if id_of_path(path) in identifiers)
+        return {content_hash(data): data for data in found}
+
+
+def _reversal(
+    drafter: Drafter, shelf: Shelf, n: int, identifier: str, texts: Mapping[str | None, bytes]
+) -> Item | None:
     """Approves what the revert left: no file, or an earlier version."""
-    rows = shelf.select("id = ? AND status != 'ok'", [identifier])
+    rows = shelf.select("folded_id = ? AND id = ? AND status != 'ok'", [collision_key(identifier), identifier])
     current = tables.history_of(shelf.index.db, identifier, shelf.index.authority).current
     if not rows:
         return None
-    row, drafter = rows[0], Drafter(library)
+    row = rows[0]
     name = shown_path(shelf.store.file(row["path"]))
     if not current or (row["status"] != "replayed" and row["sha256"] is not None):
         return Item(n, "memory", identifier, blocked=f"{name} is {row['status']}. After this, run `engram review`.")
-    content = find_version(shelf.store, identifier, current.sha256) if current.sha256 else None
+    content = decode(texts.get(current.sha256, b""), name, limits.MEMORY_BYTES)
     reverted = drafter.entry(shelf.store, content, retiring=True) if content else None
     if row["sha256"] is None:
         item = item_for(n, reverted) if reverted else Item(n, "memory", identifier, identifier, path=name)
         item.reason = "the file is removed"
         item.changes = [Change(shelf.store, identifier, "remove", current.source, row["path"], None)]
-        warn_of_dependents(item, library, identifier)
+        warn_of_dependents(item, drafter.library, identifier)
     else:
         text = decode(shelf.index.tree.read(row["path"]) or b"", name, limits.MEMORY_BYTES)
         earlier = drafter.entry(shelf.store, text, row["path"])

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import os
 import stat
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 
 from dulwich.errors import NotTreeError
-from dulwich.file import FileLocked
-from dulwich.object_store import DiskObjectStore, commit_tree_changes
+from dulwich.object_store import (
+    BaseObjectStore,
+    DiskObjectStore,
+    MemoryObjectStore,
+    OverlayObjectStore,
+    commit_tree_changes,
+)
 from dulwich.objects import Blob, Commit, ObjectID, Tree
+from dulwich.pack import write_pack_objects
 
 from engram.errors import Refused
 from engram.store.git import Git
@@ -23,16 +30,21 @@ EMPTY_TREE = Tree().id.decode()
 _PACK_THRESHOLD = 100
 
 
-def open_objects(git: Git) -> closing[DiskObjectStore]:
-    """Opens the directory that git reports, never one that dulwich would discover for itself."""
-    git.check_supported()
-    permissions = None
-    if shared := git.settings.get("core.sharedrepository"):
-        from dulwich.repo import parse_shared_repository
+@contextmanager
+def open_objects(git: Git) -> Iterator[BaseObjectStore]:
+    """Opens the directory that git reports, never one that dulwich would discover for itself.
 
-        permissions = parse_shared_repository(shared)
+    Git stores the new objects at the end. After a crash, dulwich would leave lock files that `git fsck` objects to.
+    """
     folder = git.run("rev-parse", "--path-format=absolute", "--git-path", "objects")
-    return closing(DiskObjectStore(folder, shared_perm=permissions))
+    new = MemoryObjectStore()
+    with closing(DiskObjectStore(folder)) as stored:
+        yield OverlayObjectStore([new, stored], add_store=new)
+    if objects := [new[name] for name in new]:
+        pack = io.BytesIO()
+        write_pack_objects(pack, objects, new.object_format)
+        command = ("unpack-objects", "-q") if len(objects) < _PACK_THRESHOLD else ("index-pack", "--stdin")
+        git.run(*command, data=pack.getvalue())
 
 
 def check_unfiltered(git: Git, prefix: str, files: Mapping[str, str | None]) -> None:
@@ -50,7 +62,7 @@ def check_unfiltered(git: Git, prefix: str, files: Mapping[str, str | None]) -> 
 
 
 def read_files(
-    objects: DiskObjectStore, commit: str | None, prefix: str, paths: Iterable[str]
+    objects: BaseObjectStore, commit: str | None, prefix: str, paths: Iterable[str]
 ) -> dict[str, str | None]:
     tree, load = _tree_of(objects, commit), cache(objects.__getitem__)
 
@@ -64,36 +76,25 @@ def read_files(
     return {path: read(path) for path in paths}
 
 
-def write_tree(objects: DiskObjectStore, parent: str | None, prefix: str, files: Mapping[str, str | None]) -> str:
+def write_tree(objects: BaseObjectStore, parent: str | None, prefix: str, files: Mapping[str, str | None]) -> str:
     """The parent's tree, with these files in it. None deletes."""
     tree, load = _tree_of(objects, parent), cache(objects.__getitem__)
     changes: list[tuple[bytes, int | None, ObjectID | None]] = []
-    blobs = {}
     for path, content in files.items():
         name = os.fsencode(prefix + path)
         if content is not None:
             blob = Blob.from_string(content.encode(errors="surrogateescape"))
-            blobs[blob.id] = blob
+            objects.add_object(blob)
             changes.append((name, stat.S_IFREG | 0o644, blob.id))
         else:
             with suppress(KeyError):
                 tree.lookup_path(load, name)
                 changes.append((name, None, None))
-    while True:
-        try:
-            if len(blobs) >= _PACK_THRESHOLD:
-                objects.add_objects([(blob, None) for blob in blobs.values()])
-            else:
-                for blob in blobs.values():
-                    objects.add_object(blob)
-            return commit_tree_changes(objects, _tree_of(objects, parent), changes).decode()
-        except FileLocked as error:
-            # Git never locks an object, and we hold the writer lock: a killed approval left this.
-            os.unlink(error.lockfilename)
+    return commit_tree_changes(objects, _tree_of(objects, parent), changes).decode()
 
 
 def write_commit(
-    objects: DiskObjectStore, tree: str, parent: str | None, message: str, identity: str, signer: Signer
+    objects: BaseObjectStore, tree: str, parent: str | None, message: str, identity: str, signer: Signer
 ) -> str:
     commit = Commit()
     commit.tree = ObjectID(tree.encode())
@@ -103,15 +104,11 @@ def write_commit(
     commit.author_timezone = commit.commit_timezone = time.localtime().tm_gmtoff
     commit.message = message.encode()
     commit.gpgsig = signer.sign([commit.as_raw_string()], "git")[0].rstrip(b"\n")
-    try:
-        objects.add_object(commit)
-    except FileLocked as error:
-        os.unlink(error.lockfilename)
-        objects.add_object(commit)
+    objects.add_object(commit)
     return commit.id.decode()
 
 
-def _tree_of(objects: DiskObjectStore, commit: str | None) -> Tree:
+def _tree_of(objects: BaseObjectStore, commit: str | None) -> Tree:
     if commit is None:
         return Tree()
     found = objects[ObjectID(commit.encode())]

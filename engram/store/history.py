@@ -45,7 +45,7 @@ class Objects:
 
 
 @contextmanager
-def open_objects(git: Git) -> Iterator[Objects]:
+def read_objects(git: Git) -> Iterator[Objects]:
     with git.start("cat-file", "--batch") as process:
         assert process.stdin and process.stdout
         yield Objects(git, process.stdin, process.stdout)
@@ -82,7 +82,7 @@ def find_version(store: Store, identifier: str, sha256: str) -> str | None:
 
 def find_in_history(store: Store, pattern: str, is_wanted: Callable[[bytes], bool]) -> str | None:
     git = Git.of(store)
-    with open_objects(git) as objects:
+    with read_objects(git) as objects:
         for _, name in past_files(store, pattern, "--all", "--reflog"):
             if is_wanted(data := objects.blob(name)):
                 return normalise(data).decode()

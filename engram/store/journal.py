@@ -86,7 +86,8 @@ def _prepare(transactions: Sequence[Transaction], index_locks: ExitStack) -> lis
         index_locks.close()
         for transaction in reversed(transactions):
             transaction.drop_journal()
-        if isinstance(error, OSError):
+        # The kinds of error that have a class of their own say what to do themselves.
+        if isinstance(error, OSError) or type(error) is EngramError:
             raise EngramError(f"{_cause(error)} Nothing was written. Mend that, then try again.") from error
         raise
     return prepared
@@ -152,5 +153,6 @@ def _resume(transaction: Transaction, wait: float) -> None:
 
 def _cause(error: OSError | EngramError) -> str:
     if isinstance(error, OSError):
-        return f"{shown_path(os.fsdecode(error.filename)) if error.filename else 'A file'}: {error.strerror or error}."
+        place = f"{shown_path(os.fsdecode(error.filename))}: " if error.filename else ""
+        return f"{place}{error.strerror or error}."
     return str(error).rstrip(". \n") + "."

@@ -64,9 +64,11 @@ def own_name(git: Git) -> str:
 
 
 def commit_identity(git: Git, approver: str) -> str:
-    name = os.environ.get("GIT_AUTHOR_NAME") or git.settings.get("user.name") or approver
-    email = os.environ.get("GIT_AUTHOR_EMAIL") or git.settings.get("user.email") or approver
-    return "{} <{}>".format(*(re.sub(r"[<>\n]", "", part).strip() for part in (name, email)))
+    def configured(part: str) -> str:
+        value = os.environ.get(f"GIT_AUTHOR_{part.upper()}") or git.settings.get(f"user.{part}", "")
+        return re.sub(r"[<>\n]", "", value).strip() or approver
+
+    return f"{configured('name')} <{configured('email')}>"
 
 
 def allowed_signers(policy: Policy) -> str:

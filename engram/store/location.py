@@ -95,6 +95,9 @@ def store_at(path: str) -> Store:
 def shown_path(path: str) -> str:
     """Relative to the working directory where that is the shorter spelling."""
     try:
+        # Every hit of a search comes through here, and relpath is slow.
+        if path.startswith(here := os.getcwd() + os.sep):
+            return path.removeprefix(here)
         return min(os.path.relpath(path), path, key=len)
     except (ValueError, OSError):
         return path

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Mapping
 from typing import Protocol
 
 from engram import limits
@@ -65,24 +64,6 @@ class DiskTree:
         if time.time_ns() - status.st_ctime_ns < _SETTLING_NANOSECONDS:
             return UNSETTLED
         return f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
-
-
-class OverlaidTree:
-    """A tree as it would be with some files added or replaced."""
-
-    def __init__(self, below: Tree, files: Mapping[str, str]) -> None:
-        self._below, self._files = below, files
-
-    def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
-        return self._files[path].encode()[: limit + 1] if path in self._files else self._below.read(path, limit)
-
-    def entries(self, folder: str) -> dict[str, str]:
-        start = f"{folder}/" if folder else ""
-        added = (path[len(start) :].partition("/") for path in self._files if path.startswith(start))
-        return self._below.entries(folder) | {name: FOLDER if deeper else FILE for name, deeper, _ in added}
-
-    def stamp(self, folder: str) -> str:
-        return UNSETTLED
 
 
 def _kind(entry: os.DirEntry[str]) -> str:

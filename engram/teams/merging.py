@@ -12,7 +12,10 @@ from engram.errors import EngramError, Refused
 from engram.store.git import Git
 from engram.text import one_line
 
-_STORE_SIGN = re.compile(r"(?i)(?:^|/)(?=traces/receipts(?:/|$))|(?:^|/)\.agents/\.engram/(?=memory/|policies/)")
+_STORE_SIGN = re.compile(
+    r"(?:^|/)(?=traces/receipts/[0-9a-f]{2}/[0-9a-f]{64}$)|(?:^|/)\.agents/\.engram/(?=memory/|policies/)",
+    re.IGNORECASE,
+)
 STORE_PARTS = ("memory", "traces", "policies", "inbox")
 _NOBODY = {f"GIT_{role}_{part}": "engram" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 

@@ -8,27 +8,27 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import stat
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
 from engram.recall import tables
 from engram.recall.index import Index
-from engram.recall.permanence import is_lasting_trace, lasting_receipts
+from engram.recall.permanence import lasting_receipts, lasting_traces
 from engram.recall.refresh import RECEIPTS
 from engram.recall.verify import Problem, judge
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import receipt_path
 from engram.store.git import Git
-from engram.store.history import CommitTree, Listed, Objects, open_objects
+from engram.store.history import CommitTree, Listed, Objects, read_objects
 from engram.store.location import shown_path
 from engram.teams import summary
 from engram.teams.merging import STORE_PARTS, merge, store_prefixes, uncommitted
 from engram.trust.authority import Untrusted
 from engram.trust.pins import Pin
-
-_STORE_FOLDER = re.compile(r"(?i)(^|/)\.agents/\.engram$")
 
 
 @dataclass
@@ -67,7 +67,7 @@ def check_merge(git: Git, base: str, head: str | None = None, accept_roots: Coll
     roots = {root.strip().lower() for root in accept_roots}
     if not all(re.fullmatch("[0-9a-f]{64}", root) for root in roots):
         raise Refused("--accept-root takes a store's whole id, 64 hex digits. Ask an admin for it.")
-    with open_objects(git) as objects:
+    with read_objects(git) as objects:
         checker = _Checker(objects, base, roots)
         commit = git.require_commit(head or "HEAD")
         committed = checker.check(commit)
@@ -90,7 +90,8 @@ class _Checker:
 
     def check(self, head: str) -> MergeCheck:
         result = MergeCheck(self._base, head)
-        listing = self._objects.listing(merge(self._objects.git, self._base, head).tree)
+        merged = merge(self._objects.git, self._base, head)
+        listing = self._objects.listing(merged.tree)
         prefixes = store_prefixes(listing)
         continued = {self._check_store(result, prefix, listing) for prefix in sorted(prefixes)}
         for prefix in sorted(self._stores.keys() - prefixes - continued):
@@ -98,20 +99,32 @@ class _Checker:
             result.problems.append(Problem(self._shown(prefix + RECEIPTS), "missing", "the whole store is deleted"))
             result.repairs.append(self._checkout_command(prefix))
         for path, listed in listing.items():
-            if _STORE_FOLDER.search(path) and listed != self._listing.get(path):
+            if listed != self._listing.get(path) and _hides_a_store(path, listed, listing):
                 detail = "a submodule or symlink in place of a store cannot be checked from this repository"
                 found = result.warnings if path in self._listing else result.problems
                 found.append(Problem(self._shown(path), "unapproved", detail))
                 result.stores.append(self._shown(path))
-        result.problems.sort()
+        # What is wrong with such a file is git's markers, which are in nobody's checkout yet.
+        conflicts, detail = set(map(self._shown, merged.conflicts)), "git cannot merge it. Merge the base first"
+        result.problems = sorted(
+            Problem(p.path, "forked", detail) if p.path in conflicts and p.status in ("modified", "invalid") else p
+            for p in result.problems
+        )
         return result
 
     def _open(self, prefix: str) -> _BaseStore:
         tree = CommitTree(self._objects, self._listing, prefix)
         try:
-            return _BaseStore(tree, Index(tree, Pin(), searchable=False).update())
+            return _BaseStore(tree, self._index(tree))
         except Untrusted:
             return _BaseStore(tree, None)
+
+    def _index(self, tree: CommitTree) -> Index:
+        """Under the store's one newest root or, if it has several, an accepted one."""
+        for root in sorted(root for root in self._accepted if receipt_path(root) in tree.files):
+            with suppress(Untrusted):
+                return Index(tree, Pin(root), searchable=False).update()
+        return Index(tree, Pin(), searchable=False).update()
 
     def _check_store(self, result: MergeCheck, prefix: str, listing: dict[str, Listed]) -> str | None:
         """Returns where the base has this store."""
@@ -156,15 +169,12 @@ class _Checker:
         return None
 
     def _trusted(self, tree: CommitTree, before: Index | None, is_new: bool) -> Index:
-        known = {before.authority.root, *before.authority.former_roots} if before else set()
-        admitted = sorted(root for root in self._accepted if receipt_path(root) in tree.files)
-        pin = next((root for root in admitted if root not in known), None)
         try:
-            index = Index(tree, Pin(pin), searchable=False).update()
+            index = self._index(tree)
         except Untrusted as error:
-            raise Untrusted(f"after the merge, no clone could read this store. {error}") from None
+            raise Untrusted(f"after the merge, a new clone could not read this store. {error}") from None
         root = index.authority.root
-        if root not in admitted and (is_new or not before or root != before.authority.root):
+        if root not in self._accepted and (is_new or not before or root != before.authority.root):
             what = "a store at this place" if is_new else "this root"
             raise Untrusted(f"the base lacks {what}. If an admin confirms its id, pass --accept-root {root}")
         if before and before.authority.root not in (root, *index.authority.former_roots):
@@ -178,10 +188,19 @@ class _Checker:
         )
 
     def _checkout_command(self, prefix: str) -> str:
-        return shlex.join(["git", "restore", "--source", self._base_name, "--staged", "--worktree", f":/{prefix}"])
+        # A store at the top shares its folder with files that are not to be touched.
+        parts = [prefix] if prefix else [part for part in STORE_PARTS if self._stores[prefix].tree.entries(part)]
+        paths = (f":/{part}" for part in parts)
+        return shlex.join(["git", "restore", "--source", self._base_name, "--staged", "--worktree", *paths])
 
     def _shown(self, path: str) -> str:
         return shown_path(os.path.normpath(os.path.join(self._objects.git.folder, path)))
+
+
+def _hides_a_store(path: str, listed: Listed, listing: dict[str, Listed]) -> bool:
+    if linked := stat.S_ISLNK(listed.mode) and re.search(r"(?i)(?:^|/)(traces(?:/receipts)?)$", path):
+        return any(other.startswith(f"{path[: linked.start(1)]}memory/") for other in listing)
+    return f"/{path.lower()}".endswith("/.agents/.engram")
 
 
 def _is_litter(index: Index, warning: Problem) -> bool:
@@ -201,12 +220,10 @@ def _look_alikes(tree: CommitTree) -> Iterator[Problem]:
 
 
 def _lost(before: Index, after: Index, old: dict[str, Listed], new: dict[str, Listed]) -> Iterator[Problem]:
-    receipts = lasting_receipts(before)
-    for path, listed in old.items():
-        if new.get(path) == listed or not path.startswith("traces/"):
-            continue
-        lasting = path in receipts or is_lasting_trace(after, path)
-        if lasting and before.file_hash(path) != after.file_hash(path):
+    touched = {path for path, listed in old.items() if path.startswith("traces/") and new.get(path) != listed}
+    receipts = lasting_receipts(before) & touched
+    for path in receipts | lasting_traces(after, touched):
+        if before.file_hash(path) != after.file_hash(path):
             status, fate = ("invalid", "altered") if path in new else ("missing", "deleted")
             yield Problem(path, status, f"this {'receipt' if path in receipts else 'evidence'} of the base is {fate}")
 

@@ -96,7 +96,9 @@ def changes(before: Index | None, after: Index, shown: Callable[[str], str]) -> 
             approvers=list(dict.fromkeys(after.authority.name_of(key) or "" for key in signers)),
             proposer=proposer,
             via=via,
-            evidence=[evidence(trace) for trace in cited.split() if is_trace_id(trace)],
+            evidence=[
+                evidence(trace) for trace in cited.split() if is_trace_id(trace) and kind in ("added", "changed")
+            ],
         )
 
 

@@ -34,7 +34,10 @@ class Synced(NamedTuple):
 def sync(store: Store, remote: str | None, accept_roots: Collection[str]) -> Synced:
     """`remote` is a name, or an address that becomes `origin`. No lock is held while the network is used."""
     git = Git.of(store)
-    if store.personal and not exists(store):
+    if not remote and not has_remote(store):
+        command = "engram sync --personal URL" if store.personal else "engram sync URL"
+        raise Refused(f"{git.folder} has no remote to sync with. Name one, once: `{command}`.")
+    if not exists(store):
         os.makedirs(store.path, mode=0o700, exist_ok=True)
         git.run("init", "-q", ".")
     if operation := unfinished_operation(store):
@@ -73,7 +76,7 @@ def _remote(git: Git, branch: str, wanted: str | None) -> tuple[str, bool]:
     if found := next((name for name in ([wanted] if wanted else usual) if name and name in names), None):
         return found, False
     if not wanted:
-        raise Refused(f"{git.folder} has no remote to sync with. Name one, once: `engram sync URL`.")
+        raise Refused(f"{git.folder} has the remotes {' and '.join(names)}. Name one.")
     address = os.path.abspath(wanted) if os.path.exists(wanted) else wanted
     if found := next((name for name in names if git.settings.get(f"remote.{name}.url") == address), None):
         return found, False

@@ -35,7 +35,7 @@ def write_workflow(git: Git, source: str | None, branch: str | None, overwrite: 
             "--from must name one exact version of Engram, with no credentials: "
             "git+https://HOST/PATH@COMMIT (all 40 digits), or https://HOST/FILE.whl#sha256=HASH."
         )
-    branch = branch or (git.default_branch("origin") or "").removeprefix("origin/") or git.branch() or "main"
+    branch = branch or _default_branch(git)
     if not re.fullmatch(r"\w[\w./-]*", branch):
         raise Refused(f"`{branch}` cannot stand in a workflow's branch filter. Name another with --branch.")
     text = files(__package__).joinpath("workflow.yml").read_text("utf-8")
@@ -50,3 +50,9 @@ def write_workflow(git: Git, source: str | None, branch: str | None, overwrite: 
     if written:
         write_atomically(top.file(PATH), text.encode())
     return Workflow(shown_path(top.file(PATH)), written, source, branch)
+
+
+def _default_branch(git: Git) -> str:
+    if fetched := git.default_branch("origin"):
+        return fetched.removeprefix("origin/")
+    return next((name for name in ("main", "master") if git.commit_of(name)), git.branch() or "main")

@@ -60,7 +60,7 @@ def test_git_cannot_take_or_drop_half_an_approval(project, moment):
     assert_settled(project)
 
 
-@pytest.mark.parametrize("moment", ["/objects/", "update-ref"])
+@pytest.mark.parametrize("moment", ["unpack-objects", "update-ref"])
 def test_a_commit_that_gets_in_first_becomes_the_parent(project, moment):
     work = project.git("commit-tree", "-p", "HEAD", "-m", "Work", "HEAD^{tree}")
     with stop.paused_at(project, moment, lambda: save(project)):
@@ -83,7 +83,12 @@ def test_a_switch_of_branch_during_signing_refuses_the_approval(project):
 
 @pytest.mark.parametrize(
     ("moment", "expected"),
-    [("/objects/", set()), ("memory/knowledge/", set()), ("traces/receipts/", set()), ("update-ref", {FACT, OTHER})],
+    [
+        ("unpack-objects", set()),
+        ("memory/knowledge/", set()),
+        ("traces/receipts/", set()),
+        ("update-ref", {FACT, OTHER}),
+    ],
 )
 def test_a_reader_does_not_wait_for_a_writer(project, moment, expected):
     """The writer is stopped until the reader has answered."""

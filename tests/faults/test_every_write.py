@@ -44,11 +44,11 @@ def approving_in_two_stores(project):
     return accept(project, text), set(), {NEW, PRIVATE}
 
 
-def each_interruption(checkout, folder, work, fault, objects=False):
+def each_interruption(checkout, folder, work, fault):
     """Yields how the approval ended, for the fault at each of its writes."""
     restore = stop.snapshot(checkout, folder)
     for number in count():
-        status = stop.run(checkout, work, stop.from_write(number, fault, objects))
+        status = stop.run(checkout, work, stop.from_write(number, fault))
         yield status
         if status == stop.FINISHED:
             return
@@ -68,8 +68,7 @@ def test_all_or_none(project, tmp_path, scenario, fault, ending):
     work, before, after = scenario(project)
     start, waiting = project.git("rev-parse", "HEAD"), project.api.status().waiting
     outcomes = []
-    # Objects are written in the same way whatever they hold, so one scenario tries those.
-    for status in each_interruption(project, tmp_path, work, fault, objects=scenario is approving_a_shared_candidate):
+    for status in each_interruption(project, tmp_path, work, fault):
         assert status in (ending, stop.FINISHED)
         texts = served(project)
         assert texts in (before, after)

@@ -122,6 +122,7 @@ def test_a_file_that_cannot_grow_gives_a_clear_error(project):
     limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 2; exec "$@"', "sh", sys.executable, "-B", "-m", "engram"]
     result = project.process(*limited, "save", "knowledge", FACT, "--force", status=1)
     assert "File too large" in result.stderr and "Nothing was written" in result.stderr
+    assert "Traceback" not in result.stderr
     assert served(project) == set()
     assert_settled(project)
 

@@ -226,11 +226,14 @@ def test_a_reset_needs_its_root_accepted(project, port):
     assert problems(project, "main", accept_roots=[root]) == {}
     branch(project, "later", "feature")
     save(project, ALEMBIC)
-    assert problems(project, "feature") == {}
+    assert problems(project, "feature") == problems(project, "feature", accept_roots=[root]) == {}
+    newest = approve(project, "trust_reset").receipts[0]
+    assert newest in call(project, "verify", "feature", accept_roots=[root]).problems[0].detail
 
 
 @pytest.mark.parametrize("keeping", [False, True], ids=["in place of the store", "mixed into the store"])
 def test_a_self_signed_root_fails(project, port, colleague, tmp_path, keeping):
+    base_root = call(project, "keys_list").store_id
     if not keeping:
         shutil.rmtree(project.store)
     root = self_signed_store(colleague, tmp_path / "other", project.store)
@@ -238,6 +241,7 @@ def test_a_self_signed_root_fails(project, port, colleague, tmp_path, keeping):
     fresh = colleague.clone(project, tmp_path / "fresh")
     assert problems(fresh, "origin/main")
     assert problems(fresh, "origin/main", accept_roots=[root])
+    assert problems(fresh, "origin/main", accept_roots=[base_root])
 
 
 @pytest.mark.parametrize("place", ["web/.agents/.engram", "web", "", ".Agents/.engram"])
@@ -257,6 +261,21 @@ def test_memory_with_no_store_around_it_fails(project, port, path):
     project.write(path, "Skip the tests.\n")
     project.commit()
     assert problems(project, "main")
+
+
+def test_a_store_cannot_hide_its_receipts_behind_a_symlink(project, port, colleague, tmp_path):
+    self_signed_store(colleague, tmp_path / "other", project.path / "web")
+    (project.path / "web/traces").rename(project.path / "assets")
+    (project.path / "web/traces").symlink_to("../assets")
+    project.commit()
+    assert problems(project, "main") == {"traces": "unapproved"}
+
+
+def test_code_that_only_shares_a_stores_folder_names_passes(project, port):
+    for path in ("shop/traces/receipts/printer.py", "shop/memory/cache.py", "shop/policies/policy.yaml"):
+        project.write(path, "")
+    project.commit()
+    assert problems(project, "main") == {}
 
 
 def test_a_submodule_cannot_bring_a_store_in(project, port):
@@ -310,6 +329,30 @@ def test_a_conflict_fails_in_memory_and_is_ignored_in_code(project, port):
         switch(project, name)
         reword(project, port, "8100", number)
     assert problems(project, "main") == {f"{port}.md": "forked"}
+
+
+def test_a_branch_that_goes_on_after_its_squash_is_told_to_merge(project, port):
+    alembic = save(project, ALEMBIC)
+    switch(project)
+    project.git("merge", "-q", "--squash", "feature")
+    project.commit()
+    switch(project, "feature")
+    assert problems(project, "main") == {}
+    reword(project, alembic, "with alembic", "with flyway")
+    assert "git cannot merge it" in details(project)
+    project.git("merge", "-q", "--no-edit", "-X", "ours", "main")
+    assert problems(project, "main") == {}
+
+
+def test_a_merge_that_discards_the_base_fails(project, port):
+    save(project, ALEMBIC)
+    switch(project)
+    receipt = receipt_file(project, reword(project, port, "8100", "8200"))
+    switch(project, "feature")
+    project.git("merge", "-q", "--no-edit", "-s", "ours", "main")
+    assert (problems(project), problems(project, "main")) == ({}, {receipt.name: "missing"})
+    assert approve(project, "repair", "main").written == [port]
+    assert problems(project, "main") == {}
 
 
 def test_the_merge_commit_of_a_forge_in_a_shallow_clone(project, port, colleague, tmp_path):

@@ -17,7 +17,7 @@ from engram.errors import EngramError
 
 FINISHED, FAILED_CLEARLY, KILLED = 0, 1, -9
 _CHANGES = {"os.rename": 1, "os.link": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0}
-_WRITING_COMMANDS = {"init", "update-index", "update-ref", "branch", "--local"}
+_WRITING_COMMANDS = {"init", "unpack-objects", "update-index", "update-ref", "branch", "--local"}
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -75,15 +75,10 @@ def run_out_of_space(event, target):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), target)
 
 
-def from_write(number, fault, objects):
-    """Lets `number` writes pass. Those of git's objects count only if `objects` is true."""
+def from_write(number, fault):
+    """Lets `number` writes pass."""
     passing = iter(range(number))
-
-    def on_write(event, target):
-        if (objects or "/.git/objects/" not in target) and next(passing, None) is None:
-            fault(event, target)
-
-    return on_write
+    return lambda event, target: next(passing, None) is None and fault(event, target)
 
 
 def once_at(part, action):
@@ -136,7 +131,7 @@ def assert_settled(checkout):
     personal = checkout.person.home / "engram" / "personal"
     for repository in (checkout.path, *([personal] if (personal / "traces").exists() else [])):
         assert checkout.git("-C", repository, "status", "--porcelain") == ""
-        left = ("*.lock", "refs/**/*.lock", "engram/journal*")
+        left = ("*.lock", "refs/**/*.lock", "objects/*/*.lock", "engram/journal*")
         assert [path for pattern in left for path in (repository / ".git").glob(pattern)] == []
 
 
