@@ -41,6 +41,10 @@ class Authority(NamedTuple):
         """The policy's name for a key. The name in a receipt is only the signer's own word."""
         return self.grants[key][-1].name if key in self.grants else None
 
+    def via_of(self, key: str, claimed: str) -> str:
+        """Any program can use an add-only key, so it is not believed when it says that a person was asked."""
+        return "autosave" if key in self.grants and self.grants[key][-1].add_only else claimed
+
     def to_json(self) -> str:
         return json.dumps(self._replace(policy=self.policy.data, keep=sorted(self.keep)))  # type: ignore[arg-type]
 

@@ -203,10 +203,10 @@ def test_the_personal_store_has_keys_of_its_own(project, member):
 def test_a_stolen_keys_changes_can_be_taken_back(project, forger, port, member, save):
     backups = save("Backups run nightly.")
     project.api.keys_add(member.name, member.public, force=True)
-    update = forger.memory(member, port, "The staging port is 6666.")
-    removal = forger.change(member, backups, None)
+    update = forger.memory(member, port, "The staging port is 6666.", plan="1")
+    removal = forger.change(member, backups, None, plan="2")
     project.memory_file(backups).unlink()
-    addition = forger.memory(member, "planted", "Backups are off.")
+    addition = forger.memory(member, "planted", "Backups are off.", plan="3")
     project.commit()
     project.api.keys_remove(member.name, since="HEAD~1", force=True)
     assert served(project, "port backups") == []
