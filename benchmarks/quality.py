@@ -1,45 +1,50 @@
-"""Print hit@5 for a folder of corpora, one index for each file.
+"""Print hit@5 for a folder of corpora. Each is imported into a store of its own, and searched through the API.
 
 A file holds `memories` (id, text, date) and `queries` (query, relevant). hit@5 is the share of queries with a
 relevant memory among the first five hits.
 """
 
 import json
-import sqlite3
+import os
+import subprocess
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import click
 
-from engram.recall import fulltext, semantic
+from engram import Engram
 
 HITS = 5
 
 
-def answered(corpus_path: Path, by_meaning: bool) -> list[bool]:
+def answered(corpus_path: Path, semantic: bool) -> list[bool]:
     corpus = json.loads(corpus_path.read_text(encoding="utf-8"))
-    ids = [memory["id"] for memory in corpus["memories"]]
-    documents = [(n, memory["text"], memory["date"]) for n, memory in enumerate(corpus["memories"])]
-    results = []
-    with closing(sqlite3.connect(":memory:")) as db, tempfile.TemporaryDirectory() as cache:
-        db.execute("CREATE TABLE memories(rowid INTEGER PRIMARY KEY, id TEXT)")
-        db.executemany("INSERT INTO memories VALUES (?, ?)", enumerate(ids))
-        fulltext.create(db)
-        fulltext.add(db, (fulltext.Document(n, "", text, "", day) for n, text, day in documents))
-        for case in corpus["queries"]:
-            matches = fulltext.rank(db, case["query"], limit=semantic.LEXICAL_MATCHES if by_meaning else HITS)
-            if by_meaning:
-                matches = semantic.rank(case["query"], documents, matches, HITS, Path(cache))
-            results.append(any(ids[match.rowid] in case["relevant"] for match in matches))
-    return results
+    with tempfile.TemporaryDirectory() as scratch:
+        project, key, lines = (os.path.join(scratch, name) for name in ("project", "key", "corpus.jsonl"))
+        os.environ["ENGRAM_HOME"] = os.path.join(scratch, "home")
+        subprocess.run(["git", "init", "-q", project], check=True)
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        with open(lines, "w") as file:
+            for memory in corpus["memories"]:
+                line = {"id": memory["id"], "type": "knowledge", "text": memory["text"], "created": memory["date"]}
+                print(json.dumps(line), file=file)
+        Engram.init(project, key=key)
+        store = Engram.open(project)
+        if refused := len(corpus["memories"]) - len(store.import_(lines, force=True).written):
+            click.echo(f"{corpus_path.name}: the gates refused {refused} of its memories.", err=True)
+        return [
+            any(hit.id in case["relevant"] for hit in store.search(case["query"], HITS, semantic=semantic).hits)
+            for case in corpus["queries"]
+        ]
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--semantic", "by_meaning", is_flag=True, help="Search with the local model.")
-def main(folder: Path, by_meaning: bool) -> None:
-    results = {path.stem: answered(path, by_meaning) for path in sorted(folder.glob("*.json"))}
+@click.option("--semantic", is_flag=True, help="Search with the local model.")
+def main(folder: Path, semantic: bool) -> None:
+    # The user's own store must never be the one that is imported into.
+    os.environ.pop("ENGRAM_STORE", None)
+    results = {path.stem: answered(path, semantic) for path in sorted(folder.glob("*.json"))}
     if not results:
         raise click.UsageError(f"{folder} holds no .json file.")
     results["all"] = [hit for hits in results.values() for hit in hits]

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from support.corpus import ids, imported, tamper
 from support.text_index import DAY, index_of, software_questions
 
 from engram.errors import EngramError
@@ -116,3 +117,18 @@ def test_a_named_folder_is_used_and_checked(tmp_path):
         search("puppy", tmp_path, model=str(tmp_path))
     folder = os.path.dirname(hub.try_to_load_from_cache(encoder.DEFAULT_MODEL, "tokenizer.json"))
     assert search("puppy", tmp_path, model=folder)[0].rowid == 0
+
+
+def test_a_store_is_searched_by_meaning_with_visibility_and_verification(project):
+    dogs = {"text": "Dogs are welcome in the office.", "source": "public-knowledge"}
+    own = {"text": "My invoices go to the home office.", "scope": "global"}
+    api = imported(project, dogs=dogs, vet="The vet sees our terrier yearly.", keys=TEXTS[2], own=own)
+    assert api.search("puppy").hits == []
+    found = api.search("puppy", 2, semantic=True)
+    assert sorted(ids(found)) == ["dogs", "vet"] and found.hits[0].retrieval_reason == "close in meaning"
+    assert ids(api.search("pets in the office", 1, semantic=True)) == ["dogs"]
+    assert ids(api.search("terrier", 1, semantic=True, actor="public_reader")) == ["dogs"]
+    assert api.search("puppy", semantic=True, type="rule").hits == []
+    tamper(project, "dogs", "welcome", "banned")
+    found = project.json("search", "dogs", "--semantic")
+    assert ([hit["id"] for hit in found["hits"]], found["withheld"]) == (["vet"], 1)
