@@ -7,6 +7,8 @@ import os
 
 from engram.errors import Refused
 
+HOW_TO_CONVERT = "Save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8` or `iconv -f WINDOWS-1252 -t UTF-8`."
+
 
 def normalise(data: bytes) -> bytes:
     data = data.removeprefix(b"\xef\xbb\xbf")
@@ -33,10 +35,7 @@ def decode(data: bytes, name: str, limit: int) -> str:
         return data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Refused(
-            f"{name}, line {line}: this is not UTF-8 text. Save it as UTF-8, or convert it, "
-            "for example with `iconv -f UTF-16 -t UTF-8` or `iconv -f WINDOWS-1252 -t UTF-8`."
-        ) from None
+        raise Refused(f"{name}, line {line}: this is not UTF-8 text. {HOW_TO_CONVERT}") from None
 
 
 def read_text(path: str | os.PathLike[str], limit: int) -> str:

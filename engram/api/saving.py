@@ -23,7 +23,7 @@ from engram.review.batches import Batch
 from engram.review.consent import Consent
 from engram.review.observation import Observation
 from engram.review.plan import Plan, Proposal
-from engram.review.planner import Progress, plan_proposals
+from engram.review.planner import plan_proposals
 from engram.review.routing import is_for_personal_store
 from engram.store.location import Store, personal_store, shown_path
 from engram.text import count, decode
@@ -120,12 +120,14 @@ class Saving(Approving):
         **consent: Unpack[Consent],
     ) -> Plan:
         """One candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter."""
-        if not memory_type(type):
-            raise Refused("The type is rule, skill or knowledge.")
         self._store_for_notes(scope)
         lines = _checked(text, "the text").strip().replace("\n", "\n  ")
-        [candidate] = parse_candidates(f"TYPE: {memory_type(type)} | TEXT: {lines}", "the text")
-        proposal = Proposal(replace(candidate, metadata=fields or {}))
+        candidate, *others = parse_candidates(f"TYPE: {memory_type(type)} | TEXT: {lines}", "the text")
+        if others:
+            raise Refused(
+                f"the text, line {others[0].line}: a second candidate starts here. Use `engram save-session`."
+            )
+        proposal = Proposal(candidate.with_frontmatter(fields or {}))
         return self._save(
             lambda _: [Batch([proposal])], scope=scope, source=source, actor=actor, share=share, **consent
         )
@@ -140,14 +142,10 @@ class Saving(Approving):
             return Plan(outcome="nothing", message="No guidance file was found. Name one: engram take-control FILE")
         return self._save(lambda _: [batches.from_guidance(paths, project, skip_unreadable=not files)], **consent)
 
-    def import_(
-        self, path: PathLike, *, scope: str = "", progress: Progress = iter, **consent: Unpack[Consent]
-    ) -> Plan:
+    def import_(self, path: PathLike, *, scope: str = "", **consent: Unpack[Consent]) -> Plan:
         """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
         self._store_for_notes(scope)
-        return self._save(
-            lambda library: [batches.from_import(library, Path(path), scope)], progress=progress, **consent
-        )
+        return self._save(lambda library: [batches.from_import(library, Path(path), scope)], **consent)
 
     def _save(
         self,
@@ -158,7 +156,6 @@ class Saving(Approving):
         actor: str | None = None,
         reader: str | None = None,
         share: bool = False,
-        progress: Progress = iter,
         **consent: Unpack[Consent],
     ) -> Plan:
         scope = scope or ("global" if self._workspace and self._workspace.personal else "")
@@ -168,9 +165,7 @@ class Saving(Approving):
 
         def build(library: Library, plain_adds: frozenset[int]) -> Plan:
             found = gather(library)
-            plan = plan_proposals(
-                library, [placed(p) for batch in found for p in batch.proposals], plain_adds, progress
-            )
+            plan = plan_proposals(library, [placed(p) for batch in found for p in batch.proposals], plain_adds)
             plan.passed_over = sum(batch.passed_over for batch in found)
             plan.notices = [notice for batch in found for notice in batch.notices]
             if not plan.candidates:

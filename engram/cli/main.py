@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from engram import __version__, home
+from engram import __version__, home, progress
 from engram.cli.catalogue import ALIASES, MODULES, SECTIONS
-from engram.cli.output import print_json, warn
+from engram.cli.output import print_json, progress_bar, warn
 from engram.errors import EngramError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -70,6 +70,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if sys.stderr and sys.stderr.isatty():
+        progress.show_with(progress_bar)
     try:
         status = _run()
         sys.stdout.flush()

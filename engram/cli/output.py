@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -92,6 +92,11 @@ def say(text: str) -> None:
 
 def warn(message: str, label: str = "Warning", colour: str = "yellow") -> None:
     click.echo(f"{click.style(label + ':', fg=colour, bold=True)} {printable(message)}", err=True, color=_colour())
+
+
+def progress_bar(items: Sequence[T], label: str) -> Iterator[T]:
+    with click.progressbar(items, label=label, file=sys.stderr, update_min_steps=len(items) // 200 + 1) as bar:
+        yield from bar
 
 
 def dim(text: str) -> str:

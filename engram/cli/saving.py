@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
@@ -15,7 +14,7 @@ from engram.api.saving import Saving
 from engram.cli.output import bold, command, connect, finish, say
 from engram.cli.prompting import has_terminal, run_plan, with_consent
 from engram.review.consent import Consent
-from engram.review.plan import Plan, Proposal
+from engram.review.plan import Plan
 from engram.text import count, decode, one_line
 
 _SCOPES = click.Choice(["workspace", "global", "private", "team", "public"], case_sensitive=False)
@@ -29,7 +28,6 @@ evidence_option = click.option(
     default="note",
     help="Publish the whole note, or only the supporting lines.",
 )
-_PROGRESS_FROM = 500
 
 
 @command("engram observe --file session.md")
@@ -126,13 +124,7 @@ def take_control(files: tuple[str, ...], consent: Consent) -> Plan:
 @with_consent
 def import_(path: str, scope: str | None, consent: Consent) -> Plan:
     """Bring in a JSONL file, a TypeScript Engram store or a folder of notes."""
-    return connect(Saving).import_(path, scope=scope or "", progress=_progress, **consent)
-
-
-def _progress(proposals: Sequence[Proposal]) -> Iterator[Proposal]:
-    hidden = len(proposals) < _PROGRESS_FROM
-    with click.progressbar(proposals, label="Checking", file=sys.stderr, hidden=hidden, update_min_steps=100) as bar:
-        yield from bar
+    return connect(Saving).import_(path, scope=scope or "", **consent)
 
 
 def _stdin() -> str:

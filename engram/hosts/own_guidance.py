@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 
-
 from engram.errors import Refused
 from engram.intake import host_folders
 from engram.text import read_text
@@ -88,7 +87,7 @@ class OwnGuidance:
             "codex": host_folders.codex_home,
             "gemini": host_folders.gemini_home,
         }
-        return [str(homes[self._host]())] if self._host in homes else []
+        return [homes[self._host]()] if self._host in homes else []
 
     def _with_imports(self, path: str, seen: set[str], depth: int) -> Iterator[str]:
         if (real := os.path.realpath(path)) in seen:

@@ -59,6 +59,7 @@ class ChatLog:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.unreadable = 0
+        self.has_other_encoding = False
 
     def records(self, stop: float = float("inf")) -> Iterator[tuple[int, Record]]:
         """Each with its offset, up to the first that starts past `stop`."""
@@ -75,6 +76,8 @@ class ChatLog:
                 yield start, record
             elif line.strip():
                 self.unreadable += 1
+                # A line that is still being written may end in the middle of a character.
+                self.has_other_encoding |= line.endswith(b"\n") and line.decode(errors="ignore").encode() != line
 
     def record_at(self, offset: int) -> Record:
         self.file.seek(offset)

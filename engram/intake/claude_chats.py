@@ -15,7 +15,7 @@ _LONGEST_NAME = 200
 
 
 def files(project: Path) -> Iterator[Path]:
-    return claude_home().glob(f"projects/{claude_project_name(project)[:_LONGEST_NAME]}*/*.jsonl")
+    return Path(claude_home()).glob(f"projects/{claude_project_name(project)[:_LONGEST_NAME]}*/*.jsonl")
 
 
 def identify(record: Record) -> Chat | None:

@@ -16,7 +16,7 @@ _REQUEST_HEADING = "## My request for Codex:"
 def files(project: Path) -> Iterator[Path]:
     """They are filed by date, so any of them may be the project's."""
     for folder in ("sessions", "archived_sessions"):
-        yield from (codex_home() / folder).rglob("rollout-*.jsonl")
+        yield from Path(codex_home(), folder).rglob("rollout-*.jsonl")
 
 
 def identify(record: Record) -> Chat | None:

@@ -17,7 +17,7 @@ _ATTACHED_FILES = "--- Content from referenced files ---"
 
 def files(project: Path) -> Iterator[Path]:
     """Folder names have changed between versions; the hash inside each file tells whose it is."""
-    for path in gemini_home().glob("tmp/*/chats/session-*.json*"):
+    for path in Path(gemini_home()).glob("tmp/*/chats/session-*.json*"):
         # Resuming an old chat copies it into a log beside it.
         if path.suffix == ".jsonl" or (path.suffix == ".json" and not path.with_suffix(".jsonl").exists()):
             yield path

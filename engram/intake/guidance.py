@@ -43,7 +43,7 @@ _LONGEST_DESCRIPTION = 1000
 def find_guidance(project: Path) -> list[Path]:
     """The project's files, outermost first, then Claude Code's auto memory of it."""
     found = sorted(_in_project(project), key=lambda path: (len(path.parts), path.as_posix()))
-    auto_memory = claude_home() / "projects" / claude_project_name(project.resolve()) / "memory"
+    auto_memory = Path(claude_home(), "projects", claude_project_name(project.resolve()), "memory")
     found += sorted(auto_memory.glob("*.md"))
     # CLAUDE.md is often a link to AGENTS.md: the real file stands for both.
     chosen: dict[Path, Path] = {}
@@ -133,7 +133,7 @@ def _within(path: Path, project: Path) -> str:
 
 
 def _is_auto_memory(path: Path) -> bool:
-    return path.parent.resolve().is_relative_to(claude_home().resolve() / "projects")
+    return path.parent.resolve().is_relative_to(Path(claude_home()).resolve() / "projects")
 
 
 def _index_entries(lines: list[str], path: Path) -> list[Omission]:
@@ -155,7 +155,7 @@ def _is_personal(path: Path, project: Path) -> bool:
         return True
     homes = (claude_home(), Path.home() / ".claude", codex_home(), gemini_home())
     places = (real, path.parent.resolve())
-    return any(place.is_relative_to(home.resolve()) for place in places for home in homes)
+    return any(place.is_relative_to(Path(home).resolve()) for place in places for home in homes)
 
 
 def _own_blocks(lines: list[str]) -> list[Omission]:

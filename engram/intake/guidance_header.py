@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from engram.errors import Refused
-from engram.intake.lists import split_list
+from engram.records.lists import split_list
 from engram.records.yaml_text import load_yaml
 
 _KEY = re.compile(r"([A-Za-z][\w-]*)[ \t]*:")

@@ -1,25 +1,22 @@
-"""Where the agent hosts keep a user's own files."""
-
-from __future__ import annotations
+"""Where the agent hosts keep a user's own files. Hooks read these on every prompt, so pathlib is not imported."""
 
 import os
 import re
-from pathlib import Path
 
 
-def claude_home() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+def claude_home() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
-def codex_home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+def codex_home() -> str:
+    return os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
 
 
-def gemini_home() -> Path:
+def gemini_home() -> str:
     # Unlike the other two, this variable stands in for the home folder.
-    return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+    return os.path.join(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
 
 
-def claude_project_name(project: Path) -> str:
+def claude_project_name(project: str | os.PathLike[str]) -> str:
     """Claude Code's folder name for a project. Several paths can share one."""
-    return re.sub(r"[^A-Za-z0-9]", "-", str(project))
+    return re.sub(r"[^A-Za-z0-9]", "-", os.fspath(project))

@@ -11,6 +11,7 @@ from engram import limits
 from engram.errors import Refused
 from engram.intake.imported import Imported, candidate_from, quoted
 from engram.records.candidate import Candidate
+from engram.records.yaml_text import TOO_DEEP
 from engram.text import describe_size, read_text
 
 # Room for the largest memory with every character escaped, and for its other keys.
@@ -79,6 +80,6 @@ def _check_storable(value: Any, depth: int) -> None:
             raise Refused("a \\u escape gives a NUL or half a character. Remove it.")
     elif isinstance(value, dict | list):
         if depth > limits.YAML_DEPTH:
-            raise Refused(f"nested deeper than the limit of {limits.YAML_DEPTH}. Flatten it.")
+            raise Refused(TOO_DEEP)
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             _check_storable(item, depth + 1)

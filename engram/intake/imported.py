@@ -9,10 +9,10 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.gates.classify import classify
-from engram.intake.lists import split_list
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import memory_type
 from engram.records.dates import read_date
+from engram.records.lists import split_list
 from engram.records.schema import known_keys
 from engram.text import describe_size, printable
 

@@ -18,7 +18,7 @@ from engram.intake.chat_log import Chat, ChatLog, Message, parse_record
 from engram.intake.notes import read_message
 from engram.intake.sanitise import sanitise
 from engram.records.candidate import Candidate, Extraction
-from engram.text import count, decode
+from engram.text import HOW_TO_CONVERT, count, decode
 
 __all__ = ["Message", "chat_name", "find_chats", "is_transcript", "read_chat", "read_messages"]
 
@@ -79,6 +79,8 @@ def read_chat(path: Path) -> Extraction:
     if log.unreadable:
         lines = count(log.unreadable, "line")
         notices.append(f"{origin}: skipped {lines} (cut short, too long, or not JSON in UTF-8).")
+    if log.has_other_encoding:
+        notices.append(f"{path.name} has lines that are not UTF-8 text. {HOW_TO_CONVERT}")
     ranked = sorted(found.values(), key=lambda entry: entry[0])
     return Extraction([candidate for _, candidate in ranked], passed_over, notices)
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
+from engram.progress import tracked
 from engram.recall import fulltext, tables
-from engram.recall.index import Index
+from engram.recall.index import Index, row_checksum
 from engram.records.body import Body
 from engram.records.memory import Memory, parse_memory
 from engram.records.policy import VISIBILITIES, narrower
@@ -34,7 +35,8 @@ def examine(index: Index, authority: Authority, touched: Mapping[str, set[str]])
     """`touched` gives each id to judge afresh, with any paths that are new for it."""
     examiner = _Examiner(index, authority)
     new_paths = {identifier: paths | examiner.forget(identifier) for identifier, paths in touched.items()}
-    documents = (document for item in sorted(new_paths.items()) for document in examiner.record(*item))
+    items = tracked(sorted(new_paths.items()), "Checking memory", long_from=5000)
+    documents = (document for item in items for document in examiner.record(*item))
     if index.searchable:
         fulltext.add(index.db, documents)
     else:
@@ -98,6 +100,9 @@ class _Examiner:
             finding = judge_file(path, sha256, memory.fields, history, self._authority)
         except Refused as error:
             memory, finding = _NOTHING, Finding("invalid", _without_quotation(str(error).removeprefix(path)))
+            # Git's conflict markers often land in the frontmatter.
+            if history.finding.status == "forked":
+                finding = history.finding
         if finding == OK and not path.endswith(".md"):
             finding = Finding("invalid", "a memory's name ends in .md")
         if finding == OK:
@@ -134,6 +139,8 @@ class _Examiner:
         visibility = fields.get("visibility", source.visibility if source else "private")
         if visibility not in VISIBILITIES:
             visibility = "private"
+        visibility = narrower(visibility, source.visibility) if source else visibility
+        recorded = json.dumps(fields)
         row = (
             identifier,
             collision_key(identifier),
@@ -143,14 +150,15 @@ class _Examiner:
             history.current.receipt if history.current else None,
             fields.get("type"),
             source_name,
-            narrower(visibility, source.visibility) if source else visibility,
+            visibility,
             fields.get("lifecycle", "active"),
             source.priority if source else 0,
             len(body.text) + len(body.context),
             fields["key"].casefold() if "key" in fields else None,
             *(str(fields[key]) if key in fields else None for key in _PLAIN_COLUMNS),
             *(json.dumps(fields[key]) if fields.get(key) else None for key in ("applies_to", "depends_on")),
-            json.dumps(fields),
+            recorded,
+            row_checksum(source_name, visibility, recorded),
         )
         return self._db.execute(f"INSERT INTO memories VALUES (NULL{', ?' * len(row)})", row).lastrowid or 0
 

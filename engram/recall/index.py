@@ -20,7 +20,7 @@ from engram.trust.authority import Authority, Untrusted
 from engram.trust.pins import Pin
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 3
+FORMAT = 4
 _PATIENCE_SECONDS = 0.25
 # In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
 _READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"
@@ -104,7 +104,10 @@ class Index:
     def _lock_or_copy(self) -> None:
         try:
             self.db.execute("BEGIN IMMEDIATE")
+            # Only a write shows that the file is read-only.
+            self.db.execute("PRAGMA application_id = 0")
         except sqlite3.OperationalError:
+            self.db.rollback()
             # Readers never wait for a writer: carry on with a private copy.
             shared, self.db = self.db, _connect(":memory:")
             shared.execute("BEGIN")
@@ -112,6 +115,11 @@ class Index:
             shared.backup(self.db)
             shared.close()
             self.db.execute("BEGIN IMMEDIATE")
+
+
+def row_checksum(source: str, visibility: str, fields: str) -> str:
+    """Over the columns that are served as they stand, since SQLite does not notice damage inside a value."""
+    return content_hash(f"{source} {visibility} {fields}".encode(errors="replace"))[:16]
 
 
 def listing_digest(entries: dict[str, str]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
+from engram import limits
 from engram.errors import Refused
 from engram.gates import access
 from engram.gates.paths import collision_key
@@ -121,7 +122,9 @@ class Library:
         rows = self.rows(in_range, wanted, wanted + "\U0010ffff", tail="ORDER BY folded_id LIMIT 6")
         matches = [row["id"] for _, row in rows] if wanted else []
         if not matches:
-            matches = [row["id"] for _, row in self.rows(in_range, wanted[:1], wanted[:1] + "\U0010ffff")]
+            # A slip in the first letter leaves the end of the id intact.
+            alike = self.rows("(substr(folded_id, 1, 1) = ? OR instr(folded_id, ?))", wanted[:1], wanted[2:] or "/")
+            matches = [row["id"] for _, row in alike]
         return pick_id(wanted or text, matches, "memory", "engram list")
 
     def require(self, text: str) -> Entry:
@@ -174,6 +177,8 @@ def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> s
         raise Refused(f"`{text}` could mean {', '.join(matches[:5])}. Give more of the id.")
     from difflib import get_close_matches
 
-    close = get_close_matches(wanted[:100], identifiers[:5000], n=1)
-    advice = f"Did you mean {close[0]}?" if close else f"See `{listing}`."
+    # What was typed may be only the start of an id.
+    starts = {name[: len(wanted) + 1]: name for name in identifiers[:5000]}
+    close = get_close_matches(wanted[: limits.ID_BYTES], starts, n=1, cutoff=0.7)
+    advice = f"Did you mean {starts[close[0]]}?" if close else f"See `{listing}`."
     raise Refused(f"There is no {kind} `{text}`. {advice}")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from engram.errors import Refused
+from engram.progress import tracked
 from engram.recall import tables
 from engram.recall.examine import examine
 from engram.recall.index import Index, listing_digest
@@ -34,10 +35,10 @@ def refresh(index: Index, suspects: set[str]) -> None:
         if path in changed:
             touched.setdefault(identifier, set())
     policies_changed = False
+    for path in tracked([path for path in changed if path.startswith(RECEIPTS + "/")], "Checking signatures", 3000):
+        policies_changed |= _record_receipt(index, path, touched)
     for path in changed:
-        if path.startswith(RECEIPTS + "/"):
-            policies_changed |= _record_receipt(index, path, touched)
-        elif path.startswith("memory/"):
+        if path.startswith("memory/"):
             touched[id_of_path(path)].add(path)
 
     old = Authority.from_json(state["authority"]) if state else None

@@ -27,7 +27,7 @@ def rank(
     except ImportError as error:
         raise EngramError(
             f"Semantic search needs packages that are missing or too old ({error}). "
-            "Run `pip install --upgrade 'engram-signed-memory[semantic]'`, or search without --semantic."
+            "In Engram's clone, run `pip install --upgrade '.[semantic]'`; or search without --semantic."
         ) from error
     if not documents or not query_terms(query):
         return []

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.recall.index import Index, open_index
+from engram.recall.index import Index, open_index, row_checksum
 from engram.records.body import Body, read_body, title_for
 from engram.records.trace import receipt_path, trace_path
 from engram.store.location import Store, shown_path
@@ -75,6 +75,8 @@ class Shelf:
 
     def _entry(self, row: sqlite3.Row, suspects: set[str]) -> Entry | None:
         index = self.index
+        if row["checksum"] != row_checksum(row["source"], row["visibility"], row["fields"]):
+            raise sqlite3.DatabaseError("the index's copy of a memory's fields is damaged")
         fields = json.loads(row["fields"])
         data = index.tree.read(row["path"], limits.MEMORY_BYTES) or b""
         receipt = receipt_path(row["receipt"])

@@ -38,7 +38,7 @@ CREATE TABLE memories (
     status TEXT, detail TEXT, receipt TEXT,
     type TEXT, source TEXT, visibility TEXT, lifecycle TEXT, priority INTEGER, size INTEGER,
     key TEXT, project TEXT, created TEXT, updated TEXT, valid_from TEXT, valid_until TEXT,
-    applies_to TEXT, depends_on TEXT, fields TEXT
+    applies_to TEXT, depends_on TEXT, fields TEXT, checksum TEXT
 );
 CREATE INDEX memories_by_id ON memories (folded_id);
 CREATE INDEX bad_memories ON memories (path) WHERE status != 'ok';

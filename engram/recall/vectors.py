@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from engram.progress import tracked
 from engram.recall.encoder import Encoder, Vectors
 from engram.recall.index import DAMAGE
 
@@ -25,7 +26,7 @@ def vectors_of(texts: Sequence[str], encoder: Encoder, cache_folder: Path) -> Ve
     known = _read(path)
     missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in known}.items())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for start in range(0, len(missing), _SAVE_EVERY):
+        for start in tracked(range(0, len(missing), _SAVE_EVERY), "Encoding memory", long_from=3):
             step = dict(missing[start : start + _SAVE_EVERY])
             vectors = (vector.astype("<f2").tobytes() for vector in pool.map(encoder.vector, step.values()))
             fresh = dict(zip(step, vectors, strict=True))

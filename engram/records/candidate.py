@@ -5,6 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from engram.records.lists import split_list
+
+# True for a list.
+_OWN_KEYS = {"title": False, "key": False, "level": False, "tags": True, "depends_on": True, "applies_to": True}
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -35,6 +40,13 @@ class Candidate:
     support: tuple[str, ...] = ()
     # The person asked in so many words for this to be remembered.
     requested: bool = False
+
+    def with_frontmatter(self, given: dict[str, Any]) -> Candidate:
+        """Keys that a candidate has a field for go there, where the gates and verdicts look for them."""
+        own = {name: value for name, value in given.items() if name in _OWN_KEYS}
+        metadata = {name: value for name, value in given.items() if name not in own}
+        lists = {name: split_list(value) for name, value in own.items() if _OWN_KEYS[name] and isinstance(value, str)}
+        return self.from_json(asdict(self) | own | lists | {"metadata": metadata})
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value}

@@ -12,6 +12,7 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.records.candidate import Candidate
+from engram.records.lists import split_list
 
 _FIELDS = (
     *("type", "text", "context", "key", "tags", "scope", "depends_on", "level"),
@@ -34,7 +35,6 @@ _OPENING = re.compile(rf"[ \t]*+(?:(?:[-*+•]|\d{{1,6}}[.)])[ \t]++)?(?={_NAME}
 _FIELD = re.compile(rf"(?:\A|(?<!\\)\|)[ \t]*+({_NAME})[ \t]*+:")
 _PIPE_BEFORE_NAME = re.compile(rf"\|(?=[ \t]*+{_NAME}[ \t]*+:)")
 _ESCAPED_PIPE = re.compile(rf"\\{_PIPE_BEFORE_NAME.pattern}")
-_LIST_ITEM = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
 
 
 def memory_type(word: str) -> str:
@@ -125,7 +125,7 @@ def _parse(body: str, name: str, line: int) -> Candidate:
             )
         value = _ESCAPED_PIPE.sub("|", written).strip()
         if field in _LISTS:
-            values[field] = tuple(filter(None, map(str.strip, _LIST_ITEM.findall(value))))
+            values[field] = split_list(value)
         else:
             values[field] = value.lower() if field in _KEYWORDS else value
     for field in ("text", "type"):

@@ -10,6 +10,7 @@ from typing import Any
 
 from engram.errors import Refused
 from engram.records.dates import read_date
+from engram.records.lists import split_list
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -52,8 +53,7 @@ def _convert(value: Any, schema: dict[str, Any], where: str) -> Any:
     if isinstance(value, dict):
         return _convert_mapping(value, schema, where)
     if kind == "array":
-        # Commas inside braces belong to a glob.
-        items = re.findall(r"(?:\{[^{}]*\}|[^,])+", value) if isinstance(value, str) else value
+        items = split_list(value) if isinstance(value, str) else value
         if not isinstance(items, list | tuple):
             items = [items]
         return [_convert(item, schema["items"], where) for item in items]

@@ -19,6 +19,7 @@ class _Frontmatter(YAMLHandler):  # type: ignore[misc, unused-ignore]
 
 _FRONTMATTER = _Frontmatter()
 _NO_KEY = object()
+TOO_DEEP = f"nested deeper than the limit of {limits.YAML_DEPTH}. Flatten it."
 
 
 def load_yaml(text: str, name: str, first_line: int = 1) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def _build(text: str, name: str, first_line: int) -> Any:
             waiting_keys[-1] = value
         if not isinstance(value, str):
             if len(open_nodes) > limits.YAML_DEPTH:
-                raise refuse(event, f"nested deeper than the limit of {limits.YAML_DEPTH}. Flatten it.")
+                raise refuse(event, TOO_DEEP)
             open_nodes.append(value)
             waiting_keys.append(_NO_KEY)
         if len(documents) > 1:
@@ -102,6 +103,9 @@ def _explain(error: yaml.YAMLError, text: str, name: str, first_line: int) -> st
     mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
     line = mark.line if mark else text.encode().count(b"\n", 0, getattr(error, "position", 0))
     problem = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
+    # The parser reads ahead, and may reach its own limit before we see ours.
+    if "nesting depth" in str(problem):
+        return f"{name}, line {line + first_line}: {TOO_DEEP}"
     return (
         f"{name}, line {line + first_line}: this is not valid YAML ({problem}). Close every bracket, "
         "indent with spaces, and quote a value that holds a colon or starts with punctuation."

@@ -11,7 +11,7 @@ import yaml as pyyaml
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.resolver import VersionedResolver
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, SingleQuotedScalarString
 
 # Prettier rewraps an inline list that passes 80 columns.
 _INLINE_LIST_WIDTH = 58
@@ -59,6 +59,9 @@ def node(value: Any) -> Any:
         return sequence
     if not isinstance(value, str):
         return "null" if value is None else str(value).lower()
+    # As Prettier would have it.
+    if '"' in value and "'" not in value and value.isprintable():
+        return SingleQuotedScalarString(value)
     return value if _reads_as_text(value) else DoubleQuotedScalarString(value)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -13,6 +13,7 @@ from engram.errors import Refused
 from engram.gates.paths import check_id, collision_key
 from engram.gates.verdict import compare
 from engram.intake.sanitise import sanitise
+from engram.progress import tracked
 from engram.recall.library import Library, describe_bad_file
 from engram.recall.shelf import Entry
 from engram.records.body import Body, title_for
@@ -32,7 +33,6 @@ from engram.review.routing import Route, route
 from engram.review.screening import screen
 from engram.store.tree import DiskTree
 
-Progress = Callable[[Sequence[Proposal]], Iterable[Proposal]]
 _SHOWN_OF_A_BLOCKED_TEXT = 400
 _UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes")
 
@@ -41,7 +41,6 @@ def plan_proposals(
     library: Library,
     proposals: Sequence[Proposal],
     plain_adds: Collection[int] = (),
-    progress: Progress = iter,
     known: Neighbours | None = None,
     earlier: Sequence[Item] = (),
 ) -> Plan:
@@ -51,7 +50,7 @@ def plan_proposals(
     # The entries of one guidance file or corpus are meant to stand side by side.
     within_batch = not any(proposal.trust in ("guidance", "import") for proposal in proposals)
     planner = _Planner(library, known or Neighbours(library, within_batch))
-    numbered = enumerate(progress(proposals), len(earlier) + 1)
+    numbered = enumerate(tracked(proposals, "Checking candidates", long_from=500), len(earlier) + 1)
     items = [*earlier, *(planner.plan(n, proposal, n in plain_adds) for n, proposal in numbered)]
     check_dependencies(items, planner.known)
     return Plan(items, today=library.today)

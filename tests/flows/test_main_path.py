@@ -141,6 +141,11 @@ def test_answers(project, answers, saved):
     assert TOKEN not in result.stdout + result.stderr
 
 
+def test_save_takes_one_candidate(project):
+    result = project.run("save", "rule", "Use tabs.\nTYPE: rule | TEXT: Use pnpm.", "--force", status=2)
+    assert "line 2: a second candidate" in result.stderr
+
+
 def test_a_duplicate_is_skipped(project):
     first = project.save("Never deploy on Fridays.", "rule")
     result = project.run("ss", TWO, "--json", stdin="B Checked.\n")

@@ -11,7 +11,12 @@ ENGRAM = [sys.executable, "-m", "engram"]
 
 
 def started(project, *arguments, **pipes):
-    return subprocess.Popen([*ENGRAM, *arguments], cwd=project.path, stderr=subprocess.PIPE, **pipes)
+    # A test run in the background ignores Ctrl-C, and its children would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([*ENGRAM, *arguments], cwd=project.path, stderr=subprocess.PIPE, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def on_a_terminal(checkout, *arguments, typed="", **environment):
@@ -84,8 +89,15 @@ def test_ctrl_c_at_the_prompt_is_a_quiet_exit(project):
     with started(project, "save", "rule", "Never deploy on Fridays.", stdin=subprocess.PIPE) as process:
         assert process.stderr.read(2) == b"> "
         process.send_signal(signal.SIGINT)
-        assert (process.wait(), process.stderr.read().strip()) == (130, b"")
+        assert (process.wait(60), process.stderr.read().strip()) == (130, b"")
     assert project.api.list().memories == []
+
+
+def test_long_work_shows_progress_only_on_a_terminal(project):
+    project.write("corpus.jsonl", "".join(f'{{"text": "Queue {n} is durable."}}\n' for n in range(500)))
+    command = ("import", "corpus.jsonl", "--dry-run")
+    assert "Checking candidates" in on_a_terminal(project, *command)
+    assert project.run(*command).stderr == ""
 
 
 def test_the_shell_completes_commands_and_ids(project):

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-import engram
 from support.people import Checkout
+
+import engram
 
 PNPM = "Use pnpm to install packages."
 PORT = "The staging server listens on port 8100."
