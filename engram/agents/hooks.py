@@ -3,8 +3,6 @@
 The first two cost what a search costs, so whatever else they might need is imported late.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -223,7 +221,7 @@ def _allowance(state: Conversation) -> tuple[int, list[str]]:
     return MOST_QUEUED - state.get("queued", 0), state.get("handled", [])
 
 
-def _record(harvest: Harvest, state: Conversation) -> str:
+def _record(harvest: "Harvest", state: Conversation) -> str:
     """Returns what to tell the person."""
     state["queued"] = state.get("queued", 0) + len(harvest.queued)
     state["handled"] = [*state.get("handled", ()), *harvest.handled]

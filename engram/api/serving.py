@@ -1,7 +1,5 @@
 """What an agent's identity may do, and may know about the store. Hooks import this, so it starts light."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from engram.api.base import Base

@@ -1,7 +1,5 @@
 """Open conflicts: a candidate that lost to a higher priority, or two memories that claim one key."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import suppress

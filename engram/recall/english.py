@@ -93,6 +93,11 @@ def stem(word: str) -> str:
     return word[:-1] + "i" if word.endswith("y") and word[-2] not in _VOWELS else word
 
 
+def initial(word: str) -> str:
+    """The first letter of its stem."""
+    return _BASE_FORMS.get(word, word)[0]
+
+
 def _singular(word: str) -> str:
     if word.endswith("ies") and len(word) > 4:
         return word[:-3] + "y"

@@ -1,7 +1,5 @@
 """A memory as it is served: its text, where it comes from, and any reason to doubt it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

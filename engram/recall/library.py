@@ -1,7 +1,5 @@
 """The workspace and personal stores read together, as one actor may see them."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -27,7 +25,7 @@ class Filter(NamedTuple):
     where: str
     parameters: tuple[object, ...] = ()
 
-    def also(self, where: str, *parameters: object) -> Filter:
+    def also(self, where: str, *parameters: object) -> "Filter":
         return Filter(f"{self.where} AND {where}", (*self.parameters, *parameters))
 
 
@@ -50,10 +48,10 @@ class Library:
         self._visible: dict[Shelf, Filter] = {}
 
     @classmethod
-    def open(cls, workspace: Store | None, actor: str | None = None) -> Library:
+    def open(cls, workspace: Store | None, actor: str | None = None) -> "Library":
         return cls([Shelf.open(store) for store in existing_stores(workspace)], actor)
 
-    def seen_by(self, actor: str | None) -> Library:
+    def seen_by(self, actor: str | None) -> "Library":
         return Library(self.shelves, actor, self.today)
 
     def shelf_of(self, store: Store) -> Shelf | None:

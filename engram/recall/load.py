@@ -1,7 +1,5 @@
 """What an agent should know now, within a budget."""
 
-from __future__ import annotations
-
 import json
 import re
 import sqlite3

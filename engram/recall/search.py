@@ -1,7 +1,5 @@
 """Search: rank in the index, then serve only what still hashes right."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """One store, open for reading. Whatever it hands out was hashed just now."""
 
-from __future__ import annotations
-
 import json
 import os
 import sqlite3
@@ -47,7 +45,7 @@ class Shelf:
         self._hashes: dict[str, str] = {}
 
     @classmethod
-    def open(cls, store: Store) -> Shelf:
+    def open(cls, store: Store) -> "Shelf":
         finish_interrupted_approval(store)
         return cls(store, open_index(store))
 

@@ -31,10 +31,11 @@ def snippet(text: str, terms: Iterable[str], width: int = _WIDTH) -> list[tuple[
 
 
 def _places(text: str, words: Iterable[str]) -> list[tuple[int, int, str]]:
-    everything = sorted(spans(text))
+    terms = [entry for typed in words for entry in query_terms(typed).items()]
+    everything = sorted(spans(text, initials={term[0] for term, _ in terms}))
     present = {term for _, _, term in everything}
     wanted = set()
-    for term, word in (entry for typed in words for entry in query_terms(typed).items()):
+    for term, word in terms:
         if term in present:
             wanted.add(term)
         elif term.isalpha() and len(term) >= spelling.SHORTEST_PREFIX:

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
-from engram.recall.english import FILLER, FILLER_PAIRS, NEGATIONS, stem
+from engram.recall.english import FILLER, FILLER_PAIRS, NEGATIONS, initial, stem
 
 # Filler is indexed, so that an exact copy can be found, but marked, so that it never equals a stem.
 FILLER_MARK = "_"
@@ -52,17 +52,24 @@ def is_filler(term: str) -> bool:
     return term.startswith(FILLER_MARK)
 
 
-def spans(text: str, *, lone_characters: bool = True) -> Iterator[tuple[int, int, str]]:
+def spans(
+    text: str, *, lone_characters: bool = True, initials: Set[str] | None = None
+) -> Iterator[tuple[int, int, str]]:
     """Each term with its start and end in the text. An identifier gives its parts, then itself.
 
     Scripts without spaces give pairs of characters and, with `lone_characters`, single ones too.
+    With `initials`, plain words whose term cannot begin with one of them are passed over, which is much quicker.
     """
-    if text.isascii() and text.isalpha() and text[1:].islower():  # Most words: no pattern is needed.
+    if _is_plain(text):
         yield 0, len(text), _term(text)
         return
     outline = text if text.isascii() else "".join(map(_outline, text))
     for word in _WORD.finditer(outline):
         start, end = word.span()
+        if _is_plain(plain := text[start:end]):
+            if initials is None or FILLER_MARK in initials or initial(plain.lower()) in initials:
+                yield start, end, _term(plain)
+            continue
         if outline[start] == _UNSPACED:
             yield from _pairs(text, start, end, lone_characters)
             continue
@@ -74,6 +81,11 @@ def spans(text: str, *, lone_characters: bool = True) -> Iterator[tuple[int, int
         for first, last in places:
             if term := _term(text[first:last]):
                 yield first, last, term
+
+
+def _is_plain(word: str) -> bool:
+    """True of most words, which need no pattern."""
+    return word.isascii() and word.isalpha() and word[1:].islower()
 
 
 @lru_cache(maxsize=1 << 16)

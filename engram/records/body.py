@@ -1,7 +1,5 @@
 """The Markdown below a memory's frontmatter. Every search reads it, so it needs no YAML parser."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -17,6 +17,9 @@ from engram.text import content_hash
 TYPE_FOLDERS = {"rule": "rules", "skill": "skills", "knowledge": "knowledge"}
 ARCHIVE_FOLDER = "archive"
 _SLUG_CHARACTERS = 48
+_WHOLE_LINE = re.compile(r"[a-z_]+: [^\s|>{][^{]*")
+# One word, or a list of words. Ids and tags differ in every file, and a parser for each would slow `verify` by a fifth.
+_SIMPLE_LINE = re.compile(r"([a-z_]{1,99}): (?:(\w[\w-]*)|\[(\w[\w-]*(?:, \w[\w-]*)*)\])")
 
 
 class Memory(NamedTuple):
@@ -46,9 +49,12 @@ def _read_fields(content: str, name: str) -> dict[str, Any]:
 @lru_cache(maxsize=4096)
 def _read_line(line: str) -> tuple[str, Any] | None:
     """None unless the line is a whole field that cannot run on into the next."""
-    if line.isprintable() and "{" not in line and re.match(r"[a-z_]+: [^\s|>]", line):
-        with suppress(Refused):
-            return next(iter(schema.convert(load_yaml(line, ""), "memory", "").items()), None)
+    with suppress(Refused):
+        if simple := _SIMPLE_LINE.fullmatch(line):
+            field = {simple[1]: simple[2] or simple[3].split(", ")}
+        else:
+            field = load_yaml(line, "") if line.isprintable() and _WHOLE_LINE.fullmatch(line) else {}
+        return next(iter(schema.convert(field, "memory", "").items()), None)
     return None
 
 

@@ -1,7 +1,5 @@
 """A policy that has passed validation: who approves, which sources exist, who reads and proposes."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 POLICY_PATH = "policies/policy.yaml"

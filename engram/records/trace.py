@@ -1,7 +1,5 @@
 """A trace: immutable evidence, named by its hash."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Finding a store and the repository around it, without starting git."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import NamedTuple

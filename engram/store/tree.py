@@ -42,8 +42,10 @@ class DiskTree:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 return None
-            with open(descriptor, "rb", closefd=False) as file:
-                return file.read(min(status.st_size, limit) + 1)
+            wanted, data = min(status.st_size, limit + 1), b""
+            while len(data) < wanted and (more := os.read(descriptor, wanted - len(data))):
+                data += more
+            return data
         finally:
             os.close(descriptor)
 

@@ -1,7 +1,5 @@
 """What a store's chain of policies amounts to."""
 
-from __future__ import annotations
-
 import json
 from typing import NamedTuple
 
@@ -49,7 +47,7 @@ class Authority(NamedTuple):
         return json.dumps(self._replace(policy=self.policy.data, keep=sorted(self.keep)))  # type: ignore[arg-type]
 
     @classmethod
-    def from_json(cls, text: str) -> Authority:
+    def from_json(cls, text: str) -> "Authority":
         root, former_roots, policy, keep, heads, accepted, grants = json.loads(text)
         approvers = {key: [Approver(*grant) for grant in held] for key, held in grants.items()}
         return cls(root, former_roots, Policy(policy), frozenset(keep), heads, accepted, approvers)

@@ -1,7 +1,5 @@
 """The root that this user first saw for a store, kept where no commit can reach it."""
 
-from __future__ import annotations
-
 import json
 import os
 from typing import Any, NamedTuple
