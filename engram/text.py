@@ -41,10 +41,13 @@ def decode(data: bytes, name: str, limit: int) -> str:
 def read_text(path: str | os.PathLike[str], limit: int) -> str:
     try:
         with open(path, "rb") as file:
-            text = decode(file.read(limit + 1), os.fspath(path), limit)
+            return with_line_feeds(decode(file.read(limit + 1), os.fspath(path), limit))
     except OSError as error:
         raise Refused(f"Cannot read {os.fspath(path)}: {error.strerror}. Check the path.") from None
-    # Some Mac programs still end every line with a lone CR.
+
+
+def with_line_feeds(text: str) -> str:
+    """Some Mac programs still end every line with a lone CR."""
     return text if "\n" in text else text.replace("\r", "\n")
 
 

@@ -36,7 +36,7 @@ def init(ignore_formatters: bool | None, **options: Any) -> int:
         confirm=(lambda question, default: click.confirm(question, default, err=True)) if attended else None,
         **options,
     )
-    place = one_line(shown_path(made.store))
+    place = one_line(made.store if shown_path(made.store) == "." else shown_path(made.store))
     lines = [bold(f"Made the store {place}." if made.created else f"The store {place} exists, and is unchanged.")]
     lines += [f"Its id:   {made.store_id}", f"Your key: {one_line(made.key or '')}", *map(one_line, made.notes)]
     if made.created:

@@ -29,7 +29,7 @@ from engram.review.routing import route_of
 from engram.store.git import Git
 from engram.store.history import find_version
 from engram.store.location import shown_path
-from engram.text import decode
+from engram.text import decode, with_line_feeds
 from engram.trust.verifier import History
 
 
@@ -70,7 +70,7 @@ class HandEdits:
         name = shown_path(shelf.store.file(path))
         item = Item(n, "memory", "", reason=reason, path=name)
         try:
-            self._fill(item, shelf, path, decode(data, name, limits.MEMORY_BYTES))
+            self._fill(item, shelf, path, with_line_feeds(decode(data, name, limits.MEMORY_BYTES)))
         except Refused as error:
             item.blocked = str(error) if name in str(error) else f"{name}: {error}"
             item.changes, item.files = [], {}

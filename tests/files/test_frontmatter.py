@@ -30,6 +30,12 @@ def test_a_title_with_a_colon_reads_back(project):
     assert project.json("show", identifier)["title"] == "Deploy: drain the queue first"
 
 
+def test_a_file_with_lone_carriage_returns_is_approved_with_line_feeds(project):
+    project.write(PATH, "---\rtags: [db]\r---\rNever npm.\r")
+    project.api.review(force=True)
+    assert [(hit.text, hit.tags) for hit in project.api.search("npm").hits] == [("Never npm.", ["db"])]
+
+
 def test_values_keep_their_spelling(project):
     shown = approve_by_hand(project, "title: 2031-03-09\ntags: [no, 3.10, 2031-03-09]")
     assert (shown["title"], shown["tags"]) == ("2031-03-09", ["no", "3.10", "2031-03-09"])
