@@ -170,7 +170,8 @@ class Bench:
             "BASIC_MEMORY_HOME": str(notes),
             "BASIC_MEMORY_NO_PROMOS": "1",
             "BASIC_MEMORY_AUTO_UPDATE": "false",
-            "BASIC_MEMORY_SEMANTIC_SEARCH_ENABLED": "false",
+            "BASIC_MEMORY_DEFAULT_SEARCH_TYPE": "text",
+            "HF_HUB_OFFLINE": "1",
         }
         self.run(program, "reindex", "--search")
 

@@ -53,15 +53,11 @@ def with_line_feeds(text: str) -> str:
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey or hide."""
-    return (
-        "".join(
-            character
-            if character.isprintable() or character in "\n\t\u00a0\u200c\u200d\u3000"
-            else character.encode("unicode_escape").decode()
-            for character in text
-        )
-        if not text.isprintable()
-        else text
+    if text.replace("\n", "").isprintable():
+        return text
+    return "".join(
+        c if c.isprintable() or c in "\n\t\u00a0\u200c\u200d\u3000" else c.encode("unicode_escape").decode()
+        for c in text
     )
 
 

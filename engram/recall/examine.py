@@ -50,6 +50,8 @@ class _Examiner:
         self._db = index.db
         self._authority = authority
         self._trace_hashes: dict[str, str] = {}
+        # Without those that are gone, or are now reached through a symlink.
+        self._folders = {path for (path,) in self._db.execute("SELECT path FROM folders")}
         self._is_empty = not self._db.execute("SELECT 1 FROM memories LIMIT 1").fetchone()
 
     def forget(self, identifier: str) -> set[str]:
@@ -89,10 +91,10 @@ class _Examiner:
         if data is None:
             folder, _, name = path.rpartition("/")
             listed = (entry.encode(errors="replace").decode() for entry in tree.entries(folder))
-            if name not in listed or not self._is_listed(folder):
+            if name not in listed or folder not in self._folders:
                 return None
             return _File(path, "", _NOTHING, Finding("invalid", "it is a symlink, or not a readable file"))
-        if not self._is_listed(path.rpartition("/")[0]) or (path.endswith("/.gitkeep") and not normalise(data).strip()):
+        if path.rpartition("/")[0] not in self._folders or (path.endswith("/.gitkeep") and not normalise(data).strip()):
             return None
         sha256 = content_hash(data)
         try:
@@ -111,10 +113,6 @@ class _Examiner:
         if finding.status not in ("ok", "revoked"):
             self._watch(path, identifier, self._index.file_hash(path))
         return _File(path, sha256, memory, finding)
-
-    def _is_listed(self, folder: str) -> bool:
-        """False for a folder that is gone, or is now reached through a symlink."""
-        return bool(self._db.execute("SELECT 1 FROM folders WHERE path = ?", (folder,)).fetchone())
 
     def _check_evidence(self, identifier: str, traces: list[Any]) -> Finding:
         for trace in traces:

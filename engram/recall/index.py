@@ -24,6 +24,10 @@ FORMAT = 4
 _PATIENCE_SECONDS = 0.25
 # In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
 _READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"
+# A large store has hundreds of shards. An approved change in one also adds a receipt, and a file that left one is
+# missed when it is a hit, so they matter only while something is withheld.
+_FOLDERS_TO_WATCH = """SELECT path, stamp, digest FROM folders
+WHERE path NOT GLOB 'memory/*/[0-9a-f][0-9a-f]' OR EXISTS (SELECT 1 FROM memories WHERE status != 'ok')"""
 # The others say that the file is locked, read-only or full, and may be sound.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -85,7 +89,7 @@ class Index:
 
     def _has_changed(self) -> bool:
         settled = []
-        for folder, recorded, listed in self.db.execute("SELECT path, stamp, digest FROM folders").fetchall():
+        for folder, recorded, listed in self.db.execute(_FOLDERS_TO_WATCH).fetchall():
             stamp = self.tree.stamp(folder)
             if stamp != recorded or stamp == UNSETTLED:
                 if listing_digest(self.tree.entries(folder)) != listed:

@@ -41,7 +41,7 @@ class Store(NamedTuple):
         return os.path.join(self.git_dir or home.cache_path(), "engram", name)
 
     def file(self, relative: str) -> str:
-        return os.path.join(self.path, *relative.split("/"))
+        return os.path.join(self.path, relative.replace("/", os.sep).lstrip(os.sep))
 
 
 def is_store(folder: str) -> bool:

@@ -114,6 +114,21 @@ def test_results_follow_the_checked_out_branch(project):
         assert (ids(found), found.withheld, found.warnings) == (expected, 0, [])
 
 
+def test_a_memory_is_followed_into_out_of_and_between_shards(project, store):
+    first, second = (project.store / "memory" / "rules" / shard / "tabs.md" for shard in ("0a", "0b"))
+    for path in (first, second):
+        path.parent.mkdir()
+    text = project.memory_file("tabs").rename(first).read_bytes()
+    for change, expected in (
+        (lambda: None, ["tabs"]),
+        (lambda: first.rename(second), ["tabs"]),
+        (second.unlink, []),
+        (lambda: first.write_bytes(text), ["tabs"]),
+    ):
+        change()
+        assert ids(project.api.search("indent")) == expected
+
+
 @pytest.mark.parametrize("command", ["search", "load"])
 def test_a_warm_read_imports_nothing_slow(project, store, command):
     result = project.process(sys.executable, "-X", "importtime", "-m", "engram", command, "queue")
