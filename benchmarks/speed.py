@@ -176,7 +176,9 @@ class Bench:
         self.run(program, "reindex", "--search")
 
         def write(fact: str) -> Run:
-            return self.run(program, "tool", "write-note", "--title", fact[:20], "--folder", "new", stdin=fact)
+            return self.run(
+                program, "tool", "write-note", "--title", os.urandom(8).hex(), "--folder", "new", stdin=fact
+            )
 
         search = (program, "tool", "search-notes")
         self.against_floor("basic-memory: search", lambda q: self.run(*search, q), self.material["questions"][:3])
