@@ -25,6 +25,7 @@ import click
 HERE = Path(__file__).resolve().parent
 ENGRAM = str(Path(sys.executable).with_name("engram"))
 FLOOR = (sys.executable, "-c", "import click, sqlite3")
+LINKED_HOOK = ("hook", "prompt", "--host", "claude", "--identity", "agent")
 STORE = ".agents/.engram"
 # Engram lists a folder again for as long as its time is too recent to be relied on.
 SETTLING_SECONDS = 2.2
@@ -131,7 +132,7 @@ class Bench:
         def hook(prompt: str) -> Run:
             # A new conversation each time, so that nothing is left out as already known.
             event = {"session_id": os.urandom(8).hex(), "cwd": str(self.project), "prompt": f"{prompt} See {path}"}
-            return self.engram("hook", "prompt", "--host", "claude", stdin=json.dumps(event), expect="engram-memory")
+            return self.engram(*LINKED_HOOK, stdin=json.dumps(event), expect="engram-memory")
 
         self.settle()
         self.against_floor(SEARCH, self.search, questions)

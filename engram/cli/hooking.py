@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import threading
-from contextlib import suppress
 from typing import Any
 
 import click
 
-from engram.agents import hooks
+from engram.agents import hook_process, hooks
 from engram.agents.hook_formats import FORMATS
-from engram.cli.output import command, named_store, warn
+from engram.cli.output import command, named_store
 
 
 class _NeverFailing(click.Command):
@@ -21,7 +17,7 @@ class _NeverFailing(click.Command):
             return super().parse_args(ctx, args)
         except click.UsageError as error:
             # To a host, the exit status of wrong usage means that the prompt is to be blocked.
-            _write(hooks.failure(f"{error.format_message()} See `engram hook --help`."))
+            hook_process.write(hooks.failure(f"{error.format_message()} See `engram hook --help`."))
             ctx.exit(0)
 
 
@@ -35,29 +31,5 @@ def hook(event: str, **options: Any) -> int:
 
     EVENT is session-start, prompt, compact or session-end. The host's JSON comes on stdin.
     """
-    call = hooks.Call(event, store=named_store(), **options)
-    answering = threading.Lock()
-
-    def give_up() -> None:
-        with answering:
-            try:
-                _write(hooks.too_slow(call))
-            finally:
-                os._exit(0)
-
-    deadline = threading.Timer(hooks.DEADLINES[event], give_up)
-    deadline.daemon = True
-    deadline.start()
-    reply = hooks.answer(call, sys.stdin.buffer if sys.stdin and not sys.stdin.isatty() else None)
-    answering.acquire()
-    _write(reply)
+    hook_process.serve(hooks.Call(event, store=named_store(), **options))
     return 0
-
-
-def _write(reply: hooks.Reply) -> None:
-    # Hosts speak UTF-8, whatever the locale. Not through sys.stdout, whose flush at exit fails if the host has gone.
-    with suppress(OSError), open(1, "wb", closefd=False) as stdout:
-        stdout.write(reply.output.encode(errors="replace") + b"\n")
-    if reply.problem:
-        with suppress(OSError):
-            warn(reply.problem)

@@ -252,6 +252,13 @@ def test_it_always_exits_0_with_one_json_object(project):
     assert project.run("hook", "prompt", "--host", "claude", stdin=odd).stdout == "{}\n"
 
 
+def test_any_spelling_of_the_command_gets_the_same_answer(project):
+    approve(project, RULE, "rule")
+    spellings = ("prompt --host claude", "prompt --host claude --identity agent", "--host=Claude PROMPT")
+    [output] = {project.run("hook", *words.split(), stdin='{"prompt": "pnpm"}').stdout for words in spellings}
+    assert RULE in context_of(json.loads(output))
+
+
 def test_a_project_without_a_store_hears_nothing(repo):
     assert [hook(repo, event) for event in hooks.DEADLINES] == [{}] * 4
 
@@ -280,4 +287,4 @@ def test_text_survives_any_locale_and_a_warm_hook_imports_little(project):
     assert text in context_of(json.loads(result.stdout))
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     heavy = {"mcp", "pydantic", "jsonschema", "yaml", "dulwich", "cryptography", "engram.review", "engram.hosts.link"}
-    assert "sqlite3" in imported and not imported & heavy
+    assert "sqlite3" in imported and not imported & {*heavy, "click"}
