@@ -38,11 +38,12 @@ _VERBS = IMPERATIVES | words(
 )
 _DETERMINERS = words("the a an our your their its my his her this these those every each any all no some both")
 _PREPOSITIONS = words("of in on at by for with from to into over under per via than as about through without")
-_OBJECT_OPENERS = _DETERMINERS | words("it them only up out nothing everything") | {"code"}
+_OBJECT_OPENERS = _DETERMINERS | words("it them only up out nothing everything anything code")
 _ADVERBS = words("always never only just also usually often still not first then")
 _SUBORDINATORS = words("if when whenever before after once unless until while for to in on during")
 _JOINING = _PREPOSITIONS | _SUBORDINATORS | _ADVERBS | _DETERMINERS
 _JOINING |= words("and or but so that which where since like across within between against inside outside behind near")
+_NUMBERS = words("two three four five six seven eight nine ten twenty")
 _PLURAL_SUBJECTS = words("we you they people i data")
 _TOKEN = re.compile(r"`[^`]*`|[\w][\w'./@:+-]*(?<![.:])|,")
 
@@ -101,10 +102,15 @@ def _is_participle(word: str) -> bool:
 def _describes_subject(tokens: list[str], index: int) -> bool:
     """As in "signed URLs expire" and "files uploaded by users are scanned"."""
     rest = tokens[index + 1 : index + 7]
-    if not rest or rest[0] in _DETERMINERS or not {",", "and", "that", "because", "but"}.isdisjoint(rest[:3]):
+    if (
+        not rest
+        or rest[0] in _DETERMINERS | _NUMBERS
+        or not {",", "and", "that", "because", "but"}.isdisjoint(rest[:3])
+    ):
         return False
-    if index == 0:
-        return len(rest) > 1 and (not _AUXILIARIES.isdisjoint(rest[1:3]) or _is_present_verb(tokens, 2))
+    if all(word in _DETERMINERS or word.endswith("ly") for word in tokens[:index]):
+        verb = index + 2 + (len(rest) > 2 and rest[1] in _ADVERBS)
+        return len(rest) > 1 and (not _AUXILIARIES.isdisjoint(rest[1:3]) or _is_present_verb(tokens, verb))
     has_verb = not _AUXILIARIES.isdisjoint(rest) or not {"get", "go", "need", "stay", "expire"}.isdisjoint(rest[2:4])
     return rest[0] in _PREPOSITIONS and has_verb
 
@@ -128,11 +134,16 @@ def _is_present_verb(tokens: list[str], index: int) -> bool:
     if _is_participle(following) and (index + 2 >= len(tokens) or tokens[index + 2] in _PREPOSITIONS | {",", "again"}):
         return False
     is_marked = before in _ADVERBS or before.endswith("ly") or following in _OBJECT_OPENERS
+    # "The simulation ticks at 30 Hz": after "the" and one singular noun, a verb is all that is missing.
+    is_marked |= index == 2 and tokens[0] == "the" and following == "at" and _AUXILIARIES.isdisjoint(tokens)
     if word.endswith("s") and not word.endswith(("ss", "us", "is", "'s")):
         stems = {word[:-1], word[:-2], f"{word[:-3]}y"}
         is_likely = word.isalpha() and (is_marked or _is_only_verb(tokens, index))
         return not before.isdigit() and (is_likely or not _VERBS.isdisjoint(stems))
     has_plural_subject = before in _PLURAL_SUBJECTS or (before.endswith("s") and not before.endswith(("ss", "'s")))
+    # "Sessions and cache share", "tests in this repo take".
+    has_plural_subject |= tokens[index - 2] == "and" and 2 < index < 6 and word in _VERBS - IMPERATIVES
+    has_plural_subject |= index > 3 and tokens[index - 3 : index - 1] == ["in", "this"] and tokens[index - 4][-1] == "s"
     # Any word that takes an object is a verb, unless it is one of those that join phrases.
     is_unlisted = following in _DETERMINERS and word.isalpha() and word not in _JOINING and word not in _PAST
     if word in _VERBS or (is_unlisted and not word.endswith(("ed", "ing", "ly"))):

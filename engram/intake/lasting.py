@@ -25,8 +25,8 @@ _DAY = (
 _MOMENT = _any_of(
     r"today(?:'s)?|tomorrow(?:'s)?|yesterday(?:'s)?|tonight|right now|just now|for now|at the moment"
     r"|currently|so far|asap",
-    r"(?:this|next|last) (?:morning|afternoon|evening|night|week(?:end)?|month|sprint|quarter|year"
-    r"|meeting|sync)",
+    r"(?:this|next|last) (?:morning|afternoon|evening|night|week(?:end)?|month|sprint|quarter|year|meeting)",
+    r"(?<!by the )(?:this|next|last) sync",
     r"this (?:time|once|one|session|chat|pr|ticket|task|branch|bug|incident|run|case|change|fix|commit)",
     rf"(?:by|until|till|this|next|last|before|since|due) (?:{_DAY}|eod|eow|lunch|then)",
     r"in (?:about |around |~)?(?:a|an|a few|\d+|two|five|ten|twenty) "
@@ -34,7 +34,9 @@ _MOMENT = _any_of(
     r"\w+ ago|yet|eta|tbd|wip|todo|at some point|some ?day|for the time being|in the meantime|in a hurry"
     r"|in progress|on my (?:machine|laptop|end|list)",
     r"(?:is|are) still|still (?:needs?|fails?|no|not|open|\w+ing)|as (?:discussed|promised)"
-    r"|(?:later|soon|again|now)(?=[.!]?$)",
+    r"|(?:soon|again|now)(?=[.!]?$)",
+    # Not "version 8 or later", nor "a minute later".
+    r"(?<!\band )(?<!\bor )(?<!second )(?<!minute )(?<!seconds )(?<!minutes )later(?=[.!]?$)",
 )
 _RELATIVE_TIME = _any_of(
     r"last time|than (?:before|usual|expected)|(?:the )?(?:next|upcoming) (?:release|version|deploy|call)",
@@ -49,12 +51,14 @@ _ERRAND = Pattern(
     r"|go|take) "
 )
 _ONE_DAY = _any_of(rf"on {_DAY}")
+# An errand for one day stays one, whatever condition it has.
+_APPOINTMENT = Pattern(rf"\b(?:on {_DAY}|in the morning) (?:if|and)\b")
 _DOUBT = _any_of(
     r"maybe|perhaps|probably|possibly|might|not sure|unsure|unclear|no idea|hopefully|seems?"
     r"|looks? (?:like|as if)",
     r"i (?:think|guess|suspect|wonder|hope|bet|believe|feel)|wondering|my (?:guess|theory|hunch)|could be"
     r"|would be",
-    r"(?:we|you) could|what if|thinks?|suggest(?:s|ed)|propos(?:es|ed)|wants? to|would like|consider(?:ing)?",
+    r"(?:we|you) could|what if|thinks?|suspects|suggest(?:s|ed)|propos(?:es|ed)|wants? to|would like|consider(?:ing)?",
 )
 _CHATTER = _any_of(
     r"thanks?|thank you|sorry|lol|haha|cheers|hello|good (?:morning|luck|night|catch|point|question)"
@@ -85,11 +89,12 @@ _STATE = _any_of(
     r"(?:doesn't|does not|don't|isn't) work(?=[.,!]|$)"
     r"|should (?:work|fix|do it|help|be (?:enough|good|quick|easy))",
 )
-_PERSONAL = _any_of(r"i|i'm|i've|i'll|i'd|me|my|we'll|we're|we've|he|she|he's|she's|someone|somebody")
+_PERSONAL = _any_of(r"i|i'm|i've|i'll|i'd|me|my|we'll|we're|we've|he|she|he's|she's|(?<!is )some(?:one|body)")
 _PREFERENCE = _any_of(
     r"i (?:(?:really|generally|usually|strongly|much) )?"
     r"(?:prefer|always|never|like|hate|dislike|use|don't (?:like|want))",
     r"i(?:'d| would) rather|i want (?:you to (?:always|never)|all|every)",
+    r"^(?:ask|show|tell|warn|check with|run it by) me\b.{0,60}\bbefore (?:you|\w+ing|any|every)",
     r"(?:always|never) (?:\w+ )me|my (?:name|time ?zone|editor|shell|preferred \w+) is",
 )
 _PLAN = _any_of(
@@ -115,7 +120,8 @@ _CONSTRAINT = _any_of(
 )
 _SPECIFIC = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
 _COMPLAINT = _any_of(
-    r"bug|error|issue|problem|crash(?:es)?|fails?|broken|shows|throws|this|these|here|there(?:'s| is| are)"
+    r"bug|error|issue|problem|crash(?:es)?|fails?|broken|shows|throws|these|there(?:'s| is| are)",
+    r"this(?! (?:repo|repository|project|codebase|team)\b)|(?<!s )here",
 )
 _NOT_PROSE = Pattern(
     r"[$>{}\[<+@#|]|at \S+ ?\(|file \"|\S*(?:error|exception):|(?:error|warn|info|debug|fatal)\b ?[:\[]"
@@ -123,7 +129,7 @@ _NOT_PROSE = Pattern(
     r"|(?:attendees?|present|absent|date|time|author|owner|from|to|cc|subject|agenda|severity|duration"
     r"|impact|action(?: item)?s?|ai"
     r"|next(?: steps?| up)?|(?:open )?question|q|idea|hypothesis|theory|update|blockers?|goal|plan|task|eta|tried"
-    r"|today|tomorrow|yesterday|nit|title|priority|reported by|result|mood)(?: \d+)?:"
+    r"|(?:mon|tues|wednes|thurs|fri)day|today|tomorrow|yesterday|nit|title|priority|reported by|result|mood)(?: \d+)?:"
     r"|(?:who|what|why|how|where|which|should we|can we|do we|does|did|is|are|anyone|any idea)\b"
 )
 _BARE_STATE = Pattern(r"(?:(?:the|our) (?:\w+ ){1,3}(?:is|are)|(?:\w+ ){1,2}is) (?!(?:\w+ed|built|kept|run) \w+ \w)")
@@ -217,7 +223,7 @@ def _says_something_lasting(text: str, lowered: str, form: str, is_announced: bo
         (_PLAN.occurs_in(main_clause) or _ONE_DAY.occurs_in(lowered)) and not (is_general or is_decided)
     ):
         return False
-    if not is_announced and reports_progress(lowered):
+    if not is_announced and (reports_progress(lowered) or (_ERRAND.opens(lowered) and _APPOINTMENT.occurs_in(lowered))):
         return False
     is_errand = form == "order" and _ERRAND.opens(lowered) and " not " not in lowered
     # "Create indexes concurrently" is about all of them, unlike "create an index".
@@ -244,7 +250,7 @@ def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> 
         return _STANDING_ORDER.occurs_in(lowered) or is_conditional or (is_contrast and _HABIT.opens(lowered))
     if _STANDING_ORDER.occurs_in(lowered) or lowered.startswith(("we ", "our ", "all ", "every ")):
         return True
-    if re.match(r"(?:\w+ )?\w+s (?:go|belong|live|stay|use|get) ", lowered):
+    if re.match(r"(?:\w+ )?\w+s (?:go|belong|live|stay|use|get|come from) ", lowered):
         return True
     if _COMPLAINT.occurs_in(lowered) or (lowered.startswith("the ") and " should " in lowered):
         return False

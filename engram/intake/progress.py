@@ -25,6 +25,7 @@ _PROGRESS = Pattern(
             r"^(?:details|progress|next up|(?:the )?(?:first|next) step|(?:the )?(?:first|next) thing) (?:is|are)\b",
             # One numbered thing of many.
             r"^(?:line|attempt|build|ticket|issue|pr) #?\d+ |^run \d+ \w+ed\b|\bon line \d|\bcommit [0-9a-f]{7,}\b",
+            r"\b(?:epoch|step|batch|shard|page) \d+ of \d+\b",
             # A tally.
             rf"^(?:only |about )?{_AMOUNT} (?:of (?:the|them|our)|more|other)\b",
             r"\b(?:is|are|have|has) (?:\w+ ){1,4}(?:left|to go)\b|^the remaining\b|\bunresolved\b",
@@ -34,6 +35,8 @@ _PROGRESS = Pattern(
             r"\b(?:is|are) (?:\w+ )?(?:up|down) (?:by|from|to \d+ from)\b|\bthan (?:it|they|we) (?:used|was|were|did)",
             r"\b(?:much|a lot|a bit|slightly|way|noticeably) (?:\w+er|more|less)(?=[.,;!]|$| to read)",
             r"\bworks? better\W*$",
+            r"\bnow (?:reports?|shows?|says?) |\b(?:is|are) (?:off by \d|missing (?:its|their|an?|the) )",
+            r"\b(?:is|are) (?:better|worse)(?=[.,;!]|$)|\bneeds another (?:round|look|pass|try)\b|\ba bit of a\b",
             # An impression.
             r"\b(?:looks?|feels?|sounds?) (?!(?:up|for|at|in|into)\b)\w+(?=[.,;!]|$| (?:about|to me|now|so far))",
             r"\b(?:is|are) (?:(?:about|almost|nearly|mostly|partly|half) )+(?:\w+ed|done|there|full|complete|ready)\b",
@@ -41,6 +44,7 @@ _PROGRESS = Pattern(
             r"|missing|untested|unclear|terrible|awful|behind schedule|late|overdue|hard to (?:tell|say)"
             r"|at \d+ ?percent)(?=[.,;!]|$| (?:in|on|for|from) [a-z])",
             r"^(?:nothing|nobody|no one) (?:else|knows|stands|has)\b|\b(?:shows?|prints?|says?) nothing\W*$",
+            r"\bcan go\W*$|^hold off\b|\blooks? (?:off|wrong|odd|weird)\b",
             # An appointment.
             rf"\b(?:is|are|joins? us|arrives?|ships?) (?:on |in |for )?(?:\d\d?\w{{0,2}} )?{_MONTH}\b",
             r"\b(?:over|after|before|this) the weekend\b|\b(?:scheduled|booked|set|due) (?:for|on) the \d",
