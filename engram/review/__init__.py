@@ -1,1 +1,0 @@
-"""Plans, the inbox and approval: the only code that writes memory or policy."""
