@@ -16,11 +16,11 @@ from pathlib import Path
 import click
 
 from engram import Engram
-from engram.gates.classify import classify
-from engram.gates.verdict import compare
-from engram.intake.notes import extract
-from engram.intake.passages import cut
+from engram.intake.guidance.passages import cut
+from engram.intake.notes.extract import extract
 from engram.intake.sanitise import sanitise
+from engram.language.classify import classify
+from engram.language.verdict import compare
 from engram.records.candidate_text import is_candidate_line
 
 NOTES = Path(__file__).resolve().parent.parent / "tests" / "intake" / "varied_notes.txt"

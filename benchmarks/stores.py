@@ -23,8 +23,8 @@ from engram.records import receipt
 from engram.records.body import Body, title_for
 from engram.records.memory import TYPE_FOLDERS, make_id
 from engram.records.trace import make_trace, receipt_path, trace_path
+from engram.ssh.signer import Signer
 from engram.text import content_hash
-from engram.trust.signer import Signer
 
 SOURCE = "project-memory"
 # As `engram import` groups them.

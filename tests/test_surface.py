@@ -13,9 +13,9 @@ from click.testing import CliRunner
 from command_reference import leaves
 
 import engram
+from engram.approval.consent import Consent
 from engram.cli.catalogue import ALIASES
 from engram.cli.main import engram as command_line
-from engram.review.consent import Consent
 
 LISTED = Path(__file__).with_name("surface.txt").read_text().splitlines()
 # What is under these is the user's own, or is fixed by the store's format.

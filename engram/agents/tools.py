@@ -14,8 +14,8 @@ from engram.api.recalling import Recalling
 from engram.api.saving import Saving
 from engram.api.serving import Rights, Serving
 from engram.errors import EngramError, Paused, Refused
+from engram.plans.preview import plain_preview
 from engram.records.policy import TEAM_SOURCE
-from engram.review.preview import plain_preview
 from engram.text import one_line
 
 _CLASSES = {"rule": "team_policy", "skill": "procedure", "knowledge": "stable_fact"}

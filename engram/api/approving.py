@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Unpack
 
 from engram.api.base import Base
-from engram.review.consent import Build, Consent, settle
-from engram.review.plan import Plan
-from engram.review.setup import create_personal_store
+from engram.approval.consent import Build, Consent, settle
+from engram.approval.setup import create_personal_store
+from engram.plans.plan import Plan
 from engram.store.location import exists, personal_store
 
 

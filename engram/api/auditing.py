@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from engram.api.base import Base
-from engram.recall.library import existing_stores
+from engram.recall.view import existing_stores
 
 if TYPE_CHECKING:
     from engram.oversight.audit import Audit

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from engram.api.approving import Approving
+from engram.approval.consent import Consent, Grant, carry_out
+from engram.changes import autosave
 from engram.errors import Refused
-from engram.intake.notes import extract_message
+from engram.intake.notes.extract import extract_message
 from engram.intake.sanitise import sanitise
-from engram.recall.library import Library
-from engram.review import autosave, batches
-from engram.review.consent import Consent, Grant, carry_out
-from engram.review.plan import Plan, Proposal
+from engram.plans import batches
+from engram.plans.plan import Plan, Proposal
+from engram.recall.view import Library
 from engram.store import keys
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Self, TypeVar
 
 from engram.errors import Refused
-from engram.recall.index import discard_index
-from engram.recall.library import Library, existing_stores
+from engram.index.database import discard_index
+from engram.recall.view import Library, existing_stores
 from engram.store.location import Store, find_workspace
 
 T = TypeVar("T")

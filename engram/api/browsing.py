@@ -6,13 +6,13 @@ import builtins
 from typing import Any, NamedTuple
 
 from engram.api.base import Base
+from engram.index.database import discard_index
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
 from engram.recall.graph import Graph, graph
-from engram.recall.index import discard_index
-from engram.recall.library import ACTIVE, Filter, Library
 from engram.recall.search import Query, narrowed
+from engram.recall.view import ACTIVE, Filter, Library
 
 _MAY_GO_STALE = (
     "(depends_on IS NOT NULL OR valid_until IS NOT NULL"

@@ -7,10 +7,10 @@ from typing import Unpack
 
 from engram.api.approving import Approving
 from engram.api.checking import InRepository
+from engram.approval.consent import Consent
+from engram.changes.repair import plan_repair
 from engram.errors import Refused
-from engram.review.consent import Consent
-from engram.review.plan import Plan
-from engram.review.repair import plan_repair
+from engram.plans.plan import Plan
 from engram.store.location import personal_store
 from engram.teams import pre_push, syncing, workflow
 from engram.teams.pull_request import MergeCheck

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from engram.api.approving import Approving
+from engram.approval import setup
+from engram.approval.consent import Consent
+from engram.changes import policy_changes
 from engram.errors import Refused
-from engram.intake.imports import is_typescript_store
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
+from engram.index.open_store import Shelf
+from engram.intake.imports.reading import is_typescript_store
+from engram.plans.plan import Plan
+from engram.recall.view import Library
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import parse_policy
-from engram.review import policy_changes, setup
-from engram.review.consent import Consent
-from engram.review.plan import Plan
+from engram.ssh.signer import generate_key, read_public_key
 from engram.store import keys
 from engram.store.git import Git
 from engram.store.location import find_workspace, is_store, shown_path
-from engram.trust.signer import generate_key, read_public_key
 
 _SIGNERS_SETTING = "gpg.ssh.allowedSignersFile"
 

@@ -6,17 +6,18 @@ import os
 from typing import Unpack
 
 from engram.api.approving import Approving
+from engram.approval.consent import Consent, locked
+from engram.changes import lifecycle
+from engram.changes.hand_edits import HandEdits, bad_files
+from engram.changes.restore import Restored, keep_edit, restore
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.recall.library import Library
+from engram.plans import inbox
+from engram.plans.dependencies import check_dependencies
+from engram.plans.plan import Plan
+from engram.plans.planner import plan_proposals
+from engram.recall.view import Library
 from engram.records.dates import read_date
-from engram.review import inbox, lifecycle
-from engram.review.consent import Consent, locked
-from engram.review.dependencies import check_dependencies
-from engram.review.hand_edits import HandEdits, bad_files
-from engram.review.plan import Plan
-from engram.review.planner import plan_proposals
-from engram.review.restore import Restored, keep_edit, restore
 
 
 class Curating(Approving):

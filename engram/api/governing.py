@@ -7,22 +7,23 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
 from engram.api.approving import Approving
+from engram.approval.consent import Consent, Grant, carry_out
+from engram.changes import lifecycle
 from engram.errors import Refused
-from engram.gates import access
-from engram.gates.classify import classify
 from engram.gates.content import check_text
+from engram.language.classify import classify
+from engram.plans import inbox
+from engram.plans.drafting import Drafter
+from engram.plans.neighbours import Neighbours
+from engram.plans.plan import Item, Plan, Proposal
+from engram.plans.planner import plan_proposals
 from engram.recall import conflicts
-from engram.recall.library import Library, pick_id
+from engram.recall.view import Library, pick_id
 from engram.records.candidate import Candidate
 from engram.records.policy import TEAM_SOURCE, VISIBILITIES
-from engram.review import inbox, lifecycle
-from engram.review.consent import Consent, Grant, carry_out
-from engram.review.drafting import Drafter
-from engram.review.neighbours import Neighbours
-from engram.review.plan import Item, Plan, Proposal
-from engram.review.planner import plan_proposals
 from engram.store.files import write_files
 from engram.text import content_hash
+from engram.trust import access
 
 _CLASS_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}
 _CLASS_SOURCES = {"procedure": "procedure-library", "team_policy": "governance", "stable_fact": TEAM_SOURCE}

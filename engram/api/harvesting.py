@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from engram.api.autosaving import Autosaving
 from engram.api.serving import rights_of
-from engram.intake.notes import extract_message
+from engram.changes import autosave
+from engram.intake.chats.transcripts import is_transcript
+from engram.intake.notes.extract import extract_message
 from engram.intake.sanitise import sanitise
-from engram.intake.transcripts import is_transcript
-from engram.recall.library import Library
-from engram.review import autosave, batches, inbox
-from engram.review.plan import Item, Proposal
-from engram.review.planner import plan_proposals
+from engram.plans import batches, inbox
+from engram.plans.plan import Item, Proposal
+from engram.plans.planner import plan_proposals
+from engram.recall.view import Library
 from engram.store.lock import Busy, writer_lock
 
 _LOCK_PATIENCE_SECONDS = 0.3

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from engram.api.base import Base
+from engram.changes import autosave
+from engram.changes.hand_edits import bad_files
+from engram.plans import inbox
 from engram.recall.conflicts import open_conflicts
-from engram.recall.library import ACTIVE, Library
+from engram.recall.view import ACTIVE, Library
 from engram.records.memory import TYPE_FOLDERS
-from engram.review import autosave, inbox
-from engram.review.hand_edits import bad_files
 from engram.store.location import shown_path
 
 

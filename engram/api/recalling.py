@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 from engram.api.base import Base, T
-from engram.recall.library import Library
 from engram.recall.search import Found, Query, search
+from engram.recall.view import Library
 
 if TYPE_CHECKING:
     from engram.recall.load import Loaded
@@ -54,8 +54,8 @@ class Recalling(Base):
         What the agent has already is left out: hits whose version is in `known` and, without `standing`, the
         rules that do not match the task.
         """
-        from engram.recall.globs import in_project
         from engram.recall.load import load
+        from engram.records.globs import in_project
 
         def read(library: Library) -> Loaded:
             files = [in_project(path, library.shelves[0].store.project, self._folder) for path in paths]

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple, Unpack
 
 from engram import limits
 from engram.api.approving import Approving
+from engram.approval.consent import Consent
 from engram.errors import Refused
 from engram.intake.sanitise import without_loaded_memory
-from engram.recall.library import Library
+from engram.plans import batches, inbox, observation
+from engram.plans.batches import Batch
+from engram.plans.observation import Observation
+from engram.plans.plan import Plan, Proposal
+from engram.plans.planner import plan_proposals
+from engram.plans.routing import is_for_personal_store
+from engram.recall.view import Library
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import is_candidate_line, memory_type, parse_candidates
 from engram.records.trace import inbox_trace_path
 from engram.records.wrapper import is_wrapper
-from engram.review import batches, inbox, observation
-from engram.review.batches import Batch
-from engram.review.consent import Consent
-from engram.review.observation import Observation
-from engram.review.plan import Plan, Proposal
-from engram.review.planner import plan_proposals
-from engram.review.routing import is_for_personal_store
 from engram.store.location import Store, personal_store, shown_path
 from engram.text import count, decode
 
@@ -134,7 +134,7 @@ class Saving(Approving):
 
     def take_control(self, files: Sequence[PathLike] = (), **consent: Unpack[Consent]) -> Plan:
         """Plans the instructions of guidance files, by default all that the project has. It leaves them alone."""
-        from engram.intake.guidance import find_guidance
+        from engram.intake.guidance.files import find_guidance
 
         project = Path(self._stores()[0].project if self._workspace else self._folder)
         paths = [Path(os.path.abspath(file)) for file in files] or find_guidance(project)
@@ -221,7 +221,7 @@ class Saving(Approving):
         named = batches.from_chats([Path(file)]) if file is not None and _is_transcript(file) else Batch([])
         if not query_level:
             return named
-        from engram.intake.transcripts import find_chats
+        from engram.intake.chats.transcripts import find_chats
 
         project = self._workspace.project if self._workspace else self._folder
         recent = batches.from_chats(find_chats(Path(project), query_level), asked_for=query_level)
@@ -243,6 +243,6 @@ def _checked(text: str, name: str) -> str:
 
 
 def _is_transcript(file: PathLike) -> bool:
-    from engram.intake.transcripts import is_transcript
+    from engram.intake.chats.transcripts import is_transcript
 
     return os.path.isfile(file) and is_transcript(Path(file))

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from engram.api.base import Base
 from engram.errors import Refused
-from engram.gates import access
-from engram.recall.library import ACTIVE, Library, existing_stores, pick_id
+from engram.recall.view import ACTIVE, Library, existing_stores, pick_id
 from engram.records.policy import TEAM_SOURCE, Source
 from engram.store.location import personal_store
 from engram.store.tree import DiskTree
+from engram.trust import access
 
 _OUTCOMES = ("accepted", "rejected", "withdrawn", "conflict")
 
@@ -79,7 +79,7 @@ class Serving(Base):
 
     def health(self, *, actor: str | None = None) -> Health:
         """Hashes every file, and counts only those that the actor may read."""
-        from engram.review.hand_edits import bad_files
+        from engram.changes.hand_edits import bad_files
 
         def read(library: Library) -> Health:
             withheld = len(bad_files(library))
@@ -94,7 +94,7 @@ class Serving(Base):
         names = (name for tree in trees for f in ("candidates", "shared") for name in tree.entries(f"inbox/{f}"))
         if not any(name.endswith(".json") for name in names):
             return 0
-        from engram.review.inbox import is_readable, read_queue
+        from engram.plans.inbox import is_readable, read_queue
 
         return self._read(lambda library: sum(is_readable(library, w) for w in read_queue(library).waiting), actor)
 
@@ -116,7 +116,7 @@ def rights_of(library: Library, actor: str) -> Rights:
 
 
 def _pending(library: Library, actor: str) -> list[Pending]:
-    from engram.review import inbox
+    from engram.plans import inbox
     from engram.store import events
 
     promotes = access.may_promote(library.policy, actor)

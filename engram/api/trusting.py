@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple, Unpack
 
 from engram.api.approving import Approving
+from engram.approval.consent import Consent, settle
+from engram.changes import key_changes, roots
 from engram.errors import Refused
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
-from engram.review import key_changes, roots
-from engram.review.consent import Consent, settle
-from engram.review.plan import Plan
+from engram.index.open_store import Shelf
+from engram.plans.plan import Plan
+from engram.recall.view import Library
+from engram.ssh.signatures import fingerprint
 from engram.store import keys
 from engram.store.git import Git
 from engram.store.location import Store
-from engram.trust.signatures import fingerprint
 
 
 class Key(NamedTuple):

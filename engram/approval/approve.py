@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
+from engram.approval.commit_message import commit_message
+from engram.approval.receipts import Receipts
 from engram.errors import Refused
-from engram.recall.library import Library
+from engram.plans.plan import Change, Item, Plan
+from engram.recall.view import Library
 from engram.records.policy import POLICY_PATH
-from engram.review.commit_message import commit_message
-from engram.review.plan import Change, Item, Plan
-from engram.review.receipts import Receipts
 from engram.store import journal, keys, refs
 from engram.store.files import write_files
 from engram.store.git import Git, unfinished_operation

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from engram.review.plan import Change, Item, PolicyChange
+from engram.plans.plan import Change, Item, PolicyChange
 from engram.text import count, one_line
 
 _MOST_TRAILERS = 50

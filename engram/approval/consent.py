@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, TypedDict, Unpack
 
+from engram.approval import outcome, unattended
+from engram.approval.approve import approve
+from engram.approval.receipts import NoRight
+from engram.approval.setup import create_personal_store
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, read_reply
-from engram.recall.library import Library, existing_stores
-from engram.review import outcome, unattended
-from engram.review.approval import approve
-from engram.review.plan import Item, Plan
-from engram.review.receipts import NoRight
-from engram.review.setup import create_personal_store
+from engram.plans.plan import Item, Plan
+from engram.recall.view import Library, existing_stores
+from engram.ssh.signer import CannotSign, KeyLocked
 from engram.store.journal import roll_forward
 from engram.store.location import Store, exists, personal_store
 from engram.store.lock import GitLocked, writer_lock
-from engram.trust.signer import CannotSign, KeyLocked
 
 # Builds the plan from the store as it is. The numbers are items whose verdict the person made a plain ADD.
 Build = Callable[[Library, frozenset[int]], Plan]

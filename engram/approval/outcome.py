@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from engram.errors import EngramError
-from engram.recall.library import Library
-from engram.review import inbox
-from engram.review.plan import Item, Plan
+from engram.plans import inbox
+from engram.plans.plan import Item, Plan
+from engram.recall.view import Library
+from engram.ssh.signer import KeyLocked
 from engram.store.files import write_files
 from engram.text import count
-from engram.trust.signer import KeyLocked
 
 _DONE = {"archive": "Archived", "confirm": "Confirmed", "forget": "Forgot", "revert": "Reverted"}
 

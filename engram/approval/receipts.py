@@ -7,17 +7,17 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from engram.errors import Refused
-from engram.recall import tables
-from engram.recall.shelf import Shelf
+from engram.index import tables
+from engram.index.open_store import Shelf
+from engram.plans.plan import Change, PolicyChange
 from engram.records import receipt
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import parse_policy
 from engram.records.trace import receipt_path
-from engram.review.plan import Change, PolicyChange
+from engram.ssh.signer import Signer
 from engram.store import events
 from engram.text import content_hash
 from engram.trust.authority import Authority
-from engram.trust.signer import Signer
 from engram.trust.verifier import Version, trace_history
 
 # Every search hashes the receipt of each hit, so a large import is signed in parts.

@@ -6,11 +6,12 @@ import os
 from typing import NamedTuple
 
 from engram import limits
+from engram.approval.approve import approve
 from engram.errors import Refused
+from engram.plans.plan import Plan, PolicyChange
 from engram.records.memory import TYPE_FOLDERS
 from engram.records.policy_text import default_policy
-from engram.review.approval import approve
-from engram.review.plan import Plan, PolicyChange
+from engram.ssh.signer import Signer
 from engram.store import keys
 from engram.store.git import Git
 from engram.store.journal import roll_forward
@@ -18,7 +19,6 @@ from engram.store.location import STORE_FOLDER, Store, is_store, personal_store,
 from engram.store.lock import writer_lock
 from engram.store.tree import DiskTree
 from engram.text import decode, read_text, write_atomically
-from engram.trust.signer import Signer
 
 _SCAFFOLDING = {
     "inbox/.gitignore": ["/*", "!/.gitignore", "!/shared/"],

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from engram.errors import Refused
+from engram.plans.dependencies import building_on
+from engram.plans.plan import Item
 from engram.records.policy import Policy
-from engram.review.dependencies import building_on
-from engram.review.plan import Item
 
 FORCED = ("force", "chat")
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
+from engram.changes.policy_changes import plan_policy_edit
+from engram.index.open_store import Shelf
+from engram.plans.plan import Item, Plan, Proposal
+from engram.plans.planner import plan_proposals
+from engram.recall.view import Library
 from engram.records.policy import PRIVATE_SOURCE
-from engram.review.plan import Item, Plan, Proposal
-from engram.review.planner import plan_proposals
-from engram.review.policy_changes import plan_policy_edit
+from engram.ssh.signer import generate_key, read_public_key
 from engram.store import events, keys
 from engram.text import content_hash
-from engram.trust.signer import generate_key, read_public_key
 
 PRIORITY = 10
 _CONFIDENCE = {"high": 0.9, "medium": 0.6, "low": 0.3}

@@ -10,22 +10,22 @@ from engram import limits
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.gates.paths import collision_key, is_safe_id
-from engram.recall import tables
-from engram.recall.library import Library
-from engram.recall.shelf import Entry, Shelf
+from engram.index import tables
+from engram.index.open_store import Entry, Shelf
+from engram.plans.decision import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
+from engram.plans.drafting import Drafter, change_to, describe
+from engram.plans.evidence import excerpt
+from engram.plans.neighbours import Neighbours
+from engram.plans.plan import Change, Item
+from engram.plans.preview import file_diff
+from engram.plans.routing import route_of
 from engram.recall.verify import survey
+from engram.recall.view import Library
 from engram.records.candidate import Candidate
 from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, id_of_path, parse_memory, slug
 from engram.records.memory_writer import edit_memory
 from engram.records.policy import TEAM_SOURCE
 from engram.records.trace import is_trace_id, trace_id, trace_path
-from engram.review.decision import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
-from engram.review.drafting import Drafter, change_to, describe
-from engram.review.evidence import excerpt
-from engram.review.neighbours import Neighbours
-from engram.review.plan import Change, Item
-from engram.review.preview import file_diff
-from engram.review.routing import route_of
 from engram.store.git import Git
 from engram.store.history import find_version
 from engram.store.location import shown_path

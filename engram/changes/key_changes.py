@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from engram import limits
+from engram.changes.policy_changes import plan_policy_edit
 from engram.errors import Refused
-from engram.recall.shelf import Shelf
+from engram.index.open_store import Shelf
+from engram.plans.plan import Plan
 from engram.records.dates import read_date
 from engram.records.policy import EVERYTHING, Approver
-from engram.review.plan import Plan
-from engram.review.policy_changes import plan_policy_edit
+from engram.ssh.signatures import fingerprint
+from engram.ssh.signer import check_public_key, literal_key
 from engram.store.git import Git
 from engram.text import count, one_line, read_text
-from engram.trust.signatures import fingerprint
-from engram.trust.signer import check_public_key, literal_key
 
 
 def plan_add(shelf: Shelf, name: str, given_key: str, admin: bool, sources: Sequence[str]) -> Plan:

@@ -7,16 +7,16 @@ from datetime import date, timedelta
 from typing import Any
 
 from engram.errors import Refused
-from engram.gates.verdict import compare
-from engram.recall import tables
+from engram.index import tables
+from engram.index.open_store import Entry, Shelf
+from engram.language.verdict import compare
+from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
+from engram.plans.neighbours import Neighbours
+from engram.plans.observation import wrappers
+from engram.plans.plan import Change, Item, Plan
 from engram.recall.changelog import approvals
-from engram.recall.library import Library, pick_id
-from engram.recall.shelf import Entry, Shelf
+from engram.recall.view import Library, pick_id
 from engram.records.trace import inbox_trace_path, trace_id, trace_path
-from engram.review.drafting import Drafter, change_to, item_for, warn_of_dependents
-from engram.review.neighbours import Neighbours
-from engram.review.observation import wrappers
-from engram.review.plan import Change, Item, Plan
 from engram.store.history import find_in_history, find_version
 from engram.trust.verifier import Version
 

@@ -8,15 +8,15 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.recall import tables
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
+from engram.index import tables
+from engram.index.open_store import Shelf
+from engram.plans.plan import Plan, PolicyChange
+from engram.recall.view import Library
 from engram.records.memory import home_folder
 from engram.records.policy import POLICY_PATH, PRIVATE_SOURCE, Policy
 from engram.records.policy_text import edit_policy, parse_policy
 from engram.records.receipt import parse_receipt
 from engram.records.trace import receipt_path
-from engram.review.plan import Plan, PolicyChange
 from engram.store.location import shown_path
 from engram.text import content_hash, count, decode
 

@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 
 from engram import limits
+from engram.changes.policy_changes import plan_policy, policy_on_disk
 from engram.errors import Refused
 from engram.gates.paths import collision_key
-from engram.recall import tables
-from engram.recall.index import Index
-from engram.recall.library import Library
+from engram.index import tables
+from engram.index.database import Index
+from engram.index.open_store import Shelf
+from engram.index.refresh import RECEIPTS
+from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
+from engram.plans.plan import Change, Item, Plan
 from engram.recall.permanence import lasting_receipts, lasting_traces
-from engram.recall.refresh import RECEIPTS
-from engram.recall.shelf import Shelf
+from engram.recall.view import Library
 from engram.records.memory import id_of_path
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import trace_id, trace_path
-from engram.review.drafting import Drafter, change_to, item_for, warn_of_dependents
-from engram.review.plan import Change, Item, Plan
-from engram.review.policy_changes import plan_policy, policy_on_disk
+from engram.ssh.signatures import checked_receipt
 from engram.store.git import Git
 from engram.store.history import CommitTree, past_files, read_objects
 from engram.store.location import Store, shown_path
 from engram.store.tree import FILE, FOLDER, UNSETTLED, DiskTree, Tree
 from engram.text import content_hash, count, decode, normalise
-from engram.trust.signatures import checked_receipt
 
 
 class _Overlaid:

@@ -5,22 +5,22 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from engram.changes.hand_edits import bad_files
+from engram.changes.lifecycle import recover_trace
 from engram.errors import Refused
-from engram.recall import tables
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
+from engram.index import tables
+from engram.index.open_store import Shelf
 from engram.recall.verify import judge, survey
+from engram.recall.view import Library
 from engram.records.memory import home_folder, parse_memory
 from engram.records.policy import POLICY_PATH
 from engram.records.receipt import parse_receipt
 from engram.records.trace import receipt_path, trace_path
-from engram.review.hand_edits import bad_files
-from engram.review.lifecycle import recover_trace
+from engram.ssh.signatures import is_signed_by
 from engram.store.files import check_writable, write_files
 from engram.store.history import find_in_history, find_version
 from engram.store.location import Store, shown_path
 from engram.text import content_hash
-from engram.trust.signatures import is_signed_by
 
 EDITS = "inbox/edits"
 

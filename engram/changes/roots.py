@@ -8,27 +8,27 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from engram import limits
+from engram.approval.setup import scaffolding
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.recall.index import Index
-from engram.recall.library import Library, pick_id
-from engram.recall.refresh import RECEIPTS
-from engram.recall.shelf import Entry, Shelf
+from engram.index.database import Index
+from engram.index.open_store import Entry, Shelf
+from engram.index.refresh import RECEIPTS
+from engram.plans.drafting import Drafter, change_to, item_for
+from engram.plans.plan import Item, Plan, PolicyChange
 from engram.recall.verify import survey
+from engram.recall.view import Library, pick_id
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import default_policy, parse_policy, with_sole_admin
 from engram.records.receipt import Receipt
 from engram.records.trace import receipt_path
-from engram.review.drafting import Drafter, change_to, item_for
-from engram.review.plan import Item, Plan, PolicyChange
-from engram.review.setup import scaffolding
+from engram.ssh.signatures import checked_receipt, fingerprint
 from engram.store.location import Store, shown_path
+from engram.store.pins import Pin
 from engram.store.tree import FILE, FOLDER, DiskTree, Tree
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Disputed, NoRoot
-from engram.trust.pins import Pin
-from engram.trust.signatures import checked_receipt, fingerprint
 
 # Whoever makes a root can try many, until one begins like the real one.
 _SHORTEST_ROOT = 16

@@ -11,7 +11,7 @@ import click
 from engram.api.auditing import Auditing
 from engram.cli.output import actor_option, bold, command, connect, dim, finish, wants_json, warn
 from engram.oversight.audit import EVENTS, Event
-from engram.recall.export import FORMATS
+from engram.oversight.export_formats import FORMATS
 from engram.records.policy import VISIBILITIES
 from engram.text import count, one_line, printable
 

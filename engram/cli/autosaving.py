@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from engram.api.autosaving import Autosaving
+from engram.approval.consent import Consent
 from engram.cli.output import command, connect, finish
 from engram.cli.prompting import run_plan, with_consent
-from engram.review.consent import Consent
-from engram.review.plan import Plan
+from engram.plans.plan import Plan
 
 
 @click.group()

@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from engram.api.collaborating import Collaborating
+from engram.approval.consent import Consent
 from engram.cli.checking import accept_root_option, describe_merge, problem_lines
 from engram.cli.output import bold, command, connect, finish
 from engram.cli.prompting import with_consent
-from engram.review.consent import Consent
-from engram.review.plan import Plan
+from engram.plans.plan import Plan
 from engram.text import count, one_line
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from engram.api.configuring import Configuring
+from engram.approval.consent import Consent
 from engram.cli.output import bold, command, connect, finish, named_store, warn
 from engram.cli.prompting import has_terminal, with_consent
-from engram.review.consent import Consent
-from engram.review.plan import Plan
+from engram.plans.plan import Plan
 from engram.store.location import shown_path
 from engram.text import one_line, printable
 

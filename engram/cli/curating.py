@@ -5,11 +5,11 @@ from __future__ import annotations
 import click
 
 from engram.api.curating import Curating
+from engram.approval.consent import Consent
 from engram.cli.output import command, connect, finish, id_argument
 from engram.cli.prompting import with_consent
 from engram.cli.saving import evidence_option
-from engram.review.consent import Consent
-from engram.review.plan import Plan
+from engram.plans.plan import Plan
 from engram.text import one_line
 
 

@@ -9,11 +9,11 @@ import click
 from engram.api.browsing import Browsing
 from engram.api.curating import Curating
 from engram.api.governing import Governing
+from engram.approval.consent import Consent
 from engram.cli.output import actor_option, bold, command, connect, dim, finish, say
 from engram.cli.prompting import with_consent
-from engram.review.consent import Consent
-from engram.review.plan import Plan
-from engram.review.preview import preview
+from engram.plans.plan import Plan
+from engram.plans.preview import preview
 from engram.text import one_line, printable
 
 

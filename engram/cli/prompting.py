@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
+from engram.approval.consent import Consent, check_selection
+from engram.approval.outcome import how_to_approve
 from engram.cli.output import bold, finish, say, wants_json, warn
 from engram.errors import Refused
 from engram.gates.reply import Answer, read_answer
-from engram.review.consent import Consent, check_selection
-from engram.review.outcome import how_to_approve
-from engram.review.plan import Plan
-from engram.review.preview import preview
+from engram.plans.plan import Plan
+from engram.plans.preview import preview
 from engram.text import printable
 
 _LONGEST_ANSWER = 2**20

@@ -22,7 +22,7 @@ from engram.cli.output import (
     warn,
 )
 from engram.recall.explain import Hit
-from engram.recall.snippets import snippet
+from engram.search.snippets import snippet
 from engram.text import count, one_line, printable
 
 _at_option = click.option("--at", metavar="REV", help="Answer as of this commit.")

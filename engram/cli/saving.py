@@ -11,10 +11,10 @@ import click
 
 from engram import limits
 from engram.api.saving import Saving
+from engram.approval.consent import Consent
 from engram.cli.output import bold, command, connect, finish, say
 from engram.cli.prompting import has_terminal, run_plan, with_consent
-from engram.review.consent import Consent
-from engram.review.plan import Plan
+from engram.plans.plan import Plan
 from engram.text import count, decode, one_line
 
 _SCOPES = click.Choice(["workspace", "global", "private", "team", "public"], case_sensitive=False)

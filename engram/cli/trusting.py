@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from engram.api.trusting import Trusting
+from engram.approval.consent import Consent
+from engram.changes.key_changes import describe_rights
 from engram.cli.output import bold, command, connect, dim, finish, say
 from engram.cli.prompting import read_line, with_consent
 from engram.gates.reply import read_answer
+from engram.plans.plan import Plan
 from engram.records.policy import Approver
-from engram.review.consent import Consent
-from engram.review.key_changes import describe_rights
-from engram.review.plan import Plan
 from engram.text import count, one_line, printable
 
 _personal_option = click.option("--personal", is_flag=True, help="In your personal store.")

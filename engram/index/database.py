@@ -14,10 +14,10 @@ from typing import Any
 
 from engram import home
 from engram.store.location import Store, find_workspace
+from engram.store.pins import Pin
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Authority, Untrusted
-from engram.trust.pins import Pin
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
 FORMAT = 4
@@ -49,7 +49,7 @@ class Index:
         suspects = set(suspects)
         state = self.state()
         if suspects or state.get("pin") != json.dumps(self.pin) or self._has_changed():
-            from engram.recall.refresh import refresh
+            from engram.index.refresh import refresh
 
             self._lock_or_copy()
             self.db.execute(_WRITING_CACHE)

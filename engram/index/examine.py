@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
+from engram.index import fulltext, tables
+from engram.index.database import Index, row_checksum
 from engram.progress import tracked
-from engram.recall import fulltext, tables
-from engram.recall.index import Index, row_checksum
 from engram.records.body import Body
 from engram.records.memory import Memory, parse_memory
 from engram.records.policy import VISIBILITIES, narrower

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
-from engram.recall import scoring, vocabulary
-from engram.recall.dates import date_terms
-from engram.recall.shortlist import Search, facets
-from engram.recall.terms import FILLER_MARK, index_terms, is_filler
+from engram.index import term_counts
+from engram.index.shortlist import Search, facets
+from engram.search import scoring
+from engram.search.dates import date_terms
+from engram.search.terms import FILLER_MARK, index_terms, is_filler
 
 
 class Document(NamedTuple):
@@ -32,7 +33,7 @@ def create(db: sqlite3.Connection) -> None:
         """CREATE VIRTUAL TABLE fulltext
         USING fts5(heading, body, facets, tokenize = "ascii tokenchars '_''+#.@-'")"""
     )
-    vocabulary.create(db)
+    term_counts.create(db)
 
 
 def add(db: sqlite3.Connection, documents: Iterable[Document]) -> None:
@@ -44,17 +45,17 @@ def add(db: sqlite3.Connection, documents: Iterable[Document]) -> None:
             title = "" if document.text.startswith(document.title.rstrip(".… ")) else document.title
             heading, body = index_terms(f"{title} {document.labels}"), _body(document.text)
             columns = heading, body, f"{date_terms(document.date)} {facets(heading, body)}"
-            counts.update(vocabulary.entries(columns))
+            counts.update(term_counts.entries(columns))
             yield document.rowid, *columns
 
     db.executemany("INSERT INTO fulltext(rowid, heading, body, facets) VALUES (?, ?, ?, ?)", rows())
-    vocabulary.add(db, counts)
+    term_counts.add(db, counts)
 
 
 def remove(db: sqlite3.Connection, rowid: int) -> None:
     if columns := db.execute("SELECT heading, body, facets FROM fulltext WHERE rowid = ?", (rowid,)).fetchone():
         db.execute("DELETE FROM fulltext WHERE rowid = ?", (rowid,))
-        vocabulary.remove(db, vocabulary.entries(columns))
+        term_counts.remove(db, term_counts.entries(columns))
 
 
 def rank(
@@ -69,7 +70,7 @@ def rank(
 
     `peers` are the other indexes whose matches will be merged with these.
     """
-    words, dates = vocabulary.look_up(db, query, peers)
+    words, dates = term_counts.look_up(db, query, peers)
     search = Search(db, where, parameters, limit)
     # A date favours some of the words' matches. Only a month or a day with no words finds memories itself.
     periods = {term.text: term.holders for term in dates if "-" in term.text}
@@ -92,7 +93,7 @@ def similar(
     body = _body(text)
     terms = body.split()
     search = Search(db, where, parameters, limit)
-    rows = search.opening_like(body) + search.holding(vocabulary.rarest(db, filterfalse(is_filler, terms)))
+    rows = search.opening_like(body) + search.holding(term_counts.rarest(db, filterfalse(is_filler, terms)))
     own = set(terms)
     rows.sort(key=lambda row: (row.body != body, -scoring.overlap(own, set(row.body.split())), row.id))
     return list(dict.fromkeys(row.rowid for row in rows))[:limit]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.recall.index import Index, open_index, row_checksum
+from engram.index.database import Index, open_index, row_checksum
 from engram.records.body import Body, read_body, title_for
 from engram.records.trace import receipt_path, trace_path
 from engram.store.location import Store, shown_path

@@ -7,16 +7,16 @@ from collections import defaultdict
 from typing import Any
 
 from engram.errors import Refused
+from engram.index import tables
+from engram.index.database import Index, listing_digest
+from engram.index.examine import examine
 from engram.progress import tracked
-from engram.recall import tables
-from engram.recall.examine import examine
-from engram.recall.index import Index, listing_digest
 from engram.records.memory import id_of_path
+from engram.ssh.signatures import checked_receipt
 from engram.store.tree import FOLDER, UNSETTLED
 from engram.text import content_hash
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Untrusted
-from engram.trust.signatures import checked_receipt
 
 RECEIPTS = "traces/receipts"
 _DEEPEST_FOLDER = 32

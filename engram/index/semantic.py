@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engram.errors import EngramError
-from engram.recall.fulltext import Match
-from engram.recall.terms import query_terms
+from engram.index.fulltext import Match
+from engram.search.terms import query_terms
 
 # How many full-text matches `rank` should be given.
 LEXICAL_MATCHES = 100
@@ -21,7 +21,8 @@ def rank(
 ) -> list[Match]:
     """The best of `documents` (rowid, text, ISO day), by their meaning and their full-text scores."""
     try:
-        from engram.recall import encoder, meaning
+        from engram.index import meaning
+        from engram.search import encoder
 
         loaded = encoder.load(model)
     except ImportError as error:

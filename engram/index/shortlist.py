@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from engram.recall import vocabulary
+from engram.index import term_counts
 
 # About how many matches FTS5 is given to score. This keeps a search quick however large the store is.
 _MATCH_BUDGET = 600
@@ -66,12 +66,12 @@ class Search:
         first_round = [(_any_of(rare), _BY_RELEVANCE)] if rare else []
         # Several common words together can say as much as a rare one.
         for together in (common[:size] for size in (2, 4) if len(common) > size // 2):
-            total = vocabulary.total(self._db)
+            total = term_counts.total(self._db)
             expected = total * math.prod(holders[term] / total for term in together)
             first_round.append(self._shortest_with(together, expected))
         yield first_round
         if common:
-            headed = vocabulary.rarest(self._db, [_HEADING_MARK + common[0]])
+            headed = term_counts.rarest(self._db, [_HEADING_MARK + common[0]])
             narrowed = {common[0]: holders[common[0]], **headed}
             yield [self._shortest_with([term], count) for term, count in narrowed.items()]
             yield [(_any_of(common), _BY_RELEVANCE)]
@@ -81,9 +81,9 @@ class Search:
         expression = " AND ".join(f'"{term}"' for term in terms)
         if matches <= _MATCH_BUDGET:
             return expression, _BY_LENGTH
-        wanted = vocabulary.total(self._db) * _NARROWED_MATCHES / matches
+        wanted = term_counts.total(self._db) * _NARROWED_MATCHES / matches
         sizes = []
-        for size, holders in vocabulary.starting_with(self._db, _SIZE_MARK).items():
+        for size, holders in term_counts.starting_with(self._db, _SIZE_MARK).items():
             sizes.append(size)
             wanted -= holders
             if wanted <= 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from engram.recall import fulltext
+from engram.index import fulltext
 from engram.trust.authority import Authority
 from engram.trust.verifier import History, Version, trace_history
 

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from engram.recall import spelling
-from engram.recall.dates import query_dates
-from engram.recall.english import WEAK_WORDS, stem
-from engram.recall.terms import query_terms
+from engram.index import spelling
+from engram.search.dates import query_dates
+from engram.search.english import WEAK_WORDS, stem
+from engram.search.terms import query_terms
 
 # Every memory is counted under this entry, which no text can produce.
 _EVERY_MEMORY = ""

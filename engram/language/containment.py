@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from engram.gates import vocabulary
-from engram.gates.alignment import find_edits
-from engram.gates.statements import Reading, Statement, verb_form
-from engram.gates.words import Word
+from engram.language import word_lists
+from engram.language.alignment import find_edits
+from engram.language.statements import Reading, Statement, verb_form
+from engram.language.words import Word
 
 # How far ahead a reworded statement is looked for, which keeps long texts linear.
 _LOOKAHEAD = 30
@@ -24,7 +24,7 @@ def repeats(old: Reading, new: Reading) -> bool:
     for statement in old.statements:
         wanted = new.statements[position] if position < len(new.statements) else None
         if wanted and _implies(statement, wanted):
-            if wanted.forms[0] in vocabulary.PRONOUNS:
+            if wanted.forms[0] in word_lists.PRONOUNS:
                 return False
             position += 1
         elif _frames_its_neighbours(statement, comes_first=wanted is not None):
@@ -34,12 +34,12 @@ def repeats(old: Reading, new: Reading) -> bool:
 
 def _frames_its_neighbours(statement: Statement, *, comes_first: bool) -> bool:
     """Without a heading, a step or a caveat, the sentences around it say something else."""
-    if statement.role != "sentence" or not vocabulary.RETRACTIONS.isdisjoint(statement.forms):
+    if statement.role != "sentence" or not word_lists.RETRACTIONS.isdisjoint(statement.forms):
         return True
     if comes_first:
-        return not (vocabulary.CONDITIONS | vocabulary.ENVIRONMENTS | vocabulary.SEQUENCE).isdisjoint(statement.forms)
-    is_caveat = statement.forms[0] in vocabulary.QUALIFIERS
-    return is_caveat or not vocabulary.EXCEPTIONS.isdisjoint(statement.forms)
+        return not (word_lists.CONDITIONS | word_lists.ENVIRONMENTS | word_lists.SEQUENCE).isdisjoint(statement.forms)
+    is_caveat = statement.forms[0] in word_lists.QUALIFIERS
+    return is_caveat or not word_lists.EXCEPTIONS.isdisjoint(statement.forms)
 
 
 def _implies(full: Statement, part: Statement) -> bool:
@@ -52,22 +52,22 @@ def _implies(full: Statement, part: Statement) -> bool:
         return False
     cut = edits[0].old
     dropped, is_last = full.forms[cut], cut.stop == len(full.forms)
-    if not vocabulary.CONDITIONS.isdisjoint(full.forms):
+    if not word_lists.CONDITIONS.isdisjoint(full.forms):
         return False
-    is_negative = not vocabulary.NEGATIONS.isdisjoint(full.forms[: cut.start])
+    is_negative = not word_lists.NEGATIONS.isdisjoint(full.forms[: cut.start])
     if dropped[0] == "because":
         return is_last and (not is_negative or full.forms[:2] == ("not", "use"))
     if is_negative:
-        return dropped[0] == "or" and vocabulary.PREPOSITIONS.isdisjoint(dropped) and is_last
-    if not vocabulary.GROUPINGS.isdisjoint(full.forms) or "not" in dropped:
+        return dropped[0] == "or" and word_lists.PREPOSITIONS.isdisjoint(dropped) and is_last
+    if not word_lists.GROUPINGS.isdisjoint(full.forms) or "not" in dropped:
         return False
     if dropped[0] == "and" and len(dropped) > 1 and is_last and verb_form(full.words[cut.start + 1]):
-        return vocabulary.SCOPES.isdisjoint(dropped) and vocabulary.ENVIRONMENTS.isdisjoint(dropped)
+        return word_lists.SCOPES.isdisjoint(dropped) and word_lists.ENVIRONMENTS.isdisjoint(dropped)
     if dropped[-1] == "and" and cut.start == full.verb > 0 and not is_last:
         return bool(verb_form(full.words[cut.stop]))
     is_item = len(dropped) <= 3 and "and" in (dropped[0], dropped[-1]) and cut.start > full.verb >= 0
     is_amount = any(word.kind == "number" for word in full.words[cut])
-    return is_item and not is_amount and vocabulary.PREPOSITIONS.isdisjoint(full.forms[: cut.stop])
+    return is_item and not is_amount and word_lists.PREPOSITIONS.isdisjoint(full.forms[: cut.stop])
 
 
 def insertions(old: Statement, new: Statement) -> list[Insertion] | None:
@@ -104,16 +104,16 @@ def _only_adds(insertion: Insertion, old: Statement) -> bool:
             or first.after_pause
             or forms[0] == "("
         )
-        return is_own_clause and vocabulary.NEGATIONS.isdisjoint(forms)
-    if forms[0] in vocabulary.EXCEPTIONS or forms[:2] in (["but", "only"], ["but", "not"]):
+        return is_own_clause and word_lists.NEGATIONS.isdisjoint(forms)
+    if forms[0] in word_lists.EXCEPTIONS or forms[:2] in (["but", "only"], ["but", "not"]):
         return False
-    if first.after_pause or forms[0] in vocabulary.JOINERS | vocabulary.REASONS | {"(", ":"}:
+    if first.after_pause or forms[0] in word_lists.JOINERS | word_lists.REASONS | {"(", ":"}:
         return True
-    if forms[0] in vocabulary.PREPOSITIONS:
-        return forms[0] != "if" and not (len(forms) == 2 and forms[1] in vocabulary.ENVIRONMENTS)
+    if forms[0] in word_lists.PREPOSITIONS:
+        return forms[0] != "if" and not (len(forms) == 2 and forms[1] in word_lists.ENVIRONMENTS)
     if old.words[insertion.position - 1].kind == "number" and first.kind in ("number", "unit", "mark"):
         return False
-    return (vocabulary.NEGATIONS | vocabulary.MODALS | vocabulary.RETRACTIONS).isdisjoint(forms)
+    return (word_lists.NEGATIONS | word_lists.MODALS | word_lists.RETRACTIONS).isdisjoint(forms)
 
 
 def _addition(old: Statement, new: Statement) -> list[Word] | None:

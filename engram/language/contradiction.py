@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from engram.gates import vocabulary
-from engram.gates.alignment import Edit, find_edits
-from engram.gates.containment import insertions
-from engram.gates.statements import Statement, make_statement
-from engram.gates.substitution import judge_change
-from engram.gates.words import Word, stem_of, topic_words
+from engram.language import word_lists
+from engram.language.alignment import Edit, find_edits
+from engram.language.containment import insertions
+from engram.language.statements import Statement, make_statement
+from engram.language.substitution import judge_change
+from engram.language.words import Word, stem_of, topic_words
 
-_UNSTRESSED = vocabulary.CHANGE_MARKS | vocabulary.SPEAKERS | {"ne", "plus"}
+_UNSTRESSED = word_lists.CHANGE_MARKS | word_lists.SPEAKERS | {"ne", "plus"}
 
 
 class Relation(NamedTuple):
@@ -34,7 +34,7 @@ def relate(old: Statement, new: Statement) -> Relation | None:
     """How two statements that follow one pattern relate, or None if they do not follow one."""
     if reason := _rejection(old, new) or _reversal(old, new) or _exception(old, new):
         return Relation("conflict", reason)
-    announces_change = not vocabulary.CHANGE_MARKS.isdisjoint(new.forms)
+    announces_change = not word_lists.CHANGE_MARKS.isdisjoint(new.forms)
     old, new = _main_clause(old), _main_clause(new)
     if old.is_negative != new.is_negative:
         return _relate_opposites(old, new)
@@ -56,7 +56,7 @@ def relate(old: Statement, new: Statement) -> Relation | None:
         return _UNSURE
     # With "in Go" changed to "in Python" as well, the two may well hold side by side.
     last = changes[-1].old
-    if len(changes) > 1 and old.forms[last.start - 1] in vocabulary.PLACES and old.words[last.start].kind != "number":
+    if len(changes) > 1 and old.forms[last.start - 1] in word_lists.PLACES and old.words[last.start].kind != "number":
         return _UNSURE
     first = changes[0]
     return Relation("conflict", f"{phrase(old.words[first.old])} becomes {phrase(new.words[first.new])}")
@@ -80,7 +80,7 @@ def _main_clause(statement: Statement) -> Statement:
         if index == statement.verb:
             verb = len(words)
         # "The team" is whoever speaks, but "team 3" is a subject.
-        is_numbered = word.form in vocabulary.SPEAKERS and "".join(statement.forms[index + 1 : index + 2]).isdigit()
+        is_numbered = word.form in word_lists.SPEAKERS and "".join(statement.forms[index + 1 : index + 2]).isdigit()
         if is_numbered or word.form not in _UNSTRESSED:
             words.append(word)
     return make_statement(words, statement.role, verb)
@@ -88,19 +88,19 @@ def _main_clause(statement: Statement) -> Statement:
 
 def _claim(statement: Statement) -> frozenset[str]:
     """What is affirmed or denied, whichever it is."""
-    affirmed = [word for word in statement.words if word.form not in vocabulary.NEGATIONS]
+    affirmed = [word for word in statement.words if word.form not in word_lists.NEGATIONS]
     return topic_words(affirmed) - {"avoid", "allow", "need", "requir"}
 
 
 def _relate_opposites(old: Statement, new: Statement) -> Relation | None:
     old_claim, new_claim = _claim(old), _claim(new)
     if old_claim == new_claim and old_claim:
-        same_frame = vocabulary.SCOPES.intersection(old.forms) == vocabulary.SCOPES.intersection(new.forms)
+        same_frame = word_lists.SCOPES.intersection(old.forms) == word_lists.SCOPES.intersection(new.forms)
         return Relation("conflict", "it says the opposite") if same_frame else _UNSURE
     if old_claim <= new_claim or new_claim <= old_claim:
         return _UNSURE if len(old_claim & new_claim) > 1 or (new.is_negative and new_claim <= old_claim) else None
     changed = old_claim ^ new_claim
-    is_opposite = sum(stem_of(word) in changed for word in {*old.forms, *new.forms} if word in vocabulary.ALTERNATIVES)
+    is_opposite = sum(stem_of(word) in changed for word in {*old.forms, *new.forms} if word in word_lists.ALTERNATIVES)
     return _DISTINCT if len(changed) == 2 and is_opposite < 2 else None
 
 
@@ -108,14 +108,14 @@ def _relate_opposites(old: Statement, new: Statement) -> Relation | None:
 def _rejected_words(statement: Statement) -> frozenset[str]:
     """What "X, not Y", "moved from Y to X" or "replaced Y with X" turns away from."""
     forms = statement.forms
-    has_changed = not vocabulary.CHANGE_VERBS.isdisjoint(forms)
+    has_changed = not word_lists.CHANGE_VERBS.isdisjoint(forms)
     for index, word in enumerate(statement.words):
         is_contrast = (word.form == "not" and word.after_pause) or (word.form == "over" and "prefer" in forms)
         is_origin = word.form in ("replace", "replaced", "replaces", "dropped") or (word.form == "from" and has_changed)
         if is_contrast or is_origin:
             rest = statement.words[index + 1 : index + 5]
             rest = rest[1:] if is_contrast and rest and rest[0].form in ("with", "by", "through") else rest
-            end = next((i for i, w in enumerate(rest) if w.form in vocabulary.FILLER), len(rest))
+            end = next((i for i, w in enumerate(rest) if w.form in word_lists.FILLER), len(rest))
             if end or is_contrast:
                 return topic_words(rest[:end])
     return frozenset()
@@ -139,7 +139,7 @@ def _rejection(old: Statement, new: Statement) -> str:
 
 
 def _has_other_scope(old: Statement, new: Statement, rejected: frozenset[str]) -> bool:
-    news = [word for word in new.words if word.stem not in old.topics and word.form not in vocabulary.CHANGE_VERBS]
+    news = [word for word in new.words if word.stem not in old.topics and word.form not in word_lists.CHANGE_VERBS]
     return len(topic_words(news)) > len(rejected)
 
 
@@ -148,8 +148,8 @@ def _reversal(old: Statement, new: Statement) -> str:
         return ""
     moved = [index for index, form in enumerate(old.forms) if form != new.forms[index]]
     between = old.forms[moved[0] : moved[-1] + 1]
-    is_ranked = not vocabulary.RANKINGS.isdisjoint(between[1:-1]) and between[0] not in vocabulary.FILLER
-    is_swap = new.forms[moved[0]] not in vocabulary.FILLER
+    is_ranked = not word_lists.RANKINGS.isdisjoint(between[1:-1]) and between[0] not in word_lists.FILLER
+    is_swap = new.forms[moved[0]] not in word_lists.FILLER
     are_amounts = all(old.words[index].kind == "number" for index in moved)
     return "the order is reversed" if (is_ranked and is_swap) or are_amounts or old.role == "code" else ""
 
@@ -157,7 +157,7 @@ def _reversal(old: Statement, new: Statement) -> str:
 def _exception(old: Statement, new: Statement) -> str:
     for insertion in (insertions(old, new) if old.topics <= new.topics else None) or []:
         forms = [word.form for word in insertion.words[:2]]
-        if forms[0] in vocabulary.EXCEPTIONS or forms in (["but", "only"], ["but", "not"]):
+        if forms[0] in word_lists.EXCEPTIONS or forms in (["but", "only"], ["but", "not"]):
             return f"it narrows the memory: {phrase(insertion.words)}"
     return ""
 
@@ -167,4 +167,4 @@ def _changes_scope(old: Statement, new: Statement, edit: Edit) -> bool:
     words = old.words[edit.old] or new.words[edit.new]
     if edit.old.start <= old.verb > 0 and topic_words(words):
         return True
-    return any(word.form in vocabulary.ENVIRONMENTS for word in words) or words[0].form in vocabulary.SCOPES
+    return any(word.form in word_lists.ENVIRONMENTS for word in words) or words[0].form in word_lists.SCOPES

@@ -6,8 +6,8 @@ import re
 from itertools import pairwise
 from typing import Literal
 
-from engram.gates.classify import IMPERATIVES
 from engram.gates.patterns import words
+from engram.language.classify import IMPERATIVES
 
 Mood = Literal["order", "present", "past", "fragment"]
 

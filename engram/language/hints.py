@@ -2,12 +2,12 @@
 
 from itertools import takewhile
 
-from engram.gates import vocabulary
-from engram.gates.statements import Reading, Statement
-from engram.gates.substitution import EXCLUSIVE_STEMS
-from engram.gates.words import stem_of, topic_words
+from engram.language import word_lists
+from engram.language.statements import Reading, Statement
+from engram.language.substitution import EXCLUSIVE_STEMS
+from engram.language.words import stem_of, topic_words
 
-_CHANGES = vocabulary.CHANGE_MARKS | vocabulary.CHANGE_VERBS
+_CHANGES = word_lists.CHANGE_MARKS | word_lists.CHANGE_VERBS
 _LIGHT_VERBS = frozenset(map(stem_of, ("go", "run", "live", "get", "make", "need", "keep", "take", "put")))
 
 
@@ -18,7 +18,7 @@ def overlap(old: frozenset[str], new: frozenset[str]) -> float:
 
 def _name_rivals(old: Statement, new: Statement) -> bool:
     dropped, brought = (
-        {vocabulary.RIVALS.get(word.form.lower()) for word in side.words if word.stem not in other.topics}
+        {word_lists.RIVALS.get(word.form.lower()) for word in side.words if word.stem not in other.topics}
         for side, other in ((old, new), (new, old))
     )
     return bool(dropped & brought - {None}) and not old.is_negative and not new.is_negative
@@ -62,11 +62,11 @@ def builds_on(old: Reading, new: Reading) -> bool:
     if not old.statements:
         return False
     first = old.statements[0]
-    end = next((i for i, form in enumerate(first.forms) if i and form in vocabulary.SCOPES), len(first.forms))
+    end = next((i for i, form in enumerate(first.forms) if i and form in word_lists.SCOPES), len(first.forms))
     about = topic_words(first.words[:end])
     for statement in new.statements:
         for index, form in enumerate(statement.forms):
-            if form.removesuffix("s") in vocabulary.PREREQUISITE_CUES:
+            if form.removesuffix("s") in word_lists.PREREQUISITE_CUES:
                 needed = topic_words(statement.words[index + 1 : index + 7])
                 if len(needed & about) >= max(2, 0.6 * len(needed)):
                     return True

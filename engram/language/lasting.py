@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 
-from engram.gates.classify import classify
 from engram.gates.patterns import Pattern
-from engram.intake.grammar import mood
-from engram.intake.progress import reports_progress
-from engram.intake.sentences import Statement
+from engram.language.classify import classify
+from engram.language.grammar import mood
+from engram.language.sentences import Statement
+from engram.language.status_reports import reports_progress
 
 
 def _any_of(*alternatives: str) -> Pattern:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from engram.gates import vocabulary
-from engram.gates.words import Word, literal, read_words, stem_of, topic_words
+from engram.language import word_lists
+from engram.language.words import Word, literal, read_words, stem_of, topic_words
 
 _PUNCTUATION = str.maketrans({"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""})
 _LINE_START = re.compile(r"(?P<heading>#{1,6} +)|(?P<step>\d{1,3})[.)] +|[-*+•] +(?!\d)")
@@ -41,7 +41,7 @@ _REWORDINGS = [
         (r", please$", ""),
     )
 ]
-_VERBS_BY_STEM = {stem_of(verb): verb for verb in sorted(vocabulary.VERBS)}
+_VERBS_BY_STEM = {stem_of(verb): verb for verb in sorted(word_lists.VERBS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +54,11 @@ class Statement:
 
     @property
     def is_negative(self) -> bool:
-        return self.forms[:1] == ("avoid",) or not vocabulary.NEGATIONS.isdisjoint(self.forms)
+        return self.forms[:1] == ("avoid",) or not word_lists.NEGATIONS.isdisjoint(self.forms)
 
     @property
     def subject(self) -> tuple[Word, ...]:
-        return tuple(w for w in self.words[: max(self.verb, 0)] if w.form not in vocabulary.SPEAKERS)
+        return tuple(w for w in self.words[: max(self.verb, 0)] if w.form not in word_lists.SPEAKERS)
 
 
 class Reading(NamedTuple):
@@ -72,23 +72,23 @@ class Reading(NamedTuple):
 def verb_form(word: Word) -> str:
     """The dictionary form of a known verb in the present tense, or else an empty string."""
     for form in (word.form, word.form.removesuffix("s"), word.form.removesuffix("es")):
-        if form in vocabulary.VERBS:
+        if form in word_lists.VERBS:
             return form
     return ""
 
 
 def _find_verb(words: list[Word]) -> int:
-    skipped = vocabulary.NEGATIONS | vocabulary.CHANGE_MARKS
+    skipped = word_lists.NEGATIONS | word_lists.CHANGE_MARKS
     forms = [word.form for word in words[:12]]
     first = next((form for form in forms if form not in skipped), "")
     if forms[0] == "not" or first in ("use", "prefer", "avoid", "keep", "put", "使用"):
         return 0
     clause = next((i for i, form in enumerate(forms) if i and form in _CLAUSE_OPENERS), len(forms))
-    opens_with_verb = first in vocabulary.VERBS
+    opens_with_verb = first in word_lists.VERBS
     for index in range(1, clause):
-        if forms[index] in vocabulary.PREPOSITIONS and opens_with_verb:
+        if forms[index] in word_lists.PREPOSITIONS and opens_with_verb:
             break
-        if forms[index] in vocabulary.COPULAS or forms[index] in vocabulary.MODALS:
+        if forms[index] in word_lists.COPULAS or forms[index] in word_lists.MODALS:
             return index
         # "Release notes go in ..." opens with a noun that could be a verb.
         if opens_with_verb and verb_form(words[index]) in _NEVER_NOUNS:
@@ -105,7 +105,7 @@ def _find_verb(words: list[Word]) -> int:
     return next((i for i in range(1, clause) if words[i].kind == "plain" and forms[i][-1] == "s"), -1)
 
 
-_CLAUSE_OPENERS = vocabulary.CONDITIONS | vocabulary.REASONS | {"that", "which"}
+_CLAUSE_OPENERS = word_lists.CONDITIONS | word_lists.REASONS | {"that", "which"}
 _NEVER_NOUNS = frozenset(
     {"go", "live", "use", "listen", "expire", "require", "happen", "has", "run", "take", "ship", "belong"}
 )
@@ -113,7 +113,7 @@ _NEVER_NOUNS = frozenset(
 
 def _move_opening_clause_last(words: list[Word]) -> list[Word]:
     """Turn "Before a release, tag it" into "tag it before a release"."""
-    if words[0].form not in vocabulary.PREPOSITIONS:
+    if words[0].form not in word_lists.PREPOSITIONS:
         return words
     pauses = [index for index, word in enumerate(words) if word.after_pause]
     pauses = pauses or [i for i, word in enumerate(words[2:5], 2) if word.form in ("use", "prefer")]
@@ -126,11 +126,11 @@ def _move_opening_clause_last(words: list[Word]) -> list[Word]:
 
 
 def _is_article(words: list[Word], index: int) -> bool:
-    if words[index].form not in vocabulary.ARTICLES or words[index].kind == "code":
+    if words[index].form not in word_lists.ARTICLES or words[index].kind == "code":
         return False
     # In "copy a to b" and "a few", the word is not just an article.
     following = words[index + 1].form if index + 1 < len(words) else "is"
-    is_label = following in vocabulary.FILLER or following in ("few", "little")
+    is_label = following in word_lists.FILLER or following in ("few", "little")
     return words[index].form != "a" or not (is_label or words[index + 1].kind == "mark")
 
 
@@ -216,5 +216,5 @@ def read_text(text: str) -> Reading:
     statements = tuple(_read_statements(text))
     forms = tuple(statement.forms for statement in statements)
     topics = frozenset().union(*(statement.topics for statement in statements))
-    rival_groups = frozenset(vocabulary.RIVALS.get(form.lower(), "") for row in forms for form in row) - {""}
+    rival_groups = frozenset(word_lists.RIVALS.get(form.lower(), "") for row in forms for form in row) - {""}
     return Reading(statements, forms, topics, rival_groups, tuple(_read_layout(text)))

@@ -3,24 +3,24 @@
 import re
 from typing import Literal
 
-from engram.gates import vocabulary
-from engram.gates.alignment import Edit
-from engram.gates.statements import Statement, verb_form
-from engram.gates.words import Word, stem_of, topic_words
+from engram.language import word_lists
+from engram.language.alignment import Edit
+from engram.language.statements import Statement, verb_form
+from engram.language.words import Word, stem_of, topic_words
 
 # "unsure" deserves a hint; "unknown" means that the statements do not share a pattern after all.
 Change = Literal["value", "distinct", "unsure", "unknown"]
 
-EXCLUSIVE_STEMS = frozenset(map(stem_of, vocabulary.EXCLUSIVE_VERBS)) | {"used"}
+EXCLUSIVE_STEMS = frozenset(map(stem_of, word_lists.EXCLUSIVE_VERBS)) | {"used"}
 
 
 def _are_rivals(removed: tuple[Word, ...], added: tuple[Word, ...]) -> bool:
-    old, new = ({vocabulary.RIVALS.get(word.form.lower()) for word in side} for side in (removed, added))
+    old, new = ({word_lists.RIVALS.get(word.form.lower()) for word in side} for side in (removed, added))
     return bool(old & new - {None}) and max(len(removed), len(added)) <= 2
 
 
 def _is_measure(word: Word) -> bool:
-    return word.kind in ("number", "unit") or word.form in vocabulary.PERIODS
+    return word.kind in ("number", "unit") or word.form in word_lists.PERIODS
 
 
 def _set_one_key(removed: Word, added: Word) -> bool:
@@ -30,10 +30,10 @@ def _set_one_key(removed: Word, added: Word) -> bool:
 
 
 def _are_alternatives(removed: Word, added: Word) -> bool:
-    group = vocabulary.ALTERNATIVES.get(removed.form) or vocabulary.ALTERNATIVES.get(verb_form(removed))
+    group = word_lists.ALTERNATIVES.get(removed.form) or word_lists.ALTERNATIVES.get(verb_form(removed))
     if group and group in (
-        vocabulary.ALTERNATIVES.get(added.form),
-        vocabulary.ALTERNATIVES.get(verb_form(added)),
+        word_lists.ALTERNATIVES.get(added.form),
+        word_lists.ALTERNATIVES.get(verb_form(added)),
     ):
         return True
     shorter, longer = sorted((removed.form, added.form), key=len)
@@ -49,28 +49,28 @@ def judge_change(old: Statement, new: Statement, edit: Edit) -> Change:
         return "value" if is_amount and len(removed) == 1 else "unsure"
     if start < old.verb or (old.verb < 0 and start < 2):
         return _judge_subject_change(old, new, edit, is_amount)
-    opener = next((form for form in reversed(before) if form in vocabulary.PREPOSITIONS), "")
+    opener = next((form for form in reversed(before) if form in word_lists.PREPOSITIONS), "")
     if len(removed) == len(added) == 1 and _are_alternatives(removed[0], added[0]):
-        is_another_ban = old.is_negative and removed[0].form not in vocabulary.MODALS
+        is_another_ban = old.is_negative and removed[0].form not in word_lists.MODALS
         return "distinct" if is_another_ban or opener in ("if", "when", "for") else "value"
     if _set_one_key(removed[0], added[0]):
         return "value"
-    if _are_rivals(removed, added) and not old.is_negative and opener not in vocabulary.SCOPES:
+    if _are_rivals(removed, added) and not old.is_negative and opener not in word_lists.SCOPES:
         return "unsure" if "support" in old.topics else "value"
     if max(len(removed), len(added)) > (8 if removed[0].kind == "cjk" else 4):
         return "unknown"
     if (not topic_words(removed) and removed[0].kind != "cjk") or (not topic_words(added) and added[0].kind != "cjk"):
         return "unsure"
     if is_amount:
-        is_label = before[-1:] and before[-1].lower() in vocabulary.NUMBERED_THINGS
+        is_label = before[-1:] and before[-1].lower() in word_lists.NUMBERED_THINGS
         is_result = any(word.stem in ("return", "exit", "respond") for word in old.words[:start])
         return "distinct" if is_label and not is_result else "value"
     if [word.stem for word in removed] == [word.stem for word in added]:
         return "value" if removed[0].kind == added[0].kind == "code" else "unsure"
     if start == old.verb:
         return "unknown"
-    is_place = {removed[-1].form.lower(), added[-1].form.lower()} <= vocabulary.ENVIRONMENTS
-    if old.is_negative or opener in vocabulary.SCOPES or (is_place and opener):
+    is_place = {removed[-1].form.lower(), added[-1].form.lower()} <= word_lists.ENVIRONMENTS
+    if old.is_negative or opener in word_lists.SCOPES or (is_place and opener):
         return "distinct"
     return _judge_word_change(old, edit, added, opener)
 
@@ -83,15 +83,15 @@ def _judge_subject_change(old: Statement, new: Statement, edit: Edit, is_amount:
         return "distinct" if removed[0].kind == "cjk" else "unknown"
     predicate = old.forms[old.verb :]
     # "Node 18 is required" and "Ada is the release manager" put the value first.
-    is_label = edit.old.start > 0 and old.forms[edit.old.start - 1] in vocabulary.NUMBERED_THINGS
-    if is_amount and not is_label and not vocabulary.CHOICE_WORDS.isdisjoint(predicate):
+    is_label = edit.old.start > 0 and old.forms[edit.old.start - 1] in word_lists.NUMBERED_THINGS
+    if is_amount and not is_label and not word_lists.CHOICE_WORDS.isdisjoint(predicate):
         return "unsure" if predicate[-1] == "supported" else "value"
     following = old.words[edit.old.stop : edit.old.stop + 1]
     is_measured = edit.old.start == 0 or any(word.kind == "unit" for word in removed + following)
     if is_amount and is_measured and removed[0].kind in ("number", "unit"):
         return "value"
     if old.forms[edit.old.stop :] == new.forms[edit.new.stop :]:
-        is_role = predicate[0] == "is" and predicate[-1] in vocabulary.PROPERTIES
+        is_role = predicate[0] == "is" and predicate[-1] in word_lists.PROPERTIES
         is_holder = edit.old == slice(0, old.verb) and (is_role or predicate[0] in ("owns", "leads", "maintains"))
         is_version = is_amount and not is_label and "." in removed[0].form
         if is_holder or is_version or _are_rivals(removed, added) or "used" in predicate:
@@ -101,32 +101,32 @@ def _judge_subject_change(old: Statement, new: Statement, edit: Edit, is_amount:
 
 def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], opener: str) -> Change:
     removed, start = old.words[edit.old], edit.old.start
-    governing = [word for word in old.words[max(old.verb, 0) : start] if word.form not in vocabulary.MODALS]
+    governing = [word for word in old.words[max(old.verb, 0) : start] if word.form not in word_lists.MODALS]
     are_names = all(any(word.kind in ("name", "code") for word in side) for side in (removed, added))
     if not governing or old.verb < 0:
-        return "value" if opener in vocabulary.MEANS and old.forms[start - 1] == opener else "unknown"
-    if governing[0].form in vocabulary.COPULAS and len(governing) == 1:
-        is_property = old.forms[old.verb - 1].lower() in vocabulary.PROPERTIES
+        return "value" if opener in word_lists.MEANS and old.forms[start - 1] == opener else "unknown"
+    if governing[0].form in word_lists.COPULAS and len(governing) == 1:
+        is_property = old.forms[old.verb - 1].lower() in word_lists.PROPERTIES
         if governing[0].form == ":" and not is_property:
             return "unknown"
-        if any(w.form.endswith(("ed", "ing")) or w.form in vocabulary.PARTICIPLES for w in (removed[0], added[0])):
+        if any(w.form.endswith(("ed", "ing")) or w.form in word_lists.PARTICIPLES for w in (removed[0], added[0])):
             return "unknown"
         return "value" if is_property or are_names or governing[0].form != "is" else "unsure"
     verb = governing[1] if governing[0].form in ("is", "be") and len(governing) > 1 else governing[0]
-    is_exclusive = verb.stem in EXCLUSIVE_STEMS or verb_form(verb) in vocabulary.EXCLUSIVE_VERBS
-    is_exclusive = is_exclusive or verb.form in vocabulary.PARTICIPLES or verb.form in vocabulary.PREPOSITIONS
+    is_exclusive = verb.stem in EXCLUSIVE_STEMS or verb_form(verb) in word_lists.EXCLUSIVE_VERBS
+    is_exclusive = is_exclusive or verb.form in word_lists.PARTICIPLES or verb.form in word_lists.PREPOSITIONS
     if opener:
         if opener == "to" and verb.form in ("use", "run"):
             return "distinct"
         return "value" if is_exclusive or (opener in ("with", "by", "through") and are_names) else "unsure"
     if verb.form in ("use", "prefer", "使用", "用") or (is_exclusive and old.verb > 0):
         rest = old.forms[edit.old.stop :]
-        has_purpose = bool(rest) and (rest[0] in vocabulary.PREPOSITIONS or verb.kind == "cjk")
+        has_purpose = bool(rest) and (rest[0] in word_lists.PREPOSITIONS or verb.kind == "cjk")
         is_next_to_verb = governing[-1] is verb
         # One thing uses many others, but only one of a kind.
         is_same_kind = verb.form != "use" or are_names or bool(rest)
         return "value" if is_next_to_verb and (has_purpose or (old.verb > 0 and is_same_kind)) else "unsure"
-    if is_exclusive and len(governing) > 1 and any(word.form in vocabulary.PREPOSITIONS for word in removed + added):
+    if is_exclusive and len(governing) > 1 and any(word.form in word_lists.PREPOSITIONS for word in removed + added):
         return "unsure"
     # Another object is another rule, unless the verb picks one thing or both are commands.
     if old.verb > 0 and verb is not governing[0]:

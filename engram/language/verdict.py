@@ -7,12 +7,12 @@ recognised pattern; whatever is merely close is an ADD with a hint.
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from engram.gates import vocabulary
-from engram.gates.containment import added_words, repeats
-from engram.gates.contradiction import Relation, phrase, relate
-from engram.gates.hints import builds_on, elaborates, may_restate, overlap
-from engram.gates.statements import Reading, Statement, read_text
-from engram.gates.voice import in_voice_of
+from engram.language import word_lists
+from engram.language.containment import added_words, repeats
+from engram.language.contradiction import Relation, phrase, relate
+from engram.language.hints import builds_on, elaborates, may_restate, overlap
+from engram.language.statements import Reading, Statement, read_text
+from engram.language.voice import in_voice_of
 
 # Changed statements are compared pair by pair. Past this many, overlap alone decides on a hint.
 _MOST_STATEMENTS_PAIRED = 24
@@ -105,7 +105,7 @@ def _stands_alone(statement: Statement, reading: Reading) -> bool:
     """Whether a statement means the same without what comes before it."""
     opening = reading.statements[0]
     is_framed = opening.role == "heading" or statement.role != "sentence"
-    return statement is opening or not (is_framed or statement.forms[0] in vocabulary.PRONOUNS)
+    return statement is opening or not (is_framed or statement.forms[0] in word_lists.PRONOUNS)
 
 
 def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
@@ -123,7 +123,7 @@ def _retracts(old: Reading, new: Reading) -> bool:
     """Whether a sentence that the candidate adds takes back what it repeats."""
     for statement in _unmatched(new, old)[:_MOST_STATEMENTS_PAIRED]:
         forms = set(statement.forms)
-        if forms & {"this", "that", "above"} and (forms & vocabulary.RETRACTIONS or {"now", "not"} <= forms):
+        if forms & {"this", "that", "above"} and (forms & word_lists.RETRACTIONS or {"now", "not"} <= forms):
             return True
         for kept in old.statements[:_MOST_STATEMENTS_PAIRED]:
             relation = relate(kept, statement) if kept.topics & statement.topics else None

@@ -1,7 +1,7 @@
 """Put "store logs in S3" into the voice of "logs are stored in Loki", so that the two line up."""
 
-from engram.gates import vocabulary
-from engram.gates.statements import Reading, Statement, make_statement
+from engram.language import word_lists
+from engram.language.statements import Reading, Statement, make_statement
 
 _PASSIVES = (("is",), ("is", "not"), ("must", "be"), ("must", "not", "be"))
 
@@ -37,7 +37,7 @@ def _as_passive(order: Statement, model: Statement) -> Statement | None:
         # "Never log all requests" does not say "all requests are not logged".
         or (is_negated and not {"all", "each"}.isdisjoint(model.forms[: model.verb]))
         # The object must end where the model's subject does.
-        or (order.forms[end:] and order.forms[end] not in vocabulary.PREPOSITIONS and order.forms[end][-2:] != "ly")
+        or (order.forms[end:] and order.forms[end] not in word_lists.PREPOSITIONS and order.forms[end][-2:] != "ly")
     ):
         return None
     return make_statement([*model.words[: place + 1], *order.words[end:]], order.role, model.verb)

@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from engram.gates.alignment import find_edits
 from engram.gates.patterns import Pattern
+from engram.language.alignment import find_edits
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 # A sentence's last mark is a piece of its own, so that "8100." and "8100," share their number.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from engram.gates import vocabulary
 from engram.gates.patterns import Pattern
+from engram.language import word_lists
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _CJK_WORDS = "不要|不能|不得|不再|禁止|必须|使用|启用|禁用|开启|关闭|现在|以前|并且|ない|ません"
@@ -55,15 +55,15 @@ def _prose(text: str) -> Word:
     if not _PLAIN.fullmatch(text):
         return literal(text)
     lower = text.lower()
-    form = vocabulary.SPELLINGS.get(lower, lower)
-    is_common = form in vocabulary.FILLER or form in vocabulary.ACRONYMS or form != lower
+    form = word_lists.SPELLINGS.get(lower, lower)
+    is_common = form in word_lists.FILLER or form in word_lists.ACRONYMS or form != lower
     if text[1:] != lower[1:] and not is_common:
         return literal(text)
     if form.isdigit():
         return Word(text, form, form, "number")
     if form.endswith("s") and form[:-1] in ("use", "require", "prefer", "need", "listen", "live"):
         form = form[:-1]
-    stem = stem_of(vocabulary.ABBREVIATIONS.get(form, form))
+    stem = stem_of(word_lists.ABBREVIATIONS.get(form, form))
     return Word(text, form, stem, "plain" if text == lower or is_common else "name")
 
 
@@ -84,7 +84,7 @@ def _read_chunk(chunk: str) -> tuple[Word, ...]:
         core = core[:-1]
     unquoted = core.strip(_QUOTES)
     amount = _AMOUNT.fullmatch(core)
-    if amount and amount[2] in vocabulary.UNITS:
+    if amount and amount[2] in word_lists.UNITS:
         middle = [literal(amount[1]), literal(amount[2])]
     elif unquoted and unquoted != core:
         middle = [literal(unquoted)]
@@ -95,11 +95,11 @@ def _read_chunk(chunk: str) -> tuple[Word, ...]:
 
 def _in_context(word: Word, previous: Word) -> Word:
     """Letter case and spelling mean more after a number ("5 Mb") and in a label ("plan A")."""
-    if previous.kind == "number" and word.text in vocabulary.UNITS:
-        unit = vocabulary.UNITS[word.text]
+    if previous.kind == "number" and word.text in word_lists.UNITS:
+        unit = word_lists.UNITS[word.text]
         return Word(word.text, unit, stem_of(unit), "unit")
     is_short = len(word.text) <= (4 if previous.kind == "number" else 1)
-    is_identifier = word.kind == "name" and previous.form in vocabulary.NAMING_WORDS
+    is_identifier = word.kind == "name" and previous.form in word_lists.NAMING_WORDS
     if is_identifier or (is_short and word.text[0].isupper() and word.text != "I"):
         return literal(word.text)
     return word
@@ -119,7 +119,7 @@ def read_words(sentence: str) -> list[Word]:
                 continue
             if words and not code:
                 word = _in_context(word, words[-1])
-            if len(words) > 1 and words[-1].kind == "name" and word.form in vocabulary.NAMING_WORDS:
+            if len(words) > 1 and words[-1].kind == "name" and word.form in word_lists.NAMING_WORDS:
                 words[-1] = words[-1]._replace(form=words[-1].text, kind="code")
             words.append(word._replace(after_pause=True) if paused else word)
             paused = False
@@ -141,6 +141,6 @@ def topic_words(words: Sequence[Word]) -> frozenset[str]:
                 topics.add(word.text)
             elif following and following[0].kind == "cjk":
                 topics.add(word.text + following[0].text[0])
-        elif word.kind != "mark" and word.form not in vocabulary.FILLER:
+        elif word.kind != "mark" and word.form not in word_lists.FILLER:
             topics.add(word.stem)
     return frozenset(topics)

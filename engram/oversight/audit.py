@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
-from engram.gates import access
 from engram.recall import changelog
-from engram.recall.library import Library
+from engram.recall.view import Library
 from engram.records.policy import narrower
 from engram.store import events
 from engram.store.location import personal_store
+from engram.trust import access
 
 _ALWAYS_COUNTED = ("proposed", "promoted", "rejected", "conflict", "superseded")
 _LOGGED = ("proposed", "rejected", "withdrawn", "conflict", "resolved")

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from engram import home, limits
 from engram.errors import EngramError
 from engram.gates.secrets import redact
+from engram.index.database import Index, discard_index, index_path, open_index
+from engram.index.open_store import finish_interrupted_approval
 from engram.oversight.checks import Check
 from engram.oversight.git_health import check_git
 from engram.oversight.key_health import check_key
-from engram.recall.index import Index, discard_index, index_path, open_index
-from engram.recall.shelf import finish_interrupted_approval
 from engram.recall.verify import REMEDIES, Problem, Verification, judge, located, survey
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import parse_policy

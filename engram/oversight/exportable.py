@@ -10,9 +10,9 @@ from engram.errors import Refused
 from engram.gates.content import strings_in
 from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import find_secrets
-from engram.recall.export import Memory
-from engram.recall.library import Library
-from engram.recall.shelf import Entry, Shelf
+from engram.index.open_store import Entry, Shelf
+from engram.oversight.export_formats import Memory
+from engram.recall.view import Library
 from engram.records.policy import VISIBILITIES, narrower
 from engram.store.location import Store
 from engram.text import count

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.oversight.destination import check_destination, is_within, write_file
+from engram.oversight.export_formats import BEGIN, END, export
 from engram.oversight.exportable import select
-from engram.recall.export import BEGIN, END, export
-from engram.recall.library import Library
+from engram.recall.view import Library
 from engram.store.location import shown_path
 from engram.text import decode
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from engram.oversight.checks import Check
 from engram.oversight.destination import could_be_committed, is_within
 from engram.records.policy import Policy
+from engram.ssh.signer import SSH_KEYGEN, Signer, has_passphrase, literal_key
 from engram.store import keys
 from engram.store.git import Git
 from engram.store.location import Store
-from engram.trust.signer import SSH_KEYGEN, Signer, has_passphrase, literal_key
 
 _AGENT_PATIENCE_SECONDS = 5
 

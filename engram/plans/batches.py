@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.gates.verdict import fingerprint
-from engram.recall.library import Library
+from engram.language.verdict import fingerprint
+from engram.plans.evidence import Note, excerpt, sanitised_trace, with_support
+from engram.plans.observation import Observation
+from engram.plans.plan import Proposal
+from engram.plans.routing import is_for_personal_store
+from engram.recall.view import Library
 from engram.records.candidate import Candidate
-from engram.review.evidence import Note, excerpt, sanitised_trace, with_support
-from engram.review.observation import Observation
-from engram.review.plan import Proposal
-from engram.review.routing import is_for_personal_store
 from engram.text import count
 
 # A file of evidence for each memory would double the files of a large import.
@@ -57,7 +57,7 @@ def from_observation(library: Library, observation: Observation, whole_note: boo
 
 
 def from_chats(paths: Sequence[Path], asked_for: int = 0) -> Batch:
-    from engram.intake.transcripts import read_chat
+    from engram.intake.chats.transcripts import read_chat
 
     proposals: list[Proposal] = []
     passed_over = 0
@@ -84,7 +84,7 @@ def with_confidence(candidate: Candidate) -> Candidate:
 
 
 def from_guidance(paths: Sequence[Path], project: Path, skip_unreadable: bool) -> Batch:
-    from engram.intake.guidance import read_guidance
+    from engram.intake.guidance.files import read_guidance
 
     distinct: dict[object, Candidate] = {}
     passed_over = 0
@@ -113,7 +113,7 @@ def _in_both_places(first: Candidate, again: Candidate) -> Candidate:
 
 
 def from_import(library: Library, path: Path, scope: str) -> Batch:
-    from engram.intake.imports import read_import
+    from engram.intake.imports.reading import read_import
 
     imported = read_import(path)
     candidates = [replace(candidate, scope=scope) if scope else candidate for candidate in imported.candidates]

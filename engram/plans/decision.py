@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.gates.verdict import Comparison, compare
+from engram.index.open_store import Entry
+from engram.language.verdict import Comparison, compare
+from engram.plans.neighbours import Neighbours, split_notes
+from engram.plans.plan import Hint, Item
+from engram.plans.routing import Route
 from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
-from engram.recall.library import Library
-from engram.recall.shelf import Entry
+from engram.recall.view import Library
 from engram.records.body import title_for
 from engram.records.candidate import Candidate
 from engram.records.memory import make_id
-from engram.review.neighbours import Neighbours, split_notes
-from engram.review.plan import Hint, Item
-from engram.review.routing import Route
 
 _MOST_HINTS = 3
 

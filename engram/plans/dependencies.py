@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from engram.review.neighbours import Neighbours
-from engram.review.plan import Item
+from engram.plans.neighbours import Neighbours
+from engram.plans.plan import Item
 
 
 def check_dependencies(items: Sequence[Item], known: Neighbours) -> None:

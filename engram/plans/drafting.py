@@ -7,13 +7,13 @@ from typing import Any
 
 from engram.errors import Refused
 from engram.gates.content import check_fields, check_text
+from engram.index.open_store import Entry
+from engram.plans.plan import Change, Item
 from engram.recall.explain import source_hash
-from engram.recall.library import Library
-from engram.recall.shelf import Entry
+from engram.recall.view import Library
 from engram.records.body import Body
 from engram.records.memory import home_folder, parse_memory
 from engram.records.memory_writer import edit_memory
-from engram.review.plan import Change, Item
 from engram.store.files import check_writable
 from engram.store.location import Store
 from engram.store.tree import DiskTree

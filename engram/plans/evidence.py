@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engram.gates.verdict import content_words
 from engram.intake.sanitise import sanitise
+from engram.language.verdict import content_words
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import is_candidate_line
 from engram.records.trace import Trace, make_trace

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates.verdict import fingerprint
 from engram.intake.sanitise import sanitise
+from engram.language.verdict import fingerprint
+from engram.plans.plan import Item, Proposal
 from engram.recall import conflicts
-from engram.recall.library import Library, pick_id
+from engram.recall.view import Library, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
 from engram.records.trace import Trace, inbox_trace_path, trace_id, trace_path
-from engram.review.plan import Item, Proposal
 from engram.store import events
 from engram.store.files import write_files
 from engram.store.git import Git

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 from engram.errors import Refused
 from engram.gates.paths import collision_key
-from engram.gates.verdict import content_words, fingerprint
-from engram.recall import fulltext
-from engram.recall.library import ACTIVE, Library
-from engram.recall.shelf import Entry
+from engram.index import fulltext
+from engram.index.open_store import Entry
+from engram.language.verdict import content_words, fingerprint
+from engram.plans.routing import Route, route_of
+from engram.recall.view import ACTIVE, Library
 from engram.records.candidate import Candidate
 from engram.records.policy import narrower
-from engram.review.routing import Route, route_of
 
 _NEIGHBOURS = 12
 _RAREST_WORDS = 6

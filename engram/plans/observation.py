@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
+from engram.plans.evidence import sanitised_trace
+from engram.plans.inbox import read_trace
 from engram.records.candidate import Candidate, Extraction
 from engram.records.memory import slug
 from engram.records.trace import Trace, inbox_trace_path
 from engram.records.wrapper import is_wrapper, parse_wrapper, render_wrapper
-from engram.review.evidence import sanitised_trace
-from engram.review.inbox import read_trace
 from engram.store.files import write_files
 from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
@@ -35,7 +35,7 @@ class Observation(NamedTuple):
 
 def observe(store: Store, text: str, source: str) -> Observation:
     """Writes nothing. A note that was observed before gets its wrapper's candidates, edits and all."""
-    from engram.intake.notes import extract
+    from engram.intake.notes.extract import extract
 
     if not text.strip():
         raise Refused(f"{source} is empty. Give a note with something in it.")
@@ -45,7 +45,7 @@ def observe(store: Store, text: str, source: str) -> Observation:
 
 def observe_chat(store: Store, path: Path) -> Observation:
     """Only the sentences that support a candidate become a trace, never the whole chat."""
-    from engram.intake.transcripts import chat_name, read_chat
+    from engram.intake.chats.transcripts import chat_name, read_chat
 
     found = read_chat(path)
     lines = dict.fromkeys(line for candidate in found.candidates for line in candidate.support)

@@ -11,26 +11,26 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import check_id, collision_key
-from engram.gates.verdict import compare
+from engram.index.open_store import Entry
 from engram.intake.sanitise import sanitise
+from engram.language.verdict import compare
+from engram.plans import inbox
+from engram.plans.decision import Decision, conflict_refusal, decide, rivals_for_key
+from engram.plans.dependencies import check_dependencies
+from engram.plans.drafting import Drafter, change_to, describe
+from engram.plans.evidence import Note, excerpt
+from engram.plans.neighbours import Neighbours, split_notes
+from engram.plans.plan import Item, Plan, Proposal
+from engram.plans.routing import Route, route
+from engram.plans.screening import screen
 from engram.progress import tracked
-from engram.recall.library import Library, describe_bad_file
-from engram.recall.shelf import Entry
+from engram.recall.view import Library, describe_bad_file
 from engram.records.body import Body, title_for
 from engram.records.candidate import Candidate
 from engram.records.memory import make_id
 from engram.records.memory_writer import render_memory, tidy_markdown
 from engram.records.policy import TEAM_SOURCE
 from engram.records.trace import Trace, is_trace_id, trace_id, trace_path
-from engram.review import inbox
-from engram.review.decision import Decision, conflict_refusal, decide, rivals_for_key
-from engram.review.dependencies import check_dependencies
-from engram.review.drafting import Drafter, change_to, describe
-from engram.review.evidence import Note, excerpt
-from engram.review.neighbours import Neighbours, split_notes
-from engram.review.plan import Item, Plan, Proposal
-from engram.review.routing import Route, route
-from engram.review.screening import screen
 from engram.store.tree import DiskTree
 
 _SHOWN_OF_A_BLOCKED_TEXT = 400

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from click import style, unstyle
 
-from engram.gates.word_diff import word_diff
-from engram.review.plan import Item, Plan
+from engram.language.word_diff import word_diff
+from engram.plans.plan import Item, Plan
 from engram.text import count, one_line, printable
 
 _COLOURS = {"ADD": "green", "UPDATE": "cyan", "SUPERSEDE": "yellow", "NOOP": "bright_black"}

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.gates import access
-from engram.recall.library import Library
-from engram.recall.shelf import Entry
+from engram.index.open_store import Entry
+from engram.recall.view import Library
 from engram.records.candidate import Candidate
 from engram.records.policy import PRIVATE_SOURCE, PUBLIC_SOURCE, TEAM_SOURCE, VISIBILITIES
 from engram.store.location import Store, personal_store
+from engram.trust import access
 
 _DEFAULT_SOURCES = {"private": PRIVATE_SOURCE, "team": TEAM_SOURCE, "public": PUBLIC_SOURCE}
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from engram.errors import Refused
-from engram.gates.classify import classify
 from engram.gates.content import check_size, check_text, strings_in
-from engram.review.plan import Proposal
+from engram.language.classify import classify
+from engram.plans.plan import Proposal
 
 
 def screen(proposal: Proposal, plain_add: bool) -> None:

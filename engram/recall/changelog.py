@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from engram.recall import tables
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
+from engram.index import tables
+from engram.index.open_store import Shelf
+from engram.recall.view import Library
 
 
 class LoggedChange(NamedTuple):

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.recall.library import ACTIVE, Library
-from engram.recall.shelf import Entry
+from engram.index.open_store import Entry
+from engram.recall.view import ACTIVE, Library
 from engram.store.location import Store, personal_store
 from engram.store.tree import DiskTree
 from engram.text import content_hash

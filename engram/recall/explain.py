@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engram.gates.paths import is_inside
+from engram.index.open_store import Entry
 from engram.recall.conflicts import compete, recorded_conflicts
-from engram.recall.library import ACTIVE, Library
-from engram.recall.shelf import Entry
+from engram.recall.view import ACTIVE, Library
 from engram.store.tree import DiskTree
 from engram.text import content_hash
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from engram.recall.library import Library
+from engram.recall.view import Library
 from engram.text import one_line
 
 

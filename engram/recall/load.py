@@ -10,11 +10,11 @@ from typing import NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
+from engram.index.open_store import Entry, Shelf
 from engram.recall.explain import Explainer, Hit
-from engram.recall.globs import covered
-from engram.recall.library import BAD, Filter, Library
 from engram.recall.search import Query, matches, reason_for
-from engram.recall.shelf import Entry, Shelf
+from engram.recall.view import BAD, Filter, Library
+from engram.records.globs import covered
 from engram.text import printable
 
 _MATCHES = 12

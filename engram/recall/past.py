@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from engram.errors import Refused
-from engram.recall.index import Index, open_index
-from engram.recall.library import Library
-from engram.recall.shelf import Shelf
+from engram.index.database import Index, open_index
+from engram.index.open_store import Shelf
+from engram.recall.view import Library
 from engram.store.git import Git
 from engram.store.history import CommitTree, read_objects
 from engram.store.location import Store

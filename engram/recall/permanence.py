@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from engram.recall import tables
-from engram.recall.index import Index
+from engram.index import tables
+from engram.index.database import Index
 from engram.records.trace import trace_path
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from engram import home, limits
 from engram.errors import Refused
-from engram.recall import fulltext
+from engram.index import fulltext
+from engram.index.fulltext import Match
+from engram.index.open_store import Entry, Shelf
 from engram.recall.explain import Explainer, Hit
-from engram.recall.fulltext import Match
-from engram.recall.library import BAD, Filter, Library
-from engram.recall.shelf import Entry, Shelf
-from engram.recall.snippets import plain_snippet
-from engram.recall.terms import index_terms, query_terms
+from engram.recall.view import BAD, Filter, Library
+from engram.search.snippets import plain_snippet
+from engram.search.terms import index_terms, query_terms
 
 _MOST_HITS = 10**6
 
@@ -139,7 +139,7 @@ def _by_meaning(library: Library, query: Query) -> list[_Ranked]:
     """The stores are ranked as one, because these scores mean nothing outside one ranking."""
     from pathlib import Path
 
-    from engram.recall import semantic
+    from engram.index import semantic
 
     readable = []
     for shelf in library.shelves:

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from engram import limits
-from engram.recall import tables
-from engram.recall.index import Index, pin_first_use, trusted_pin
-from engram.recall.refresh import RECEIPTS
-from engram.recall.shelf import finish_interrupted_approval
+from engram.index import tables
+from engram.index.database import Index, pin_first_use, trusted_pin
+from engram.index.open_store import finish_interrupted_approval
+from engram.index.refresh import RECEIPTS
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import is_hex, trace_id, trace_path
+from engram.ssh.signatures import fingerprint
 from engram.store.location import Store, shown_path
 from engram.store.tree import FOLDER, OTHER, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Untrusted
-from engram.trust.signatures import fingerprint
 
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
 REMEDIES = {

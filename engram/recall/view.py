@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates import access
 from engram.gates.paths import collision_key
-from engram.recall.shelf import Entry, Shelf
+from engram.index.open_store import Entry, Shelf
 from engram.records.policy import VISIBILITIES, Source
 from engram.store.location import Store, exists, personal_store, shown_path
+from engram.trust import access
 
 ACTIVE = "status = 'ok' AND lifecycle = 'active'"
 BAD = "status != 'ok' AND lifecycle = 'active'"

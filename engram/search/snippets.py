@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from engram.recall import spelling
-from engram.recall.terms import query_terms, spans
+from engram.index import spelling
+from engram.search.terms import query_terms, spans
 
 _ELLIPSIS = ("…", False)
 _WIDTH = 200

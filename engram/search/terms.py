@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
-from engram.recall.english import FILLER, FILLER_PAIRS, NEGATIONS, initial, stem
+from engram.search.english import FILLER, FILLER_PAIRS, NEGATIONS, initial, stem
 
 # Filler is indexed, so that an exact copy can be found, but marked, so that it never equals a stem.
 FILLER_MARK = "_"

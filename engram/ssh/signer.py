@@ -13,8 +13,8 @@ from pathlib import Path
 
 from engram.errors import EngramError, Paused, Refused
 from engram.records.policy import bare_key
+from engram.ssh.signatures import KEY_TYPES, is_signed_by
 from engram.text import normalise, one_line
-from engram.trust.signatures import KEY_TYPES, is_signed_by
 
 SSH_KEYGEN = "ssh-keygen"
 

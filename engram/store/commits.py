@@ -22,8 +22,8 @@ from dulwich.objects import Blob, Commit, ObjectID, Tree
 from dulwich.pack import write_pack_objects
 
 from engram.errors import Refused
+from engram.ssh.signer import Signer
 from engram.store.git import Git
-from engram.trust.signer import Signer
 
 EMPTY_TREE = Tree().id.decode()
 # Git's own limit: it keeps a fetch of this many objects as a pack.

@@ -7,10 +7,10 @@ import re
 
 from engram import home
 from engram.records.policy import Policy
+from engram.ssh.signer import SSH_KEYGEN, CannotSign, Signer, literal_key
 from engram.store.git import Git
 from engram.store.location import Store
 from engram.text import write_atomically
-from engram.trust.signer import SSH_KEYGEN, CannotSign, Signer, literal_key
 
 KEY_SETTING = "engram.key"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from engram import home
 from engram.errors import Refused
+from engram.store.pins import Pins
 from engram.text import content_hash
-from engram.trust.pins import Pins
 
 STORE_FOLDER = os.path.join(".agents", ".engram")
 

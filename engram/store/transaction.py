@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 
 from engram.errors import EngramError
 from engram.records.policy import POLICY_PATH
+from engram.ssh.signer import Signer
 from engram.store import commits
 from engram.store.git import Git
 from engram.store.location import Store
@@ -16,7 +17,6 @@ from engram.store.refs import Head
 from engram.store.staging import clear_scratch, scratch_folder
 from engram.store.tree import DiskTree
 from engram.text import content_hash, write_atomically
-from engram.trust.signer import Signer
 
 _RECEIPTS = "traces/receipts/"
 

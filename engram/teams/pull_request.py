@@ -15,20 +15,20 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
-from engram.recall import tables
-from engram.recall.index import Index
+from engram.index import tables
+from engram.index.database import Index
+from engram.index.refresh import RECEIPTS
 from engram.recall.permanence import lasting_receipts, lasting_traces
-from engram.recall.refresh import RECEIPTS
 from engram.recall.verify import Problem, judge
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import receipt_path
 from engram.store.git import Git
 from engram.store.history import CommitTree, Listed, Objects, read_objects
 from engram.store.location import shown_path
+from engram.store.pins import Pin
 from engram.teams import summary
 from engram.teams.merging import STORE_PARTS, merge, store_prefixes, uncommitted
 from engram.trust.authority import Untrusted
-from engram.trust.pins import Pin
 
 
 @dataclass

@@ -10,14 +10,14 @@ from typing import NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
+from engram.index import tables
+from engram.index.database import Index
 from engram.intake.sanitise import sanitise
-from engram.recall import tables
-from engram.recall.index import Index
+from engram.plans.inbox import SHARED, parse_waiting
+from engram.plans.preview import file_diff
 from engram.recall.verify import Problem
 from engram.records.body import read_body
 from engram.records.trace import is_trace_id, trace_path
-from engram.review.inbox import SHARED, parse_waiting
-from engram.review.preview import file_diff
 from engram.store.history import CommitTree, Listed
 from engram.text import normalise
 

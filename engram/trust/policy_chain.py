@@ -11,11 +11,11 @@ from engram.records.policy import Approver, Policy, common_ground
 from engram.records.policy_text import parse_policy
 from engram.records.receipt import Receipt
 from engram.records.trace import receipt_path
+from engram.ssh.signatures import fingerprint
+from engram.store.pins import Pin
 from engram.text import content_hash, one_line
 from engram.trust.authority import Authority, Disputed, NoRoot, Untrusted
 from engram.trust.disputes import settle
-from engram.trust.pins import Pin
-from engram.trust.signatures import fingerprint
 
 _RESTORE_OR_RESET = "Restore the root from git, or approve today's content under a new one with `engram trust reset`."
 

@@ -10,7 +10,7 @@ from support.agents import approve, context_of, files_under, hook, popen, write_
 
 from engram.agents import hooks
 from engram.gates.reply import Answer
-from engram.recall.index import index_path
+from engram.index.database import index_path
 from engram.recall.load import estimate_tokens
 from engram.store.location import find_workspace
 from engram.store.lock import writer_lock
@@ -286,5 +286,5 @@ def test_text_survives_any_locale_and_a_warm_hook_imports_little(project):
     result = project.process(*command, stdin=stdin, environment={"PYTHONIOENCODING": "cp1252"})
     assert text in context_of(json.loads(result.stdout))
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    heavy = {"mcp", "pydantic", "jsonschema", "yaml", "dulwich", "cryptography", "engram.review", "engram.hosts.link"}
+    heavy = {"mcp", "pydantic", "jsonschema", "yaml", "dulwich", "cryptography", "engram.plans", "engram.hosts.link"}
     assert "sqlite3" in imported and not imported & {*heavy, "click"}

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from engram import Engram, Refused
-from engram.recall.export import BEGIN, END
+from engram.oversight.export_formats import BEGIN, END
 
 RULE = {"id": "use-pnpm", "type": "rule", "text": "Use pnpm, never npm."}
 

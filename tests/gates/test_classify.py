@@ -1,6 +1,6 @@
 import pytest
 
-from engram.gates.classify import classify
+from engram.language.classify import classify
 
 CASES = {
     "forbidden": ["password=" + "tulip42", "User: hi\nAssistant: hello"],

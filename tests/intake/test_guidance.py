@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from support.shared import shared_data
 
 from engram.errors import Refused
-from engram.intake.guidance import find_guidance, read_guidance
+from engram.intake.guidance.files import find_guidance, read_guidance
+from engram.intake.guidance.passages import cut
 from engram.intake.host_folders import claude_project_name
-from engram.intake.passages import cut
 
 RULE = "Never push to main.\n"
 

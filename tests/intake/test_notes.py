@@ -7,7 +7,7 @@ from support.shared import shared_data
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.notes import extract, extract_message
+from engram.intake.notes.extract import extract, extract_message
 from engram.intake.sanitise import sanitise
 
 

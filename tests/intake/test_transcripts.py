@@ -8,8 +8,8 @@ from support.shared import shared_data
 
 from engram import limits
 from engram.errors import Refused
+from engram.intake.chats.transcripts import find_chats, is_transcript, read_chat, read_messages
 from engram.intake.host_folders import claude_project_name
-from engram.intake.transcripts import find_chats, is_transcript, read_chat, read_messages
 
 GEMINI_START = {"sessionId": "s", "projectHash": "0" * 64}
 

@@ -2,10 +2,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from engram.errors import Refused
-from engram.intake.guidance import read_guidance
-from engram.intake.guidance_header import read_header
-from engram.intake.imports import read_import
-from engram.recall.export import BEGIN, END, export
+from engram.intake.guidance.files import read_guidance
+from engram.intake.guidance.header import read_header
+from engram.intake.imports.reading import read_import
+from engram.oversight.export_formats import BEGIN, END, export
 
 
 def memory(id, text, **more):

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.text_index import DAY, index_of, index_of_documents, software_questions
 
-from engram.recall import fulltext
-from engram.recall.fulltext import Document
+from engram.index import fulltext
+from engram.index.fulltext import Document
 
 TEXTS = {
     "cant": "You can't rebase a shared branch",

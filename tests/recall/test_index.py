@@ -13,7 +13,7 @@ import pytest
 from support.corpus import ids, imported
 
 from engram import Refused
-from engram.recall.index import Index, discard_index, index_path, open_index
+from engram.index.database import Index, discard_index, index_path, open_index
 from engram.store import tree
 from engram.store.location import find_workspace
 
@@ -134,7 +134,7 @@ def test_a_warm_read_imports_nothing_slow(project, store, command):
     result = project.process(sys.executable, "-X", "importtime", "-m", "engram", command, "queue")
     imported_modules = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "Queue" in result.stdout and "sqlite3" in imported_modules
-    assert not imported_modules & {*SLOW_IMPORTS, "engram.recall.refresh", "engram.review"}
+    assert not imported_modules & {*SLOW_IMPORTS, "engram.index.refresh", "engram.plans"}
 
 
 def contents(index):

@@ -4,8 +4,8 @@ import pytest
 from support.corpus import ids, imported, tamper
 
 from engram import Engram, Refused
-from engram.recall.globs import covered
 from engram.recall.load import estimate_tokens, version_of
+from engram.records.globs import covered
 
 
 def rule(text, **fields):

@@ -9,15 +9,15 @@ from support.corpus import ids, imported, tamper
 from support.text_index import DAY, index_of, software_questions
 
 from engram.errors import EngramError
-from engram.recall import fulltext, semantic
+from engram.index import fulltext, semantic
 
-encoder = pytest.importorskip("engram.recall.encoder", reason="the semantic extra is not installed")
+encoder = pytest.importorskip("engram.search.encoder", reason="the semantic extra is not installed")
 hub = pytest.importorskip("huggingface_hub")
 
 TEXTS = ["Dogs are welcome in the office", "Invoices are paid monthly", "Rotate the keys every quarter"]
 SEARCH = """
 import pathlib, sys
-from engram.recall import semantic
+from engram.index import semantic
 documents = [(n, f"Invoice {n} is paid", "") for n in range(40)] + [(99, "Dogs are welcome", "")]
 print(semantic.rank("puppy", documents, [], 1, pathlib.Path(sys.argv[1]))[0].rowid)
 """

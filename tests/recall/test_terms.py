@@ -1,6 +1,6 @@
 import pytest
 
-from engram.recall.terms import index_terms, query_terms
+from engram.search.terms import index_terms, query_terms
 
 
 @pytest.mark.parametrize(

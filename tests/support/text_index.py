@@ -4,7 +4,7 @@ import json
 import sqlite3
 from pathlib import Path
 
-from engram.recall import fulltext
+from engram.index import fulltext
 
 DAY = "2031-01-15"
 

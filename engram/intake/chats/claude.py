@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.intake.chat_log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
+from engram.intake.chats.log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
 from engram.intake.host_folders import claude_home, claude_project_name
 
 _NOT_SPEECH = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")

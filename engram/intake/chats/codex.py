@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.intake.chat_log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
+from engram.intake.chats.log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
 from engram.intake.host_folders import codex_home
 
 _EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from engram.intake.chat_log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
+from engram.intake.chats.log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
 from engram.intake.host_folders import gemini_home
 
 _ROLES = {"user": "user", "gemini": "assistant"}

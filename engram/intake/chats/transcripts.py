@@ -13,16 +13,16 @@ from pathlib import Path
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake import claude_chats, codex_chats, gemini_chats
-from engram.intake.chat_log import Chat, ChatLog, Message, parse_record
-from engram.intake.notes import read_message
+from engram.intake.chats import claude, codex, gemini
+from engram.intake.chats.log import Chat, ChatLog, Message, parse_record
+from engram.intake.notes.extract import read_message
 from engram.intake.sanitise import sanitise
 from engram.records.candidate import Candidate, Extraction
 from engram.text import HOW_TO_CONVERT, count, decode
 
 __all__ = ["Message", "chat_name", "find_chats", "is_transcript", "read_chat", "read_messages"]
 
-_HOSTS = {"claude": claude_chats, "codex": codex_chats, "gemini": gemini_chats}
+_HOSTS = {"claude": claude, "codex": codex, "gemini": gemini}
 _HEAD_BYTES = 1024 * 1024
 # Older Gemini versions wrote one indented JSON document, which has to be read whole.
 _DOCUMENT = "gemini document"
@@ -117,14 +117,14 @@ def _identify(log: ChatLog) -> Chat | None:
     if _DOCUMENT_OPENING.match(head) and b'"messages"' in head:
         pairs = [(key.decode(), value.decode()) for key, value in _DOCUMENT_FIELD.findall(head)]
         fields = {"sessionId": "", **dict(reversed(pairs))}
-        chat = gemini_chats.identify({**fields, "messages": []})
+        chat = gemini.identify({**fields, "messages": []})
         if chat and (chat.project_hash or ("type", "gemini") in pairs or fields.get("type") == "user"):
             return replace(chat, host=_DOCUMENT)
     # A note that quotes a record is still a note.
     if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         return None
     for _, record in log.records(stop=_HEAD_BYTES + limits.NOTE_BYTES):
-        if chat := claude_chats.identify(record) or codex_chats.identify(record) or gemini_chats.identify(record):
+        if chat := claude.identify(record) or codex.identify(record) or gemini.identify(record):
             return chat
     return None
 
@@ -140,7 +140,7 @@ def _messages(path: Path, chat: Chat, log: ChatLog) -> Iterator[Message]:
     document = parse_record(decode(log.file.read(limit + 1), str(path), limit).encode())
     if document is None:
         raise Refused(f"{path} is not valid JSON; it may be cut short. Give the file as the host wrote it.")
-    yield from gemini_chats.document_messages(document)
+    yield from gemini.document_messages(document)
 
 
 def _was_held_in(project: Path, path: Path) -> bool:

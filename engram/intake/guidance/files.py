@@ -10,11 +10,11 @@ from dulwich.ignore import IgnoreFilter, IgnoreFilterManager
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates.classify import classify
-from engram.intake.guidance_header import Header, read_header
+from engram.intake.guidance.header import Header, read_header
+from engram.intake.guidance.passages import Omission, Passage, cut
 from engram.intake.host_folders import claude_home, claude_project_name, codex_home, gemini_home
-from engram.intake.passages import Omission, Passage, cut
 from engram.intake.sanitise import sanitise
+from engram.language.classify import classify
 from engram.records.candidate import Candidate, Extraction
 from engram.text import printable, read_text
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates.classify import classify
+from engram.language.classify import classify
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import memory_type
 from engram.records.dates import read_date

@@ -9,7 +9,7 @@ from typing import Any
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.imported import Imported, candidate_from, quoted
+from engram.intake.imports.imported import Imported, candidate_from, quoted
 from engram.records.candidate import Candidate
 from engram.records.yaml_text import TOO_DEEP
 from engram.text import describe_size, read_text

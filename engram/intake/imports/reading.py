@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from engram.errors import Refused
 
 if TYPE_CHECKING:
-    from engram.intake.imported import Imported
+    from engram.intake.imports.imported import Imported
 
 _USUAL_PLACE = Path(".agents", ".engram")
 _TYPESCRIPT_FILES = ("memory.hashes.json", "memory.index.json", "engram.config.json")
@@ -25,9 +25,9 @@ def is_typescript_store(folder: Path) -> bool:
 
 def read_import(path: Path) -> Imported:
     # Imported late: `init` asks the question above, and should not pay for the parsers.
-    from engram.intake.import_lines import read_lines
-    from engram.intake.note_folder import read_notes
-    from engram.intake.typescript_store import read_store
+    from engram.intake.imports.lines import read_lines
+    from engram.intake.imports.note_folder import read_notes
+    from engram.intake.imports.typescript_store import read_store
 
     if not os.path.isdir(path):
         return read_lines(path)

@@ -9,10 +9,10 @@ from typing import Any
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.chat_log import parse_record, string
-from engram.intake.imported import Imported, as_list, candidate_from, quoted
-from engram.intake.note_folder import carried_over, read_each, read_inside
-from engram.intake.passages import blocks, joined, without_bullet
+from engram.intake.chats.log import parse_record, string
+from engram.intake.guidance.passages import blocks, joined, without_bullet
+from engram.intake.imports.imported import Imported, as_list, candidate_from, quoted
+from engram.intake.imports.note_folder import carried_over, read_each, read_inside
 from engram.records.candidate import Candidate
 from engram.records.yaml_text import split_frontmatter
 from engram.text import count, printable

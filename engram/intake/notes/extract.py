@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.note_blocks import read_blocks
-from engram.intake.note_prose import Found, find_in_blocks
+from engram.intake.notes.blocks import read_blocks
+from engram.intake.notes.prose import Found, find_in_blocks
 from engram.records.candidate import Candidate, Extraction
 from engram.records.candidate_text import candidate_end, is_candidate_line, parse_candidates
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from engram.gates.classify import classify
-from engram.intake.grammar import mood
-from engram.intake.lasting import is_open, is_passing, is_prose, is_slight, is_too_long, lasting_type
-from engram.intake.note_blocks import Block
-from engram.intake.sentences import Statement, split_sentences, without_lead_ins
+from engram.intake.notes.blocks import Block
+from engram.language.classify import classify
+from engram.language.grammar import mood
+from engram.language.lasting import is_open, is_passing, is_prose, is_slight, is_too_long, lasting_type
+from engram.language.sentences import Statement, split_sentences, without_lead_ins
 
 _PASSING_HEADING = re.compile(
     r"(?i)\W*(?:to-?dos?|to do|action(?: item)?s?|next(?: steps?| up)?|follow[- ]?ups?|agenda|attendees"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engram.errors import EngramError
-from engram.trust.signer import generate_key
+from engram.ssh.signer import generate_key
 
 APPROVER = "you@example.com"
 # Through these a command would find the user's own stores, keys and settings.

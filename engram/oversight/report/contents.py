@@ -6,16 +6,16 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from engram.gates import access
 from engram.gates.secrets import redact
+from engram.plans import inbox
 from engram.recall import changelog
 from engram.recall.conflicts import open_conflicts
 from engram.recall.explain import Explainer
 from engram.recall.graph import graph
-from engram.recall.library import Library
 from engram.recall.verify import REMEDIES
-from engram.review import inbox
+from engram.recall.view import Library
 from engram.store import events
+from engram.trust import access
 
 _SHOWN_OF_A_MEMORY = (
     *("id", "title", "text", "context", "type", "scope", "lifecycle", "revision", "key", "tags", "applies_to"),

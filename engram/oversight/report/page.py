@@ -13,7 +13,7 @@ from typing import NamedTuple
 from engram import home
 from engram.oversight.destination import check_destination, write_file
 from engram.oversight.report.contents import Contents, gather, with_texts
-from engram.recall.library import Library
+from engram.recall.view import Library
 from engram.records.memory import slug
 from engram.store.location import shown_path
 from engram.text import content_hash, printable

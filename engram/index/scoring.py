@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
-from engram.recall.vocabulary import Term
+from engram.index.term_counts import Term
 
 # Lower than is usual for BM25: a memory is short and says a thing once, so repeats and length tell little.
 _SATURATION = 0.5

@@ -1,0 +1,1 @@
+"""Consent, and the one function that signs."""

@@ -1,0 +1,1 @@
+"""The index: its database and all of its SQL."""

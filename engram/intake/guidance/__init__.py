@@ -1,0 +1,1 @@
+"""Reading guidance files, such as AGENTS.md."""

@@ -1,0 +1,1 @@
+"""Reading the memory of other stores and tools."""

@@ -1,0 +1,1 @@
+"""Reading notes for candidates, with no model."""

@@ -1,0 +1,1 @@
+"""From candidates to a plan: routing, verdicts, evidence and the inbox. Nothing here signs."""

@@ -1,0 +1,1 @@
+"""Terms, scores and snippets: the parts of search that need no database."""
