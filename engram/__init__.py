@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from engram.errors import EngramError, Paused, Refused
 
 if TYPE_CHECKING:
-    from engram.api.facade import Engram
+    from engram.api import Engram
     from engram.gates.reply import Answer
     from engram.plans.plan import Plan
     from engram.recall.explain import Hit
@@ -17,7 +17,7 @@ __all__ = ["Answer", "Engram", "EngramError", "Hit", "Paused", "Plan", "Refused"
 __version__ = "0.1.0"
 
 # Imported late, so that a search from the command line does not load all that approval needs.
-_HOMES = {"Answer": "gates.reply", "Engram": "api.facade", "Hit": "recall.explain", "Plan": "plans.plan"}
+_HOMES = {"Answer": "gates.reply", "Engram": "api", "Hit": "recall.explain", "Plan": "plans.plan"}
 
 
 def __getattr__(name: str) -> object:

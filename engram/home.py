@@ -8,13 +8,13 @@ import sys
 
 def data_path(*parts: str) -> str:
     """The personal store, pins, generated keys and the event log."""
-    base = _folder("XDG_DATA_HOME", "~/.local/share", "~/Library/Application Support", "APPDATA")
+    base = _folder("XDG_DATA_HOME", "~/.local/share", "~/View/Application Support", "APPDATA")
     return os.path.join(base, *parts)
 
 
 def cache_path(*parts: str) -> str:
     """Whatever can be rebuilt."""
-    base = _folder("XDG_CACHE_HOME", "~/.cache", "~/Library/Caches", "LOCALAPPDATA")
+    base = _folder("XDG_CACHE_HOME", "~/.cache", "~/View/Caches", "LOCALAPPDATA")
     return os.path.join(base, "cache", *parts)
 
 

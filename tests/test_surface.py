@@ -3,7 +3,6 @@
 import inspect
 import json
 import shlex
-import typing
 from itertools import groupby
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from click.testing import CliRunner
 from command_reference import leaves
 
 import engram
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions
 from engram.cli.catalogue import ALIASES
 from engram.cli.main import engram as command_line
 
@@ -105,7 +104,7 @@ def flags():
 
 def python_names():
     yield from (("engram", name) for name in engram.__all__)
-    yield from (("consent", name) for name in typing.get_type_hints(Consent))
+    yield from (("consent", name) for name in ConsentOptions.__annotations__)
     for name, member in inspect.getmembers(engram.Engram):
         if not name.startswith("_"):
             yield "Engram", name

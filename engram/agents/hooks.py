@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from engram import limits
 from engram.agents.conversations import Conversation, conversation, forget_old, is_due, mark_done
 from engram.agents.hook_formats import FORMATS, Payload, read_payload, render
-from engram.api.recalling import Recalling
-from engram.api.serving import Serving
+from engram.api import Engram
 from engram.errors import EngramError
 from engram.hosts.own_guidance import OwnGuidance
 from engram.recall.load import Loaded, estimate_tokens, version_of
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.api.harvesting import Harvest
+    from engram.changes.harvesting import Harvest
 
 # In seconds, and shorter than the timeouts that `link` sets, which a host would report as a failure.
 DEADLINES = {"session-start": 8.0, "prompt": 4.0, "compact": 4.0, "session-end": 9.0}
@@ -46,10 +45,6 @@ class Reply(NamedTuple):
     output: str
     # For the host's log.
     problem: str = ""
-
-
-class _Reader(Recalling, Serving):
-    pass
 
 
 def answer(call: Call, stdin: BinaryIO | None) -> Reply:
@@ -108,7 +103,7 @@ class _Hook:
     def __init__(self, call: Call, payload: Payload) -> None:
         self._call, self._payload = call, payload
         self._format = FORMATS[payload.host]
-        self._memory = _Reader(payload.folder, call.store)
+        self._memory = Engram(payload.folder, call.store)
 
     def run(self) -> str:
         event = self._call.event
@@ -194,11 +189,8 @@ class _Hook:
         prompt = self._payload.prompt[: limits.QUERY_CHARACTERS]
         if not any(cue in prompt.lower() for cue in _MAY_ASK_TO_REMEMBER) or not self._memory.may_autosave():
             return ""
-        from engram.api.harvesting import Harvesting
-
-        memory = Harvesting(self._payload.folder, self._call.store)
         try:
-            return _record(memory.harvest_message(prompt, self._call.identity, *_allowance(state)), state)
+            return _record(self._memory.harvest_message(prompt, self._call.identity, *_allowance(state)), state)
         except EngramError as error:
             return f"Engram could not autosave. {one_line(str(error), _NOTICE_WIDTH)}"
 
@@ -207,10 +199,7 @@ class _Hook:
         room, handled = _allowance(state)
         if room <= 0 or not os.path.isfile(self._payload.transcript):
             return ""
-        from engram.api.harvesting import Harvesting
-
-        memory = Harvesting(self._payload.folder, self._call.store)
-        return _record(memory.harvest_chat(self._payload.transcript, self._call.identity, room, handled), state)
+        return _record(self._memory.harvest_chat(self._payload.transcript, self._call.identity, room, handled), state)
 
     def _render(self, context: str = "", notice: str = "") -> str:
         return render(self._payload.host, self._call.event, context, notice)

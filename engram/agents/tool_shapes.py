@@ -7,7 +7,8 @@ from typing import Any, Literal, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
 
 from engram import limits
-from engram.api.serving import Health, Pending
+from engram.oversight.status import Health
+from engram.plans.pending import Pending
 from engram.recall.conflicts import Side
 from engram.recall.explain import Hit
 

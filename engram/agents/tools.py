@@ -8,13 +8,10 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from engram.agents import tool_shapes as shapes
-from engram.api.browsing import Browsing
-from engram.api.governing import Governing
-from engram.api.recalling import Recalling
-from engram.api.saving import Saving
-from engram.api.serving import Rights, Serving
+from engram.api import Engram
 from engram.errors import EngramError, Paused, Refused
 from engram.plans.preview import plain_preview
+from engram.recall.rights import Rights
 from engram.records.policy import TEAM_SOURCE
 from engram.text import one_line
 
@@ -69,10 +66,6 @@ class Tool(NamedTuple):
         return self.returns.model_validate(value).model_dump(mode="json", by_alias=True)
 
 
-class _Api(Browsing, Governing, Recalling, Saving, Serving):
-    pass
-
-
 class Toolbox:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
@@ -118,8 +111,8 @@ class Toolbox:
         self._api().rights(self._identity)
         return tool.result(tool.run(arguments))
 
-    def _api(self) -> _Api:
-        return _Api(self.launch.folder, self.launch.store)
+    def _api(self) -> Engram:
+        return Engram(self.launch.folder, self.launch.store)
 
     def _all(self) -> list[Tool]:
         actor = self._identity

@@ -9,7 +9,7 @@ from engram.approval.commit_message import commit_message
 from engram.approval.receipts import Receipts
 from engram.errors import Refused
 from engram.plans.plan import Change, Item, Plan
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.policy import POLICY_PATH
 from engram.store import journal, keys, refs
 from engram.store.files import write_files
@@ -18,16 +18,16 @@ from engram.store.location import Store
 from engram.store.transaction import Transaction
 
 
-def approve(library: Library | None, plan: Plan, items: Sequence[Item], via: str, key: str | None = None) -> None:
+def approve(view: View | None, plan: Plan, items: Sequence[Item], via: str, key: str | None = None) -> None:
     """Signs and commits the plan's policy and the given items, and records the result in the plan.
 
-    The caller holds the writer locks, and built the plan while holding them. Only a new store has no library.
+    The caller holds the writer locks, and built the plan while holding them. Only a new store has no view.
     """
     stores = {change.store for item in items for change in item.changes}
     stores |= {store for item in items for store, _ in item.files}
     if plan.policy:
         stores.add(plan.policy.store)
-    parts = [_sign(library, store, plan, items, via, key) for store in sorted(stores, key=lambda store: store.personal)]
+    parts = [_sign(view, store, plan, items, via, key) for store in sorted(stores, key=lambda store: store.personal)]
     journal.commit([transaction for transaction, _ in parts])
     for transaction, receipts in parts:
         plan.commit = plan.commit or transaction.commit
@@ -43,7 +43,7 @@ def approve(library: Library | None, plan: Plan, items: Sequence[Item], via: str
 
 
 def _sign(
-    library: Library | None, store: Store, plan: Plan, items: Sequence[Item], via: str, key: str | None
+    view: View | None, store: Store, plan: Plan, items: Sequence[Item], via: str, key: str | None
 ) -> tuple[Transaction, Receipts]:
     """One store's part of an approval, with its receipts signed and nothing written."""
     git = Git.of(store)
@@ -57,7 +57,7 @@ def _sign(
     mine = [item for item in items if any(change.store == store for change in item.changes)]
     changes = _merged([change for item in mine for change in item.changes if change.store == store])
 
-    receipts = Receipts(library.shelf_of(store) if library else None, policy_change, signer, keys.own_name(git), via)
+    receipts = Receipts(view.opened(store) if view else None, policy_change, signer, keys.own_name(git), via)
     receipts.add_changes(changes, {item.proposal.proposer for item in mine if item.proposal}, plan.digest)
 
     files: dict[str, str | None] = {}

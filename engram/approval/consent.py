@@ -1,31 +1,17 @@
-"""From a plan to an approval: how consent is asked for, and what each kind of consent allows."""
+"""Consent, read once from a caller's arguments into a value that every command can rely on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import NamedTuple, TypedDict, Unpack
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
-from engram.approval import outcome, unattended
-from engram.approval.approve import approve
-from engram.approval.receipts import NoRight
-from engram.approval.setup import create_personal_store
-from engram.errors import Refused
-from engram.gates.content import check_text
-from engram.gates.reply import Answer, read_reply
-from engram.plans.plan import Item, Plan
-from engram.recall.view import Library, existing_stores
-from engram.ssh.signer import CannotSign, KeyLocked
-from engram.store.journal import roll_forward
-from engram.store.location import Store, exists, personal_store
-from engram.store.lock import GitLocked, writer_lock
-
-# Builds the plan from the store as it is. The numbers are items whose verdict the person made a plain ADD.
-Build = Callable[[Library, frozenset[int]], Plan]
+if TYPE_CHECKING:
+    from engram.gates.reply import Answer
+    from engram.plans.plan import Plan
 
 
-class Consent(TypedDict, total=False):
-    """With none of force, reply and ask, nothing is written."""
+class ConsentOptions(TypedDict, total=False):
+    """The keyword arguments of every method that asks first. With none of force, reply and ask, nothing is written."""
 
     force: bool
     dry_run: bool
@@ -37,119 +23,17 @@ class Consent(TypedDict, total=False):
     via: str
 
 
-class Grant(NamedTuple):
-    """Consent that has been given."""
-
-    via: str
-    digest: str | None = None
-    numbers: tuple[int, ...] = ()
-    note: str = ""
-    plain_adds: frozenset[int] = frozenset()
-    key: str | None = None
+class Consent(NamedTuple):
+    force: bool = False
+    dry_run: bool = False
+    expect: str | None = None
+    reply: str | None = None
+    ask: Callable[[Plan], Answer] | None = None
+    via: str = "prompt"
 
 
-def settle(
-    open_library: Callable[[], Library],
-    workspace: Store | None,
-    build: Build,
-    key: str | None = None,
-    **consent: Unpack[Consent],
-) -> Plan:
-    expect, reply, ask = consent.get("expect"), consent.get("reply"), consent.get("ask")
-    if reply is not None and not expect:
-        raise Refused("--reply needs --expect DIGEST, from the preview that the person saw. Use --dry-run for one.")
-    intent = read_reply(reply) if reply is not None else "approve" if consent.get("force") else None
-    if intent == "approve" and not consent.get("dry_run"):
-        return carry_out(open_library, workspace, build, Grant("force" if reply is None else "chat", expect, key=key))
-
-    plain_adds: frozenset[int] = frozenset()
-    while True:
-        plan = build(open_library(), plain_adds)
-        if intent == "cancel":
-            return plan.ended("cancelled", "Cancelled. Nothing was written.")
-        if intent == "revise":
-            return plan.ended("paused", "That reply is not a plain yes. Revise, then show a new preview.")
-        _check_digest(plan, None if plain_adds else expect)
-        if consent.get("dry_run") or not ask:
-            return outcome.previewed(plan)
-        # With nothing to approve, there are still conflicts to record and duplicates to clear from the inbox.
-        overrulable = any(item.verdict == "NOOP" and item.reason != "it says the same" for item in plan.candidates)
-        answer = ask(plan) if plan.writes or (overrulable and consent.get("via") == "prompt") else Answer("accept")
-        if answer.action == "cancel":
-            return plan.ended("cancelled", "Cancelled. Nothing was written.")
-        if answer.action == "accept":
-            grant = Grant(consent.get("via", "prompt"), plan.digest, answer.numbers, answer.note, plain_adds, key)
-            return carry_out(open_library, workspace, build, grant)
-        plain_adds |= set(answer.numbers)
-
-
-def carry_out(open_library: Callable[[], Library], workspace: Store | None, build: Build, grant: Grant) -> Plan:
-    """Builds the plan again under the lock, gates and all, and writes it only if it is the one consented to."""
-    with ExitStack() as locks:
-        locks.enter_context(locked(existing_stores(workspace)))
-        library = open_library()
-        plan = build(library, grant.plain_adds)
-        _check_digest(plan, grant.digest)
-        items = _choose(plan, grant)
-        if grant.via in unattended.FORCED:
-            unattended.check_force(library.policy, grant.digest)
-            if question := unattended.open_hints(items):
-                return plan.ended("paused", question)
-        items, deferred = unattended.hold_back(items, grant.via)
-        try:
-            if _goes_to_personal_store(items) and not exists(personal_store()):
-                create_personal_store(workspace)
-                locks.enter_context(locked([personal_store()]))
-                library = open_library()
-            if items or plan.policy:
-                approve(library, plan, outcome.leaving_inbox(items), grant.via, grant.key)
-        except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
-            return outcome.keep_for_later(library, plan, [*items, *deferred], error)
-        outcome.update_inbox(library, plan, items, deferred, whole_plan=not grant.numbers)
-        return outcome.concluded(plan, deferred)
-
-
-@contextmanager
-def locked(stores: Sequence[Store]) -> Iterator[None]:
-    with ExitStack() as locks:
-        for store in stores:
-            locks.enter_context(writer_lock(store))
-            roll_forward(store)
-        yield
-
-
-def check_selection(plan: Plan, numbers: Sequence[int], note: str) -> None:
-    for item in plan.candidates:
-        if item.n in numbers and item.writes and (missing := item.needs - set(numbers)):
-            raise Refused(f"Candidate {item.n} builds on {min(missing)}. Accept both, or neither.")
-    try:
-        check_text(note)
-    except Refused as error:
-        raise Refused(f"The note is blocked: {error}") from None
-
-
-def _check_digest(plan: Plan, digest: str | None) -> None:
-    if digest is not None and digest.strip().lower() != plan.digest:
-        raise Refused(
-            "This is no longer the plan that was previewed: the candidates or the store have changed. "
-            "Nothing was written. Preview it again."
-        )
-
-
-def _choose(plan: Plan, grant: Grant) -> list[Item]:
-    check_selection(plan, grant.numbers, grant.note)
-    items = [item for item in plan.candidates if item.writes and (not grant.numbers or item.n in grant.numbers)]
-    for item in items if grant.note else ():
-        _add_note(item, grant.note)
-    return items
-
-
-def _add_note(item: Item, note: str) -> None:
-    if item.changes and (content := item.changes[0].content):
-        content = f"{content.rstrip()}\n\nNote: {note.strip()}\n"
-        check_text(content)
-        item.changes[0] = item.changes[0]._replace(content=content)
-
-
-def _goes_to_personal_store(items: Sequence[Item]) -> bool:
-    return any(change.store.personal for item in items for change in item.changes)
+def read_consent(options: ConsentOptions) -> Consent:
+    """Checks a caller's consent arguments, before anything else is done."""
+    if unknown := options.keys() - Consent._fields:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return Consent(**options)

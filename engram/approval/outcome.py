@@ -5,7 +5,7 @@ from __future__ import annotations
 from engram.errors import EngramError
 from engram.plans import inbox
 from engram.plans.plan import Item, Plan
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.ssh.signer import KeyLocked
 from engram.store.files import write_files
 from engram.text import count
@@ -22,27 +22,27 @@ def leaving_inbox(items: list[Item]) -> list[Item]:
     return items
 
 
-def update_inbox(library: Library, plan: Plan, written: list[Item], deferred: list[Item], whole_plan: bool) -> None:
+def update_inbox(view: View, plan: Plan, written: list[Item], deferred: list[Item], whole_plan: bool) -> None:
     for item in plan.candidates:
         waiting_at = item.proposal.waiting_at if item.proposal else None
         if item.conflict:
-            inbox.record_conflict(library, item)
+            inbox.record_conflict(view, item)
         if waiting_at and whole_plan and item.verdict == "NOOP" and not item.blocked and not item.needs:
             write_files(waiting_at[0], {waiting_at[1]: None})
-            _log_acceptance(library, item)
+            _log_acceptance(view, item)
     for item in written:
-        _log_acceptance(library, item)
+        _log_acceptance(view, item)
     reason = "it needs a person's review"
-    plan.deferred = [inbox.enqueue(library, item, reason) if item.proposal else str(item.id) for item in deferred]
+    plan.deferred = [inbox.enqueue(view, item, reason) if item.proposal else str(item.id) for item in deferred]
 
 
-def keep_for_later(library: Library, plan: Plan, items: list[Item], error: EngramError) -> Plan:
+def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError) -> Plan:
     """For consent that could not be signed."""
     # An import or a guidance file is its own record, and can simply be read again.
     proposed = [item for item in items if item.proposal and item.proposal.trust not in ("import", "guidance")]
     if not proposed or plan.commit:
         raise error
-    plan.deferred = [inbox.enqueue(library, item, "it could not be signed") for item in proposed]
+    plan.deferred = [inbox.enqueue(view, item, "it could not be signed") for item in proposed]
     kept = f"Nothing was written; the inbox keeps {count(len(proposed), 'candidate')}. Finish with `engram review`."
     message = f"{str(error).rstrip()}\n{kept}"
     if isinstance(error, KeyLocked):
@@ -87,6 +87,6 @@ def _without_writes(plan: Plan) -> Plan:
     return plan.ended("nothing", plan.message or f"{known}Nothing to write.")
 
 
-def _log_acceptance(library: Library, item: Item) -> None:
+def _log_acceptance(view: View, item: Item) -> None:
     if (proposal := item.proposal) and proposal.waiting_at:
-        inbox.log(library, "accepted", proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)
+        inbox.log(view, "accepted", proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)

@@ -8,7 +8,7 @@ from typing import Any
 
 from engram.errors import Refused
 from engram.index import tables
-from engram.index.open_store import Shelf
+from engram.index.open_store import OpenStore
 from engram.plans.plan import Change, PolicyChange
 from engram.records import receipt
 from engram.records.policy import POLICY_PATH
@@ -30,9 +30,9 @@ class NoRight(Refused):
 
 class Receipts:
     def __init__(
-        self, shelf: Shelf | None, policy_change: PolicyChange | None, signer: Signer, own_name: str, via: str
+        self, opened: OpenStore | None, policy_change: PolicyChange | None, signer: Signer, own_name: str, via: str
     ) -> None:
-        self._shelf, self._signer, self._own_name = shelf, signer, own_name
+        self._opened, self._signer, self._own_name = opened, signer, own_name
         is_root = bool(policy_change and policy_change.is_root)
         # The policy once this is written.
         self.policy = parse_policy(policy_change.text, POLICY_PATH) if policy_change else self._authority.policy
@@ -66,8 +66,8 @@ class Receipts:
 
     @property
     def _authority(self) -> Authority:
-        assert self._shelf
-        return self._shelf.index.authority
+        assert self._opened
+        return self._opened.index.authority
 
     def _line(self, kind: str, body: dict[str, Any]) -> str:
         return receipt.payload_line(
@@ -85,8 +85,8 @@ class Receipts:
     def _record(self, change: Change) -> dict[str, Any]:
         sha256 = None if change.content is None else content_hash(change.content)
         after: tuple[str, ...] = ()
-        if self._shelf and not self.new_root:
-            versions = tables.versions_of(self._shelf.index.db, change.id, self._authority.root)
+        if self._opened and not self.new_root:
+            versions = tables.versions_of(self._opened.index.db, change.id, self._authority.root)
             earlier = trace_history(versions, self._authority).versions
             after = tuple(sorted({version.receipt for version in earlier}))
             # The verifier itself says whether this signature would count.

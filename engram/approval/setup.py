@@ -15,7 +15,7 @@ from engram.ssh.signer import Signer
 from engram.store import keys
 from engram.store.git import Git
 from engram.store.journal import roll_forward
-from engram.store.location import STORE_FOLDER, Store, is_store, personal_store, shown_path, store_at
+from engram.store.location import STORE_FOLDER, Store, exists, is_store, personal_store, shown_path, store_at
 from engram.store.lock import writer_lock
 from engram.store.tree import DiskTree
 from engram.text import decode, read_text, write_atomically
@@ -132,3 +132,8 @@ def add_formatter_ignores(store: Store, ignore_files: list[str]) -> None:
 
 def _ignore_entries(store: Store) -> list[str]:
     return [store.prefix] if store.prefix else ["memory/", "inbox/", "traces/", "policies/"]
+
+
+def ensure_personal_store(workspace: Store | None) -> None:
+    if not exists(personal_store()):
+        create_personal_store(workspace)

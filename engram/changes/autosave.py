@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from engram.changes.policy_changes import plan_policy_edit
-from engram.index.open_store import Shelf
+from engram.index.open_store import OpenStore
 from engram.plans.plan import Item, Plan, Proposal
 from engram.plans.planner import plan_proposals
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.policy import PRIVATE_SOURCE
 from engram.ssh.signer import generate_key, read_public_key
 from engram.store import events, keys
@@ -28,98 +28,98 @@ DEFAULTS: dict[str, Any] = {
 }
 
 
-def source_of(shelf: Shelf) -> str:
-    return "autosave" if shelf.store.personal else "autosave-team"
+def source_of(opened: OpenStore) -> str:
+    return "autosave" if opened.store.personal else "autosave-team"
 
 
-def settings_of(shelf: Shelf) -> dict[str, Any]:
-    return DEFAULTS | shelf.index.authority.policy.autosave
+def settings_of(opened: OpenStore) -> dict[str, Any]:
+    return DEFAULTS | opened.index.authority.policy.autosave
 
 
-def active_shelf(library: Library) -> Shelf | None:
+def active_store(view: View) -> OpenStore | None:
     """The store whose policy lets this machine autosave. The workspace comes first."""
     if not os.path.exists(keys.machine_key_path()):
         return None
     key = read_public_key(keys.machine_key_path())
-    allowed = (shelf for shelf in library.shelves if key in shelf.index.authority.policy.approvers)
-    return next((shelf for shelf in allowed if settings_of(shelf)["enabled"]), None)
+    allowed = (opened for opened in view.open_stores if key in opened.index.authority.policy.approvers)
+    return next((opened for opened in allowed if settings_of(opened)["enabled"]), None)
 
 
-def plan_on(shelf: Shelf, settings: dict[str, Any]) -> Plan:
+def plan_on(opened: OpenStore, settings: dict[str, Any]) -> Plan:
     if not os.path.exists(keys.machine_key_path()):
         generate_key(keys.machine_key_path(), "engram autosave")
-    key, source = read_public_key(keys.machine_key_path()), source_of(shelf)
-    policy = shelf.index.authority.policy
-    owner, visibility = ("assistant", "private") if shelf.store.personal else ("agent", "team")
+    key, source = read_public_key(keys.machine_key_path()), source_of(opened)
+    policy = opened.index.authority.policy
+    owner, visibility = ("assistant", "private") if opened.store.personal else ("agent", "team")
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
         document["autosave"] = node({"enabled": True, **DEFAULTS, **settings})
         if source not in policy.sources:
             document["sources"][source] = node({"priority": PRIORITY, "owner": owner, "visibility": visibility})
             for name, actor in policy.actors.items():
-                if shelf.store.personal and PRIVATE_SOURCE in actor.reads:
+                if opened.store.personal and PRIVATE_SOURCE in actor.reads:
                     document["actors"][name]["reads"] = node([*actor.reads, source])
         if key not in policy.approvers:
             name = f"autosave-{content_hash(key)[:8]}"
             document["approvers"].append(node({"name": name, "key": key, "sources": [source], "add_only": True}))
 
-    return plan_policy_edit(shelf, edit, "Turn autosave on")
+    return plan_policy_edit(opened, edit, "Turn autosave on")
 
 
-def plan_off(shelf: Shelf) -> Plan:
+def plan_off(opened: OpenStore) -> Plan:
     """The machine keys go too, so that off is something the verifier enforces."""
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
         document["autosave"]["enabled"] = node(False)
-        for position, approver in reversed(list(enumerate(shelf.index.authority.policy.approvers.values()))):
-            if approver.add_only and list(approver.sources) == [source_of(shelf)]:
+        for position, approver in reversed(list(enumerate(opened.index.authority.policy.approvers.values()))):
+            if approver.add_only and list(approver.sources) == [source_of(opened)]:
                 del document["approvers"][position]
 
-    return plan_policy_edit(shelf, edit, "Turn autosave off")
+    return plan_policy_edit(opened, edit, "Turn autosave off")
 
 
-def plan_autosave(library: Library, proposals: Sequence[Proposal]) -> Plan:
+def plan_autosave(view: View, proposals: Sequence[Proposal]) -> Plan:
     """What is not plainly new is planned as an ordinary candidate, with a warning that makes it wait."""
-    shelf = active_shelf(library)
-    if shelf is None:
+    opened = active_store(view)
+    if opened is None:
         return Plan(message="Autosave is off. Turn it on with `engram autosave on`.")
-    settings = settings_of(shelf)
-    scope = "global" if settings["scopes"] == ["global"] or not library.workspace else ""
-    wanted = [proposal for proposal in proposals if _is_allowed(proposal, settings, shelf)]
+    settings = settings_of(opened)
+    scope = "global" if settings["scopes"] == ["global"] or not view.workspace else ""
+    wanted = [proposal for proposal in proposals if _is_allowed(proposal, settings, opened)]
 
     def planned(**place: str) -> list[Item]:
         placed = [p._replace(candidate=replace(p.candidate, **place), proposer="") for p in wanted]  # type: ignore[arg-type]
-        return plan_proposals(library, placed).candidates
+        return plan_proposals(view, placed).candidates
 
-    saved = planned(source=source_of(shelf), scope=scope)
+    saved = planned(source=source_of(opened), scope=scope)
     private = planned(source=PRIVATE_SOURCE, scope=scope)
-    team = planned(source="", scope="workspace" if library.workspace else "global")
-    room = settings["daily_limit"] - _saved_today(shelf)
+    team = planned(source="", scope="workspace" if view.workspace else "global")
+    room = settings["daily_limit"] - _saved_today(opened)
     items = []
     for own, *ordinary in zip(saved, private, team, strict=True):
         related = [item for item in (*ordinary, own) if item.verdict != "ADD" or item.hints or item.conflict]
         item = min(related, key=lambda item: item.verdict != "NOOP", default=own)
         if item is own and own.writes and (related or own.warnings or room <= 0):
-            item = ordinary[0 if shelf.store.personal else 1]
+            item = ordinary[0 if opened.store.personal else 1]
         if item is own:
             room -= own.writes
         else:
             item.warnings.append("Autosave leaves it to a person." if room > 0 else "The daily limit is reached.")
         items.append(item)
-    return Plan(items, passed_over=len(proposals) - len(wanted), today=library.today)
+    return Plan(items, passed_over=len(proposals) - len(wanted), today=view.today)
 
 
-def _is_allowed(proposal: Proposal, settings: dict[str, Any], shelf: Shelf) -> bool:
+def _is_allowed(proposal: Proposal, settings: dict[str, Any], opened: OpenStore) -> bool:
     candidate = proposal.candidate
     confidence = candidate.metadata.get("confidence", "high" if candidate.requested else "medium")
     return bool(
         candidate.type in settings["types"]
         and (candidate.requested or not settings["requested_only"])
         and _CONFIDENCE.get(confidence, confidence) >= settings["min_confidence"]
-        and (shelf.store.personal or candidate.scope.lower() not in ("private", "global"))
+        and (opened.store.personal or candidate.scope.lower() not in ("private", "global"))
     )
 
 
-def _saved_today(shelf: Shelf) -> int:
+def _saved_today(opened: OpenStore) -> int:
     sql = "SELECT count(*) FROM versions JOIN receipts ON receipt = name WHERE via = 'autosave' AND time >= ?"
-    return int(shelf.index.rows(sql, events.now()[:10])[0][0])
+    return int(opened.index.rows(sql, events.now()[:10])[0][0])

@@ -11,7 +11,7 @@ from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.gates.paths import collision_key, is_safe_id
 from engram.index import tables
-from engram.index.open_store import Entry, Shelf
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.plans.decision import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
 from engram.plans.drafting import Drafter, change_to, describe
 from engram.plans.evidence import excerpt
@@ -20,7 +20,7 @@ from engram.plans.plan import Change, Item
 from engram.plans.preview import file_diff
 from engram.plans.routing import route_of
 from engram.recall.verify import survey
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.candidate import Candidate
 from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, id_of_path, parse_memory, slug
 from engram.records.memory_writer import edit_memory
@@ -33,30 +33,30 @@ from engram.text import decode, with_line_feeds
 from engram.trust.verifier import History
 
 
-def bad_files(library: Library) -> list[tuple[Shelf, sqlite3.Row]]:
+def bad_files(view: View) -> list[tuple[OpenStore, sqlite3.Row]]:
     """Every file is hashed, since the index does not notice an edit until the memory is a hit."""
-    for shelf in library.shelves:
-        if suspects := [row[0] for row in survey(shelf.store).rows("SELECT path FROM memories WHERE status != 'ok'")]:
-            shelf.index.update(suspects)
-    return list(library.rows("status != 'ok'", tail="ORDER BY path"))
+    for opened in view.open_stores:
+        if suspects := [row[0] for row in survey(opened.store).rows("SELECT path FROM memories WHERE status != 'ok'")]:
+            opened.index.update(suspects)
+    return list(view.rows("status != 'ok'", tail="ORDER BY path"))
 
 
 class HandEdits:
-    def __init__(self, library: Library, known: Neighbours | None = None) -> None:
-        self._library = library
-        self._drafter = Drafter(library)
-        self.known = known or Neighbours(library)
+    def __init__(self, view: View, known: Neighbours | None = None) -> None:
+        self._view = view
+        self._drafter = Drafter(view)
+        self.known = known or Neighbours(view)
 
-    def of_file(self, n: int, shelf: Shelf, row: sqlite3.Row) -> Item:
-        name = shown_path(shelf.store.file(row["path"]))
+    def of_file(self, n: int, opened: OpenStore, row: sqlite3.Row) -> Item:
+        name = shown_path(opened.store.file(row["path"]))
         if row["sha256"] is None and row["status"] in ("missing", "revoked", "forked"):
-            change = Change(shelf.store, row["id"], "remove", row["source"], row["path"], None)
+            change = Change(opened.store, row["id"], "remove", row["source"], row["path"], None)
             reason = "its file was deleted by hand; `engram restore` brings it back"
             # As a SUPERSEDE, it takes a person to approve it.
             item = Item(n, "memory", row["id"], row["id"], "SUPERSEDE", reason=reason, action="remove", path=name)
-            item.changes = [change._replace(vacated=tuple(self._tracked_paths(shelf, row["id"])))]
+            item.changes = [change._replace(vacated=tuple(self._tracked_paths(opened, row["id"])))]
             return item
-        data = shelf.index.tree.read(row["path"], limits.MEMORY_BYTES)
+        data = opened.index.tree.read(row["path"], limits.MEMORY_BYTES)
         if (
             data is None
             or not row["path"].endswith(".md")
@@ -64,33 +64,33 @@ class HandEdits:
             or "second copy" in row["detail"]
         ):
             return Item(n, "memory", "", blocked=f"{name} is {row['status']}: {row['detail']}. See `engram verify`.")
-        return self.of_text(n, shelf, row["path"], data, f"it is {row['status']}")
+        return self.of_text(n, opened, row["path"], data, f"it is {row['status']}")
 
-    def of_text(self, n: int, shelf: Shelf, path: str, data: bytes, reason: str) -> Item:
-        name = shown_path(shelf.store.file(path))
+    def of_text(self, n: int, opened: OpenStore, path: str, data: bytes, reason: str) -> Item:
+        name = shown_path(opened.store.file(path))
         item = Item(n, "memory", "", reason=reason, path=name)
         try:
-            self._fill(item, shelf, path, with_line_feeds(decode(data, name, limits.MEMORY_BYTES)))
+            self._fill(item, opened, path, with_line_feeds(decode(data, name, limits.MEMORY_BYTES)))
         except Refused as error:
             item.blocked = str(error) if name in str(error) else f"{name}: {error}"
             item.changes, item.files = [], {}
         return item
 
-    def _fill(self, item: Item, shelf: Shelf, path: str, content: str) -> None:
+    def _fill(self, item: Item, opened: OpenStore, path: str, content: str) -> None:
         check_text(content)
         if re.search(r"(?m)^<{7} ", content) and re.search(r"(?m)^>{7} ", content):
             raise Refused("it still has merge markers. Edit it to what is right, then review it.")
         identifier = id_of_path(path) if is_safe_id(id_of_path(path)) else slug(id_of_path(path))
-        namesakes = [(s, row) for s, row in self._library.rows("folded_id = ?", collision_key(identifier))]
+        namesakes = [(s, row) for s, row in self._view.rows("folded_id = ?", collision_key(identifier))]
         if self.known.is_drafted(identifier) or any(
-            row["path"] != path and (s is not shelf or row["id"] != identifier or identifier != id_of_path(path))
+            row["path"] != path and (s is not opened or row["id"] != identifier or identifier != id_of_path(path))
             for s, row in namesakes
         ):
             raise Refused("path safety: another memory has this name, in this or another letter case. Rename it.")
-        history = tables.history_of(shelf.index.db, identifier, shelf.index.authority)
-        approved = self._approved_text(shelf, identifier, history)
-        completed = edit_memory(content, self._completion(item, shelf, path, content, identifier, history, approved))
-        entry = self._drafter.entry(shelf.store, completed, path)
+        history = tables.history_of(opened.index.db, identifier, opened.index.authority)
+        approved = self._approved_text(opened, identifier, history)
+        completed = edit_memory(content, self._completion(item, opened, path, content, identifier, history, approved))
+        entry = self._drafter.entry(opened.store, completed, path)
         self._check_place(entry)
         describe(item, entry)
         item.verdict, item.target = ("UPDATE", identifier) if approved else ("ADD", None)
@@ -102,54 +102,61 @@ class HandEdits:
         for draft in (entry, *self._settle_key(item, entry)):
             self.known.put(draft, item.n)
 
-    def _approved_text(self, shelf: Shelf, identifier: str, history: History) -> str | None:
-        if entry := self._library.get(identifier):
+    def _approved_text(self, opened: OpenStore, identifier: str, history: History) -> str | None:
+        if entry := self._view.get(identifier):
             return entry.content
         counting = [v for v in history.versions if v.receipt in history.counting] or history.versions
         sha256 = counting[-1].sha256 if counting else None
-        return find_version(shelf.store, identifier, sha256) if sha256 else None
+        return find_version(opened.store, identifier, sha256) if sha256 else None
 
     def _completion(
-        self, item: Item, shelf: Shelf, path: str, content: str, identifier: str, history: History, approved: str | None
+        self,
+        item: Item,
+        opened: OpenStore,
+        path: str,
+        content: str,
+        identifier: str,
+        history: History,
+        approved: str | None,
     ) -> dict[str, Any]:
         """The keys that a hand-written file may leave out, and those that every new version changes."""
         fields, body = parse_memory(content, item.path)
         if not body.text.strip():
             raise Refused("it has no text. Write some, or delete the file.")
-        library = self._library
+        view = self._view
         folder = path.split("/")[1]
-        owners = [name for name, source in library.policy.sources.items() if source.folder == folder]
+        owners = [name for name, source in view.policy.sources.items() if source.folder == folder]
         source = fields.get("source") or (history.heads[0].source if history.heads else [*owners, TEAM_SOURCE][0])
         defaults = {
             "schema_version": 3,
             "id": identifier,
             "type": next((kind for kind, name in TYPE_FOLDERS.items() if name == folder), "knowledge"),
-            "scope": "global" if shelf.store.personal else "workspace",
-            "visibility": library.source(source).visibility,
+            "scope": "global" if opened.store.personal else "workspace",
+            "visibility": view.source(source).visibility,
             "source": source,
             "confidence": "high",
             "lifecycle": "archived" if folder == ARCHIVE_FOLDER else "active",
-            "created": library.today,
+            "created": view.today,
         }
         before = parse_memory(approved, item.path).fields if approved else {}
         revisions = [r for r in (before.get("revision"), len(history.versions)) if isinstance(r, int)]
         changes = {key: value for key, value in defaults.items() if key not in fields}
-        changes |= {"id": identifier, "revision": max(revisions) + 1, "updated": library.today}
+        changes |= {"id": identifier, "revision": max(revisions) + 1, "updated": view.today}
         if "source_files" in fields and (
             "source_hashes" not in fields or (before and before.get("source_files") != fields["source_files"])
         ):
             changes["source_hashes"] = self._drafter.source_hashes(fields["source_files"])
         for trace in fields.get("evidence_refs", ()):
-            if not is_trace_id(trace) or trace_id(shelf.index.tree.read(trace_path(trace)) or b"") != trace:
+            if not is_trace_id(trace) or trace_id(opened.index.tree.read(trace_path(trace)) or b"") != trace:
                 raise Refused("hash integrity: `evidence_refs` names a trace that is not in the store. Drop it.")
         if not fields.get("evidence_refs"):
             trace = excerpt([body.text], f"{identifier}.md", str(defaults["scope"]), "statement")
-            item.files[shelf.store, trace_path(trace.id)] = trace.content
+            item.files[opened.store, trace_path(trace.id)] = trace.content
             changes["evidence_refs"] = [trace.id]
         return changes
 
-    def _check_place(self, entry: Entry) -> None:
-        source = self._library.source(entry.source)
+    def _check_place(self, entry: VerifiedMemory) -> None:
+        source = self._view.source(entry.source)
         if not source.owner:
             raise Refused(f"policy: there is no source `{entry.source}`. See `engram policy show`.")
         if source.visibility != entry.visibility:
@@ -157,16 +164,14 @@ class HandEdits:
         if entry.fields["scope"] == "global" and not entry.store.personal:
             raise Refused("policy: global memory lives in the personal store. Save it with --scope global.")
 
-    def _settle_key(self, item: Item, entry: Entry) -> list[Entry]:
+    def _settle_key(self, item: Item, entry: VerifiedMemory) -> list[VerifiedMemory]:
         key = entry.fields.get("key", "") if entry.is_active else ""
-        rivals = [
-            rival for rival in rivals_for_key(self._library, self.known, key, entry.source) if rival.id != entry.id
-        ]
+        rivals = [rival for rival in rivals_for_key(self._view, self.known, key, entry.source) if rival.id != entry.id]
         place = route_of(entry)
         reason = f"both answer the key `{key}`"
-        if stronger := [rival for rival in rivals if outranks(self._library, rival, place)]:
+        if stronger := [rival for rival in rivals if outranks(self._view, rival, place)]:
             candidate = Candidate(entry.fields["type"], entry.body.text, key=key)
-            raise conflict_refusal(self._library, item, candidate, place, Decision("CONFLICT", reason, stronger))
+            raise conflict_refusal(self._view, item, candidate, place, Decision("CONFLICT", reason, stronger))
         if linked := [rival.id for rival in rivals if rival.store == entry.store]:
             content = edit_memory(entry.content, {"supersedes": [*entry.fields.get("supersedes", ()), *linked]})
             item.changes[0] = item.changes[0]._replace(content=content)
@@ -174,7 +179,7 @@ class HandEdits:
             item.verdict, item.target, item.reason = "SUPERSEDE", rivals[0].id, reason
         return [self._drafter.supersede(item, rival, entry) for rival in rivals]
 
-    def _tracked_paths(self, shelf: Shelf, identifier: str) -> list[str]:
-        store = shelf.store
+    def _tracked_paths(self, opened: OpenStore, identifier: str) -> list[str]:
+        store = opened.store
         listed = Git.of(store).run("ls-files", "-z", "--", f":(glob){store.prefix}memory/**/{identifier}.md")
         return [path.removeprefix(store.prefix) for path in listed.split("\0") if path]

@@ -10,7 +10,7 @@ from typing import Any
 from engram import limits
 from engram.changes.policy_changes import plan_policy_edit
 from engram.errors import Refused
-from engram.index.open_store import Shelf
+from engram.index.open_store import OpenStore
 from engram.plans.plan import Plan
 from engram.records.dates import read_date
 from engram.records.policy import EVERYTHING, Approver
@@ -20,10 +20,10 @@ from engram.store.git import Git
 from engram.text import count, one_line, read_text
 
 
-def plan_add(shelf: Shelf, name: str, given_key: str, admin: bool, sources: Sequence[str]) -> Plan:
+def plan_add(opened: OpenStore, name: str, given_key: str, admin: bool, sources: Sequence[str]) -> Plan:
     """A new key may write every source unless some are named. A key that is listed gains what is named."""
     key = _public_key(given_key)
-    policy = shelf.index.authority.policy
+    policy = opened.index.authority.policy
     if unknown := set(sources) - {EVERYTHING, *policy.sources}:
         raise Refused(f"There is no source `{min(unknown)}`. The policy has {', '.join(policy.sources)}.")
     held = policy.approvers.get(key)
@@ -42,26 +42,28 @@ def plan_add(shelf: Shelf, name: str, given_key: str, admin: bool, sources: Sequ
         else:
             document["approvers"].append(node(entry))
 
-    plan = plan_policy_edit(shelf, edit, f"{'Change' if held else 'Add'} the key of {name}")
+    plan = plan_policy_edit(opened, edit, f"{'Change' if held else 'Add'} the key of {name}")
     rights = describe_rights(Approver(name, key, admin, tuple(wanted)))
     plan.notices.append(f"{name} will {rights}, with the key {fingerprint(key)}.")
-    if not held and (earlier := _receipts_of(shelf, [key]).keys() - shelf.index.authority.keep):
+    if not held and (earlier := _receipts_of(opened, [key]).keys() - opened.index.authority.keep):
         plan.notices.append(f"{count(len(earlier), 'approval')} that this key has already signed will start to count.")
     return plan
 
 
-def plan_remove(shelf: Shelf, who: str, revoke: bool, since: str | None) -> Plan:
+def plan_remove(opened: OpenStore, who: str, revoke: bool, since: str | None) -> Plan:
     """A key that is already removed can still have its approvals revoked."""
-    authority = shelf.index.authority
-    removed = _keys_of(shelf, who)
+    authority = opened.index.authority
+    removed = _keys_of(opened, who)
     name = authority.name_of(removed[0])
     if not any(a.admin for key, a in authority.policy.approvers.items() if key not in removed):
         raise Refused(
             f"That would leave no admin. First add one with `engram keys add NAME KEY --admin`. If {name} has "
             "several keys, name one by its fingerprint from `engram keys list`."
         )
-    signed = _receipts_of(shelf, removed)
-    revoked, notices = _signed_since(shelf, signed, since) if since is not None else (set(signed if revoke else ()), [])
+    signed = _receipts_of(opened, removed)
+    revoked, notices = (
+        _signed_since(opened, signed, since) if since is not None else (set(signed if revoke else ()), [])
+    )
     if authority.policy.approvers.keys().isdisjoint(removed) and revoked.isdisjoint(authority.keep):
         return Plan(message=f"The key of {name} is already removed. See `engram keys list`.")
 
@@ -70,10 +72,10 @@ def plan_remove(shelf: Shelf, who: str, revoke: bool, since: str | None) -> Plan
             if key in removed:
                 del document["approvers"][position]
 
-    plan = plan_policy_edit(shelf, edit, f"Remove the key of {name}", revoked)
+    plan = plan_policy_edit(opened, edit, f"Remove the key of {name}", revoked)
     if revoked:
         withheld = sum(
-            row[0] in revoked for row in shelf.index.rows("SELECT receipt FROM memories WHERE status = 'ok'")
+            row[0] in revoked for row in opened.index.rows("SELECT receipt FROM memories WHERE status = 'ok'")
         )
         notices.append(
             f"{count(len(revoked), 'approval')} will be revoked, and {count(withheld, 'memory', 'memories')} "
@@ -81,7 +83,7 @@ def plan_remove(shelf: Shelf, who: str, revoke: bool, since: str | None) -> Plan
         )
     elif signed and since is None:
         notices.append("If the key was stolen, use --since REV or --revoke instead.")
-    signers = shelf.index.rows("SELECT name, key FROM receipts WHERE kind = 'policy'")
+    signers = opened.index.rows("SELECT name, key FROM receipts WHERE kind = 'policy'")
     if (revoke or since) and any(key in removed and receipt in authority.accepted for receipt, key in signers):
         others = ", ".join(a.name for key, a in authority.policy.approvers.items() if key not in removed)
         notices.append(f"The policies that this key signed stay in force. Check who else is listed: {others}.")
@@ -110,8 +112,8 @@ def _public_key(given: str) -> str:
     return key
 
 
-def _keys_of(shelf: Shelf, who: str) -> list[str]:
-    authority = shelf.index.authority
+def _keys_of(opened: OpenStore, who: str) -> list[str]:
+    authority = opened.index.authority
     if named := [key for key in authority.grants if who in (authority.name_of(key), fingerprint(key))]:
         return named
     if (literal_key(who) or os.path.isfile(who)) and (key := _public_key(who)) in authority.grants:
@@ -119,15 +121,15 @@ def _keys_of(shelf: Shelf, who: str) -> list[str]:
     raise Refused(f"No approver has the name or key `{one_line(who, 60)}`. See `engram keys list`.")
 
 
-def _receipts_of(shelf: Shelf, keys: Sequence[str]) -> dict[str, str]:
+def _receipts_of(opened: OpenStore, keys: Sequence[str]) -> dict[str, str]:
     """The memory receipts that the keys signed, each with the time that it claims."""
     sql = "SELECT name, time FROM receipts WHERE kind = 'memory' AND store = ? AND key = ?"
-    return {name: time for key in keys for name, time in shelf.index.rows(sql, shelf.index.authority.root, key)}
+    return {name: time for key in keys for name, time in opened.index.rows(sql, opened.index.authority.root, key)}
 
 
-def _signed_since(shelf: Shelf, signed: dict[str, str], since: str) -> tuple[set[str], list[str]]:
+def _signed_since(opened: OpenStore, signed: dict[str, str], since: str) -> tuple[set[str], list[str]]:
     """A thief chooses a receipt's time, so a receipt stays good only if an earlier commit already holds it."""
-    git = Git.of(shelf.store)
+    git = Git.of(opened.store)
     late: set[str] = set()
     caution = ""
     if not (commit := git.commit_of(since)):
@@ -143,7 +145,7 @@ def _signed_since(shelf: Shelf, signed: dict[str, str], since: str) -> tuple[set
         caution = " A commit's date can be forged: check it, or name the commit yourself."
     if not commit:
         return set(signed), ["This clone has no commit from before that date, so nothing that the key signed stays."]
-    listed = git.run("ls-tree", "-r", "-z", "--name-only", commit, "--", f"{shelf.store.prefix}traces/receipts")
+    listed = git.run("ls-tree", "-r", "-z", "--name-only", commit, "--", f"{opened.store.prefix}traces/receipts")
     held = {path.rpartition("/")[2] for path in listed.split("\0")}
     return (signed.keys() - held) | late, [f"Only approvals that the commit {commit[:10]} holds stay good.{caution}"]
 

@@ -10,12 +10,12 @@ from engram.errors import Refused
 from engram.gates.paths import collision_key
 from engram.index import tables
 from engram.index.database import Index
-from engram.index.open_store import Shelf
+from engram.index.open_store import OpenStore
 from engram.index.refresh import RECEIPTS
 from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.plans.plan import Change, Item, Plan
 from engram.recall.permanence import lasting_receipts, lasting_traces
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.memory import id_of_path
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import trace_id, trace_path
@@ -45,32 +45,32 @@ class _Overlaid:
         return UNSETTLED
 
 
-def plan_repair(library: Library, base: str | None) -> Plan:
+def plan_repair(view: View, base: str | None) -> Plan:
     """With a base, only what that has comes back. Otherwise, whatever the branch ever had."""
-    shelf = library.shelves[0]
-    store, disk = shelf.store, DiskTree(shelf.store.path)
+    opened = view.open_stores[0]
+    store, disk = opened.store, DiskTree(opened.store.path)
     lost = _lost_files(store, base)
-    trial = Index(_Overlaid(disk, lost), shelf.index.pin, searchable=False).update()
+    trial = Index(_Overlaid(disk, lost), opened.index.pin, searchable=False).update()
     receipts = sorted(lasting_receipts(trial) & lost.keys())
     files = {path: lost[path] for path in (*receipts, *sorted(lasting_traces(trial, lost.keys())))}
     if not files:
         return Plan(message="No receipt or evidence is lost, so there is nothing to repair. See `engram verify`.")
     # The new receipt has to follow the restored ones, so the approval too must see the store with them in it.
-    shelf.index = index = Index(_Overlaid(disk, files), shelf.index.pin, searchable=False).update()
+    opened.index = index = Index(_Overlaid(disk, files), opened.index.pin, searchable=False).update()
 
     plan = Plan()
     signed = {content_hash(text) for text in index.authority.heads.values()}
     if index.file_hash(POLICY_PATH) in set(index.authority.accepted.values()) - signed:
-        plan = plan_policy(shelf, policy_on_disk(shelf), "Revert the policy")
+        plan = plan_policy(opened, policy_on_disk(opened), "Revert the policy")
     what = f"{count(len(receipts), 'receipt')} and {count(len(files) - len(receipts), 'trace')}"
     restoring = Item(1, "records", what, verdict="UPDATE", action="restore", path=shown_path(store.file("traces")))
     restoring.reason, restoring.files = "from git history", {(store, path): text for path, text in files.items()}
-    plan.candidates, plan.today = [restoring], library.today
+    plan.candidates, plan.today = [restoring], view.today
     sql = "SELECT id FROM versions JOIN receipts ON receipt = name WHERE path = ?"
     touched = {row[0] for path in receipts for row in index.rows(sql, path)}
-    drafter, texts = Drafter(library), _reverted_texts(store, touched)
+    drafter, texts = Drafter(view), _reverted_texts(store, touched)
     for identifier in sorted(touched):
-        if item := _reversal(drafter, shelf, len(plan.candidates) + 1, identifier, texts):
+        if item := _reversal(drafter, opened, len(plan.candidates) + 1, identifier, texts):
             item.needs = {restoring.n}
             plan.candidates.append(item)
     return plan
@@ -112,27 +112,27 @@ def _reverted_texts(store: Store, identifiers: Set[str]) -> dict[str | None, byt
 
 
 def _reversal(
-    drafter: Drafter, shelf: Shelf, n: int, identifier: str, texts: Mapping[str | None, bytes]
+    drafter: Drafter, opened: OpenStore, n: int, identifier: str, texts: Mapping[str | None, bytes]
 ) -> Item | None:
     """Approves what the revert left: no file, or an earlier version."""
-    rows = shelf.select("folded_id = ? AND id = ? AND status != 'ok'", [collision_key(identifier), identifier])
-    current = tables.history_of(shelf.index.db, identifier, shelf.index.authority).current
+    rows = opened.select("folded_id = ? AND id = ? AND status != 'ok'", [collision_key(identifier), identifier])
+    current = tables.history_of(opened.index.db, identifier, opened.index.authority).current
     if not rows:
         return None
     row = rows[0]
-    name = shown_path(shelf.store.file(row["path"]))
+    name = shown_path(opened.store.file(row["path"]))
     if not current or (row["status"] != "replayed" and row["sha256"] is not None):
         return Item(n, "memory", identifier, blocked=f"{name} is {row['status']}. After this, run `engram review`.")
     content = decode(texts.get(current.sha256, b""), name, limits.MEMORY_BYTES)
-    reverted = drafter.entry(shelf.store, content, retiring=True) if content else None
+    reverted = drafter.entry(opened.store, content, retiring=True) if content else None
     if row["sha256"] is None:
         item = item_for(n, reverted) if reverted else Item(n, "memory", identifier, identifier, path=name)
         item.reason = "the file is removed"
-        item.changes = [Change(shelf.store, identifier, "remove", current.source, row["path"], None)]
-        warn_of_dependents(item, drafter.library, identifier)
+        item.changes = [Change(opened.store, identifier, "remove", current.source, row["path"], None)]
+        warn_of_dependents(item, drafter.view, identifier)
     else:
-        text = decode(shelf.index.tree.read(row["path"]) or b"", name, limits.MEMORY_BYTES)
-        earlier = drafter.entry(shelf.store, text, row["path"])
+        text = decode(opened.index.tree.read(row["path"]) or b"", name, limits.MEMORY_BYTES)
+        earlier = drafter.entry(opened.store, text, row["path"])
         item = item_for(n, earlier, old_text=reverted.body.text if reverted else None)
         item.changes = [change_to(earlier, "revert", row["path"])]
     item.verdict, item.action = "UPDATE", "revert"

@@ -9,9 +9,9 @@ from engram.changes.hand_edits import bad_files
 from engram.changes.lifecycle import recover_trace
 from engram.errors import Refused
 from engram.index import tables
-from engram.index.open_store import Shelf
+from engram.index.open_store import OpenStore
 from engram.recall.verify import judge, survey
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.memory import home_folder, parse_memory
 from engram.records.policy import POLICY_PATH
 from engram.records.receipt import parse_receipt
@@ -32,18 +32,18 @@ class Restored(NamedTuple):
     left: list[str]
 
 
-def restore(library: Library, identifier: str | None) -> Restored:
+def restore(view: View, identifier: str | None) -> Restored:
     """With no id, everything that `verify` complains of. Call with the writer locks held."""
     result = Restored([], [], [])
-    bad = bad_files(library)
-    wanted = library.resolve(identifier) if identifier else None
-    for shelf in library.shelves if not identifier else ():
-        _restore_records(shelf, result)
+    bad = bad_files(view)
+    wanted = view.resolve(identifier) if identifier else None
+    for opened in view.open_stores if not identifier else ():
+        _restore_records(opened, result)
     if not identifier:
-        bad = bad_files(library)
-    for shelf, name in dict.fromkeys((shelf, row["id"]) for shelf, row in bad if wanted in (None, row["id"])):
+        bad = bad_files(view)
+    for opened, name in dict.fromkeys((opened, row["id"]) for opened, row in bad if wanted in (None, row["id"])):
         try:
-            _restore_memory(shelf, name, result)
+            _restore_memory(opened, name, result)
         except Refused as error:
             result.left.append(f"{name}: {error}")
     return result
@@ -55,34 +55,34 @@ def keep_edit(store: Store, name: str, text: str) -> str:
     return shown_path(store.file(path))
 
 
-def _restore_records(shelf: Shelf, result: Restored) -> None:
-    heads = shelf.index.authority.heads
-    for path, status, _ in judge(survey(shelf.store)).problems:
+def _restore_records(opened: OpenStore, result: Restored) -> None:
+    heads = opened.index.authority.heads
+    for path, status, _ in judge(survey(opened.store)).problems:
         content = None
         if path == POLICY_PATH and status != "forked":
             content = heads[min(heads)]
         elif path.startswith("traces/receipts/") and status == "invalid":
-            content = _receipt_from_history(shelf, path.rpartition("/")[2])
+            content = _receipt_from_history(opened, path.rpartition("/")[2])
         elif not path.startswith("traces/") or status != "invalid":
             continue
-        _set_aside(shelf.store, path, result)
+        _set_aside(opened.store, path, result)
         if content:
-            _put(shelf.store, path, content, result)
-    shelf.index.update()
+            _put(opened.store, path, content, result)
+    opened.index.update()
 
 
-def _restore_memory(shelf: Shelf, identifier: str, result: Restored) -> None:
-    index, store = shelf.index, shelf.store
+def _restore_memory(opened: OpenStore, identifier: str, result: Restored) -> None:
+    index, store = opened.index, opened.store
     history = tables.history_of(index.db, identifier, index.authority)
     present = {version.receipt for version in history.versions}
     for name in {name for version in history.versions for name in version.after} - present:
-        if receipt := _receipt_from_history(shelf, name):
+        if receipt := _receipt_from_history(opened, name):
             _put(store, receipt_path(name), receipt, result)
     history = tables.history_of(index.update().db, identifier, index.authority)
     if history.current is None and history.versions:
         raise Refused(f"it is {history.finding.status}: {history.finding.detail}. See `engram verify`.")
     sha256 = history.current.sha256 if history.current else None
-    rows = list(shelf.select("id = ? AND sha256 IS NOT NULL", [identifier]))
+    rows = list(opened.select("id = ? AND sha256 IS NOT NULL", [identifier]))
     files: dict[str, str] = {}
     if sha256 and not any(row["status"] == "ok" for row in rows):
         intact = [data for row in rows if row["sha256"] == sha256 and (data := index.tree.read(row["path"]))]
@@ -95,7 +95,7 @@ def _restore_memory(shelf: Shelf, identifier: str, result: Restored) -> None:
         files[[*places, f"{folder}/{identifier}.md"][0]] = content
         for trace in fields.get("evidence_refs", ()):
             if index.file_hash(trace_path(trace))[:32] != trace[3:]:
-                files[trace_path(trace)] = recover_trace(shelf, trace)
+                files[trace_path(trace)] = recover_trace(opened, trace)
     for row in rows:
         if row["status"] != "ok" and not (row["sha256"] == sha256 and row["path"] in files):
             _set_aside(store, row["path"], result)
@@ -103,7 +103,7 @@ def _restore_memory(shelf: Shelf, identifier: str, result: Restored) -> None:
         _put(store, path, content, result)
 
 
-def _receipt_from_history(shelf: Shelf, name: str) -> str | None:
+def _receipt_from_history(opened: OpenStore, name: str) -> str | None:
     def is_intact(data: bytes) -> bool:
         try:
             receipt = parse_receipt(data)
@@ -111,7 +111,7 @@ def _receipt_from_history(shelf: Shelf, name: str) -> str | None:
             return False
         return receipt.name == name and is_signed_by(receipt.payload["key"], receipt.line, receipt.signature)
 
-    return find_in_history(shelf.store, receipt_path(name), is_intact) if name.isalnum() else None
+    return find_in_history(opened.store, receipt_path(name), is_intact) if name.isalnum() else None
 
 
 def _set_aside(store: Store, path: str, result: Restored) -> None:

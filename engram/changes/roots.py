@@ -12,23 +12,22 @@ from engram.approval.setup import scaffolding
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.index.database import Index
-from engram.index.open_store import Entry, Shelf
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.refresh import RECEIPTS
 from engram.plans.drafting import Drafter, change_to, item_for
 from engram.plans.plan import Item, Plan, PolicyChange
 from engram.recall.verify import survey
-from engram.recall.view import Library, pick_id
+from engram.recall.view import View, pick_id
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import default_policy, parse_policy, with_sole_admin
 from engram.records.receipt import Receipt
 from engram.records.trace import receipt_path
 from engram.ssh.signatures import checked_receipt, fingerprint
 from engram.store.location import Store, shown_path
-from engram.store.pins import Pin
 from engram.store.tree import FILE, FOLDER, DiskTree, Tree
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain
-from engram.trust.authority import Authority, Disputed, NoRoot
+from engram.trust.authority import Authority, Disputed, NoRoot, Pin
 
 # Whoever makes a root can try many, until one begins like the real one.
 _SHORTEST_ROOT = 16
@@ -97,7 +96,7 @@ def pick(store: Store, wanted: str) -> Pick:
     )
 
 
-def library_to_reset(store: Store) -> Library:
+def view_to_reset(store: Store) -> View:
     """A store that has lost its root opens under a stand-in with no heads, which vouches for nothing."""
     try:
         index = survey(store)
@@ -105,13 +104,13 @@ def library_to_reset(store: Store) -> Library:
         index = Index(DiskTree(store.path), Pin())
         policy = parse_policy(_unsigned_policy(index.tree), POLICY_PATH)
         index.authority = Authority(_lost_root(store), [], policy, frozenset(), {}, {}, {})
-    return Library([Shelf(store, index)])
+    return View([OpenStore(store, index)])
 
 
-def plan_reset(library: Library, name: str, key: str) -> Plan:
-    shelf = library.shelves[0]
-    authority = shelf.index.authority
-    plan = Plan(today=library.today)
+def plan_reset(view: View, name: str, key: str) -> Plan:
+    opened = view.open_stores[0]
+    authority = opened.index.authority
+    plan = Plan(today=view.today)
     if authority.heads:
         old_text = authority.heads[min(authority.heads)]
         sources = {"*", *parse_policy(old_text, POLICY_PATH).sources}
@@ -122,38 +121,38 @@ def plan_reset(library: Library, name: str, key: str) -> Plan:
             if sources.issuperset(approver.sources)
         ]
         text = with_sole_admin(old_text, name, key, others)
-        plan.candidates = [_carried(n, entry) for n, entry in enumerate(library.entries("1"), 1)]
+        plan.candidates = [_carried(n, entry) for n, entry in enumerate(view.entries("1"), 1)]
         if others:
             plan.notices.append(f"These approvers keep their rights: {', '.join(entry['name'] for entry in others)}.")
-        if left := library.count("status != 'ok'"):
+        if left := view.count("status != 'ok'"):
             plan.notices.append(f"Left out as not verified: {count(left, 'file')}. See `engram review` afterwards.")
     else:
-        old_text, text = "", with_sole_admin(_unsigned_policy(shelf.index.tree), name, key)
-        plan.candidates = list(_unverified(library))
+        old_text, text = "", with_sole_admin(_unsigned_policy(opened.index.tree), name, key)
+        plan.candidates = list(_unverified(view))
         plan.notices.append("The old root is gone, so nothing here is verified. Read the policy and every memory.")
     plan.notices.append(f"{name} becomes the only admin. Every other clone refuses the store until it accepts this.")
     plan.policy = PolicyChange(
-        shelf.store,
+        opened.store,
         "Approve the store under a new root",
         old_text,
         text,
         is_root=True,
         replaces=authority.root or None,
-        files=scaffolding(shelf.store),
+        files=scaffolding(opened.store),
     )
     return plan
 
 
-def _carried(n: int, entry: Entry) -> Item:
+def _carried(n: int, entry: VerifiedMemory) -> Item:
     return item_for(n, entry, reason="it is approved again as it is", changes=[change_to(entry, "add")])
 
 
-def _unverified(library: Library) -> Iterator[Item]:
-    shelf, drafter = library.shelves[0], Drafter(library)
-    for n, path in enumerate(_files(shelf.index.tree, "memory", ".md"), 1):
+def _unverified(view: View) -> Iterator[Item]:
+    opened, drafter = view.open_stores[0], Drafter(view)
+    for n, path in enumerate(_files(opened.index.tree, "memory", ".md"), 1):
         try:
-            content = decode(shelf.index.tree.read(path, limits.MEMORY_BYTES) or b"", path, limits.MEMORY_BYTES)
-            entry = drafter.entry(shelf.store, content, path)
+            content = decode(opened.index.tree.read(path, limits.MEMORY_BYTES) or b"", path, limits.MEMORY_BYTES)
+            entry = drafter.entry(opened.store, content, path)
             if entry.path != path:
                 raise Refused(f"it belongs at {entry.path}")
             yield _carried(n, entry)

@@ -1,55 +1,13 @@
-"""Every command, by its section of the help and the module that defines it."""
+"""Every command, by its section of the help. Each is in the module of commands/ that has its name."""
 
-# A command is the attribute of its module with the same name; a keyword or builtin takes a trailing `_`.
 SECTIONS = {
-    "Everyday": {
-        "init": "configuring",
-        "observe": "saving",
-        "save-session": "saving",
-        "save": "saving",
-        "search": "recalling",
-        "review": "curating",
-        "status": "inspecting",
-        "verify": "checking",
-    },
-    "Looking": dict.fromkeys(("list", "show", "explain", "log", "graph", "stale"), "browsing")
-    | {"report": "reporting"},
-    "Correcting": dict.fromkeys(
-        ("edit", "archive", "undo", "revert", "forget", "restore", "reject", "confirm", "deduplicate"),
-        "curating",
-    ),
-    "Agents": {
-        "link": "linking",
-        "unlink": "linking",
-        "load": "recalling",
-        "take-control": "saving",
-        "autosave": "autosaving",
-        "mcp": "linking",
-        "hook": "hooking",
-    },
-    "Teams": {
-        "keys": "trusting",
-        "trust": "trusting",
-        "ci": "collaborating",
-        "install-hooks": "collaborating",
-        "repair": "collaborating",
-        "sync": "collaborating",
-    },
-    "Governance": {
-        "policy": "configuring",
-        "actor": "configuring",
-        **dict.fromkeys(("classify", "propose", "promote", "withdraw", "conflicts", "resolve"), "governing"),
-        "audit": "auditing",
-    },
-    "Upkeep": {
-        "import": "saving",
-        "export": "auditing",
-        "doctor": "auditing",
-        "scan": "auditing",
-        "rebuild-index": "browsing",
-        "completion": "inspecting",
-        "demo": "reporting",
-    },
+    "Everyday": ("init", "observe", "save-session", "save", "search", "review", "status", "verify"),
+    "Looking": ("list", "show", "explain", "log", "graph", "stale", "report"),
+    "Correcting": ("edit", "archive", "undo", "revert", "forget", "restore", "reject", "confirm", "deduplicate"),
+    "Agents": ("link", "unlink", "load", "take-control", "autosave", "mcp", "hook"),
+    "Teams": ("keys", "trust", "ci", "install-hooks", "repair", "sync"),
+    "Governance": ("policy", "actor", "classify", "propose", "promote", "withdraw", "conflicts", "resolve", "audit"),
+    "Upkeep": ("import", "export", "doctor", "scan", "rebuild-index", "completion", "demo"),
 }
-MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+COMMANDS = [name for section in SECTIONS.values() for name in section]
 ALIASES = {"ss": "save-session", "ingest": "propose"}

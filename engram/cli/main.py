@@ -6,12 +6,13 @@ import io
 import os
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
 
 from engram import __version__, home, progress
-from engram.cli.catalogue import ALIASES, MODULES, SECTIONS
+from engram.cli.catalogue import ALIASES, COMMANDS, SECTIONS
 from engram.cli.output import print_json, progress_bar, warn
 from engram.errors import EngramError
 
@@ -20,22 +21,23 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(MODULES)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = ALIASES.get(cmd_name, cmd_name)
-        if name not in MODULES:
+        if name not in COMMANDS:
             return None
-        attributes = vars(import_module(f"engram.cli.{MODULES[name]}"))
         attribute = name.replace("-", "_")
+        module = f"{attribute}_" if iskeyword(attribute) else attribute
+        attributes = vars(import_module(f"engram.cli.commands.{module}"))
         command: click.Command = attributes.get(f"{attribute}_") or attributes[attribute]
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in MODULES | ALIASES and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if args[0] not in (*COMMANDS, *ALIASES) and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            close = get_close_matches(args[0].lower(), MODULES, n=2)
+            close = get_close_matches(args[0].lower(), COMMANDS, n=2)
             advice = f" Did you mean {' or '.join(close)}?" if close else ""
             ctx.fail(f"There is no command `{args[0]}`.{advice}")
         return super().resolve_command(ctx, args)

@@ -6,12 +6,15 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from engram.errors import EngramError
 from engram.text import printable
+
+if TYPE_CHECKING:
+    from engram.api import Engram
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -49,10 +52,10 @@ def id_argument(required: bool = True) -> Callable[[F], F]:
 
 
 def _complete_id(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from engram.api.browsing import Browsing
+    from engram.api import Engram
 
     try:
-        return Browsing().ids(typed)
+        return Engram().ids(typed)
     except EngramError:
         return []
 
@@ -71,9 +74,11 @@ def named_store() -> str | None:
     return named
 
 
-def connect(part: Callable[[str, str | None], T]) -> T:
-    """One part of the API, on the store that the command line means."""
-    return part(".", named_store())
+def connect() -> Engram:
+    """Opens the store that the command line means."""
+    from engram.api import Engram
+
+    return Engram(".", named_store())
 
 
 def finish(result: object, *lines: str, status: int = 0) -> int:

@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
-from engram.approval.consent import Consent, check_selection
+from engram.approval.consent import ConsentOptions
 from engram.approval.outcome import how_to_approve
+from engram.approval.seeking import check_selection
 from engram.cli.output import bold, finish, say, wants_json, warn
 from engram.errors import Refused
 from engram.gates.reply import Answer, read_answer
@@ -40,7 +41,7 @@ def with_consent(function: Callable[..., Plan]) -> Callable[..., int]:
 
 
 def run_plan(
-    make: Callable[[Consent], Plan],
+    make: Callable[[ConsentOptions], Plan],
     force: bool = False,
     dry_run: bool = False,
     expect: str | None = None,
@@ -56,7 +57,7 @@ def run_plan(
         return _prompt(plan)
 
     via = "prompt" if has_terminal() else "piped"
-    plan = make(Consent(force=force, dry_run=dry_run, expect=expect, reply=reply, ask=ask, via=via))
+    plan = make(ConsentOptions(force=force, dry_run=dry_run, expect=expect, reply=reply, ask=ask, via=via))
     if not shown and (text := preview(plan)):
         say(text + "\n")
     if wants_json():

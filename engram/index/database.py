@@ -14,10 +14,9 @@ from typing import Any
 
 from engram import home
 from engram.store.location import Store, find_workspace
-from engram.store.pins import Pin
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
-from engram.trust.authority import Authority, Untrusted
+from engram.trust.authority import Authority, Pin, Untrusted
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
 FORMAT = 4

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
-from engram.index import term_counts
+from engram.index import scoring, term_counts
 from engram.index.shortlist import Search, facets
-from engram.search import scoring
 from engram.search.dates import date_terms
 from engram.search.terms import FILLER_MARK, index_terms, is_filler
 

@@ -14,7 +14,7 @@ from engram.store.location import Store, shown_path
 from engram.text import content_hash, normalise
 
 
-class Entry(NamedTuple):
+class VerifiedMemory(NamedTuple):
     """A memory whose bytes are the approved ones."""
 
     id: str
@@ -38,14 +38,14 @@ class Entry(NamedTuple):
         return shown_path(self.store.file(self.path))
 
 
-class Shelf:
+class OpenStore:
     def __init__(self, store: Store, index: Index) -> None:
         self.store = store
         self.index = index
         self._hashes: dict[str, str] = {}
 
     @classmethod
-    def open(cls, store: Store) -> "Shelf":
+    def open(cls, store: Store) -> "OpenStore":
         finish_interrupted_approval(store)
         return cls(store, open_index(store))
 
@@ -59,10 +59,10 @@ class Shelf:
         sql = f"SELECT count(*) FROM memories {by and 'INDEXED BY ' + by} WHERE {where}"
         return int(self.index.rows(sql, *parameters)[0][0])
 
-    def verified(self, row: sqlite3.Row) -> Entry | None:
+    def verified(self, row: sqlite3.Row) -> VerifiedMemory | None:
         return self.all_verified([row])[0]
 
-    def all_verified(self, rows: Sequence[sqlite3.Row]) -> list[Entry | None]:
+    def all_verified(self, rows: Sequence[sqlite3.Row]) -> list[VerifiedMemory | None]:
         """None where a file, its receipt or its evidence is not what the index recorded; the index is then mended."""
         suspects: set[str] = set()
         entries = [self._entry(row, suspects) for row in rows]
@@ -71,7 +71,7 @@ class Shelf:
             self.index.update(suspects)
         return entries
 
-    def _entry(self, row: sqlite3.Row, suspects: set[str]) -> Entry | None:
+    def _entry(self, row: sqlite3.Row, suspects: set[str]) -> VerifiedMemory | None:
         index = self.index
         if row["checksum"] != row_checksum(row["source"], row["visibility"], row["fields"]):
             raise sqlite3.DatabaseError("the index's copy of a memory's fields is damaged")
@@ -88,7 +88,7 @@ class Shelf:
             return None
         content = normalise(data).decode()
         body = read_body(content)
-        return Entry(
+        return VerifiedMemory(
             id=row["id"],
             store=self.store,
             path=row["path"],

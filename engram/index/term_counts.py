@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from engram.index import spelling
+from engram.search import spelling
 from engram.search.dates import query_dates
 from engram.search.english import WEAK_WORDS, stem
 from engram.search.terms import query_terms

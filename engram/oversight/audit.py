@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from engram.errors import Refused
 from engram.recall import changelog
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.policy import narrower
 from engram.store import events
 from engram.store.location import personal_store
@@ -72,21 +72,21 @@ class Wanted(NamedTuple):
         )
 
 
-def audit(library: Library, wanted: Wanted, limit: int | None) -> Audit:
+def audit(view: View, wanted: Wanted, limit: int | None) -> Audit:
     """Newest first."""
     if unknown := set(wanted.events) - set(EVENTS):
         raise Refused(f"There is no event `{min(unknown)}`. Choose from: {', '.join(EVENTS)}.")
-    log = list(_readable_log(library))
+    log = list(_readable_log(view))
     candidates = {entry.get("memory"): entry.get("id") for entry in log if entry["event"] == "accepted"}
-    found = filter(wanted.matches, [*_signed(library, candidates), *_logged(log)])
+    found = filter(wanted.matches, [*_signed(view, candidates), *_logged(log)])
     ordered = sorted(found, key=lambda event: event.time, reverse=True)
     counts = Counter(event.event for event in ordered)
     shown = {name: counts[name] for name in EVENTS if counts[name] or name in _ALWAYS_COUNTED}
     return Audit(shown, len(ordered), ordered[:limit])
 
 
-def _signed(library: Library, candidates: dict[str | None, str | None]) -> Iterator[Event]:
-    for approval in changelog.approvals(library):
+def _signed(view: View, candidates: dict[str | None, str | None]) -> Iterator[Event]:
+    for approval in changelog.approvals(view):
         signed = Event(
             approval.time or "", "policy", receipt=approval.receipt, approver=approval.approver, via=approval.via
         )
@@ -117,26 +117,26 @@ def _logged(log: list[dict[str, str]]) -> Iterator[Event]:
             )
 
 
-def _readable_log(library: Library) -> Iterator[dict[str, str]]:
+def _readable_log(view: View) -> Iterator[dict[str, str]]:
     # The log is a plain file, so a line may hold any JSON at all.
-    for entry in events.read(library.shelves[0].store):
+    for entry in events.read(view.open_stores[0].store):
         texts = {k: v for k, v in entry.items() if v and isinstance(v, str)} if isinstance(entry, dict) else {}
-        if {"event", "time", "source"} <= texts.keys() and _may_see(library, entry):
+        if {"event", "time", "source"} <= texts.keys() and _may_see(view, entry):
             yield texts
 
 
-def _may_see(library: Library, entry: dict[str, Any]) -> bool:
-    if library.actor is None:
+def _may_see(view: View, entry: dict[str, Any]) -> bool:
+    if view.actor is None:
         return True
-    store = personal_store() if entry.get("personal") else library.shelves[0].store
-    visibility = library.source(entry["source"]).visibility
+    store = personal_store() if entry.get("personal") else view.open_stores[0].store
+    visibility = view.source(entry["source"]).visibility
     if entry.get("visibility") in ("private", "team"):
         visibility = narrower(visibility, entry["visibility"])
-    if not library.may_read(store, entry["source"], visibility):
+    if not view.may_read(store, entry["source"], visibility):
         return False
     # A conflict tells that another memory holds the key.
     return (
         entry["event"] != "conflict"
-        or access.reads_everything(library.policy, library.actor)
-        or library.knows(str(entry.get("existing", "")))
+        or access.reads_everything(view.policy, view.actor)
+        or view.knows(str(entry.get("existing", "")))
     )

@@ -10,9 +10,9 @@ from engram.errors import Refused
 from engram.gates.content import strings_in
 from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import find_secrets
-from engram.index.open_store import Entry, Shelf
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.oversight.export_formats import Memory
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.policy import VISIBILITIES, narrower
 from engram.store.location import Store
 from engram.text import count
@@ -32,18 +32,18 @@ class Selection(NamedTuple):
     warnings: list[str]
 
 
-def select(library: Library, audience: str, with_retired: bool) -> Selection:
+def select(view: View, audience: str, with_retired: bool) -> Selection:
     if audience not in VISIBILITIES:
         raise Refused("The visibility must be public, team or private.")
     entries = [
         entry
-        for entry in library.entries("1")
-        if narrower(_audience_of(library, entry), audience) == audience
-        and ((with_retired and audience != "public") or _is_current(entry, library.today))
+        for entry in view.entries("1")
+        if narrower(_audience_of(view, entry), audience) == audience
+        and ((with_retired and audience != "public") or _is_current(entry, view.today))
     ]
     exported = {entry.id for entry in entries}
     memories, warnings = [], []
-    guarded = _guarded_ids(library, audience) - exported
+    guarded = _guarded_ids(view, audience) - exported
     for entry in entries:
         memory = _as_memory(entry, exported, audience)
         text = "\n".join(strings_in({key: value for key, value in memory.items() if key != "id"}))
@@ -57,41 +57,41 @@ def select(library: Library, audience: str, with_retired: bool) -> Selection:
                 warnings.append(f"{entry.id} holds an e-mail address or a home path. Look before you publish it.")
     # One that was left out is no prerequisite that the reader could find.
     kept = {memory["id"] for memory in memories}
-    private = any(_audience_of(library, entry) == "private" for entry in entries)
+    private = any(_audience_of(view, entry) == "private" for entry in entries)
     # Counted, not named: a warning may be published along with the export.
-    if withheld := sum(_row_is_for(audience, library, *found) for found in library.rows("status != 'ok'")):
+    if withheld := sum(_row_is_for(audience, view, *found) for found in view.rows("status != 'ok'")):
         warnings.append(f"Left out as unverified: {count(withheld, 'memory', 'memories')}. See `engram verify`.")
     return Selection([_linked_within(memory, kept) for memory in memories], private, warnings)
 
 
-def _audience_of(library: Library, entry: Entry) -> str:
-    return _audience(library, entry.store, entry.source, entry.visibility)
+def _audience_of(view: View, entry: VerifiedMemory) -> str:
+    return _audience(view, entry.store, entry.source, entry.visibility)
 
 
-def _audience(library: Library, store: Store, source_name: str, visibility: str) -> str:
+def _audience(view: View, store: Store, source_name: str, visibility: str) -> str:
     """The widest that may have it. What is kept for all one's projects is not this project's to share."""
-    source = library.source(source_name)
-    if source.exclusive or visibility not in VISIBILITIES or (store.personal and library.workspace):
+    source = view.source(source_name)
+    if source.exclusive or visibility not in VISIBILITIES or (store.personal and view.workspace):
         return "private"
     return narrower(visibility, source.visibility)
 
 
-def _is_current(entry: Entry, today: str) -> bool:
+def _is_current(entry: VerifiedMemory, today: str) -> bool:
     first, last = entry.fields.get("valid_from", today), entry.fields.get("valid_until", today)
     return entry.is_active and bool(first <= today <= last)
 
 
-def _guarded_ids(library: Library, audience: str) -> set[str]:
+def _guarded_ids(view: View, audience: str) -> set[str]:
     """An id that is a plain word, as an import may give, cannot be told from prose."""
     return {
         row["id"]
-        for shelf, row in library.seen_by(None).rows("1")
-        if not row["id"].isalpha() and not _row_is_for(audience, library, shelf, row)
+        for opened, row in view.seen_by(None).rows("1")
+        if not row["id"].isalpha() and not _row_is_for(audience, view, opened, row)
     }
 
 
-def _row_is_for(audience: str, library: Library, shelf: Shelf, row: sqlite3.Row) -> bool:
-    return narrower(_audience(library, shelf.store, row["source"], row["visibility"]), audience) == audience
+def _row_is_for(audience: str, view: View, opened: OpenStore, row: sqlite3.Row) -> bool:
+    return narrower(_audience(view, opened.store, row["source"], row["visibility"]), audience) == audience
 
 
 def _names_in(text: str) -> set[str]:
@@ -99,7 +99,7 @@ def _names_in(text: str) -> set[str]:
     return dotted | set(re.findall(r"[\w-]+", text))
 
 
-def _as_memory(entry: Entry, exported: set[str], audience: str) -> Memory:
+def _as_memory(entry: VerifiedMemory, exported: set[str], audience: str) -> Memory:
     memory = _linked_within({**entry.fields, **entry.body._asdict()}, exported)
     # It binds a memory to this store, and an import gives its own.
     memory.pop("project", None)

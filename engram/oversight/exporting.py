@@ -13,7 +13,7 @@ from engram.errors import Refused
 from engram.oversight.destination import check_destination, is_within, write_file
 from engram.oversight.export_formats import BEGIN, END, export
 from engram.oversight.exportable import select
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.store.location import shown_path
 from engram.text import decode
 
@@ -39,8 +39,8 @@ class Export(NamedTuple):
     warnings: list[str]
 
 
-def export_memory(library: Library, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
-    memories, private, warnings = select(library, visibility, with_retired=format == "jsonl")
+def export_memory(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
+    memories, private, warnings = select(view, visibility, with_retired=format == "jsonl")
     rendered = export(memories, format)
     result = Export(format, visibility, sorted(m["id"] for m in memories), [], None, dry_run, warnings)
     if output == STDOUT or (output is None and format == "jsonl"):
@@ -48,9 +48,9 @@ def export_memory(library: Library, format: str, visibility: str, output: str | 
             raise Refused("The cursor format is several files. Give --output the project's folder.")
         return result._replace(content="".join(rendered.values()))
 
-    if output is None and library.workspace is None:
+    if output is None and view.workspace is None:
         raise Refused("There is no project here to export into. Name a place with --output.")
-    root = output or library.shelves[0].store.project
+    root = output or view.open_stores[0].store.project
     is_folder = output is None or format == "cursor" or os.path.isdir(output) or output.endswith(("/", os.sep))
     wanted: dict[str, str | None] = {}
     if format == "cursor":
@@ -65,7 +65,7 @@ def export_memory(library: Library, format: str, visibility: str, output: str | 
             raise Refused(
                 f"path safety: {shown_path(path)} is a symlink out of the project. Remove it, or use --output."
             )
-        check_destination(path, (shelf.store for shelf in library.shelves), private, "drop --visibility private")
+        check_destination(path, (opened.store for opened in view.open_stores), private, "drop --visibility private")
         old = _read(path)
         if old is not None or memories or format == "jsonl":
             changes[path] = old, text if format == "jsonl" else _splice(old, text, shown_path(path))

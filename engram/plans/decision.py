@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.index.open_store import Entry
+from engram.index.open_store import VerifiedMemory
 from engram.language.verdict import Comparison, compare
 from engram.plans.neighbours import Neighbours, split_notes
 from engram.plans.plan import Hint, Item
 from engram.plans.routing import Route
 from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.body import title_for
 from engram.records.candidate import Candidate
 from engram.records.memory import make_id
@@ -24,21 +24,21 @@ class Decision(NamedTuple):
     # A verdict, or CONFLICT when the target outranks the candidate.
     verdict: str
     reason: str
-    targets: Sequence[Entry] = ()
+    targets: Sequence[VerifiedMemory] = ()
     hints: Sequence[Hint] = ()
 
 
-def decide(library: Library, known: Neighbours, candidate: Candidate, route: Route, plain_add: bool) -> Decision:
+def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, plain_add: bool) -> Decision:
     if candidate.update and candidate.supersedes:
         raise Refused("schema: a candidate has UPDATE or SUPERSEDES, not both.")
-    holders = rivals_for_key(library, known, candidate.key, route.source)
-    if stronger := [entry for entry in holders if outranks(library, entry, route)]:
+    holders = rivals_for_key(view, known, candidate.key, route.source)
+    if stronger := [entry for entry in holders if outranks(view, entry, route)]:
         return Decision("CONFLICT", f"{stronger[0].id} holds the key `{candidate.key}`", stronger)
     if plain_add:
         return Decision("ADD", "as asked", holders)
     if named := candidate.update or candidate.supersedes:
         return _on_named(
-            library,
+            view,
             known.require_active(named, "UPDATE" if candidate.update else "SUPERSEDES"),
             candidate,
             route,
@@ -49,31 +49,31 @@ def decide(library: Library, known: Neighbours, candidate: Candidate, route: Rou
         if same and _compare(holders[0], candidate).verdict == "NOOP":
             return _duplicate(holders[0], candidate, route, "it says the same")
         return Decision("SUPERSEDE", f"both answer the key `{candidate.key}`", holders)
-    return _by_words(library, known.like(candidate, route), candidate, route)
+    return _by_words(view, known.like(candidate, route), candidate, route)
 
 
-def lookalikes(known: Neighbours, entry: Entry) -> list[Hint]:
+def lookalikes(known: Neighbours, entry: VerifiedMemory) -> list[Hint]:
     """For a file written by hand, which gets no verdict of its own."""
     compared = ((other, compare(other.body.text, entry.body.text)) for other in known.beside(entry))
     close = [other for other, found in compared if found.verdict != "ADD" or found.hint == "duplicate"]
     return [Hint(other.id, "duplicate", other.body.title) for other in close[:_MOST_HINTS]]
 
 
-def rivals_for_key(library: Library, known: Neighbours, key: str, source: str) -> list[Entry]:
-    return [entry for entry in known.holders_of(key) if compete(library, entry.source, source)] if key else []
+def rivals_for_key(view: View, known: Neighbours, key: str, source: str) -> list[VerifiedMemory]:
+    return [entry for entry in known.holders_of(key) if compete(view, entry.source, source)] if key else []
 
 
-def outranks(library: Library, entry: Entry, route: Route) -> bool:
+def outranks(view: View, entry: VerifiedMemory, route: Route) -> bool:
     # A personal memory cannot retire one that the whole team relies on.
     if route.store.personal and not entry.store.personal:
         return True
-    return library.source(entry.source).priority > library.source(route.source).priority
+    return view.source(entry.source).priority > view.source(route.source).priority
 
 
-def conflict_refusal(library: Library, item: Item, candidate: Candidate, route: Route, decision: Decision) -> Refused:
+def conflict_refusal(view: View, item: Item, candidate: Candidate, route: Route, decision: Decision) -> Refused:
     """Notes the conflict on the item, and gives the reason that blocks it."""
-    winner = side_of(library, decision.targets[0])
-    priority = library.source(route.source).priority
+    winner = side_of(view, decision.targets[0])
+    priority = view.source(route.source).priority
     item.id, item.target = make_id(title_for(candidate.text), candidate.text), winner.id
     item.store, item.scope, item.visibility, item.source = (route.store, route.scope, route.visibility, route.source)
     loser = Side(item.id, route.source, priority, route.visibility, candidate.text)
@@ -81,14 +81,16 @@ def conflict_refusal(library: Library, item: Item, candidate: Candidate, route: 
     item.conflict = Conflict(identifier, candidate.key, "candidate", winner, loser)
     return Refused(
         f"conflict: {decision.reason}, and {winner.source} (priority {winner.priority}) prevails over "
-        f"{route.source} ({priority}). Take it up with {library.source(winner.source).owner}."
+        f"{route.source} ({priority}). Take it up with {view.source(winner.source).owner}."
     )
 
 
-def _on_named(library: Library, target: Entry, candidate: Candidate, route: Route, holders: list[Entry]) -> Decision:
-    if outranks(library, target, route):
+def _on_named(
+    view: View, target: VerifiedMemory, candidate: Candidate, route: Route, holders: list[VerifiedMemory]
+) -> Decision:
+    if outranks(view, target, route):
         return Decision("CONFLICT", f"it would change {target.id}", [target])
-    if not compete(library, target.source, route.source):
+    if not compete(view, target.source, route.source):
         raise Refused(f"policy: {target.id} belongs to another agent's private source.")
     others = [entry for entry in holders if entry.id != target.id]
     if candidate.supersedes:
@@ -102,7 +104,7 @@ def _on_named(library: Library, target: Entry, candidate: Candidate, route: Rout
     return Decision("UPDATE", "the candidate names it", [target])
 
 
-def _by_words(library: Library, entries: list[Entry], candidate: Candidate, route: Route) -> Decision:
+def _by_words(view: View, entries: list[VerifiedMemory], candidate: Candidate, route: Route) -> Decision:
     compared = [(entry, _compare(entry, candidate)) for entry in entries]
     compared.sort(key=lambda pair: (pair[1].verdict != "NOOP", -pair[1].similarity, pair[0].id))
     hints = []
@@ -119,7 +121,7 @@ def _by_words(library: Library, entries: list[Entry], candidate: Candidate, rout
         if entry.id in (*candidate.unrelated, *candidate.depends_on):
             continue
         if comparison.verdict == "SUPERSEDE" and same_place:
-            verdict = "CONFLICT" if outranks(library, entry, route) else "SUPERSEDE"
+            verdict = "CONFLICT" if outranks(view, entry, route) else "SUPERSEDE"
             return Decision(verdict, comparison.reason, [entry])
         if comparison.verdict == "UPDATE" and same_place and entry.source == route.source:
             return Decision("UPDATE", comparison.reason, [entry])
@@ -129,13 +131,13 @@ def _by_words(library: Library, entries: list[Entry], candidate: Candidate, rout
     return Decision("ADD", "it is new", hints=hints[:_MOST_HINTS])
 
 
-def _compare(entry: Entry, candidate: Candidate) -> Comparison:
+def _compare(entry: VerifiedMemory, candidate: Candidate) -> Comparison:
     statement, notes = split_notes(entry.body.text)
     whole = compare(entry.body.text, candidate.text)
     return compare(statement, candidate.text) if notes and whole.verdict not in ("NOOP", "UPDATE") else whole
 
 
-def _duplicate(entry: Entry, candidate: Candidate, route: Route, reason: str, named: bool = False) -> Decision:
+def _duplicate(entry: VerifiedMemory, candidate: Candidate, route: Route, reason: str, named: bool = False) -> Decision:
     """Known words can still bring a key, a prerequisite or an end date."""
     fields = entry.fields
     new = [

@@ -7,10 +7,10 @@ from typing import Any
 
 from engram.errors import Refused
 from engram.gates.content import check_fields, check_text
-from engram.index.open_store import Entry
+from engram.index.open_store import VerifiedMemory
 from engram.plans.plan import Change, Item
 from engram.recall.explain import source_hash
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.body import Body
 from engram.records.memory import home_folder, parse_memory
 from engram.records.memory_writer import edit_memory
@@ -28,11 +28,11 @@ _ROUTINE_FIELDS = {
 
 
 class Drafter:
-    def __init__(self, library: Library) -> None:
-        self.library = library
+    def __init__(self, view: View) -> None:
+        self.view = view
         self._folder_sizes: Counter[tuple[Store, str]] = Counter()
 
-    def entry(self, store: Store, content: str, near: str = "", retiring: bool = False) -> Entry:
+    def entry(self, store: Store, content: str, near: str = "", retiring: bool = False) -> VerifiedMemory:
         """`near` is the memory's present path, which it keeps if that is still in the right folder."""
         # What was approved before can always be retired, even if a later scanner objects to it.
         if not retiring:
@@ -43,15 +43,15 @@ class Drafter:
             raise Refused("policy: private memory never enters the workspace store. Save it with SCOPE: private.")
         path = self._path(store, fields, near)
         check_writable(store, [path])
-        return Entry(fields["id"], store, path, content, fields, body, fields["source"], fields["visibility"])
+        return VerifiedMemory(fields["id"], store, path, content, fields, body, fields["source"], fields["visibility"])
 
-    def revised(self, old: Entry, changes: dict[str, Any], body: Body | None = None) -> Entry:
+    def revised(self, old: VerifiedMemory, changes: dict[str, Any], body: Body | None = None) -> VerifiedMemory:
         revision = old.fields.get("revision", 0)
-        bump = {"revision": revision + 1 if isinstance(revision, int) else 1, "updated": self.library.today}
+        bump = {"revision": revision + 1 if isinstance(revision, int) else 1, "updated": self.view.today}
         content = edit_memory(old.content, changes | bump, body)
         return self.entry(old.store, content, old.path, retiring=changes.get("lifecycle", "active") != "active")
 
-    def supersede(self, item: Item, old: Entry, new: Entry) -> Entry:
+    def supersede(self, item: Item, old: VerifiedMemory, new: VerifiedMemory) -> VerifiedMemory:
         # A workspace file never names a personal memory.
         link = new.id if old.store.personal or not new.store.personal else None
         retired = self.revised(old, {"lifecycle": "superseded", "superseded_by": link})
@@ -59,21 +59,21 @@ class Drafter:
         item.changes.append(change_to(retired, "supersede", old.path))
         if old.id != item.target:
             item.warnings.append(f"It also supersedes {old.id}")
-        warn_of_dependents(item, self.library, old.id)
+        warn_of_dependents(item, self.view, old.id)
         return retired
 
     def has_source_file(self, path: str) -> bool:
-        return source_hash(self.library, path) is not None
+        return source_hash(self.view, path) is not None
 
     def source_hashes(self, files: list[str]) -> list[str]:
-        hashes = [source_hash(self.library, str(path)) for path in files]
+        hashes = [source_hash(self.view, str(path)) for path in files]
         if None in hashes:
             raise Refused("path safety: `source_files` names a file that is not in the project. Correct it.")
         return [sha256 for sha256 in hashes if sha256]
 
     def _path(self, store: Store, fields: dict[str, Any], near: str) -> str:
-        shelf = self.library.shelf_of(store)
-        folder = home_folder(fields, shelf.index.authority.policy.folder_of(fields["source"]) if shelf else None)
+        opened = self.view.opened(store)
+        folder = home_folder(fields, opened.index.authority.policy.folder_of(fields["source"]) if opened else None)
         name = f"{fields['id']}.md"
         if near.startswith(folder + "/"):
             return f"{near.rpartition('/')[0]}/{name}"
@@ -84,13 +84,13 @@ class Drafter:
         return f"{folder}/{content_hash(fields['id'])[:2]}/{name}" if crowded else f"{folder}/{name}"
 
 
-def change_to(entry: Entry, action: str, *old_paths: str) -> Change:
+def change_to(entry: VerifiedMemory, action: str, *old_paths: str) -> Change:
     evidence = tuple(entry.fields.get("evidence_refs", ()))
     vacated = tuple(path for path in old_paths if path != entry.path)
     return Change(entry.store, entry.id, action, entry.source, entry.path, entry.content, evidence, vacated)
 
 
-def describe(item: Item, entry: Entry) -> Item:
+def describe(item: Item, entry: VerifiedMemory) -> Item:
     """Shows in the preview what the entry holds."""
     item.id, item.type, item.text, item.path = (entry.id, entry.fields["type"], entry.body.text, entry.shown_path)
     item.scope, item.visibility, item.source = entry.fields.get("scope", ""), entry.visibility, entry.source
@@ -105,10 +105,10 @@ def describe(item: Item, entry: Entry) -> Item:
     return item
 
 
-def item_for(n: int, entry: Entry, **values: Any) -> Item:
+def item_for(n: int, entry: VerifiedMemory, **values: Any) -> Item:
     return describe(Item(n, "", "", **values), entry)
 
 
-def warn_of_dependents(item: Item, library: Library, identifier: str) -> None:
-    if dependents := library.dependents(identifier):
+def warn_of_dependents(item: Item, view: View, identifier: str) -> None:
+    if dependents := view.dependents(identifier):
         item.warnings.append(f"These depend on {identifier} and become stale: {', '.join(dependents)}")

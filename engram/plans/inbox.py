@@ -15,7 +15,7 @@ from engram.intake.sanitise import sanitise
 from engram.language.verdict import fingerprint
 from engram.plans.plan import Item, Proposal
 from engram.recall import conflicts
-from engram.recall.view import Library, pick_id
+from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
 from engram.records.trace import Trace, inbox_trace_path, trace_id, trace_path
@@ -52,7 +52,7 @@ class Queue(NamedTuple):
         return next(entry for entry in self.waiting if entry.id == identifier)
 
 
-def enqueue(library: Library, item: Item, reason: str = "", identifier: str = "", share: bool = False) -> str:
+def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", share: bool = False) -> str:
     """Only for an item that passed the gates. Returns the id under which it waits."""
     assert item.proposal and item.store and item.id
     proposal, store = item.proposal, item.store
@@ -62,7 +62,7 @@ def enqueue(library: Library, item: Item, reason: str = "", identifier: str = ""
         raise Refused("Private and global candidates cannot be shared: the file would be committed. Drop --share.")
     candidate = proposal.candidate
     support = sanitise("\n".join(candidate.support)).text.split("\n") if candidate.support else ()
-    metadata = {**candidate.metadata, "project": library.project_ids[0]} if store.personal else candidate.metadata
+    metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
     candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)
     record: dict[str, Any] = {"format": 1, "proposer": proposal.proposer, "trust": proposal.trust}
     files: dict[str, str | None] = {}
@@ -77,7 +77,7 @@ def enqueue(library: Library, item: Item, reason: str = "", identifier: str = ""
     record |= {"reason": reason, "time": events.now(), "candidate": candidate.to_json()}
     if is_new:
         write_files(store, {**files, path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
-        log(library, "proposed", identifier, item, actor=proposal.proposer)
+        log(view, "proposed", identifier, item, actor=proposal.proposer)
     return identifier
 
 
@@ -92,11 +92,11 @@ def _unused_id(store: Store, identifier: str, candidate: Candidate) -> str:
     return identifier if same else f"{identifier}-{content_hash(content)[:6]}"
 
 
-def read_queue(library: Library) -> Queue:
+def read_queue(view: View) -> Queue:
     """With the personal inbox, and the inboxes of the repository's other worktrees."""
     queue = Queue([], [])
     seen = set()
-    for store, folder in _inboxes(library):
+    for store, folder in _inboxes(view):
         for name, kind in sorted(DiskTree(store.path).entries(folder).items()):
             if kind != FILE or not name.endswith(".json") or (store.personal, name) in seen:
                 continue
@@ -106,22 +106,22 @@ def read_queue(library: Library) -> Queue:
                 queue.unreadable.append(str(error))
                 continue
             candidate = waiting.proposal.candidate
-            project = candidate.metadata.get("project", library.project_ids[0])
-            if not store.personal or candidate.scope == "global" or project in library.project_ids:
+            project = candidate.metadata.get("project", view.project_ids[0])
+            if not store.personal or candidate.scope == "global" or project in view.project_ids:
                 seen.add((store.personal, name))
                 queue.waiting.append(waiting)
     queue.waiting.sort(key=lambda waiting: (waiting.time, waiting.id))
     return queue
 
 
-def is_readable(library: Library, waiting: Waiting) -> bool:
+def is_readable(view: View, waiting: Waiting) -> bool:
     source = waiting.proposal.candidate.source
-    return library.may_read(waiting.store, source, library.source(source).visibility)
+    return view.may_read(waiting.store, source, view.source(source).visibility)
 
 
-def _inboxes(library: Library) -> Iterator[tuple[Store, str]]:
-    if library.workspace:
-        store = library.workspace.store
+def _inboxes(view: View) -> Iterator[tuple[Store, str]]:
+    if view.workspace:
+        store = view.workspace.store
         yield from ((store, LOCAL), (store, SHARED))
         if store.common_dir and os.path.isdir(os.path.join(store.common_dir, "worktrees")):
             for worktree in Git.of(store).worktrees():
@@ -179,25 +179,25 @@ def read_trace(store: Store, identifier: str) -> Trace:
     raise Refused(f"hash integrity: the trace {identifier} is missing. Run `engram observe` on the note again.")
 
 
-def drop(library: Library, waiting: Waiting, event: str, reason: str, actor: str | None) -> None:
+def drop(view: View, waiting: Waiting, event: str, reason: str, actor: str | None) -> None:
     write_files(waiting.store, {waiting.path: None})
     candidate = waiting.proposal.candidate
     details = {"reason": reason, "actor": actor, "proposer": waiting.proposal.proposer}
     source = candidate.source or "unknown"
-    visibility = library.source(source).visibility
+    visibility = view.source(source).visibility
     item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility, store=waiting.store)
-    log(library, event, waiting.id, item, text_hash=text_hash(candidate.text), **details)
+    log(view, event, waiting.id, item, text_hash=text_hash(candidate.text), **details)
 
 
-def record_conflict(library: Library, item: Item) -> None:
+def record_conflict(view: View, item: Item) -> None:
     conflict = item.conflict
     assert conflict and item.store
-    winner = library.seen_by(None).get(conflict.existing.id)
+    winner = view.seen_by(None).get(conflict.existing.id)
     store = winner.store if winner and winner.store.personal else item.store
     path = f"{conflicts.FOLDER}/{conflict.id}.json"
     if not os.path.exists(store.file(path)):
         record = {
-            "project": library.project_ids[0],
+            "project": view.project_ids[0],
             "key": conflict.key,
             "existing": conflict.existing.id,
             "challenger": conflict.challenger._asdict(),
@@ -205,12 +205,12 @@ def record_conflict(library: Library, item: Item) -> None:
         write_files(store, {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
         identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
         details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
-        log(library, "conflict", identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
+        log(view, "conflict", identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
 
 
-def log(library: Library, event: str, identifier: str, item: Item, **details: Any) -> None:
+def log(view: View, event: str, identifier: str, item: Item, **details: Any) -> None:
     place = {"source": item.source, "visibility": item.visibility, "personal": bool(item.store and item.store.personal)}
-    events.record(library.shelves[0].store, event, id=identifier, **place, **details)
+    events.record(view.open_stores[0].store, event, id=identifier, **place, **details)
 
 
 def text_hash(text: str) -> str:
@@ -218,8 +218,8 @@ def text_hash(text: str) -> str:
 
 
 class Rejections:
-    def __init__(self, library: Library) -> None:
-        self._store = library.shelves[0].store
+    def __init__(self, view: View) -> None:
+        self._store = view.open_stores[0].store
 
     def reason_for(self, text: str) -> str | None:
         return self._reasons.get(text_hash(text)) if self._reasons else None

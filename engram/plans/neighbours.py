@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from engram.errors import Refused
 from engram.gates.paths import collision_key
 from engram.index import fulltext
-from engram.index.open_store import Entry
+from engram.index.open_store import VerifiedMemory
 from engram.language.verdict import content_words, fingerprint
 from engram.plans.routing import Route, route_of
-from engram.recall.view import ACTIVE, Library
+from engram.recall.view import ACTIVE, View
 from engram.records.candidate import Candidate
 from engram.records.policy import narrower
 
@@ -22,10 +22,10 @@ _RECENT_PER_WORD = 30
 
 
 class Neighbours:
-    def __init__(self, library: Library, within_batch: bool = True) -> None:
-        self._library = library
+    def __init__(self, view: View, within_batch: bool = True) -> None:
+        self._view = view
         self._within_batch = within_batch
-        self._drafts: dict[str, Entry] = {}
+        self._drafts: dict[str, VerifiedMemory] = {}
         self._folded_ids: set[str] = set()
         self._by_word: dict[str, list[str]] = defaultdict(list)
         self._by_text: dict[str, list[str]] = defaultdict(list)
@@ -33,7 +33,7 @@ class Neighbours:
         # The number of the item that drafted each id last.
         self.drafted_by: dict[str, int] = {}
 
-    def put(self, entry: Entry, n: int, comparable: bool = True) -> None:
+    def put(self, entry: VerifiedMemory, n: int, comparable: bool = True) -> None:
         self._drafts[entry.id] = entry
         self._folded_ids.add(collision_key(entry.id))
         self.drafted_by[entry.id] = n
@@ -44,15 +44,15 @@ class Neighbours:
             for word in content_words(entry.body.text) if self._within_batch else ():
                 self._by_word[word].append(entry.id)
 
-    def get(self, identifier: str) -> Entry | None:
-        return self._drafts.get(identifier) or self._library.get(identifier)
+    def get(self, identifier: str) -> VerifiedMemory | None:
+        return self._drafts.get(identifier) or self._view.get(identifier)
 
     def is_drafted(self, identifier: str) -> bool:
         return collision_key(identifier) in self._folded_ids
 
-    def require_active(self, text: str, field: str) -> Entry:
+    def require_active(self, text: str, field: str) -> VerifiedMemory:
         try:
-            entry = self._drafts.get(text) or self._library.require(text)
+            entry = self._drafts.get(text) or self._view.require(text)
         except Refused as error:
             raise Refused(f"{field}: {error}") from None
         entry = self._drafts.get(entry.id, entry)
@@ -60,31 +60,31 @@ class Neighbours:
             raise Refused(f"{field}: {entry.id} is {entry.fields['lifecycle']}. Name an active memory.")
         return entry
 
-    def holders_of(self, key: str) -> list[Entry]:
-        names = [entry.id for entry in self._library.holders_of(key)] + self._by_key.get(key.casefold(), [])
+    def holders_of(self, key: str) -> list[VerifiedMemory]:
+        names = [entry.id for entry in self._view.holders_of(key)] + self._by_key.get(key.casefold(), [])
         return [entry for entry in self._active(names) if entry.fields.get("key", "").casefold() == key.casefold()]
 
-    def like(self, candidate: Candidate, route: Route) -> list[Entry]:
+    def like(self, candidate: Candidate, route: Route) -> list[VerifiedMemory]:
         """Active memories with similar text that everyone who would get the candidate gets too."""
         stored = {entry.id: entry for entry in self._stored(candidate.text, route)}
         names = [*stored, *self._by_text.get(fingerprint(candidate.text), ()), *self._drafted(candidate.text)]
         entries = (self._drafts.get(name) or stored[name] for name in dict.fromkeys(names))
         return [entry for entry in entries if entry.is_active and self._is_comparable(entry, candidate, route)]
 
-    def beside(self, entry: Entry) -> list[Entry]:
+    def beside(self, entry: VerifiedMemory) -> list[VerifiedMemory]:
         """The other active memories that are like this one."""
         probe = Candidate(entry.fields["type"], entry.body.text, key=entry.fields.get("key", ""))
         return [other for other in self.like(probe, route_of(entry)) if other.id != entry.id]
 
-    def _active(self, names: list[str]) -> Iterator[Entry]:
+    def _active(self, names: list[str]) -> Iterator[VerifiedMemory]:
         return (entry for name in dict.fromkeys(names) if (entry := self.get(name)) and entry.is_active)
 
-    def _stored(self, text: str, route: Route) -> Iterator[Entry]:
-        if shelf := self._library.shelf_of(route.store):
-            active = self._library.visible(shelf).also(ACTIVE)
-            rowids = fulltext.similar(shelf.index.db, text, *active, limit=_NEIGHBOURS)
-            rows = [row for rowid in rowids for row in shelf.select(*active.also("rowid = ?", rowid))]
-            yield from (entry for row in rows if (entry := shelf.verified(row)))
+    def _stored(self, text: str, route: Route) -> Iterator[VerifiedMemory]:
+        if opened := self._view.opened(route.store):
+            active = self._view.visible(opened).also(ACTIVE)
+            rowids = fulltext.similar(opened.index.db, text, *active, limit=_NEIGHBOURS)
+            rows = [row for rowid in rowids for row in opened.select(*active.also("rowid = ?", rowid))]
+            yield from (entry for row in rows if (entry := opened.verified(row)))
 
     def _drafted(self, text: str) -> list[str]:
         known = (word for word in content_words(text) if word in self._by_word)
@@ -92,7 +92,7 @@ class Neighbours:
         shared = Counter(name for word in rarest for name in self._by_word[word][-_RECENT_PER_WORD:])
         return [name for name, _ in shared.most_common(_NEIGHBOURS // 2)]
 
-    def _is_comparable(self, entry: Entry, candidate: Candidate, route: Route) -> bool:
+    def _is_comparable(self, entry: VerifiedMemory, candidate: Candidate, route: Route) -> bool:
         fields = entry.fields
         key, globs = fields.get("key", "").casefold(), set(fields.get("applies_to", ()))
         return (

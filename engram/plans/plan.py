@@ -37,6 +37,16 @@ class Proposal(NamedTuple):
         return self.waiting_at[1].rpartition("/")[2].removesuffix(".json") if self.waiting_at else ""
 
 
+class Revisions(NamedTuple):
+    """What the person has changed in a plan while reviewing it. The numbers are those of its items."""
+
+    # Items whose verdict they made a plain ADD.
+    plain_adds: frozenset[int] = frozenset()
+
+
+UNREVISED = Revisions()
+
+
 class Change(NamedTuple):
     store: Store
     id: str

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -11,7 +11,7 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import check_id, collision_key
-from engram.index.open_store import Entry
+from engram.index.open_store import VerifiedMemory
 from engram.intake.sanitise import sanitise
 from engram.language.verdict import compare
 from engram.plans import inbox
@@ -20,11 +20,11 @@ from engram.plans.dependencies import check_dependencies
 from engram.plans.drafting import Drafter, change_to, describe
 from engram.plans.evidence import Note, excerpt
 from engram.plans.neighbours import Neighbours, split_notes
-from engram.plans.plan import Item, Plan, Proposal
+from engram.plans.plan import UNREVISED, Item, Plan, Proposal, Revisions
 from engram.plans.routing import Route, route
 from engram.plans.screening import screen
 from engram.progress import tracked
-from engram.recall.view import Library, describe_bad_file
+from engram.recall.view import View, describe_bad_file
 from engram.records.body import Body, title_for
 from engram.records.candidate import Candidate
 from engram.records.memory import make_id
@@ -38,9 +38,9 @@ _UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "so
 
 
 def plan_proposals(
-    library: Library,
+    view: View,
     proposals: Sequence[Proposal],
-    plain_adds: Collection[int] = (),
+    revisions: Revisions = UNREVISED,
     known: Neighbours | None = None,
     earlier: Sequence[Item] = (),
 ) -> Plan:
@@ -49,19 +49,19 @@ def plan_proposals(
         raise Refused(f"A batch holds at most {limits.BATCH_CANDIDATES:,} candidates. Split it.")
     # The entries of one guidance file or corpus are meant to stand side by side.
     within_batch = not any(proposal.trust in ("guidance", "import") for proposal in proposals)
-    planner = _Planner(library, known or Neighbours(library, within_batch))
+    planner = _Planner(view, known or Neighbours(view, within_batch))
     numbered = enumerate(tracked(proposals, "Checking candidates", long_from=500), len(earlier) + 1)
-    items = [*earlier, *(planner.plan(n, proposal, n in plain_adds) for n, proposal in numbered)]
+    items = [*earlier, *(planner.plan(n, proposal, n in revisions.plain_adds) for n, proposal in numbered)]
     check_dependencies(items, planner.known)
-    return Plan(items, today=library.today)
+    return Plan(items, today=view.today)
 
 
 class _Planner:
-    def __init__(self, library: Library, known: Neighbours) -> None:
-        self.library = library
+    def __init__(self, view: View, known: Neighbours) -> None:
+        self.view = view
         self.known = known
-        self._drafter = Drafter(library)
-        self._rejections = inbox.Rejections(library)
+        self._drafter = Drafter(view)
+        self._rejections = inbox.Rejections(view)
         self._note = cache(lambda trace: Note(trace.record["text"]))
 
     def plan(self, n: int, proposal: Proposal, plain_add: bool) -> Item:
@@ -86,16 +86,16 @@ class _Planner:
             text=candidate.text.replace("\r\n", "\n").strip() if verbatim else tidy_markdown(candidate.text),
             depends_on=candidate.depends_on if verbatim else self._prerequisites(candidate),
         )
-        place = route(self.library, candidate, proposal.proposer)
+        place = route(self.view, candidate, proposal.proposer)
         # Pinned down, so that it goes to the same place if it has to wait.
         routed = replace(proposal.candidate, source=place.source, scope=place.scope)
         item.store, item.proposal = place.store, proposal._replace(candidate=routed, proposer=place.proposer)
         if verbatim:
             decision = self._decide_import(candidate, place)
         else:
-            decision = decide(self.library, self.known, candidate, place, plain_add)
+            decision = decide(self.view, self.known, candidate, place, plain_add)
         if decision.verdict == "CONFLICT":
-            raise conflict_refusal(self.library, item, candidate, place, decision)
+            raise conflict_refusal(self.view, item, candidate, place, decision)
         item.verdict, item.reason, item.hints = decision.verdict, decision.reason, list(decision.hints)
         if decision.verdict != "ADD":
             item.target = decision.targets[0].id
@@ -130,7 +130,7 @@ class _Planner:
         if (present := self.known.get(identifier)) and present.body.text == candidate.text:
             return Decision("NOOP", "it is already there", [present])
         active = candidate.metadata.get("lifecycle", "active") == "active"
-        if holders := rivals_for_key(self.library, self.known, candidate.key * active, place.source):
+        if holders := rivals_for_key(self.view, self.known, candidate.key * active, place.source):
             return Decision("CONFLICT", f"{holders[0].id} holds the key `{candidate.key}`", holders)
         return Decision("ADD", "it is imported")
 
@@ -155,7 +155,9 @@ class _Planner:
         kept = [t for t in cited if is_trace_id(t) and trace_id(tree.read(trace_path(t)) or b"") == t]
         return list(dict.fromkeys([*kept, *(trace.id for trace in traces)]))
 
-    def _new(self, candidate: Candidate, place: Route, evidence: list[str], retired: Sequence[Entry]) -> Entry:
+    def _new(
+        self, candidate: Candidate, place: Route, evidence: list[str], retired: Sequence[VerifiedMemory]
+    ) -> VerifiedMemory:
         body = Body(" ".join(candidate.title.split()) or title_for(candidate.text), candidate.text, candidate.context)
         fixed = {
             "schema_version": 3,
@@ -166,7 +168,7 @@ class _Planner:
             "source": place.source,
             "project": place.project,
         }
-        today = self.library.today
+        today = self.view.today
         fields = {**fixed, "tags": list(candidate.tags), "confidence": "high", "lifecycle": "active", "revision": 1}
         fields |= {"created": today, "updated": today, "evidence_refs": [], "depends_on": list(candidate.depends_on)}
         # A workspace file never names a personal memory.
@@ -188,30 +190,28 @@ class _Planner:
         return stated
 
     def _free_id(self, candidate: Candidate, place: Route) -> str:
-        library = self.library
+        view = self.view
         # A reader who only previews for someone else learns nothing of a source that it cannot read.
-        if library.actor not in (None, place.proposer) and not library.may_read(
-            place.store, place.source, place.visibility
-        ):
+        if view.actor not in (None, place.proposer) and not view.may_read(place.store, place.source, place.visibility):
             return _id_for(candidate, place)
-        everything = library.seen_by(None)
+        everything = view.seen_by(None)
         for attempt in count():
             identifier = _id_for(candidate, place, attempt)
             check_id(identifier)
             taken = list(everything.rows("folded_id = ?", collision_key(identifier)))
-            for shelf, row in taken:
-                if row["status"] != "ok" and shelf.store == place.store:
-                    raise Refused(f"hash integrity: {describe_bad_file(shelf, row)}. See `engram verify`.")
-            shelf_of_place = self.library.shelf_of(place.store)
+            for opened, row in taken:
+                if row["status"] != "ok" and opened.store == place.store:
+                    raise Refused(f"hash integrity: {describe_bad_file(opened, row)}. See `engram verify`.")
+            destination = self.view.opened(place.store)
             # The same words may be another project's private memory.
-            elsewhere = shelf_of_place and shelf_of_place.select("folded_id = ?", [collision_key(identifier)])
+            elsewhere = destination and destination.select("folded_id = ?", [collision_key(identifier)])
             if not (taken or elsewhere or self.known.is_drafted(identifier)):
                 break
             if candidate.id:
                 raise Refused(f"path safety: the id {identifier} is taken, in this or another letter case. Change it.")
         return identifier
 
-    def _update(self, item: Item, old: Entry, candidate: Candidate, evidence: list[str]) -> Entry:
+    def _update(self, item: Item, old: VerifiedMemory, candidate: Candidate, evidence: list[str]) -> VerifiedMemory:
         statement, notes = split_notes(old.body.text)
         verdict = compare(statement, candidate.text).verdict
         if compare(old.body.text, candidate.text).verdict == "UPDATE":

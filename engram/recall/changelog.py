@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from engram.index import tables
-from engram.index.open_store import Shelf
-from engram.recall.view import Library
+from engram.index.open_store import OpenStore
+from engram.recall.view import View
 
 
 class LoggedChange(NamedTuple):
@@ -29,14 +29,14 @@ class Approval(NamedTuple):
     changes: list[LoggedChange]
 
 
-def approvals(library: Library, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
+def approvals(view: View, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
     """Newest first, by the signers' own clocks."""
-    found = [approval for shelf in library.shelves for approval in _of_shelf(library, shelf, identifier, limit)]
+    found = [approval for opened in view.open_stores for approval in _of_shelf(view, opened, identifier, limit)]
     return sorted(found, key=lambda approval: approval.time, reverse=True)[:limit]
 
 
-def _of_shelf(library: Library, shelf: Shelf, identifier: str | None, limit: int | None) -> list[Approval]:
-    index, authority = shelf.index, shelf.index.authority
+def _of_shelf(view: View, opened: OpenStore, identifier: str | None, limit: int | None) -> list[Approval]:
+    index, authority = opened.index, opened.index.authority
     which, parameters = (
         ("name IN (SELECT receipt FROM versions WHERE id = ?)", [identifier]) if identifier else ("1", [])
     )
@@ -44,8 +44,8 @@ def _of_shelf(library: Library, shelf: Shelf, identifier: str | None, limit: int
     for row in index.rows(f"SELECT * FROM receipts WHERE {which} ORDER BY time DESC", *parameters):
         if len(found) == limit:
             break
-        changes = _changes(library, shelf, row["name"], identifier) if row["store"] == authority.root else []
-        if changes or (row["name"] in authority.accepted and library.actor is None):
+        changes = _changes(view, opened, row["name"], identifier) if row["store"] == authority.root else []
+        if changes or (row["name"] in authority.accepted and view.actor is None):
             found.append(
                 Approval(
                     receipt=row["name"],
@@ -54,23 +54,23 @@ def _of_shelf(library: Library, shelf: Shelf, identifier: str | None, limit: int
                     approver=authority.name_of(row["key"]) or "",
                     proposer=row["proposer"],
                     via=row["via"],
-                    store="personal" if shelf.store.personal else "workspace",
+                    store="personal" if opened.store.personal else "workspace",
                     changes=changes,
                 )
             )
     return found
 
 
-def _changes(library: Library, shelf: Shelf, receipt: str, identifier: str | None) -> list[LoggedChange]:
-    index = shelf.index
+def _changes(view: View, opened: OpenStore, receipt: str, identifier: str | None) -> list[LoggedChange]:
+    index = opened.index
     sql = "SELECT id, action, source, evidence FROM versions WHERE receipt = ? AND id = coalesce(?, id)"
     changes = []
     for name, action, source, evidence in index.rows(sql, receipt, identifier):
         history = tables.history_of(index.db, name, index.authority)
         placed = any(version.receipt == receipt for version in history.versions)
-        readable = library.may_read(shelf.store, source, library.source(source).visibility)
+        readable = view.may_read(opened.store, source, view.source(source).visibility)
         # A removed memory no longer says which project or audience it was for.
-        removed = bool(history.heads) and history.heads[0].sha256 is None and library.actor is None
-        if placed and readable and (removed or library.knows(name)):
+        removed = bool(history.heads) and history.heads[0].sha256 is None and view.actor is None
+        if placed and readable and (removed or view.knows(name)):
             changes.append(LoggedChange(name, action, source, evidence.split(), receipt in history.counting))
     return changes

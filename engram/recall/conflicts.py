@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.index.open_store import Entry
-from engram.recall.view import ACTIVE, Library
+from engram.index.open_store import VerifiedMemory
+from engram.recall.view import ACTIVE, View
 from engram.store.location import Store, personal_store
 from engram.store.tree import DiskTree
 from engram.text import content_hash
@@ -33,52 +33,52 @@ class Conflict(NamedTuple):
     challenger: Side
 
 
-def side_of(library: Library, entry: Entry) -> Side:
-    return Side(entry.id, entry.source, library.source(entry.source).priority, entry.visibility, entry.body.text)
+def side_of(view: View, entry: VerifiedMemory) -> Side:
+    return Side(entry.id, entry.source, view.source(entry.source).priority, entry.visibility, entry.body.text)
 
 
 def conflict_id(*parts: str) -> str:
     return "conflict-" + content_hash("\0".join(parts))[:10]
 
 
-def open_conflicts(library: Library) -> list[Conflict]:
-    conflicts = [conflict for _, conflict in recorded_conflicts(library)]
-    keys = [row["key"] for _, row in library.rows(f"{ACTIVE} AND key IS NOT NULL", tail="ORDER BY key")]
+def open_conflicts(view: View) -> list[Conflict]:
+    conflicts = [conflict for _, conflict in recorded_conflicts(view)]
+    keys = [row["key"] for _, row in view.rows(f"{ACTIVE} AND key IS NOT NULL", tail="ORDER BY key")]
     keys.sort()
     for key in dict.fromkeys(key for key, following in pairwise(keys) if key == following):
-        sides = sorted((side_of(library, e) for e in library.holders_of(key)), key=lambda side: -side.priority)
+        sides = sorted((side_of(view, e) for e in view.holders_of(key)), key=lambda side: -side.priority)
         conflicts += [
             Conflict(conflict_id(sides[0].id, side.id), key, "memory", sides[0], side)
             for side in sides[1:]
-            if compete(library, sides[0].source, side.source)
+            if compete(view, sides[0].source, side.source)
         ]
     return conflicts
 
 
-def compete(library: Library, first: str, second: str) -> bool:
+def compete(view: View, first: str, second: str) -> bool:
     """An agent's own private source shares no keys with another private source."""
-    sources = library.source(first), library.source(second)
+    sources = view.source(first), view.source(second)
     private = all(source.visibility == "private" for source in sources)
     return first == second or not (private and any(source.exclusive for source in sources))
 
 
-def recorded_conflicts(library: Library) -> Iterator[tuple[Store, Conflict]]:
+def recorded_conflicts(view: View) -> Iterator[tuple[Store, Conflict]]:
     """Those whose winner is still active, and whose sides the reader may both see."""
-    for store in dict.fromkeys([library.shelves[0].store, personal_store()]):
+    for store in dict.fromkeys([view.open_stores[0].store, personal_store()]):
         tree = DiskTree(store.path)
         for name in sorted(tree.entries(FOLDER)):
             with suppress(ValueError, KeyError, TypeError):
                 record: dict[str, Any] = json.loads(tree.read(f"{FOLDER}/{name}", limits.NOTE_BYTES) or b"")
                 challenger = Side(*(kind(record["challenger"][f]) for f, kind in _SIDE_TYPES.items()))
-                winner = library.get(str(record["existing"]))
+                winner = view.get(str(record["existing"]))
                 if (
                     winner
                     and winner.is_active
-                    and record["project"] in library.project_ids
-                    and library.may_read(store, challenger.source, challenger.visibility)
+                    and record["project"] in view.project_ids
+                    and view.may_read(store, challenger.source, challenger.visibility)
                 ):
                     identifier, key = name.removesuffix(".json"), str(record["key"])
-                    yield store, Conflict(identifier, key, "candidate", side_of(library, winner), challenger)
+                    yield store, Conflict(identifier, key, "candidate", side_of(view, winner), challenger)
 
 
 _SIDE_TYPES: dict[str, Any] = {"id": str, "source": str, "priority": int, "visibility": str, "text": str}

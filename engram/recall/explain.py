@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engram.gates.paths import is_inside
-from engram.index.open_store import Entry
+from engram.index.open_store import VerifiedMemory
 from engram.recall.conflicts import compete, recorded_conflicts
-from engram.recall.view import ACTIVE, Library
+from engram.recall.view import ACTIVE, View
 from engram.store.tree import DiskTree
 from engram.text import content_hash
 
@@ -45,12 +45,12 @@ class Hit(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, library: Library) -> None:
-        self._library = library
-        self._challenged = {conflict.existing.id: conflict.id for _, conflict in recorded_conflicts(library)}
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._challenged = {conflict.existing.id: conflict.id for _, conflict in recorded_conflicts(view)}
 
-    def hit(self, entry: Entry, reason: str) -> Hit:
-        fields = self._library.readable_fields(entry)
+    def hit(self, entry: VerifiedMemory, reason: str) -> Hit:
+        fields = self._view.readable_fields(entry)
         return Hit(
             id=entry.id,
             path=entry.shown_path,
@@ -66,7 +66,7 @@ class Explainer:
             applies_to=fields.get("applies_to", []),
             depends_on=fields.get("depends_on", []),
             source=entry.source,
-            owner=self._library.source(entry.source).owner,
+            owner=self._view.source(entry.source).owner,
             visibility=entry.visibility,
             confidence=fields.get("confidence", "medium"),
             updated_at=fields.get("updated", ""),
@@ -80,28 +80,28 @@ class Explainer:
             evidence=fields.get("evidence_refs", []),
         )
 
-    def _contest(self, entry: Entry) -> str | None:
+    def _contest(self, entry: VerifiedMemory) -> str | None:
         if key := entry.fields.get("key"):
-            for _, row in self._library.rows(f"{ACTIVE} AND key = ? AND id != ?", key.casefold(), entry.id):
-                if compete(self._library, entry.source, row["source"]):
+            for _, row in self._view.rows(f"{ACTIVE} AND key = ? AND id != ?", key.casefold(), entry.id):
+                if compete(self._view, entry.source, row["source"]):
                     return f"{row['id']} claims the same key"
         conflict = self._challenged.get(entry.id)
         return f"a lower-priority candidate disputes it ({conflict})" if conflict else None
 
     def _staleness(self, fields: dict[str, Any]) -> list[str]:
-        library = self._library
+        view = self._view
         reasons = []
-        if fields.get("valid_until", "9") < library.today:
+        if fields.get("valid_until", "9") < view.today:
             reasons.append(f"it expired on {fields['valid_until']}")
-        if fields.get("review_after", "9") < library.today:
+        if fields.get("review_after", "9") < view.today:
             reasons.append(f"its review was due on {fields['review_after']}")
         recorded = dict(zip(fields.get("source_files", ()), fields.get("source_hashes", ()), strict=False))
         for path in fields.get("source_files", ()):
-            now = source_hash(library, path)
+            now = source_hash(view, path)
             if now is None or now != recorded.get(path, now).removeprefix("sha256:"):
                 reasons.append(f"{path} {'has changed' if now else 'is gone'}")
         for identifier in fields.get("depends_on", ()):
-            prerequisite = library.get(identifier)
+            prerequisite = view.get(identifier)
             if not prerequisite:
                 reasons.append(f"its prerequisite {identifier} is gone or withheld")
             elif not prerequisite.is_active:
@@ -109,7 +109,7 @@ class Explainer:
         return reasons
 
 
-def source_hash(library: Library, path: str) -> str | None:
+def source_hash(view: View, path: str) -> str | None:
     """The hash of a project file that a memory rests on."""
-    data = DiskTree(library.shelves[0].store.project).read(path) if is_inside(path) else None
+    data = DiskTree(view.open_stores[0].store.project).read(path) if is_inside(path) else None
     return None if data is None else content_hash(data)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.text import one_line
 
 
@@ -56,16 +56,16 @@ class Graph(NamedTuple):
         return "\n".join(["flowchart TD", *lines])
 
 
-def graph(library: Library) -> Graph:
+def graph(view: View) -> Graph:
     """Only the memories that are linked to another."""
     edges = [
         Edge(entry.id, target, kind)
-        for entry in library.entries("(depends_on IS NOT NULL OR instr(fields, '\"supersedes\"'))")
+        for entry in view.entries("(depends_on IS NOT NULL OR instr(fields, '\"supersedes\"'))")
         for kind in ("depends_on", "supersedes")
         for target in entry.fields.get(kind, ())
     ]
     linked = sorted({name for edge in edges for name in edge[:2]})
-    entries = {name: entry for name in linked if (entry := library.get(name))}
+    entries = {name: entry for name in linked if (entry := view.get(name))}
     edges = [edge for edge in edges if edge.source in entries and edge.target in entries]
     shown = {name for edge in edges for name in edge[:2]}
     nodes = [Node(e.id, e.body.title, e.fields.get("lifecycle", "active")) for e in entries.values() if e.id in shown]

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
-from engram.index.open_store import Entry, Shelf
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.recall.explain import Explainer, Hit
 from engram.recall.search import Query, matches, reason_for
-from engram.recall.view import BAD, Filter, Library
+from engram.recall.view import BAD, Filter, View
 from engram.records.globs import covered
 from engram.text import printable
 
@@ -47,7 +47,7 @@ def estimate_tokens(text: str) -> int:
 
 
 def load(
-    library: Library,
+    view: View,
     task: str,
     budget: int,
     paths: Sequence[str] = (),
@@ -58,14 +58,14 @@ def load(
     """`paths` are from the top of the project. `known` holds the `version_of` each hit that the agent already has."""
     if budget < 1:
         raise Refused("The budget must be 1 token or more.")
-    ranked, _ = matches(library, Query(task[: limits.QUERY_CHARACTERS], _MATCHES)) if task.strip() else ([], None)
-    withheld = library.count(BAD)
+    ranked, _ = matches(view, Query(task[: limits.QUERY_CHARACTERS], _MATCHES)) if task.strip() else ([], None)
+    withheld = view.count(BAD)
     notes = _WITHHELD.format(withheld) if withheld else ""
     frame = estimate_tokens(_OPENING + _LEFT_OUT.format(10**6) + notes + _CLOSING + "\n")
-    packer = _Packer(library, budget - frame, explain, known)
+    packer = _Packer(view, budget - frame, explain, known)
 
     matching = [(entry, reason_for(match)) for entry, match in ranked]
-    scoped = _for_paths(library, paths)
+    scoped = _for_paths(view, paths)
     by_path = packer.draw(Filter("applies_to IN (SELECT value FROM json_each(?))", (json.dumps(list(scoped)),)))
     touching = [(unread, f"applies to {scoped[unread.row['applies_to']]}") for unread in by_path]
     # In turns, so that a file with many memories leaves room for the task's, and the reverse.
@@ -81,15 +81,15 @@ def load(
         for memory in packer.draw(_BACKGROUND):
             packer.offer(memory, "no task was given, and there was room")
 
-    if library.count(BAD) > withheld:
+    if view.count(BAD) > withheld:
         # Files turned out to have changed, and saying so takes room.
-        return load(library, task, budget, paths, explain, known, standing)
+        return load(view, task, budget, paths, explain, known, standing)
     hits, omitted = packer.in_order(), packer.left_out([entry for entry, _ in ranked])
     notes = (_LEFT_OUT.format(omitted) if omitted else "") + notes
     text = _OPENING + "".join(_render(hit, explain) for hit in hits) + notes + _CLOSING
     if not (hits or notes) or frame > budget:
         text = ""
-    return Loaded(hits, withheld, estimate_tokens(text), omitted, text, library.warnings())
+    return Loaded(hits, withheld, estimate_tokens(text), omitted, text, view.warnings())
 
 
 def version_of(hit: Hit) -> str:
@@ -103,16 +103,16 @@ def _version(identifier: str, receipt: str) -> str:
 class _Unread(NamedTuple):
     """A memory that is hashed only if it may fit."""
 
-    shelf: Shelf
+    opened: OpenStore
     row: sqlite3.Row
 
 
 class _Packer:
     """Takes an entry only together with its prerequisites."""
 
-    def __init__(self, library: Library, room: int, explain: bool, known: Collection[str]) -> None:
-        self._library = library
-        self._explainer = Explainer(library)
+    def __init__(self, view: View, room: int, explain: bool, known: Collection[str]) -> None:
+        self._view = view
+        self._explainer = Explainer(view)
         self._explain = explain
         self._known = set(known)
         self._known_ids = {version.rpartition("@")[0] for version in known}
@@ -120,32 +120,32 @@ class _Packer:
         # What was taken or is already known.
         self._settled: set[str] = set()
         # What each draw asked for, with the number of memories that answer to it.
-        self._draws: list[tuple[Shelf, Filter, int]] = []
+        self._draws: list[tuple[OpenStore, Filter, int]] = []
         self.room = room
 
     def draw(self, wanted: Filter) -> list[_Unread]:
         """As many as could fit, by priority and then the newest first. The rest count as left out."""
         most = min(max(self.room, 0) // _SMALLEST_ENTRY + len(self._known), 10**6)
         drawn = []
-        for shelf in self._library.shelves:
-            servable = self._library.servable(shelf).also(wanted.where, *wanted.parameters)
+        for opened in self._view.open_stores:
+            servable = self._view.servable(opened).also(wanted.where, *wanted.parameters)
             order = f"ORDER BY priority DESC, updated DESC, id LIMIT {most}"
-            rows = shelf.select(*servable, tail=order, columns="rowid, id, type, size, priority, applies_to")
-            drawn += [_Unread(shelf, row) for row in rows]
-            self._draws.append((shelf, servable, len(rows) if len(rows) < most else shelf.count(*servable)))
+            rows = opened.select(*servable, tail=order, columns="rowid, id, type, size, priority, applies_to")
+            drawn += [_Unread(opened, row) for row in rows]
+            self._draws.append((opened, servable, len(rows) if len(rows) < most else opened.count(*servable)))
         return sorted(drawn, key=lambda unread: -unread.row["priority"])
 
-    def left_out(self, matching: list[Entry]) -> int:
+    def left_out(self, matching: list[VerifiedMemory]) -> int:
         """How many of the drawn and the matching memories are not settled."""
         unsettled = {entry.id for entry in matching} - self._settled
         left_out = len(unsettled)
         counted = json.dumps([collision_key(identifier) for identifier in self._settled | unsettled])
-        for shelf, servable, total in self._draws:
+        for opened, servable, total in self._draws:
             among = servable.also("folded_id IN (SELECT value FROM json_each(?))", counted)
-            left_out += total and total - shelf.count(*among, by="memories_by_id")
+            left_out += total and total - opened.count(*among, by="memories_by_id")
         return left_out
 
-    def offer(self, memory: Entry | _Unread, reason: str, leaving: int = 0) -> None:
+    def offer(self, memory: VerifiedMemory | _Unread, reason: str, leaving: int = 0) -> None:
         room = self.room - leaving
         entry = self._read(memory, room) if isinstance(memory, _Unread) else memory
         group: dict[str, Hit] = {}
@@ -164,19 +164,17 @@ class _Packer:
         self._settled.update(group)
         self._taken |= {hit.id: hit for hit in group.values() if version_of(hit) not in self._known}
 
-    def _read(self, memory: _Unread, room: int) -> Entry | None:
-        shelf, brief = memory
+    def _read(self, memory: _Unread, room: int) -> VerifiedMemory | None:
+        opened, brief = memory
         identifier = brief["id"]
         may_fit = (brief["size"] + len(f"-  [{brief['type']}; {identifier}]")) // 4 <= room
         if identifier in self._settled or not (may_fit or identifier in self._known_ids):
             return None
-        for row in shelf.select(
-            *self._library.servable(shelf).also("rowid = ? AND id = ?", brief["rowid"], identifier)
-        ):
+        for row in opened.select(*self._view.servable(opened).also("rowid = ? AND id = ?", brief["rowid"], identifier)):
             if _version(identifier, row["receipt"]) in self._known:
                 self._settled.add(identifier)
             elif may_fit:
-                return shelf.verified(row)
+                return opened.verified(row)
         return None
 
     def in_order(self) -> list[Hit]:
@@ -193,10 +191,10 @@ class _Packer:
                 waiting += [other for other in hit.depends_on if other in self._taken and other not in opened]
         return list(ordered.values())
 
-    def _prerequisites(self, hit: Hit) -> Iterator[Entry]:
-        today = self._library.today
+    def _prerequisites(self, hit: Hit) -> Iterator[VerifiedMemory]:
+        today = self._view.today
         for identifier in hit.depends_on:
-            entry = self._library.get(identifier)
+            entry = self._view.get(identifier)
             fields = entry.fields if entry else {}
             if entry and entry.is_active and fields.get("valid_from", "") <= today <= fields.get("valid_until", "9"):
                 yield entry
@@ -206,10 +204,10 @@ def _is_standing(hit: Hit) -> bool:
     return hit.type == "rule" and not hit.applies_to
 
 
-def _for_paths(library: Library, paths: Sequence[str]) -> dict[str, str]:
+def _for_paths(view: View, paths: Sequence[str]) -> dict[str, str]:
     """Each value of the column `applies_to` that covers one of the paths, with that path."""
     sql = "SELECT DISTINCT applies_to FROM memories WHERE applies_to IS NOT NULL"
-    every = {row[0] for shelf in library.shelves if paths for row in shelf.index.rows(sql)}
+    every = {row[0] for opened in view.open_stores if paths for row in opened.index.rows(sql)}
     return {globs: path for globs in every if (path := covered(json.loads(globs), paths))}
 
 

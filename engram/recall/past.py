@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from engram.errors import Refused
 from engram.index.database import Index, open_index
-from engram.index.open_store import Shelf
-from engram.recall.view import Library
+from engram.index.open_store import OpenStore
+from engram.recall.view import View
 from engram.store.git import Git
 from engram.store.history import CommitTree, read_objects
 from engram.store.location import Store
@@ -16,7 +16,7 @@ from engram.trust.authority import Untrusted
 
 
 @contextmanager
-def library_at(store: Store, revision: str, actor: str | None) -> Iterator[Library]:
+def view_at(store: Store, revision: str, actor: str | None) -> Iterator[View]:
     git = Git.of(store)
     commit = git.require_commit(revision)
     day = git.run("log", "-1", "--no-show-signature", "--format=%cs", commit)
@@ -30,6 +30,6 @@ def library_at(store: Store, revision: str, actor: str | None) -> Iterator[Libra
                 index = Index(tree, present.pin._replace(root=root)).update()
             except Untrusted:
                 continue
-            yield Library([Shelf(store, index)], actor, today=day)
+            yield View([OpenStore(store, index)], actor, today=day)
             return
     raise Untrusted(f"At {revision} the store had a root that you do not trust. Choose another commit.")

@@ -8,9 +8,9 @@ from engram import home, limits
 from engram.errors import Refused
 from engram.index import fulltext
 from engram.index.fulltext import Match
-from engram.index.open_store import Entry, Shelf
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.recall.explain import Explainer, Hit
-from engram.recall.view import BAD, Filter, Library
+from engram.recall.view import BAD, Filter, View
 from engram.search.snippets import plain_snippet
 from engram.search.terms import index_terms, query_terms
 
@@ -36,18 +36,18 @@ class Found(NamedTuple):
 
 
 class _Ranked(NamedTuple):
-    shelf: Shelf
+    opened: OpenStore
     row: sqlite3.Row
     match: Match
 
 
-def search(library: Library, query: Query) -> Found:
+def search(view: View, query: Query) -> Found:
     if len(query.text) > limits.QUERY_CHARACTERS:
         raise Refused(f"The query is longer than the limit of {limits.QUERY_CHARACTERS:,} characters. Shorten it.")
     if query.limit < 1:
         raise Refused("The limit must be 1 or more.")
-    ranked, spoiled = matches(library, query)
-    explainer = Explainer(library)
+    ranked, spoiled = matches(view, query)
+    explainer = Explainer(view)
     hits = [
         explainer.hit(entry, reason_for(match))._replace(
             score=round(match.score, 4),
@@ -56,26 +56,26 @@ def search(library: Library, query: Query) -> Found:
         )
         for entry, match in ranked
     ]
-    warnings = library.warnings()
-    if query.source and not any(query.source in shelf.index.authority.policy.sources for shelf in library.shelves):
+    warnings = view.warnings()
+    if query.source and not any(query.source in opened.index.authority.policy.sources for opened in view.open_stores):
         warnings.append(f"The policy has no source `{query.source}`. See `engram policy show`.")
-    return Found(hits, _withheld(library, query.text, spoiled), warnings)
+    return Found(hits, _withheld(view, query.text, spoiled), warnings)
 
 
 def reason_for(match: Match) -> str:
     return f"matches {', '.join(match.terms)}" if match.terms else "close in meaning"
 
 
-def matches(library: Library, query: Query) -> tuple[list[tuple[Entry, Match]], set[str]]:
+def matches(view: View, query: Query) -> tuple[list[tuple[VerifiedMemory, Match]], set[str]]:
     """The best verified matches, and the ids of those that turned out to have changed."""
     query = query._replace(text=query.text.encode(errors="replace").decode())
     wanted = query.limit
     spoiled: set[str] = set()
     while True:
         query = query._replace(limit=min(query.limit, _MOST_HITS))
-        ranked = (_by_meaning if query.semantic else _by_words)(library, query)
+        ranked = (_by_meaning if query.semantic else _by_words)(view, query)
         ranked.sort(key=lambda item: (-item.match.score, item.row["id"]))
-        checked = list(_verified(library, ranked[: query.limit]))
+        checked = list(_verified(view, ranked[: query.limit]))
         changed = {item.row["id"] for item, entry in checked if entry is None}
         if changed <= spoiled:
             found = [(entry, item.match) for item, entry in checked if entry]
@@ -102,14 +102,14 @@ def narrowed(found: Filter, query: Query) -> Filter:
     return found
 
 
-def _withheld(library: Library, text: str, spoiled: set[str]) -> int:
+def _withheld(view: View, text: str, spoiled: set[str]) -> int:
     """The bad files that match by what they say now or, as that may be anything, by their name."""
     terms = query_terms(text).keys()
     withheld = 0
-    for shelf in library.shelves:
-        bad = library.visible(shelf).also(BAD)
-        if rows := shelf.select(*bad):
-            rowids = {match.rowid for match in fulltext.rank(shelf.index.db, text, *bad, limit=len(rows))}
+    for opened in view.open_stores:
+        bad = view.visible(opened).also(BAD)
+        if rows := opened.select(*bad):
+            rowids = {match.rowid for match in fulltext.rank(opened.index.db, text, *bad, limit=len(rows))}
             withheld += sum(
                 row["rowid"] in rowids
                 or row["id"] in spoiled
@@ -119,41 +119,41 @@ def _withheld(library: Library, text: str, spoiled: set[str]) -> int:
     return withheld
 
 
-def _verified(library: Library, ranked: list[_Ranked]) -> Iterator[tuple[_Ranked, Entry | None]]:
-    for shelf in library.shelves:
-        own = [item for item in ranked if item.shelf is shelf]
-        yield from zip(own, shelf.all_verified([item.row for item in own]), strict=True)
+def _verified(view: View, ranked: list[_Ranked]) -> Iterator[tuple[_Ranked, VerifiedMemory | None]]:
+    for opened in view.open_stores:
+        own = [item for item in ranked if item.opened is opened]
+        yield from zip(own, opened.all_verified([item.row for item in own]), strict=True)
 
 
-def _by_words(library: Library, query: Query) -> list[_Ranked]:
+def _by_words(view: View, query: Query) -> list[_Ranked]:
     ranked = []
-    for shelf in library.shelves:
-        servable = narrowed(library.servable(shelf), query)
-        peers = [other.index.db for other in library.shelves if other is not shelf]
-        for match in fulltext.rank(shelf.index.db, query.text, *servable, query.limit, peers):
-            ranked += [_Ranked(shelf, row, match) for row in shelf.select(*servable.also("rowid = ?", match.rowid))]
+    for opened in view.open_stores:
+        servable = narrowed(view.servable(opened), query)
+        peers = [other.index.db for other in view.open_stores if other is not opened]
+        for match in fulltext.rank(opened.index.db, query.text, *servable, query.limit, peers):
+            ranked += [_Ranked(opened, row, match) for row in opened.select(*servable.also("rowid = ?", match.rowid))]
     return ranked
 
 
-def _by_meaning(library: Library, query: Query) -> list[_Ranked]:
+def _by_meaning(view: View, query: Query) -> list[_Ranked]:
     """The stores are ranked as one, because these scores mean nothing outside one ranking."""
     from pathlib import Path
 
     from engram.index import semantic
 
     readable = []
-    for shelf in library.shelves:
-        rows = shelf.select(*narrowed(library.servable(shelf), query), tail="ORDER BY +id")
-        readable += [(shelf, row, entry) for row, entry in zip(rows, shelf.all_verified(rows), strict=True) if entry]
+    for opened in view.open_stores:
+        rows = opened.select(*narrowed(view.servable(opened), query), tail="ORDER BY +id")
+        readable += [(opened, row, entry) for row, entry in zip(rows, opened.all_verified(rows), strict=True) if entry]
     documents = [
         (n, f"{entry.body.context} {entry.body.text}".strip(), row["created"] or "")
         for n, (_, row, entry) in enumerate(readable)
     ]
-    numbers = {(shelf, row["id"]): n for n, (shelf, row, _) in enumerate(readable)}
+    numbers = {(opened, row["id"]): n for n, (opened, row, _) in enumerate(readable)}
     lexical = [
-        match._replace(rowid=numbers[shelf, row["id"]])
-        for shelf, row, match in _by_words(library, query._replace(limit=max(query.limit, semantic.LEXICAL_MATCHES)))
-        if (shelf, row["id"]) in numbers
+        match._replace(rowid=numbers[opened, row["id"]])
+        for opened, row, match in _by_words(view, query._replace(limit=max(query.limit, semantic.LEXICAL_MATCHES)))
+        if (opened, row["id"]) in numbers
     ]
     found = semantic.rank(query.text, documents, lexical, query.limit, Path(home.cache_path("vectors")), query.model)
     return [_Ranked(*readable[match.rowid][:2], match) for match in found]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
-from engram.index.open_store import Entry, Shelf
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.records.policy import VISIBILITIES, Source
 from engram.store.location import Store, exists, personal_store, shown_path
 from engram.trust import access
@@ -35,82 +35,82 @@ def existing_stores(workspace: Store | None) -> list[Store]:
     return [*stores, personal_store()] if exists(personal_store()) else stores
 
 
-class Library:
-    def __init__(self, shelves: Sequence[Shelf], actor: str | None = None, today: str = "") -> None:
-        self.shelves = shelves
+class View:
+    def __init__(self, open_stores: Sequence[OpenStore], actor: str | None = None, today: str = "") -> None:
+        self.open_stores = open_stores
         # With no actor, the reader is the person at the keyboard, who can open the files anyway.
         self.actor = actor
         self.today = today or date.today().isoformat()
-        self.workspace = None if shelves[0].store.personal else shelves[0]
-        authority = shelves[0].index.authority
+        self.workspace = None if open_stores[0].store.personal else open_stores[0]
+        authority = open_stores[0].index.authority
         self.policy = authority.policy
         self.project_ids = [authority.root, *authority.former_roots]
-        self._visible: dict[Shelf, Filter] = {}
+        self._visible: dict[OpenStore, Filter] = {}
 
     @classmethod
-    def open(cls, workspace: Store | None, actor: str | None = None) -> "Library":
-        return cls([Shelf.open(store) for store in existing_stores(workspace)], actor)
+    def open(cls, workspace: Store | None, actor: str | None = None) -> "View":
+        return cls([OpenStore.open(store) for store in existing_stores(workspace)], actor)
 
-    def seen_by(self, actor: str | None) -> "Library":
-        return Library(self.shelves, actor, self.today)
+    def seen_by(self, actor: str | None) -> "View":
+        return View(self.open_stores, actor, self.today)
 
-    def shelf_of(self, store: Store) -> Shelf | None:
-        return next((shelf for shelf in self.shelves if shelf.store == store), None)
+    def opened(self, store: Store) -> OpenStore | None:
+        return next((opened for opened in self.open_stores if opened.store == store), None)
 
     def source(self, name: str) -> Source:
-        policies = (shelf.index.authority.policy for shelf in self.shelves)
+        policies = (opened.index.authority.policy for opened in self.open_stores)
         return next((p.sources[name] for p in policies if name in p.sources), Source(0, "", "private"))
 
     def may_read(self, store: Store, source: str, visibility: str) -> bool:
         if self.actor is None:
             return True
-        shelf = self.shelf_of(store)
-        own = shelf.index.authority.policy if shelf else self.policy
+        opened = self.opened(store)
+        own = opened.index.authority.policy if opened else self.policy
         if self.actor not in self.policy.actors:
             return False
         # Each policy that knows both the actor and the source has a veto: a team cannot open up personal memory.
         judges = [p for p in (self.policy, own) if self.actor in p.actors and source in p.sources]
         return all(access.may_read(policy, self.actor, source, visibility) for policy in judges or [self.policy])
 
-    def visible(self, shelf: Shelf) -> Filter:
-        if shelf not in self._visible:
-            self._visible[shelf] = self._filter_for(shelf)
-        return self._visible[shelf]
+    def visible(self, opened: OpenStore) -> Filter:
+        if opened not in self._visible:
+            self._visible[opened] = self._filter_for(opened)
+        return self._visible[opened]
 
-    def _filter_for(self, shelf: Shelf) -> Filter:
+    def _filter_for(self, opened: OpenStore) -> Filter:
         found = Filter("1")
-        if shelf.store.personal:
+        if opened.store.personal:
             marks = ", ".join("?" * len(self.project_ids))
             found = found.also(f"(project IS NULL OR project IN ({marks}))", *self.project_ids)
-        if self.actor is None or (not shelf.store.personal and access.reads_everything(self.policy, self.actor)):
+        if self.actor is None or (not opened.store.personal and access.reads_everything(self.policy, self.actor)):
             return found
         pairs = [
             f"{source}/{visibility}"
-            for source in {*self.policy.sources, *shelf.index.authority.policy.sources}
+            for source in {*self.policy.sources, *opened.index.authority.policy.sources}
             for visibility in VISIBILITIES
-            if self.may_read(shelf.store, source, visibility)
+            if self.may_read(opened.store, source, visibility)
         ]
         return found.also(f"source || '/' || visibility IN ({', '.join('?' * len(pairs))})", *pairs)
 
-    def servable(self, shelf: Shelf) -> Filter:
+    def servable(self, opened: OpenStore) -> Filter:
         in_date = "(valid_from IS NULL OR valid_from <= ?) AND (valid_until IS NULL OR valid_until >= ?)"
-        return self.visible(shelf).also(f"{ACTIVE} AND {in_date}", self.today, self.today)
+        return self.visible(opened).also(f"{ACTIVE} AND {in_date}", self.today, self.today)
 
-    def rows(self, where: str, *parameters: object, tail: str = "") -> Iterator[tuple[Shelf, sqlite3.Row]]:
+    def rows(self, where: str, *parameters: object, tail: str = "") -> Iterator[tuple[OpenStore, sqlite3.Row]]:
         """What the index says, whatever the status. Not checked against the files."""
-        for shelf in self.shelves:
-            for row in shelf.select(*self.visible(shelf).also(where, *parameters), tail=tail):
-                yield shelf, row
+        for opened in self.open_stores:
+            for row in opened.select(*self.visible(opened).also(where, *parameters), tail=tail):
+                yield opened, row
 
     def count(self, where: str) -> int:
-        return sum(shelf.count(*self.visible(shelf).also(where)) for shelf in self.shelves)
+        return sum(opened.count(*self.visible(opened).also(where)) for opened in self.open_stores)
 
-    def entries(self, where: str = ACTIVE, *parameters: object) -> Iterator[Entry]:
-        for shelf in self.shelves:
-            wanted = self.visible(shelf).also(f"status = 'ok' AND {where}", *parameters)
-            yield from filter(None, shelf.all_verified(shelf.select(*wanted, tail="ORDER BY +id")))
+    def entries(self, where: str = ACTIVE, *parameters: object) -> Iterator[VerifiedMemory]:
+        for opened in self.open_stores:
+            wanted = self.visible(opened).also(f"status = 'ok' AND {where}", *parameters)
+            yield from filter(None, opened.all_verified(opened.select(*wanted, tail="ORDER BY +id")))
 
-    def get(self, identifier: str) -> Entry | None:
+    def get(self, identifier: str) -> VerifiedMemory | None:
         return next(self.entries("folded_id = ? AND id = ?", collision_key(identifier), identifier), None)
 
     def resolve(self, text: str) -> str:
@@ -125,22 +125,22 @@ class Library:
             matches = [row["id"] for _, row in alike]
         return pick_id(wanted or text, matches, "memory", "engram list")
 
-    def require(self, text: str) -> Entry:
+    def require(self, text: str) -> VerifiedMemory:
         identifier = self.resolve(text)
         if entry := self.get(identifier):
             return entry
-        for shelf, row in self.rows("folded_id = ?", collision_key(identifier)):
-            raise Refused(f"{describe_bad_file(shelf, row)}. See `engram verify` for the remedy.")
+        for opened, row in self.rows("folded_id = ?", collision_key(identifier)):
+            raise Refused(f"{describe_bad_file(opened, row)}. See `engram verify` for the remedy.")
         raise Refused(f"{identifier} has just been removed. See `engram list`.")
 
-    def holders_of(self, key: str) -> list[Entry]:
+    def holders_of(self, key: str) -> list[VerifiedMemory]:
         return list(self.entries("lifecycle = 'active' AND key = ?", key.casefold()))
 
     def dependents(self, identifier: str) -> list[str]:
         where = f"{ACTIVE} AND depends_on IS NOT NULL AND instr(depends_on, ?)"
         return sorted(row["id"] for _, row in self.rows(where, json.dumps(identifier)))
 
-    def readable_fields(self, entry: Entry) -> dict[str, Any]:
+    def readable_fields(self, entry: VerifiedMemory) -> dict[str, Any]:
         """The frontmatter, without the ids of memories that this reader may not know of."""
         fields = dict(entry.fields)
         if self.actor is not None:
@@ -157,12 +157,12 @@ class Library:
         if self.actor is not None and self.actor not in self.policy.actors:
             return [f"`{self.actor}` is not an actor in the policy, so it reads nothing. See `engram policy show`."]
         bad = list(self.rows("status != 'ok'", tail=f"ORDER BY path LIMIT {_NAMED_BAD_FILES + 1}"))
-        named = [describe_bad_file(shelf, row) for shelf, row in bad[:_NAMED_BAD_FILES]]
+        named = [describe_bad_file(opened, row) for opened, row in bad[:_NAMED_BAD_FILES]]
         return [*named, "more files are withheld: see `engram verify`"] if len(bad) > len(named) else named
 
 
-def describe_bad_file(shelf: Shelf, row: sqlite3.Row) -> str:
-    return f"{shown_path(shelf.store.file(row['path']))} is {row['status']}: {row['detail']}".rstrip(".")
+def describe_bad_file(opened: OpenStore, row: sqlite3.Row) -> str:
+    return f"{shown_path(opened.store.file(row['path']))} is {row['status']}: {row['detail']}".rstrip(".")
 
 
 def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from engram.index import spelling
+from engram.search import spelling
 from engram.search.terms import query_terms, spans
 
 _ELLIPSIS = ("…", False)

@@ -16,9 +16,9 @@ from engram.store.files import PreparedFiles
 from engram.store.git import unfinished_operation
 from engram.store.location import Store, shown_path
 from engram.store.lock import GIT_WAIT_SECONDS
-from engram.store.pins import Pin
 from engram.store.set_aside import set_aside
 from engram.store.transaction import Transaction
+from engram.trust.authority import Pin
 
 
 class Unfinished(EngramError):

@@ -2,17 +2,12 @@
 
 import json
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 from engram import home
 from engram.errors import EngramError
 from engram.text import content_hash, write_atomically
-
-
-class Pin(NamedTuple):
-    root: str | None = None
-    # Policy receipts that the user chose when two admins had removed each other.
-    picked: tuple[str, ...] = ()
+from engram.trust.authority import Pin
 
 
 class Pins:

@@ -25,10 +25,9 @@ from engram.records.trace import receipt_path
 from engram.store.git import Git
 from engram.store.history import CommitTree, Listed, Objects, read_objects
 from engram.store.location import shown_path
-from engram.store.pins import Pin
 from engram.teams import summary
 from engram.teams.merging import STORE_PARTS, merge, store_prefixes, uncommitted
-from engram.trust.authority import Untrusted
+from engram.trust.authority import Pin, Untrusted
 
 
 @dataclass

@@ -7,16 +7,16 @@ import shlex
 from collections.abc import Collection
 from typing import NamedTuple
 
-from engram.approval.consent import locked
+from engram.approval.seeking import locked
 from engram.errors import EngramError, Refused
 from engram.index.database import open_index
 from engram.recall.verify import Problem
 from engram.store import keys
 from engram.store.git import Git, unfinished_operation
 from engram.store.location import Store, exists, shown_path
-from engram.store.pins import Pin
 from engram.teams.merging import Unrelated, merge
 from engram.teams.pull_request import MergeCheck, check_merge
+from engram.trust.authority import Pin
 
 
 class Synced(NamedTuple):

@@ -7,6 +7,14 @@ from engram.errors import EngramError
 from engram.records.policy import Approver, Policy
 
 
+class Pin(NamedTuple):
+    """What this user already trusts about a store."""
+
+    root: str | None = None
+    # Policy receipts that the user chose when two admins had removed each other.
+    picked: tuple[str, ...] = ()
+
+
 class Untrusted(EngramError):
     """Nothing in the store can be believed until the user acts."""
 

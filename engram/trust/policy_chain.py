@@ -12,9 +12,8 @@ from engram.records.policy_text import parse_policy
 from engram.records.receipt import Receipt
 from engram.records.trace import receipt_path
 from engram.ssh.signatures import fingerprint
-from engram.store.pins import Pin
 from engram.text import content_hash, one_line
-from engram.trust.authority import Authority, Disputed, NoRoot, Untrusted
+from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Untrusted
 from engram.trust.disputes import settle
 
 _RESTORE_OR_RESET = "Restore the root from git, or approve today's content under a new one with `engram trust reset`."

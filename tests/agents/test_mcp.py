@@ -5,7 +5,7 @@ import pytest
 from mcp import MCPError, types
 from support.agents import approve, connect, files_under
 
-from engram.api.recalling import Recalling
+from engram import Engram
 
 READING = {"memory_search", "memory_load", "memory_explain", "memory_source_get", "memory_health"}
 EVERYONE = READING | {"memory_save_session"}
@@ -99,7 +99,7 @@ def test_a_bug_shows_no_internal_text(project, monkeypatch):
     def fail(*_, **__):
         raise RuntimeError("/internal/path")
 
-    monkeypatch.setattr(Recalling, "search", fail)
+    monkeypatch.setattr(Engram, "search", fail)
     with connect(project) as agent:
         with pytest.raises(MCPError, match="log has the details") as raised:
             agent.raw("memory_search", query="x")

@@ -128,7 +128,7 @@ def test_the_policy_stops_a_script_that_is_not_the_pages_own(project, browser):
 
 def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     remember({"id": "seed", "text": "A fact."})
-    contents = gather(project.api._library())
+    contents = gather(project.api._view())
     many = [{**contents.memories[0], "id": f"m{n}", "text": f"Fact number {n}."} for n in range(5000)]
     edges = [{"source": f"m{n}", "target": f"m{(n + 1) % 3 + n // 3 * 3}", "kind": "depends_on"} for n in range(900)]
     edges += [{"source": f"m{n}", "target": "m1000", "kind": "depends_on"} for n in range(1001, 1800)]

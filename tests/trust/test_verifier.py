@@ -8,8 +8,7 @@ from support.forgery import Key
 
 from engram.records.policy import Approver, Policy
 from engram.records.receipt import Receipt
-from engram.store.pins import Pin
-from engram.trust.authority import Authority, Disputed
+from engram.trust.authority import Authority, Disputed, Pin
 from engram.trust.policy_chain import resolve
 from engram.trust.verifier import Version, judge_absence, trace_history
 

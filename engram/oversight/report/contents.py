@@ -13,7 +13,7 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.explain import Explainer
 from engram.recall.graph import graph
 from engram.recall.verify import REMEDIES
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.store import events
 from engram.trust import access
 
@@ -40,12 +40,12 @@ class Contents(NamedTuple):
     approvals: list[Record]
 
 
-def gather(library: Library) -> Contents:
-    explainer = Explainer(library)
-    hits = [explainer.hit(entry, "") for entry in library.entries("1")]
+def gather(view: View) -> Contents:
+    explainer = Explainer(view)
+    hits = [explainer.hit(entry, "") for entry in view.entries("1")]
     hits.sort(key=lambda hit: hit.updated_at, reverse=True)
-    waiting, withheld = _waiting(library), _withheld(library)
-    conflicts, approvals = open_conflicts(library), changelog.approvals(library)
+    waiting, withheld = _waiting(view), _withheld(view)
+    conflicts, approvals = open_conflicts(view), changelog.approvals(view)
     sides = [c._asdict() | {"existing": c.existing._asdict(), "challenger": c.challenger._asdict()} for c in conflicts]
     sources = {
         *(hit.source for hit in hits),
@@ -54,14 +54,14 @@ def gather(library: Library) -> Contents:
         *(change.source for approval in approvals for change in approval.changes),
     }
     visibilities = {
-        *(library.source(name).visibility for name in sources),
+        *(view.source(name).visibility for name in sources),
         *(hit.visibility for hit in hits),
         *(record["visibility"] for record in withheld),
     }
     return Contents(
-        project=os.path.basename(library.workspace.store.project) if library.workspace else "Personal memory",
-        store_id=library.project_ids[0],
-        actor=library.actor,
+        project=os.path.basename(view.workspace.store.project) if view.workspace else "Personal memory",
+        store_id=view.project_ids[0],
+        actor=view.actor,
         generated=events.now(),
         private="private" in visibilities,
         memories=[{name: value for name in _SHOWN_OF_A_MEMORY if (value := getattr(hit, name)) != []} for hit in hits],
@@ -69,7 +69,7 @@ def gather(library: Library) -> Contents:
         waiting=with_texts(waiting, _without_secrets),
         conflicts=with_texts(sides, _without_secrets),
         withheld=with_texts(withheld, _without_secrets),
-        edges=[edge._asdict() for edge in graph(library).edges],
+        edges=[edge._asdict() for edge in graph(view).edges],
         approvals=[
             approval._asdict()
             | {"changes": [{"id": c.id, "action": c.action, "counts": c.counts} for c in approval.changes]}
@@ -91,33 +91,33 @@ def _without_secrets(text: str) -> str:
     return redact(text)[0]
 
 
-def _waiting(library: Library) -> list[Record]:
+def _waiting(view: View) -> list[Record]:
     # Why a candidate waits may name the memory that it would replace.
-    sees_all = library.actor is None or access.reads_everything(library.policy, library.actor)
+    sees_all = view.actor is None or access.reads_everything(view.policy, view.actor)
     return [
         {
             "id": waiting.id,
             "type": candidate.type,
             "text": candidate.text,
             "source": candidate.source,
-            "visibility": library.source(candidate.source).visibility,
+            "visibility": view.source(candidate.source).visibility,
             "proposer": waiting.proposal.proposer,
             "time": waiting.time,
             "reason": waiting.reason if sees_all else "",
         }
-        for waiting in reversed(inbox.read_queue(library).waiting)
-        if inbox.is_readable(library, waiting) and (candidate := waiting.proposal.candidate)
+        for waiting in reversed(inbox.read_queue(view).waiting)
+        if inbox.is_readable(view, waiting) and (candidate := waiting.proposal.candidate)
     ]
 
 
-def _withheld(library: Library) -> list[Record]:
+def _withheld(view: View) -> list[Record]:
     """Named, but never quoted: nobody approved their text."""
     return [
         {
             "path": row["path"],
             "status": row["status"],
             "remedy": REMEDIES.get(row["status"], ""),
-            "visibility": "private" if shelf.store.personal else "team",
+            "visibility": "private" if opened.store.personal else "team",
         }
-        for shelf, row in library.rows("status != 'ok'", tail="ORDER BY path")
+        for opened, row in view.rows("status != 'ok'", tail="ORDER BY path")
     ]

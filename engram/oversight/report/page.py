@@ -13,7 +13,7 @@ from typing import NamedTuple
 from engram import home
 from engram.oversight.destination import check_destination, write_file
 from engram.oversight.report.contents import Contents, gather, with_texts
-from engram.recall.view import Library
+from engram.recall.view import View
 from engram.records.memory import slug
 from engram.store.location import shown_path
 from engram.text import content_hash, printable
@@ -30,13 +30,13 @@ class Report(NamedTuple):
     approvals: int
 
 
-def write_report(library: Library, output: str | None) -> Report:
-    contents = gather(library)
+def write_report(view: View, output: str | None) -> Report:
+    contents = gather(view)
     if output:
-        stores = (shelf.store for shelf in library.shelves)
+        stores = (opened.store for opened in view.open_stores)
         check_destination(output, stores, contents.private, "leave it out with --actor team_member")
     # By default beside the index, outside every checkout.
-    reader = content_hash(json.dumps([library.shelves[0].store.path, library.actor]))[:8]
+    reader = content_hash(json.dumps([view.open_stores[0].store.path, view.actor]))[:8]
     path = output or home.cache_path("reports", f"{slug(contents.project)}-{reader}.html")
     write_file(path, render(contents), private=contents.private or not output)
     active = [memory for memory in contents.memories if memory["lifecycle"] == "active"]

@@ -1,0 +1,167 @@
+"""Proposing and promoting, as actors of the policy."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from engram.approval.consent import Consent
+from engram.approval.seeking import Grant, carry_out, seek_approval
+from engram.approval.setup import ensure_personal_store
+from engram.errors import Refused
+from engram.language.classify import classify
+from engram.plans import inbox
+from engram.plans.plan import Plan, Proposal, Revisions
+from engram.plans.planner import plan_proposals
+from engram.recall.stores import Stores
+from engram.recall.view import View
+from engram.records.candidate import Candidate
+from engram.records.policy import TEAM_SOURCE, VISIBILITIES
+from engram.text import content_hash
+from engram.trust import access
+
+_CLASS_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}
+
+
+_CLASS_SOURCES = {"procedure": "procedure-library", "team_policy": "governance", "stable_fact": TEAM_SOURCE}
+
+
+class Promotion(NamedTuple):
+    decision: str
+    dry_run: bool
+    id: str | None
+    supersedes: str | None
+    conflict_id: str | None
+    candidate_id: str
+    plan: Plan
+
+
+def classify_text(text: str) -> dict[str, Any]:
+    """The class of a text, the rule that fired, and the source where such text belongs."""
+    kind = classify(text)
+    return {
+        "class": kind.name,
+        "rule": kind.rule,
+        "is_memory": kind.is_memory,
+        "type": kind.memory_type or None,
+        "writeback_target": _CLASS_SOURCES.get(kind.name),
+        "dry_run": True,
+    }
+
+
+def propose(
+    stores: Stores,
+    key: str,
+    content: str,
+    *,
+    source: str | None = None,
+    owner: str | None = None,
+    scope: str | None = None,
+    confidence: str | float | None = None,
+    class_name: str | None = None,
+    actor: str | None = None,
+    update: str | None = None,
+    supersedes: str | None = None,
+    everywhere: bool = False,
+    share: bool = False,
+    apply: bool = False,
+) -> dict[str, Any]:
+    """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory."""
+    if class_name is not None and class_name not in _CLASS_TYPES:
+        raise Refused(f"The class must be one of {', '.join(_CLASS_TYPES)}: the others are not memory.")
+    if scope not in (None, *VISIBILITIES):
+        raise Refused("The scope must be private, team or public.")
+    actor = actor or ("agent" if share else "assistant")
+    visibility = scope or (None if source else "team" if share else "private")
+    if not stores.workspace and (visibility == "private" or everywhere):
+        ensure_personal_store(stores.workspace)
+    class_name = class_name or classify(content).name
+    candidate = Candidate(
+        type=_CLASS_TYPES.get(class_name, "knowledge"),
+        text=content,
+        key=key.strip(),
+        source=source or "",
+        scope="global" if everywhere else "",
+        update=update or "",
+        supersedes=supersedes or "",
+        metadata={k: v for k, v in (("visibility", visibility), ("confidence", confidence)) if v is not None},
+    )
+
+    def read(view: View) -> dict[str, Any]:
+        [item] = plan_proposals(view, [Proposal(candidate, actor)]).candidates
+        if item.blocked and not item.conflict:
+            raise Refused(item.blocked)
+        target = item.proposal.candidate.source if item.proposal else ""
+        if owner is not None and owner != view.source(target).owner:
+            raise Refused(f"policy: {target} is owned by {view.source(target).owner}, not {owner}. Correct --owner.")
+        identity = json.dumps([candidate.to_json(), actor, view.project_ids[0]], sort_keys=True)
+        identifier = f"cand-{content_hash(identity)[:12]}"
+        if apply:
+            inbox.enqueue(view, item, identifier=identifier, share=share)
+        return {
+            "candidate_id": identifier,
+            "dry_run": not apply,
+            "class": class_name,
+            "writeback_target": target,
+            "source": target,
+            "owner": view.source(target).owner,
+            "visibility": view.source(target).visibility,
+            "actor": actor,
+            "verdict": "CONFLICT" if item.conflict else item.verdict,
+            "target": item.target,
+            "warnings": item.warnings,
+        }
+
+    return stores.read(read, actor)
+
+
+def promote(
+    stores: Stores,
+    candidate_id: str,
+    *,
+    reviewer: str = "reviewer",
+    apply: bool = False,
+    expect: str | None = None,
+    via: str = "promote",
+) -> Promotion:
+    """Decides on a waiting candidate and, with `apply`, signs it or records its conflict.
+
+    With `via="mcp"` the reviewer is an agent, which sees only what the policy lets it read.
+    """
+    viewer = reviewer if via == "mcp" else None
+
+    def build(view: View, _: Revisions) -> Plan:
+        queue = inbox.read_queue(view)
+        if viewer:
+            queue = inbox.Queue([entry for entry in queue.waiting if inbox.is_readable(view, entry)], [])
+        waiting = queue.require(candidate_id)
+        proposal = waiting.proposal
+        access.check_promotion(view.policy, reviewer, proposal.proposer)
+        # Whoever owns the personal store may take any reviewer's role for it.
+        if not waiting.store.personal and not inbox.is_readable(view.seen_by(reviewer), waiting):
+            raise Refused(f"`{reviewer}` may not read what {waiting.id} is for. Ask another reviewer.")
+        # Overruling a verdict is for the person at the prompt, not for a file.
+        plan = plan_proposals(view, [proposal._replace(candidate=replace(proposal.candidate, verdict=""))])
+        if plan.candidates[0].blocked and not plan.candidates[0].conflict:
+            raise Refused(f"{proposal.waiting_id} is blocked by {plan.candidates[0].blocked}")
+        return plan
+
+    if apply:
+        grant = Grant(via, expect)
+        plan = stores.retry_with_new_index(
+            lambda: carry_out(lambda: stores.view(viewer), stores.workspace, build, grant)
+        )
+    else:
+        plan = seek_approval(stores, build, Consent(dry_run=True, expect=expect), viewer)
+    item = plan.candidates[0]
+    assert item.proposal
+    return Promotion(
+        decision="conflict" if item.conflict else "accepted",
+        dry_run=not apply,
+        id=None if item.conflict else item.id,
+        supersedes=item.target if item.verdict == "SUPERSEDE" else None,
+        conflict_id=item.conflict.id if item.conflict else None,
+        candidate_id=item.proposal.waiting_id,
+        plan=plan,
+    )

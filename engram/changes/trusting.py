@@ -1,0 +1,141 @@
+"""Keys and roots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from engram.approval.consent import Consent
+from engram.approval.seeking import ask_and_approve, seek_approval
+from engram.changes import key_changes, roots
+from engram.errors import Refused
+from engram.index.open_store import OpenStore
+from engram.plans.plan import Plan, Revisions
+from engram.recall.stores import Stores
+from engram.recall.view import View
+from engram.ssh.signatures import fingerprint
+from engram.store import keys
+from engram.store.git import Git
+from engram.store.location import Store
+
+
+class Key(NamedTuple):
+    name: str
+    key: str
+    admin: bool
+    sources: list[str]
+    add_only: bool
+    fingerprint: str
+    # How many receipts of memory it has signed.
+    approvals: int
+
+
+class Keys(NamedTuple):
+    store_id: str
+    keys: list[Key]
+    # With the rights that they last had.
+    removed: list[Key]
+
+
+def keys_add(
+    stores: Stores,
+    name: str,
+    key: str,
+    *,
+    admin: bool = False,
+    sources: Sequence[str] = (),
+    personal: bool = False,
+    consent: Consent,
+) -> Plan:
+    """Lets a key approve: every source, or those named. `key` is a public key, or its file."""
+    store = _chosen(stores, personal)
+    return seek_approval(
+        stores, lambda *_: key_changes.plan_add(OpenStore.open(store), name, key, admin, sources), consent
+    )
+
+
+def keys_remove(
+    stores: Stores,
+    name: str,
+    *,
+    revoke: bool = False,
+    since: str | None = None,
+    personal: bool = False,
+    consent: Consent,
+) -> Plan:
+    """Removes every key of a name, or one by its fingerprint.
+
+    What it approved stays good, unless `revoke` takes back all, or `since` all after a commit or from a date.
+    """
+    store = _chosen(stores, personal)
+    return seek_approval(
+        stores, lambda *_: key_changes.plan_remove(OpenStore.open(store), name, revoke, since), consent
+    )
+
+
+def keys_list(stores: Stores, *, personal: bool = False) -> Keys:
+    """The approvers of the signed policy, and those of earlier ones."""
+
+    def read() -> Keys:
+        index = OpenStore.open(_chosen(stores, personal)).index
+        authority = index.authority
+        sql = "SELECT key, count(*) FROM receipts WHERE kind = 'memory' AND store = ? GROUP BY key"
+        signed = dict(index.db.execute(sql, (authority.root,)))
+        found = Keys(authority.root, [], [])
+        for key, held in authority.grants.items():
+            present = authority.policy.approvers.get(key)
+            name, _, admin, sources, add_only = present or held[-1]
+            entry = Key(name, key, admin, list(sources), add_only, fingerprint(key), signed.get(key, 0))
+            (found.keys if present else found.removed).append(entry)
+        return found
+
+    return stores.retry_with_new_index(read)
+
+
+def keys_signers(stores: Stores, *, personal: bool = False) -> str:
+    """The approvers as an OpenSSH allowed-signers file. The copy that `init` gave to git is renewed too."""
+    store = _chosen(stores, personal)
+    policy = stores.retry_with_new_index(lambda: OpenStore.open(store).index.authority.policy)
+    if store.common_dir:
+        keys.write_signers(store, policy)
+    return keys.allowed_signers(policy)
+
+
+def trust_reset(stores: Stores, *, key: str | None = None, personal: bool = False, consent: Consent) -> Plan:
+    """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
+    store = _chosen(stores, personal)
+    git = Git.of(store)
+    signer = keys.signer_for(git, key)
+
+    def build(view: View, _: Revisions) -> Plan:
+        return roots.plan_reset(view, keys.own_name(git), signer.public_key)
+
+    plan = stores.retry_with_new_index(
+        lambda: ask_and_approve(lambda: roots.view_to_reset(store), stores.workspace, build, consent, signer.key)
+    )
+    if plan.commit:
+        keys.remember_key(git, signer)
+        plan.message = (
+            f"The store has a new root, in the signed commit {plan.commit[:10]}. Push it, and tell everyone "
+            f"by another way than git to run:\n  engram trust accept {plan.receipts[0]}"
+        )
+    return plan
+
+
+def trust_accept(
+    stores: Stores, root: str | None = None, *, personal: bool = False, dry_run: bool = False
+) -> roots.Root:
+    """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
+    return roots.accept(_chosen(stores, personal), root, dry_run)
+
+
+def trust_pick(stores: Stores, receipt: str, *, personal: bool = False) -> roots.Pick:
+    """Chooses, in this clone, between policies whose admins removed each other."""
+    return roots.pick(_chosen(stores, personal), receipt)
+
+
+def _chosen(stores: Stores, personal: bool) -> Store:
+    store = stores.existing()[-1 if personal else 0]
+    if personal and not store.personal:
+        raise Refused("There is no personal store yet. It is made when you first save with --scope global.")
+    return store

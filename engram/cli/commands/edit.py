@@ -1,0 +1,21 @@
+"""The command `engram edit`."""
+
+from __future__ import annotations
+
+import click
+
+from engram.approval.consent import ConsentOptions
+from engram.cli.output import command, connect, id_argument
+from engram.cli.prompting import with_consent
+from engram.plans.plan import Plan
+
+
+@command("engram edit use-pnpm")
+@id_argument()
+@with_consent
+def edit(id: str, consent: ConsentOptions) -> Plan:
+    """Edit a copy of a memory in $EDITOR, then preview the change."""
+    store = connect()
+    content = store.content(id)
+    edited = click.edit(content.encode(), extension=".md", require_save=False) or b""
+    return store.edit(id, edited.decode(errors="surrogateescape"), **consent)

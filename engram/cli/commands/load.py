@@ -1,0 +1,36 @@
+"""The command `engram load`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from engram.cli.options import (
+    at_option,
+)
+from engram.cli.output import (
+    actor_option,
+    command,
+    connect,
+    finish,
+    warn,
+)
+
+
+@command('engram load "add a column to orders" --path db/orders.py')
+@click.argument("task", nargs=-1)
+@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
+@click.option("--path", "paths", multiple=True, help="A file that the task touches. May be repeated.")
+@click.option("--explain", is_flag=True, help="Say why each entry is there.")
+@actor_option
+@at_option
+def load(task: tuple[str, ...], **options: Any) -> int:
+    """Print what an agent should know now, within a budget."""
+    loaded = connect().load(" ".join(task), **options)
+    for message in loaded.warnings:
+        warn(message)
+    if not loaded.text:
+        left_out = f"{loaded.omitted:,} left out: raise --budget-tokens." if loaded.omitted else "See `engram list`."
+        warn(f"Nothing to load. {left_out}", label="Note")
+    return finish(loaded, *filter(None, [loaded.text]))

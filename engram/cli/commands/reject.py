@@ -1,0 +1,20 @@
+"""The command `engram reject`."""
+
+from __future__ import annotations
+
+import click
+
+from engram.cli.output import command, connect, finish
+from engram.text import one_line
+
+
+@command('engram reject cand-3fa9c1 --reason "Only true last week"')
+@click.argument("candidate_id")
+@click.argument("words", nargs=-1, metavar="[REASON]")
+@click.option("--reason", default="", help="Why. It is shown if the same text is proposed again.")
+def reject(candidate_id: str, words: tuple[str, ...], reason: str) -> int:
+    """Drop a waiting candidate, with a reason."""
+    reason = reason or " ".join(words)
+    identifier = connect().reject(candidate_id, reason)
+    result = {"rejected": identifier, "reason": reason}
+    return finish(result, f"Rejected {one_line(identifier)}. For the rest: engram review")

@@ -1,0 +1,46 @@
+"""The command `engram save`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from engram.approval.consent import ConsentOptions
+from engram.cli.options import (
+    destination_option,
+    proposer_option,
+    scope_option,
+    share_option,
+)
+from engram.cli.output import command, connect
+from engram.cli.prompting import with_consent
+from engram.plans.plan import Plan
+
+
+@command('engram save rule "Use pnpm, never npm, to install packages."')
+@click.argument("type")
+@click.argument("text", nargs=-1, required=True)
+@scope_option
+@destination_option
+@click.option("--source-file", "source_files", multiple=True, help="It goes stale when this project file changes.")
+@click.option("--review-after", metavar="DATE", help="It goes stale after this day.")
+@click.option("--valid-until", metavar="DATE", help="It is not served after this day.")
+@proposer_option
+@share_option
+@with_consent
+def save(
+    type: str,
+    text: tuple[str, ...],
+    scope: str | None,
+    source_files: tuple[str, ...],
+    review_after: str | None,
+    valid_until: str | None,
+    consent: ConsentOptions,
+    **options: Any,
+) -> Plan:
+    """Save one rule, skill or piece of knowledge."""
+    files = [path.replace("\\", "/") for path in source_files]
+    given = {"source_files": files, "review_after": review_after, "valid_until": valid_until}
+    fields = {name: value for name, value in given.items() if value}
+    return connect().save(type, " ".join(text), scope=scope or "", fields=fields, **options, **consent)

@@ -1,0 +1,18 @@
+"""The command `engram take-control`."""
+
+from __future__ import annotations
+
+import click
+
+from engram.approval.consent import ConsentOptions
+from engram.cli.output import command, connect
+from engram.cli.prompting import with_consent
+from engram.plans.plan import Plan
+
+
+@command("engram take-control AGENTS.md")
+@click.argument("files", nargs=-1)
+@with_consent
+def take_control(files: tuple[str, ...], consent: ConsentOptions) -> Plan:
+    """Turn AGENTS.md and other guidance files into memory."""
+    return connect().take_control(files, **consent)

@@ -1,0 +1,17 @@
+"""The command `engram withdraw`."""
+
+from __future__ import annotations
+
+import click
+
+from engram.cli.output import command, connect, finish
+from engram.text import one_line
+
+
+@command("engram withdraw cand-3fa9c1")
+@click.argument("candidate_id")
+@click.option("--actor", metavar="NAME", help="Only if this actor proposed it.")
+def withdraw(candidate_id: str, actor: str | None) -> int:
+    """Take a candidate back."""
+    identifier = connect().withdraw(candidate_id, actor=actor)
+    return finish({"withdrawn": identifier}, f"Withdrew {one_line(identifier)}. For the rest: engram review")

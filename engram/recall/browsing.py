@@ -1,0 +1,108 @@
+"""Looking through memory, its history and its health."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from engram.index.database import discard_index
+from engram.recall import changelog
+from engram.recall.conflicts import Conflict, open_conflicts
+from engram.recall.explain import Explainer, Hit
+from engram.recall.graph import Graph, graph
+from engram.recall.search import Query, narrowed
+from engram.recall.stores import Stores
+from engram.recall.view import ACTIVE, Filter, View
+
+_MAY_GO_STALE = (
+    "(depends_on IS NOT NULL OR valid_until IS NOT NULL"
+    " OR instr(fields, '\"review_after\"') OR instr(fields, '\"source_files\"'))"
+)
+
+
+class Listing(NamedTuple):
+    memories: list[Hit]
+    warnings: list[str]
+
+
+class Rebuilt(NamedTuple):
+    memories: int
+    withheld: int
+
+
+def list_memories(
+    stores: Stores,
+    *,
+    actor: str | None = None,
+    type: str | None = None,
+    tags: tuple[str, ...] = (),
+    source: str | None = None,
+    archived: bool = False,
+) -> Listing:
+    """Verified memory, by id. With `archived`, the retired ones too."""
+    wanted = narrowed(Filter("1" if archived else ACTIVE), Query("", type=type, tags=tags, source=source))
+    return stores.read(lambda view: Listing(_hits(view, wanted, "listed"), view.warnings()), actor)
+
+
+def ids(stores: Stores, prefix: str = "") -> list[str]:
+    """The ids that begin so, whatever their status."""
+    where = "substr(id, 1, ?) = ?"
+    return stores.read(lambda view: sorted({row["id"] for _, row in view.rows(where, len(prefix), prefix)}))
+
+
+def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
+    """One memory, with where it comes from and any reason to doubt it."""
+    return stores.read(lambda view: Explainer(view).hit(view.require(id), "asked for by id"), actor)
+
+
+def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
+    """What `explain` gives, with the whole frontmatter under `fields`."""
+
+    def read(view: View) -> dict[str, Any]:
+        entry = view.require(id)
+        hit = Explainer(view).hit(entry, "asked for by id")
+        return {**hit._asdict(), "fields": view.readable_fields(entry)}
+
+    return stores.read(read, actor)
+
+
+def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
+    """Active memory that is overdue, expired, or rests on something that changed."""
+    hits = stores.read(lambda view: _hits(view, Filter(f"{ACTIVE} AND {_MAY_GO_STALE}"), "stale"), actor)
+    return [hit for hit in hits if hit.staleness_signal]
+
+
+def list_conflicts(stores: Stores, *, actor: str | None = None) -> list[Conflict]:
+    """Open conflicts, with both sides."""
+    return stores.read(open_conflicts, actor)
+
+
+def log(
+    stores: Stores, id: str | None = None, *, limit: int | None = None, actor: str | None = None
+) -> list[changelog.Approval]:
+    """Approvals, newest first: all of them, or those of one memory."""
+
+    def read(view: View) -> list[changelog.Approval]:
+        # A forgotten memory has a history, but no file to resolve its id by.
+        if id and not view.knows(id) and (found := changelog.approvals(view, id, limit)):
+            return found
+        return changelog.approvals(view, id and view.resolve(id), limit)
+
+    return stores.read(read, actor)
+
+
+def draw_graph(stores: Stores, *, actor: str | None = None) -> Graph:
+    """Dependencies and supersession."""
+    return stores.read(graph, actor)
+
+
+def rebuild_index(stores: Stores) -> Rebuilt:
+    """Throws the index away and builds it from the files."""
+    for store in stores.existing():
+        discard_index(store)
+    view = stores.view()
+    return Rebuilt(view.count("status = 'ok'"), view.count("status != 'ok'"))
+
+
+def _hits(view: View, wanted: Filter, reason: str) -> list[Hit]:
+    explainer = Explainer(view)
+    return [explainer.hit(entry, reason) for entry in view.entries(wanted.where, *wanted.parameters)]

@@ -1,0 +1,61 @@
+"""What an agent's identity may do and know. Hooks import this, so it starts light."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from engram.errors import Refused
+from engram.recall.stores import Stores
+from engram.recall.view import ACTIVE, View, pick_id
+from engram.records.policy import TEAM_SOURCE, Source
+from engram.trust import access
+
+
+class Rights(NamedTuple):
+    reads_everything: bool
+    promotes: bool
+    # The sources that it may propose to, its usual one first.
+    proposes: dict[str, Source]
+
+
+def may_autosave(stores: Stores) -> bool:
+    """Whether any policy here has autosave on. Much quicker than `autosave_status`."""
+    return stores.read(lambda view: any(s.index.authority.policy.autosave["enabled"] for s in view.open_stores))
+
+
+def rights(stores: Stores, actor: str) -> Rights:
+    """Refuses an actor that the policy does not know."""
+    return stores.read(lambda view: rights_of(view, actor))
+
+
+def source(stores: Stores, name: str, *, actor: str | None = None) -> dict[str, Any]:
+    """A source of the policy. One that the actor may not read looks like one that does not exist."""
+
+    def read(view: View) -> dict[str, Any]:
+        readable = {
+            known: source
+            for opened in reversed(view.open_stores)
+            for known, source in opened.index.authority.policy.sources.items()
+            if view.may_read(opened.store, known, source.visibility)
+        }
+        found = pick_id(name, list(readable), "source", "engram policy show")
+        return {
+            "source": found,
+            **readable[found]._asdict(),
+            "memories": sum(1 for _ in view.rows(f"{ACTIVE} AND source = ?", found)),
+            "may_propose": actor is None or access.may_propose(view.policy, actor, found),
+        }
+
+    return stores.read(read, actor)
+
+
+def rights_of(view: View, actor: str) -> Rights:
+    policy = view.policy
+    if actor not in policy.actors:
+        raise Refused(
+            f"The policy has no actor `{actor}`. Choose one of {', '.join(policy.actors)}, "
+            f"or add it: engram actor add {actor} --like agent"
+        )
+    names = sorted(policy.sources, key=lambda name: name != TEAM_SOURCE)
+    proposes = {name: policy.sources[name] for name in names if access.may_propose(policy, actor, name)}
+    return Rights(access.reads_everything(policy, actor), access.may_promote(policy, actor), proposes)
