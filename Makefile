@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench reference
+.PHONY: demo test quick lint bench reference
 
 demo: .venv/installed
 	$(BIN)/engram demo flow
 
 test: .venv/installed-for-development
 	$(BIN)/pytest -n auto
+
+quick: .venv/installed-for-development
+	$(BIN)/pytest -n auto --quick
 
 lint: .venv/installed-for-development
 	$(BIN)/ruff check .

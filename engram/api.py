@@ -109,7 +109,7 @@ class Engram:
         )
 
     def policy_show(self, *, personal: bool = False) -> dict[str, Any]:
-        """The signed policy in force, and whether the file differs from it."""
+        """Returns the signed policy in force, and whether the file differs from it."""
         from engram.changes.policy_changes import policy_show
 
         return policy_show(self._stores, personal=personal)
@@ -188,7 +188,7 @@ class Engram:
         share: bool = False,
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
-        """One candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter."""
+        """Plans one candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter."""
         from engram.changes.saving import save
 
         return save(
@@ -262,7 +262,7 @@ class Engram:
         standing: bool = True,
         at: str | None = None,
     ) -> Loaded:
-        """What an agent should know for a task, within a budget.
+        """Returns what an agent should know for a task, within a budget.
 
         What the agent has already is left out: hits whose version is in `known` and, without `standing`, the
         rules that do not match the task.
@@ -301,7 +301,7 @@ class Engram:
         return withdraw(self._stores, candidate_id, actor=actor)
 
     def content(self, id: str) -> str:
-        """A memory's whole file, as approved."""
+        """Returns a memory's whole file, as approved."""
         from engram.changes.curating import content
 
         return content(self._stores, id)
@@ -371,7 +371,7 @@ class Engram:
         return deduplicate(self._stores, consent=read_consent(consent))
 
     def status(self) -> Status:
-        """What is remembered, withheld and waiting."""
+        """Returns what is remembered, withheld and waiting."""
         from engram.oversight.status import status
 
         return status(self._stores)
@@ -408,37 +408,37 @@ class Engram:
         source: str | None = None,
         archived: bool = False,
     ) -> Listing:
-        """Verified memory, by id. With `archived`, the retired ones too."""
+        """Returns verified memory, by id. With `archived`, the retired ones too."""
         from engram.recall.browsing import list_memories
 
         return list_memories(self._stores, actor=actor, type=type, tags=tags, source=source, archived=archived)
 
     def ids(self, prefix: str = "") -> builtins.list[str]:
-        """The ids that begin so, whatever their status."""
+        """Returns the ids that begin so, whatever their status."""
         from engram.recall.browsing import ids
 
         return ids(self._stores, prefix)
 
     def explain(self, id: str, *, actor: str | None = None) -> Hit:
-        """One memory, with where it comes from and any reason to doubt it."""
+        """Returns one memory, with where it comes from and any reason to doubt it."""
         from engram.recall.browsing import explain
 
         return explain(self._stores, id, actor=actor)
 
     def show(self, id: str, *, actor: str | None = None) -> dict[str, Any]:
-        """What `explain` gives, with the whole frontmatter under `fields`."""
+        """Returns what `explain` gives, with the whole frontmatter under `fields`."""
         from engram.recall.browsing import show
 
         return show(self._stores, id, actor=actor)
 
     def stale(self, *, actor: str | None = None) -> builtins.list[Hit]:
-        """Active memory that is overdue, expired, or rests on something that changed."""
+        """Returns active memory that is overdue, expired, or rests on something that changed."""
         from engram.recall.browsing import stale
 
         return stale(self._stores, actor=actor)
 
     def conflicts(self, *, actor: str | None = None) -> builtins.list[Conflict]:
-        """Open conflicts, with both sides."""
+        """Returns open conflicts, with both sides."""
         from engram.recall.browsing import list_conflicts
 
         return list_conflicts(self._stores, actor=actor)
@@ -452,7 +452,7 @@ class Engram:
         return log(self._stores, id, limit=limit, actor=actor)
 
     def graph(self, *, actor: str | None = None) -> Graph:
-        """Dependencies and supersession."""
+        """Returns dependencies and supersession."""
         from engram.recall.browsing import draw_graph
 
         return draw_graph(self._stores, actor=actor)
@@ -514,7 +514,7 @@ class Engram:
         return autosave_off(self._stores, consent=read_consent(consent))
 
     def autosave_status(self) -> dict[str, Any]:
-        """The settings in force on this machine."""
+        """Returns the settings in force on this machine."""
         from engram.changes.autosaving import autosave_status
 
         return autosave_status(self._stores)
@@ -539,26 +539,27 @@ class Engram:
 
     @property
     def project(self) -> str:
-        """The folder that this memory is about."""
+        """Returns the folder that this memory is about."""
         return self._stores.workspace.project if self._stores.workspace else self._stores.folder
 
     def has_store(self) -> bool:
+        """Tells whether there is a workspace store or a personal one to read."""
         return bool(existing_stores(self._stores.workspace))
 
     def may_autosave(self) -> bool:
-        """Whether any policy here has autosave on. Much quicker than `autosave_status`."""
+        """Tells whether any policy here has autosave on. Much quicker than `autosave_status`."""
         from engram.recall.rights import may_autosave
 
         return may_autosave(self._stores)
 
     def rights(self, actor: str) -> Rights:
-        """Refuses an actor that the policy does not know."""
+        """Returns what an actor may do, and refuses one that the policy does not know."""
         from engram.recall.rights import rights
 
         return rights(self._stores, actor)
 
     def source(self, name: str, *, actor: str | None = None) -> dict[str, Any]:
-        """A source of the policy. One that the actor may not read looks like one that does not exist."""
+        """Returns a source of the policy. One that the actor may not read looks like one that does not exist."""
         from engram.recall.rights import source
 
         return source(self._stores, name, actor=actor)
@@ -570,20 +571,20 @@ class Engram:
         return health(self._stores, actor=actor)
 
     def count_waiting(self, *, actor: str | None = None) -> int:
-        """How many candidates that the actor may read wait for review."""
+        """Counts the waiting candidates that the actor may read."""
         from engram.plans.pending import count_waiting
 
         return count_waiting(self._stores, actor=actor)
 
     def pending(self, actor: str) -> builtins.list[Pending]:
-        """The candidates that an actor proposed or may promote: those that wait, then the settled, newest first."""
+        """Returns the candidates that an actor proposed or may promote: the waiting, then the settled."""
         from engram.plans.pending import pending
 
         return pending(self._stores, actor)
 
     @staticmethod
     def classify(text: str) -> dict[str, Any]:
-        """The class of a text, the rule that fired, and the source where such text belongs."""
+        """Returns the class of a text, the rule that fired, and the source where such text belongs."""
         from engram.changes.proposing import classify_text
 
         return classify_text(text)
@@ -690,13 +691,13 @@ class Engram:
         )
 
     def keys_list(self, *, personal: bool = False) -> Keys:
-        """The approvers of the signed policy, and those of earlier ones."""
+        """Returns the approvers of the signed policy, and those of earlier ones."""
         from engram.changes.trusting import keys_list
 
         return keys_list(self._stores, personal=personal)
 
     def keys_signers(self, *, personal: bool = False) -> str:
-        """The approvers as an OpenSSH allowed-signers file. The copy that `init` gave to git is renewed too."""
+        """Returns the approvers as an OpenSSH allowed-signers file, and renews git's copy of it."""
         from engram.changes.trusting import keys_signers
 
         return keys_signers(self._stores, personal=personal)
@@ -736,7 +737,7 @@ class Engram:
         return ci_init(self._stores, source, branch=branch, overwrite=overwrite)
 
     def ci_pre_push(self, remote: str, refs: str) -> dict[str, MergeCheck]:
-        """The check of each ref in `refs`, which is what git gives a pre-push hook."""
+        """Returns the check of each ref in `refs`, which is what git gives a pre-push hook."""
         from engram.teams.collaborating import ci_pre_push
 
         return ci_pre_push(self._stores, remote, refs)
@@ -770,13 +771,10 @@ class Engram:
         limit: int | None = None,
         actor: str | None = None,
     ) -> Audit:
-        """Counts and events, newest first. `by` is a proposer or an approver; `actor` is the reader."""
+        """Returns counts and events, newest first. `by` is a proposer or an approver; `actor` is the reader."""
         from engram.oversight.audit import Wanted, audit
-        from engram.records.dates import read_date
 
-        days = (day and read_date(day, option) for day, option in ((since, "--since"), (until, "--until")))
-        wanted = Wanted(events, id, source, by, *days)
-        return self._stores.read(lambda view: audit(view, wanted, limit), actor)
+        return self._stores.read(lambda view: audit(view, Wanted(events, id, source, by, since, until), limit), actor)
 
     def doctor(self) -> Diagnosis:
         """Checks the policy, signatures, index, git's state and the signing key. It mends only the index."""
@@ -816,7 +814,7 @@ class Engram:
 
     @staticmethod
     def demos() -> dict[str, str]:
-        """What each demo shows, by its name."""
+        """Returns what each demo shows, by its name."""
         from engram.oversight.demo.runner import SCENARIOS
 
         return {name: scenario.about for name, scenario in SCENARIOS.items()}

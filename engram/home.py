@@ -7,13 +7,13 @@ import sys
 
 
 def data_path(*parts: str) -> str:
-    """The personal store, pins, generated keys and the event log."""
+    """Returns a path among what must last: the personal store, pins, generated keys and the event log."""
     base = _folder("XDG_DATA_HOME", "~/.local/share", "~/View/Application Support", "APPDATA")
     return os.path.join(base, *parts)
 
 
 def cache_path(*parts: str) -> str:
-    """Whatever can be rebuilt."""
+    """Returns a path among what can be rebuilt."""
     base = _folder("XDG_CACHE_HOME", "~/.cache", "~/View/Caches", "LOCALAPPDATA")
     return os.path.join(base, "cache", *parts)
 

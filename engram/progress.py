@@ -14,5 +14,5 @@ def show_with(display: Display) -> None:
 
 
 def tracked(items: Sequence[T], label: str, long_from: int) -> Iterable[T]:
-    """`long_from` is about how many items take a second."""
+    """Yields the items, with a progress bar from `long_from` of them: about as many as take a second."""
     return _displays[0](items, label) if _displays and len(items) >= long_from else items

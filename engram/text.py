@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
+import time
 
 from engram.errors import Refused
 
+_RETRIES_OF_A_RENAME = 10
 HOW_TO_CONVERT = "Save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8` or `iconv -f WINDOWS-1252 -t UTF-8`."
 
 
@@ -47,12 +49,12 @@ def read_text(path: str | os.PathLike[str], limit: int) -> str:
 
 
 def with_line_feeds(text: str) -> str:
-    """Some Mac programs still end every line with a lone CR."""
+    """Reads a lone CR as the end of a line, as some Mac programs still write it."""
     return text if "\n" in text else text.replace("\r", "\n")
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey or hide."""
+    """Spells out the characters that a terminal would obey or hide."""
     if text.replace("\n", "").isprintable():
         return text
     return "".join(
@@ -70,19 +72,34 @@ def one_line(text: str, width: int = 0) -> str:
     return line[: width - 1] + "…" if width and len(line) > width else line
 
 
-def write_atomically(path: str, data: bytes, scratch: str = "", durable: bool = False) -> None:
-    """A reader sees the old file or the new one. `scratch` is where a crash may leave a fragment."""
+def write_atomically(path: str, data: bytes, scratch: str = "", durable: bool = False, mode: int | None = None) -> None:
+    """Writes a file so that a reader sees the old one or the new one.
+
+    `scratch` is the folder where a crash may leave a fragment, and `mode` gives the new file its permissions.
+    """
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     temporary = os.path.join(scratch or folder, f".{os.urandom(8).hex()}.tmp")
     try:
         with open(temporary, "xb") as file:
+            if mode is not None:
+                os.chmod(temporary, mode)
             file.write(data)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(temporary, path)
+        replace_file(temporary, path)
     except OSError:
         if os.path.exists(temporary):
             os.unlink(temporary)
         raise
+
+
+def replace_file(source: str, destination: str) -> None:
+    """Renames a file over another. Windows refuses while a scanner or an editor has it open, so it waits a little."""
+    for _ in range(_RETRIES_OF_A_RENAME):
+        try:
+            return os.replace(source, destination)
+        except PermissionError:
+            time.sleep(0.05)
+    return os.replace(source, destination)

@@ -21,12 +21,14 @@ A prompt reads its answer from stdin, terminal or not, and the end of input canc
 | 1 | a check found problems, or the command failed |
 | 2 | wrong usage, or refused by a gate |
 | 3 | paused for a decision, with nothing written |
+| 70 | a bug in Engram; the message names the log to report |
 
 | Variable | Effect |
 |---|---|
 | `ENGRAM_STORE` | the store to use |
 | `ENGRAM_HOME` | holds all that is per user: the personal store, pins, generated keys, indexes and the event log |
 | `ENGRAM_KEY` | the key to sign with, before git's `engram.key` and `user.signingkey` |
+| `ENGRAM_HOOKS` | `off` silences the hooks |
 | `NO_COLOR`, `FORCE_COLOR` | never, or always, use colour |
 
 Commands marked *asks first* show a plan, and take these options too:
@@ -58,7 +60,9 @@ def describe(context):
     asks = set(CONSENT) <= {parameter.name for parameter in command.params}
     own = [p for p in command.params if p.name != "json" and not (asks and p.name in CONSENT)]
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)[1:]])
-    summary = " ".join(command.help.split()) + " *Asks first.*" * asks
+    summary = " ".join(command.help.split())
+    if asks:
+        summary += " *Asks first.*"
     return [f"### `{usage}`", "", summary, "", f"    {example_of(command)}", "", *option_table(context, own)]
 
 

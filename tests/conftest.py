@@ -1,6 +1,7 @@
 """Every test runs under a scratch HOME, with git's personal and system settings shut out."""
 
 import os
+import sys
 
 import pytest
 from support.people import Person
@@ -9,6 +10,21 @@ import engram
 
 # Where downloaded models are kept is settled before HOME moves.
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip each test at the moment that it starts a process.")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        sys.addaudithook(_skip_on_a_new_process)
+
+
+def _skip_on_a_new_process(event, _):
+    # pytest sets this variable only while a test or its fixtures run.
+    if event in ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn") and "PYTEST_CURRENT_TEST" in os.environ:
+        pytest.skip("it needs a new process")
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import sys
@@ -12,11 +13,16 @@ from typing import Any
 import click
 
 from engram import __version__, home, progress
-from engram.cli.catalogue import ALIASES, COMMANDS, SECTIONS
+from engram.cli.catalogue import ALIASES, COMMANDS, EVERYDAY, SECTIONS
 from engram.cli.output import print_json, progress_bar, warn
 from engram.errors import EngramError
+from engram.text import one_line, write_atomically
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+# A bug has sysexits.h's EX_SOFTWARE, so that a script never takes one for a failed check.
+_BUG = 70
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+_EVERY_COMMAND = "engram.help_all"
 
 
 class Commands(click.Group):
@@ -43,27 +49,41 @@ class Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if not ctx.meta.get(_EVERY_COMMAND):
+            with formatter.section("Commands"):
+                formatter.write_dl(list(EVERYDAY.items()))
+            formatter.write_paragraph()
+            formatter.write_text('Example: engram save "Never deploy on Fridays."')
+            formatter.write_text("For one command: engram COMMAND --help. For the rest: engram --help-all")
+            return
         for title, names in SECTIONS.items():
-            commands = ((name, self.get_command(ctx, name)) for name in names)
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                assert command
+                rows.append((name, command.get_short_help_str(76)))
             with formatter.section(title):
-                formatter.write_dl([(name, command.get_short_help_str(70)) for name, command in commands if command])
-                formatter.write_text(f"Example: {_EXAMPLES[title]}")
+                formatter.write_dl(rows)
 
 
-_EXAMPLES = {
-    "Everyday": "engram save-session --file session.md",
-    "Looking": "engram list --type rule",
-    "Correcting": "engram undo",
-    "Agents": "engram link claude",
-    "Teams": "engram keys add colleague@example.com colleague.pub",
-    "Governance": "engram policy show",
-    "Upkeep": "engram doctor",
-}
+def _show_every_command(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
+        context.meta[_EVERY_COMMAND] = True
+        click.echo(context.get_help())
+        context.exit()
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.option("--store", metavar="PATH", help="The store to use, in place of the nearest one (ENGRAM_STORE).")
 @click.version_option(__version__, prog_name="engram")
+@click.option(
+    "--help-all",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_every_command,
+    help="Show every command.",
+)
 def engram(store: str | None) -> None:
     """Memory for AI agents: Markdown files in git, approved and signed by people."""
 
@@ -71,7 +91,9 @@ def engram(store: str | None) -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows writes to a pipe in the ANSI code page, which would garble a preview that an agent passes on.
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     if sys.stderr and sys.stderr.isatty():
         progress.show_with(progress_bar)
     try:
@@ -99,9 +121,21 @@ def _run() -> int:
     except UnicodeEncodeError as error:
         return _failed(f"`{error.object[:80]}` is not UTF-8 text. Retype it, or rename the file.", 2)
     except OSError as error:
-        return _failed(f"{error.filename or 'A file'}: {error.strerror or error}. Mend that, then try again.", 1)
+        return _failed(_describe_os_error(error), 1)
     except Exception as error:
-        return _failed(f"Engram met a bug ({type(error).__name__}). Please report it, with {_log_traceback()}.", 1)
+        return _failed(f"Engram met a bug ({type(error).__name__}). Please report it, with {_log_traceback()}.", _BUG)
+
+
+def _describe_os_error(error: OSError) -> str:
+    name = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes) else "A file"
+    cause = f"{one_line(name)}: {error.strerror or error}."
+    if error.errno not in (errno.EROFS, errno.EACCES):
+        return f"{cause} Mend that, then try again."
+    if name.startswith((home.data_path(), home.cache_path())) or home.data_path().startswith(name + os.sep):
+        return f"{cause} Engram keeps your own files there. Make it writable, or set ENGRAM_HOME to a folder that is."
+    if error.errno == errno.EROFS:
+        return f"{cause} In an agent's sandbox, use the memory_propose tool, or have a person run this outside it."
+    return f"{cause} Mend its permissions, then try again."
 
 
 def _failed(message: str, status: int, shown: bool = False) -> int:
@@ -114,8 +148,6 @@ def _failed(message: str, status: int, shown: bool = False) -> int:
 
 def _log_traceback() -> str:
     import traceback
-
-    from engram.text import write_atomically
 
     path = home.cache_path("last-error.log")
     try:

@@ -30,7 +30,7 @@ source_option = click.option("--source", metavar="NAME", help="Only memory of th
 def command(
     example: str, name: str | None = None, group: click.Group | None = None, **settings: Any
 ) -> Callable[[F], click.Command]:
-    """A command that takes --json and --store, with an example in its help."""
+    """Makes a command that takes --json and --store, with an example in its help."""
 
     def decorate(function: F) -> click.Command:
         made = (group or click).command(
@@ -91,7 +91,7 @@ def finish(result: object, *lines: str, status: int = 0) -> int:
 
 
 def say(text: str) -> None:
-    """On stderr when stdout is kept for JSON."""
+    """Prints for a person: on stderr when stdout is kept for JSON."""
     click.echo(text, err=wants_json(), color=_colour())
 
 
@@ -119,9 +119,10 @@ def print_json(result: object) -> None:
 
 
 def as_json(value: Any) -> Any:
+    """Turns a result into plain dicts and lists. One that has fields outside its tuple says so with `to_json`."""
     if hasattr(value, "to_json"):
-        return value.to_json()
-    if hasattr(value, "_asdict"):
+        value = value.to_json()
+    elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
@@ -129,11 +130,16 @@ def as_json(value: Any) -> Any:
 
 
 def _escape_controls(text: str) -> str:
-    return "\n".join(
-        line if line.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
-        for line in text.split("\n")
-    )
+    lines = []
+    for line in text.split("\n"):
+        if not line.isprintable():
+            line = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _colour() -> bool | None:
-    return False if os.environ.get("NO_COLOR") else bool(os.environ.get("FORCE_COLOR")) or None
+    """Tells click whether to keep colours. With None, it keeps them only on a terminal."""
+    if os.environ.get("NO_COLOR"):
+        return False
+    return True if os.environ.get("FORCE_COLOR") else None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from engram.errors import Refused
 from engram.recall import changelog
 from engram.recall.view import View
+from engram.records.dates import read_date
 from engram.records.policy import narrower
 from engram.store import events
 from engram.store.location import personal_store
@@ -73,7 +74,13 @@ class Wanted(NamedTuple):
 
 
 def audit(view: View, wanted: Wanted, limit: int | None) -> Audit:
-    """Newest first."""
+    """Counts and lists the wanted events, newest first."""
+    if wanted.since:
+        wanted = wanted._replace(since=read_date(wanted.since, "--since"))
+    if wanted.until:
+        wanted = wanted._replace(until=read_date(wanted.until, "--until"))
+    if isinstance(wanted.events, str):
+        wanted = wanted._replace(events=[wanted.events])
     if unknown := set(wanted.events) - set(EVENTS):
         raise Refused(f"There is no event `{min(unknown)}`. Choose from: {', '.join(EVENTS)}.")
     log = list(_readable_log(view))
