@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from engram.oversight.demo.stage import Step
     from engram.oversight.doctor import Diagnosis
     from engram.oversight.exporting import Export
-    from engram.oversight.report.page import Report
     from engram.oversight.scan import Scan
     from engram.oversight.status import Health, Status
     from engram.plans.pending import Pending
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from engram.recall.verify import Verification
     from engram.teams import pre_push, syncing, workflow
     from engram.teams.pull_request import MergeCheck
+    from engram.web.page import Report
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -807,7 +807,7 @@ class Engram:
 
     def report(self, output: str | os.PathLike[str] | None = None, *, actor: str | None = None) -> Report:
         """Writes one self-contained HTML page, by default in the user's cache folder."""
-        from engram.oversight.report.page import write_report
+        from engram.web.page import write_report
 
         place = None if output is None else os.path.join(self._stores.folder, output)
         return self._stores.read(lambda view: write_report(view, place), actor)

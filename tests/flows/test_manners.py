@@ -1,11 +1,13 @@
 """How the command line treats the person who uses it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
+from support.shared import PROJECT
 
 ENGRAM = [sys.executable, "-m", "engram"]
 
@@ -36,10 +38,23 @@ def on_a_terminal(checkout, *arguments, typed="", **environment):
     return output.decode()
 
 
-def test_help_leads_with_the_everyday_commands(repo):
-    text = repo.run("--help").stdout
-    assert text.index("Everyday:") < text.index("save-session") < text.index("Governance:") < text.index("promote")
-    assert text.count("Example:") == 7
+def test_help_shows_the_everyday_commands_and_help_all_the_rest(repo):
+    def named_by(flag):
+        return re.findall(r"(?m)^  ([a-z][a-z-]+)  ", repo.run(flag).stdout)
+
+    assert len(named_by("--help")) <= 12 and {"init", "review", "save", "search"} <= set(named_by("--help"))
+    modules = (PROJECT / "engram" / "cli" / "commands").glob("[a-z]*.py")
+    assert sorted(named_by("--help-all")) == sorted(path.stem.strip("_").replace("_", "-") for path in modules)
+
+
+def test_help_imports_no_command(repo):
+    imported = repo.process(sys.executable, "-X", "importtime", "-m", "engram", "--help").stderr
+    assert "engram.cli.main" in imported and "engram.cli.commands" not in imported and "engram.api" not in imported
+
+
+def test_a_bug_has_an_exit_status_of_its_own(project):
+    script = "import engram.api, engram.__main__; engram.api.Engram.status = None; engram.__main__.main()"
+    assert "last-error.log" in project.process(sys.executable, "-c", script, "status", status=70).stderr
 
 
 def test_mistyped_commands_and_ids_get_a_suggestion(project):
@@ -108,7 +123,7 @@ def test_the_shell_completes_commands_and_ids(project):
         assert project.run(environment=asked).stdout == f"plain,{expected}\n"
 
 
-def test_a_narrow_encoding_is_no_crash(project):
+def test_piped_output_is_utf8_whatever_the_code_page(project):
     project.save("Łódź → café is the office.")
-    assert "office" in project.run("search", "café", environment={"PYTHONIOENCODING": "cp1252"}).stdout
+    assert "Łódź → café" in project.run("search", "café", environment={"PYTHONIOENCODING": "cp1252"}).stdout
     assert "Łódź" in project.json("search", "café", environment={"PYTHONIOENCODING": "cp1252"})["hits"][0]["text"]

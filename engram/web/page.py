@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from engram import home
 from engram.oversight.destination import check_destination, write_file
-from engram.oversight.report.contents import Contents, gather, with_texts
 from engram.recall.view import View
 from engram.records.memory import slug
 from engram.store.location import shown_path
 from engram.text import content_hash, printable
+from engram.web.contents import Contents, gather, with_texts
 
 
 class Report(NamedTuple):
@@ -67,7 +67,7 @@ def render(contents: Contents) -> str:
 
 
 def _asset(name: str) -> str:
-    return files("engram.oversight.report").joinpath(name).read_text(encoding="utf-8")
+    return files("engram.web").joinpath("static", name).read_text(encoding="utf-8")
 
 
 def _policy_hash(source: str) -> str:

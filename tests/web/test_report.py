@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from engram import Refused
-from engram.oversight.report.contents import gather
-from engram.oversight.report.page import render
+from engram.web.contents import gather
+from engram.web.page import render
 
 MARKUP = '<b id="made">Bold</b> </script><img src="x.png" onerror="document.title=1"> &amp; $script stays as typed.'
 TOKEN = "ghp_" + "x7Kq2LmV9dRt4WzB8nYc3HsF6jPa1UeG5oDi"
@@ -128,7 +128,7 @@ def test_the_policy_stops_a_script_that_is_not_the_pages_own(project, browser):
 
 def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     remember({"id": "seed", "text": "A fact."})
-    contents = gather(project.api._view())
+    contents = gather(project.api._stores.view())
     many = [{**contents.memories[0], "id": f"m{n}", "text": f"Fact number {n}."} for n in range(5000)]
     edges = [{"source": f"m{n}", "target": f"m{(n + 1) % 3 + n // 3 * 3}", "kind": "depends_on"} for n in range(900)]
     edges += [{"source": f"m{n}", "target": "m1000", "kind": "depends_on"} for n in range(1001, 1800)]
