@@ -1,0 +1,91 @@
+"""The guards of one rule, and whether a command, a path or some text sets them off."""
+
+from collections.abc import Iterable, Mapping
+
+from engram.guards.actions import program_of
+from engram.records.globs import covered
+
+# The frontmatter that a guard is made from.
+KEYS = ("guard_commands", "guard_paths", "guard_text", "guard_action", "applies_to")
+
+
+class Guard:
+    """Made from a rule's frontmatter, where a value that does not fit is ignored. Paths are from the project's top."""
+
+    def __init__(self, fields: Mapping[str, object]) -> None:
+        self.commands = _texts(fields.get("guard_commands"))
+        self.paths = _texts(fields.get("guard_paths"))
+        self.texts = _texts(fields.get("guard_text"))
+        self.applies_to = _texts(fields.get("applies_to"))
+        # Otherwise it reminds.
+        self.blocks = fields.get("guard_action") == "block"
+
+    def __bool__(self) -> bool:
+        return bool(self.commands or self.paths or self.texts)
+
+    def command_among(self, commands: list[list[str]]) -> str | None:
+        """Returns the first guarded command that one of these simple commands is a use of."""
+        for guarded in self.commands if commands else ():
+            wanted = _words(guarded)
+            if any(_is_use_of(wanted, words) for words in commands):
+                return guarded
+        return None
+
+    def protects(self, path: str) -> bool:
+        """Tells whether an agent should not edit this file."""
+        return covered(self.paths, [path]) is not None
+
+    def watches(self, path: str) -> bool:
+        """Tells whether the guarded text is unwanted in this file."""
+        return bool(self.texts) and (not self.applies_to or covered(self.applies_to, [path]) is not None)
+
+    def text_added(self, path: str, new: str, old: str = "") -> str | None:
+        """Returns the first guarded text that the file would hold more often, once `new` has replaced `old`."""
+        new, old = new.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+        for text in self.texts:
+            if new.count(text) > old.count(text) and self.watches(path):
+                return text
+        return None
+
+    def describe(self) -> list[str]:
+        """Says in plain words what it stops, with a sentence for each kind of guard."""
+        stops = "Stops an agent every time it" if self.blocks else "Stops each agent once, when it first"
+        sentences = []
+        if self.commands:
+            sentences.append(f"{stops} runs {_listed(self.commands)}.")
+        if self.paths:
+            sentences.append(f"{stops} edits {_listed(self.paths)}.")
+        if self.texts:
+            files = _listed(self.applies_to) if self.applies_to else "any file"
+            check = "fails" if self.blocks else "notes"
+            sentences.append(f"{stops} adds {_listed(self.texts)} to {files}. The pull-request check {check} it too.")
+        return sentences
+
+
+def _is_use_of(wanted: list[str], words: list[str]) -> bool:
+    """The program must be the same, and the other words must come among its arguments, in order."""
+    if program_of(wanted) != program_of(words):
+        return False
+    # Each search goes on from where the last one stopped.
+    arguments = iter(words[1:])
+    return all(word in arguments for word in wanted[1:])
+
+
+def _words(command: str) -> list[str]:
+    if "'" not in command and '"' not in command:
+        return command.split()
+    import shlex
+
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return command.split()
+
+
+def _texts(value: object) -> list[str]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [item for item in values if isinstance(item, str) and item.strip()]
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return " or ".join(f"`{text}`" for text in texts)
