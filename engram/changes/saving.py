@@ -157,9 +157,10 @@ def save_batches(
         plan = plan_proposals(view, [placed(p) for batch in found for p in batch.proposals], revisions)
         plan.passed_over = sum(batch.passed_over for batch in found)
         plan.notices = [notice for batch in found for notice in batch.notices]
+        plan.gates_removed_text = any(batch.gates_removed_text for batch in found)
         if not plan.candidates:
             plan.message = "Nothing lasting was found. To save something anyway: engram save TYPE TEXT"
-            if any(notice.startswith(("Redacted", "Removed")) for notice in plan.notices):
+            if plan.gates_removed_text:
                 plan.outcome, plan.message = "refused", "The gates left nothing to save. Nothing was written."
         return plan
 

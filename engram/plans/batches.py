@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     proposals: list[Proposal]
     passed_over: int = 0
     notices: Sequence[str] = ()
+    gates_removed_text: bool = False
 
 
 def from_observation(view: View, observation: Observation, whole_note: bool) -> Batch:
@@ -46,7 +47,7 @@ def from_observation(view: View, observation: Observation, whole_note: bool) -> 
         Proposal(candidate, note=trace if cite else None, excerpt_of=trace.id, trust=trust)
         for candidate, cite in zip(candidates, whole, strict=True)
     ]
-    return Batch(proposals, observation.passed_over, observation.notices)
+    return Batch(proposals, observation.passed_over, observation.notices, bool(record.get("redactions")))
 
 
 def from_chats(paths: Sequence[Path], asked_for: int = 0) -> Batch:

@@ -7,17 +7,21 @@ from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.index.open_store import VerifiedMemory
-from engram.language.verdict import Comparison, compare
+from engram.language.verdict import Comparison, compare, fingerprint
 from engram.plans.neighbours import Neighbours, split_notes
-from engram.plans.plan import Hint, Item
+from engram.plans.plan import Hint, Item, Nearby
 from engram.plans.routing import Route
 from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
 from engram.recall.view import View
 from engram.records.body import title_for
-from engram.records.candidate import Candidate
+from engram.records.candidate import LIST_KEYS, WORD_KEYS, Candidate
 from engram.records.memory import make_id
+from engram.records.memory_keys import read_lines
 
 _MOST_HINTS = 3
+_MOST_NEARBY = 3
+# Below this similarity, two texts share little more than a word.
+_NEARBY_FROM = 0.2
 
 
 class Decision(NamedTuple):
@@ -26,6 +30,9 @@ class Decision(NamedTuple):
     reason: str
     targets: Sequence[VerifiedMemory] = ()
     hints: Sequence[Hint] = ()
+    nearest: Sequence[Nearby] = ()
+    # For a NOOP: the target says the very same.
+    identical: bool = False
 
 
 def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, plain_add: bool) -> Decision:
@@ -107,6 +114,18 @@ def _on_named(
 def _by_words(view: View, entries: list[VerifiedMemory], candidate: Candidate, route: Route) -> Decision:
     compared = [(entry, _compare(entry, candidate)) for entry in entries]
     compared.sort(key=lambda pair: (pair[1].verdict != "NOOP", -pair[1].similarity, pair[0].id))
+    decision = _first_that_bears(view, compared, candidate, route)
+    nearest = []
+    for entry, comparison in compared:
+        # A draft of this same batch has no receipt yet.
+        if entry.receipt and entry not in decision.targets and comparison.similarity >= _NEARBY_FROM:
+            nearest.append(Nearby(entry.id, entry.body.title, entry.body.text))
+    return decision._replace(nearest=nearest[:_MOST_NEARBY])
+
+
+def _first_that_bears(
+    view: View, compared: list[tuple[VerifiedMemory, Comparison]], candidate: Candidate, route: Route
+) -> Decision:
     hints = []
     for entry, comparison in compared:
         # The same words may hold in one place and not in another.
@@ -149,6 +168,13 @@ def _duplicate(entry: VerifiedMemory, candidate: Candidate, route: Route, reason
     for name in ("depends_on", "tags", "applies_to") if named else ("depends_on",):
         if set(getattr(candidate, name)) - set(fields.get(name, ())):
             new.append(name)
+    for name in WORD_KEYS:
+        # A memory that a person saved does not start to follow a file that happens to say the same.
+        if getattr(candidate, name) not in ("", fields.get(name)) and (named or name != "follows"):
+            new.append(name)
+    for name in LIST_KEYS:
+        if set(getattr(candidate, name)) - set(read_lines(fields.get(name))):
+            new.append(name)
     if new and (named or entry.source == route.source):
         return Decision("UPDATE", f"it adds {', '.join(new)}", [entry])
-    return Decision("NOOP", reason, [entry])
+    return Decision("NOOP", reason, [entry], identical=fingerprint(entry.body.text) == fingerprint(candidate.text))

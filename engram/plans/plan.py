@@ -4,17 +4,62 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from engram.errors import Paused, Refused
 from engram.recall.conflicts import Conflict
-from engram.records.candidate import Candidate
+from engram.records.candidate import Candidate, PassedLine
+from engram.records.quote import Proof, Quote
 from engram.records.trace import Trace
 from engram.store.location import Store
 from engram.text import content_hash
 
 Files = dict[tuple[Store, str], str | None]
+
+
+class Verdict(StrEnum):
+    ADD = "ADD"
+    UPDATE = "UPDATE"
+    SUPERSEDE = "SUPERSEDE"
+    NOOP = "NOOP"
+    # A memory that outranks the candidate stands in its way. The item is then blocked, and has a `conflict`.
+    CONFLICT = "CONFLICT"
+
+
+class Outcome(StrEnum):
+    """How a plan ended."""
+
+    PREVIEW = "preview"
+    WRITTEN = "written"
+    NOTHING = "nothing"
+    CANCELLED = "cancelled"
+    PAUSED = "paused"
+    REFUSED = "refused"
+    SHARED = "shared"
+
+
+class Action(StrEnum):
+    """What a change does to a memory, or what a life-cycle command does in place of a verdict."""
+
+    ADD = "add"
+    UPDATE = "update"
+    SUPERSEDE = "supersede"
+    ARCHIVE = "archive"
+    REVERT = "revert"
+    REMOVE = "remove"
+    CONFIRM = "confirm"
+    FORGET = "forget"
+    RESTORE = "restore"
+
+
+class HintKind(StrEnum):
+    DUPLICATE = "duplicate"
+    DEPENDS_ON = "depends_on"
 
 
 class Proposal(NamedTuple):
@@ -31,6 +76,8 @@ class Proposal(NamedTuple):
     attached: tuple[Trace, ...] = ()
     # Its file, if it came from an inbox.
     waiting_at: tuple[Store, str] | None = None
+    # The candidate's quotes, once they have been looked for. None if there was nowhere to look.
+    quotes: tuple[Quote, ...] | None = None
 
     @property
     def waiting_id(self) -> str:
@@ -42,6 +89,12 @@ class Revisions(NamedTuple):
 
     # Items whose verdict they made a plain ADD.
     plain_adds: frozenset[int] = frozenset()
+    # The candidate that takes an item's place: with other text or fields, `supersedes`, or another scope.
+    edits: Mapping[int, Candidate] = MappingProxyType({})
+    # These keep their numbers, and write nothing.
+    rejected: frozenset[int] = frozenset()
+    # The evidence is the supporting lines, in place of the whole note.
+    excerpt: bool = False
 
 
 UNREVISED = Revisions()
@@ -62,9 +115,17 @@ class Change(NamedTuple):
 
 class Hint(NamedTuple):
     id: str
-    # duplicate or depends_on
+    # A HintKind.
     kind: str
     title: str
+
+
+class Nearby(NamedTuple):
+    """A memory whose words are close to a candidate's."""
+
+    id: str
+    title: str
+    text: str
 
 
 @dataclass
@@ -75,12 +136,12 @@ class Item:
     type: str
     text: str
     id: str | None = None
-    verdict: str = "ADD"
+    verdict: str = Verdict.ADD
     target: str | None = None
     reason: str = ""
     hints: list[Hint] = field(default_factory=list)
     blocked: str | None = None
-    # What a life-cycle command does in place of a verdict: archive, forget, revert, confirm.
+    # The Action of a life-cycle command, which is shown in place of a verdict.
     action: str = ""
     scope: str = ""
     visibility: str = ""
@@ -105,6 +166,20 @@ class Item:
     conflict: Conflict | None = None
     # Where it waits if it is not approved now.
     store: Store | None = None
+    quotes: list[Quote] = field(default_factory=list)
+    # None where no proof is wanted: a person's own statement, an import, or a change to a memory.
+    proof: Proof | None = None
+    # Other memories that are most like it, the closest first.
+    nearest: list[Nearby] = field(default_factory=list)
+    # For a NOOP: its target says the very same, so there is no judgement for a person to overrule.
+    identical: bool = False
+    # The person turned it down while reviewing this plan.
+    rejected: bool = False
+
+    @property
+    def can_be_added(self) -> bool:
+        """Says whether this is a NOOP that a person may overrule with a plain ADD."""
+        return self.verdict == Verdict.NOOP and not self.identical
 
     @property
     def writes(self) -> bool:
@@ -116,6 +191,9 @@ class Item:
             **{key: getattr(self, key) for key in keys.split()},
             "hints": [hint._asdict() for hint in self.hints],
             "support": [{"line": number, "text": text} for number, text in self.support or ()],
+            "quotes": [quote.to_json() for quote in self.quotes],
+            "proof": self.proof,
+            "nearest": [nearby._asdict() for nearby in self.nearest],
             "candidate_id": (self.proposal and self.proposal.waiting_id) or None,
             "conflict_id": self.conflict.id if self.conflict else None,
         }
@@ -141,14 +219,17 @@ class Plan:
     passed_over: int = 0
     notices: list[str] = field(default_factory=list)
     today: str = ""
-    # preview, written, nothing, cancelled, paused or refused
-    outcome: str = "preview"
+    outcome: str = Outcome.PREVIEW
     # What happened, and what to do next.
     message: str = ""
     written: list[str] = field(default_factory=list)
     deferred: list[str] = field(default_factory=list)
     commit: str | None = None
     receipts: list[str] = field(default_factory=list)
+    # The lines that `passed_over` counts.
+    passed_over_lines: list[PassedLine] = field(default_factory=list)
+    # The gates took a secret or an injection out of the note before it was read.
+    gates_removed_text: bool = False
 
     @cached_property
     def digest(self) -> str:
@@ -180,7 +261,8 @@ class Plan:
 
     @property
     def exit_status(self) -> int:
-        return {"refused": 2, "paused": 3}.get(self.outcome, 0)
+        statuses: dict[str, int] = {Outcome.REFUSED: Refused.exit_status, Outcome.PAUSED: Paused.exit_status}
+        return statuses.get(self.outcome, 0)
 
     def ended(self, outcome: str, message: str) -> Plan:
         self.outcome, self.message = outcome, message

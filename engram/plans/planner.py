@@ -21,20 +21,23 @@ from engram.plans.drafting import Drafter, change_to, describe
 from engram.plans.evidence import Note, excerpt
 from engram.plans.neighbours import Neighbours, split_notes
 from engram.plans.plan import UNREVISED, Item, Plan, Proposal, Revisions
+from engram.plans.revising import revised
 from engram.plans.routing import Route, route
 from engram.plans.screening import screen
 from engram.progress import tracked
 from engram.recall.view import View, describe_bad_file
 from engram.records.body import Body, title_for
-from engram.records.candidate import Candidate
+from engram.records.candidate import LIST_KEYS, WORD_KEYS, Candidate
 from engram.records.memory import make_id
+from engram.records.memory_keys import read_lines
 from engram.records.memory_writer import render_memory, tidy_markdown
 from engram.records.policy import TEAM_SOURCE
+from engram.records.quote import Quote, proof_of
 from engram.records.trace import Trace, is_trace_id, trace_id, trace_path
 from engram.store.tree import DiskTree
 
 _SHOWN_OF_A_BLOCKED_TEXT = 400
-_UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes")
+_UPDATABLE = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes", *WORD_KEYS)
 
 
 def plan_proposals(
@@ -50,8 +53,9 @@ def plan_proposals(
     # The entries of one guidance file or corpus are meant to stand side by side.
     within_batch = not any(proposal.trust in ("guidance", "import") for proposal in proposals)
     planner = _Planner(view, known or Neighbours(view, within_batch))
+    proposals = revised(view, proposals, revisions, len(earlier) + 1)
     numbered = enumerate(tracked(proposals, "Checking candidates", long_from=500), len(earlier) + 1)
-    items = [*earlier, *(planner.plan(n, proposal, n in revisions.plain_adds) for n, proposal in numbered)]
+    items = [*earlier, *(planner.plan(n, proposal, revisions) for n, proposal in numbered)]
     check_dependencies(items, planner.known)
     return Plan(items, today=view.today)
 
@@ -64,11 +68,11 @@ class _Planner:
         self._rejections = inbox.Rejections(view)
         self._note = cache(lambda trace: Note(trace.record["text"]))
 
-    def plan(self, n: int, proposal: Proposal, plain_add: bool) -> Item:
+    def plan(self, n: int, proposal: Proposal, revisions: Revisions) -> Item:
         candidate = proposal.candidate
-        item = Item(n, candidate.type, candidate.text, proposal=proposal)
+        item = Item(n, candidate.type, candidate.text, proposal=proposal, rejected=n in revisions.rejected)
         try:
-            self._fill(item, proposal, plain_add or candidate.verdict.lower() == "add")
+            self._fill(item, proposal, n in revisions.plain_adds or candidate.verdict.lower() == "add")
         except Refused as error:
             item.blocked = str(error)
             item.changes, item.files = [], {}
@@ -90,6 +94,12 @@ class _Planner:
         # Pinned down, so that it goes to the same place if it has to wait.
         routed = replace(proposal.candidate, source=place.source, scope=place.scope)
         item.store, item.proposal = place.store, proposal._replace(candidate=routed, proposer=place.proposer)
+        item.quotes = list(proposal.quotes or map(Quote, candidate.quotes))
+        if item.quotes or proposal.quotes is not None or proposal.waiting_at:
+            item.proof = proof_of(item.quotes)
+        if item.rejected:
+            item.scope, item.visibility, item.source = place.scope, place.visibility, place.source
+            return
         if verbatim:
             decision = self._decide_import(candidate, place)
         else:
@@ -97,6 +107,7 @@ class _Planner:
         if decision.verdict == "CONFLICT":
             raise conflict_refusal(self.view, item, candidate, place, decision)
         item.verdict, item.reason, item.hints = decision.verdict, decision.reason, list(decision.hints)
+        item.nearest, item.identical = list(decision.nearest), decision.identical
         if decision.verdict != "ADD":
             item.target = decision.targets[0].id
             item.needs = {self.known.drafted_by[e.id] for e in decision.targets if e.id in self.known.drafted_by}
@@ -183,6 +194,7 @@ class _Planner:
 
     def _stated(self, candidate: Candidate) -> dict[str, Any]:
         own = {"key": candidate.key, "level": candidate.level.lower(), "applies_to": list(candidate.applies_to)}
+        own |= candidate.optional_keys()
         stated = {key: value for key, value in (candidate.metadata | own).items() if value not in (None, "", [])}
         files = stated.get("source_files")
         if isinstance(files, list) and not stated.get("source_hashes"):
@@ -212,6 +224,8 @@ class _Planner:
         return identifier
 
     def _update(self, item: Item, old: VerifiedMemory, candidate: Candidate, evidence: list[str]) -> VerifiedMemory:
+        if candidate.has_guard and old.fields["type"] != "rule":
+            raise Refused(f"schema: only a rule can guard, and {old.id} is not one. Use SUPERSEDES: {old.id}")
         statement, notes = split_notes(old.body.text)
         verdict = compare(statement, candidate.text).verdict
         if compare(old.body.text, candidate.text).verdict == "UPDATE":
@@ -228,9 +242,11 @@ class _Planner:
             ("tags", candidate.tags),
             ("depends_on", candidate.depends_on),
             ("applies_to", candidate.applies_to),
+            *((key, getattr(candidate, key)) for key in LIST_KEYS),
         ):
-            if set(added) - set(old.fields.get(key, ())):
-                stated[key] = list(dict.fromkeys([*old.fields.get(key, ()), *added]))
+            present = read_lines(old.fields.get(key))
+            if set(added) - set(present):
+                stated[key] = list(dict.fromkeys([*present, *added]))
         title = title_for(text) if old.body.title == title_for(old.body.text) else old.body.title
         context = " ".join(dict.fromkeys(filter(None, (old.body.context, candidate.context))))
         new = self._drafter.revised(old, stated, Body(title, text, context))

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
 from engram.records.lists import split_list
+from engram.records.memory_keys import GuardAction, Load, read_follows, read_lines
 
 # True for a list.
 _OWN_KEYS = {"title": False, "key": False, "level": False, "tags": True, "depends_on": True, "applies_to": True}
+# The optional keys of a memory, each of which is a field of the same name here.
+LIST_KEYS = ("triggers", "anchors", "guard_commands", "guard_paths", "guard_text")
+WORD_KEYS = ("load", "follows", "guard_action")
+# In JSON these stand under `metadata`, since the first release refuses a candidate with a field that it does not know.
+_IN_METADATA = (*LIST_KEYS, *WORD_KEYS, "quotes")
 
 
 @dataclass(frozen=True)
@@ -40,24 +46,88 @@ class Candidate:
     support: tuple[str, ...] = ()
     # The person asked in so many words for this to be remembered.
     requested: bool = False
+    # The words that its proposer says support it.
+    quotes: tuple[str, ...] = ()
+    load: str = ""
+    triggers: tuple[str, ...] = ()
+    anchors: tuple[str, ...] = ()
+    follows: str = ""
+    guard_commands: tuple[str, ...] = ()
+    guard_paths: tuple[str, ...] = ()
+    guard_text: tuple[str, ...] = ()
+    guard_action: str = ""
+
+    @property
+    def has_guard(self) -> bool:
+        return bool(self.guard_commands or self.guard_paths or self.guard_text)
+
+    def optional_keys(self) -> dict[str, Any]:
+        """Returns the optional keys of a memory that this candidate sets, as frontmatter."""
+        keys: dict[str, Any] = {}
+        for name in LIST_KEYS:
+            keys[name] = list(getattr(self, name))
+        for name in WORD_KEYS:
+            keys[name] = str(getattr(self, name))
+        return {name: value for name, value in keys.items() if value}
+
+    def with_scope(self, scope: str) -> Candidate:
+        """Returns it for another scope, without the source and visibility that went with the last one."""
+        metadata = {name: value for name, value in self.metadata.items() if name not in ("visibility", "project")}
+        return replace(self, scope=scope, source="", metadata=metadata)
 
     def with_frontmatter(self, given: dict[str, Any]) -> Candidate:
-        """Keys that a candidate has a field for go there, where the gates and verdicts look for them."""
-        own = {name: value for name, value in given.items() if name in _OWN_KEYS}
-        metadata = {name: value for name, value in given.items() if name not in own}
-        lists = {name: split_list(value) for name, value in own.items() if _OWN_KEYS[name] and isinstance(value, str)}
-        return self.from_json(asdict(self) | own | lists | {"metadata": metadata})
+        """Returns it with further frontmatter. A key that has a field goes there, where the gates look for it."""
+        data: dict[str, Any] = asdict(self) | {"metadata": {}}
+        for name, value in given.items():
+            if name not in _OWN_KEYS:
+                data["metadata"][name] = value
+            elif _OWN_KEYS[name] and isinstance(value, str):
+                data[name] = split_list(value)
+            else:
+                data[name] = value
+        return self.from_json(data)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value}
+        data = asdict(self)
+        for name in _IN_METADATA:
+            value = data.pop(name)
+            if value:
+                data["metadata"][name] = list(value) if isinstance(value, tuple) else value
+        return {name: value for name, value in data.items() if value}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Candidate:
-        known = {item.name: data[item.name] for item in fields(cls) if item.name in data}
-        values: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in known.items()
-        }
-        return cls(**values)
+        values = {item.name: data[item.name] for item in fields(cls) if item.name in data}
+        metadata = dict(values.pop("metadata", {}))
+        for name in _IN_METADATA:
+            if name in metadata and _fits(name, metadata[name]):
+                values[name] = metadata.pop(name)
+        for name, value in values.items():
+            if isinstance(value, list):
+                values[name] = tuple(value)
+        return cls(**values, metadata=metadata)
+
+
+def _fits(name: str, value: object) -> bool:
+    """Says whether a value can be the field of that name. One that cannot stays plain frontmatter."""
+    if name == "load":
+        return value in tuple(Load)
+    if name == "guard_action":
+        return value in tuple(GuardAction)
+    if name == "follows":
+        return read_follows({name: value}) is not None
+    return isinstance(value, list | tuple) and read_lines(value) == tuple(value)
+
+
+class PassedLine(NamedTuple):
+    """A line of a note or chat that gave no candidate."""
+
+    line: int
+    text: str
+    # The name of the note or chat.
+    origin: str = ""
+    # The id of a memory that it seems to bear on.
+    bears_on: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,3 +137,4 @@ class Extraction:
     candidates: list[Candidate]
     passed_over: int = 0
     notices: list[str] = field(default_factory=list)
+    passed_over_lines: list[PassedLine] = field(default_factory=list)

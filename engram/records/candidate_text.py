@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from engram import limits
@@ -18,8 +19,23 @@ _FIELDS = (
     *("type", "text", "context", "key", "tags", "scope", "depends_on", "level"),
     *("update", "supersedes", "applies_to", "unrelated", "verdict"),
 )
-_LISTS = ("tags", "depends_on", "applies_to", "unrelated")
-_KEYWORDS = ("scope", "level", "verdict")
+# These count in upper case only, so that `| Load: 3.2` stays text. Each label may end in an S.
+_UPPER_CASE_FIELDS = {
+    "LOAD": "load",
+    "TRIGGER": "triggers",
+    "ANCHOR": "anchors",
+    "GUARD_COMMAND": "guard_commands",
+    "GUARD_PATH": "guard_paths",
+    "GUARD_TEXT": "guard_text",
+    "GUARD_ACTION": "guard_action",
+    "QUOTE": "quotes",
+}
+_LABELS = {name: name.upper() for name in _FIELDS} | {name: label for label, name in _UPPER_CASE_FIELDS.items()}
+_LABELS["triggers"] = "TRIGGERS"
+_LISTS = ("tags", "depends_on", "applies_to", "unrelated", "triggers", "guard_paths")
+# Their entries may hold commas, so each has a label of its own.
+_REPEATABLE = ("anchors", "guard_commands", "guard_text", "quotes")
+_KEYWORDS = ("scope", "level", "verdict", "load", "guard_action")
 _TYPES = {
     "rule": "rule",
     "skill": "skill",
@@ -30,7 +46,7 @@ _TYPES = {
 }
 _FORM = "Write each candidate as `TYPE: rule | TEXT: …`, and indent any further lines of it by two spaces."
 
-_NAME = "(?ai:" + "|".join(_FIELDS).replace("_", "[_ -]") + ")"
+_NAME = f"(?:(?ai:{'|'.join(_FIELDS)})|(?:{'|'.join(_UPPER_CASE_FIELDS)})S?)".replace("_", "[_ -]")
 _OPENING = re.compile(rf"[ \t]*+(?:(?:[-*+•]|\d{{1,6}}[.)])[ \t]++)?(?={_NAME}[ \t]*+:)")
 _FIELD = re.compile(rf"(?:\A|(?<!\\)\|)[ \t]*+({_NAME})[ \t]*+:")
 _PIPE_BEFORE_NAME = re.compile(rf"\|(?=[ \t]*+{_NAME}[ \t]*+:)")
@@ -77,12 +93,30 @@ def parse_candidates(text: str, name: str, first_line: int = 1) -> list[Candidat
     return [_parse(body, name, line) for line, body in entries]
 
 
+def edit_candidate(candidate: Candidate, text: str) -> Candidate:
+    """Returns a candidate as a person has retyped it, with what the text form does not show kept as it was."""
+    typed = parse_candidates(text, "the edit")
+    if len(typed) != 1:
+        raise Refused(f"The edit must hold one candidate, and holds {len(typed)}. {_FORM}")
+    if typed[0].scope != candidate.scope:
+        candidate = candidate.with_scope(typed[0].scope)
+    if typed[0].text != candidate.text:
+        candidate = replace(candidate, title="")
+    return replace(candidate, **{field: getattr(typed[0], field) for field in _LABELS})
+
+
 def format_candidate(candidate: Candidate) -> str:
     parts = []
-    for field in _FIELDS:
-        if value := getattr(candidate, field):
-            written = _PIPE_BEFORE_NAME.sub(r"\\|", ", ".join(value) if field in _LISTS else value)
-            parts.append(f"{field.upper()}: {written}")
+    for field, label in _LABELS.items():
+        value = getattr(candidate, field)
+        if field in _REPEATABLE:
+            entries = value
+        elif field in _LISTS:
+            entries = [", ".join(value)]
+        else:
+            entries = [value]
+        for entry in filter(None, entries):
+            parts.append(f"{label}: " + _PIPE_BEFORE_NAME.sub(r"\\|", entry))
     first, *rest = " | ".join(parts).split("\n")
     return "\n".join([first, *(f"  {line}" if line else "" for line in rest)])
 
@@ -117,15 +151,20 @@ def _parse(body: str, name: str, line: int) -> Candidate:
     _, *parts = _FIELD.split(body)
     values: dict[str, Any] = {}
     for label, written in zip(parts[::2], parts[1::2], strict=True):
-        field = label.lower().replace(" ", "_").replace("-", "_")
-        if field in values:
+        label = label.upper().replace(" ", "_").replace("-", "_")
+        field = _UPPER_CASE_FIELDS.get(label.removesuffix("S"), label.lower())
+        if field in values and field not in (*_REPEATABLE, "guard_paths"):
             raise Refused(
-                f"{where}: {field.upper()} is given twice. Put each candidate on a line of its own, "
+                f"{where}: {label} is given twice. Put each candidate on a line of its own, "
                 "or write `\\|` for a `|` that is part of the text."
             )
         value = _ESCAPED_PIPE.sub("|", written).strip()
         if field in _LISTS:
-            values[field] = split_list(value)
+            values[field] = values.get(field, ()) + split_list(value)
+        elif field in _REPEATABLE:
+            # An entry is one line, however it was wrapped.
+            entry = " ".join(part.strip() for part in value.split("\n") if part.strip())
+            values[field] = values.get(field, ()) + ((entry,) if entry else ())
         else:
             values[field] = value.lower() if field in _KEYWORDS else value
     for field in ("text", "type"):

@@ -1,0 +1,108 @@
+"""The optional keys that say when a memory is served, what it rests on and what it guards.
+
+They take no part in verifying, so the schema does not list them: a value that does not fit is ignored.
+Hooks read them on every call, so this module imports next to nothing.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Load(StrEnum):
+    ALWAYS = "always"
+    MATCHED = "matched"
+
+
+class GuardAction(StrEnum):
+    REMIND = "remind"
+    BLOCK = "block"
+
+
+class Anchor(NamedTuple):
+    """A path of the project that must exist, and perhaps some text that the file must hold."""
+
+    path: str
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}::{self.text}" if self.text else self.path
+
+    def is_held_by(self, content: str) -> bool:
+        """Says whether a file's content holds the text, whatever its spacing."""
+        return "".join(self.text.split()) in "".join(content.split())
+
+
+class Follows(NamedTuple):
+    """The guidance file that a memory was taken from, and the hash of its passage there."""
+
+    path: str
+    hash: str
+
+    def __str__(self) -> str:
+        return f"{self.path}#{self.hash}"
+
+
+class Guard(NamedTuple):
+    commands: tuple[str, ...]
+    paths: tuple[str, ...]
+    text: tuple[str, ...]
+    action: GuardAction
+
+
+def read_load(fields: Mapping[str, Any]) -> Load | None:
+    """Returns a memory's `load`, or None if it has none that fits."""
+    for load in Load:
+        if fields.get("load") == load:
+            return load
+    return None
+
+
+def read_anchors(fields: Mapping[str, Any]) -> list[Anchor]:
+    """Returns a memory's anchors, without any that would leave the project."""
+    anchors = map(parse_anchor, read_lines(fields.get("anchors")))
+    return [anchor for anchor in anchors if anchor]
+
+
+def read_follows(fields: Mapping[str, Any]) -> Follows | None:
+    """Returns what a memory follows, or None if it has no `follows` that fits."""
+    value = fields.get("follows")
+    if not isinstance(value, str):
+        return None
+    path, _, passage = value.rpartition("#")
+    if is_project_path(path) and passage and not passage.strip("0123456789abcdef"):
+        return Follows(path, passage)
+    return None
+
+
+def read_guard(fields: Mapping[str, Any]) -> Guard | None:
+    """Returns what a memory guards, or None. Only a rule can guard."""
+    if fields.get("type") != "rule":
+        return None
+    commands = read_lines(fields.get("guard_commands"))
+    paths = read_lines(fields.get("guard_paths"))
+    text = read_lines(fields.get("guard_text"))
+    if not (commands or paths or text):
+        return None
+    blocks = fields.get("guard_action") == GuardAction.BLOCK
+    return Guard(commands, paths, text, GuardAction.BLOCK if blocks else GuardAction.REMIND)
+
+
+def parse_anchor(written: str) -> Anchor | None:
+    """Reads `PATH` or `PATH::TEXT`. Returns None if the path is not one within the project."""
+    path, _, text = written.partition("::")
+    path = path.strip().removeprefix("./").rstrip("/")
+    return Anchor(path, text.strip()) if is_project_path(path) else None
+
+
+def is_project_path(path: str) -> bool:
+    """Says whether a path is written from the project's top, with `/`, and stays out of git's own folder."""
+    if path.startswith("~") or path[1:2] == ":" or "\\" in path or not path.isprintable():
+        return False
+    return all(part.lower() not in ("", ".", "..", ".git") for part in path.split("/"))
+
+
+def read_lines(value: object) -> tuple[str, ...]:
+    """Returns the entries of a list that are one line of text each. Text alone counts as a list of one."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    return tuple(entry for entry in entries if isinstance(entry, str) and entry.strip() and "\n" not in entry)
