@@ -1,12 +1,9 @@
 """Memory for AI agents: Markdown files in git, approved and signed by people."""
 
-from __future__ import annotations
-
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from engram.errors import EngramError, Paused, Refused
 
+# Every hook imports this package, and importing `typing` for its own constant would be a tenth of an idle one.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from engram.api import Engram
     from engram.gates.reply import Answer
@@ -21,6 +18,8 @@ _HOMES = {"Answer": "gates.reply", "Engram": "api", "Hit": "recall.explain", "Pl
 
 
 def __getattr__(name: str) -> object:
+    from importlib import import_module
+
     if name not in _HOMES:
         raise AttributeError(f"module 'engram' has no attribute {name!r}")
     return getattr(import_module(f"engram.{_HOMES[name]}"), name)

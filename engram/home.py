@@ -8,13 +8,13 @@ import sys
 
 def data_path(*parts: str) -> str:
     """Returns a path among what must last: the personal store, pins, generated keys and the event log."""
-    base = _folder("XDG_DATA_HOME", "~/.local/share", "~/View/Application Support", "APPDATA")
+    base = _folder("XDG_DATA_HOME", "~/.local/share", "~/Library/Application Support", "APPDATA")
     return os.path.join(base, *parts)
 
 
 def cache_path(*parts: str) -> str:
     """Returns a path among what can be rebuilt."""
-    base = _folder("XDG_CACHE_HOME", "~/.cache", "~/View/Caches", "LOCALAPPDATA")
+    base = _folder("XDG_CACHE_HOME", "~/.cache", "~/Library/Caches", "LOCALAPPDATA")
     return os.path.join(base, "cache", *parts)
 
 
