@@ -78,6 +78,8 @@ class Proposal(NamedTuple):
     waiting_at: tuple[Store, str] | None = None
     # The candidate's quotes, once they have been looked for. None if there was nowhere to look.
     quotes: tuple[Quote, ...] | None = None
+    # When it was queued on this machine. Empty for a shared one, whose quotes are never looked for in chats.
+    queued_at: str = ""
 
     @property
     def waiting_id(self) -> str:
@@ -230,6 +232,8 @@ class Plan:
     passed_over_lines: list[PassedLine] = field(default_factory=list)
     # The gates took a secret or an injection out of the note before it was read.
     gates_removed_text: bool = False
+    # How many of a proposer's candidates were left out, because none of their quotes was found.
+    dropped: int = 0
 
     @cached_property
     def digest(self) -> str:
@@ -269,7 +273,7 @@ class Plan:
         return self
 
     def to_json(self) -> dict[str, Any]:
-        keys = "digest outcome message written deferred commit receipts passed_over notices"
+        keys = "digest outcome message written deferred commit receipts passed_over dropped notices"
         return {
             **{key: getattr(self, key) for key in keys.split()},
             "candidates": [item.to_json() for item in self.candidates],
