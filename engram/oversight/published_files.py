@@ -37,7 +37,7 @@ class Commit(NamedTuple):
 
 
 def working_files(store: Store) -> Iterator[File]:
-    """All that git tracks or would add."""
+    """Yields all that git tracks or would add."""
     if store.worktree:
         listing = Git(store.path).run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         paths = set(listing.split("\0")) - {""}
@@ -64,7 +64,7 @@ class History:
         return self._git.run("rev-parse", "--is-shallow-repository") == "true"
 
     def commits(self) -> Iterator[Commit]:
-        """All of them: a repository is made public as a whole."""
+        """Yields every commit, since a repository is made public as a whole."""
         for page in self._pages():
             layout = "--format=%H%x00%an%x00%ae%x00%cn%x00%ce%x00%B"
             log = self._ask(
@@ -75,7 +75,7 @@ class History:
                 yield Commit(name, {(author, author_email), (committer, email)}, message)
 
     def files(self) -> Iterator[File]:
-        """Each version of each of the store's files once, oldest first."""
+        """Yields each version of each of the store's files once, oldest first."""
         seen: set[tuple[str, str]] = set()
         for page in self._pages():
             new = []
@@ -113,7 +113,8 @@ class History:
                 yield file
                 continue
             page.append((blob, file))
-            if (room := room - int(size)) <= 0:
+            room -= int(size)
+            if room <= 0:
                 yield from self._read(page)
                 page, room = [], _PAGE_BYTES
         yield from self._read(page)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from engram import limits
 from engram.errors import Refused
@@ -30,10 +30,12 @@ _NAMING = {
 }
 _NOT_PUBLIC = re.compile(rb"(?im)^visibility: *[\"']?(?:team|private)")
 
+ExposureKind = Literal["secret", "email", "home-path", "unscanned"]
+
 
 class Exposure(NamedTuple):
-    # secret, email, home-path, or unscanned for what could not be looked at.
-    kind: str
+    # `unscanned` is for what could not be looked at.
+    kind: ExposureKind
     rule: str
     # None in a commit's message.
     path: str | None
@@ -63,12 +65,16 @@ class Scan(NamedTuple):
 
 
 def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Scan:
+    """Looks through what git would publish of a store: its files and, with `history`, every earlier version."""
+    if isinstance(allow, str):
+        allow = [allow]
     scanner = _Scanner(store, [*allow, *_read_allow_list(store)])
     present, team_memories, commits = {}, 0, None
     for file in working_files(store):
         scanner.file(file)
         present[file.path] = content_hash(file.data or b"")
-        team_memories += file.path.startswith("memory/") and bool(_NOT_PUBLIC.search(file.data or b""))
+        if file.path.startswith("memory/") and _NOT_PUBLIC.search(file.data or b""):
+            team_memories += 1
     files = len(present)
     if history:
         past, commits = History(store), 0
@@ -99,7 +105,7 @@ class _Scanner:
 
     def file(self, file: File) -> None:
         name, secrets = redact(file.path)
-        place = Exposure("", "", shown_path(self._store.file(name)), commit=file.commit)
+        place = Exposure("unscanned", "", shown_path(self._store.file(name)), commit=file.commit)
         self.findings += [place._replace(kind="secret", rule=secret.rule) for secret in secrets]
         if file.data is None:
             self.findings.append(place._replace(kind="unscanned", rule="unreadable-or-too-large"))
@@ -113,7 +119,7 @@ class _Scanner:
             address = redact(email)[0].casefold()
             self._roles[address].add("commit")
             self._names[address].add(redact(name)[0])
-        self._text(commit.message, Exposure("", "", None, commit=commit.id), "commit")
+        self._text(commit.message, Exposure("unscanned", "", None, commit=commit.id), "commit")
 
     def identities(self) -> list[Identity]:
         return [
@@ -122,7 +128,7 @@ class _Scanner:
         ]
 
     def _text(self, text: str, place: Exposure, role: str | None) -> None:
-        def found(kind: str, rule: str, line: int, email: str | None = None) -> None:
+        def found(kind: ExposureKind, rule: str, line: int, email: str | None = None) -> None:
             self.findings.append(place._replace(kind=kind, rule=rule, line=place.line or line, email=email))
 
         # First, because the password in `user:password@host.com` would pass for an address.
@@ -144,7 +150,7 @@ class _Scanner:
 
 
 def _passages(path: str, data: bytes) -> Iterator[tuple[int | None, str]]:
-    """JSON is scanned as the text that it stands for, at the line where its record starts."""
+    """Yields a file's text in parts. JSON is the text that it stands for, at the line where its record starts."""
     if path.startswith(_RECEIPTS):
         with suppress(Refused):
             data = parse_receipt(data).line
@@ -180,4 +186,5 @@ def _strings(value: object, label: str = "") -> Iterator[str]:
 def _read_allow_list(store: Store) -> list[str]:
     path = store.file(ALLOW_LIST)
     lines = read_text(path, limits.POLICY_BYTES).splitlines() if os.path.exists(path) else []
-    return [pattern for line in lines if (pattern := line.partition("#")[0].strip())]
+    patterns = [line.partition("#")[0].strip() for line in lines]
+    return [pattern for pattern in patterns if pattern]

@@ -38,7 +38,9 @@ def scan(**options: Any) -> int:
 
 
 def _describe_exposure(found: Exposure) -> str:
-    place = (found.path or "message") + f":{found.line}" * bool(found.line)
+    place = found.path or "message"
+    if found.line:
+        place += f":{found.line}"
     commit = f" in commit {found.commit[:10]}" if found.commit else ""
     detail = found.email or (found.rule if found.rule != found.kind else "")
     kind = click.style(found.kind.ljust(10), fg="red" if found.kind == "secret" else "yellow")

@@ -35,7 +35,7 @@ class Demo(NamedTuple):
 
 
 def run_demo(name: str, show: Callable[[Step], None] | None, colour: bool) -> Demo:
-    """One word of a name will do, if only one name has it."""
+    """Plays one scenario. One word of a name will do, if only one name has it."""
     wanted = name.strip().lower().replace("_", "-")
     names = [known for known in SCENARIOS if f"-{wanted}-" in f"-{known}-"]
     if len(names) != 1:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from engram.errors import EngramError
 from engram.ssh.signer import generate_key
@@ -22,8 +22,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Step(NamedTuple):
-    # note, command, output, passed or failed.
-    kind: str
+    kind: Literal["note", "command", "output", "passed", "failed"]
     text: str
 
 
@@ -75,7 +74,8 @@ class Stage:
 
     def run(self, *command: str, answer: str = "", status: int = 0) -> str:
         """Shows a command and all that it prints. Returns that, without colour."""
-        self._record(Step("command", f"echo {answer} | " * bool(answer) + shlex.join(command)))
+        typed = shlex.join(command)
+        self._record(Step("command", f"echo {shlex.quote(answer)} | {typed}" if answer else typed))
         result = self._execute(command, answer, subprocess.STDOUT)
         output = result.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip()
         self._record(Step("output", output))
@@ -91,18 +91,18 @@ class Stage:
         return result.stdout
 
     def ask(self, *arguments: str) -> Any:
-        """What an engram command gives with --json, for a check to look at."""
+        """Returns what an engram command gives with --json, for a check to look at."""
         return json.loads(self.quietly("engram", *arguments, "--json"))
 
     def pick(self, pattern: str, output: str) -> str:
-        """What a person would copy from one command's output into the next."""
+        """Finds what a person would copy from one command's output into the next."""
         found = re.findall(pattern, output)
         if not found:
             self.check(f"The output holds something like {pattern}.", False)
         return str(found[0])
 
     def repository_holds(self, text: str) -> bool:
-        """In any file's name or bytes, tracked or not, or in any git object."""
+        """Looks for a text in every file's name and bytes, tracked or not, and in every git object."""
         files = (path for path in self.project.rglob("*") if path.is_file())
         places = [os.fsencode(path.name) + path.read_bytes() for path in files]
         places.append(self.quietly("git", "cat-file", "--batch-all-objects", "--batch"))
@@ -118,7 +118,7 @@ class Stage:
                 [*program, *command[1:]],
                 cwd=self.project,
                 env=self._environment,
-                input=f"{answer}\n".encode() * bool(answer),
+                input=f"{answer}\n".encode() if answer else b"",
                 stdout=subprocess.PIPE,
                 stderr=stderr,
             )
