@@ -212,6 +212,8 @@ class PolicyChange(NamedTuple):
     replaces: str | None = None
     # Committed with it: the store's scaffolding, or memories that move to a source's own folder.
     files: dict[str, str | None] | None = None
+    # The policy receipts that it joins past.
+    settles: tuple[str, ...] = ()
 
 
 @dataclass
@@ -234,6 +236,8 @@ class Plan:
     gates_removed_text: bool = False
     # How many of a proposer's candidates were left out, because none of their quotes was found.
     dropped: int = 0
+    # The receipts just signed that wait for more people to endorse them.
+    unendorsed: list[str] = field(default_factory=list)
 
     @cached_property
     def digest(self) -> str:
@@ -256,7 +260,8 @@ class Plan:
             )
             for item in self.candidates
         ]
-        policy = self.policy and (self.policy.old_text, self.policy.text, self.policy.keep, self.policy.replaces)
+        change = self.policy
+        policy = change and (change.old_text, change.text, change.keep, change.replaces, change.settles)
         return content_hash(json.dumps([items, policy]))[:16]
 
     @property
@@ -273,7 +278,7 @@ class Plan:
         return self
 
     def to_json(self) -> dict[str, Any]:
-        keys = "digest outcome message written deferred commit receipts passed_over dropped notices"
+        keys = "digest outcome message written deferred commit receipts unendorsed passed_over dropped notices"
         return {
             **{key: getattr(self, key) for key in keys.split()},
             "candidates": [item.to_json() for item in self.candidates],
