@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from engram.errors import EngramError, Refused
+from engram.programs import find_program
 from engram.store.location import Store
 from engram.text import one_line
 
 # Set when git runs us from a hook; they would point every call at the hook's repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# A relative core.hooksPath or core.fsmonitor would be looked for among the files of the memory branch, and the code's
+# sparse patterns would hide them.
+ON_BRANCH_OPTIONS = (
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "core.fsmonitor=false"),
+    *("-c", "core.sparseCheckout=false"),
+)
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -23,14 +31,23 @@ _UNFINISHED = {
 
 
 class Git:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, options: Sequence[str] = ()) -> None:
         self.folder = folder
+        self._options = options
 
     @classmethod
     def of(cls, store: Store) -> Git:
+        """Returns the git of the checkout that holds the store's files."""
         if store.worktree is None:
             raise Refused(f"{store.path} is not in a git repository, so it can only be read. Use a clone.")
-        return cls(store.worktree)
+        return cls(store.worktree, ON_BRANCH_OPTIONS if store.on_branch else ())
+
+    @classmethod
+    def of_project(cls, store: Store) -> Git:
+        """Returns the git of the checkout that holds the code, which is another for a store on its own branch."""
+        if store.asked_from and store.asked_from != store.path:
+            return cls(store.asked_from)
+        return cls.of(store)
 
     def attempt(
         self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None
@@ -40,18 +57,18 @@ class Git:
         return subprocess.CompletedProcess(arguments, process.returncode, output, complaint)
 
     def start(self, *arguments: str, environment: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+        program = find_program("git")
+        if not program:
+            raise EngramError("git is not on PATH. Install git 2.38 or later.")
         inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-        try:
-            # Always a pipe of its own: under MCP, our stdin carries the client's requests.
-            return subprocess.Popen(
-                ["git", "-c", "safe.bareRepository=explicit", "-C", self.folder, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(environment or {})},
-            )
-        except FileNotFoundError:
-            raise EngramError("git is not on PATH. Install git 2.38 or later.") from None
+        # Always a pipe of its own: under MCP, our stdin carries the client's requests.
+        return subprocess.Popen(
+            [program, "-c", "safe.bareRepository=explicit", *self._options, "-C", self.folder, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(environment or {})},
+        )
 
     def run(self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None) -> str:
         result = self.attempt(*arguments, data=data, environment=environment)
@@ -77,6 +94,13 @@ class Git:
         if commit := self.commit_of(revision):
             return commit
         raise Refused(f"`{revision}` is not a commit in {self.folder}. Check the name, or fetch it first.")
+
+    def existing(self, names: Sequence[str]) -> list[str]:
+        """Returns those of the names, such as `HEAD:docs`, that name an object."""
+        names = [name for name in names if "\n" not in name]
+        questions = b"".join(os.fsencode(name) + b"\n" for name in names)
+        answers = self.attempt("cat-file", "--batch-check=found", data=questions).stdout.split(b"\n")
+        return [name for name, answer in zip(names, answers, strict=False) if answer == b"found"]
 
     def merge_base(self, first: str, second: str) -> str | None:
         return self.attempt("merge-base", first, second).stdout.decode().strip() or None
