@@ -39,7 +39,7 @@ class Commit(NamedTuple):
 def working_files(store: Store) -> Iterator[File]:
     """Yields all that git tracks or would add."""
     if store.worktree:
-        listing = Git(store.path).run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listing = Git.of(store).run("-C", store.path, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         paths = set(listing.split("\0")) - {""}
     else:
         walked = (os.path.join(folder, name) for folder, _, names in os.walk(store.path) for name in names)

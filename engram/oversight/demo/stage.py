@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from engram.errors import EngramError
+from engram.programs import find_program
 from engram.ssh.signer import generate_key
 
 APPROVER = "you@example.com"
@@ -109,18 +110,17 @@ class Stage:
         return any(text.lower().encode() in place.lower() for place in places)
 
     def _execute(self, command: tuple[str, ...], answer: str, stderr: int) -> subprocess.CompletedProcess[bytes]:
-        program = {
-            "engram": [sys.executable, "-m", "engram"],
-            "git": ["git", "-c", f"color.ui={'always' if self._colour else 'never'}"],
-        }[command[0]]
-        try:
-            return subprocess.run(
-                [*program, *command[1:]],
-                cwd=self.project,
-                env=self._environment,
-                input=f"{answer}\n".encode() if answer else b"",
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-            )
-        except FileNotFoundError:
-            raise EngramError(f"{program[0]} is not on PATH. Install it, then run the demo again.") from None
+        program = [sys.executable, "-m", "engram"]
+        if command[0] == "git":
+            git = find_program("git")
+            if git is None:
+                raise EngramError("git is not on PATH. Install it, then run the demo again.")
+            program = [git, "-c", f"color.ui={'always' if self._colour else 'never'}"]
+        return subprocess.run(
+            [*program, *command[1:]],
+            cwd=self.project,
+            env=self._environment,
+            input=f"{answer}\n".encode() if answer else b"",
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+        )
