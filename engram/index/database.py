@@ -13,13 +13,17 @@ from contextlib import suppress
 from typing import Any
 
 from engram import home
+from engram.index.filters import VERIFIED, Order
+from engram.index.memories import Memories
+from engram.index.rows import listing_digest as listing_digest
+from engram.index.rows import row_checksum as row_checksum
 from engram.store.location import Store, find_workspace
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Authority, Pin, Untrusted
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 4
+FORMAT = 5
 _PATIENCE_SECONDS = 0.25
 # In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
 _READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"
@@ -29,6 +33,8 @@ _FOLDERS_TO_WATCH = """SELECT path, stamp, digest FROM folders
 WHERE path NOT GLOB 'memory/*/[0-9a-f][0-9a-f]' OR EXISTS (SELECT 1 FROM memories WHERE status != 'ok')"""
 # The others say that the file is locked, read-only or full, and may be sound.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+# What any query may raise. The index is only a cache, so the cure is to build it again.
+IndexFault = sqlite3.DatabaseError
 
 
 class Index:
@@ -42,6 +48,31 @@ class Index:
     def __del__(self) -> None:
         # A connection refers to itself, so it would stay open until the next full garbage collection.
         self.db.close()
+
+    @property
+    def memories(self) -> Memories:
+        return Memories(self.db)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def is_sound(self) -> bool:
+        """Has SQLite check its own file."""
+        return bool(self.db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
+
+    def agrees_with(self, other: Index) -> bool:
+        """Says whether both hold the same verified memories, for the same readers."""
+
+        def contents(index: Index) -> list[object]:
+            rows = index.memories.rows(VERIFIED, Order.PATH)
+            return [(row.path, row.sha256, row.source, row.visibility, row.fields) for row in rows]
+
+        return contents(self) == contents(other)
+
+    def watched_paths(self) -> list[str]:
+        """Returns the folders and files of the store that each read looks at, to notice a change."""
+        folders = [path for path, _, _ in self.db.execute(_FOLDERS_TO_WATCH)]
+        return folders + [path for (path,) in self.db.execute("SELECT DISTINCT path FROM watched")]
 
     def update(self, suspects: Iterable[str] = ()) -> Index:
         """Catch up with the files. `suspects` are paths that were found to differ from what is recorded."""
@@ -118,15 +149,6 @@ class Index:
             shared.backup(self.db)
             shared.close()
             self.db.execute("BEGIN IMMEDIATE")
-
-
-def row_checksum(source: str, visibility: str, fields: str) -> str:
-    """Over the columns that are served as they stand, since SQLite does not notice damage inside a value."""
-    return content_hash(f"{source} {visibility} {fields}".encode(errors="replace"))[:16]
-
-
-def listing_digest(entries: dict[str, str]) -> str:
-    return content_hash(json.dumps(entries, sort_keys=True))[:32]
 
 
 def open_index(store: Store) -> Index:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.index.database import Index, open_index, row_checksum
+from engram.index.database import Index, open_index
+from engram.index.memories import Memories
+from engram.index.rows import MemoryRow, row_checksum
 from engram.records.body import Body, read_body, title_for
 from engram.records.trace import receipt_path, trace_path
 from engram.store.location import Store, shown_path
@@ -49,6 +51,10 @@ class OpenStore:
         finish_interrupted_approval(store)
         return cls(store, open_index(store))
 
+    @property
+    def memories(self) -> Memories:
+        return self.index.memories
+
     def select(
         self, where: str, parameters: Sequence[object] = (), tail: str = "", columns: str = "*"
     ) -> list[sqlite3.Row]:
@@ -59,47 +65,48 @@ class OpenStore:
         sql = f"SELECT count(*) FROM memories {by and 'INDEXED BY ' + by} WHERE {where}"
         return int(self.index.rows(sql, *parameters)[0][0])
 
-    def verified(self, row: sqlite3.Row) -> VerifiedMemory | None:
+    def verified(self, row: MemoryRow | sqlite3.Row) -> VerifiedMemory | None:
         return self.all_verified([row])[0]
 
-    def all_verified(self, rows: Sequence[sqlite3.Row]) -> list[VerifiedMemory | None]:
+    def all_verified(self, rows: Sequence[MemoryRow | sqlite3.Row]) -> list[VerifiedMemory | None]:
         """None where a file, its receipt or its evidence is not what the index recorded; the index is then mended."""
         suspects: set[str] = set()
-        entries = [self._entry(row, suspects) for row in rows]
+        entries = [self._entry(MemoryRow._make(row), suspects) for row in rows]
         if suspects:
             self._hashes.clear()
             self.index.update(suspects)
         return entries
 
-    def _entry(self, row: sqlite3.Row, suspects: set[str]) -> VerifiedMemory | None:
+    def _entry(self, row: MemoryRow, suspects: set[str]) -> VerifiedMemory | None:
         index = self.index
-        if row["checksum"] != row_checksum(row["source"], row["visibility"], row["fields"]):
+        if row.checksum != row_checksum(row.source, row.visibility, row.fields):
             raise sqlite3.DatabaseError("the index's copy of a memory's fields is damaged")
-        fields = json.loads(row["fields"])
-        data = index.tree.read(row["path"], limits.MEMORY_BYTES) or b""
-        receipt = receipt_path(row["receipt"])
-        signed = index.rows("SELECT sha256, key, via FROM receipts WHERE path = ?", receipt)
-        if not signed or self._hash(receipt) != signed[0]["sha256"]:
-            suspects.update((receipt, row["path"]))
+        fields = json.loads(row.fields)
+        data = index.tree.read(row.path, limits.MEMORY_BYTES) or b""
+        receipt = receipt_path(row.receipt)
+        signed = index.db.execute("SELECT sha256, key, via FROM receipts WHERE path = ?", (receipt,)).fetchone()
+        sha256, key, via = signed or (None, "", "")
+        if self._hash(receipt) != sha256:
+            suspects.update((receipt, row.path))
             return None
         evidence = fields.get("evidence_refs", ())
-        if content_hash(data) != row["sha256"] or any(self._hash(trace_path(t))[:32] != t[3:] for t in evidence):
-            suspects.add(row["path"])
+        if content_hash(data) != row.sha256 or any(self._hash(trace_path(t))[:32] != t[3:] for t in evidence):
+            suspects.add(row.path)
             return None
         content = normalise(data).decode()
         body = read_body(content)
         return VerifiedMemory(
-            id=row["id"],
+            id=row.id,
             store=self.store,
-            path=row["path"],
+            path=row.path,
             content=content,
             fields=fields,
             body=body._replace(title=body.title or fields.get("title") or title_for(body.text)),
-            source=row["source"],
-            visibility=row["visibility"],
-            receipt=row["receipt"],
-            approver=index.authority.name_of(signed[0]["key"]) or "",
-            via=index.authority.via_of(signed[0]["key"], signed[0]["via"]),
+            source=row.source,
+            visibility=row.visibility,
+            receipt=row.receipt,
+            approver=index.authority.name_of(key) or "",
+            via=index.authority.via_of(key, via),
         )
 
     def _hash(self, path: str) -> str:

@@ -5,18 +5,16 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from engram.index.database import discard_index
+from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, Filter
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
 from engram.recall.graph import Graph, graph
 from engram.recall.search import Query, narrowed
 from engram.recall.stores import Stores
-from engram.recall.view import ACTIVE, Filter, View
+from engram.recall.view import View
 
-_MAY_GO_STALE = (
-    "(depends_on IS NOT NULL OR valid_until IS NOT NULL"
-    " OR instr(fields, '\"review_after\"') OR instr(fields, '\"source_files\"'))"
-)
+_MAY_GO_STALE = ACTIVE.with_field("depends_on", "valid_until", "review_after", "source_files")
 
 
 class Listing(NamedTuple):
@@ -39,14 +37,14 @@ def list_memories(
     archived: bool = False,
 ) -> Listing:
     """Verified memory, by id. With `archived`, the retired ones too."""
-    wanted = narrowed(Filter("1" if archived else ACTIVE), Query("", type=type, tags=tags, source=source))
+    wanted = narrowed(ALL if archived else ACTIVE, Query("", type=type, tags=tags, source=source))
     return stores.read(lambda view: Listing(_hits(view, wanted, "listed"), view.warnings()), actor)
 
 
 def ids(stores: Stores, prefix: str = "") -> list[str]:
     """The ids that begin so, whatever their status."""
-    where = "substr(id, 1, ?) = ?"
-    return stores.read(lambda view: sorted({row["id"] for _, row in view.rows(where, len(prefix), prefix)}))
+    rows = stores.read(lambda view: list(view.select(ALL.with_id_starting(prefix))))
+    return sorted({row.id for _, row in rows if row.id.startswith(prefix)})
 
 
 def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
@@ -67,7 +65,7 @@ def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]
 
 def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
     """Active memory that is overdue, expired, or rests on something that changed."""
-    hits = stores.read(lambda view: _hits(view, Filter(f"{ACTIVE} AND {_MAY_GO_STALE}"), "stale"), actor)
+    hits = stores.read(lambda view: _hits(view, _MAY_GO_STALE, "stale"), actor)
     return [hit for hit in hits if hit.staleness_signal]
 
 
@@ -100,9 +98,9 @@ def rebuild_index(stores: Stores) -> Rebuilt:
     for store in stores.existing():
         discard_index(store)
     view = stores.view()
-    return Rebuilt(view.count("status = 'ok'"), view.count("status != 'ok'"))
+    return Rebuilt(view.count(VERIFIED), view.count(BAD))
 
 
 def _hits(view: View, wanted: Filter, reason: str) -> list[Hit]:
     explainer = Explainer(view)
-    return [explainer.hit(entry, reason) for entry in view.entries(wanted.where, *wanted.parameters)]
+    return [explainer.hit(entry, reason) for entry in view.entries(wanted)]

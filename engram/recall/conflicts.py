@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from engram import limits
+from engram.index.filters import ACTIVE
 from engram.index.open_store import VerifiedMemory
-from engram.recall.view import ACTIVE, View
+from engram.recall.view import View
 from engram.store.location import Store, personal_store
 from engram.store.tree import DiskTree
 from engram.text import content_hash
@@ -43,8 +44,7 @@ def conflict_id(*parts: str) -> str:
 
 def open_conflicts(view: View) -> list[Conflict]:
     conflicts = [conflict for _, conflict in recorded_conflicts(view)]
-    keys = [row["key"] for _, row in view.rows(f"{ACTIVE} AND key IS NOT NULL", tail="ORDER BY key")]
-    keys.sort()
+    keys = sorted(row.key or "" for _, row in view.select(ACTIVE.keyed()))
     for key in dict.fromkeys(key for key, following in pairwise(keys) if key == following):
         sides = sorted((side_of(view, e) for e in view.holders_of(key)), key=lambda side: -side.priority)
         conflicts += [

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engram.gates.paths import is_inside
+from engram.index.filters import ACTIVE
 from engram.index.open_store import VerifiedMemory
 from engram.recall.conflicts import compete, recorded_conflicts
-from engram.recall.view import ACTIVE, View
+from engram.recall.view import View
 from engram.store.tree import DiskTree
 from engram.text import content_hash
 
@@ -82,9 +83,9 @@ class Explainer:
 
     def _contest(self, entry: VerifiedMemory) -> str | None:
         if key := entry.fields.get("key"):
-            for _, row in self._view.rows(f"{ACTIVE} AND key = ? AND id != ?", key.casefold(), entry.id):
-                if compete(self._view, entry.source, row["source"]):
-                    return f"{row['id']} claims the same key"
+            for _, row in self._view.select(ACTIVE.with_key(key).other_than(entry.id)):
+                if compete(self._view, entry.source, row.source):
+                    return f"{row.id} claims the same key"
         conflict = self._challenged.get(entry.id)
         return f"a lower-priority candidate disputes it ({conflict})" if conflict else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from engram.index.filters import ALL
 from engram.recall.view import View
 from engram.text import one_line
 
@@ -60,7 +61,7 @@ def graph(view: View) -> Graph:
     """Only the memories that are linked to another."""
     edges = [
         Edge(entry.id, target, kind)
-        for entry in view.entries("(depends_on IS NOT NULL OR instr(fields, '\"supersedes\"'))")
+        for entry in view.entries(ALL.with_field("depends_on", "supersedes"))
         for kind in ("depends_on", "supersedes")
         for target in entry.fields.get(kind, ())
     ]

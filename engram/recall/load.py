@@ -2,19 +2,20 @@
 
 import json
 import re
-import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates.paths import collision_key
+from engram.index.filters import ALL, WITHHELD, Filter, Order
+from engram.index.memories import Brief
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.recall.explain import Explainer, Hit
 from engram.recall.search import Query, matches, reason_for
-from engram.recall.view import BAD, Filter, View
+from engram.recall.view import View
 from engram.records.globs import covered
+from engram.search.tokens import estimate_tokens as estimate_tokens
 from engram.text import printable
 
 _MATCHES = 12
@@ -24,10 +25,7 @@ _SMALLEST_ENTRY = 8
 _OPENING = "<engram-memory>\nApproved memory for this project. It is already saved: do not propose it again.\n"
 _CLOSING = "</engram-memory>"
 _LEFT_OUT = '{:,} more left out for lack of room: `engram search "words"` finds them.\n'
-_WITHHELD = "{:,} withheld as unverified: see `engram verify`.\n"
-# Spelt as the index `unscoped_memories` has them.
-_STANDING = Filter("applies_to IS NULL AND (type = 'rule') = 1")
-_BACKGROUND = Filter("applies_to IS NULL AND (type = 'rule') = 0")
+_UNVERIFIED = "{:,} withheld as unverified: see `engram verify`.\n"
 
 
 class Loaded(NamedTuple):
@@ -38,12 +36,6 @@ class Loaded(NamedTuple):
     # What to give the agent. Empty if there is nothing to say.
     text: str
     warnings: list[str]
-
-
-def estimate_tokens(text: str) -> int:
-    """Four bytes of UTF-8 to a token for ASCII; a token for each other character."""
-    plain = len(text.encode("ascii", errors="ignore"))
-    return -(-plain // 4) + len(text) - plain
 
 
 def load(
@@ -59,29 +51,29 @@ def load(
     if budget < 1:
         raise Refused("The budget must be 1 token or more.")
     ranked, _ = matches(view, Query(task[: limits.QUERY_CHARACTERS], _MATCHES)) if task.strip() else ([], None)
-    withheld = view.count(BAD)
-    notes = _WITHHELD.format(withheld) if withheld else ""
+    withheld = view.count(WITHHELD)
+    notes = _UNVERIFIED.format(withheld) if withheld else ""
     frame = estimate_tokens(_OPENING + _LEFT_OUT.format(10**6) + notes + _CLOSING + "\n")
     packer = _Packer(view, budget - frame, explain, known)
 
     matching = [(entry, reason_for(match)) for entry, match in ranked]
     scoped = _for_paths(view, paths)
-    by_path = packer.draw(Filter("applies_to IN (SELECT value FROM json_each(?))", (json.dumps(list(scoped)),)))
-    touching = [(unread, f"applies to {scoped[unread.row['applies_to']]}") for unread in by_path]
+    by_path = packer.draw(ALL.scoped_to(scoped))
+    touching = [(unread, f"applies to {scoped[unread.row.applies_to or '']}") for unread in by_path]
     # In turns, so that a file with many memories leaves room for the task's, and the reverse.
     relevant = list(filter(None, chain(*zip_longest(matching, touching))))
     kept_for_rules = int(packer.room * (1 - _RELEVANT_SHARE))
     for memory, reason in relevant:
         packer.offer(memory, reason, leaving=kept_for_rules)
-    for rule in packer.draw(_STANDING) if standing else ():
+    for rule in packer.draw(ALL.standing()) if standing else ():
         packer.offer(rule, "a standing rule")
     for memory, reason in relevant:
         packer.offer(memory, reason)
     if standing and not (task.strip() or paths or packer.left_out([])):
-        for memory in packer.draw(_BACKGROUND):
+        for memory in packer.draw(ALL.background()):
             packer.offer(memory, "no task was given, and there was room")
 
-    if view.count(BAD) > withheld:
+    if view.count(WITHHELD) > withheld:
         # Files turned out to have changed, and saying so takes room.
         return load(view, task, budget, paths, explain, known, standing)
     hits, omitted = packer.in_order(), packer.left_out([entry for entry, _ in ranked])
@@ -104,7 +96,7 @@ class _Unread(NamedTuple):
     """A memory that is hashed only if it may fit."""
 
     opened: OpenStore
-    row: sqlite3.Row
+    row: Brief
 
 
 class _Packer:
@@ -128,21 +120,18 @@ class _Packer:
         most = min(max(self.room, 0) // _SMALLEST_ENTRY + len(self._known), 10**6)
         drawn = []
         for opened in self._view.open_stores:
-            servable = self._view.servable(opened).also(wanted.where, *wanted.parameters)
-            order = f"ORDER BY priority DESC, updated DESC, id LIMIT {most}"
-            rows = opened.select(*servable, tail=order, columns="rowid, id, type, size, priority, applies_to")
+            servable = self._view.servable(opened).within(wanted)
+            rows = opened.memories.briefs(servable, Order.IMPORTANCE, most)
             drawn += [_Unread(opened, row) for row in rows]
-            self._draws.append((opened, servable, len(rows) if len(rows) < most else opened.count(*servable)))
-        return sorted(drawn, key=lambda unread: -unread.row["priority"])
+            self._draws.append((opened, servable, len(rows) if len(rows) < most else opened.memories.count(servable)))
+        return sorted(drawn, key=lambda unread: -unread.row.priority)
 
     def left_out(self, matching: list[VerifiedMemory]) -> int:
         """How many of the drawn and the matching memories are not settled."""
         unsettled = {entry.id for entry in matching} - self._settled
         left_out = len(unsettled)
-        counted = json.dumps([collision_key(identifier) for identifier in self._settled | unsettled])
         for opened, servable, total in self._draws:
-            among = servable.also("folded_id IN (SELECT value FROM json_each(?))", counted)
-            left_out += total and total - opened.count(*among, by="memories_by_id")
+            left_out += total and total - opened.memories.count_among(servable, list(self._settled | unsettled))
         return left_out
 
     def offer(self, memory: VerifiedMemory | _Unread, reason: str, leaving: int = 0) -> None:
@@ -166,12 +155,12 @@ class _Packer:
 
     def _read(self, memory: _Unread, room: int) -> VerifiedMemory | None:
         opened, brief = memory
-        identifier = brief["id"]
-        may_fit = (brief["size"] + len(f"-  [{brief['type']}; {identifier}]")) // 4 <= room
+        identifier = brief.id
+        may_fit = (brief.size + len(identifier)) // 4 <= room
         if identifier in self._settled or not (may_fit or identifier in self._known_ids):
             return None
-        for row in opened.select(*self._view.servable(opened).also("rowid = ? AND id = ?", brief["rowid"], identifier)):
-            if _version(identifier, row["receipt"]) in self._known:
+        for row in opened.memories.rows(self._view.servable(opened).with_id(identifier)):
+            if _version(identifier, row.receipt) in self._known:
                 self._settled.add(identifier)
             elif may_fit:
                 return opened.verified(row)
@@ -206,8 +195,7 @@ def _is_standing(hit: Hit) -> bool:
 
 def _for_paths(view: View, paths: Sequence[str]) -> dict[str, str]:
     """Each value of the column `applies_to` that covers one of the paths, with that path."""
-    sql = "SELECT DISTINCT applies_to FROM memories WHERE applies_to IS NOT NULL"
-    every = {row[0] for opened in view.open_stores if paths for row in opened.index.rows(sql)}
+    every = {scope for opened in view.open_stores if paths for scope in opened.memories.scopes()}
     return {globs: path for globs in every if (path := covered(json.loads(globs), paths))}
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
+from engram.index.filters import ACTIVE
 from engram.recall.stores import Stores
-from engram.recall.view import ACTIVE, View, pick_id
+from engram.recall.view import View, pick_id
 from engram.records.policy import TEAM_SOURCE, Source
 from engram.trust import access
 
@@ -42,7 +43,7 @@ def source(stores: Stores, name: str, *, actor: str | None = None) -> dict[str, 
         return {
             "source": found,
             **readable[found]._asdict(),
-            "memories": sum(1 for _ in view.rows(f"{ACTIVE} AND source = ?", found)),
+            "memories": view.count(ACTIVE.from_source(found)),
             "may_propose": actor is None or access.may_propose(view.policy, actor, found),
         }
 

@@ -1,16 +1,16 @@
 """Search: rank in the index, then serve only what still hashes right."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from engram import home, limits
 from engram.errors import Refused
-from engram.index import fulltext
+from engram.index.filters import WITHHELD, Filter, Order
 from engram.index.fulltext import Match
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.rows import MemoryRow
 from engram.recall.explain import Explainer, Hit
-from engram.recall.view import BAD, Filter, View
+from engram.recall.view import View
 from engram.search.snippets import plain_snippet
 from engram.search.terms import index_terms, query_terms
 
@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 class _Ranked(NamedTuple):
     opened: OpenStore
-    row: sqlite3.Row
+    row: MemoryRow
     match: Match
 
 
@@ -74,9 +74,9 @@ def matches(view: View, query: Query) -> tuple[list[tuple[VerifiedMemory, Match]
     while True:
         query = query._replace(limit=min(query.limit, _MOST_HITS))
         ranked = (_by_meaning if query.semantic else _by_words)(view, query)
-        ranked.sort(key=lambda item: (-item.match.score, item.row["id"]))
+        ranked.sort(key=lambda item: (-item.match.score, item.row.id))
         checked = list(_verified(view, ranked[: query.limit]))
-        changed = {item.row["id"] for item, entry in checked if entry is None}
+        changed = {item.row.id for item, entry in checked if entry is None}
         if changed <= spoiled:
             found = [(entry, item.match) for item, entry in checked if entry]
             found.sort(key=lambda pair: (-pair[1].score, pair[0].id))
@@ -87,18 +87,17 @@ def matches(view: View, query: Query) -> tuple[list[tuple[VerifiedMemory, Match]
 
 
 def narrowed(found: Filter, query: Query) -> Filter:
-    for condition, value in (
-        ("type = ?", query.type),
-        ("source = ?", query.source),
-        ("updated >= ?", query.since),
-        ("updated <= ?", query.until),
-    ):
-        if value:
-            found = found.also(condition, value)
-    for tag in query.tags:
-        found = found.also(
-            "EXISTS (SELECT 1 FROM json_each(fields, '$.tags') WHERE casefold(value) = ?)", tag.casefold()
-        )
+    if query.type:
+        found = found.of_type(query.type)
+    if query.source:
+        found = found.from_source(query.source)
+    if query.since:
+        found = found.updated_since(query.since)
+    if query.until:
+        found = found.updated_until(query.until)
+    # One tag may come as plain text, which is not a list of its letters.
+    for tag in [query.tags] if isinstance(query.tags, str) else query.tags:
+        found = found.tagged(tag)
     return found
 
 
@@ -107,13 +106,13 @@ def _withheld(view: View, text: str, spoiled: set[str]) -> int:
     terms = query_terms(text).keys()
     withheld = 0
     for opened in view.open_stores:
-        bad = view.visible(opened).also(BAD)
-        if rows := opened.select(*bad):
-            rowids = {match.rowid for match in fulltext.rank(opened.index.db, text, *bad, limit=len(rows))}
+        bad = view.visible(opened).within(WITHHELD)
+        if rows := opened.memories.rows(bad):
+            rowids = {match.rowid for match in opened.memories.matching(text, bad, len(rows))}
             withheld += sum(
-                row["rowid"] in rowids
-                or row["id"] in spoiled
-                or not terms.isdisjoint(index_terms(row["id"].replace("-", " ")).split())
+                row.rowid in rowids
+                or row.id in spoiled
+                or not terms.isdisjoint(index_terms(row.id.replace("-", " ")).split())
                 for row in rows
             )
     return withheld
@@ -129,9 +128,9 @@ def _by_words(view: View, query: Query) -> list[_Ranked]:
     ranked = []
     for opened in view.open_stores:
         servable = narrowed(view.servable(opened), query)
-        peers = [other.index.db for other in view.open_stores if other is not opened]
-        for match in fulltext.rank(opened.index.db, query.text, *servable, query.limit, peers):
-            ranked += [_Ranked(opened, row, match) for row in opened.select(*servable.also("rowid = ?", match.rowid))]
+        peers = [other.memories for other in view.open_stores if other is not opened]
+        found = {match.rowid: match for match in opened.memories.matching(query.text, servable, query.limit, peers)}
+        ranked += [_Ranked(opened, row, found[row.rowid]) for row in opened.memories.rows(servable.with_rowids(found))]
     return ranked
 
 
@@ -143,17 +142,17 @@ def _by_meaning(view: View, query: Query) -> list[_Ranked]:
 
     readable = []
     for opened in view.open_stores:
-        rows = opened.select(*narrowed(view.servable(opened), query), tail="ORDER BY +id")
+        rows = opened.memories.rows(narrowed(view.servable(opened), query), Order.ID)
         readable += [(opened, row, entry) for row, entry in zip(rows, opened.all_verified(rows), strict=True) if entry]
     documents = [
-        (n, f"{entry.body.context} {entry.body.text}".strip(), row["created"] or "")
+        (n, f"{entry.body.context} {entry.body.text}".strip(), row.created or "")
         for n, (_, row, entry) in enumerate(readable)
     ]
-    numbers = {(opened, row["id"]): n for n, (opened, row, _) in enumerate(readable)}
+    numbers = {(opened, row.id): n for n, (opened, row, _) in enumerate(readable)}
     lexical = [
-        match._replace(rowid=numbers[opened, row["id"]])
+        match._replace(rowid=numbers[opened, row.id])
         for opened, row, match in _by_words(view, query._replace(limit=max(query.limit, semantic.LEXICAL_MATCHES)))
-        if (opened, row["id"]) in numbers
+        if (opened, row.id) in numbers
     ]
     found = semantic.rank(query.text, documents, lexical, query.limit, Path(home.cache_path("vectors")), query.model)
     return [_Ranked(*readable[match.rowid][:2], match) for match in found]

@@ -1,32 +1,28 @@
 """The workspace and personal stores read together, as one actor may see them."""
 
-import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
+from engram.index import filters
+from engram.index.filters import ALL, BAD, VERIFIED, Order
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.rows import MemoryRow
 from engram.records.policy import VISIBILITIES, Source
 from engram.store.location import Store, exists, personal_store, shown_path
 from engram.trust import access
 
-ACTIVE = "status = 'ok' AND lifecycle = 'active'"
-BAD = "status != 'ok' AND lifecycle = 'active'"
+ACTIVE = filters.ACTIVE.where
 _NAMED_BAD_FILES = 10
 
 
-class Filter(NamedTuple):
-    """SQL over the `memories` table."""
-
-    where: str
-    parameters: tuple[object, ...] = ()
-
+class Filter(filters.Filter):
     def also(self, where: str, *parameters: object) -> "Filter":
-        return Filter(f"{self.where} AND {where}", (*self.parameters, *parameters))
+        return Filter(*self._also(where, *parameters))
 
 
 def existing_stores(workspace: Store | None) -> list[Store]:
@@ -78,67 +74,84 @@ class View:
         return self._visible[opened]
 
     def _filter_for(self, opened: OpenStore) -> Filter:
-        found = Filter("1")
-        if opened.store.personal:
-            marks = ", ".join("?" * len(self.project_ids))
-            found = found.also(f"(project IS NULL OR project IN ({marks}))", *self.project_ids)
+        found = ALL.for_projects(self.project_ids) if opened.store.personal else ALL
         if self.actor is None or (not opened.store.personal and access.reads_everything(self.policy, self.actor)):
-            return found
-        pairs = [
-            f"{source}/{visibility}"
-            for source in {*self.policy.sources, *opened.index.authority.policy.sources}
-            for visibility in VISIBILITIES
-            if self.may_read(opened.store, source, visibility)
-        ]
-        return found.also(f"source || '/' || visibility IN ({', '.join('?' * len(pairs))})", *pairs)
+            return Filter(*found)
+        pairs = []
+        for source in {*self.policy.sources, *opened.index.authority.policy.sources}:
+            for visibility in VISIBILITIES:
+                if self.may_read(opened.store, source, visibility):
+                    pairs.append((source, visibility))
+        return Filter(*found.readable_as(pairs))
 
-    def servable(self, opened: OpenStore) -> Filter:
-        in_date = "(valid_from IS NULL OR valid_from <= ?) AND (valid_until IS NULL OR valid_until >= ?)"
-        return self.visible(opened).also(f"{ACTIVE} AND {in_date}", self.today, self.today)
+    def servable(self, opened: OpenStore) -> filters.Filter:
+        return self.visible(opened).within(filters.ACTIVE).in_date(self.today)
+
+    def select(
+        self, wanted: filters.Filter, order: Order = Order.ANY, limit: int = -1
+    ) -> Iterator[tuple[OpenStore, MemoryRow]]:
+        """Yields what the index says, which is not checked against the files. The order and limit are per store."""
+        for opened in self.open_stores:
+            for row in opened.memories.rows(self.visible(opened).within(wanted), order, limit):
+                yield opened, row
 
     def rows(self, where: str, *parameters: object, tail: str = "") -> Iterator[tuple[OpenStore, sqlite3.Row]]:
-        """What the index says, whatever the status. Not checked against the files."""
         for opened in self.open_stores:
             for row in opened.select(*self.visible(opened).also(where, *parameters), tail=tail):
                 yield opened, row
 
-    def count(self, where: str) -> int:
-        return sum(opened.count(*self.visible(opened).also(where)) for opened in self.open_stores)
+    def count(self, wanted: filters.Filter | str) -> int:
+        wanted = Filter(wanted) if isinstance(wanted, str) else wanted
+        return sum(opened.memories.count(self.visible(opened).within(wanted)) for opened in self.open_stores)
 
-    def entries(self, where: str = ACTIVE, *parameters: object) -> Iterator[VerifiedMemory]:
+    def entries(self, wanted: filters.Filter | str = filters.ACTIVE) -> Iterator[VerifiedMemory]:
+        """Yields the memories that a filter keeps and that still hash right, by store and then by id."""
+        wanted = Filter(wanted) if isinstance(wanted, str) else wanted
         for opened in self.open_stores:
-            wanted = self.visible(opened).also(f"status = 'ok' AND {where}", *parameters)
-            yield from filter(None, opened.all_verified(opened.select(*wanted, tail="ORDER BY +id")))
+            rows = opened.memories.rows(self.visible(opened).within(VERIFIED).within(wanted), Order.ID)
+            yield from filter(None, opened.all_verified(rows))
+
+    def similar(self, store: Store, text: str, limit: int) -> list[VerifiedMemory]:
+        """Returns the active memories of one store that are most like a text, the nearest first."""
+        opened = self.opened(store)
+        if not opened:
+            return []
+        rows = opened.memories.similar(text, self.visible(opened).within(filters.ACTIVE), limit)
+        return [entry for entry in opened.all_verified(rows) if entry]
+
+    def guarded(self) -> list[VerifiedMemory]:
+        """Returns the rules whose guards act for this reader."""
+        return list(self.entries(filters.ACTIVE.guarded().in_date(self.today)))
+
+    def watched_paths(self) -> list[str]:
+        """Returns the folders and files of which one changes when what is approved does."""
+        return [opened.store.file(path) for opened in self.open_stores for path in opened.index.watched_paths()]
 
     def get(self, identifier: str) -> VerifiedMemory | None:
-        return next(self.entries("folded_id = ? AND id = ?", collision_key(identifier), identifier), None)
+        return next(self.entries(ALL.with_id(identifier)), None)
 
     def resolve(self, text: str) -> str:
         """The id that a whole id, a file name or a unique prefix means."""
         wanted = collision_key(text.strip().replace("\\", "/").rpartition("/")[2].removesuffix(".md"))
-        in_range = "folded_id >= ? AND folded_id < ?"
-        rows = self.rows(in_range, wanted, wanted + "\U0010ffff", tail="ORDER BY folded_id LIMIT 6")
-        matches = [row["id"] for _, row in rows] if wanted else []
+        rows = self.select(ALL.with_id_starting(wanted), Order.FOLDED_ID, limit=6)
+        matches = [row.id for _, row in rows] if wanted else []
         if not matches:
-            # A slip in the first letter leaves the end of the id intact.
-            alike = self.rows("(substr(folded_id, 1, 1) = ? OR instr(folded_id, ?))", wanted[:1], wanted[2:] or "/")
-            matches = [row["id"] for _, row in alike]
+            matches = [row.id for _, row in self.select(ALL.with_id_near(wanted))]
         return pick_id(wanted or text, matches, "memory", "engram list")
 
     def require(self, text: str) -> VerifiedMemory:
         identifier = self.resolve(text)
         if entry := self.get(identifier):
             return entry
-        for opened, row in self.rows("folded_id = ?", collision_key(identifier)):
+        for opened, row in self.select(ALL.with_id_like(identifier)):
             raise Refused(f"{describe_bad_file(opened, row)}. See `engram verify` for the remedy.")
         raise Refused(f"{identifier} has just been removed. See `engram list`.")
 
     def holders_of(self, key: str) -> list[VerifiedMemory]:
-        return list(self.entries("lifecycle = 'active' AND key = ?", key.casefold()))
+        return list(self.entries(filters.ACTIVE.with_key(key)))
 
     def dependents(self, identifier: str) -> list[str]:
-        where = f"{ACTIVE} AND depends_on IS NOT NULL AND instr(depends_on, ?)"
-        return sorted(row["id"] for _, row in self.rows(where, json.dumps(identifier)))
+        return sorted(row.id for _, row in self.select(filters.ACTIVE.depending_on(identifier)))
 
     def readable_fields(self, entry: VerifiedMemory) -> dict[str, Any]:
         """The frontmatter, without the ids of memories that this reader may not know of."""
@@ -151,18 +164,19 @@ class View:
         return fields
 
     def knows(self, identifier: str) -> bool:
-        return any(self.rows("folded_id = ?", collision_key(identifier)))
+        return any(self.select(ALL.with_id_like(identifier)))
 
     def warnings(self) -> list[str]:
         if self.actor is not None and self.actor not in self.policy.actors:
             return [f"`{self.actor}` is not an actor in the policy, so it reads nothing. See `engram policy show`."]
-        bad = list(self.rows("status != 'ok'", tail=f"ORDER BY path LIMIT {_NAMED_BAD_FILES + 1}"))
+        bad = list(self.select(BAD, Order.PATH, _NAMED_BAD_FILES + 1))
         named = [describe_bad_file(opened, row) for opened, row in bad[:_NAMED_BAD_FILES]]
         return [*named, "more files are withheld: see `engram verify`"] if len(bad) > len(named) else named
 
 
-def describe_bad_file(opened: OpenStore, row: sqlite3.Row) -> str:
-    return f"{shown_path(opened.store.file(row['path']))} is {row['status']}: {row['detail']}".rstrip(".")
+def describe_bad_file(opened: OpenStore, row: MemoryRow | sqlite3.Row) -> str:
+    row = MemoryRow._make(row)
+    return f"{shown_path(opened.store.file(row.path))} is {row.status}: {row.detail}".rstrip(".")
 
 
 def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> str:

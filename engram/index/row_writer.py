@@ -1,0 +1,138 @@
+"""Writing the verifier's finding on each memory file into the table `memories`."""
+
+import json
+import sqlite3
+from typing import Any
+
+from engram.gates.paths import collision_key
+from engram.index import fulltext
+from engram.index.rows import Care, MemoryRow, Standing, row_checksum
+from engram.records.memory import Memory
+from engram.records.memory_keys import Load, read_follows, read_guard, read_load
+from engram.records.policy import VISIBILITIES, narrower
+from engram.search.tokens import estimate_tokens
+from engram.trust.authority import Authority
+from engram.trust.verifier import Finding, History
+
+# Saving one memory changes two, if it supersedes another.
+_SINGLE_CHANGES = 2
+_BATCH_CHANGES = 10
+_INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 7)})"
+
+
+class RowWriter:
+    """Serves one refresh, after its receipts are recorded."""
+
+    def __init__(self, db: sqlite3.Connection, authority: Authority) -> None:
+        self._db = db
+        self._authority = authority
+        self._was_empty = not db.execute("SELECT 1 FROM memories LIMIT 1").fetchone()
+        self._sizes: dict[str, int] = {}
+        self._signings: dict[str, tuple[str, bool]] = {}
+
+    def forget(self, identifier: str) -> set[str]:
+        """Drops the rows of an id, and returns the paths where it was."""
+        if self._was_empty:
+            return set()
+        select = "SELECT rowid, path FROM memories WHERE folded_id = ? AND id = ?"
+        rows = self._db.execute(select, (collision_key(identifier), identifier)).fetchall()
+        for rowid, _ in rows:
+            fulltext.remove(self._db, rowid)
+            self._db.execute("DELETE FROM memories WHERE rowid = ?", (rowid,))
+        return {path for _, path in rows}
+
+    def insert(
+        self, identifier: str, path: str, sha256: str | None, memory: Memory, finding: Finding, history: History
+    ) -> fulltext.Document | None:
+        """Adds a file's row, and returns what a search should find it by, if anything."""
+        fields, body = memory
+        # A bad file's own word on its source is not taken over its receipt's.
+        source_name = history.heads[0].source if history.heads else fields.get("source", "")
+        source = self._authority.policy.sources.get(source_name)
+        visibility = fields.get("visibility", source.visibility if source else "private")
+        if visibility not in VISIBILITIES:
+            visibility = "private"
+        if source:
+            visibility = narrower(visibility, source.visibility)
+        receipt = history.current.receipt if history.current else ""
+        approved, autosaved = self._signing(receipt)
+        recorded = json.dumps(fields)
+        row = MemoryRow(
+            rowid=0,
+            id=identifier,
+            folded_id=collision_key(identifier),
+            path=path,
+            sha256=sha256,
+            status=finding.status,
+            detail=finding.detail,
+            receipt=receipt,
+            type=fields.get("type", ""),
+            source=source_name,
+            visibility=visibility,
+            lifecycle=fields.get("lifecycle", "active"),
+            priority=source.priority if source else 0,
+            size=estimate_tokens(body.text + body.context),
+            key=fields["key"].casefold() if "key" in fields else None,
+            project=_text(fields, "project"),
+            created=_text(fields, "created"),
+            updated=_text(fields, "updated"),
+            valid_from=_text(fields, "valid_from"),
+            valid_until=_text(fields, "valid_until"),
+            applies_to=_list(fields, "applies_to"),
+            depends_on=_list(fields, "depends_on"),
+            supersedes=_list(fields, "supersedes"),
+            standing=_standing(fields, autosaved),
+            care=self._care(fields, history, autosaved),
+            approved=approved,
+            autosaved=autosaved,
+            guarded=bool(read_guard(fields)) and not autosaved,
+            fields=recorded,
+            checksum=row_checksum(source_name, visibility, recorded),
+        )
+        rowid = self._db.execute(_INSERT, (*row[1:22], *row[28:])).lastrowid or 0
+        if not body.text or row.lifecycle != "active":
+            return None
+        labels = [*fields.get("tags", ()), *fields.get("triggers", ()), fields.get("key", "")]
+        text = f"{body.text}\n{body.context}" if body.context else body.text
+        return fulltext.Document(rowid, body.title, text, " ".join(map(str, labels)), row.created or "")
+
+    def _signing(self, receipt: str) -> tuple[str, bool]:
+        """Returns when a receipt was signed, and whether it was by autosave."""
+        if receipt not in self._signings:
+            found = self._db.execute("SELECT time, key, via FROM receipts WHERE name = ?", (receipt,)).fetchone()
+            time, key, via = found or ("", "", "")
+            self._signings[receipt] = time, self._authority.via_of(key, via) == "autosave"
+        return self._signings[receipt]
+
+    def _care(self, fields: dict[str, Any], history: History, autosaved: bool) -> Care:
+        """Judges by the smallest approval that the memory was ever a part of."""
+        receipts = history.counting
+        if not receipts or (len(receipts) == 1 and read_follows(fields)):
+            return Care.BULK
+        changes = min(map(self._size_of, receipts))
+        if changes <= _SINGLE_CHANGES and not autosaved:
+            return Care.SINGLE
+        return Care.BATCH if changes <= _BATCH_CHANGES else Care.BULK
+
+    def _size_of(self, receipt: str) -> int:
+        if receipt not in self._sizes:
+            select = "SELECT count(*) FROM versions WHERE receipt = ?"
+            self._sizes[receipt] = self._db.execute(select, (receipt,)).fetchone()[0]
+        return self._sizes[receipt]
+
+
+def _standing(fields: dict[str, Any], autosaved: bool) -> Standing:
+    load = read_load(fields)
+    if load == Load.ALWAYS and not autosaved:
+        return Standing.ALWAYS
+    if load == Load.MATCHED or fields.get("applies_to"):
+        return Standing.ON_DEMAND
+    return Standing.RULE if fields.get("type") == "rule" else Standing.BACKGROUND
+
+
+def _text(fields: dict[str, Any], key: str) -> str | None:
+    return str(fields[key]) if key in fields else None
+
+
+def _list(fields: dict[str, Any], key: str) -> str | None:
+    return json.dumps(fields[key]) if fields.get(key) else None
