@@ -55,6 +55,11 @@ class Action(StrEnum):
     CONFIRM = "confirm"
     FORGET = "forget"
     RESTORE = "restore"
+    RESOLVE = "resolve"
+    MEND = "mend"
+    # A stale or contested memory, for which the person has yet to choose.
+    STALE = "stale"
+    CONTESTED = "contested"
 
 
 class HintKind(StrEnum):
@@ -97,6 +102,10 @@ class Revisions(NamedTuple):
     rejected: frozenset[int] = frozenset()
     # The evidence is the supporting lines, in place of the whole note.
     excerpt: bool = False
+    # Why an item was rejected, where they said.
+    reasons: Mapping[int, str] = MappingProxyType({})
+    # The word of the Choice that they made, for an item that offers several.
+    choices: Mapping[int, str] = MappingProxyType({})
 
 
 UNREVISED = Revisions()
@@ -128,6 +137,13 @@ class Nearby(NamedTuple):
     id: str
     title: str
     text: str
+
+
+class Choice(NamedTuple):
+    """One thing that a person can do about a stale or contested memory."""
+
+    word: str
+    meaning: str
 
 
 @dataclass
@@ -177,6 +193,9 @@ class Item:
     identical: bool = False
     # The person turned it down while reviewing this plan.
     rejected: bool = False
+    choices: list[Choice] = field(default_factory=list)
+    # The word of the choice that its changes carry out.
+    chosen: str = ""
 
     @property
     def can_be_added(self) -> bool:
@@ -196,6 +215,8 @@ class Item:
             "quotes": [quote.to_json() for quote in self.quotes],
             "proof": self.proof,
             "nearest": [nearby._asdict() for nearby in self.nearest],
+            "choices": [choice._asdict() for choice in self.choices],
+            "chosen": self.chosen or None,
             "candidate_id": (self.proposal and self.proposal.waiting_id) or None,
             "conflict_id": self.conflict.id if self.conflict else None,
         }
@@ -234,6 +255,10 @@ class Plan:
     passed_over_lines: list[PassedLine] = field(default_factory=list)
     # The gates took a secret or an injection out of the note before it was read.
     gates_removed_text: bool = False
+    # False for a change that needs no key, such as sharing candidates.
+    signs: bool = True
+    # Once a person has answered: the items that they rejected, or left out of what they approved.
+    left_out: list[Item] = field(default_factory=list)
     # How many of a proposer's candidates were left out, because none of their quotes was found.
     dropped: int = 0
     # The receipts just signed that wait for more people to endorse them.
