@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from engram.gates.patterns import Pattern, words
 from engram.gates.secrets import find_secrets
 
-_MEMORY_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}
+
+class TextClass(StrEnum):
+    PROCEDURE = "procedure"
+    TEAM_POLICY = "team_policy"
+    STABLE_FACT = "stable_fact"
+    NON_MEMORY = "non_memory"
+    FORBIDDEN = "forbidden"
+
+
+# The type of memory that each class becomes. The other classes are not memory.
+MEMORY_TYPES: dict[str, str] = {
+    TextClass.PROCEDURE: "skill",
+    TextClass.TEAM_POLICY: "rule",
+    TextClass.STABLE_FACT: "knowledge",
+}
 
 # Verbs that open an instruction. Those that open a sentence just as often as nouns are left out.
 IMPERATIVES = words(
@@ -132,44 +147,44 @@ _OPENING = 4000
 
 @dataclass(frozen=True)
 class Classification:
-    name: str
+    name: TextClass
     rule: str
 
     @property
     def is_memory(self) -> bool:
-        return self.name in _MEMORY_TYPES
+        return self.name in MEMORY_TYPES
 
     @property
     def memory_type(self) -> str:
         """`skill`, `rule` or `knowledge`; empty for what is not memory."""
-        return _MEMORY_TYPES.get(self.name, "")
+        return MEMORY_TYPES.get(self.name, "")
 
 
 def classify(text: str) -> Classification:
     if secrets := find_secrets(text):
-        return Classification("forbidden", f"secret:{secrets[0].rule}")
+        return Classification(TextClass.FORBIDDEN, f"secret:{secrets[0].rule}")
     lowered = text.lstrip()[:_OPENING].rstrip().lower().replace("’", "'")
     if _is_session_dump(lowered):
-        return Classification("forbidden", "session-dump")
+        return Classification(TextClass.FORBIDDEN, "session-dump")
     for rule, pattern in _LABELLED:
         if pattern.opens(lowered):
-            return Classification("non_memory", rule)
+            return Classification(TextClass.NON_MEMORY, rule)
     if _STEPS.occurs_in(lowered):
-        return Classification("procedure", "numbered-steps")
+        return Classification(TextClass.PROCEDURE, "numbered-steps")
     for rule, pattern in _PASSING:
         if pattern.occurs_in(lowered) and not _STANDING.occurs_in(lowered):
-            return Classification("non_memory", rule)
+            return Classification(TextClass.NON_MEMORY, rule)
     if _HOW_TO.occurs_in(lowered):
-        return Classification("procedure", "how-to")
+        return Classification(TextClass.PROCEDURE, "how-to")
     if _OBLIGATION.occurs_in(lowered):
-        return Classification("team_policy", "obligation")
+        return Classification(TextClass.TEAM_POLICY, "obligation")
     if is_imperative(lowered):
         return (
-            Classification("procedure", "sequence")
+            Classification(TextClass.PROCEDURE, "sequence")
             if " then " in lowered
-            else Classification("team_policy", "imperative")
+            else Classification(TextClass.TEAM_POLICY, "imperative")
         )
-    return Classification("stable_fact", "default")
+    return Classification(TextClass.STABLE_FACT, "default")
 
 
 def is_imperative(lowered: str) -> bool:

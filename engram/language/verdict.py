@@ -5,13 +5,14 @@ recognised pattern; whatever is merely close is an ADD with a hint.
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from engram.language import word_lists
 from engram.language.containment import added_words, repeats
 from engram.language.contradiction import Relation, phrase, relate
 from engram.language.hints import builds_on, elaborates, may_restate, overlap
 from engram.language.statements import Reading, Statement, read_text
+from engram.language.verdict_names import HintKind, Verdict
 from engram.language.voice import in_voice_of
 
 # Changed statements are compared pair by pair. Past this many, overlap alone decides on a hint.
@@ -20,10 +21,12 @@ _MOST_STATEMENTS_PAIRED = 24
 
 @dataclass(frozen=True)
 class Comparison:
-    verdict: Literal["NOOP", "UPDATE", "SUPERSEDE", "ADD"]
+    verdict: Verdict
     reason: str
     similarity: float
-    hint: Literal["duplicate", "depends_on"] | None = None
+    hint: HintKind | None = None
+    # The two texts have the same normal form, so nobody could want both.
+    identical: bool = False
 
 
 class _Pair(NamedTuple):
@@ -51,25 +54,25 @@ def compare(existing: str, candidate: str) -> Comparison:
     old, new = read_text(existing), read_text(candidate)
     old, new = in_voice_of(new, old), in_voice_of(old, new)
     if old.forms == new.forms and old.layout == new.layout:
-        return Comparison("NOOP", "it says the same", 1.0)
+        return Comparison(Verdict.NOOP, "it says the same", 1.0, identical=True)
     similarity = overlap(old.topics, new.topics)
     if not similarity and old.rival_groups.isdisjoint(new.rival_groups):
-        return Comparison("ADD", "it is new", 0.0)
+        return Comparison(Verdict.ADD, "it is new", 0.0)
     if repeats(old, new):
-        return Comparison("NOOP", "the memory already says this", similarity)
+        return Comparison(Verdict.NOOP, "the memory already says this", similarity)
 
     pairs = _changed_pairs(old, new)
     if _open_on_other_subjects(old, new, pairs):
-        return Comparison("ADD", "it is about something else", similarity)
+        return Comparison(Verdict.ADD, "it is about something else", similarity)
     if reason := _conflict(old, new, pairs):
-        return Comparison("SUPERSEDE", reason, similarity)
+        return Comparison(Verdict.SUPERSEDE, reason, similarity)
     if (added := added_words(old, new)) and not _retracts(old, new):
-        return Comparison("UPDATE", f"it adds: {phrase(added)}", similarity)
+        return Comparison(Verdict.UPDATE, f"it adds: {phrase(added)}", similarity)
     if _is_close(old, new, pairs):
-        return Comparison("ADD", "it may repeat or contradict the memory", similarity, "duplicate")
+        return Comparison(Verdict.ADD, "it may repeat or contradict the memory", similarity, HintKind.DUPLICATE)
     if builds_on(old, new) or (elaborates(old, new) and not any(pair.kind == "distinct" for pair in pairs)):
-        return Comparison("ADD", "it may build on the memory", similarity, "depends_on")
-    return Comparison("ADD", "it is new", similarity)
+        return Comparison(Verdict.ADD, "it may build on the memory", similarity, HintKind.DEPENDS_ON)
+    return Comparison(Verdict.ADD, "it is new", similarity)
 
 
 def _unmatched(reading: Reading, other: Reading) -> list[Statement]:

@@ -8,7 +8,7 @@ from support.shared import shared_data
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.chats.transcripts import find_chats, is_transcript, read_chat, read_messages
+from engram.intake.chats.transcripts import find_chats, is_transcript, read_chat, read_turns
 from engram.intake.host_folders import claude_project_name
 
 GEMINI_START = {"sessionId": "s", "projectHash": "0" * 64}
@@ -40,10 +40,10 @@ def gemini(id, content, type="user", **more):
 
 @pytest.fixture
 def heard(tmp_path):
-    return lambda *records: list(read_messages(write(tmp_path / "chat", *records)))
+    return lambda *records: [turn[:2] for turn in read_turns(write(tmp_path / "chat", *records))]
 
 
-def test_claude_gives_only_speech(heard):
+def test_claude_leaves_out_what_the_host_wrote(heard):
     queued = {"type": "queued_command", "prompt": "Also this"}
     assert heard(
         {"type": "summary", "summary": "A title"},
@@ -62,10 +62,11 @@ def test_claude_gives_only_speech(heard):
         {"type": "attachment", "attachment": queued},
         {"type": "attachment", "attachment": {**queued, "commandMode": "task-notification"}},
     ) == [
-        ("user", "Hello"),
+        ("person", "Hello"),
         ("assistant", "Hi"),
-        ("user", "What does <system-reminder> mean?"),
-        ("user", "Also this"),
+        ("tool", "output"),
+        ("person", "What does <system-reminder> mean?"),
+        ("person", "Also this"),
     ]
 
 
@@ -80,7 +81,7 @@ def test_codex_gives_each_turn_once(heard):
         codex("user", "# Context from my IDE setup:\ncode\n## My request for Codex:\nGo on"),
         {"type": "response_item", "payload": {"type": "function_call_output", "output": "output"}},
         {"type": "compacted", "payload": {"message": "summary"}},
-    ) == [("user", "Go on"), ("assistant", "Done"), ("user", "Go on")]
+    ) == [("person", "Go on"), ("assistant", "Done"), ("person", "Go on"), ("tool", "output")]
 
 
 def test_a_codex_subagent_has_no_person_in_it(heard):
@@ -103,13 +104,13 @@ def test_gemini_replaces_and_rewinds(heard):
         gemini("8", "<state_snapshot>summary</state_snapshot>"),
         gemini("9", "removed"),
         {"$patch": {"removeIds": ["9"]}},
-    ) == [("user", "Shown"), ("assistant", "Reply"), ("user", "See @a")]
+    ) == [("person", "Shown"), ("assistant", "Reply"), ("person", "See @a")]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_older_gemini_document(heard, indent):
     document = {**GEMINI_START, "messages": [gemini("1", "Hello"), gemini("2", "Hi", "gemini")]}
-    assert heard(json.dumps(document, indent=indent)) == [("user", "Hello"), ("assistant", "Hi")]
+    assert heard(json.dumps(document, indent=indent)) == [("person", "Hello"), ("assistant", "Hi")]
 
 
 def test_odd_records_are_skipped_and_broken_lines_reported(tmp_path, monkeypatch):
@@ -118,7 +119,7 @@ def test_odd_records_are_skipped_and_broken_lines_reported(tmp_path, monkeypatch
     broken = ['{"type": "us', "[" * 3000, claude("user", "x" * 9000)]
     path = write(tmp_path / "chat", *broken, claude("user", "One \ud83d"), *odd, "", claude("user", "Two\0"))
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert [message.text for message in read_messages(path)] == ["One ?", "Two"]
+    assert [message.text for message in read_turns(path)] == ["One ?", "Two"]
     assert "skipped 3 lines" in read_chat(path).notices[0]
 
 
@@ -129,7 +130,7 @@ def test_memory_use_does_not_follow_the_size_of_the_file(tmp_path, host):
     path = write(tmp_path / "chat", *([GEMINI_START] if host == "gemini" else []), *turns)
     tracemalloc.start()
     try:
-        assert sum(1 for _ in read_messages(path)) == 400
+        assert sum(1 for _ in read_turns(path)) == 400
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 5
     finally:
         tracemalloc.stop()
@@ -202,5 +203,5 @@ def test_real_transcripts():
     assert paths
     for path in paths:
         assert is_transcript(path), path.name
-        assert "user" in {message.role for message in read_messages(path)}, path.name
+        assert "person" in {message.speaker for message in read_turns(path)}, path.name
         assert read_chat(path).notices == []

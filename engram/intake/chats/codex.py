@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.intake.chats.log import Chat, ChatLog, Message, Record, mapping, said, string, text_parts
+from engram.intake.chats.log import Chat, ChatLog, Record, calls_engram, mapping, said, string, text_parts
+from engram.intake.chats.turns import Turn
 from engram.intake.host_folders import codex_home
+from engram.records.quote import Speaker
 
-_EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}
+_ROLES = {"user": Speaker.PERSON, "assistant": Speaker.ASSISTANT}
+_EVENTS = {"user_message": Speaker.PERSON, "agent_message": Speaker.ASSISTANT}
+_TEXT_TYPES = ("input_text", "output_text")
 # The editor extension puts open files and the selection above this line.
 _REQUEST_HEADING = "## My request for Codex:"
 
 
 def files(project: Path) -> Iterator[Path]:
-    """They are filed by date, so any of them may be the project's."""
+    """Lists every chat, since they are filed by date and not by project."""
     for folder in ("sessions", "archived_sessions"):
         yield from Path(codex_home(), folder).rglob("rollout-*.jsonl")
 
@@ -32,26 +36,36 @@ def identify(record: Record) -> Chat | None:
     return Chat("codex", string(payload.get("id")), string(payload.get("cwd")), delegated=delegated)
 
 
-def messages(log: ChatLog) -> Iterator[Message]:
-    """Most turns are written twice, as an item and as an event, in either order."""
-    awaiting_twin: dict[str, tuple[str, str]] = {}
+def turns(log: ChatLog) -> Iterator[Turn]:
+    """Yields each turn once, though most are written twice, as an item and as an event, in either order."""
+    awaiting_twin: dict[Speaker, tuple[str, list[str]]] = {}
+    own_calls = set()
     for _, record in log.records():
-        for message in _said(record):
-            kind, text = awaiting_twin.pop(message.role, ("", ""))
-            if text != message.text or kind == record["type"]:
-                awaiting_twin[message.role] = record["type"], message.text
-                yield message
+        payload, time = mapping(record.get("payload")), record.get("timestamp")
+        kind, call = string(payload.get("type")), string(payload.get("call_id"))
+        if kind.endswith("_call"):
+            if calls_engram(payload.get("name"), [payload.get(key) for key in ("arguments", "input", "action")]):
+                own_calls.add(call)
+        elif kind.endswith("_call_output") and call not in own_calls:
+            yield from said(Speaker.TOOL, text_parts(payload.get("output"), _TEXT_TYPES), log.line, time)
+        speaker, content = _message(record)
+        if speaker is None:
+            continue
+        parts = [part.rpartition(_REQUEST_HEADING)[2] for part in text_parts(content, _TEXT_TYPES)]
+        spoken = list(said(speaker, parts, log.line, time))
+        texts = [turn.text for turn in spoken]
+        if texts:
+            twin_type, twin_texts = awaiting_twin.pop(speaker, ("", []))
+            if texts != twin_texts or twin_type == record["type"]:
+                awaiting_twin[speaker] = record["type"], texts
+                yield from spoken
 
 
-def _said(record: Record) -> Iterator[Message]:
+def _message(record: Record) -> tuple[Speaker | None, object]:
     payload = mapping(record.get("payload"))
     kind = string(payload.get("type"))
     if record.get("type") == "response_item" and kind == "message":
-        role, content = payload.get("role"), payload.get("content")
-    elif record.get("type") == "event_msg" and payload.get("kind") in (None, "plain"):
-        role, content = _EVENT_ROLES.get(kind), payload.get("message")
-    else:
-        return
-    if role in ("user", "assistant"):
-        parts = text_parts(content, ("input_text", "output_text"))
-        yield from said(role, [part.rpartition(_REQUEST_HEADING)[2] for part in parts])
+        return _ROLES.get(string(payload.get("role"))), payload.get("content")
+    if record.get("type") == "event_msg" and payload.get("kind") in (None, "plain"):
+        return _EVENTS.get(kind), payload.get("message")
+    return None, None

@@ -6,35 +6,18 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from engram import limits
+from engram.intake.chats.turns import Turn, prompt_turns, read_time
+from engram.intake.prompts import without_host_text
+from engram.records.quote import Speaker
 
 Record = dict[str, Any]
 
 _SKIPPING_BYTES = 1024 * 1024
-_HOST_TAG = re.compile(
-    r"<(system-reminder|task-notification|local-command-[a-z]+|bash-(?:input|stdout|stderr)|ide_[a-z_]+"
-    r"|user-prompt-submit-hook|environment_context|user_instructions|INSTRUCTIONS|skill|turn_aborted"
-    r"|subagent_notification|user_shell_command|session_context|hook_context|state_snapshot|engram-memory"
-    r"|oai-mem-citation|thinking)(?: [^<>\n]{0,500})?>"
-)
-_HOST_OPENINGS = (
-    "<command-name>",
-    "<command-message>",
-    "[Request interrupted",
-    "# AGENTS.md",
-    "This session is being continued from a previous conversation",
-    "Another language model started to solve this problem",
-    "This is the Gemini CLI. We are setting up the context",
-)
-# Hosts keep adding wrappers, with names like these. People write <task> or <rules>.
-_NEW_HOST_TAG = re.compile(r"<([a-z]+[-_][a-z_-]+)[ >]")
-
-
-class Message(NamedTuple):
-    role: str  # "user" or "assistant"
-    text: str
+# The command, one of its MCP tools, or a file of a store.
+_NAMES_ENGRAM = re.compile(r"(?<![\w-])engram(?:\.exe)?[\"', ]+[a-z-]|engram_|\.engram\b|^\W*(?:\w+[_.])?memory_[a-z]")
 
 
 @dataclass(frozen=True)
@@ -58,14 +41,17 @@ class ChatLog:
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
+        # The number of the line that was read last.
+        self.line = 0
         self.unreadable = 0
         self.has_other_encoding = False
 
     def records(self, stop: float = float("inf")) -> Iterator[tuple[int, Record]]:
-        """Each with its offset, up to the first that starts past `stop`."""
+        """Yields each record with its offset, up to the first that starts past `stop`."""
         self.file.seek(0)
-        self.unreadable = offset = 0
+        self.line = self.unreadable = offset = 0
         while offset <= stop and (line := self.file.readline(limits.NOTE_BYTES)):
+            self.line += 1
             start, offset = offset, offset + len(line)
             if len(line) == limits.NOTE_BYTES and not line.endswith(b"\n"):
                 while line and not line.endswith(b"\n"):
@@ -96,12 +82,16 @@ def mapping(value: Any) -> Record:
     return value if isinstance(value, dict) else {}
 
 
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
 def string(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
 def text_parts(content: Any, types: tuple[str | None, ...]) -> list[str]:
-    """Content is one string or a list of parts, of which only some types are speech."""
+    """Takes the text from content, which is one string or a list of parts of several types."""
     return [
         part if isinstance(part, str) else string(part.get("text"))
         for part in (content if isinstance(content, list) else [content])
@@ -109,32 +99,21 @@ def text_parts(content: Any, types: tuple[str | None, ...]) -> list[str]:
     ]
 
 
-def said(role: str, parts: list[str]) -> Iterator[Message]:
-    """The message that remains once the host's own text is gone, if any does."""
-    spoken = (_without_host_text(part.replace("\r\n", "\n").replace("\0", "")) for part in parts)
-    if text := "\n\n".join(filter(None, spoken)):
+def said(speaker: Speaker, parts: list[str], line: int, time: object) -> Iterator[Turn]:
+    """Yields the turns that remain of a message once the host's own text is gone."""
+    turns: list[Turn] = []
+    for part in parts:
         # Hosts cut strings in the middle of an emoji, and half of one cannot be written as UTF-8.
-        yield Message(role, text.encode(errors="replace").decode())
+        part = part.replace("\r\n", "\n").replace("\0", "").encode(errors="replace").decode()
+        if speaker == Speaker.PERSON:
+            turns += prompt_turns(part)
+        else:
+            turns.append(Turn(speaker, without_host_text(part)))
+    for turn in turns:
+        if turn.text.strip():
+            yield Turn(turn.speaker, turn.text.strip(), line, read_time(time))
 
 
-def _without_host_text(text: str) -> str:
-    kept = []
-    position = 0
-    never_closed = set()
-    for tag in _HOST_TAG.finditer(text):
-        if tag.start() < position:
-            continue
-        closing = f"</{tag[1]}>"
-        end = -1 if closing in never_closed else text.find(closing, tag.end())
-        if end < 0:
-            never_closed.add(closing)
-            # Within a line, it is someone talking about the tag.
-            if tag.start() > position and text[tag.start() - 1] != "\n":
-                continue
-        kept.append(text[position : tag.start()])
-        position = len(text) if end < 0 else end + len(closing)
-    text = "".join([*kept, text[position:]]).strip()
-    wrapper = _NEW_HOST_TAG.match(text)
-    if text.startswith(_HOST_OPENINGS) or (wrapper and text.endswith(f"</{wrapper[1]}>")):
-        return ""
-    return text
+def calls_engram(name: Any, arguments: Any) -> bool:
+    """Tells whether a tool call went to Engram, whose answer would only repeat what was proposed to it."""
+    return bool(_NAMES_ENGRAM.search(string(name)) or _NAMES_ENGRAM.search(str(arguments)))

@@ -14,13 +14,13 @@ from pathlib import Path
 from engram import limits
 from engram.errors import Refused
 from engram.intake.chats import claude, codex, gemini
-from engram.intake.chats.log import Chat, ChatLog, Message, parse_record
-from engram.intake.notes.extract import read_message
+from engram.intake.chats.log import Chat, ChatLog, parse_record
+from engram.intake.chats.turns import Turn
+from engram.intake.notes.extract import read_turn
 from engram.intake.sanitise import sanitise
-from engram.records.candidate import Candidate, Extraction
+from engram.records.candidate import Candidate, Extraction, PassedLine
+from engram.records.quote import Speaker
 from engram.text import HOW_TO_CONVERT, count, decode
-
-__all__ = ["Message", "chat_name", "find_chats", "is_transcript", "read_chat", "read_messages"]
 
 _HOSTS = {"claude": claude, "codex": codex, "gemini": gemini}
 _HEAD_BYTES = 1024 * 1024
@@ -34,10 +34,10 @@ def is_transcript(path: Path) -> bool:
     return _peek(path) is not None
 
 
-def read_messages(path: Path) -> Iterator[Message]:
-    """What the person and the assistant said, in order and not yet sanitised."""
+def read_turns(path: Path) -> Iterator[Turn]:
+    """Yields a chat's turns in order, not yet sanitised. Engram's own calls and their answers are left out."""
     with _open_chat(path) as (chat, log):
-        yield from _messages(path, chat, log)
+        yield from _turns(path, chat, log)
 
 
 def chat_name(path: Path) -> str:
@@ -46,7 +46,7 @@ def chat_name(path: Path) -> str:
 
 
 def find_chats(project: Path, limit: int) -> list[Path]:
-    """The newest chats held in the project or one of its folders."""
+    """Finds the newest chats held in the project or one of its folders."""
     spellings = {project.resolve(), Path(os.path.abspath(project))}
     changed: dict[Path, float] = {}
     for path in {path for host in _HOSTS.values() for root in spellings for path in host.files(root)}:
@@ -58,18 +58,22 @@ def find_chats(project: Path, limit: int) -> list[Path]:
     return list(islice(ours, max(limit, 0)))
 
 
-def read_chat(path: Path) -> Extraction:
-    """What the person asked to have remembered comes first, then their rules, and the assistant last."""
+def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
+    """Finds a chat's candidates: first what the person asked to have remembered, then their rules, then the rest.
+
+    With `only_instructions`, it gives the person's own plain instructions alone.
+    """
     found: dict[str, tuple[tuple[bool, ...], Candidate]] = {}
-    passed_over = 0
+    passed_over: list[PassedLine] = []
     with _open_chat(path) as (chat, log):
         origin = chat.name
-        for role, text in _messages(path, chat, log):
-            text = sanitise(text).text
-            said = read_message(text, role)
-            passed_over += said.passed_over
+        for turn in _turns(path, chat, log):
+            if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
+                continue
+            said = read_turn(turn._replace(text=sanitise(turn.text).text), only_instructions)
+            passed_over += [PassedLine(turn.line, passed.text, origin) for passed in said.passed_over_lines]
             for candidate in said.candidates:
-                rank = (role != "user", not candidate.requested, candidate.type != "rule")
+                rank = (turn.speaker != Speaker.PERSON, not candidate.requested, candidate.type != "rule")
                 wording = " ".join(candidate.text.casefold().split()).rstrip(".!")
                 if wording not in found or rank < found[wording][0]:
                     found[wording] = rank, replace(candidate, origin=origin, line=0)
@@ -82,7 +86,7 @@ def read_chat(path: Path) -> Extraction:
     if log.has_other_encoding:
         notices.append(f"{path.name} has lines that are not UTF-8 text. {HOW_TO_CONVERT}")
     ranked = sorted(found.values(), key=lambda entry: entry[0])
-    return Extraction([candidate for _, candidate in ranked], passed_over, notices)
+    return Extraction([candidate for _, candidate in ranked], len(passed_over), notices, passed_over)
 
 
 @contextmanager
@@ -129,18 +133,18 @@ def _identify(log: ChatLog) -> Chat | None:
     return None
 
 
-def _messages(path: Path, chat: Chat, log: ChatLog) -> Iterator[Message]:
+def _turns(path: Path, chat: Chat, log: ChatLog) -> Iterator[Turn]:
     if chat.delegated:
         return
     if chat.host != _DOCUMENT:
-        yield from _HOSTS[chat.host].messages(log)
+        yield from _HOSTS[chat.host].turns(log)
         return
     log.file.seek(0)
     limit = limits.CHAT_DOCUMENT_BYTES
     document = parse_record(decode(log.file.read(limit + 1), str(path), limit).encode())
     if document is None:
         raise Refused(f"{path} is not valid JSON; it may be cut short. Give the file as the host wrote it.")
-    yield from gemini.document_messages(document)
+    yield from gemini.document_turns(document)
 
 
 def _was_held_in(project: Path, path: Path) -> bool:

@@ -7,10 +7,12 @@ from dataclasses import replace
 
 from engram import limits
 from engram.errors import Refused
+from engram.intake.chats.turns import Turn
 from engram.intake.notes.blocks import read_blocks
 from engram.intake.notes.prose import Found, find_in_blocks
-from engram.records.candidate import Candidate, Extraction
+from engram.records.candidate import Candidate, Extraction, PassedLine
 from engram.records.candidate_text import candidate_end, is_candidate_line, parse_candidates
+from engram.records.quote import Speaker
 
 # A longer line is quoted only in part, or a note of one line would be copied once for every candidate.
 _LONGEST_SUPPORT = 4000
@@ -26,8 +28,13 @@ def extract(text: str, name: str) -> Extraction:
     return _collect(found, lines, name, notices)
 
 
-def extract_message(text: str, role: str) -> list[Candidate]:
+def extract_message(text: str, role: str, only_instructions: bool = False) -> list[Candidate]:
     return read_message(text, role).candidates
+
+
+def read_turn(turn: Turn, only_instructions: bool = False) -> Extraction:
+    """Finds the candidates in one sanitised turn of a transcript."""
+    return read_message(turn.text, "user" if turn.speaker == Speaker.PERSON else "assistant")
 
 
 def read_message(text: str, role: str) -> Extraction:
@@ -51,8 +58,11 @@ def _collect(
             )
         candidates.append(candidate)
         used.update(indexes)
-    passed_over = sum(1 for index, line in enumerate(lines) if line.strip() and index not in used)
-    return Extraction(candidates, passed_over, notices)
+    passed_over = []
+    for index, line in enumerate(lines):
+        if line.strip() and index not in used:
+            passed_over.append(PassedLine(index + 1, line.strip(), name))
+    return Extraction(candidates, len(passed_over), notices, passed_over)
 
 
 def _lines(text: str) -> list[str]:
