@@ -17,6 +17,7 @@ from engram.index.filters import VERIFIED, Order
 from engram.index.memories import Memories
 from engram.index.rows import listing_digest as listing_digest
 from engram.index.rows import row_checksum as row_checksum
+from engram.search import stems
 from engram.store.location import Store, find_workspace
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
@@ -197,7 +198,7 @@ def pin_first_use(store: Store, index: Index) -> None:
 
 
 def index_path(store: Store) -> str:
-    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}.sqlite")
+    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}-{stems.VERSION}.sqlite")
 
 
 def discard_index(store: Store) -> None:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from engram.search import spelling
 from engram.search.dates import query_dates
-from engram.search.english import WEAK_WORDS, stem
+from engram.search.english import WEAK_WORDS
+from engram.search.stems import stem
 from engram.search.terms import query_terms
 
 # Every memory is counted under this entry, which no text can produce.

@@ -1,6 +1,6 @@
 """Words that a query may have meant: longer and shorter forms, and slips of the keyboard."""
 
-from engram.search.english import stem
+from engram.search.stems import stem
 
 SHORTEST_PREFIX = 4
 _SHORTEST_ROOT = 5

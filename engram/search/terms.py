@@ -6,7 +6,8 @@ from collections.abc import Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
-from engram.search.english import FILLER, FILLER_PAIRS, NEGATIONS, initial, stem
+from engram.search.english import FILLER, FILLER_PAIRS, NEGATIONS, base_form
+from engram.search.stems import stem
 
 # Filler is indexed, so that an exact copy can be found, but marked, so that it never equals a stem.
 FILLER_MARK = "_"
@@ -67,7 +68,7 @@ def spans(
     for word in _WORD.finditer(outline):
         start, end = word.span()
         if _is_plain(plain := text[start:end]):
-            if initials is None or FILLER_MARK in initials or initial(plain.lower()) in initials:
+            if initials is None or FILLER_MARK in initials or base_form(plain.lower())[0] in initials:
                 yield start, end, _term(plain)
             continue
         if outline[start] == _UNSPACED:
@@ -118,11 +119,19 @@ def _pairs(text: str, start: int, end: int, lone_characters: bool) -> Iterator[t
 
 @lru_cache(maxsize=1 << 16)
 def _term(word: str) -> str:
-    word = _fold(word[:_LONGEST_TERM]).replace("-", "").replace("_", "")
+    word = word[:_LONGEST_TERM]
+    if not word.isascii():
+        # Other languages' endings are told by their accents, which folding removes.
+        word = stem(unicodedata.normalize("NFC", word).lower())
+    word = _fold(word).replace("-", "").replace("_", "")
     head, _, tail = word.rpartition("'")
     if head and tail in _CLITICS:
         word = head
-    return FILLER_MARK + word if word in FILLER else stem(word.replace("'", ""))
+    return FILLER_MARK + word if word in FILLER else _stem_if_latin(word.replace("'", ""))
+
+
+def _stem_if_latin(word: str) -> str:
+    return stem(word) if word.isascii() else word
 
 
 def _fold(word: str) -> str:

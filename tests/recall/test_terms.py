@@ -20,6 +20,10 @@ from engram.search.terms import index_terms, query_terms
         "class classes",
         "status statuses",
         "team team's teams",
+        "миграция миграции Миграций миграциями",
+        "новый новая нового",
+        "δοκιμή δοκιμές",
+        "किताब किताबें",
     ],
 )
 def test_relatives_share_a_term(family):
