@@ -4,40 +4,68 @@ from __future__ import annotations
 
 from engram.errors import EngramError
 from engram.plans import inbox
-from engram.plans.plan import Item, Plan
+from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
 from engram.recall.view import View
 from engram.ssh.signer import KeyLocked
-from engram.store.files import write_files
+from engram.store import refs
+from engram.store.events import Event
+from engram.store.git import Git
+from engram.store.location import Store
+from engram.store.tree import DiskTree
 from engram.text import count
 
-_DONE = {"archive": "Archived", "confirm": "Confirmed", "forget": "Forgot", "revert": "Reverted"}
+_DONE: dict[str, str] = {
+    Action.ARCHIVE: "Archived",
+    Action.CONFIRM: "Confirmed",
+    Action.FORGET: "Forgot",
+    Action.REVERT: "Reverted",
+    Action.MEND: "Mended",
+}
 
 
 def leaving_inbox(items: list[Item]) -> list[Item]:
-    """A waiting candidate's file goes in the same transaction that writes its memory."""
+    """Has each waiting candidate's file deleted by the approval that writes its memory."""
     for item in items:
-        if item.proposal and (place := item.proposal.waiting_at):
-            shared = place[1].startswith(inbox.SHARED) and place[0] == item.store
-            (item.files if shared else item.inbox_files)[place] = None
+        if item.proposal and item.proposal.waiting_at:
+            store, path = item.proposal.waiting_at
+            if path.startswith(inbox.SHARED) and store == item.store:
+                item.files[store, path] = None
+            else:
+                item.inbox_files[store, path] = None
     return items
 
 
-def update_inbox(view: View, plan: Plan, written: list[Item], deferred: list[Item], whole_plan: bool) -> None:
+def update_inbox(view: View, plan: Plan, taken: list[Item], written: list[Item], deferred: list[Item]) -> list[str]:
+    """Records conflicts, clears duplicates and queues what was deferred. Returns the shared files that it deleted."""
     for item in plan.candidates:
-        waiting_at = item.proposal.waiting_at if item.proposal else None
         if item.conflict:
             inbox.record_conflict(view, item)
-        if waiting_at and whole_plan and item.verdict == "NOOP" and not item.blocked and not item.needs:
-            write_files(waiting_at[0], {waiting_at[1]: None})
+    deleted = []
+    for item in taken:
+        waiting_at = item.proposal.waiting_at if item.proposal else None
+        # A duplicate of another candidate stays until that one is written.
+        is_known = item.needs <= {other.n for other in written}
+        if waiting_at and item.verdict == Verdict.NOOP and not item.blocked and is_known:
+            deleted.append(inbox.remove(waiting_at))
             _log_acceptance(view, item)
     for item in written:
         _log_acceptance(view, item)
     reason = "it needs a person's review"
     plan.deferred = [inbox.enqueue(view, item, reason) if item.proposal else str(item.id) for item in deferred]
+    return [path for path in deleted if path]
+
+
+def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]:
+    """Drops the candidates that the person rejected. Returns the shared files that it deleted."""
+    deleted = []
+    for item in plan.candidates:
+        if item.rejected and item.proposal:
+            deleted.append(inbox.drop(view, item.proposal, Event.REJECTED, revisions.reasons.get(item.n, "")))
+    return [path for path in deleted if path]
 
 
 def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError) -> Plan:
-    """For consent that could not be signed."""
+    """Queues the candidates of an approval that could not be signed, and says so."""
     # An import or a guidance file is its own record, and can simply be read again.
     proposed = [item for item in items if item.proposal and item.proposal.trust not in ("import", "guidance")]
     if not proposed or plan.commit:
@@ -46,47 +74,109 @@ def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError
     kept = f"Nothing was written; the inbox keeps {count(len(proposed), 'candidate')}. Finish with `engram review`."
     message = f"{str(error).rstrip()}\n{kept}"
     if isinstance(error, KeyLocked):
-        return plan.ended("paused", message)
+        return plan.ended(Outcome.PAUSED, message)
     raise type(error)(message) from None
 
 
+def cancelled(plan: Plan) -> Plan:
+    """Ends a plan to which the answer was no."""
+    if any(item.rejected for item in plan.candidates):
+        return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written, and nothing was rejected.")
+    return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written.")
+
+
 def previewed(plan: Plan) -> Plan:
-    if not plan.writes:
-        return _without_writes(plan)
-    return plan.ended("preview", f"Nothing was written. {how_to_approve(plan)}")
+    """Ends a plan that was only to be shown."""
+    if plan.writes:
+        return plan.ended(Outcome.PREVIEW, f"Nothing was written. {how_to_approve(plan)}")
+    return without_writes(plan)
 
 
 def how_to_approve(plan: Plan) -> str:
+    """Tells a caller with no terminal how to pass on a person's yes."""
     advice = f"After a person's yes, run it again with --force --expect {plan.digest}"
-    if any(item.writes and item.verdict == "SUPERSEDE" for item in plan.candidates):
+    if plan.signs and any(item.writes and item.verdict == Verdict.SUPERSEDE for item in plan.candidates):
         return f"{advice} (a SUPERSEDE then waits for `engram review`)"
     return advice
 
 
-def concluded(plan: Plan, deferred: list[Item]) -> Plan:
-    if not plan.commit and not deferred:
-        return _without_writes(plan)
-    what = count(len(plan.written), "memory", "memories") if plan.written else "the policy"
-    actions = {item.action for item in plan.candidates}
-    verb = _DONE.get(actions.pop(), "Approved") if len(actions) == 1 else "Approved"
-    done = f"{verb} {what} in the signed commit {plan.commit[:10]}." if plan.commit else "Nothing was written."
-    if deferred:
-        then = "run `engram review`" if all(item.proposal for item in deferred) else "run this without --force"
-        advice = f"{len(deferred)} deferred for a person: {then}."
+def concluded(view: View, plan: Plan, written: list[Item], deferred: list[Item], to_commit: list[str]) -> Plan:
+    """Ends a plan that was carried out, with what was done and what is left."""
+    rejected = sum(item.rejected for item in plan.candidates)
+    if plan.commit or deferred or rejected or plan.left_out:
+        sentences = [_what_was_signed(plan, written) if plan.commit else "Nothing was written."]
+        if rejected:
+            sentences.append(f"Rejected {count(rejected, 'candidate')}.")
+        sentences += _what_is_left(plan)
+        if deferred:
+            in_queue = all(item.proposal or item.choices for item in deferred)
+            then = "run `engram review`" if in_queue else "run this without --force"
+            sentences.append(f"{len(deferred)} deferred for a person: {then}.")
+        elif plan.commit:
+            sentences.append("See `engram log`, or `engram undo`." if plan.written else "See `engram log`.")
+        plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
     else:
-        advice = "See `engram log`, or `engram undo`." if plan.written else "See `engram log`."
-    return plan.ended("written" if plan.commit else "nothing", f"{done} {advice}")
+        without_writes(plan)
+    lines = [plan.message, inbox.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
+    plan.message = "\n".join(filter(None, lines))
+    return plan
 
 
-def _without_writes(plan: Plan) -> Plan:
-    if plan.outcome == "refused":
+def without_writes(plan: Plan) -> Plan:
+    """Ends a plan that has nothing to write, and says why."""
+    if plan.outcome == Outcome.REFUSED:
         return plan
-    if plan.candidates and all(item.blocked for item in plan.candidates):
-        return plan.ended("refused", "Every candidate is blocked. Nothing was written.")
+    blocked = [item for item in plan.candidates if item.blocked]
+    if blocked and len(blocked) == len(plan.candidates):
+        return plan.ended(Outcome.REFUSED, "Every candidate is blocked. Nothing was written.")
+    left = _what_is_left(plan)
+    if left:
+        return plan.ended(Outcome.REFUSED if blocked else Outcome.NOTHING, " ".join(["Nothing was written.", *left]))
     known = "Memory already says this. " if plan.candidates else ""
-    return plan.ended("nothing", plan.message or f"{known}Nothing to write.")
+    return plan.ended(Outcome.NOTHING, plan.message or f"{known}Nothing to write.")
+
+
+def _what_was_signed(plan: Plan, written: list[Item]) -> str:
+    what = count(len(plan.written), "memory", "memories") if plan.written else "the policy"
+    actions = {item.action for item in written}
+    verb = _DONE.get(actions.pop(), "Approved") if len(actions) == 1 else "Approved"
+    return f"{verb} {what} in the signed commit {str(plan.commit)[:10]}."
+
+
+def _what_is_left(plan: Plan) -> list[str]:
+    sentences = []
+    blocked = sum(bool(item.blocked) and not item.rejected for item in plan.candidates)
+    if blocked:
+        sentences.append(f"{count(blocked, 'candidate is', 'candidates are')} blocked, and not saved.")
+    undecided = sum(bool(item.choices) and not item.writes for item in plan.candidates)
+    if undecided:
+        sentences.append(f"{count(undecided, 'memory needs', 'memories need')} a person's choice in `engram review`.")
+    return sentences
+
+
+def _warning_of_no_branch(view: View, plan: Plan, written: list[Item]) -> str:
+    if not plan.commit or not view.workspace:
+        return ""
+    stores = {change.store for item in written for change in item.changes}
+    if plan.policy:
+        stores.add(plan.policy.store)
+    if view.workspace.store not in stores or not _is_detached(view.workspace.store):
+        return ""
+    return (
+        "Warning: HEAD is detached, so this commit is on no branch, and is left behind when you switch. "
+        f"To keep it: git switch -c keep-{plan.commit[:10]}"
+    )
+
+
+def _is_detached(store: Store) -> bool:
+    head = DiskTree(store.git_dir or store.path).read("HEAD") or b""
+    # With reftable the file is only a placeholder, and git has to be asked.
+    if head.startswith(b"ref:") and b"/.invalid" not in head:
+        return False
+    return refs.read_head(Git.of(store)).branch == "HEAD"
 
 
 def _log_acceptance(view: View, item: Item) -> None:
-    if (proposal := item.proposal) and proposal.waiting_at:
-        inbox.log(view, "accepted", proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)
+    proposal = item.proposal
+    if proposal and proposal.waiting_at:
+        inbox.log(view, Event.ACCEPTED, proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)

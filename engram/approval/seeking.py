@@ -7,14 +7,15 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from engram.approval import outcome, unattended
+from engram.approval.answers import ENDINGS, check_answer, revise
 from engram.approval.approve import approve
-from engram.approval.consent import Consent
+from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.receipts import NoRight
 from engram.approval.setup import create_personal_store
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.gates.reply import Answer, read_reply
-from engram.plans.plan import UNREVISED, Item, Plan, Revisions
+from engram.gates.reply import Answer, AnswerKind
+from engram.plans.plan import UNREVISED, Item, Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.ssh.signer import CannotSign, KeyLocked
@@ -25,16 +26,29 @@ from engram.store.lock import GitLocked, writer_lock
 # Builds the plan from the store as it is, with what the person has changed in it.
 Build = Callable[[View, Revisions], Plan]
 
+# A person may repeat an answer. A program that always gives the same one would never end.
+_MOST_IDLE_ANSWERS = 10
+
 
 class Grant(NamedTuple):
     """Consent that has been given."""
 
+    # A Via.
     via: str
     digest: str | None = None
+    # The items that are approved. With none, all are.
     numbers: tuple[int, ...] = ()
     note: str = ""
     revisions: Revisions = UNREVISED
     key: str | None = None
+    # Only the rejections are recorded.
+    approves_nothing: bool = False
+
+    def takes(self, item: Item) -> bool:
+        """Says whether the person's yes covers this item."""
+        if self.approves_nothing or item.n in self.revisions.rejected:
+            return False
+        return not self.numbers or item.n in self.numbers
 
 
 def seek_approval(stores: Stores, build: Build, consent: Consent, actor: str | None = None) -> Plan:
@@ -44,65 +58,82 @@ def seek_approval(stores: Stores, build: Build, consent: Consent, actor: str | N
     )
 
 
+def seek_agreement(
+    stores: Stores, build: Build, consent: Consent, act: Callable[[Plan], Plan], actor: str | None = None
+) -> Plan:
+    """Has `act` carry out a change that needs no key, unless this is a dry run, a no or another plan.
+
+    Running such a command is consent enough, so it goes ahead when there is nobody to ask. `act` is called under the
+    lock, with only the items that were agreed to, and ends the plan.
+    """
+
+    def build_unsigned(view: View, revisions: Revisions) -> Plan:
+        plan = build(view, revisions)
+        plan.signs = False
+        return plan
+
+    def work() -> Plan:
+        answered: Plan | Grant = Grant(consent.via, consent.expect)
+        if consent.dry_run or consent.intent != Intent.PREVIEW:
+            answered = _ask(lambda: stores.view(actor), build_unsigned, consent)
+        if isinstance(answered, Plan):
+            return answered
+        with locked(stores.existing()):
+            view = stores.view(actor)
+            plan = build_unsigned(view, answered.revisions)
+            _check_digest(plan, answered.digest)
+            outcome.record_rejections(view, plan, answered.revisions)
+            plan.candidates = [item for item in plan.candidates if answered.takes(item)]
+            return act(plan)
+
+    return stores.retry_with_new_index(work)
+
+
 def ask_and_approve(
     open_view: Callable[[], View], workspace: Store | None, build: Build, consent: Consent, key: str | None = None
 ) -> Plan:
-    expect, reply, ask = consent.expect, consent.reply, consent.ask
-    if reply is not None and not expect:
-        raise Refused("--reply needs --expect DIGEST, from the preview that the person saw. Use --dry-run for one.")
-    intent = read_reply(reply) if reply is not None else "approve" if consent.force else None
-    if intent == "approve" and not consent.dry_run:
-        return carry_out(open_view, workspace, build, Grant("force" if reply is None else "chat", expect, key=key))
-
-    revisions = UNREVISED
-    while True:
-        plan = build(open_view(), revisions)
-        if intent == "cancel":
-            return plan.ended("cancelled", "Cancelled. Nothing was written.")
-        if intent == "revise":
-            return plan.ended("paused", "That reply is not a plain yes. Revise, then show a new preview.")
-        _check_digest(plan, expect if revisions == UNREVISED else None)
-        if consent.dry_run or not ask:
-            return outcome.previewed(plan)
-        # With nothing to approve, there are still conflicts to record and duplicates to clear from the inbox.
-        overrulable = any(item.verdict == "NOOP" and item.reason != "it says the same" for item in plan.candidates)
-        answer = ask(plan) if plan.writes or (overrulable and consent.via == "prompt") else Answer("accept")
-        if answer.action == "cancel":
-            return plan.ended("cancelled", "Cancelled. Nothing was written.")
-        if answer.action == "accept":
-            grant = Grant(consent.via, plan.digest, answer.numbers, answer.note, revisions, key)
-            return carry_out(open_view, workspace, build, grant)
-        revisions = Revisions(revisions.plain_adds | set(answer.numbers))
+    """Does what `seek_approval` does, for a caller that has its own view or key."""
+    answered = _ask(open_view, build, consent)
+    if isinstance(answered, Plan):
+        return answered
+    return carry_out(open_view, workspace, build, answered._replace(key=key))
 
 
 def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Build, grant: Grant) -> Plan:
     """Builds the plan again under the lock, gates and all, and writes it only if it is the one consented to."""
+    via = read_via(grant.via)
     with ExitStack() as locks:
         locks.enter_context(locked(existing_stores(workspace)))
         view = open_view()
         plan = build(view, grant.revisions)
         _check_digest(plan, grant.digest)
         items = _choose(plan, grant)
-        if grant.via in unattended.FORCED:
-            unattended.check_force(view.policy, grant.digest)
-            if question := unattended.open_hints(items):
-                return plan.ended("paused", question)
-        items, deferred = unattended.hold_back(items, grant.via)
+        unattended.check_force(view, plan, via, grant.digest)
+        if via in unattended.FORCED:
+            question = unattended.open_hints(items)
+            if question:
+                return plan.ended(Outcome.PAUSED, question)
+        items, deferred = unattended.hold_back(items, via, seen=bool(grant.digest))
         try:
             if _goes_to_personal_store(items) and not exists(personal_store()):
                 create_personal_store(workspace)
                 locks.enter_context(locked([personal_store()]))
                 view = open_view()
-            if items or plan.policy:
-                approve(view, plan, outcome.leaving_inbox(items), grant.via, grant.key)
+            if items or (plan.policy and not grant.approves_nothing):
+                approve(view, plan, outcome.leaving_inbox(items), via, grant.key)
         except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
+            outcome.record_rejections(view, plan, grant.revisions)
             return outcome.keep_for_later(view, plan, [*items, *deferred], error)
-        outcome.update_inbox(view, plan, items, deferred, whole_plan=not grant.numbers)
-        return outcome.concluded(plan, deferred)
+        taken = [item for item in plan.candidates if grant.takes(item)]
+        plan.left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not grant.takes(item)]
+        to_commit = outcome.update_inbox(view, plan, taken, items, deferred)
+        to_commit += outcome.record_rejections(view, plan, grant.revisions)
+        return outcome.concluded(view, plan, items, deferred, to_commit)
 
 
 @contextmanager
 def locked(stores: Sequence[Store]) -> Iterator[None]:
+    """Holds each store's writer lock, having finished any approval that was interrupted."""
     with ExitStack() as locks:
         for store in stores:
             locks.enter_context(writer_lock(store))
@@ -110,14 +141,46 @@ def locked(stores: Sequence[Store]) -> Iterator[None]:
         yield
 
 
-def check_selection(plan: Plan, numbers: Sequence[int], note: str) -> None:
+def _ask(open_view: Callable[[], View], build: Build, consent: Consent) -> Grant | Plan:
+    """Returns the consent that was given, or else the plan with the reason why it ends here."""
+    if consent.intent == Intent.APPROVE:
+        return Grant(consent.via, consent.expect)
+    plan = build(open_view(), UNREVISED)
+    if consent.intent == Intent.CANCEL:
+        return outcome.cancelled(plan)
+    if consent.intent == Intent.REVISE:
+        return plan.ended(Outcome.PAUSED, "That reply is not a plain yes. Revise, then show a new preview.")
+    _check_digest(plan, consent.expect)
+    if consent.intent == Intent.PREVIEW or not consent.ask:
+        return outcome.previewed(plan)
+
+    revisions, idle = UNREVISED, 0
+    while idle < _MOST_IDLE_ANSWERS:
+        answer = Answer(AnswerKind.ACCEPT)
+        if plan.writes or revisions != UNREVISED or any(item.choices for item in plan.candidates):
+            answer = consent.ask(plan)
+        elif _may_change_the_inbox(plan):
+            plan.signs = False
+            answer = consent.ask(plan)
+        check_answer(plan, answer)
+        if answer.action == AnswerKind.CANCEL:
+            return outcome.cancelled(plan)
+        if answer.action in ENDINGS:
+            finishes = answer.action == AnswerKind.FINISH
+            return Grant(consent.via, plan.digest, answer.numbers, answer.note, revisions, approves_nothing=finishes)
+        revised = revise(plan, revisions, answer)
+        idle = idle + 1 if revised == revisions else 0
+        revisions = revised
+        plan = build(open_view(), revisions)
+    raise Refused("The answers change nothing, and never accept or cancel. Nothing was written.")
+
+
+def _may_change_the_inbox(plan: Plan) -> bool:
+    """Says whether a plan that writes no memory still holds a conflict, or a candidate to drop or overrule."""
     for item in plan.candidates:
-        if item.n in numbers and item.writes and (missing := item.needs - set(numbers)):
-            raise Refused(f"Candidate {item.n} builds on {min(missing)}. Accept both, or neither.")
-    try:
-        check_text(note)
-    except Refused as error:
-        raise Refused(f"The note is blocked: {error}") from None
+        if item.proposal and (item.conflict or item.can_be_added or item.proposal.waiting_at):
+            return True
+    return False
 
 
 def _check_digest(plan: Plan, digest: str | None) -> None:
@@ -129,18 +192,21 @@ def _check_digest(plan: Plan, digest: str | None) -> None:
 
 
 def _choose(plan: Plan, grant: Grant) -> list[Item]:
-    check_selection(plan, grant.numbers, grant.note)
-    items = [item for item in plan.candidates if item.writes and (not grant.numbers or item.n in grant.numbers)]
-    for item in items if grant.note else ():
-        _add_note(item, grant.note)
+    check_answer(plan, Answer(AnswerKind.ACCEPT, grant.numbers, grant.note))
+    items = [item for item in plan.candidates if item.writes and grant.takes(item)]
+    if grant.note:
+        for item in items:
+            _add_note(item, grant.note)
     return items
 
 
 def _add_note(item: Item, note: str) -> None:
-    if item.changes and (content := item.changes[0].content):
-        content = f"{content.rstrip()}\n\nNote: {note.strip()}\n"
-        check_text(content)
-        item.changes[0] = item.changes[0]._replace(content=content)
+    # A repair that the queue offers is not what the note is about.
+    if item.choices or not item.changes or not item.changes[0].content:
+        return
+    content = f"{item.changes[0].content.rstrip()}\n\nNote: {note.strip()}\n"
+    check_text(content)
+    item.changes[0] = item.changes[0]._replace(content=content)
 
 
 def _goes_to_personal_store(items: Sequence[Item]) -> bool:

@@ -4,30 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from engram.approval.consent import Via, has_terminal
 from engram.errors import Refused
 from engram.plans.dependencies import building_on
-from engram.plans.plan import Item
-from engram.records.policy import Policy
+from engram.plans.plan import Item, Plan, Verdict
+from engram.recall.view import View
 
-FORCED = ("force", "chat")
+# The caller says that a person agreed, and nobody weighs the plan.
+FORCED = (Via.FORCE, Via.CHAT)
 
 
-def check_force(policy: Policy, digest: str | None) -> None:
-    if policy.force == "forbid":
-        raise Refused("The policy forbids approval with no prompt. Run this in a terminal, without --force or --reply.")
-    if policy.force == "digest" and not digest:
+def check_force(view: View, plan: Plan, via: Via, digest: str | None) -> None:
+    """Refuses an approval with no prompt, unless the `force` of this policy and of each store written allows it."""
+    # Autosave has its own settings in the signed policy, and a key that can only add.
+    if via in (Via.PROMPT, Via.PIPED, Via.AUTOSAVE) or (via == Via.WEB and has_terminal()):
+        return
+    written = {change.store for item in plan.candidates for change in item.changes}
+    if plan.policy:
+        written.add(plan.policy.store)
+    settings = {view.policy.force}
+    for opened in view.open_stores:
+        if opened.store in written:
+            settings.add(opened.index.authority.policy.force)
+    if "forbid" in settings:
+        remedy = "Run this in a terminal, without --force or --reply."
+        if via not in FORCED:
+            remedy = "A person can approve it with `engram review`, in a terminal."
+        raise Refused(f"The policy forbids approval with no prompt. {remedy}")
+    if "digest" in settings and not digest:
         raise Refused("The policy demands a digest. Preview with --dry-run, then add --expect DIGEST.")
 
 
-def hold_back(items: Sequence[Item], via: str) -> tuple[list[Item], list[Item]]:
-    """The items to write now, and those that wait for a person."""
-    risky = {item.n for item in items if _needs_a_person(item, via)}
+def hold_back(items: Sequence[Item], via: Via, seen: bool) -> tuple[list[Item], list[Item]]:
+    """Returns the items to write now, and those that wait for a person. With `seen`, a digest vouches for the plan."""
+    risky = {item.n for item in items if _needs_a_person(item, via, seen)}
     risky |= {item.n for item in building_on(items, risky)}
     return [item for item in items if item.n not in risky], [item for item in items if item.n in risky]
 
 
 def open_hints(items: Sequence[Item]) -> str:
-    """How to answer the hints that still need it. Empty if none does."""
+    """Tells how to answer the hints that still need it. The text is empty if none does."""
     lines = []
     for item in filter(_has_open_hints, items):
         hint = item.hints[0].id
@@ -43,10 +59,13 @@ def open_hints(items: Sequence[Item]) -> str:
     return "\n".join([opening, *lines]) if lines else ""
 
 
-def _needs_a_person(item: Item, via: str) -> bool:
-    if via == "autosave":
-        return bool(item.verdict != "ADD" or item.hints or item.warnings)
-    return via in FORCED and item.verdict == "SUPERSEDE"
+def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
+    if via == Via.AUTOSAVE:
+        return bool(item.verdict != Verdict.ADD or item.hints or item.warnings)
+    if via not in FORCED:
+        return False
+    # Nobody asked for the repair of a stale memory, so a blind yes does not cover it.
+    return item.verdict == Verdict.SUPERSEDE or (bool(item.choices) and not seen)
 
 
 def _has_open_hints(item: Item) -> bool:

@@ -18,6 +18,7 @@ from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.dates import read_date
+from engram.store.events import Event
 
 
 def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
@@ -27,7 +28,7 @@ def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
         edits = HandEdits(view)
         items = [edits.of_file(n, opened, row) for n, (opened, row) in enumerate(bad_files(view), 1)]
         queue = inbox.read_queue(view)
-        proposals = [waiting.proposal for waiting in queue.waiting]
+        proposals = inbox.dated_proposals(queue.waiting)
         if evidence == "excerpt":
             proposals = [p._replace(note=None, excerpt_of=p.note.id) if p.note else p for p in proposals]
         plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=items)
@@ -40,12 +41,12 @@ def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> str:
     """Drops a waiting candidate, and flags its text if it is proposed again. Returns its whole id."""
-    return _drop(stores, candidate_id, "rejected", reason, None)
+    return _drop(stores, candidate_id, Event.REJECTED, reason, None)
 
 
 def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> str:
     """Takes a candidate back. An actor can take back only its own. Returns its whole id."""
-    return _drop(stores, candidate_id, "withdrawn", "", actor)
+    return _drop(stores, candidate_id, Event.WITHDRAWN, "", actor)
 
 
 def content(stores: Stores, id: str) -> str:
@@ -124,7 +125,7 @@ def deduplicate(stores: Stores, *, consent: Consent) -> Plan:
     return seek_approval(stores, lambda view, _: lifecycle.plan_merges(view), consent)
 
 
-def _drop(stores: Stores, candidate_id: str, event: str, reason: str, actor: str | None) -> str:
+def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: str | None) -> str:
     check_text(reason)
     with locked(stores.existing()):
         view = stores.view()
@@ -132,5 +133,5 @@ def _drop(stores: Stores, candidate_id: str, event: str, reason: str, actor: str
         if actor is not None:
             queue = inbox.Queue([entry for entry in queue.waiting if entry.proposal.proposer == actor], [])
         waiting = queue.require(candidate_id)
-        inbox.drop(view, waiting, event, reason, actor)
+        inbox.drop(view, waiting.proposal, event, reason, actor)
     return waiting.id

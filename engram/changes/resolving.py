@@ -15,6 +15,7 @@ from engram.recall import conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.policy import VISIBILITIES
+from engram.store.events import Event
 from engram.store.files import write_files
 
 
@@ -49,7 +50,7 @@ def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None =
     if plan.outcome == "written":
         side = min(conflict.existing, conflict.challenger, key=lambda side: VISIBILITIES.index(side.visibility))
         place = Item(0, "", "", source=side.source, visibility=side.visibility)
-        inbox.log(view, "resolved", conflict.id, place, reason=reason)
+        inbox.log(view, Event.RESOLVED, conflict.id, place, reason=reason)
     return plan
 
 
@@ -63,4 +64,4 @@ def _close(stores: Stores, view: View, conflict: conflicts.Conflict, reason: str
             conflict.challenger.source,
             conflict.challenger.text.split(),
         ):
-            inbox.drop(view, waiting, "rejected", reason, None)
+            inbox.drop(view, waiting.proposal, Event.REJECTED, reason)

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from engram.approval.answers import check_answer
 from engram.approval.consent import ConsentOptions
+from engram.approval.consent import has_terminal as has_terminal
 from engram.approval.outcome import how_to_approve
-from engram.approval.seeking import check_selection
 from engram.cli.output import bold, finish, say, wants_json, warn
 from engram.errors import Refused
 from engram.gates.reply import Answer, read_answer
@@ -65,10 +66,6 @@ def run_plan(
     return finish({**(extra or {}), **plan.to_json()}, printable(plan.message), status=plan.exit_status)
 
 
-def has_terminal() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
-
-
 def read_line(prompt: str) -> str | None:
     """From stdin, terminal or not. None at the end of input."""
     click.echo(prompt, nl=False, err=True)
@@ -94,12 +91,13 @@ def _prompt(plan: Plan) -> Answer:
         try:
             if answer is None or (answer.note and "B <note>" not in dict(choices)):
                 raise Refused(f"That is not an answer. Type {', '.join(keys for keys, _ in choices)}.")
-            if answer.action == "accept":
-                check_selection(plan, answer.numbers, answer.note)
+            check_answer(plan, answer)
         except Refused as error:
             warn(str(error), label="Again")
         else:
             return answer
+    if not plan.signs and not has_terminal():
+        return Answer("accept")
     if not has_terminal():
         warn(f"No answer came on stdin. {how_to_approve(plan)}")
     return Answer("cancel")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from engram import limits
@@ -14,15 +16,18 @@ from engram.errors import Refused
 from engram.intake.sanitise import sanitise
 from engram.language.verdict import fingerprint
 from engram.plans.plan import Item, Proposal
+from engram.plans.routing import is_for_personal_store
 from engram.recall import conflicts
 from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
 from engram.records.trace import Trace, inbox_trace_path, trace_id, trace_path
 from engram.store import events
+from engram.store.events import Event
 from engram.store.files import write_files
 from engram.store.git import Git
-from engram.store.location import Store, personal_store, shown_path, store_at
+from engram.store.inboxes import inbox_of, inboxes_of
+from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
 from engram.text import content_hash, decode
 
@@ -43,17 +48,19 @@ class Queue(NamedTuple):
     waiting: list[Waiting]
     # One message for each file that could not be read.
     unreadable: list[str]
+    # The same messages, by file name.
+    damaged: Mapping[str, str] = MappingProxyType({})
 
     def require(self, text: str) -> Waiting:
-        for message in self.unreadable:
-            if f"{text}.json" in message:
-                raise Refused(message)
+        """Returns the candidate that an id or a unique prefix means."""
+        if f"{text}.json" in self.damaged:
+            raise Refused(self.damaged[f"{text}.json"])
         identifier = pick_id(text, [entry.id for entry in self.waiting], "waiting candidate", "engram review")
         return next(entry for entry in self.waiting if entry.id == identifier)
 
 
 def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", share: bool = False) -> str:
-    """Only for an item that passed the gates. Returns the id under which it waits."""
+    """Queues an item that has passed the gates, and returns the id under which it waits."""
     assert item.proposal and item.store and item.id
     proposal, store = item.proposal, item.store
     if proposal.waiting_id:
@@ -69,41 +76,50 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     if proposal.note and not share:
         record["trace"] = proposal.note.id
         files[inbox_trace_path(proposal.note.id)] = proposal.note.content
-    elif original := proposal.excerpt_of or (proposal.note and proposal.note.id):
-        record["excerpt_of"] = original
-    identifier = identifier or _unused_id(store, item.id, candidate)
-    path = f"{SHARED if share else LOCAL}/{identifier}.json"
-    is_new = not os.path.exists(store.file(path))
+    elif proposal.excerpt_of:
+        record["excerpt_of"] = proposal.excerpt_of
+    elif proposal.note:
+        record["excerpt_of"] = proposal.note.id
     record |= {"reason": reason, "time": events.now(), "candidate": candidate.to_json()}
-    if is_new:
-        write_files(store, {**files, path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
-        log(view, "proposed", identifier, item, actor=proposal.proposer)
+
+    folder, places = (SHARED, [store]) if share else (LOCAL, inboxes_of(store))
+    identifier = identifier or _unused_id(store, item.id, candidate)
+    path = f"{folder}/{identifier}.json"
+    if not any(os.path.exists(place.file(path)) for place in places):
+        write_files(places[0], {**files, path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
+        log(view, Event.PROPOSED, identifier, item, actor=proposal.proposer)
     return identifier
 
 
 def _unused_id(store: Store, identifier: str, candidate: Candidate) -> str:
-    """The memory's own id, unless that is waiting with other content."""
+    """Returns the memory's own id, unless that is waiting with other content."""
     content = json.dumps(candidate.to_json(), sort_keys=True)
-    data = DiskTree(store.path).read(f"{LOCAL}/{identifier}.json")
-    try:
-        same = data is None or json.dumps(json.loads(data)["candidate"], sort_keys=True) == content
-    except (ValueError, KeyError, TypeError):
-        same = False
-    return identifier if same else f"{identifier}-{content_hash(content)[:6]}"
+    for place, folder in _folders_of(store):
+        data = DiskTree(place.path).read(f"{folder}/{identifier}.json")
+        try:
+            same = data is None or json.dumps(json.loads(data)["candidate"], sort_keys=True) == content
+        except (ValueError, KeyError, TypeError, RecursionError):
+            same = False
+        if not same:
+            return f"{identifier}-{content_hash(content)[:6]}"
+    return identifier
 
 
 def read_queue(view: View) -> Queue:
-    """With the personal inbox, and the inboxes of the repository's other worktrees."""
-    queue = Queue([], [])
+    """Reads the candidates of the whole clone and the personal ones for this project, oldest first."""
+    damaged: dict[str, str] = {}
+    queue = Queue([], [], damaged)
     seen = set()
-    for store, folder in _inboxes(view):
+    folders = _folders_of(view.workspace.store) if view.workspace else []
+    for store, folder in [*folders, (personal_store(), LOCAL)]:
         for name, kind in sorted(DiskTree(store.path).entries(folder).items()):
             if kind != FILE or not name.endswith(".json") or (store.personal, name) in seen:
                 continue
             try:
-                waiting = _read(store, f"{folder}/{name}")
+                waiting = _read(view, store, f"{folder}/{name}")
             except Refused as error:
                 queue.unreadable.append(str(error))
+                damaged[name] = str(error)
                 continue
             candidate = waiting.proposal.candidate
             project = candidate.metadata.get("project", view.project_ids[0])
@@ -114,30 +130,46 @@ def read_queue(view: View) -> Queue:
     return queue
 
 
+def dated_proposals(entries: Sequence[Waiting]) -> list[Proposal]:
+    """Returns the proposals, with the time at which each was queued if that happened on this machine.
+
+    The time lets the planner look for quotes in this project's chats, so it is only for a person's review.
+    """
+    tracked = cache(_tracked_candidates)
+    proposals = []
+    for waiting in entries:
+        is_local = waiting.path.startswith(LOCAL) and waiting.path not in tracked(waiting.store)
+        proposals.append(waiting.proposal._replace(queued_at=waiting.time if is_local else ""))
+    return proposals
+
+
+def _tracked_candidates(store: Store) -> set[str]:
+    """Lists the candidate files that git tracks, which anyone who can push may have written."""
+    if store.personal or not store.worktree:
+        return set()
+    folders = (f":(literal){store.prefix}{folder}" for folder in (LOCAL, SHARED))
+    listed = Git.of(store).run("ls-files", "-z", "--", *folders)
+    return {path.removeprefix(store.prefix) for path in listed.split("\0")}
+
+
 def is_readable(view: View, waiting: Waiting) -> bool:
+    """Says whether the view's actor may read the source that a candidate is for."""
     source = waiting.proposal.candidate.source
     return view.may_read(waiting.store, source, view.source(source).visibility)
 
 
-def _inboxes(view: View) -> Iterator[tuple[Store, str]]:
-    if view.workspace:
-        store = view.workspace.store
-        yield from ((store, LOCAL), (store, SHARED))
-        if store.common_dir and os.path.isdir(os.path.join(store.common_dir, "worktrees")):
-            for worktree in Git.of(store).worktrees():
-                other = os.path.normpath(os.path.join(worktree, store.prefix))
-                if other != store.path and os.path.isdir(other):
-                    yield store_at(other), LOCAL
-    yield personal_store(), LOCAL
+def _folders_of(store: Store) -> list[tuple[Store, str]]:
+    return [*((place, LOCAL) for place in inboxes_of(store)), (store, SHARED)]
 
 
-def _read(store: Store, path: str) -> Waiting:
+def _read(view: View, store: Store, path: str) -> Waiting:
+    owner = view.workspace.store if view.workspace and not store.personal else store
     name = shown_path(store.file(path))
     record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", name)
     proposal = Proposal(
         Candidate.from_json(record["candidate"]),
         proposer=record["proposer"] or "nobody",
-        note=read_trace(store, record["trace"]) if "trace" in record else None,
+        note=read_trace(owner, record["trace"]) if "trace" in record else None,
         excerpt_of=record.get("excerpt_of", ""),
         # Imports are spared some gates, and a file cannot claim that for itself.
         trust=record["trust"] if record.get("trust") in ("note", "chat") else "statement",
@@ -147,6 +179,7 @@ def _read(store: Store, path: str) -> Waiting:
 
 
 def parse_waiting(data: bytes, name: str) -> dict[str, Any]:
+    """Parses a candidate's file, and refuses one that does not fit the schema."""
     try:
         record: dict[str, Any] = json.loads(decode(data, name, limits.NOTE_BYTES))
     except (ValueError, RecursionError) as error:
@@ -159,12 +192,13 @@ def parse_waiting(data: bytes, name: str) -> dict[str, Any]:
 
 
 def read_trace(store: Store, identifier: str) -> Trace:
-    """From the inbox, or from the approved evidence."""
-    tree = DiskTree(store.path)
-    for path in (inbox_trace_path(identifier), trace_path(identifier)):
-        if (data := tree.read(path)) is None:
+    """Reads a trace from any of the store's inboxes, or from its approved evidence."""
+    places = [(place, inbox_trace_path(identifier)) for place in inboxes_of(store)]
+    for place, path in [*places, (store, trace_path(identifier))]:
+        data = DiskTree(place.path).read(path)
+        if data is None:
             continue
-        name = shown_path(store.file(path))
+        name = shown_path(place.file(path))
         if trace_id(data) != identifier:
             raise Refused(f"hash integrity: the trace {name} has changed. Run `engram observe` on the note again.")
         trace = Trace(identifier, decode(data, name, limits.BATCH_FILE_BYTES))
@@ -179,52 +213,93 @@ def read_trace(store: Store, identifier: str) -> Trace:
     raise Refused(f"hash integrity: the trace {identifier} is missing. Run `engram observe` on the note again.")
 
 
-def drop(view: View, waiting: Waiting, event: str, reason: str, actor: str | None) -> None:
-    write_files(waiting.store, {waiting.path: None})
-    candidate = waiting.proposal.candidate
-    details = {"reason": reason, "actor": actor, "proposer": waiting.proposal.proposer}
+def drop(view: View, proposal: Proposal, event: Event, reason: str, actor: str | None = None) -> str:
+    """Records that a candidate was rejected or withdrawn, and deletes its file if it was waiting.
+
+    Returns the path of that file if git tracks it, since its deletion then has to be committed.
+    """
+    candidate = proposal.candidate
     source = candidate.source or "unknown"
     visibility = view.source(source).visibility
-    item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility, store=waiting.store)
-    log(view, event, waiting.id, item, text_hash=text_hash(candidate.text), **details)
+    item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility)
+    if proposal.waiting_at:
+        item.store = proposal.waiting_at[0]
+    elif is_for_personal_store(view, candidate):
+        item.store = personal_store()
+    to_commit = remove(proposal.waiting_at) if proposal.waiting_at else ""
+    hashed = text_hash(candidate.text)
+    details = {"reason": reason, "actor": actor, "proposer": proposal.proposer, "text_hash": hashed}
+    log(view, event, proposal.waiting_id or f"cand-{hashed[:12]}", item, **details)
+    return to_commit
+
+
+def remove(waiting_at: tuple[Store, str]) -> str:
+    """Deletes a candidate's file, and returns its path if git tracks it."""
+    store, path = waiting_at
+    write_files(store, {path: None})
+    if path.startswith(SHARED) and path in _tracked_candidates(store):
+        return store.file(path)
+    return ""
+
+
+def how_to_commit(view: View, paths: Sequence[str]) -> str:
+    """Tells how to commit the deletion of shared candidates. The text is empty if there are none."""
+    if not paths:
+        return ""
+    store = view.open_stores[0].store
+    git, names = "git", [shown_path(path) for path in paths]
+    if store.on_branch:
+        git, names = f"git -C {shlex.quote(store.path)}", [os.path.relpath(path, store.path) for path in paths]
+    command = f'{git} commit -m "Drop shared candidates" -- {shlex.join(names)}'
+    return f"Others still see what was shared, until you commit its deletion:\n  {command}"
 
 
 def record_conflict(view: View, item: Item) -> None:
+    """Keeps the record of a candidate that lost to a memory of higher priority."""
     conflict = item.conflict
     assert conflict and item.store
     winner = view.seen_by(None).get(conflict.existing.id)
     store = winner.store if winner and winner.store.personal else item.store
     path = f"{conflicts.FOLDER}/{conflict.id}.json"
-    if not os.path.exists(store.file(path)):
-        record = {
-            "project": view.project_ids[0],
-            "key": conflict.key,
-            "existing": conflict.existing.id,
-            "challenger": conflict.challenger._asdict(),
-        }
-        write_files(store, {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
-        identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
-        details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
-        log(view, "conflict", identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
+    if any(os.path.exists(place.file(path)) for place in inboxes_of(store)):
+        return
+    record = {
+        "project": view.project_ids[0],
+        "key": conflict.key,
+        "existing": conflict.existing.id,
+        "challenger": conflict.challenger._asdict(),
+    }
+    write_files(inbox_of(store), {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
+    identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
+    details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
+    log(view, Event.CONFLICT, identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
 
 
-def log(view: View, event: str, identifier: str, item: Item, **details: Any) -> None:
+def log(view: View, event: Event, identifier: str, item: Item, **details: Any) -> None:
+    """Logs an event, with what decides who may read of it."""
     place = {"source": item.source, "visibility": item.visibility, "personal": bool(item.store and item.store.personal)}
     events.record(view.open_stores[0].store, event, id=identifier, **place, **details)
 
 
 def text_hash(text: str) -> str:
+    """Hashes a text so that the same words in another form give the same hash."""
     return content_hash(fingerprint(text))
 
 
 class Rejections:
+    """The texts that were rejected in this clone."""
+
     def __init__(self, view: View) -> None:
         self._store = view.open_stores[0].store
 
     def reason_for(self, text: str) -> str | None:
+        """Returns why this text was rejected, or None if it never was."""
         return self._reasons.get(text_hash(text)) if self._reasons else None
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
-        rejected = (event for event in events.read(self._store) if event["event"] == "rejected")
-        return {event["text_hash"]: event["reason"] or "no reason given" for event in rejected}
+        reasons = {}
+        for event in events.read(self._store):
+            if event["event"] == Event.REJECTED and "text_hash" in event:
+                reasons[event["text_hash"]] = event.get("reason") or "no reason given"
+        return reasons

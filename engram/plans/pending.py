@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from engram.recall.stores import Stores
 from engram.recall.view import View
+from engram.store.inboxes import inboxes_of
 from engram.store.location import personal_store
 from engram.store.tree import DiskTree
 from engram.trust import access
 
-_OUTCOMES = ("accepted", "rejected", "withdrawn", "conflict")
+
+class Fate(StrEnum):
+    """What has become of a candidate."""
+
+    WAITING = "waiting"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+    CONFLICT = "conflict"
+    # It was settled on another machine.
+    GONE = "gone"
+
+
+_SETTLED = (Fate.ACCEPTED, Fate.REJECTED, Fate.WITHDRAWN, Fate.CONFLICT)
 
 
 class Pending(NamedTuple):
     id: str
-    # waiting, accepted, rejected, withdrawn, conflict, or gone if it was settled on another machine
-    outcome: str
+    outcome: Fate
     reason: str
     proposer: str
     source: str
@@ -27,11 +41,9 @@ class Pending(NamedTuple):
 
 
 def count_waiting(stores: Stores, *, actor: str | None = None) -> int:
-    """How many candidates that the actor may read wait for review."""
-    trees = [DiskTree(store.path) for store in (stores.workspace, personal_store()) if store]
+    """Counts the waiting candidates that the actor may read."""
     # Reading a candidate takes the schema validator, which is slow to import.
-    names = (name for tree in trees for f in ("candidates", "shared") for name in tree.entries(f"inbox/{f}"))
-    if not any(name.endswith(".json") for name in names):
+    if not _has_candidate_files(stores):
         return 0
     from engram.plans.inbox import is_readable, read_queue
 
@@ -39,8 +51,17 @@ def count_waiting(stores: Stores, *, actor: str | None = None) -> int:
 
 
 def pending(stores: Stores, actor: str) -> list[Pending]:
-    """The candidates that an actor proposed or may promote: those that wait, then the settled, newest first."""
+    """Lists the candidates that an actor proposed or may promote: the waiting, then the settled, newest first."""
     return stores.read(lambda view: _pending(view, actor), actor)
+
+
+def _has_candidate_files(stores: Stores) -> bool:
+    places = inboxes_of(stores.workspace) if stores.workspace else []
+    for place in [*places, personal_store()]:
+        for folder in ("inbox/candidates", "inbox/shared"):
+            if any(name.endswith(".json") for name in DiskTree(place.path).entries(folder)):
+                return True
+    return False
 
 
 def _pending(view: View, actor: str) -> list[Pending]:
@@ -51,14 +72,16 @@ def _pending(view: View, actor: str) -> list[Pending]:
     queue = inbox.read_queue(view).waiting
     found: dict[str, Pending] = {}
     for event in events.read(view.open_stores[0].store):
-        if event["event"] != "proposed" and event["event"] not in _OUTCOMES:
+        if event["event"] == events.Event.PROPOSED:
+            proposer = event.get("actor") or ""
+            outcome, reason = Fate.GONE, "it left the inbox, and this machine has no record of why"
+        elif event["event"] in _SETTLED:
+            proposer = event.get("proposer") or ""
+            outcome, reason = Fate(event["event"]), event.get("reason") or ""
+        else:
             continue
-        proposer = event.get("actor" if event["event"] == "proposed" else "proposer") or ""
         store = personal_store() if event["personal"] else view.open_stores[0].store
         if proposer == actor or (promotes and view.may_read(store, event["source"], event["visibility"])):
-            outcome, reason = event["event"], event.get("reason") or ""
-            if outcome == "proposed":
-                outcome, reason = "gone", "it left the inbox, and this machine has no record of why"
             memory = event["memory"] if event.get("memory") and view.knows(event["memory"]) else None
             found[event["id"]] = Pending(
                 event["id"], outcome, reason, proposer, event["source"], event["time"], None, memory
@@ -66,10 +89,10 @@ def _pending(view: View, actor: str) -> list[Pending]:
     for entry in queue:
         proposer, candidate = entry.proposal.proposer, entry.proposal.candidate
         earlier = found.pop(entry.id, None)
-        if earlier and earlier.outcome == "conflict":
+        if earlier and earlier.outcome == Fate.CONFLICT:
             found[entry.id] = earlier._replace(text=candidate.text)
         elif proposer == actor or (promotes and inbox.is_readable(view, entry)):
             found[entry.id] = Pending(
-                entry.id, "waiting", entry.reason, proposer, candidate.source, entry.time, candidate.text, None
+                entry.id, Fate.WAITING, entry.reason, proposer, candidate.source, entry.time, candidate.text, None
             )
-    return sorted(found.values(), key=lambda item: (item.outcome == "waiting", item.time), reverse=True)
+    return sorted(found.values(), key=lambda item: (item.outcome == Fate.WAITING, item.time), reverse=True)

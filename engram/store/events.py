@@ -6,6 +6,7 @@ import json
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any
 
 from engram import home
@@ -13,11 +14,22 @@ from engram.store.location import Store
 from engram.text import content_hash
 
 
+class Event(StrEnum):
+    PROPOSED = "proposed"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+    CONFLICT = "conflict"
+    RESOLVED = "resolved"
+
+
 def now() -> str:
+    """Returns the time in UTC, spelt so that it sorts as text."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def record(store: Store, event: str, **details: Any) -> None:
+    """Appends an event to the log, which all of a clone's worktrees share."""
     path = _log_path(store)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     # One write in append mode, so parallel writers do not mix. The first newline closes a torn line.
@@ -26,11 +38,14 @@ def record(store: Store, event: str, **details: Any) -> None:
 
 
 def read(store: Store) -> list[dict[str, Any]]:
+    """Returns the events in order, without any line that is torn or is no event."""
     events = []
     with suppress(FileNotFoundError), open(_log_path(store), "rb") as log:
         for line in log:
-            with suppress(ValueError):
-                events.append(json.loads(line))
+            with suppress(ValueError, RecursionError):
+                event = json.loads(line)
+                if isinstance(event, dict) and all(isinstance(event.get(key), str) for key in ("event", "time")):
+                    events.append(event)
     return events
 
 

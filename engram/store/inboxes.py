@@ -14,7 +14,7 @@ from engram.text import content_hash
 
 def inbox_of(store: Store) -> Store:
     """Returns the place to write what waits for this store."""
-    if store.git_dir == store.common_dir:
+    if store.git_dir == store.common_dir and not store.on_branch:
         return store
     return _outside_the_checkouts(store)
 
@@ -24,17 +24,18 @@ def inboxes_of(store: Store) -> list[Store]:
     if store.personal or not store.common_dir:
         return [store]
     places = [inbox_of(store), store, _outside_the_checkouts(store)]
-    for checkout in _checkouts(store.common_dir):
+    # A store on its own branch has one checkout.
+    for checkout in [] if store.on_branch else _checkouts(store.common_dir):
         path = os.path.normpath(os.path.join(checkout, store.prefix))
         # At the top of a checkout that is no store, a folder called inbox is the project's own.
         if os.path.isdir(path) and os.path.realpath(path) == path and (store.prefix or is_store(path)):
-            places.append(store_at(path))
+            places.append(store if path == store.path else store_at(path))
     return list(dict.fromkeys(places))
 
 
 def _outside_the_checkouts(store: Store) -> Store:
     assert store.common_dir
-    name = f"waiting-{content_hash(os.fsencode(store.prefix))[:12]}"
+    name = "waiting" if store.on_branch else f"waiting-{content_hash(os.fsencode(store.prefix))[:12]}"
     return Store(os.path.join(store.common_dir, "engram", name), None, None, None)
 
 
