@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from engram.approval.consent import Consent
 from engram.approval.seeking import Grant, carry_out, seek_approval
@@ -12,19 +13,47 @@ from engram.approval.setup import ensure_personal_store
 from engram.errors import Refused
 from engram.language.classify import classify
 from engram.plans import inbox
-from engram.plans.plan import Plan, Proposal, Revisions
+from engram.plans.neighbours import nearest
+from engram.plans.plan import Plan, Proposal, Revisions, Verdict
 from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.candidate import Candidate
+from engram.records.candidate_text import memory_type
+from engram.records.lists import split_list
 from engram.records.policy import TEAM_SOURCE, VISIBILITIES
 from engram.text import content_hash
 from engram.trust import access
 
 _CLASS_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}
-
-
+_TYPE_CLASSES = {type: name for name, type in _CLASS_TYPES.items()}
 _CLASS_SOURCES = {"procedure": "procedure-library", "team_policy": "governance", "stable_fact": TEAM_SOURCE}
+
+Texts = str | Sequence[str]
+
+# `class` is a keyword, so these two cannot be written as classes.
+Classified = TypedDict(
+    "Classified",
+    {"class": str, "rule": str, "is_memory": bool, "type": str | None, "writeback_target": str | None, "dry_run": bool},
+)
+Proposed = TypedDict(
+    "Proposed",
+    {
+        "candidate_id": str,
+        "dry_run": bool,
+        "class": str,
+        "writeback_target": str,
+        "source": str,
+        "owner": str,
+        "visibility": str,
+        "actor": str,
+        "verdict": str,
+        "target": str | None,
+        "warnings": list[str],
+        # Each has an `id`, a `title` and a `text`.
+        "nearest": list[dict[str, str]],
+    },
+)
 
 
 class Promotion(NamedTuple):
@@ -38,7 +67,7 @@ class Promotion(NamedTuple):
 
 
 def classify_text(text: str) -> dict[str, Any]:
-    """The class of a text, the rule that fired, and the source where such text belongs."""
+    """Returns the class of a text, the rule that fired, and the source where such text belongs."""
     kind = classify(text)
     return {
         "class": kind.name,
@@ -52,7 +81,7 @@ def classify_text(text: str) -> dict[str, Any]:
 
 def propose(
     stores: Stores,
-    key: str,
+    key: str | None,
     content: str,
     *,
     source: str | None = None,
@@ -66,8 +95,21 @@ def propose(
     everywhere: bool = False,
     share: bool = False,
     apply: bool = False,
+    type: str | None = None,
+    context: str = "",
+    quotes: Texts = (),
+    tags: Texts = (),
+    triggers: Texts = (),
+    applies_to: Texts = (),
+    anchors: Texts = (),
+    guard_commands: Texts = (),
+    guard_paths: Texts = (),
+    guard_text: Texts = (),
 ) -> dict[str, Any]:
-    """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory."""
+    """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory.
+
+    Its quotes are looked for only when a person reviews it, or a proposer could probe other chats with them.
+    """
     if class_name is not None and class_name not in _CLASS_TYPES:
         raise Refused(f"The class must be one of {', '.join(_CLASS_TYPES)}: the others are not memory.")
     if scope not in (None, *VISIBILITIES):
@@ -76,16 +118,29 @@ def propose(
     visibility = scope or (None if source else "team" if share else "private")
     if not stores.workspace and (visibility == "private" or everywhere):
         ensure_personal_store(stores.workspace)
+    if type:
+        class_name = _TYPE_CLASSES[memory_type(type)]
+    elif not class_name and (guard_commands or guard_paths or guard_text):
+        class_name = _TYPE_CLASSES["rule"]
     class_name = class_name or classify(content).name
     candidate = Candidate(
         type=_CLASS_TYPES.get(class_name, "knowledge"),
         text=content,
-        key=key.strip(),
+        key=(key or "").strip(),
+        context=context or "",
         source=source or "",
         scope="global" if everywhere else "",
         update=update or "",
         supersedes=supersedes or "",
         metadata={k: v for k, v in (("visibility", visibility), ("confidence", confidence)) if v is not None},
+        quotes=tuple(" ".join(quote.split()) for quote in _entries("quotes", quotes)),
+        tags=_entries("tags", tags, commas=True),
+        triggers=_entries("triggers", triggers, commas=True),
+        applies_to=_entries("applies_to", applies_to, commas=True),
+        anchors=_entries("anchors", anchors),
+        guard_commands=_entries("guard_commands", guard_commands),
+        guard_paths=_entries("guard_paths", guard_paths, commas=True),
+        guard_text=_entries("guard_text", guard_text),
     )
 
     def read(view: View) -> dict[str, Any]:
@@ -108,12 +163,23 @@ def propose(
             "owner": view.source(target).owner,
             "visibility": view.source(target).visibility,
             "actor": actor,
-            "verdict": "CONFLICT" if item.conflict else item.verdict,
+            "verdict": Verdict.CONFLICT if item.conflict else item.verdict,
             "target": item.target,
             "warnings": item.warnings,
+            "nearest": [nearby._asdict() for nearby in nearest(view, content)],
         }
 
     return stores.read(read, actor)
+
+
+def _entries(name: str, given: Texts | None, commas: bool = False) -> tuple[str, ...]:
+    """Reads a list of texts. One text is a list of one or, with `commas`, a list as a candidate's line has it."""
+    if isinstance(given, str):
+        given = split_list(given) if commas else [given]
+    given = given or ()
+    if not isinstance(given, list | tuple) or not all(isinstance(entry, str) for entry in given):
+        raise Refused(f"`{name}` must be a list of texts.")
+    return tuple(entry.strip() for entry in given if entry.strip())
 
 
 def promote(
@@ -160,7 +226,7 @@ def promote(
         decision="conflict" if item.conflict else "accepted",
         dry_run=not apply,
         id=None if item.conflict else item.id,
-        supersedes=item.target if item.verdict == "SUPERSEDE" else None,
+        supersedes=item.target if item.verdict == Verdict.SUPERSEDE else None,
         conflict_id=item.conflict.id if item.conflict else None,
         candidate_id=item.proposal.waiting_id,
         plan=plan,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from engram.errors import Refused
 from engram.index.open_store import VerifiedMemory
 from engram.language.verdict import Comparison, compare, fingerprint
-from engram.plans.neighbours import Neighbours, split_notes
-from engram.plans.plan import Hint, Item, Nearby
+from engram.plans.neighbours import MOST_NEARBY, NEARBY_FROM, Neighbours, as_nearby, split_notes
+from engram.plans.plan import Hint, HintKind, Item, Nearby, Verdict
 from engram.plans.routing import Route
 from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
 from engram.recall.view import View
@@ -19,14 +19,10 @@ from engram.records.memory import make_id
 from engram.records.memory_keys import read_lines
 
 _MOST_HINTS = 3
-_MOST_NEARBY = 3
-# Below this similarity, two texts share little more than a word.
-_NEARBY_FROM = 0.2
 
 
 class Decision(NamedTuple):
-    # A verdict, or CONFLICT when the target outranks the candidate.
-    verdict: str
+    verdict: Verdict
     reason: str
     targets: Sequence[VerifiedMemory] = ()
     hints: Sequence[Hint] = ()
@@ -40,9 +36,9 @@ def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, pl
         raise Refused("schema: a candidate has UPDATE or SUPERSEDES, not both.")
     holders = rivals_for_key(view, known, candidate.key, route.source)
     if stronger := [entry for entry in holders if outranks(view, entry, route)]:
-        return Decision("CONFLICT", f"{stronger[0].id} holds the key `{candidate.key}`", stronger)
+        return Decision(Verdict.CONFLICT, f"{stronger[0].id} holds the key `{candidate.key}`", stronger)
     if plain_add:
-        return Decision("ADD", "as asked", holders)
+        return Decision(Verdict.ADD, "as asked", holders)
     if named := candidate.update or candidate.supersedes:
         return _on_named(
             view,
@@ -53,17 +49,17 @@ def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, pl
         )
     if holders:
         same = len(holders) == 1 and holders[0].source == route.source and holders[0].store == route.store
-        if same and _compare(holders[0], candidate).verdict == "NOOP":
+        if same and _compare(holders[0], candidate).verdict == Verdict.NOOP:
             return _duplicate(holders[0], candidate, route, "it says the same")
-        return Decision("SUPERSEDE", f"both answer the key `{candidate.key}`", holders)
+        return Decision(Verdict.SUPERSEDE, f"both answer the key `{candidate.key}`", holders)
     return _by_words(view, known.like(candidate, route), candidate, route)
 
 
 def lookalikes(known: Neighbours, entry: VerifiedMemory) -> list[Hint]:
     """For a file written by hand, which gets no verdict of its own."""
     compared = ((other, compare(other.body.text, entry.body.text)) for other in known.beside(entry))
-    close = [other for other, found in compared if found.verdict != "ADD" or found.hint == "duplicate"]
-    return [Hint(other.id, "duplicate", other.body.title) for other in close[:_MOST_HINTS]]
+    close = [other for other, found in compared if found.verdict != Verdict.ADD or found.hint == HintKind.DUPLICATE]
+    return [Hint(other.id, HintKind.DUPLICATE, other.body.title) for other in close[:_MOST_HINTS]]
 
 
 def rivals_for_key(view: View, known: Neighbours, key: str, source: str) -> list[VerifiedMemory]:
@@ -96,31 +92,31 @@ def _on_named(
     view: View, target: VerifiedMemory, candidate: Candidate, route: Route, holders: list[VerifiedMemory]
 ) -> Decision:
     if outranks(view, target, route):
-        return Decision("CONFLICT", f"it would change {target.id}", [target])
+        return Decision(Verdict.CONFLICT, f"it would change {target.id}", [target])
     if not compete(view, target.source, route.source):
         raise Refused(f"policy: {target.id} belongs to another agent's private source.")
     others = [entry for entry in holders if entry.id != target.id]
     if candidate.supersedes:
-        return Decision("SUPERSEDE", "the candidate names it", [target, *others])
+        return Decision(Verdict.SUPERSEDE, "the candidate names it", [target, *others])
     if others:
         raise Refused(f"KEY: {others[0].id} already holds it. Supersede that memory, or drop the key.")
     if (target.store, target.visibility) != (route.store, route.visibility):
         raise Refused(f"UPDATE: {target.id} is {target.visibility}, {target.fields['scope']} memory. Match its SCOPE.")
-    if _compare(target, candidate).verdict == "NOOP":
+    if _compare(target, candidate).verdict == Verdict.NOOP:
         return _duplicate(target, candidate, route, "the memory already says this", named=True)
-    return Decision("UPDATE", "the candidate names it", [target])
+    return Decision(Verdict.UPDATE, "the candidate names it", [target])
 
 
 def _by_words(view: View, entries: list[VerifiedMemory], candidate: Candidate, route: Route) -> Decision:
     compared = [(entry, _compare(entry, candidate)) for entry in entries]
-    compared.sort(key=lambda pair: (pair[1].verdict != "NOOP", -pair[1].similarity, pair[0].id))
+    compared.sort(key=lambda pair: (pair[1].verdict != Verdict.NOOP, -pair[1].similarity, pair[0].id))
     decision = _first_that_bears(view, compared, candidate, route)
     nearest = []
     for entry, comparison in compared:
         # A draft of this same batch has no receipt yet.
-        if entry.receipt and entry not in decision.targets and comparison.similarity >= _NEARBY_FROM:
-            nearest.append(Nearby(entry.id, entry.body.title, entry.body.text))
-    return decision._replace(nearest=nearest[:_MOST_NEARBY])
+        if entry.receipt and entry not in decision.targets and comparison.similarity >= NEARBY_FROM:
+            nearest.append(as_nearby(entry))
+    return decision._replace(nearest=nearest[:MOST_NEARBY])
 
 
 def _first_that_bears(
@@ -135,25 +131,31 @@ def _first_that_bears(
             and ("project" in entry.fields) == (route.project is not None)
         )
         # A memory for some files does not already say what holds for all of them.
-        if comparison.verdict == "NOOP" and (candidate.applies_to or not entry.fields.get("applies_to")):
+        if comparison.verdict == Verdict.NOOP and (candidate.applies_to or not entry.fields.get("applies_to")):
             return _duplicate(entry, candidate, route, comparison.reason)
         if entry.id in (*candidate.unrelated, *candidate.depends_on):
             continue
-        if comparison.verdict == "SUPERSEDE" and same_place:
-            verdict = "CONFLICT" if outranks(view, entry, route) else "SUPERSEDE"
+        if comparison.verdict == Verdict.SUPERSEDE and same_place:
+            verdict = Verdict.CONFLICT if outranks(view, entry, route) else Verdict.SUPERSEDE
             return Decision(verdict, comparison.reason, [entry])
-        if comparison.verdict == "UPDATE" and same_place and entry.source == route.source:
-            return Decision("UPDATE", comparison.reason, [entry])
+        if comparison.verdict == Verdict.UPDATE and same_place and entry.source == route.source:
+            return Decision(Verdict.UPDATE, comparison.reason, [entry])
         # Sentences of one note are bound to be about each other.
-        if comparison.verdict != "ADD" or comparison.hint == "duplicate" or (comparison.hint and entry.receipt):
-            hints.append(Hint(entry.id, comparison.hint or "duplicate", entry.body.title))
-    return Decision("ADD", "it is new", hints=hints[:_MOST_HINTS])
+        if (
+            comparison.verdict != Verdict.ADD
+            or comparison.hint == HintKind.DUPLICATE
+            or (comparison.hint and entry.receipt)
+        ):
+            hints.append(Hint(entry.id, comparison.hint or HintKind.DUPLICATE, entry.body.title))
+    return Decision(Verdict.ADD, "it is new", hints=hints[:_MOST_HINTS])
 
 
 def _compare(entry: VerifiedMemory, candidate: Candidate) -> Comparison:
     statement, notes = split_notes(entry.body.text)
     whole = compare(entry.body.text, candidate.text)
-    return compare(statement, candidate.text) if notes and whole.verdict not in ("NOOP", "UPDATE") else whole
+    return (
+        compare(statement, candidate.text) if notes and whole.verdict not in (Verdict.NOOP, Verdict.UPDATE) else whole
+    )
 
 
 def _duplicate(entry: VerifiedMemory, candidate: Candidate, route: Route, reason: str, named: bool = False) -> Decision:
@@ -176,5 +178,7 @@ def _duplicate(entry: VerifiedMemory, candidate: Candidate, route: Route, reason
         if set(getattr(candidate, name)) - set(read_lines(fields.get(name))):
             new.append(name)
     if new and (named or entry.source == route.source):
-        return Decision("UPDATE", f"it adds {', '.join(new)}", [entry])
-    return Decision("NOOP", reason, [entry], identical=fingerprint(entry.body.text) == fingerprint(candidate.text))
+        return Decision(Verdict.UPDATE, f"it adds {', '.join(new)}", [entry])
+    return Decision(
+        Verdict.NOOP, reason, [entry], identical=fingerprint(entry.body.text) == fingerprint(candidate.text)
+    )

@@ -8,7 +8,7 @@ from typing import Any
 from engram.errors import Refused
 from engram.gates.content import check_fields, check_text
 from engram.index.open_store import VerifiedMemory
-from engram.plans.plan import Change, Item
+from engram.plans.plan import Action, Change, Item
 from engram.recall.explain import source_hash
 from engram.recall.view import View
 from engram.records.body import Body
@@ -56,7 +56,7 @@ class Drafter:
         link = new.id if old.store.personal or not new.store.personal else None
         retired = self.revised(old, {"lifecycle": "superseded", "superseded_by": link})
         item.old_text = item.old_text or old.body.text
-        item.changes.append(change_to(retired, "supersede", old.path))
+        item.changes.append(change_to(retired, Action.SUPERSEDE, old.path))
         if old.id != item.target:
             item.warnings.append(f"It also supersedes {old.id}")
         warn_of_dependents(item, self.view, old.id)

@@ -8,17 +8,22 @@ from collections.abc import Iterator
 
 from engram.errors import Refused
 from engram.gates.paths import collision_key
-from engram.index import fulltext
 from engram.index.open_store import VerifiedMemory
+from engram.language.hints import overlap
 from engram.language.verdict import content_words, fingerprint
+from engram.plans.plan import Nearby
 from engram.plans.routing import Route, route_of
-from engram.recall.view import ACTIVE, View
+from engram.recall.view import View
 from engram.records.candidate import Candidate
 from engram.records.policy import narrower
 
 _NEIGHBOURS = 12
 _RAREST_WORDS = 6
 _RECENT_PER_WORD = 30
+MOST_NEARBY = 3
+# Below this similarity, two texts share little more than a word.
+NEARBY_FROM = 0.2
+_NEARBY_CHARACTERS = 1000
 
 
 class Neighbours:
@@ -66,7 +71,7 @@ class Neighbours:
 
     def like(self, candidate: Candidate, route: Route) -> list[VerifiedMemory]:
         """Active memories with similar text that everyone who would get the candidate gets too."""
-        stored = {entry.id: entry for entry in self._stored(candidate.text, route)}
+        stored = {entry.id: entry for entry in self._view.similar(route.store, candidate.text, _NEIGHBOURS)}
         names = [*stored, *self._by_text.get(fingerprint(candidate.text), ()), *self._drafted(candidate.text)]
         entries = (self._drafts.get(name) or stored[name] for name in dict.fromkeys(names))
         return [entry for entry in entries if entry.is_active and self._is_comparable(entry, candidate, route)]
@@ -78,13 +83,6 @@ class Neighbours:
 
     def _active(self, names: list[str]) -> Iterator[VerifiedMemory]:
         return (entry for name in dict.fromkeys(names) if (entry := self.get(name)) and entry.is_active)
-
-    def _stored(self, text: str, route: Route) -> Iterator[VerifiedMemory]:
-        if opened := self._view.opened(route.store):
-            active = self._view.visible(opened).also(ACTIVE)
-            rowids = fulltext.similar(opened.index.db, text, *active, limit=_NEIGHBOURS)
-            rows = [row for rowid in rowids for row in opened.select(*active.also("rowid = ?", rowid))]
-            yield from (entry for row in rows if (entry := opened.verified(row)))
 
     def _drafted(self, text: str) -> list[str]:
         known = (word for word in content_words(text) if word in self._by_word)
@@ -103,6 +101,24 @@ class Neighbours:
             and not (key and candidate.key and key != candidate.key.casefold())
             and not (globs and candidate.applies_to and globs != set(candidate.applies_to))
         )
+
+
+def nearest(view: View, text: str) -> list[Nearby]:
+    """Returns the few memories, of all that the reader may see, whose words are closest to a text."""
+    words = content_words(text)
+    scored = []
+    for opened in view.open_stores:
+        for entry in view.similar(opened.store, text, _NEIGHBOURS):
+            scored.append((overlap(words, content_words(entry.body.text)), entry))
+    scored.sort(key=lambda pair: (-pair[0], pair[1].id))
+    return [as_nearby(entry) for similarity, entry in scored[:MOST_NEARBY] if similarity >= NEARBY_FROM]
+
+
+def as_nearby(entry: VerifiedMemory) -> Nearby:
+    text = entry.body.text
+    return Nearby(
+        entry.id, entry.body.title, text if len(text) <= _NEARBY_CHARACTERS else text[:_NEARBY_CHARACTERS] + "…"
+    )
 
 
 def split_notes(text: str) -> tuple[str, str]:

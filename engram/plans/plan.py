@@ -15,7 +15,7 @@ from engram.errors import Paused, Refused
 from engram.recall.conflicts import Conflict
 from engram.records.candidate import Candidate, PassedLine
 from engram.records.quote import Proof, Quote
-from engram.records.trace import Trace
+from engram.records.trace import Basis, Trace
 from engram.store.location import Store
 from engram.text import content_hash
 
@@ -76,7 +76,7 @@ class Proposal(NamedTuple):
     # The whole note, where that may be published. Otherwise the candidate's support becomes an excerpt.
     note: Trace | None = None
     excerpt_of: str = ""
-    trust: str = "statement"
+    trust: str = Basis.STATEMENT
     # Further traces to cite, such as those of an imported memory.
     attached: tuple[Trace, ...] = ()
     # Its file, if it came from an inbox.
@@ -85,6 +85,8 @@ class Proposal(NamedTuple):
     quotes: tuple[Quote, ...] | None = None
     # When it was queued on this machine. Empty for a shared one, whose quotes are never looked for in chats.
     queued_at: str = ""
+    # No actor was named: whoever approves it proposed it too, and `proposer` only decides where it may go.
+    by_approver: bool = False
 
     @property
     def waiting_id(self) -> str:
@@ -193,6 +195,8 @@ class Item:
     identical: bool = False
     # The person turned it down while reviewing this plan.
     rejected: bool = False
+    # In plain words: what its guard will stop, and how many of today's files hold its text.
+    guard: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     # The word of the choice that its changes carry out.
     chosen: str = ""
@@ -214,6 +218,7 @@ class Item:
             "support": [{"line": number, "text": text} for number, text in self.support or ()],
             "quotes": [quote.to_json() for quote in self.quotes],
             "proof": self.proof,
+            "guard": self.guard,
             "nearest": [nearby._asdict() for nearby in self.nearest],
             "choices": [choice._asdict() for choice in self.choices],
             "chosen": self.chosen or None,

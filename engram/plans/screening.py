@@ -11,6 +11,7 @@ from engram.language.classify import classify
 from engram.plans.plan import Proposal
 from engram.records.candidate import LIST_KEYS, Candidate
 from engram.records.memory_keys import GuardAction, Load, parse_anchor, read_follows, read_lines
+from engram.records.trace import Basis
 
 
 def screen(proposal: Proposal, plain_add: bool) -> None:
@@ -29,12 +30,12 @@ def screen(proposal: Proposal, plain_add: bool) -> None:
     lists = [candidate.tags, candidate.applies_to, candidate.quotes, list(candidate.optional_keys().values())]
     for text in strings_in([labels, names, lists, candidate.metadata]):
         check_text(text, line)
-    if proposal.trust != "import":
+    if proposal.trust != Basis.IMPORT:
         _check_optional_keys(candidate)
     if candidate.verdict.lower() not in ("", "add"):
         raise Refused("schema: VERDICT can only be `add`.")
     # A corpus or a guidance file is already someone's idea of what lasts.
-    if proposal.trust not in ("import", "guidance"):
+    if proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
         kind = classify(candidate.text)
         if kind.name == "forbidden" or not (kind.is_memory or plain_add):
             remedy = "Keep the lasting part." if kind.name == "forbidden" else "If it lasts, add `| VERDICT: add`."

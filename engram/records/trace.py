@@ -2,9 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram.text import content_hash
+
+
+class Basis(StrEnum):
+    """What kind of words a trace holds, or a proposal rests on. The format calls it `trust`."""
+
+    STATEMENT = "statement"
+    NOTE = "note"
+    CHAT = "chat"
+    GUIDANCE = "guidance"
+    IMPORT = "import"
 
 
 class Trace(NamedTuple):
