@@ -11,7 +11,7 @@ from engram.approval.consent import Consent
 from engram.approval.seeking import Grant, carry_out, seek_approval
 from engram.approval.setup import ensure_personal_store
 from engram.errors import Refused
-from engram.language.classify import classify
+from engram.language.classify import MEMORY_TYPES, TextClass, classify
 from engram.plans import inbox
 from engram.plans.neighbours import nearest
 from engram.plans.plan import Plan, Proposal, Revisions, Verdict
@@ -25,9 +25,12 @@ from engram.records.policy import TEAM_SOURCE, VISIBILITIES
 from engram.text import content_hash
 from engram.trust import access
 
-_CLASS_TYPES = {"procedure": "skill", "team_policy": "rule", "stable_fact": "knowledge"}
-_TYPE_CLASSES = {type: name for name, type in _CLASS_TYPES.items()}
-_CLASS_SOURCES = {"procedure": "procedure-library", "team_policy": "governance", "stable_fact": TEAM_SOURCE}
+_TYPE_CLASSES = {type: name for name, type in MEMORY_TYPES.items()}
+_CLASS_SOURCES: dict[str, str] = {
+    TextClass.PROCEDURE: "procedure-library",
+    TextClass.TEAM_POLICY: "governance",
+    TextClass.STABLE_FACT: TEAM_SOURCE,
+}
 
 Texts = str | Sequence[str]
 
@@ -110,8 +113,8 @@ def propose(
 
     Its quotes are looked for only when a person reviews it, or a proposer could probe other chats with them.
     """
-    if class_name is not None and class_name not in _CLASS_TYPES:
-        raise Refused(f"The class must be one of {', '.join(_CLASS_TYPES)}: the others are not memory.")
+    if class_name is not None and class_name not in MEMORY_TYPES:
+        raise Refused(f"The class must be one of {', '.join(MEMORY_TYPES)}: the others are not memory.")
     if scope not in (None, *VISIBILITIES):
         raise Refused("The scope must be private, team or public.")
     actor = actor or ("agent" if share else "assistant")
@@ -124,7 +127,7 @@ def propose(
         class_name = _TYPE_CLASSES["rule"]
     class_name = class_name or classify(content).name
     candidate = Candidate(
-        type=_CLASS_TYPES.get(class_name, "knowledge"),
+        type=MEMORY_TYPES.get(class_name, "knowledge"),
         text=content,
         key=(key or "").strip(),
         context=context or "",

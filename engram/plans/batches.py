@@ -50,7 +50,7 @@ def from_observation(view: View, observation: Observation, whole_note: bool) -> 
     return Batch(proposals, observation.passed_over, observation.notices, bool(record.get("redactions")))
 
 
-def from_chats(paths: Sequence[Path], asked_for: int = 0) -> Batch:
+def from_chats(paths: Sequence[Path], asked_for: int = 0, only_instructions: bool = False) -> Batch:
     from engram.intake.chats.transcripts import read_chat
 
     proposals: list[Proposal] = []
@@ -58,7 +58,7 @@ def from_chats(paths: Sequence[Path], asked_for: int = 0) -> Batch:
     notices = [f"Found {count(len(paths), 'recent chat')} of this project (asked for {asked_for})."] * bool(asked_for)
     for path in paths:
         try:
-            found = read_chat(path)
+            found = read_chat(path, only_instructions)
         except Refused as error:
             if not asked_for:
                 raise

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.index.open_store import VerifiedMemory
-from engram.language.verdict import Comparison, compare, fingerprint
+from engram.language.verdict import Comparison, compare
 from engram.plans.neighbours import MOST_NEARBY, NEARBY_FROM, Neighbours, as_nearby, split_notes
 from engram.plans.plan import Hint, HintKind, Item, Nearby, Verdict
 from engram.plans.routing import Route
 from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
 from engram.recall.view import View
 from engram.records.body import title_for
-from engram.records.candidate import LIST_KEYS, WORD_KEYS, Candidate
+from engram.records.candidate import LIST_KEYS, Candidate
 from engram.records.memory import make_id
 from engram.records.memory_keys import read_lines
 
@@ -22,7 +22,7 @@ _MOST_HINTS = 3
 
 
 class Decision(NamedTuple):
-    verdict: Verdict
+    verdict: str
     reason: str
     targets: Sequence[VerifiedMemory] = ()
     hints: Sequence[Hint] = ()
@@ -49,8 +49,9 @@ def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, pl
         )
     if holders:
         same = len(holders) == 1 and holders[0].source == route.source and holders[0].store == route.store
-        if same and _compare(holders[0], candidate).verdict == Verdict.NOOP:
-            return _duplicate(holders[0], candidate, route, "it says the same")
+        comparison = _compare(holders[0], candidate)
+        if same and comparison.verdict == Verdict.NOOP:
+            return _duplicate(holders[0], candidate, route, comparison)._replace(identical=True)
         return Decision(Verdict.SUPERSEDE, f"both answer the key `{candidate.key}`", holders)
     return _by_words(view, known.like(candidate, route), candidate, route)
 
@@ -102,8 +103,9 @@ def _on_named(
         raise Refused(f"KEY: {others[0].id} already holds it. Supersede that memory, or drop the key.")
     if (target.store, target.visibility) != (route.store, route.visibility):
         raise Refused(f"UPDATE: {target.id} is {target.visibility}, {target.fields['scope']} memory. Match its SCOPE.")
-    if _compare(target, candidate).verdict == Verdict.NOOP:
-        return _duplicate(target, candidate, route, "the memory already says this", named=True)
+    comparison = _compare(target, candidate)
+    if comparison.verdict == Verdict.NOOP:
+        return _duplicate(target, candidate, route, comparison, named=True)
     return Decision(Verdict.UPDATE, "the candidate names it", [target])
 
 
@@ -132,7 +134,7 @@ def _first_that_bears(
         )
         # A memory for some files does not already say what holds for all of them.
         if comparison.verdict == Verdict.NOOP and (candidate.applies_to or not entry.fields.get("applies_to")):
-            return _duplicate(entry, candidate, route, comparison.reason)
+            return _duplicate(entry, candidate, route, comparison)
         if entry.id in (*candidate.unrelated, *candidate.depends_on):
             continue
         if comparison.verdict == Verdict.SUPERSEDE and same_place:
@@ -158,27 +160,27 @@ def _compare(entry: VerifiedMemory, candidate: Candidate) -> Comparison:
     )
 
 
-def _duplicate(entry: VerifiedMemory, candidate: Candidate, route: Route, reason: str, named: bool = False) -> Decision:
-    """Known words can still bring a key, a prerequisite or an end date."""
-    fields = entry.fields
-    new = [
-        name
-        for name, value in (("key", candidate.key), ("level", candidate.level), *candidate.metadata.items())
-        if value and name in ("key", "level", "review_after", "valid_until", "source_files")
-        if str(fields.get(name, "")).casefold() != str(value).casefold()
-    ]
-    for name in ("depends_on", "tags", "applies_to") if named else ("depends_on",):
-        if set(getattr(candidate, name)) - set(fields.get(name, ())):
-            new.append(name)
-    for name in WORD_KEYS:
+def _duplicate(
+    entry: VerifiedMemory, candidate: Candidate, route: Route, comparison: Comparison, named: bool = False
+) -> Decision:
+    """Decides on words that are known, which can still bring a key, a guard, a prerequisite or an end date."""
+    single = {"key": candidate.key, "level": candidate.level, "load": candidate.load}
+    single["guard_action"] = candidate.guard_action
+    for name in ("review_after", "valid_until", "source_files"):
+        single[name] = candidate.metadata.get(name, "")
+    lists = ["depends_on", *LIST_KEYS]
+    if named:
         # A memory that a person saved does not start to follow a file that happens to say the same.
-        if getattr(candidate, name) not in ("", fields.get(name)) and (named or name != "follows"):
+        single["follows"] = candidate.follows
+        lists += ["tags", "applies_to"]
+
+    new = []
+    for name, value in single.items():
+        if value and str(entry.fields.get(name, "")).casefold() != str(value).casefold():
             new.append(name)
-    for name in LIST_KEYS:
-        if set(getattr(candidate, name)) - set(read_lines(fields.get(name))):
+    for name in lists:
+        if set(getattr(candidate, name)) - set(read_lines(entry.fields.get(name))):
             new.append(name)
     if new and (named or entry.source == route.source):
         return Decision(Verdict.UPDATE, f"it adds {', '.join(new)}", [entry])
-    return Decision(
-        Verdict.NOOP, reason, [entry], identical=fingerprint(entry.body.text) == fingerprint(candidate.text)
-    )
+    return Decision(Verdict.NOOP, comparison.reason, [entry], identical=comparison.identical)

@@ -12,6 +12,8 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from engram.errors import Paused, Refused
+from engram.language.verdict_names import HintKind as HintKind
+from engram.language.verdict_names import Verdict as Verdict
 from engram.recall.conflicts import Conflict
 from engram.records.candidate import Candidate, PassedLine
 from engram.records.quote import Proof, Quote
@@ -20,15 +22,6 @@ from engram.store.location import Store
 from engram.text import content_hash
 
 Files = dict[tuple[Store, str], str | None]
-
-
-class Verdict(StrEnum):
-    ADD = "ADD"
-    UPDATE = "UPDATE"
-    SUPERSEDE = "SUPERSEDE"
-    NOOP = "NOOP"
-    # A memory that outranks the candidate stands in its way. The item is then blocked, and has a `conflict`.
-    CONFLICT = "CONFLICT"
 
 
 class Outcome(StrEnum):
@@ -60,11 +53,6 @@ class Action(StrEnum):
     # A stale or contested memory, for which the person has yet to choose.
     STALE = "stale"
     CONTESTED = "contested"
-
-
-class HintKind(StrEnum):
-    DUPLICATE = "duplicate"
-    DEPENDS_ON = "depends_on"
 
 
 class Proposal(NamedTuple):

@@ -52,7 +52,6 @@ def plan_proposals(
     for proposal in tracked(proposals, "Checking candidates", long_from=500):
         items.append(planner.plan(len(items) + 1, proposal, revisions))
     check_dependencies(items, planner.known)
-    remarks.describe_guards(items, planner.files)
     return Plan(items, today=view.today)
 
 
