@@ -6,10 +6,12 @@ import re
 from collections.abc import Sequence
 
 from engram.plans.plan import Change, Item, PolicyChange
+from engram.records.memory import ARCHIVE_FOLDER
 from engram.text import count, one_line
 
 _MOST_TRAILERS = 50
 _VERBS = {"add": "Add", "update": "Update", "archive": "Archive", "revert": "Revert", "remove": "Forget"}
+_WITH_ARTICLE = {"rule": "a rule", "skill": "a skill"}
 # A forge acts on these in a commit message: it skips CI, closes an issue or notifies someone.
 _FORGE_COMMAND = r"(?i)\[[^]]*(skip|no.?ci)|no_ci|skip-checks|(#|\bgh-|/issues/|/pull/)\d|(?<!\w)@\w"
 
@@ -35,8 +37,10 @@ def _subject(items: Sequence[Item], changes: Sequence[Change]) -> str:
     if len(items) == 1 and items[0].changes[0].store == changes[0].store:
         item, change = items[0], items[0].changes[0]
         verb = "Supersede" if item.verdict == "SUPERSEDE" else _verb(change)
-        # A forgotten text should not live on in a subject line.
-        by_id = change.content is None or re.search(_FORGE_COMMAND, one_line(item.text, 100))
+        # Agents are shown recent subjects, so one must not repeat retired text. The id is made of that text too.
+        if change.content is None or change.path.startswith(f"memory/{ARCHIVE_FOLDER}/"):
+            return f"{verb} {_WITH_ARTICLE.get(item.type, 'a memory')}"
+        by_id = re.search(_FORGE_COMMAND, one_line(item.text, 100))
         return f"{verb} {item.type}: {change.id if by_id else item.text}"
     verbs = {_verb(change) for change in changes}
     return f"{verbs.pop() if len(verbs) == 1 else 'Change'} {count(len(changes), 'memory', 'memories')}"

@@ -20,8 +20,6 @@ def explain_absence(folder: str) -> str | None:
 
 def left_out_of_checkout(around: Store) -> str | None:
     """Describes a store that HEAD has at or above this folder, for a checkout that lacks it."""
-    import shlex
-
     from engram.store.git import Git
 
     git = Git.of(around)
@@ -35,9 +33,10 @@ def left_out_of_checkout(around: Store) -> str | None:
     prefix = found[0].removeprefix("HEAD:").removesuffix("traces/receipts")
     # A store at the top shares its folder with files that are none of its own.
     parts = [prefix.removesuffix("/").removesuffix("/.engram")] if prefix else ["memory", "traces", "policies", "inbox"]
-    command = ["git"] if os.path.realpath(".") == git.folder else ["git", "-C", git.folder]
-    if git.settings.get("core.sparsecheckout") == "true":
-        command += ["sparse-checkout", "add", *parts]
-        return f"This sparse checkout leaves out the project's memory. To bring it in, run `{shlex.join(command)}`."
-    command += ["restore", "--source", "HEAD", "--staged", "--worktree", "--", *([prefix] if prefix else parts)]
-    return f"The project's memory is in HEAD, but its files are deleted. To restore them, run `{shlex.join(command)}`."
+    if git.is_on("core.sparseCheckout"):
+        command = git.command("sparse-checkout", "add", *parts)
+        return f"This sparse checkout leaves out the project's memory. To bring it in, run `{command}`."
+    command = git.command(
+        "restore", "--source", "HEAD", "--staged", "--worktree", "--", *([prefix] if prefix else parts)
+    )
+    return f"The project's memory is in HEAD, but its files are deleted. To restore them, run `{command}`."

@@ -7,48 +7,58 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from dulwich.errors import NotTreeError
-from dulwich.object_store import (
-    BaseObjectStore,
-    DiskObjectStore,
-    MemoryObjectStore,
-    OverlayObjectStore,
-    commit_tree_changes,
-)
-from dulwich.objects import Blob, Commit, ObjectID, Tree
+from dulwich.object_store import BaseObjectStore, MemoryObjectStore, commit_tree_changes
+from dulwich.objects import Blob, Commit, ObjectID, RawObjectID, ShaFile, Tree
 from dulwich.pack import write_pack_objects
 
 from engram.errors import Refused
 from engram.ssh.signer import Signer
 from engram.store.git import Git
+from engram.store.objects import Objects, read_objects
 
 EMPTY_TREE = Tree().id.decode()
 # Git's own limit: it keeps a fetch of this many objects as a pack.
 _PACK_THRESHOLD = 100
+_TYPE_NUMBERS = {"commit": Commit.type_num, "tree": Tree.type_num, "blob": Blob.type_num}
+
+
+class _Draft(MemoryObjectStore):
+    """New objects, held in memory, in front of those that the repository has."""
+
+    def __init__(self, stored: Objects) -> None:
+        super().__init__()
+        self._stored = stored
+
+    def __getitem__(self, name: ObjectID | RawObjectID) -> ShaFile:
+        with suppress(KeyError):
+            return super().__getitem__(name)
+        kind, content = self._stored.read(name.decode())
+        return ShaFile.from_raw_string(_TYPE_NUMBERS[kind], content)
 
 
 @contextmanager
 def open_objects(git: Git) -> Iterator[BaseObjectStore]:
-    """Opens the directory that git reports, never one that dulwich would discover for itself.
+    """Lets dulwich build objects, and has git store them at the end.
 
-    Git stores the new objects at the end. After a crash, dulwich would leave lock files that `git fsck` objects to.
+    If dulwich stored them, a crash would leave lock files that `git fsck` objects to.
     """
-    folder = git.run("rev-parse", "--path-format=absolute", "--git-path", "objects")
-    new = MemoryObjectStore()
-    with closing(DiskObjectStore(folder)) as stored:
-        yield OverlayObjectStore([new, stored], add_store=new)
-    if objects := [new[name] for name in new]:
+    with read_objects(git) as stored:
+        draft = _Draft(stored)
+        yield draft
+    objects = [draft[name] for name in draft]
+    if objects:
         pack = io.BytesIO()
-        write_pack_objects(pack, objects, new.object_format)
+        write_pack_objects(pack, objects, draft.object_format)
         command = ("unpack-objects", "-q") if len(objects) < _PACK_THRESHOLD else ("index-pack", "--stdin")
         git.run(*command, data=pack.getvalue())
 
 
 def check_unfiltered(git: Git, prefix: str, files: Mapping[str, str | None]) -> None:
-    """The commit holds the signed bytes, so it would go around git-crypt, and disagree with Git LFS."""
+    """Refuses files that git would filter. A commit of the signed bytes would go around git-crypt or Git LFS."""
     if not any(name.startswith("filter.") for name in git.settings):
         return
     names = b"".join(os.fsencode(prefix + path) + b"\0" for path, content in files.items() if content is not None)
@@ -64,20 +74,19 @@ def check_unfiltered(git: Git, prefix: str, files: Mapping[str, str | None]) -> 
 def read_files(
     objects: BaseObjectStore, commit: str | None, prefix: str, paths: Iterable[str]
 ) -> dict[str, str | None]:
-    tree, load = _tree_of(objects, commit), cache(objects.__getitem__)
-
-    def read(path: str) -> str | None:
+    """Returns the text that the commit has at each path of the store, or None where it has none."""
+    tree = _tree_of(objects, commit)
+    load = cache(objects.__getitem__)
+    texts: dict[str, str | None] = dict.fromkeys(paths)
+    for path in texts:
         with suppress(KeyError, NotTreeError):
-            return objects.get_raw(tree.lookup_path(load, os.fsencode(prefix + path))[1])[1].decode(
-                errors="surrogateescape"
-            )
-        return None
-
-    return {path: read(path) for path in paths}
+            _, name = tree.lookup_path(load, os.fsencode(prefix + path))
+            texts[path] = objects[name].as_raw_string().decode(errors="surrogateescape")
+    return texts
 
 
 def write_tree(objects: BaseObjectStore, parent: str | None, prefix: str, files: Mapping[str, str | None]) -> str:
-    """The parent's tree, with these files in it. None deletes."""
+    """Builds the parent's tree with these files in it, and without those whose content is None."""
     tree, load = _tree_of(objects, parent), cache(objects.__getitem__)
     changes: list[tuple[bytes, int | None, ObjectID | None]] = []
     for path, content in files.items():
@@ -96,6 +105,7 @@ def write_tree(objects: BaseObjectStore, parent: str | None, prefix: str, files:
 def write_commit(
     objects: BaseObjectStore, tree: str, parent: str | None, message: str, identity: str, signer: Signer
 ) -> str:
+    """Builds and signs a commit, and returns its hash."""
     commit = Commit()
     commit.tree = ObjectID(tree.encode())
     commit.parents = [ObjectID(parent.encode())] if parent else []

@@ -11,7 +11,7 @@ from contextlib import suppress
 from engram.errors import Refused
 from engram.gates.paths import is_inside
 from engram.store.location import Store, shown_path
-from engram.text import write_atomically
+from engram.text import replace_file, write_atomically
 
 # Ignored by git, and outside memory/, so that a fragment left by a crash harms nothing.
 SCRATCH = "inbox/.tmp"
@@ -20,6 +20,7 @@ _PREPARED = f"{SCRATCH}/approval"
 
 
 def check_writable(store: Store, paths: Iterable[str]) -> None:
+    """Refuses a path that leaves the store, or passes through a symlink."""
     checked: set[str] = set()
     for path in (_PREPARED, *paths):
         if not is_inside(path):
@@ -32,7 +33,7 @@ def check_writable(store: Store, paths: Iterable[str]) -> None:
 
 
 def write_files(store: Store, files: Mapping[str, str | None]) -> None:
-    """None deletes."""
+    """Writes each file atomically, and deletes those whose content is None."""
     check_writable(store, files)
     os.makedirs(store.file(SCRATCH), exist_ok=True)
     for path, content in files.items():
@@ -71,11 +72,11 @@ class PreparedFiles:
                 with suppress(FileNotFoundError):
                     os.unlink(self._store.file(path))
             else:
-                os.replace(os.path.join(self._scratch, str(number)), self._store.file(path))
+                replace_file(os.path.join(self._scratch, str(number)), self._store.file(path))
         os.rmdir(self._scratch)
 
     def clear_up(self) -> None:
-        """Also removes folders that are left empty, which would make a store of a place that has none."""
+        """Removes what was prepared, and folders that are left empty, which would look like a store."""
         shutil.rmtree(self._scratch, ignore_errors=True)
         for folder in (self._store.file(SCRATCH), *self._folders):
             while folder != self._store.worktree:

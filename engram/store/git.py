@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from engram.errors import EngramError, Refused
 from engram.programs import find_program
-from engram.store.location import Store
+from engram.store.location import Store, shown_path
 from engram.text import one_line
 
 # Set when git runs us from a hook; they would point every call at the hook's repository.
@@ -21,6 +22,7 @@ ON_BRANCH_OPTIONS = (
     *("-c", "core.fsmonitor=false"),
     *("-c", "core.sparseCheckout=false"),
 )
+_USAGE_ERROR = 129
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -79,19 +81,34 @@ class Git:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        entries = (entry.partition("\n") for entry in self.run("config", "-z", "--list").split("\0"))
-        return {name: value for name, _, value in entries}
+        """Returns git's settings here, by their names in lower case."""
+        settings = {}
+        for entry in self.run("config", "-z", "--list").split("\0")[:-1]:
+            name, has_value, value = entry.partition("\n")
+            settings[name] = value if has_value else "true"
+        return settings
+
+    def is_on(self, setting: str, default: bool = False) -> bool:
+        """Reads a setting as git reads a boolean."""
+        value = self.settings.get(setting.lower())
+        return default if value is None else value.lower() not in ("", "0", "false", "no", "off")
 
     def configure(self, name: str, value: str) -> None:
         self.run("config", "--local", name, value)
         self.settings[name.lower()] = value
+
+    def unset(self, name: str) -> None:
+        self.attempt("config", "--local", "--unset-all", name)
+        # A setting of the user's may lie beneath it.
+        vars(self).pop("settings", None)
 
     def commit_of(self, revision: str) -> str | None:
         result = self.attempt("rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
         return None if result.returncode else result.stdout.decode().strip()
 
     def require_commit(self, revision: str) -> str:
-        if commit := self.commit_of(revision):
+        commit = self.commit_of(revision)
+        if commit:
             return commit
         raise Refused(f"`{revision}` is not a commit in {self.folder}. Check the name, or fetch it first.")
 
@@ -106,28 +123,62 @@ class Git:
         return self.attempt("merge-base", first, second).stdout.decode().strip() or None
 
     def branch(self) -> str | None:
-        """None if HEAD is detached."""
+        """Returns the branch that is checked out, or None if HEAD is detached."""
         return self.run("branch", "--show-current") or None
 
     def default_branch(self, remote: str) -> str | None:
-        """As last fetched, such as origin/main."""
+        """Returns the remote's default branch as last fetched, such as origin/main."""
         head = self.attempt("symbolic-ref", "-q", f"refs/remotes/{remote}/HEAD").stdout
-        names = (os.fsdecode(head).strip(), f"refs/remotes/{remote}/main", f"refs/remotes/{remote}/master")
-        return next((name.removeprefix("refs/remotes/") for name in names if name and self.commit_of(name)), None)
+        for name in (os.fsdecode(head).strip(), f"refs/remotes/{remote}/main", f"refs/remotes/{remote}/master"):
+            if name and self.commit_of(name):
+                return name.removeprefix("refs/remotes/")
+        return None
+
+    def refs(self, *patterns: str) -> list[str]:
+        """Returns the full names of the refs that match."""
+        # A name may hold a kind of space that `split()` would cut at.
+        return [name for name in self.run("for-each-ref", "--format=%(refname)", *patterns).split("\n") if name]
 
     def worktrees(self) -> list[str]:
         lines = self.run("worktree", "list", "--porcelain").split("\n")
-        return [os.path.realpath(line[9:]) for line in lines if line.startswith("worktree ")]
+        return [os.path.realpath(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+
+    def command(self, *arguments: str) -> str:
+        """Spells a git command so that a person can run it from the working directory."""
+        place = shown_path(self.folder)
+        return shlex.join(["git", *arguments] if place == "." else ["git", "-C", place, *arguments])
 
     def check_supported(self) -> None:
-        for setting, usual in (("extensions.objectformat", "sha1"), ("extensions.refstorage", "files")):
-            if self.settings.get(setting, usual) != usual:
-                raise Refused(
-                    f"{self.folder} uses {setting} = {self.settings[setting]}, which Engram cannot write to. "
-                    "Keep the store in a repository of its own: `engram init --here` in a new folder."
-                )
+        if self.settings.get("extensions.objectformat", "sha1") != "sha1":
+            raise Refused(
+                f"{self.folder} names its objects by {self.settings['extensions.objectformat']}, which Engram cannot "
+                "write. Keep the store in a repository of its own: `engram init --here` in a new folder."
+            )
+
+    def maintain(self) -> None:
+        """Lets git pack its objects in the background when it sees fit, as `git commit` does."""
+        if not self.is_on("maintenance.auto", default=True):
+            return
+        detaches = self.is_on("maintenance.autoDetach", default=self.is_on("gc.autoDetach", default=True))
+        command = ("maintenance", "run", "--auto", "--quiet")
+        # Before 2.47, git has no such option, and detaches by itself.
+        if self.attempt(*command, "--detach" if detaches else "--no-detach").returncode == _USAGE_ERROR:
+            self.attempt(*command)
+
+
+def create_repository(folder: str) -> None:
+    """Makes a repository that every Engram can write to, whatever formats git is set to prefer."""
+    if not os.path.exists(os.path.join(folder, ".git", "objects")):
+        Git(folder).run("init", "-q", "--object-format=sha1", ".", environment={"GIT_DEFAULT_REF_FORMAT": "files"})
 
 
 def unfinished_operation(store: Store) -> str | None:
+    """Returns the merge, rebase, cherry-pick or revert that is under way in the store's checkout, if one is."""
     markers = os.listdir(store.git_dir) if store.git_dir and os.path.isdir(store.git_dir) else []
-    return next((operation for marker, operation in _UNFINISHED.items() if marker in markers), None)
+    if "reftable" in markers:
+        # There, these two are refs in the table, and not files.
+        markers += Git.of(store).existing(["CHERRY_PICK_HEAD", "REVERT_HEAD"])
+    for marker, operation in _UNFINISHED.items():
+        if marker in markers:
+            return operation
+    return None

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from engram.errors import EngramError, Refused
-from engram.store import commits, refs, staging
+from engram.store import commits, keys, refs, staging
 from engram.store.files import PreparedFiles
 from engram.store.git import unfinished_operation
 from engram.store.location import Store, shown_path
@@ -42,6 +42,11 @@ def commit(transactions: Sequence[Transaction]) -> None:
                 f"The approval is signed, but writing it stopped. {_cause(error)} "
                 "Once that is mended, any engram command finishes it."
             ) from error
+    for transaction in transactions:
+        # The approval is complete, and the next one tries these again.
+        with suppress(OSError, EngramError):
+            keys.mend_signers_setting(transaction.git, transaction.store)
+            transaction.git.maintain()
 
 
 def roll_forward(store: Store, wait: float = GIT_WAIT_SECONDS) -> None:
@@ -62,7 +67,7 @@ def roll_forward(store: Store, wait: float = GIT_WAIT_SECONDS) -> None:
 
 
 def _prepare(transactions: Sequence[Transaction], index_locks: ExitStack) -> list[PreparedFiles]:
-    """Everything that can fail and still leave the stores as they were."""
+    """Does everything that can fail and still leave the stores as they were."""
     prepared = []
     for transaction in transactions:
         commits.check_unfiltered(transaction.git, transaction.store.prefix, transaction.committed)
@@ -94,7 +99,7 @@ def _prepare(transactions: Sequence[Transaction], index_locks: ExitStack) -> lis
 
 
 def _catch_up(transaction: Transaction) -> None:
-    """With commits that were made while the approval was being signed."""
+    """Builds the commit again on any that were made while the approval was being signed."""
     head = refs.read_head(transaction.git)
     if unfinished_operation(transaction.store) or not transaction.fits(head):
         raise Refused(

@@ -26,13 +26,16 @@ class GitLocked(EngramError):
 
 @contextmanager
 def writer_lock(store: Store, wait: float = WAIT_SECONDS) -> Iterator[None]:
-    """SQLite's file lock: portable, released by the system when its holder dies, and already imported."""
+    """Keeps other writers out. SQLite's lock is portable, is released when its holder dies, and is already imported."""
     folder = os.path.join(store.common_dir or os.path.dirname(store.journal), "engram")
     os.makedirs(folder, exist_ok=True)
     path = os.path.join(folder, "lock")
     deadline = time.monotonic() + wait
     # Ctrl-C cannot interrupt a wait inside SQLite, so each is short.
-    while not (connection := _try_to_lock(path, min(wait, 0.2))):
+    while True:
+        connection = _try_to_lock(path, min(wait, 0.2))
+        if connection:
+            break
         if time.monotonic() >= deadline:
             raise Busy(f"Another approval is being written in {store.path}. Wait for it, then try again.")
     with closing(connection):
@@ -40,7 +43,7 @@ def writer_lock(store: Store, wait: float = WAIT_SECONDS) -> Iterator[None]:
 
 
 def wait_for_git(lock: str, deadline: float) -> None:
-    """A lock of git's is never deleted: nothing tells a dead one from that of a commit whose editor is open."""
+    """Waits for a lock of git's to go. Nothing tells a dead one from that of a commit whose editor is open."""
     while os.path.lexists(lock):
         if time.monotonic() >= deadline:
             raise GitLocked(f"{lock} exists. If no git command is running, delete it, then try again.")

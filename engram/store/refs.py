@@ -15,6 +15,9 @@ from engram.store.lock import GIT_WAIT_SECONDS, POLL_SECONDS, wait_for_git
 
 # Git holds a ref's lock for an instant, and itself gives up on one after a tenth of a second.
 _ABANDONED_SECONDS = 1.0
+# With reftable, one lock covers every ref, so a large fetch may hold it for longer.
+_TABLE_LOCK = os.path.join("reftable", "tables.list.lock")
+_TABLE_ABANDONED_SECONDS = 3.0
 
 
 class Head(NamedTuple):
@@ -33,7 +36,7 @@ def read_head(git: Git) -> Head:
 
 
 def move_head(store: Store, old: Head, commit: str, reason: str) -> bool:
-    """Compare-and-swap. False if someone else moved it first."""
+    """Moves HEAD by compare-and-swap, and returns False if someone else moved it first."""
     git = Git.of(store)
     try:
         git.run("update-ref", "-m", reason, "HEAD", commit, old.commit or "")
@@ -58,23 +61,33 @@ def wait_for_ref_locks(store: Store, head: Head, wait: float) -> None:
 
 
 def drop_abandoned_ref_locks(store: Store, head: Head, commit: str) -> None:
-    """After a crash: those that are younger than the journal, hold nothing or our commit, and last."""
+    """Deletes the locks that a killed approval's git left: those that follow the journal, fit it, and last."""
     journal_time = os.stat(store.journal).st_mtime
     for lock in _locks(store, head):
         with suppress(FileNotFoundError):
             made = os.stat(lock).st_mtime
-            if made < journal_time or Path(lock).read_bytes().strip() not in (b"", commit.encode()):
+            if made < journal_time or not _may_be_ours(lock, commit):
                 continue
+            patience = _TABLE_ABANDONED_SECONDS if lock.endswith(_TABLE_LOCK) else _ABANDONED_SECONDS
             # The clock may have been set back since.
-            deadline = min(made, time.time()) + _ABANDONED_SECONDS
+            deadline = min(made, time.time()) + patience
             while os.stat(lock).st_mtime == made and time.time() < deadline:
                 time.sleep(POLL_SECONDS)
             if os.stat(lock).st_mtime == made:
                 os.unlink(lock)
 
 
+def _may_be_ours(lock: str, commit: str) -> bool:
+    # A reftable's lock holds the names of tables, which do not tell whose update it is.
+    return lock.endswith(_TABLE_LOCK) or Path(lock).read_bytes().strip() in (b"", commit.encode())
+
+
 def _locks(store: Store, head: Head) -> list[str]:
-    locks = [os.path.join(store.git_dir or "", "HEAD.lock")]
+    """Returns the paths that git locks to move HEAD."""
+    git_dir, common_dir = store.git_dir or "", store.common_dir or ""
+    if os.path.isdir(os.path.join(common_dir, "reftable")):
+        return sorted({os.path.join(git_dir, _TABLE_LOCK), os.path.join(common_dir, _TABLE_LOCK)})
+    locks = [os.path.join(git_dir, "HEAD.lock")]
     if head.branch != "HEAD":
-        locks.append(os.path.join(store.common_dir or "", *f"{head.branch}.lock".split("/")))
+        locks.append(os.path.join(common_dir, *f"{head.branch}.lock".split("/")))
     return locks

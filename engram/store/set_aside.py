@@ -12,7 +12,7 @@ BRANCH_PREFIX = "engram/interrupted-"
 
 
 def set_aside(transaction: Transaction, head: Head) -> None:
-    """Its commit goes to the branch that it was made for, or, if that has moved on, to a new one."""
+    """Puts the approval's commit on the branch that it was made for, or, if that has moved on, on a new one."""
     _take_back_files(transaction, head)
     git, base = transaction.git, transaction.base
     if not git.commit_of(transaction.commit):
@@ -26,7 +26,7 @@ def set_aside(transaction: Transaction, head: Head) -> None:
 
 
 def _take_back_files(transaction: Transaction, head: Head) -> None:
-    """Git carries uncommitted files along, so those that were written already are here, where they do not belong."""
+    """Undoes the files that were already written, which git carried along to where they do not belong."""
     now = transaction.hashes_on_disk()
     with commits.open_objects(transaction.git) as objects:
         at_head = commits.read_files(objects, head.commit, transaction.store.prefix, transaction.committed)

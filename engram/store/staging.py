@@ -12,6 +12,7 @@ from pathlib import Path
 from engram.store.git import Git
 from engram.store.location import Store
 from engram.store.lock import wait_for_git
+from engram.text import replace_file
 
 # Tells a lock left by a killed approval from one of git's.
 _MARK = b"Engram is writing an approval. If it was interrupted, any engram command finishes it and removes this.\n"
@@ -35,7 +36,7 @@ def index_lock(store: Store, wait: float) -> Iterator[None]:
 
 
 def stage(store: Store, paths: Iterable[str]) -> None:
-    """Call with the index locked."""
+    """Records the files in git's index as they are on the disk. Call with the index locked."""
     index = _index(store)
     # A name of its own: the git of a killed approval may still be running.
     copy = os.path.join(scratch_folder(store), f"index-{os.urandom(8).hex()}")
@@ -47,11 +48,11 @@ def stage(store: Store, paths: Iterable[str]) -> None:
     Git.of(store).run(
         "update-index", "--add", "--remove", "-z", "--stdin", data=names, environment={"GIT_INDEX_FILE": copy}
     )
-    os.replace(copy, index)
+    replace_file(copy, index)
 
 
 def scratch_folder(store: Store) -> str:
-    """Beside the journal. Only the holder of the writer lock uses it."""
+    """Makes and returns the folder for fragments, beside the journal. Only the holder of the writer lock uses it."""
     os.makedirs(_scratch(store), exist_ok=True)
     return _scratch(store)
 

@@ -43,10 +43,15 @@ class Transaction:
 
     @property
     def files(self) -> dict[str, str | None]:
-        """In the order of writing. New files are not served until the receipt is there, and then all at once."""
+        """Returns the files in the order of writing: new ones, then receipts, then those that are replaced.
+
+        New files are not served until their receipt is there, and then all at once.
+        """
 
         def turn(path: str) -> int:
-            return 1 if path.startswith(_RECEIPTS) else 2 if self.before.get(path) else 0
+            if path.startswith(_RECEIPTS):
+                return 1
+            return 2 if self.before.get(path) else 0
 
         return {path: self.committed[path] for path in sorted(self.committed, key=turn)} | self.local
 
@@ -56,18 +61,24 @@ class Transaction:
 
     def hashes_on_disk(self) -> dict[str, str | None]:
         tree = DiskTree(self.store.path)
-        paths = [*self.committed, *self.local]
-        return {path: None if (data := tree.read(path)) is None else content_hash(data) for path in paths}
+        hashes = {}
+        for path in (*self.committed, *self.local):
+            data = tree.read(path)
+            hashes[path] = None if data is None else content_hash(data)
+        return hashes
 
     def draft(self, base: Head) -> None:
         """Signs the commit, which no branch holds yet."""
+        message = self.message
+        if self.git.is_on("format.signOff"):
+            message += f"Signed-off-by: {self.identity}\n"
         with commits.open_objects(self.git) as objects:
             tree = commits.write_tree(objects, base.commit, self.store.prefix, self.committed)
-            self.commit = commits.write_commit(objects, tree, base.commit, self.message, self.identity, self.signer)
+            self.commit = commits.write_commit(objects, tree, base.commit, message, self.identity, self.signer)
         self.base = base
 
     def lacking_in(self, head: Head) -> set[str]:
-        """The paths at which that commit differs from the approval."""
+        """Returns the paths at which that commit differs from the approval."""
         if head.commit is None:
             return set(self.committed)
         with commits.open_objects(self.git) as objects:
@@ -75,7 +86,7 @@ class Transaction:
         return self._differences(head.commit, tree)
 
     def fits(self, head: Head) -> bool:
-        """Whether it is still the same branch, with the same policy, where nobody else has changed these files."""
+        """Tells whether it is still the same branch and policy, and nobody else has changed these files."""
         if head == self.base:
             return True
         if head.branch != self.base.branch or head.commit is None:

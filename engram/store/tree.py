@@ -20,13 +20,13 @@ class Tree(Protocol):
     """Paths are relative to the store and use `/`."""
 
     def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
-        """At most `limit` + 1 bytes of a regular file, or None."""
+        """Returns at most `limit` + 1 bytes of a regular file, or None."""
 
     def entries(self, folder: str) -> dict[str, str]:
-        """Each name in a folder, as FILE, FOLDER or OTHER. A symlink is OTHER and is never followed."""
+        """Returns each name in a folder, as FILE, FOLDER or OTHER. A symlink is OTHER and is never followed."""
 
     def stamp(self, folder: str) -> str:
-        """Changes whenever the folder's entries do. UNSETTLED promises nothing."""
+        """Returns a text that changes whenever the folder's entries do. UNSETTLED promises nothing."""
 
 
 class DiskTree:
@@ -43,7 +43,10 @@ class DiskTree:
             if not stat.S_ISREG(status.st_mode):
                 return None
             wanted, data = min(status.st_size, limit + 1), b""
-            while len(data) < wanted and (more := os.read(descriptor, wanted - len(data))):
+            while len(data) < wanted:
+                more = os.read(descriptor, wanted - len(data))
+                if not more:
+                    break
                 data += more
             return data
         finally:

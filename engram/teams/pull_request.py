@@ -23,8 +23,9 @@ from engram.recall.verify import Problem, judge
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import receipt_path
 from engram.store.git import Git
-from engram.store.history import CommitTree, Listed, Objects, read_objects
+from engram.store.history import CommitTree
 from engram.store.location import shown_path
+from engram.store.objects import Listed, Objects, read_objects
 from engram.teams import summary
 from engram.teams.merging import STORE_PARTS, merge, store_prefixes, uncommitted
 from engram.trust.authority import Pin, Untrusted

@@ -18,7 +18,8 @@ from engram.plans.preview import file_diff
 from engram.recall.verify import Problem
 from engram.records.body import read_body
 from engram.records.trace import is_trace_id, trace_path
-from engram.store.history import CommitTree, Listed
+from engram.store.history import CommitTree
+from engram.store.objects import Listed
 from engram.text import normalise
 
 
