@@ -591,8 +591,8 @@ class Engram:
 
     def propose(
         self,
-        key: str,
-        content: str,
+        key: str | None = None,
+        content: str = "",
         *,
         source: str | None = None,
         owner: str | None = None,
@@ -605,6 +605,16 @@ class Engram:
         everywhere: bool = False,
         share: bool = False,
         apply: bool = False,
+        type: str | None = None,
+        context: str = "",
+        quotes: str | Sequence[str] = (),
+        tags: str | Sequence[str] = (),
+        triggers: str | Sequence[str] = (),
+        applies_to: str | Sequence[str] = (),
+        anchors: str | Sequence[str] = (),
+        guard_commands: str | Sequence[str] = (),
+        guard_paths: str | Sequence[str] = (),
+        guard_text: str | Sequence[str] = (),
     ) -> dict[str, Any]:
         """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory."""
         from engram.changes.proposing import propose
@@ -624,6 +634,16 @@ class Engram:
             everywhere=everywhere,
             share=share,
             apply=apply,
+            type=type,
+            context=context,
+            quotes=quotes,
+            tags=tags,
+            triggers=triggers,
+            applies_to=applies_to,
+            anchors=anchors,
+            guard_commands=guard_commands,
+            guard_paths=guard_paths,
+            guard_text=guard_text,
         )
 
     def promote(
