@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from engram.changes.restore import Restored
     from engram.changes.saving import Observed, PathLike
     from engram.changes.trusting import Keys
-    from engram.hosts.linking import Confirm, Linked
+    from engram.hosts.link import Confirm, Linked
     from engram.oversight.audit import Audit
     from engram.oversight.demo.runner import Demo
     from engram.oversight.demo.stage import Step
@@ -467,18 +467,24 @@ class Engram:
         self,
         hosts: Sequence[str] = (),
         *,
-        identity: str = "agent",
+        identity: str | None = None,
+        local: bool = False,
+        share: bool = False,
         dry_run: bool = False,
         confirm: Confirm | None = None,
     ) -> Linked:
-        """Sets up these hosts or, given none, those found in the project or on PATH."""
-        from engram.hosts.linking import link
+        """Sets up these hosts or, given none, those found in the project or on PATH. It upgrades an older link.
 
-        return link(self._stores, hosts, identity=identity, dry_run=dry_run, confirm=confirm)
+        With no `identity`, a linked host keeps its own and any other acts as `agent`. `local` changes no tracked file,
+        and `share` has proposals put where they get committed.
+        """
+        from engram.hosts.link import link
+
+        return link(self._stores, hosts, identity=identity, local=local, share=share, dry_run=dry_run, confirm=confirm)
 
     def unlink(self, hosts: Sequence[str] = (), *, dry_run: bool = False, confirm: Confirm | None = None) -> Linked:
         """Takes out what `link` put in, for these hosts or for all. It works even once the store is gone."""
-        from engram.hosts.linking import unlink
+        from engram.hosts.link import unlink
 
         return unlink(self._stores, hosts, dry_run=dry_run, confirm=confirm)
 
