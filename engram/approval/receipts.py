@@ -71,7 +71,7 @@ class Receipts:
 
     def _line(self, kind: str, body: dict[str, Any]) -> str:
         return receipt.payload_line(
-            {"format": receipt.FORMAT, "kind": kind, "store": self._root, **self._header, **body}
+            {"format": receipt.FORMATS[receipt.Kind(kind)], "kind": kind, "store": self._root, **self._header, **body}
         )
 
     def _policy_line(self, change: PolicyChange) -> str:

@@ -8,23 +8,26 @@ from typing import Any
 
 from engram.errors import Refused
 from engram.index import tables
-from engram.index.database import Index, listing_digest
-from engram.index.examine import examine
+from engram.index.examine import Refreshable, examine
+from engram.index.rows import listing_digest
 from engram.progress import tracked
 from engram.records.memory import id_of_path
+from engram.records.receipt import Kind
 from engram.ssh.signatures import checked_receipt
 from engram.store.tree import FOLDER, UNSETTLED
 from engram.text import content_hash
 from engram.trust import policy_chain
-from engram.trust.authority import Authority, Untrusted
+from engram.trust.authority import Authority
+from engram.trust.inspection import DESKTOP_LITTER
+from engram.trust.inspection import RECEIPTS as RECEIPTS
 
-RECEIPTS = "traces/receipts"
 _DEEPEST_FOLDER = 32
-_DESKTOP_LITTER = ("/.DS_Store", "/Thumbs.db")
+# The receipts that the authority is worked out from.
+_OF_AUTHORITY = (Kind.POLICY, Kind.ENDORSEMENT)
 
 
-def refresh(index: Index, suspects: set[str]) -> None:
-    """Runs inside the caller's transaction."""
+def refresh(index: Refreshable, suspects: set[str]) -> None:
+    """Records what has changed on disk. It runs inside the caller's transaction."""
     db = index.db
     state = index.state()
     if not state:
@@ -34,29 +37,32 @@ def refresh(index: Index, suspects: set[str]) -> None:
     for path, identifier in db.execute("SELECT path, id FROM watched WHERE id != ''").fetchall():
         if path in changed:
             touched.setdefault(identifier, set())
-    policies_changed = False
+    authority_changed = False
     for path in tracked([path for path in changed if path.startswith(RECEIPTS + "/")], "Checking signatures", 3000):
-        policies_changed |= _record_receipt(index, path, touched)
+        authority_changed |= _record_receipt(index, path, touched)
     for path in changed:
         if path.startswith("memory/"):
             touched[id_of_path(path)].add(path)
 
     old = Authority.from_json(state["authority"]) if state else None
-    if old and not policies_changed and state["pin"] == json.dumps(index.pin):
+    if old and not authority_changed and state["pin"] == json.dumps(index.pin):
         authority = old
     else:
         authority = _resolve(index)
-        for identifier in _affected_by(index, old, authority) if old else ():
-            touched.setdefault(identifier, set())
-    _refuse_newer_receipts(index, authority)
+        if old:
+            for identifier in _affected_by(index, old, authority):
+                touched.setdefault(identifier, set())
+    newer = db.execute("SELECT path, key, store FROM receipts WHERE kind != 'memory' AND kind = 'newer'")
+    for path, key, store in newer.fetchall():
+        policy_chain.check_newer_receipt(path, key, store, authority)
     examine(index, authority, touched)
     recorded = authority.to_json()
     state = {"pin": json.dumps(index.pin), "authority": recorded, "checksum": content_hash(recorded)}
     db.executemany("REPLACE INTO state VALUES (?, ?)", state.items())
 
 
-def _changed_paths(index: Index) -> set[str]:
-    """The files that appeared or vanished since their folder was last listed."""
+def _changed_paths(index: Refreshable) -> set[str]:
+    """Returns the files that appeared or vanished since their folder was last listed."""
     db, tree = index.db, index.tree
     known = dict(db.execute("SELECT path, stamp FROM folders"))
     changed: set[str] = set()
@@ -86,16 +92,16 @@ def _changed_paths(index: Index) -> set[str]:
             db.execute("REPLACE INTO folders VALUES (?, ?, ?)", (folder, stamp, listing_digest(entries)))
             if entries != before:
                 db.execute("REPLACE INTO listings VALUES (?, ?)", (folder, json.dumps(entries)))
-    return {path for path in changed if not path.endswith(_DESKTOP_LITTER)}
+    return {path for path in changed if path.rpartition("/")[2] not in DESKTOP_LITTER}
 
 
 def _as_text(name: str) -> str:
-    """With `?` for each byte that is not UTF-8."""
+    """Returns the name with `?` for each byte that is not UTF-8."""
     return name.encode(errors="replace").decode()
 
 
-def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bool:
-    """True if it was, or now is, a policy receipt."""
+def _record_receipt(index: Refreshable, path: str, touched: dict[str, set[str]]) -> bool:
+    """Records one file under traces/receipts/, and says whether the authority may have changed."""
     db = index.db
     old = db.execute("SELECT name, kind FROM receipts WHERE path = ?", (path,)).fetchone()
     if old:
@@ -104,50 +110,44 @@ def _record_receipt(index: Index, path: str, touched: dict[str, set[str]]) -> bo
         db.execute("DELETE FROM versions WHERE receipt = ?", (old[0],))
         db.execute("DELETE FROM receipts WHERE path = ?", (path,))
         db.execute("DELETE FROM watched WHERE id = '' AND path = ?", (path,))
-    was_policy = bool(old) and old[1] == "policy"
+    was_of_authority = bool(old) and old[1] in _OF_AUTHORITY
     data = index.tree.read(path)
     folder, _, file_name = path.rpartition("/")
     if data is None and file_name not in map(_as_text, index.tree.entries(folder)):
-        return was_policy
+        return was_of_authority
 
     payload: dict[str, Any] = {}
-    name = problem = None
+    name = problem = ""
     try:
         receipt = checked_receipt(path, data)
-        name, payload = receipt.name, receipt.payload
-        kind = payload["kind"] if receipt.is_understood else "newer"
+        name, payload, kind = receipt.name, receipt.payload, receipt.kind
     except Refused as error:
-        kind, problem = "invalid", str(error)
+        kind, problem = Kind.INVALID, str(error)
     sha256 = "" if data is None else content_hash(data)
     details = (str(payload.get(key) or "") for key in ("store", "key", "proposer", "via", "time", "plan"))
     db.execute(f"INSERT INTO receipts VALUES ({', '.join('?' * 11)})", (path, name, sha256, kind, problem, *details))
-    if kind != "memory":
+    if kind != Kind.MEMORY:
         db.execute("REPLACE INTO watched VALUES (?, '', ?)", (path, sha256))
-        return was_policy or kind == "policy"
+        return was_of_authority or kind in _OF_AUTHORITY
     for change in payload["changes"]:
         touched.setdefault(change["id"], set())
         version = (change["id"], name, payload["store"], payload["key"], change["action"], change["source"])
         lists = (" ".join(change["after"]), " ".join(change.get("evidence", ())))
         db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*version, change["sha256"], *lists))
-    return was_policy
+    return was_of_authority
 
 
-def _resolve(index: Index) -> Authority:
+def _resolve(index: Refreshable) -> Authority:
     unusual = index.db.execute("SELECT path, kind FROM receipts WHERE kind != 'memory'").fetchall()
-    paths = [path for path, kind in unusual if kind == "policy"]
-    if not paths and any(kind == "newer" for _, kind in unusual):
-        raise Untrusted("This store was made by a later Engram. Upgrade Engram to read it.")
+    kinds = {kind for _, kind in unusual}
+    if Kind.NEWER in kinds and Kind.POLICY not in kinds:
+        raise policy_chain.made_later()
+    paths = [path for path, kind in unusual if kind in _OF_AUTHORITY]
     return policy_chain.resolve((checked_receipt(path, index.tree.read(path)) for path in paths), index.pin)
 
 
-def _refuse_newer_receipts(index: Index, authority: Authority) -> None:
-    for row in index.rows("SELECT path, key, store FROM receipts WHERE kind != 'memory' AND kind = 'newer'"):
-        if row["key"] in authority.policy.approvers and row["store"] in ("", authority.root):
-            raise Untrusted(f"{row['path']} was signed with a later Engram. Upgrade Engram to read this store.")
-
-
-def _affected_by(index: Index, old: Authority, new: Authority) -> set[str]:
-    """The memories whose standing a change of policy may have altered."""
+def _affected_by(index: Refreshable, old: Authority, new: Authority) -> set[str]:
+    """Returns the memories whose standing a change of authority may have altered."""
 
     def ids(table: str, column: str, values: set[str] | frozenset[str]) -> set[str]:
         sql = f"SELECT id FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))"
@@ -157,12 +157,16 @@ def _affected_by(index: Index, old: Authority, new: Authority) -> set[str]:
         held = [authority.policy.approvers.get(key), *authority.grants.get(key, ())]
         return [grant and (tuple(grant.sources), grant.add_only) for grant in held]
 
-    if old.root != new.root:
+    # Gaps and counts of people tie a memory to keys other than its signer's. Such changes are rare.
+    has_gap = bool(old.gap_terms or new.gap_terms)
+    counts_changed = old.heads != new.heads and max(old.policy.format, new.policy.format) > 1
+    if old.root != new.root or has_gap or counts_changed:
         return {row[0] for row in index.db.execute("SELECT id FROM versions UNION SELECT id FROM memories")}
+    endorsed = {name for name in {*old.endorsers, *new.endorsers} if old.endorsers.get(name) != new.endorsers.get(name)}
     keys = {key for key in {*old.grants, *new.grants} if rights(old, key) != rights(new, key)}
     sources = {name for name, _ in old.policy.sources.items() ^ new.policy.sources.items()}
     return (
         ids("versions", "key", keys)
-        | ids("versions", "receipt", old.keep ^ new.keep)
+        | ids("versions", "receipt", (old.keep ^ new.keep) | endorsed)
         | ids("memories", "source", sources)
     )

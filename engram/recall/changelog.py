@@ -53,7 +53,7 @@ def _of_shelf(view: View, opened: OpenStore, identifier: str | None, limit: int 
                     time=row["time"],
                     approver=authority.name_of(row["key"]) or "",
                     proposer=row["proposer"],
-                    via=row["via"],
+                    via=authority.via_of(row["key"], row["via"]),
                     store="personal" if opened.store.personal else "workspace",
                     changes=changes,
                 )

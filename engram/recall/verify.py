@@ -1,53 +1,39 @@
-"""The full check of a store. It trusts no cache: it judges every file in a fresh index in memory."""
+"""The full check of a store: it walks the files, and puts each to the rules in trust/."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
 
-from engram import limits
-from engram.index import tables
+from engram.index.copies import CopyTree, survey_copy
 from engram.index.database import Index, pin_first_use, trusted_pin
+from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED
+from engram.index.ledger import Ledger
 from engram.index.open_store import finish_interrupted_approval
-from engram.index.refresh import RECEIPTS
 from engram.records.policy import POLICY_PATH
+from engram.records.receipt import Kind
 from engram.records.trace import is_hex, trace_id, trace_path
-from engram.ssh.signatures import fingerprint
 from engram.store.location import Store, shown_path
 from engram.store.tree import FOLDER, OTHER, DiskTree, Tree
-from engram.text import content_hash
+from engram.trust import inspection, upstreams
 from engram.trust.authority import Untrusted
+from engram.trust.inspection import DESKTOP_LITTER, RECEIPTS
+from engram.trust.problems import USUAL_REMEDIES, FileStatus, Remedy
+from engram.trust.problems import Problem as Problem
+from engram.trust.problems import Verification as Verification
+from engram.trust.serving import is_intact_trace
 
-_DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
-REMEDIES = {
-    "unapproved": "`engram review` to approve it, or `engram restore --all` to set it aside",
-    "modified": "`engram review` to approve the edit, or `engram restore ID` to undo it",
-    "replayed": "`engram restore ID`, or `engram review` to go back on purpose",
-    "missing": "`engram restore --all` brings it back from git history",
-    "forked": "edit the file to what is right, then `engram review`",
-    "revoked": "`engram review` to approve it again, or delete the file",
-    "invalid": "mend or remove the file; `engram restore --all` brings back what was approved",
-}
-
-
-class Problem(NamedTuple):
-    path: str
-    status: str
-    detail: str
-
-
-class Verification(NamedTuple):
-    ok: bool
-    problems: list[Problem]
-    warnings: list[Problem]
-    # How many memories and receipts are in good order.
-    memories: int = 0
-    receipts: int = 0
+REMEDIES = USUAL_REMEDIES
+# Opens the index of a store's copy of the named upstream.
+OpenCopy = Callable[[Index, str], Index]
 
 
 def verify(stores: list[Store]) -> Verification:
-    results = [located(_verify_store(store), store) for store in stores]
+    """Checks the stores, trusting no cache."""
+    return combined(located(_verify_store(store), store) for store in stores)
+
+
+def combined(results: Iterable[Verification]) -> Verification:
+    results = list(results)
     problems = [problem for result in results for problem in result.problems]
     warnings = [warning for result in results for warning in result.warnings]
     memories, receipts = sum(r.memories for r in results), sum(r.receipts for r in results)
@@ -55,7 +41,7 @@ def verify(stores: list[Store]) -> Verification:
 
 
 def located(result: Verification, store: Store) -> Verification:
-    """With paths that can be opened from the working directory."""
+    """Returns the result with paths that can be opened from the working directory."""
 
     def place(problems: list[Problem]) -> list[Problem]:
         return [problem._replace(path=shown_path(store.file(problem.path))) for problem in problems]
@@ -64,10 +50,83 @@ def located(result: Verification, store: Store) -> Verification:
 
 
 def survey(store: Store) -> Index:
-    """A fresh index of the files on disk, in which even an edit that kept a file's time shows."""
+    """Builds a fresh index of the files on disk, in which even an edit that kept a file's time shows."""
     index = Index(DiskTree(store.path), trusted_pin(store), searchable=False).update()
     pin_first_use(store, index)
     return index
+
+
+def untrusted(error: Untrusted) -> Verification:
+    """Returns the result for a store that cannot be opened at all."""
+    return Verification(False, [Problem(RECEIPTS, FileStatus.INVALID, str(error), error.remedy)], [])
+
+
+def catch_up(index: Index) -> Index:
+    """Hashes every file that a cached index has judged, and judges afresh those that differ."""
+    suspects = set()
+    for record in Ledger.of(index).receipts():
+        if index.file_hash(record.path) != record.sha256:
+            suspects.add(record.path)
+    traces: dict[str, str] = {}
+    for row in index.memories.rows(ALL.with_file()):
+        if index.file_hash(row.path) != row.sha256:
+            suspects.add(row.path)
+        elif row.is_verified:
+            for trace in row.frontmatter.get("evidence_refs", ()):
+                if trace not in traces:
+                    traces[trace] = index.file_hash(trace_path(trace))
+                if not is_intact_trace(trace, traces[trace]):
+                    suspects.add(row.path)
+    # With no suspect at all, an update would pass over the shards of a large store.
+    return index.update(suspects or [POLICY_PATH])
+
+
+def check_cached(store: Store, index: Index, open_copy: OpenCopy = survey_copy) -> Verification:
+    """Finds what `verify` would, without checking again the signatures and YAML of files that have not changed."""
+    try:
+        return located(judge(catch_up(index), open_copy), store)
+    except Untrusted as error:
+        return located(untrusted(error), store)
+
+
+def judge(index: Index, open_copy: OpenCopy = survey_copy) -> Verification:
+    """Judges a store and its copies of upstreams. Paths are relative to the store."""
+    result = judge_alone(index)
+    if index.authority.policy.format == 1:
+        return result
+    problems = sorted([*result.problems, *_copy_problems(index, open_copy)])
+    return result._replace(ok=not problems, problems=problems)
+
+
+def judge_alone(index: Index) -> Verification:
+    """Judges a store without its upstreams, as a copy is judged."""
+    authority, ledger = index.authority, Ledger.of(index)
+    bad = index.memories.rows(BAD)
+    links = list(_symlinks(index.tree))
+    problems = [Problem(row.path, row.status, row.detail) for row in bad] + links
+    for problem in inspection.policy_problems(authority, index.file_hash(POLICY_PATH)):
+        if problem.status != FileStatus.MISSING or not any(link.path == POLICY_PATH for link in links):
+            problems.append(problem)
+    warnings = [*_shared_keys(index), *inspection.frozen_sources(authority)]
+    for problem in _trace_problems(index):
+        (problems if problem.status == FileStatus.INVALID else warnings).append(problem)
+
+    relied_on = ledger.relied_on_by_bad_files() if bad else set()
+    good_receipts = 0
+    for record in ledger.receipts():
+        if record.kind == Kind.INVALID:
+            problems.append(inspection.damaged(record))
+            continue
+        idle = inspection.judge_sound_receipt(record, authority, ledger.histories_in)
+        if idle and record.name in relied_on:
+            # It is mended with the file that relies on it.
+            problems.append(idle._replace(remedy=USUAL_REMEDIES[idle.status]))
+        elif idle:
+            warnings.append(idle)
+        elif record.name not in authority.stranded:
+            good_receipts += 1
+    memories = index.memories.count(VERIFIED)
+    return Verification(not problems, sorted(set(problems)), sorted(warnings), memories, good_receipts)
 
 
 def _verify_store(store: Store) -> Verification:
@@ -75,113 +134,88 @@ def _verify_store(store: Store) -> Verification:
     try:
         return judge(survey(store))
     except Untrusted as error:
-        return Verification(False, [Problem(RECEIPTS, "invalid", str(error))], [])
-
-
-def judge(index: Index) -> Verification:
-    """Paths are relative to the store."""
-    bad = index.rows("SELECT id, path, status, detail FROM memories WHERE status != 'ok'")
-    problems = [Problem(row["path"], row["status"], row["detail"]) for row in bad]
-    problems += _policy_problems(index)
-    problems += _symlinks(index.tree)
-    warnings = list(_shared_keys(index))
-    for problem in _trace_problems(index):
-        (problems if problem.status == "invalid" else warnings).append(problem)
-    sql = "SELECT versions.receipt FROM versions JOIN memories USING (id, sha256) WHERE status != 'ok'"
-    relied_on = {row[0] for row in index.rows(sql)} if bad else set()
-    faulty = list(_receipt_problems(index))
-    for problem in faulty:
-        serious = problem.status == "invalid" or problem.path.rpartition("/")[2] in relied_on
-        (problems if serious else warnings).append(problem)
-    memories = index.rows("SELECT count(*) FROM memories WHERE status = 'ok'")[0][0]
-    receipts = index.rows("SELECT count(*) FROM receipts")[0][0] - len(faulty)
-    return Verification(not problems, sorted(set(problems)), sorted(warnings), memories, receipts)
-
-
-def _policy_problems(index: Index) -> Iterator[Problem]:
-    authority = index.authority
-    data = index.tree.read(POLICY_PATH, limits.POLICY_BYTES)
-    remedy = "An admin signs it with `engram policy apply`; `engram restore --all` undoes it"
-    if len({content_hash(text) for text in authority.heads.values()}) > 1:
-        detail = "two branches changed it, so only what both grant holds. Merge it, then `engram policy apply`"
-        yield Problem(POLICY_PATH, "forked", detail)
-    elif data is None:
-        if OTHER not in index.tree.entries("policies").values():
-            yield Problem(POLICY_PATH, "missing", "the policy file is gone")
-    elif content_hash(data) != authority.accepted[min(authority.heads)]:
-        status = "replayed" if content_hash(data) in authority.accepted.values() else "modified"
-        yield Problem(POLICY_PATH, status, f"it is not the signed policy, and has no effect. {remedy}")
+        return untrusted(error)
 
 
 def _symlinks(tree: Tree) -> Iterator[Problem]:
-    """Those under memory/ and among the receipts are found with their files."""
-    for folder, names in (
-        ("", {"memory", "traces", "policies", "inbox"}),
-        ("policies/", None),
-        ("inbox/", None),
-    ):
-        for name, kind in tree.entries(folder.rstrip("/")).items():
-            if kind == OTHER and (names is None or name in names):
-                yield Problem(folder + name, "invalid", "it is a symlink")
+    """Yields those that are not found with the files under memory/ and among the receipts."""
+    paths = [name for name in ("memory", "traces", "policies", "inbox") if tree.entries("").get(name) == OTHER]
+    for folder in ("policies", "inbox"):
+        paths += [f"{folder}/{name}" for name, kind in tree.entries(folder).items() if kind == OTHER]
+    for path in paths:
+        yield Problem(path, FileStatus.INVALID, "it is a symlink")
 
 
 def _trace_problems(index: Index) -> Iterator[Problem]:
     tree = index.tree
-    cited = {trace for row in index.rows("SELECT DISTINCT evidence FROM versions") for trace in row[0].split()}
+    cited = Ledger.of(index).cited_traces()
     uncited = {}
     for folder, kind in tree.entries("traces").items():
         if kind == OTHER:
-            yield Problem(f"traces/{folder}", "invalid", "it is a symlink")
-        elif kind == FOLDER and len(folder) == 2 and is_hex(folder):
-            for name in tree.entries(f"traces/{folder}").keys() - _DESKTOP_LITTER:
+            yield Problem(f"traces/{folder}", FileStatus.INVALID, "it is a symlink")
+        elif _is_shard(folder, kind):
+            for name in tree.entries(f"traces/{folder}").keys() - DESKTOP_LITTER:
                 path = f"traces/{folder}/{name}"
                 data = tree.read(path)
                 if data is None or trace_path(trace_id(data)) != path:
-                    yield Problem(path, "invalid", "the trace does not match its name")
+                    yield Problem(path, FileStatus.INVALID, "the trace does not match its name")
                 elif name.removesuffix(".jsonl") not in cited:
                     uncited[name.removesuffix(".jsonl")] = path
-        elif folder not in ("receipts", *_DESKTOP_LITTER):
-            yield Problem(f"traces/{folder}", "unapproved", "it is neither a trace nor a receipt of this store")
-    for row in index.rows("SELECT fields FROM memories WHERE status = 'ok'") if uncited else ():
-        for trace in json.loads(row[0]).get("evidence_refs", ()):
-            uncited.pop(trace, None)
-    yield from (Problem(path, "unapproved", "no approval cites this trace") for path in uncited.values())
+    for path in _strays_in_traces(tree):
+        yield Problem(path, FileStatus.UNAPPROVED, "it is neither a trace nor a receipt of this store", Remedy.DELETE)
+    if uncited:
+        for row in index.memories.rows(VERIFIED):
+            for trace in row.frontmatter.get("evidence_refs", ()):
+                uncited.pop(trace, None)
+    for path in uncited.values():
+        yield Problem(path, FileStatus.UNAPPROVED, "no approval cites this trace", Remedy.DELETE)
 
 
-def _receipt_problems(index: Index) -> Iterator[Problem]:
-    authority = index.authority
-    lineage = {authority.root, *authority.former_roots}
-    unlimited = {k for k, a in authority.policy.approvers.items() if a.is_unlimited}
-    for path, name, kind, problem, store, key in index.db.execute(
-        "SELECT path, name, kind, problem, store, key FROM receipts"
-    ).fetchall():
-        signer = authority.name_of(key) or f"the unknown key {fingerprint(key or '')}" if key not in unlimited else ""
-        if kind == "invalid":
-            yield Problem(path, "invalid", problem)
-        elif name in lineage or store in authority.former_roots or name in authority.accepted:
-            continue
-        elif store != authority.root:
-            yield Problem(path, "unapproved", "this receipt belongs to another store")
-        elif kind != "memory":
-            yield Problem(
-                path, "unapproved", f"this {kind} receipt by {authority.name_of(key) or signer} has no effect"
-            )
-        elif key not in unlimited and (status := _idle_status(index, name)):
-            cause = "has lost" if status == "revoked" else "never had"
-            yield Problem(path, status, f"this receipt is signed by {signer}, which {cause} the right")
+def _is_shard(name: str, kind: str) -> bool:
+    return kind == FOLDER and len(name) == 2 and is_hex(name)
 
 
-def _idle_status(index: Index, receipt: str) -> str | None:
-    for (identifier,) in index.rows("SELECT id FROM versions WHERE receipt = ?", receipt):
-        history = tables.history_of(index.db, identifier, index.authority)
-        if receipt not in history.counting:
-            return "revoked" if any(v.receipt == receipt for v in history.versions) else "unapproved"
-    return None
+def _strays_in_traces(tree: Tree) -> Iterator[str]:
+    for name, kind in tree.entries("traces").items():
+        if kind != OTHER and not _is_shard(name, kind) and name != "receipts" and name not in DESKTOP_LITTER:
+            yield f"traces/{name}"
 
 
 def _shared_keys(index: Index) -> Iterator[Problem]:
-    for path, key in index.rows(
-        "SELECT max(path), key FROM memories WHERE key IS NOT NULL AND status = 'ok' AND lifecycle = 'active'"
-        " AND visibility != 'private' GROUP BY key HAVING count(*) > 1"
-    ):
-        yield Problem(path, "conflict", f"another memory also claims the key `{key}`: see `engram conflicts`")
+    holders: dict[str | None, list[str]] = {}
+    for row in index.memories.rows(ACTIVE.keyed()):
+        if row.visibility != "private":
+            holders.setdefault(row.key, []).append(row.path)
+    for key, paths in holders.items():
+        if len(paths) > 1:
+            yield Problem(max(paths), FileStatus.CONFLICT, f"another memory also claims the key `{key}`")
+
+
+def _copy_problems(index: Index, open_copy: OpenCopy) -> Iterator[Problem]:
+    named = index.authority.policy.upstreams
+    kind = index.tree.entries("").get(upstreams.FOLDER, FOLDER)
+    unknown = index.tree.entries(upstreams.FOLDER).keys() - named.keys() - DESKTOP_LITTER
+    for path in map(upstreams.folder_of, unknown) if kind == FOLDER else [upstreams.FOLDER]:
+        yield Problem(path, FileStatus.UNAPPROVED, "it is no copy of an upstream that the policy names", Remedy.DELETE)
+    for name in named:
+        folder = upstreams.folder_of(name)
+        for problem in _problems_in_copy(index, name, open_copy):
+            yield problem._replace(path=f"{folder}/{problem.path}".rstrip("/"), remedy=Remedy.UPDATE_UPSTREAM)
+
+
+def _problems_in_copy(index: Index, name: str, open_copy: OpenCopy) -> list[Problem]:
+    tree = CopyTree(index.tree, name)
+    if not tree.exists:
+        return [Problem("", FileStatus.MISSING, "the copy of this upstream is gone")]
+    try:
+        result = judge_alone(open_copy(index, name))
+    except Untrusted as error:
+        return [Problem("", FileStatus.INVALID, f"this copy does not verify under its signed root. {error.cause}")]
+    strays = [name for name in tree.entries("") if name not in ("memory", "traces", "policies")]
+    strays += [f"policies/{name}" for name in tree.entries("policies") if f"policies/{name}" != POLICY_PATH]
+    strays += _strays_in_traces(tree)
+    problems = list(result.problems)
+    for path in strays:
+        if path.rpartition("/")[2] not in DESKTOP_LITTER:
+            problems.append(Problem(path, FileStatus.UNAPPROVED, "it is no part of the upstream store"))
+    return problems

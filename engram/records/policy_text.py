@@ -28,6 +28,35 @@ def parse_policy(text: str, name: str) -> Policy:
     return policy
 
 
+def with_needed_format(text: str, name: str) -> str:
+    """Raises the text's `format` to 2 if it uses a key that format 1 lacks. It is never lowered."""
+    data = schema.convert(load_yaml(text, name), "policy", name)
+    schema.validate(data, "policy", name)
+    if data["format"] == 2 or not _key_of_format_2(data):
+        return text
+
+    def raise_format(document: Any, node: Callable[[Any], Any]) -> None:
+        [key] = [key for key in document if key.lower() == "format"]
+        document[key] = node(2)
+
+    return edit_policy(text, raise_format)
+
+
+def url_problem(url: str) -> str | None:
+    """Says why an upstream's URL may not be signed into a policy or given to git. It never quotes the URL."""
+    if url.startswith("-"):
+        return "it begins with a dash, which git would take for an option"
+    if not url.strip() or not url.isprintable():
+        return "it is empty, or holds a control character"
+    if re.match(r"[A-Za-z0-9+.-]*::", url):
+        return "it names a remote helper, which would run a program"
+    if re.match(r"(?:[A-Za-z0-9+.-]+://)?[^/@]*:[^/@]*@", url):
+        return "it holds a password. Leave that to git's credential helper"
+    if re.match(r"(?:[A-Za-z0-9+.-]+://)?(?:[^/@]*@)?\[?-", url):
+        return "its host begins with a dash, which ssh would take for an option"
+    return None
+
+
 def default_policy(approver: str, key: str) -> str:
     template = read_text(os.path.join(os.path.dirname(__file__), "default_policy.yaml"), limits.POLICY_BYTES)
     return with_sole_admin(template, approver, key)
@@ -39,7 +68,7 @@ def with_sole_admin(text: str, approver: str, key: str, others: Sequence[dict[st
 
 
 def edit_policy(text: str, edit: Callable[[Any, Callable[[Any], Any]], object]) -> str:
-    """`edit` gets the document, comments and all, and the function that makes new values for it."""
+    """Lets `edit` change the document, comments and all. It also gets the function that makes new values."""
     from engram.records import yaml_writer
 
     # The YAML library ties such a comment to the entry above it, and would move or delete it with that entry.
@@ -49,7 +78,21 @@ def edit_policy(text: str, edit: Callable[[Any, Callable[[Any], Any]], object]) 
     return _SECTION.sub(lambda match: match[1] + above.get(match[2], "") + (match[2] or ""), yaml_writer.dump(document))
 
 
+def _key_of_format_2(data: dict[str, Any]) -> str | None:
+    if "upstreams" in data:
+        return "upstreams"
+    if any("approvals" in source for source in data["sources"].values()):
+        return "approvals"
+    return None
+
+
 def _inconsistency(policy: Policy) -> str | None:
+    later_key = _key_of_format_2(policy.data)
+    if later_key and policy.format == 1:
+        return f"`{later_key}` needs `format: 2`"
+    for name, upstream in policy.upstreams.items():
+        if problem := url_problem(upstream.url):
+            return f"the `url` of {name} cannot be used: {problem}"
     if len(policy.approvers) != len(policy.data["approvers"]):
         return "one key is listed twice under `approvers`"
     if not any(approver.admin for approver in policy.approvers.values()):

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import json
 import re
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
 from engram.records.trace import is_hex, is_trace_id
 from engram.text import content_hash, normalise
 
-FORMAT = 1
 NAMESPACE = "engram"
 ACTIONS = frozenset({"add", "update", "supersede", "archive", "revert", "remove"})
 _ARMOUR = re.compile(rb"-----BEGIN SSH SIGNATURE-----\n[A-Za-z0-9+/=\n]+\n-----END SSH SIGNATURE-----\n")
+
+
+class Kind(StrEnum):
+    MEMORY = "memory"
+    POLICY = "policy"
+    ENDORSEMENT = "endorsement"
+    # No receipt says either of these of itself: one is from a later release, and the other is damaged.
+    NEWER = "newer"
+    INVALID = "invalid"
+
+
+# Memory and policy receipts stay at format 1 in any store, or a reader of format 1 would overlook a reset.
+FORMATS = {Kind.MEMORY: 1, Kind.POLICY: 1, Kind.ENDORSEMENT: 2}
 
 
 class Receipt(NamedTuple):
@@ -25,6 +40,19 @@ class Receipt(NamedTuple):
     @property
     def is_understood(self) -> bool:
         return _is_understood(self.payload)
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(self.payload["kind"]) if self.is_understood else Kind.NEWER
+
+
+def fingerprint(key: str) -> str:
+    """Returns a public key's fingerprint, as `ssh-keygen -l` prints it."""
+    try:
+        digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
+    except (IndexError, ValueError):
+        return "an unreadable key"
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
 def payload_line(payload: dict[str, Any]) -> str:
@@ -69,7 +97,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_no_c
 
 def _is_understood(payload: dict[str, Any]) -> bool:
     # As text, since Python takes `true` and `1.0` for 1.
-    if repr(payload.get("format")) != str(FORMAT) or payload.get("kind") not in ("memory", "policy"):
+    stated = (payload.get("kind"), repr(payload.get("format")))
+    if not any(stated == (kind, str(number)) for kind, number in FORMATS.items()):
         return False
     changes = payload.get("changes")
     return not isinstance(changes, list) or all(
@@ -83,13 +112,16 @@ def _is_well_formed(payload: dict[str, Any]) -> bool:
     if not all(isinstance(payload.get(key, ""), str) for key in optional_text):
         return False
     store = payload.get("store", "")
-    if payload["kind"] == "policy":
+    if payload["kind"] == Kind.ENDORSEMENT:
+        return _is_hash(store) and _are_hashes(payload.get("endorses"))
+    if payload["kind"] == Kind.POLICY:
         return (
             (_is_hash(store) if payload.get("after") else store is None)
             and ("replaces" not in payload or (store is None and _is_hash(payload["replaces"])))
             and isinstance(payload.get("policy"), str)
             and _are_hashes(payload.get("after"))
             and _are_hashes(payload.get("keep", []))
+            and _are_hashes(payload.get("settles", []))
         )
     changes = payload.get("changes")
     return (

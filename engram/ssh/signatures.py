@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import os
 import subprocess
 import tempfile
@@ -15,6 +13,7 @@ from sshsig.sshsig import SshsigSignature, ssh_dearmor_sshsig
 
 from engram.errors import EngramError, Refused
 from engram.records.receipt import NAMESPACE, Receipt, parse_receipt
+from engram.records.receipt import fingerprint as fingerprint
 from engram.records.trace import receipt_path
 
 _CHECKED_IN_PROCESS = ("ssh-ed25519", "ssh-rsa")
@@ -41,6 +40,14 @@ def checked_receipt(path: str, data: bytes | None) -> Receipt:
     return receipt
 
 
+def intact_receipt(path: str, data: bytes | None) -> Receipt | None:
+    """Returns what `checked_receipt` does, or None where that refuses."""
+    try:
+        return checked_receipt(path, data)
+    except Refused:
+        return None
+
+
 def is_signed_by(key: str, message: bytes, signature: bytes, namespace: str = NAMESPACE) -> bool:
     kind = key.partition(" ")[0]
     if kind not in _CHECKED_IN_PROCESS:
@@ -57,15 +64,6 @@ def is_signed_by(key: str, message: bytes, signature: bytes, namespace: str = NA
     except (sshsig.InvalidSignature, ValueError, NotImplementedError, AssertionError):
         return False
     return True
-
-
-def fingerprint(key: str) -> str:
-    """As `ssh-keygen -l` prints it."""
-    try:
-        digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
-    except (IndexError, ValueError):
-        return "an unreadable key"
-    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,12 @@
-"""What an actor may read, propose and promote. An actor that the policy does not know gets nothing."""
+"""What an actor may read, propose and promote (docs/format.md, "Who may read").
+
+1. An actor that the policy does not know gets nothing.
+2. It reads a source that it owns or names in `reads`, and everything if it names `*`.
+3. It reads any other source by visibility, unless that source is `exclusive`.
+4. While the policy's history has a gap, each policy that binds must allow it too.
+
+Example: with `reads: [team, public]`, an actor reads `governance`, which is team memory, and not `scout-private`.
+"""
 
 from __future__ import annotations
 
@@ -16,14 +24,32 @@ def may_read(policy: Policy, actor: str, source_name: str, visibility: str) -> b
     source = policy.sources.get(source_name)
     if actor not in policy.actors or source is None:
         return False
+    if not all(may_read(veto, actor, source_name, visibility) for veto in policy.vetoes):
+        return False
     reads = policy.actors[actor].reads
     if source.owner == actor or source_name in reads:
         return True
     return not source.exclusive and narrower(visibility, source.visibility) in reads
 
 
+def may_read_from(project: Policy, holder: Policy, actor: str | None, source: str, visibility: str) -> bool:
+    """Says whether a project's actor may read a memory of the store whose policy is `holder`.
+
+    With no actor, the reader is the person at the keyboard, who can open the files anyway.
+    """
+    if actor is None:
+        return True
+    if actor not in project.actors:
+        return False
+    # Each policy that knows both the actor and the source has a veto: a team cannot open up personal memory.
+    judges = [policy for policy in (project, holder) if actor in policy.actors and source in policy.sources]
+    return all(may_read(policy, actor, source, visibility) for policy in judges or [project])
+
+
 def may_propose(policy: Policy, actor: str, source: str) -> bool:
     if actor not in policy.actors or source not in policy.sources:
+        return False
+    if not all(may_propose(veto, actor, source) for veto in policy.vetoes):
         return False
     proposes = policy.actors[actor].proposes
     return policy.sources[source].owner == actor or source in proposes or EVERYTHING in proposes

@@ -1,10 +1,14 @@
-"""What a store's chain of policies amounts to."""
+"""What a store's policies and endorsements amount to. `policy_chain.resolve` works it out."""
 
 import json
-from typing import NamedTuple
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from engram.errors import EngramError
 from engram.records.policy import Approver, Policy
+
+AUTOSAVE = "autosave"
 
 
 class Pin(NamedTuple):
@@ -18,44 +22,97 @@ class Pin(NamedTuple):
 class Untrusted(EngramError):
     """Nothing in the store can be believed until the user acts."""
 
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".rstrip())
+        self.cause, self.remedy = cause, remedy
+
 
 class NoRoot(Untrusted):
     pass
 
 
 class Disputed(Untrusted):
-    def __init__(self, message: str, receipts: set[str]) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, remedy: str, receipts: set[str]) -> None:
+        super().__init__(cause, remedy)
         # The policy receipts that stand or fall with the user's pick.
         self.receipts = receipts
+
+
+class Terms(NamedTuple):
+    """What one policy receipt allows: its policy, and the receipts that it keeps good whatever that says."""
+
+    policy: Policy
+    keep: frozenset[str]
 
 
 class Authority(NamedTuple):
     root: str
     # The roots that this one replaced, newest first. Their receipts are inert.
     former_roots: list[str]
+    # What every head, and every stranded policy that binds, grants and keeps.
     policy: Policy
     keep: frozenset[str]
-    # The text of each policy that no other follows, by its receipt. There are several after a merge.
+    # The text of each standing policy that no other follows, by its receipt. There are several after a merge.
     heads: dict[str, str]
-    # The hash of each policy's text, by its receipt.
+    # The hash of each standing policy's text, by its receipt.
     accepted: dict[str, str]
-    # Every right that each key has ever had.
+    # Every right that each key has ever had, the latest last.
     grants: dict[str, list[Approver]]
+    # The stranded policies that bind and are not lifted, each with a receipt whose absence strands it.
+    stranded: Mapping[str, str] = {}
+    # Empty unless there are such: the terms in force, and then those of each.
+    gap_terms: Sequence[Terms] = ()
+    # The stranded policies that are lifted, and so are no problem.
+    lifted: Sequence[str] = ()
+    # The annulled policies that no standing policy has settled.
+    fallen: Sequence[str] = ()
+    # For each receipt that standing policies settle, the keys that signed them.
+    settled: Mapping[str, list[str]] = {}
+    # For each memory receipt, the keys that have endorsed it, whatever their rights today.
+    endorsers: Mapping[str, list[str]] = {}
+    # The person behind each key, where several policies may name it differently.
+    people: Mapping[str, str] = {}
+
+    @property
+    def terms(self) -> Sequence[Terms]:
+        """Lists the terms that must all allow a version."""
+        return self.gap_terms or [Terms(self.policy, self.keep)]
+
+    def under(self, terms: Terms) -> "Authority":
+        """Returns the authority that these terms would be, if they alone were in force."""
+        grants = dict(self.grants)
+        for key, approver in terms.policy.approvers.items():
+            grants[key] = [*grants.get(key, ()), approver]
+        return self._replace(policy=terms.policy, keep=terms.keep, grants=grants, gap_terms=(), people={})
 
     def name_of(self, key: str) -> str | None:
-        """The policy's name for a key. The name in a receipt is only the signer's own word."""
+        """Returns the policy's name for a key. The name in a receipt is only the signer's own word."""
         return self.grants[key][-1].name if key in self.grants else None
 
+    def person_of(self, approver: Approver) -> str:
+        """Returns a value that is equal for all the keys of one person."""
+        return self.people.get(approver.key) or folded_name(approver.name)
+
     def via_of(self, key: str, claimed: str) -> str:
-        """Any program can use an add-only key, so it is not believed when it says that a person was asked."""
-        return "autosave" if key in self.grants and self.grants[key][-1].add_only else claimed
+        """Says how a receipt was approved. Any program can use an add-only key, so its own word is not taken."""
+        return AUTOSAVE if any(grant.add_only for grant in self.grants.get(key, ())) else claimed
 
     def to_json(self) -> str:
-        return json.dumps(self._replace(policy=self.policy.data, keep=sorted(self.keep)))  # type: ignore[arg-type]
+        record = self._asdict()
+        record["policy"], record["keep"] = self.policy.data, sorted(self.keep)
+        record["gap_terms"] = [(terms.policy.data, sorted(terms.keep)) for terms in self.gap_terms]
+        return json.dumps(record)
 
     @classmethod
     def from_json(cls, text: str) -> "Authority":
-        root, former_roots, policy, keep, heads, accepted, grants = json.loads(text)
-        approvers = {key: [Approver(*grant) for grant in held] for key, held in grants.items()}
-        return cls(root, former_roots, Policy(policy), frozenset(keep), heads, accepted, approvers)
+        record: dict[str, Any] = json.loads(text)
+        gap_terms = [Terms(Policy(data), frozenset(keep)) for data, keep in record["gap_terms"]]
+        record["gap_terms"] = gap_terms
+        record["policy"] = Policy(record["policy"], [terms.policy for terms in gap_terms])
+        record["keep"] = frozenset(record["keep"])
+        record["grants"] = {key: [Approver(*grant) for grant in held] for key, held in record["grants"].items()}
+        return cls(**record)
+
+
+def folded_name(name: str) -> str:
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())

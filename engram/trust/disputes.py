@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 
 
 def settle(annulled_by: Mapping[str, Set[str]]) -> tuple[set[str], set[str]]:
-    """The records that stand, and those left undecided in a circle. One that falls annuls nothing."""
+    """Returns the records that stand, and those left undecided in a circle. One that falls annuls nothing."""
     standing: set[str] = set()
     fallen: set[str] = set()
     undecided = set(annulled_by)

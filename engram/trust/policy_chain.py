@@ -1,145 +1,272 @@
-"""From policy receipts with good signatures to the store's authority. No I/O."""
+"""From policy receipts to the store's authority (docs/format.md, "Choose the root" and "Find the policy in force").
+
+1. The root is the one that the user has pinned, or else the only one that no other replaces.
+2. A policy is admitted if an admin of each of its parents signed it.
+3. A policy that removes an admin annuls what that admin signed concurrently, and all that follows from it.
+4. The heads are the standing policies that no other follows. Only what they all grant is in force.
+5. A stranded policy that binds narrows that further; see gaps.py.
+
+Example: the root names the admins A and B. On one branch A removes B, and on another B adds C. Once they are merged,
+both are admitted and A's annuls B's. A's is the only head, so neither B nor C may approve.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from engram.errors import Refused
-from engram.records.policy import Approver, Policy, common_ground
+from engram.records.policy import Approver, Policy
 from engram.records.policy_text import parse_policy
-from engram.records.receipt import Receipt
+from engram.records.receipt import Kind, Receipt, fingerprint
 from engram.records.trace import receipt_path
-from engram.ssh.signatures import fingerprint
 from engram.text import content_hash, one_line
-from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Untrusted
+from engram.trust import gaps
+from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Terms, Untrusted, folded_name
+from engram.trust.common_ground import common_ground
 from engram.trust.disputes import settle
+from engram.trust.problems import Remedy
 
-_RESTORE_OR_RESET = "Restore the root from git, or approve today's content under a new one with `engram trust reset`."
+
+class Chain:
+    """A store's policy receipts, and which of them stand."""
+
+    def __init__(self, receipts: Iterable[Receipt], pin: Pin) -> None:
+        everything = {receipt.name: receipt for receipt in receipts}
+        self.root, self.former_roots = _choose_root(everything, pin)
+        self.receipts = {self.root: everything[self.root]}
+        self.receipts |= {name: r for name, r in everything.items() if r.payload["store"] == self.root}
+        # The admitted policies that can be read, and the ancestors of every admitted one.
+        self.policies = {self.root: root_policy(self.receipts[self.root])}
+        self.ancestors: dict[str, set[str]] = {self.root: set()}
+        self._admit()
+        standing = self._not_annulled(pin)
+        unreadable = standing - self.policies.keys()
+        if unreadable:
+            raise _unreadable(min(unreadable))
+        # Each comes after all that it follows.
+        self.standing = sorted(standing, key=lambda name: (len(self.ancestors[name]), name))
+        self.heads = self.newest_of(standing)
+
+    def newest_of(self, admitted: Iterable[str]) -> list[str]:
+        """Lists those of the receipts that none of the others follows."""
+        names = set(admitted)
+        return sorted(names.difference(*(self.ancestors[name] for name in names)))
+
+    def parting_of(self, admitted: Iterable[str]) -> str:
+        """Returns the latest policy that all of these receipts are, or descend from."""
+        shared = set.intersection(*({name, *self.ancestors[name]} for name in admitted))
+        return max(shared, key=lambda name: (len(self.ancestors[name]), name))
+
+    def terms_of(self, name: str) -> Terms:
+        return Terms(self.policies[name], frozenset(self.receipts[name].payload.get("keep", ())))
+
+    def _admit(self) -> None:
+        waiting = [receipt for receipt in self.receipts.values() if receipt.name != self.root]
+        while True:
+            ready = [receipt for receipt in waiting if self.policies.keys() >= set(receipt.payload["after"])]
+            if not ready:
+                return
+            for receipt in ready:
+                waiting.remove(receipt)
+                parents = receipt.payload["after"]
+                if all(self.policies[parent].is_admin(receipt.payload["key"]) for parent in parents):
+                    self.ancestors[receipt.name] = set(parents).union(*(self.ancestors[parent] for parent in parents))
+                    # An unreadable one stops the store only if it stands: a removed admin must not be able to.
+                    policy = readable_policy(receipt)
+                    if policy:
+                        self.policies[receipt.name] = policy
+
+    def _annuls(self, remover: str, name: str) -> bool:
+        key = self.receipts[name].payload["key"]
+        removal = self.receipts[remover].payload
+        return (
+            remover != name
+            and remover not in self.ancestors[name]
+            and name not in self.ancestors[remover]
+            and not self.policies[remover].is_admin(key)
+            and any(self.policies[parent].is_admin(key) for parent in removal["after"])
+            and name not in removal.get("keep", ())
+        )
+
+    def _not_annulled(self, pin: Pin) -> set[str]:
+        ancestors = self.ancestors
+        annullers = {name: {other for other in self.policies if self._annuls(other, name)} for name in ancestors}
+        # The user's pick turns the tables: it and its ancestors annul whatever annulled them.
+        for picked in pin.picked:
+            if picked not in ancestors:
+                continue
+            for name in {picked, *ancestors[picked]}:
+                for rival in annullers[name]:
+                    annullers[rival].add(name)
+                annullers[name] = set()
+        inherited = {name: annullers[name].union(*(annullers[a] for a in ancestors[name])) for name in ancestors}
+        standing, undecided = settle(inherited)
+        if undecided:
+            sides = self.newest_of(undecided & self.policies.keys())
+            told = "; ".join(f"{name} leaves {_admins(self.policies[name])}" for name in sides)
+            raise Disputed(f"Admins have removed each other in concurrent policies: {told}.", Remedy.PICK, undecided)
+        return standing
 
 
 def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
-    by_name = {receipt.name: receipt for receipt in receipts}
-    root, former_roots = _choose_root(by_name, pin)
-    policies, ancestors = _signed_by_admins(by_name, root)
-    standing = _not_annulled(by_name, policies, ancestors, pin)
-    if unreadable := standing - policies.keys():
-        raise _unreadable(min(unreadable))
-    accepted = sorted(standing, key=lambda name: (len(ancestors[name]), name))
-    heads = sorted(standing.difference(*(ancestors[name] for name in accepted)))
-    grants: dict[str, list[Approver]] = {}
-    for name in accepted:
-        for key, approver in policies[name].approvers.items():
-            if approver not in grants.setdefault(key, [])[-1:]:
-                grants[key].append(approver)
+    """Works out the authority from the policy receipts and endorsements that have good signatures."""
+    receipts = list(receipts)
+    endorsements = [receipt for receipt in receipts if receipt.kind == Kind.ENDORSEMENT]
+    chain = Chain((receipt for receipt in receipts if receipt.kind != Kind.ENDORSEMENT), pin)
+    heads = [chain.terms_of(name) for name in chain.heads]
+    in_force = _shared_terms(heads)
+    settled: dict[str, list[str]] = {}
+    for name in chain.standing:
+        payload = chain.receipts[name].payload
+        for other in payload.get("settles", ()):
+            settled.setdefault(other, []).append(payload["key"])
+
+    stranded = _stranded(chain, in_force.policy)
+    gap = gaps.judge(stranded, chain.policies, in_force.policy, settled)
+    binding = [stranded[name].terms for name in gap.binding]
+    gap_terms = [in_force, *binding] if binding else []
+    today = _shared_terms([in_force, *binding])
+    # Standing policies come last, so that the name of a key is theirs.
+    ever = [stranded[name].terms.policy for name in (*gap.lifted, *gap.binding)]
+    grants = _grants([*ever, *(chain.policies[name] for name in chain.standing)])
     return Authority(
-        root=root,
-        former_roots=former_roots,
-        policy=reduce(common_ground, (policies[name] for name in heads)),
-        keep=frozenset.intersection(*(frozenset(by_name[name].payload.get("keep", ())) for name in heads)),
-        heads={name: by_name[name].payload["policy"] for name in heads},
-        accepted={name: content_hash(by_name[name].payload["policy"]) for name in accepted},
+        root=chain.root,
+        former_roots=chain.former_roots,
+        policy=Policy(today.policy.data, [terms.policy for terms in gap_terms]),
+        keep=today.keep,
+        heads={name: chain.receipts[name].payload["policy"] for name in chain.heads},
+        accepted={name: content_hash(chain.receipts[name].payload["policy"]) for name in chain.standing},
         grants=grants,
+        stranded={name: _first_absent(chain, name) for name in gap.binding},
+        gap_terms=gap_terms,
+        lifted=gap.lifted,
+        fallen=sorted(chain.ancestors.keys() - {*chain.standing, *settled}),
+        settled=settled,
+        endorsers=_endorsers(endorsements, chain.root, grants),
+        people=_people([terms.policy for terms in (*heads, *binding)]),
     )
 
 
+def made_later() -> Untrusted:
+    """Returns the error for a store that has receipts of a later release, and no policy that this one can read."""
+    return Untrusted("This store was made by a later Engram.", Remedy.UPGRADE)
+
+
+def check_newer_receipt(path: str, key: str, store: str, authority: Authority) -> None:
+    """Stops at a receipt from a later release if an approver signed it, since it may take something back."""
+    if key in authority.policy.approvers and store in ("", authority.root):
+        raise Untrusted(f"{path} was signed with a later Engram.", Remedy.UPGRADE)
+
+
 def newest_roots(receipts: Iterable[Receipt]) -> list[str]:
-    """The roots that no other replaces."""
+    """Lists the roots that no other replaces."""
     roots = {receipt.name: receipt.payload.get("replaces") for receipt in receipts if receipt.payload["store"] is None}
     return sorted(roots.keys() - roots.values())
 
 
 def root_policy(root: Receipt) -> Policy:
-    policy = _policy_of(root)
+    policy = readable_policy(root)
+    if policy is None:
+        raise _unreadable(root.name)
     if not policy.is_admin(root.payload["key"]):
-        raise NoRoot(f"The root {root.name} is not signed by one of its admins. {_RESTORE_OR_RESET}")
+        raise NoRoot(f"The root {root.name} is not signed by one of its admins.", Remedy.RESET)
     return policy
+
+
+def readable_policy(receipt: Receipt) -> Policy | None:
+    try:
+        return parse_policy(receipt.payload["policy"], f"policy receipt {receipt.name[:12]}")
+    except Refused:
+        return None
 
 
 def _choose_root(receipts: dict[str, Receipt], pin: Pin) -> tuple[str, list[str]]:
     newest = newest_roots(receipts.values())
     if not newest:
-        raise NoRoot(f"This store has no valid root policy under traces/receipts/. {_RESTORE_OR_RESET}")
+        raise NoRoot("This store has no valid root policy under traces/receipts/.", Remedy.RESTORE_ROOT)
     if pin.root and pin.root not in newest:
         raise Untrusted(
             f"This store's root is now {' or '.join(newest)}, but you trusted {pin.root}. Someone reset or "
-            "replaced the store, or this checkout is from before a reset. If an admin confirms that root, run "
-            "`engram trust accept`. If not, revert the commit that brought it."
+            "replaced the store, or this checkout is from before a reset. Unless that was meant, undo the commit.",
+            Remedy.ACCEPT,
         )
     if not pin.root and len(newest) > 1:
-        raise Untrusted(
-            f"This store has several roots: {', '.join(newest)}. "
-            "Ask an admin which is right, then run `engram trust accept ROOT`."
-        )
+        raise Untrusted(f"This store has several roots: {', '.join(newest)}.", Remedy.ACCEPT_ONE)
     lineage = [pin.root or newest[0]]
-    while lineage[-1] in receipts and (former := receipts[lineage[-1]].payload.get("replaces")):
-        lineage.append(former)
+    while lineage[-1] in receipts and "replaces" in receipts[lineage[-1]].payload:
+        lineage.append(receipts[lineage[-1]].payload["replaces"])
     return lineage[0], lineage[1:]
 
 
-def _signed_by_admins(receipts: dict[str, Receipt], root: str) -> tuple[dict[str, Policy], dict[str, set[str]]]:
-    """The policies that can be read, and the ancestors of every one that an admin signed."""
-    policies = {root: root_policy(receipts[root])}
-    ancestors: dict[str, set[str]] = {root: set()}
-    waiting = [receipt for receipt in receipts.values() if receipt.payload["store"] == root]
-    while ready := [r for r in waiting if policies.keys() >= set(r.payload["after"])]:
-        for receipt in ready:
-            waiting.remove(receipt)
-            parents = receipt.payload["after"]
-            if all(policies[parent].is_admin(receipt.payload["key"]) for parent in parents):
-                ancestors[receipt.name] = set(parents).union(*(ancestors[parent] for parent in parents))
-                # It stops the store only if it stands: a removed admin must not be able to.
-                with suppress(Untrusted):
-                    policies[receipt.name] = _policy_of(receipt)
-    return policies, ancestors
-
-
-def _policy_of(receipt: Receipt) -> Policy:
-    try:
-        return parse_policy(receipt.payload["policy"], f"policy receipt {receipt.name[:12]}")
-    except Refused:
-        raise _unreadable(receipt.name) from None
-
-
 def _unreadable(name: str) -> Untrusted:
-    return Untrusted(f"This Engram cannot read the policy signed in {receipt_path(name)}. Upgrade Engram.")
+    return Untrusted(f"This Engram cannot read the policy signed in {receipt_path(name)}.", Remedy.UPGRADE)
 
 
-def _not_annulled(
-    receipts: dict[str, Receipt], policies: dict[str, Policy], ancestors: dict[str, set[str]], pin: Pin
-) -> set[str]:
-    def annuls(remover: str, name: str) -> bool:
-        key = receipts[name].payload["key"]
-        return (
-            remover != name
-            and remover not in ancestors[name]
-            and name not in ancestors[remover]
-            and not policies[remover].is_admin(key)
-            and any(policies[parent].is_admin(key) for parent in receipts[remover].payload["after"])
-            and name not in receipts[remover].payload.get("keep", ())
-        )
+def _stranded(chain: Chain, in_force: Policy) -> dict[str, gaps.Stranded]:
+    found = {}
+    for name, receipt in sorted(chain.receipts.items()):
+        payload = receipt.payload
+        if chain.ancestors.keys() >= set(payload["after"]):
+            continue
+        policy = readable_policy(receipt)
+        if policy:
+            terms = Terms(policy, frozenset(payload.get("keep", ())))
+            found[name] = gaps.Stranded(payload["key"], payload["after"], terms)
+        elif in_force.is_admin(payload["key"]):
+            # It would bind, and may take away any right.
+            raise _unreadable(name)
+    return found
 
-    direct = {name: {other for other in policies if annuls(other, name)} for name in ancestors}
-    for picked in filter(ancestors.__contains__, pin.picked):
-        for name in {picked, *ancestors[picked]}:
-            for rival in direct[name]:
-                direct[rival].add(name)
-            direct[name] = set()
-    annulled_by = {name: direct[name].union(*(direct[a] for a in ancestors[name])) for name in ancestors}
-    standing, undecided = settle(annulled_by)
-    if undecided:
-        readable = undecided & policies.keys()
-        sides = "; ".join(
-            f"{name} leaves {_admins(policies[name])}"
-            for name in sorted(readable.difference(*(ancestors[name] for name in readable)))
-        )
-        raise Disputed(
-            f"Admins have removed each other in concurrent policies: {sides}. "
-            "Find out which is right, then run `engram trust pick RECEIPT`.",
-            undecided,
-        )
-    return standing
+
+def _first_absent(chain: Chain, name: str) -> str:
+    """Goes back from a stranded receipt to one that is absent, or else to the first that is not admitted."""
+    while name in chain.receipts:
+        parents = set(chain.receipts[name].payload["after"]) - chain.ancestors.keys()
+        if not parents:
+            break
+        name = min(parents)
+    return name
+
+
+def _shared_terms(several: Sequence[Terms]) -> Terms:
+    policy = reduce(common_ground, (terms.policy for terms in several))
+    return Terms(policy, frozenset.intersection(*(terms.keep for terms in several)))
+
+
+def _grants(policies: Iterable[Policy]) -> dict[str, list[Approver]]:
+    grants: dict[str, list[Approver]] = {}
+    for policy in policies:
+        for key, approver in policy.approvers.items():
+            held = grants.setdefault(key, [])
+            if not held or held[-1] != approver:
+                held.append(approver)
+    return grants
+
+
+def _endorsers(endorsements: Iterable[Receipt], root: str, grants: dict[str, list[Approver]]) -> dict[str, list[str]]:
+    keys: dict[str, set[str]] = {}
+    for endorsement in endorsements:
+        payload = endorsement.payload
+        if payload["store"] == root and payload["key"] in grants:
+            for name in payload["endorses"]:
+                keys.setdefault(name, set()).add(payload["key"])
+    return {name: sorted(keys[name]) for name in sorted(keys)}
+
+
+def _people(policies: Sequence[Policy]) -> dict[str, str]:
+    """Groups the keys that any of several policies gives one name. With one policy, the names say it all."""
+    if len(policies) == 1:
+        return {}
+    group_of: dict[str, set[str]] = {}
+    for policy in policies:
+        namesakes: dict[str, set[str]] = {}
+        for key, approver in policy.approvers.items():
+            namesakes.setdefault(folded_name(approver.name), set()).add(key)
+        for keys in namesakes.values():
+            group = keys.union(*(group_of.get(key, ()) for key in keys))
+            group_of |= dict.fromkeys(group, group)
+    return {key: min(group) for key, group in sorted(group_of.items())}
 
 
 def _admins(policy: Policy) -> str:

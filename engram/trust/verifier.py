@@ -1,14 +1,25 @@
-"""Whether a memory file holds the bytes that were last approved. No I/O."""
+"""Which version of a memory is the current one (docs/format.md, "Find each memory's current version").
+
+1. A version whose key never had the right to make it is dropped. The rest hold a place, even if revoked.
+2. One counts if its key has the right today, over every version that it follows or forks, and enough people have
+   signed it. A kept receipt counts whatever its key's rights and whatever the number.
+3. The heads are the versions that no other follows. They must agree, and one of them must count.
+
+Example: A adds a memory, B updates it, and B's key is revoked. B's version holds its place and does not count, so
+the memory is withheld as `revoked`. A's older text does not come back.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, home_folder, id_of_path
 from engram.records.policy import Approver
-from engram.trust.authority import Authority
+from engram.trust.authority import Authority, Terms
 from engram.trust.disputes import settle
+from engram.trust.problems import OK as OK
+from engram.trust.problems import FileStatus
+from engram.trust.problems import Finding as Finding
 
 
 class Version(NamedTuple):
@@ -22,12 +33,12 @@ class Version(NamedTuple):
     after: tuple[str, ...]
 
 
-class Finding(NamedTuple):
-    status: str
-    detail: str = ""
+class Signatures(NamedTuple):
+    """How far a version is from having enough people. Each person is named once."""
 
-
-OK = Finding("ok")
+    needed: int
+    signed: list[str]
+    could_sign: list[Approver]
 
 
 class History(NamedTuple):
@@ -37,6 +48,8 @@ class History(NamedTuple):
     # The receipts whose change counts today.
     counting: set[str]
     finding: Finding
+    # The receipts whose change would count if more people signed it.
+    unendorsed: dict[str, Signatures]
 
     @property
     def current(self) -> Version | None:
@@ -44,77 +57,108 @@ class History(NamedTuple):
             return None
         return next(head for head in self.heads if head.receipt in self.counting)
 
+    def is_built_on(self, receipt: str) -> bool:
+        """Says whether a version that counts follows this receipt."""
+        return any(receipt in version.after for version in self.versions if version.receipt in self.counting)
+
 
 def trace_history(versions: Sequence[Version], authority: Authority) -> History:
-    placed = _with_a_place(versions, authority)
+    rightful = [version for version in versions if _ever_allowed(version, (), authority)]
+    placed = _with_a_place(rightful, authority)
     followed = {name for version in placed for name in version.after}
     heads = [version for version in placed if version.receipt not in followed]
-    counting = {v.receipt for v in placed if _allowed_today(v, _overridden(v, placed), authority)}
+    counting, unendorsed = set(), {}
+    for version in placed:
+        if not allowed_today(version, _overridden(version, placed), authority):
+            continue
+        shortfall = _shortfall(version, rightful, placed, authority)
+        if shortfall:
+            unendorsed[version.receipt] = shortfall
+        else:
+            counting.add(version.receipt)
     gone = {name for v in placed if v.receipt in counting for name in v.after} - {v.receipt for v in versions}
+    return History(placed, heads, counting, _finding(heads, counting, unendorsed, gone, authority), unendorsed)
+
+
+def allowed_today(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
+    """Says whether the signer has the right today. It does not count people."""
+    if authority.gap_terms:
+        overridden = list(overridden)
+    for policy, keep in authority.terms:
+        approver = policy.approvers.get(version.key)
+        if version.receipt not in keep and not (approver and _allows([approver], version, overridden)):
+            return False
+    return True
+
+
+def _finding(
+    heads: Sequence[Version],
+    counting: set[str],
+    unendorsed: dict[str, Signatures],
+    gone: set[str],
+    authority: Authority,
+) -> Finding:
     if not heads:
-        finding = Finding("unapproved", "no receipt that counts names it")
-    elif any(_differ(head, heads[0]) for head in heads):
-        finding = Finding("forked", "two branches approved different versions")
-    elif not any(head.receipt in counting for head in heads):
-        finding = Finding("revoked", f"{authority.name_of(heads[0].key)} signed it and has lost that right")
-    elif gone:
-        finding = Finding("missing", f"its earlier receipt {min(gone)[:12]} is gone")
-    else:
-        finding = OK
-    return History(placed, heads, counting, finding)
-
-
-def judge_absence(history: History, authority: Authority) -> Finding | None:
-    """What it means that an id has no file. Only a removal that counts can excuse an approved memory."""
-    rightful = [version for version in history.versions if _allowed_today(version, (), authority)]
-    followed = {name for version in rightful if version.receipt in history.counting for name in version.after}
-    if not any(version.sha256 and version.receipt not in followed for version in rightful):
-        return history.finding if rightful and history.finding.status == "forked" else None
-    if history.finding.status in ("forked", "revoked"):
-        return history.finding
-    return Finding("missing", "this approved memory is gone")
-
-
-def judge_file(path: str, sha256: str, fields: dict[str, Any], history: History, authority: Authority) -> Finding:
-    current = history.current
-    if current is None:
-        return history.finding
-    if sha256 != current.sha256:
-        if any(version.sha256 == sha256 for version in history.versions):
-            return Finding("replayed", "it matches an older version, not the one approved last")
-        return Finding("modified", "it differs from every approved version")
-    if fields.get("id") != id_of_path(path):
-        return Finding("invalid", "its `id` is not its file name")
-    if fields.get("source") != current.source:
-        return Finding("invalid", f"its `source` is not {current.source}, which its receipt names")
-    if fields.get("type") not in TYPE_FOLDERS:
-        return Finding("invalid", "its `type` is not rule, skill or knowledge")
-    folder = home_folder(fields, authority.policy.folder_of(current.source))
-    if not path.startswith(folder + "/"):
-        what = "retired memory" if folder.endswith(ARCHIVE_FOLDER) else "memory of its type and source"
-        return Finding("invalid", f"{what} belongs under {folder}/")
+        return Finding(FileStatus.UNAPPROVED, "no receipt that counts names it")
+    if any(_differ(head, heads[0]) for head in heads):
+        return Finding(FileStatus.FORKED, "two branches approved different versions")
+    if not any(head.receipt in counting for head in heads):
+        for head in heads:
+            if head.receipt in unendorsed:
+                needed, signed, _ = unendorsed[head.receipt]
+                return Finding(FileStatus.UNENDORSED, f"it needs {needed} people's signatures, and has {len(signed)}")
+        return Finding(FileStatus.REVOKED, f"{authority.name_of(heads[0].key)} signed it and has lost that right")
+    if gone:
+        return Finding(FileStatus.MISSING, f"its earlier receipt {min(gone)[:12]} is gone")
     return OK
 
 
-def _with_a_place(versions: Sequence[Version], authority: Authority) -> list[Version]:
-    """Without the versions whose key never had the right to make them."""
-    placed = [version for version in versions if _ever_allowed(version, (), authority)]
-    if len(placed) < 2:
-        return placed
+def _shortfall(
+    version: Version, rightful: Sequence[Version], placed: Sequence[Version], authority: Authority
+) -> Signatures | None:
+    """Returns None if enough people have signed the version."""
+    for terms in authority.terms:
+        if terms.policy.format == 1 or version.receipt in terms.keep:
+            continue
+        # Versions with no place are included, or pushing one out of the order would lower the number.
+        sources = {version.source, *(other.source for other in _overridden(version, rightful))}
+        needed = max(terms.policy.approvals_of(source) for source in sources)
+        if needed > 1:
+            signatures = _signatures(version, needed, list(_overridden(version, placed)), terms, authority)
+            if len(signatures.signed) < needed:
+                return signatures
+    return None
+
+
+def _signatures(
+    version: Version, needed: int, overridden: Sequence[Version], terms: Terms, authority: Authority
+) -> Signatures:
+    keys = {version.key, *authority.endorsers.get(version.receipt, ())}
+    # A program signs with an add-only key, so it is nobody.
+    able = [a for a in terms.policy.approvers.values() if not a.add_only and _allows([a], version, overridden)]
+    signed = {authority.person_of(approver): approver.name for approver in able if approver.key in keys}
+    could_sign = [approver for approver in able if authority.person_of(approver) not in signed]
+    return Signatures(needed, list(signed.values()), could_sign)
+
+
+def _with_a_place(rightful: list[Version], authority: Authority) -> list[Version]:
+    """Leaves out the versions that override one which their key never had the right to."""
+    if len(rightful) < 2:
+        return rightful
 
     def yields(version: Version, other: Version) -> bool:
         # Only a fork that is rightful today pushes another out, or a removed key could bring an older version back.
         return not _ever_allowed(version, [other], authority) and (
-            other.receipt in version.after or _allowed_today(other, [version], authority)
+            other.receipt in version.after or allowed_today(other, [version], authority)
         )
 
     def yields_to(version: Version) -> set[str]:
-        if _ever_allowed(version, _overridden(version, placed), authority):
+        if _ever_allowed(version, _overridden(version, rightful), authority):
             return set()
-        return {other.receipt for other in _overridden(version, placed) if yields(version, other)}
+        return {other.receipt for other in _overridden(version, rightful) if yields(version, other)}
 
-    standing, undecided = settle({version.receipt: yields_to(version) for version in placed})
-    remaining = (version for version in placed if version.receipt in standing or version.receipt in undecided)
+    standing, undecided = settle({version.receipt: yields_to(version) for version in rightful})
+    remaining = (version for version in rightful if version.receipt in standing or version.receipt in undecided)
     return sorted(remaining, key=lambda version: (len(version.after), version.receipt))
 
 
@@ -123,19 +167,16 @@ def _differ(version: Version, other: Version) -> bool:
 
 
 def _overridden(version: Version, others: Sequence[Version]) -> Iterator[Version]:
-    """Those that the version follows, or forks from."""
+    """Yields those that the version follows, or forks from."""
     for other in others:
         if other.receipt in version.after or (_differ(version, other) and version.receipt not in other.after):
             yield other
 
 
-def _allowed_today(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
-    approver = authority.policy.approvers.get(version.key)
-    return version.receipt in authority.keep or _allows([approver] if approver else [], version, overridden)
-
-
 def _ever_allowed(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
-    return version.receipt in authority.keep or _allows(authority.grants.get(version.key, ()), version, overridden)
+    if any(version.receipt in terms.keep for terms in authority.terms):
+        return True
+    return _allows(authority.grants.get(version.key, ()), version, overridden)
 
 
 def _allows(grants: Sequence[Approver], version: Version, overridden: Iterable[Version]) -> bool:
@@ -144,6 +185,7 @@ def _allows(grants: Sequence[Approver], version: Version, overridden: Iterable[V
         return True
     sources = {other.source for other in overridden}
     only_adds = version.action == "add" and bool(version.sha256) and not version.after and not sources
-    return any(
-        (only_adds or not grant.add_only) and all(map(grant.may_write, {version.source, *sources})) for grant in grants
-    )
+    for grant in grants:
+        if (only_adds or not grant.add_only) and all(grant.may_write(name) for name in {version.source, *sources}):
+            return True
+    return False

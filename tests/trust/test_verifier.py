@@ -9,8 +9,9 @@ from support.forgery import Key
 from engram.records.policy import Approver, Policy
 from engram.records.receipt import Receipt
 from engram.trust.authority import Authority, Disputed, Pin
+from engram.trust.files import judge_absence
 from engram.trust.policy_chain import resolve
-from engram.trust.verifier import Version, judge_absence, trace_history
+from engram.trust.verifier import Version, trace_history
 
 SEEDED = settings(max_examples=300, derandomize=True, database=None, deadline=None)
 TODAY = [

@@ -1,0 +1,120 @@
+"""What is wrong with a store's policy file and receipts (docs/format.md, "Judge the rest").
+
+1. A damaged receipt is a problem, since it may have been a revocation. So is a stranded policy that binds.
+2. The policy file must be the signed text.
+3. A sound receipt with no effect is only a warning, and is none once a version that counts has followed it.
+
+Example: an editor adds a blank line to the receipt that revoked a key. The receipt is `invalid` and the policy file is
+no longer the signed text, and every read warns of both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from engram.records.policy import POLICY_PATH
+from engram.records.trace import receipt_path
+from engram.trust.authority import Authority
+from engram.trust.problems import FileStatus, Problem, Remedy
+
+if TYPE_CHECKING:
+    from engram.trust.verifier import History
+
+RECEIPTS = "traces/receipts"
+# What file managers leave behind is ignored wherever it is.
+DESKTOP_LITTER = frozenset({".DS_Store", "Thumbs.db"})
+
+
+class ReceiptRecord(NamedTuple):
+    """A file under traces/receipts/. Of a damaged one, only the path, hash, kind and problem are known."""
+
+    path: str
+    name: str
+    sha256: str
+    kind: str
+    problem: str
+    store: str
+    key: str
+    proposer: str
+    via: str
+    time: str
+    plan: str
+
+
+# Gives the history of each memory that a receipt changes.
+HistoriesOf = Callable[[str], Iterable["History"]]
+
+
+def policy_problems(authority: Authority, file_hash: str) -> list[Problem]:
+    """Judges the policy's history, and then its file, whose hash is "" if it is absent."""
+    if authority.stranded:
+        # The file cannot be right until the gap is mended, and putting the older text back would mislead.
+        detail = "this policy follows {}, which is gone or has no effect, so only what all policies grant holds"
+        return [
+            Problem(receipt_path(name), FileStatus.STRANDED, detail.format(absent[:12]))
+            for name, absent in authority.stranded.items()
+        ]
+    signed = {authority.accepted[head] for head in authority.heads}
+    if len(signed) > 1:
+        detail = "two branches changed it, so only what both grant holds"
+        return [Problem(POLICY_PATH, FileStatus.FORKED, detail, Remedy.APPLY)]
+    if not file_hash:
+        return [Problem(POLICY_PATH, FileStatus.MISSING, "the policy file is gone")]
+    if file_hash not in signed:
+        status = FileStatus.REPLAYED if file_hash in authority.accepted.values() else FileStatus.MODIFIED
+        return [
+            Problem(POLICY_PATH, status, "it is not the signed policy, and has no effect until an admin applies it")
+        ]
+    return []
+
+
+def frozen_sources(authority: Authority) -> list[Problem]:
+    """Warns of each source that asks for more people than may write it."""
+    warnings = []
+    for name, source in authority.policy.sources.items():
+        able = [a for a in authority.policy.approvers.values() if a.may_write(name) and not a.add_only]
+        people = len({authority.person_of(approver) for approver in able})
+        if source.approvals > max(people, 1):
+            detail = f"{name} needs {source.approvals} people and has {people}, so no change to it can count"
+            warnings.append(Problem(POLICY_PATH, FileStatus.FROZEN, detail))
+    return warnings
+
+
+def damaged(record: ReceiptRecord) -> Problem:
+    return Problem(record.path, FileStatus.INVALID, record.problem)
+
+
+def judge_sound_receipt(record: ReceiptRecord, authority: Authority, histories_of: HistoriesOf) -> Problem | None:
+    """Says why a well-signed receipt has no effect. `policy_problems` reports the stranded ones."""
+    # Every read imports this module, and only the full check needs these.
+    from engram.records.receipt import Kind, fingerprint
+
+    def idle(detail: str, remedy: str = Remedy.DELETE) -> Problem:
+        return Problem(record.path, FileStatus.UNAPPROVED, detail, remedy)
+
+    name = record.name
+    if name == authority.root or name in authority.former_roots or record.store in authority.former_roots:
+        return None
+    if record.store != authority.root:
+        return idle("this receipt belongs to another store")
+    approver = authority.policy.approvers.get(record.key)
+    if record.kind == Kind.MEMORY and approver and approver.is_unlimited:
+        return None
+    if record.kind == Kind.ENDORSEMENT and record.key in authority.grants:
+        return None
+    signer = authority.name_of(record.key) or f"the unknown key {fingerprint(record.key)}"
+    if record.kind != Kind.MEMORY:
+        if name in authority.fallen:
+            return idle(f"this policy by {signer} is annulled, since another branch removed an admin", Remedy.APPLY)
+        accounted_for = (authority.accepted, authority.settled, authority.stranded, authority.lifted)
+        if any(name in names for names in accounted_for):
+            return None
+        return idle(f"this {record.kind} receipt by {signer} has no effect")
+    for history in histories_of(name):
+        if not any(version.receipt == name for version in history.versions):
+            return idle(f"this receipt is signed by {signer}, which never had the right")
+        if name not in history.counting and name not in history.unendorsed and not history.is_built_on(name):
+            detail = f"this receipt is signed by {signer}, which has lost the right"
+            return Problem(record.path, FileStatus.REVOKED, detail, Remedy.NONE)
+    return None

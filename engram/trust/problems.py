@@ -1,0 +1,112 @@
+"""What can be wrong with a store, and the one thing to do about each."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+
+class FileStatus(StrEnum):
+    """What the verifier concludes about a file. docs/format.md defines each."""
+
+    OK = "ok"
+    UNAPPROVED = "unapproved"
+    MODIFIED = "modified"
+    REPLAYED = "replayed"
+    MISSING = "missing"
+    FORKED = "forked"
+    REVOKED = "revoked"
+    INVALID = "invalid"
+    STRANDED = "stranded"
+    UNENDORSED = "unendorsed"
+    # These two are only ever warnings.
+    CONFLICT = "conflict"
+    FROZEN = "frozen"
+
+
+class Remedy(StrEnum):
+    """The next step, as a sentence. A test follows each one to a store that verifies."""
+
+    RESTORE = "Run `engram restore --all`. It brings back what was signed, and keeps any edit in the inbox."
+    REVIEW = "Delete the file if it is wrong, then run `engram review` to approve what is left."
+    CHOOSE = "Edit the file to what is right, then run `engram review`."
+    APPLY = "Have an admin run `engram policy apply`."
+    ENDORSE = "Have another approver run `engram endorse`."
+    ADD_KEY = "Have an admin add an approver with `engram keys add NAME KEY`."
+    UPDATE_UPSTREAM = "Run `engram upstream update`."
+    NONE = "Nothing needs doing: it stays as a part of the history."
+    DELETE = "Delete it."
+    CONFLICTS = "See `engram conflicts`."
+    ACCEPT = "If an admin confirms it, run `engram trust accept`."
+    ACCEPT_ONE = "Ask an admin which is right, then run `engram trust accept ROOT`."
+    PICK = "Find out which is right, then run `engram trust pick RECEIPT`."
+    RESTORE_ROOT = "Run `engram restore --all`. Only if that cannot find it, make another with `engram trust reset`."
+    RESET = "Approve today's content under a new root with `engram trust reset`."
+    UPGRADE = "Upgrade Engram to read this store."
+
+
+USUAL_REMEDIES: dict[str, Remedy] = {
+    FileStatus.UNAPPROVED: Remedy.REVIEW,
+    FileStatus.MODIFIED: Remedy.RESTORE,
+    FileStatus.REPLAYED: Remedy.RESTORE,
+    FileStatus.MISSING: Remedy.RESTORE,
+    FileStatus.FORKED: Remedy.CHOOSE,
+    FileStatus.REVOKED: Remedy.REVIEW,
+    FileStatus.INVALID: Remedy.RESTORE,
+    FileStatus.STRANDED: Remedy.RESTORE,
+    FileStatus.UNENDORSED: Remedy.ENDORSE,
+    FileStatus.CONFLICT: Remedy.CONFLICTS,
+    FileStatus.FROZEN: Remedy.ADD_KEY,
+}
+
+
+class Finding(NamedTuple):
+    """A status, with its cause in words."""
+
+    status: FileStatus
+    detail: str = ""
+
+
+OK = Finding(FileStatus.OK)
+
+
+class _ProblemFields(NamedTuple):
+    path: str
+    status: str
+    detail: str
+
+
+class Problem(_ProblemFields):
+    """Something wrong at a path. It is the tuple (path, status, detail), and `remedy` says what to do about it."""
+
+    remedy: str
+
+    def __new__(cls, path: str, status: str, detail: str, remedy: str | None = None) -> Self:
+        problem = super().__new__(cls, path, status, detail)
+        problem.remedy = USUAL_REMEDIES.get(status, "") if remedy is None else remedy
+        return problem
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**(self.to_json() | changes))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "status": self.status, "detail": self.detail, "remedy": self.remedy}
+
+    def sentence(self) -> str:
+        """Says what is wrong and what to do, as a warning does."""
+        said = f"{self.path} is {self.status}: {self.detail.rstrip('.')}."
+        return said if self.remedy in said else f"{said} {self.remedy}"
+
+
+class Verification(NamedTuple):
+    """The result of checking a store. It is false if there are problems."""
+
+    ok: bool
+    problems: list[Problem]
+    warnings: list[Problem]
+    # How many memories and receipts are in good order.
+    memories: int = 0
+    receipts: int = 0
+
+    def __bool__(self) -> bool:
+        return self.ok

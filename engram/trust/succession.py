@@ -1,0 +1,93 @@
+"""What one policy may do to the last: what it keeps, and what it may leave behind (docs/format.md, "Checking a merge").
+
+1. A change of policy keeps the receipts that counted and otherwise would not, unless the admin revokes them.
+2. In a merge, `keep` may not gain a receipt that did not count under the base's policy.
+3. A head of the base may fall only if an admin of the base settles it.
+4. A stranded policy that binds in the base must still bind, or be admitted or lifted.
+
+Example: one admin signs a rule alone where two must, and then a policy that lists its receipt in `keep`. The store
+verifies, since an admin can do anything, but the merge is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from engram.records.policy import POLICY_PATH
+from engram.records.trace import receipt_path
+from engram.trust.authority import Authority, Terms
+from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.verifier import Version, trace_history
+
+# The versions of one memory.
+Versions = Sequence[Version]
+
+
+def counting_receipts(memories: Iterable[Versions], authority: Authority) -> set[str]:
+    """Returns the receipts of which every change counts."""
+    good: set[str] = set()
+    bad: set[str] = set()
+    for versions in memories:
+        counting = trace_history(versions, authority).counting
+        good |= counting
+        bad.update(version.receipt for version in versions if version.receipt not in counting)
+    return good - bad
+
+
+def policy_problems(
+    base: Authority, merged: Authority, memories_of: Callable[[str], Iterable[Versions]]
+) -> list[Problem]:
+    """Judges the policy after a merge. `memories_of` gives, from the merged store, all that a receipt changes."""
+    if base.root != merged.root:
+        return []
+    problems = []
+    forks = len(merged.heads) > 1 and merged.heads != base.heads
+    if forks or any(_is_overruled(head, base, merged) for head in base.heads):
+        remedy = f"Merge the base. {Remedy.APPLY}"
+        problems.append(Problem(POLICY_PATH, FileStatus.FORKED, "it does not extend the base's policy", remedy))
+    for name in base.stranded:
+        is_lifted = name in merged.lifted and (name not in merged.settled or _is_settled(name, base, merged))
+        if not is_lifted and name not in merged.stranded and name not in merged.accepted:
+            detail = "this policy binds in the base, and the change removes the admin who signed it"
+            problems.append(Problem(receipt_path(name), FileStatus.STRANDED, detail))
+    for name in sorted(merged.keep - base.keep):
+        if _is_unearned(name, base, merged, memories_of(name)):
+            detail = "the policy's `keep` gains this receipt, which did not count"
+            remedy = "Undo the commit that signed that policy, and have the change approved first."
+            problems.append(Problem(receipt_path(name), FileStatus.UNAPPROVED, detail, remedy))
+    return problems
+
+
+def _is_overruled(head: str, base: Authority, merged: Authority) -> bool:
+    """Says whether a head has fallen unsettled. One whose receipt is deleted is reported as a lost receipt."""
+    if head in merged.fallen:
+        return True
+    return head not in merged.accepted and head in merged.settled and not _is_settled(head, base, merged)
+
+
+def _is_settled(name: str, base: Authority, merged: Authority) -> bool:
+    return any(base.policy.is_admin(key) for key in merged.settled[name])
+
+
+def _is_unearned(name: str, base: Authority, merged: Authority, memories: Iterable[Versions]) -> bool:
+    # The change may bring the receipt and its endorsements, so they are taken from it, and the rights from the base.
+    judge = base._replace(endorsers=merged.endorsers)
+    for versions in memories:
+        [version] = [version for version in versions if version.receipt == name]
+        if name in trace_history(versions, judge).counting:
+            continue
+        # A key may be added, used and removed on one branch. That is no way round a source that needs several people.
+        is_new_right = not any(grant.may_write(version.source) for grant in base.grants.get(version.key, ()))
+        needs_several = any(base.policy.approvals_of(other.source) > 1 for other in versions)
+        if needs_several or not is_new_right or not _was_granted(version, merged):
+            return True
+    return False
+
+
+def _was_granted(version: Version, authority: Authority) -> bool:
+    return any(grant.may_write(version.source) for grant in authority.grants.get(version.key, ()))
+
+
+def kept_by(new: Terms, good: set[str], memories: Sequence[Versions], authority: Authority) -> frozenset[str]:
+    """Returns the `keep` for a new policy, under which all the `good` receipts still count."""
+    return new.keep | (good - counting_receipts(memories, authority.under(new)))
