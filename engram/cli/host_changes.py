@@ -11,8 +11,8 @@ from engram.cli.output import bold, dim, finish, say
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.hosts.link import Change
     from engram.hosts.linking import Linked
+    from engram.hosts.plan import Change
 
 
 hosts_argument = click.argument("hosts", metavar="[HOST]...", nargs=-1)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engram.errors import Refused
-from engram.hosts import link_texts as texts
+from engram.hosts import texts
 from engram.hosts.json_edit import Dialect
-from engram.hosts.link_pieces import Block, Hooks, JsonFile, JsonServer, Piece, TomlServer
+from engram.hosts.pieces import Block, Hooks, JsonFile, JsonServer, Piece, TomlServer
 
 
 @dataclass(frozen=True)

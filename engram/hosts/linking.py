@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from engram import home
 from engram.errors import Refused
-from engram.hosts.link import Change, LinkPlan, apply, plan_link, plan_unlink
+from engram.hosts.plan import Change, LinkPlan, apply, plan_link, plan_unlink
 from engram.recall.rights import rights_of
 from engram.recall.stores import Stores
 from engram.store.location import store_at

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from engram.errors import Refused
 from engram.hosts.json_edit import Dialect, JsonDocument, Location
-from engram.hosts.link_texts import IDENTITY
+from engram.hosts.texts import IDENTITY
 from engram.hosts.toml_edit import TomlTable
 
 SERVER = "engram"

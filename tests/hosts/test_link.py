@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from engram.errors import EngramError, Refused
 from engram.hosts.json_edit import Dialect, JsonDocument
-from engram.hosts.link import HOSTS, apply, plan_link, plan_unlink
+from engram.hosts.plan import HOSTS, apply, plan_link, plan_unlink
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
 BOM = b"\xef\xbb\xbf"

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engram.errors import Refused
-from engram.hosts import link_texts
+from engram.hosts import texts
 from engram.hosts.catalogue import HOSTS, detect, resolve_names, settings_to_write
-from engram.hosts.link_files import Change, as_bytes, as_text, locate, read, write_all
-from engram.hosts.link_pieces import BEGIN, Block, Piece
-from engram.hosts.link_undo import UndoRecord
+from engram.hosts.files import Change, as_bytes, as_text, locate, read, write_all
+from engram.hosts.pieces import BEGIN, Block, Piece
+from engram.hosts.undo import UndoRecord
 
 __all__ = ["HOSTS", "Change", "LinkPlan", "apply", "plan_link", "plan_unlink"]
 
@@ -55,7 +55,7 @@ def plan_link(
     pieces: list[Piece] = []
     for name in names:
         pieces += [*settings_to_write(HOSTS[name], project), HOSTS[name].command]
-    pieces.append(Block(_GUIDANCE_FILE, link_texts.guidance(_relative_store(project, store))))
+    pieces.append(Block(_GUIDANCE_FILE, texts.guidance(_relative_store(project, store))))
 
     undo, changes = UndoRecord.load(state_folder, project), []
     for path, pieces_here in _by_file(project, pieces).items():

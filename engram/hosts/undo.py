@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from engram.errors import EngramError
-from engram.hosts.link_files import write_atomically
+from engram.hosts.files import write_atomically
 
 
 def _fingerprint(data: bytes | None) -> str:
