@@ -11,21 +11,20 @@ from engram.cli.output import bold, dim, finish, say
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.hosts.linking import Linked
-    from engram.hosts.plan import Change
+    from engram.hosts.files import Change
+    from engram.hosts.link import Linked
 
+LINKED = "Linked {hosts}: {files} changed. `engram unlink` undoes it."
 
 hosts_argument = click.argument("hosts", metavar="[HOST]...", nargs=-1)
-
-
 force_option = click.option("-f", "--force", "-y", "--yes", "force", is_flag=True, help="Do not ask in a terminal.")
-
-
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
 
 
 def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: str, unchanged: str) -> int:
+    """Shows a link or an unlink, asks on a terminal, and says what came of it."""
     from engram.cli.prompting import has_terminal, read_line
+    from engram.hosts.catalogue import HOSTS
 
     def confirm(changes: list[Change]) -> bool:
         _show(changes)
@@ -39,7 +38,8 @@ def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: 
     if not result.changes:
         return finish(result, f"{unchanged} Nothing was changed.", *notes)
     if result.written:
-        summary = done.format(hosts=", ".join(result.hosts), files=count(len(result.changes), "file"))
+        titles = ", ".join(HOSTS[name].title for name in result.hosts)
+        summary = done.format(hosts=titles, files=count(len(result.changes), "file"))
         return finish(result, bold(summary), *notes)
     if dry_run:
         _show(result.changes)

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import difflib
 import re
-import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from engram.errors import Refused
 from engram.hosts import texts
 from engram.hosts.json_edit import Dialect
-from engram.hosts.pieces import Block, Hooks, JsonFile, JsonServer, Piece, TomlServer
+from engram.hosts.pieces import IN_JAVASCRIPT, Block, Event, Hooks, JsonFile, JsonServer, Piece, TomlServer
+from engram.programs import find_program
+
+GUIDANCE_FILE = "AGENTS.md"
+READ_ONLY_TOOLS = (
+    "memory_search",
+    "memory_load",
+    "memory_explain",
+    "memory_source_get",
+    "memory_health",
+    "memory_save_session",
+    "memory_conflicts",
+    "memory_pending",
+)
 
 
 @dataclass(frozen=True)
@@ -22,24 +34,38 @@ class Host:
     programs: tuple[str, ...]
     # Paths in a project that show it is used with this host.
     signs: tuple[str, ...]
-    # Its MCP entry and hooks. A host counts as linked while one of them is in place.
+    # What is this host's alone. It counts as linked while one of these is in place.
     settings: tuple[Piece, ...]
-    command: Block
+    # What another host may use too.
+    shared: tuple[Piece, ...]
     next_step: str
+    # The piece that `link --local` writes instead, for the path of each setting that has a personal counterpart.
+    local: Mapping[str, Piece] = field(default_factory=dict)
     # Files that it fails to load if they start with a BOM.
     rejects_bom: tuple[str, ...] = ()
 
+    @property
+    def own_pieces(self) -> list[Piece]:
+        return [*self.settings, *self.local.values()]
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [*self.own_pieces, *self.shared]
+
 
 def _skill(folder: str) -> Block:
-    return Block(f"{folder}/skills/engram/SKILL.md", texts.PROTOCOL, texts.SKILL_HEAD)
+    return Block(f"{folder}/skills/engram/SKILL.md", texts.SKILL, texts.SKILL_HEAD, texts.EARLIER_SKILL_HEAD)
 
 
-def _events(start: str, prompt: str, end: str, *, unit: int = 1, at_end: int = 10) -> dict[str, tuple[str, int]]:
-    return {
-        "session-start": (start, 10 * unit),
-        "prompt": (prompt, 5 * unit),
-        "session-end": (end, at_end * unit),
-    }
+def _claude_style_events(writes: str, reads_and_writes: str, end: Event) -> list[Event]:
+    return [
+        Event("session-start", "SessionStart", 10),
+        Event("prompt", "UserPromptSubmit", 5),
+        end,
+        Event("before-tool", "PreToolUse", 5, writes),
+        Event("after-tool", "PostToolUse", 10, reads_and_writes),
+        Event("subagent-start", "SubagentStart", 10),
+    ]
 
 
 def _opencode_server(path: str) -> JsonServer:
@@ -49,25 +75,57 @@ def _opencode_server(path: str) -> JsonServer:
     return JsonServer(file, "mcp", type="local", command_is_list=True)
 
 
+_MCP_JSON = JsonServer(JsonFile(".mcp.json", Dialect.STRICT), "mcpServers", type="stdio")
+_CLAUDE_WRITES = "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit"
+_CLAUDE_HOOKS = Hooks(
+    JsonFile(".claude/settings.json", Dialect.STRICT),
+    "claude",
+    _claude_style_events(_CLAUDE_WRITES, f"Read|{_CLAUDE_WRITES}", Event("session-end", "SessionEnd", 10)),
+    allow_list=("permissions", "allow"),
+    allowed=[f"mcp__engram__{tool}" for tool in READ_ONLY_TOOLS],
+)
+# Codex gives a server almost no environment, and without these it would look for personal memory in another place.
+_CODEX_VARIABLES = ("ENGRAM_HOME", "ENGRAM_STORE", "XDG_DATA_HOME", "XDG_CACHE_HOME")
 _GEMINI_SETTINGS = JsonFile(".gemini/settings.json", Dialect.COMMENTS)
+_GEMINI_WRITES = "run_shell_command|write_file|replace"
+_GEMINI_EVENTS = (
+    Event("session-start", "SessionStart", 10_000),
+    Event("prompt", "BeforeAgent", 5_000),
+    Event("session-end", "SessionEnd", 10_000),
+    Event("before-tool", "BeforeTool", 5_000, f"^({_GEMINI_WRITES})$"),
+    Event("after-tool", "AfterTool", 10_000, f"^(read_file|read_many_files|{_GEMINI_WRITES})$"),
+    # It has no event for a subagent's start, but a hook may add to the task that the subagent is given.
+    Event("subagent-start", "BeforeTool", 10_000, "^invoke_agent$"),
+)
+# Cursor's hook at a subagent's start cannot add context.
+_CURSOR_EVENTS = (
+    Event("session-start", "sessionStart", 10),
+    Event("prompt", "beforeSubmitPrompt", 5),
+    Event("session-end", "sessionEnd", 10),
+    Event("before-tool", "preToolUse", 5),
+    Event("after-tool", "postToolUse", 10),
+)
 _OPENCODE_JSON = _opencode_server("opencode.json")
 _OPENCODE_JSONC = _opencode_server("opencode.jsonc")
+_OPENCODE_LOCAL = _opencode_server(".opencode/opencode.json")
+_OPENCODE_PLUGIN = Block(
+    ".opencode/plugins/engram.js",
+    Path(__file__).with_name("opencode_plugin.js").read_text(encoding="utf-8"),
+    "// Runs Engram's hooks in OpenCode. `engram link` rewrites this file, and `engram unlink` removes it.\n",
+    markers=IN_JAVASCRIPT,
+)
 
 HOSTS = {
     "claude": Host(
         title="Claude Code",
         aliases=("claudecode", "claudecli"),
         programs=("claude",),
-        signs=(".claude", "CLAUDE.md", ".mcp.json"),
-        settings=(
-            JsonServer(JsonFile(".mcp.json", Dialect.STRICT), "mcpServers", type="stdio"),
-            Hooks(
-                JsonFile(".claude/settings.json", Dialect.STRICT),
-                "claude",
-                _events("SessionStart", "UserPromptSubmit", "SessionEnd"),
-            ),
-        ),
-        command=_skill(".claude"),
+        signs=(".claude", "CLAUDE.md"),
+        settings=(_CLAUDE_HOOKS,),
+        shared=(_MCP_JSON, _skill(".claude")),
+        local={
+            _CLAUDE_HOOKS.path: replace(_CLAUDE_HOOKS, file=JsonFile(".claude/settings.local.json", Dialect.STRICT))
+        },
         next_step="start it here, approve the `engram` server when asked, then try /engram.",
     ),
     "codex": Host(
@@ -76,17 +134,17 @@ HOSTS = {
         programs=("codex",),
         signs=(".codex",),
         settings=(
-            TomlServer(".codex/config.toml", "mcp_servers"),
+            TomlServer(".codex/config.toml", "mcp_servers", _CODEX_VARIABLES),
             Hooks(
                 JsonFile(".codex/hooks.json", Dialect.STRICT),
                 "codex",
-                # Codex allows an end hook three seconds at most.
-                _events("SessionStart", "UserPromptSubmit", "SessionEnd", at_end=3),
+                # Codex reads files through its shell, and allows an end hook three seconds at most.
+                _claude_style_events("Bash|apply_patch", "Bash|apply_patch", Event("session-end", "SessionEnd", 3)),
             ),
         ),
-        command=_skill(".agents"),
-        next_step="trust this project, then trust the hooks with /hooks; until then it skips them. "
-        "The skill is $engram.",
+        shared=(_skill(".agents"),),
+        next_step="trust this project, then trust the hooks with /hooks; it skips any that is new or changed until "
+        "then. The skill is $engram.",
         rejects_bom=(".codex/hooks.json",),
     ),
     "gemini": Host(
@@ -96,10 +154,16 @@ HOSTS = {
         signs=(".gemini", "GEMINI.md"),
         settings=(
             JsonServer(_GEMINI_SETTINGS, "mcpServers"),
-            Hooks(_GEMINI_SETTINGS, "gemini", _events("SessionStart", "BeforeAgent", "SessionEnd", unit=1000)),
+            Hooks(
+                _GEMINI_SETTINGS,
+                "gemini",
+                _GEMINI_EVENTS,
+                allow_list=("tools", "allowed"),
+                allowed=[f"mcp_engram_{tool}" for tool in READ_ONLY_TOOLS],
+            ),
         ),
         # Its skills are commands too. With a command of the same name as well, it would rename both.
-        command=_skill(".agents"),
+        shared=(_skill(".agents"),),
         next_step="trust this folder when asked, then try /engram.",
         rejects_bom=(_GEMINI_SETTINGS.path,),
     ),
@@ -113,49 +177,57 @@ HOSTS = {
             Hooks(
                 JsonFile(".cursor/hooks.json", Dialect.COMMENTS, {"version": 1}),
                 "cursor",
-                _events("sessionStart", "beforeSubmitPrompt", "sessionEnd"),
+                _CURSOR_EVENTS,
                 grouped=False,
             ),
         ),
-        command=_skill(".agents"),
+        shared=(_skill(".agents"),),
         next_step="turn on the `engram` server in its MCP settings, then try /engram.",
     ),
+    # VS Code and Copilot CLI read the same hooks and skills, so neither can be linked without the other.
     "vscode": Host(
-        title="VS Code",
-        aliases=("code", "visualstudiocode", "copilot", "githubcopilot", "vscodecopilot"),
-        programs=("code", "code-insiders"),
+        title="Copilot (VS Code and CLI)",
+        aliases=("code", "visualstudiocode", "copilot", "githubcopilot", "vscodecopilot", "copilotcli"),
+        programs=("code", "code-insiders", "copilot"),
         signs=(".vscode", ".github/copilot-instructions.md"),
         settings=(
             JsonServer(JsonFile(".vscode/mcp.json", Dialect.COMMENTS_AND_TRAILING_COMMAS), "servers", type="stdio"),
             Hooks(
-                JsonFile(".github/hooks/engram.json", Dialect.COMMENTS),
+                JsonFile(".github/hooks/engram.json", Dialect.COMMENTS, {"version": 1}),
                 "vscode",
-                _events("SessionStart", "UserPromptSubmit", "Stop") | {"compact": ("PreCompact", 5)},
+                [*_claude_style_events("", "", Event("session-end", "Stop", 10)), Event("compact", "PreCompact", 5)],
                 grouped=False,
             ),
         ),
-        command=_skill(".github"),
-        next_step="trust the `engram` server when asked, then try /engram.",
+        shared=(_MCP_JSON, _skill(".github")),
+        next_step="trust this folder and the `engram` server when asked, then try /engram.",
     ),
     "opencode": Host(
         title="OpenCode",
         aliases=("opencodeai",),
         programs=("opencode",),
         signs=(".opencode", "opencode.json", "opencode.jsonc"),
-        settings=(_OPENCODE_JSON, _OPENCODE_JSONC),
-        command=Block(".opencode/commands/engram.md", texts.PROTOCOL, texts.MARKDOWN_COMMAND_HEAD),
-        next_step="restart it, then try /engram. It has no command hooks, so it recalls through MCP.",
+        settings=(_OPENCODE_JSON, _OPENCODE_JSONC, _OPENCODE_PLUGIN),
+        shared=(
+            Block(".opencode/commands/engram.md", texts.SKILL, texts.MARKDOWN_COMMAND_HEAD, texts.EARLIER_COMMAND_HEAD),
+        ),
+        local={_OPENCODE_JSON.path: _OPENCODE_LOCAL, _OPENCODE_JSONC.path: _OPENCODE_LOCAL},
+        next_step="restart it, then try /engram.",
     ),
 }
 
 
-def settings_to_write(host: Host, project: Path) -> list[Piece]:
-    """OpenCode reads two files, and one entry is enough."""
+def pieces_to_write(host: Host, project: Path, local: bool) -> list[Piece]:
+    """Returns what links this host. OpenCode reads two files, and an entry in one of them is enough."""
     unused = _OPENCODE_JSON if (project / _OPENCODE_JSONC.path).exists() else _OPENCODE_JSONC
-    return [piece for piece in host.settings if piece is not unused]
+    pieces = [piece for piece in (*host.settings, *host.shared) if piece is not unused]
+    if local:
+        return [host.local.get(piece.path, piece) for piece in pieces]
+    return pieces
 
 
 def resolve_names(names: Sequence[str]) -> list[str]:
+    """Returns the hosts that these spellings mean, in the catalogue's order."""
     spellings = {spelling: name for name, host in HOSTS.items() for spelling in (name, *host.aliases)}
     chosen = []
     for given in names:
@@ -169,8 +241,9 @@ def resolve_names(names: Sequence[str]) -> list[str]:
 
 
 def detect(project: Path) -> list[str]:
-    return [
-        name
-        for name, host in HOSTS.items()
-        if any((project / sign).exists() for sign in host.signs) or any(map(shutil.which, host.programs))
-    ]
+    """Returns the hosts that the project shows signs of, or that are on PATH."""
+    found = []
+    for name, host in HOSTS.items():
+        if any((project / sign).exists() for sign in host.signs) or any(map(find_program, host.programs)):
+            found.append(name)
+    return found

@@ -6,16 +6,22 @@ import codecs
 import difflib
 import os
 import re
-import secrets
-import shutil
+import stat
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path, PurePosixPath
 
 from engram import limits
 from engram.errors import EngramError, Refused
-from engram.text import decode, printable
+from engram.text import decode, printable, write_atomically
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    CHANGE = "change"
+    DELETE = "delete"
 
 
 @dataclass(frozen=True)
@@ -27,14 +33,18 @@ class Change:
     after: bytes | None
 
     @property
-    def action(self) -> str:
-        return "create" if self.before is None else "delete" if self.after is None else "change"
+    def action(self) -> Action:
+        if self.before is None:
+            return Action.CREATE
+        if self.after is None:
+            return Action.DELETE
+        return Action.CHANGE
 
     def to_json(self) -> dict[str, str]:
         return {"path": self.path, "action": self.action, "diff": self.diff()}
 
     def diff(self) -> str:
-        """A unified diff that is safe to print."""
+        """Returns a unified diff that is safe to print."""
         lines = difflib.unified_diff(
             _lines(as_text(self.before, self.path) or ""),
             _lines(as_text(self.after, self.path) or ""),
@@ -45,7 +55,7 @@ class Change:
 
 
 def locate(project: Path, path: str) -> str:
-    """Where a path leads once symbolic links are followed, relative to the project."""
+    """Returns where a path leads once symbolic links are followed, relative to the project."""
     target = Path(os.path.realpath(project / path))
     if not target.is_relative_to(project) or ".git" in map(str.lower, target.relative_to(project).parts):
         raise Refused(
@@ -73,7 +83,7 @@ def as_text(data: bytes | None, path: str) -> str | None:
 
 
 def as_bytes(text: str | None, like: bytes | None) -> bytes | None:
-    """Encode with the BOM and line endings that the file had."""
+    """Encodes text with the BOM and line endings that the file had."""
     if text is None:
         return None
     like = like or b""
@@ -92,36 +102,25 @@ def _lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-def write_atomically(target: Path, data: bytes | None, new_mode: int = 0o666) -> None:
+def write_or_delete(target: Path, data: bytes | None, new_mode: int | None = None) -> None:
+    """Writes a file, or deletes it if `data` is None. Settings can hold tokens, so a file keeps its permissions."""
     if data is None:
         target.unlink(missing_ok=True)
         return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        # Settings can hold tokens, so the copy is never more readable than the original.
-        temporary.touch(0o600 if target.exists() else new_mode, exist_ok=False)
-        with temporary.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else new_mode
+    write_atomically(str(target), data, durable=True, mode=mode)
 
 
 def write_all(project: Path, changes: Sequence[Change], keep_folders: Collection[str]) -> None:
-    """Make every change or none, and remove the folders that this empties."""
+    """Makes every change or none, and removes the folders that this empties."""
     done: list[Change] = []
     try:
         for change in changes:
-            write_atomically(project / change.path, change.after)
+            write_or_delete(project / change.path, change.after)
             done.append(change)
     except OSError as error:
         for written in done:
-            write_atomically(project / written.path, written.before)
+            write_or_delete(project / written.path, written.before)
         raise EngramError(
             f"Cannot write {changes[len(done)].path}: {error.strerror}. Nothing was changed. Fix that, then try again."
         ) from None

@@ -16,7 +16,8 @@ from engram.errors import Refused
 
 Location = tuple[str | int, ...]
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+# An atomic group, since Python 3.11.2 misreads a possessive repeat of a group.
+_STRING = r'"(?>(?:[^"\\\n]|\\.)*)"?'
 _COMMENT = re.compile(rf"{_STRING}|(?P<extra>//[^\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{]\s*+,|(?P<extra>,)(?=\s*+[\]}}])")
 _PYTHON_NUMBER = re.compile(rf"{_STRING}|(?P<extra>NaN|Infinity)")
@@ -47,7 +48,7 @@ class JsonDocument:
         self._parse(text)
 
     def get(self, location: Location, kind: type = object) -> Any:
-        """The value there, or None. A value of another kind is refused."""
+        """Returns the value there, or None. A value of another kind is refused."""
         node = self._find(location)
         if node and not isinstance(node.value, kind):
             wanted = "a list" if kind is list else "an object"
@@ -55,8 +56,9 @@ class JsonDocument:
         return node.value if node else None
 
     def put(self, location: Location, value: Any) -> None:
-        """Set a key, making the objects above it where needed."""
-        if node := self._find(location):
+        """Sets a key, making the objects above it where needed."""
+        node = self._find(location)
+        if node:
             if node.value != value:
                 rendered = self._render(value, self._indent_at(node.start))
                 self._parse(self.text[: node.value_start] + rendered + self.text[node.end :])
@@ -66,17 +68,18 @@ class JsonDocument:
             self._insert(location[:-1], f"{json.dumps(location[-1])}: ", value)
 
     def append(self, location: Location, value: Any) -> None:
+        """Adds an item to a list, making the list where needed."""
         if self.get(location, list) is None:
-            self.put(location, [value])
-        else:
-            self._insert(location, "", value)
+            self.put(location, [])
+        self._insert(location, "", value)
 
     def remove(self, location: Location) -> None:
-        """Remove a value, and then each object or list above it that this leaves empty."""
+        """Removes a value, and then each object or list above it that this leaves empty."""
         node = self._find(location)
         assert node
         text, start = self.text, len(self.text[: node.start].rstrip())
-        if (comma := self._comma_after(node)) is not None:
+        comma = self._comma_after(node)
+        if comma is not None:
             text = text[:comma] + text[comma + 1 :]
         if "\n" in text[start : node.start] and text[node.end :].partition("\n")[0].strip():
             start = node.start  # or the rest of this line could end up in a comment on the line above
@@ -125,7 +128,8 @@ class JsonDocument:
 
     def _blank(self, pattern: re.Pattern[str], text: str, what: str, allowed: bool) -> str:
         def blank(match: re.Match[str]) -> str:
-            if not (extra := match["extra"]):
+            extra = match["extra"]
+            if not extra:
                 return match[0]
             if not allowed:
                 raise self._refusal_at(match.start(), f"{what} is not allowed in this file")

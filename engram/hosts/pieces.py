@@ -5,73 +5,31 @@ A piece works on text with LF line endings. None stands for a file that does not
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from engram.errors import Refused
+from engram.hosts.commands import HookLine, Options, is_linked_server, server_command, server_words
 from engram.hosts.json_edit import Dialect, JsonDocument, Location
 from engram.hosts.texts import IDENTITY
 from engram.hosts.toml_edit import TomlTable
+from engram.records.marked_block import MarkedBlock
 
 SERVER = "engram"
-BEGIN = "<!-- engram:begin -->"
-END = "<!-- engram:end -->"
-
-_PROGRAM = re.compile(r"(?:.*[/\\])?engram(?:\.exe)?")
-_SHELL_OPERATOR = re.compile(r"[;&|<>`\n]")
+IN_MARKDOWN = MarkedBlock("<!-- engram:begin -->", "<!-- engram:end -->")
+IN_JAVASCRIPT = MarkedBlock("// engram:begin", "// engram:end")
 
 
 class Piece(Protocol):
     @property
     def path(self) -> str: ...
 
-    def add(self, text: str | None, identity: str) -> str: ...
+    def add(self, text: str | None, options: Options) -> str: ...
 
     def remove(self, text: str) -> str | None: ...
 
-
-def _runs(words: list[Any], *arguments: str) -> bool:
-    """Whether these words run engram so, by any launcher: `uv run engram`, `.venv/bin/engram`."""
-    return all(isinstance(word, str) for word in words) and any(
-        _PROGRAM.fullmatch(word) and tuple(words[after : after + len(arguments)]) == arguments
-        for after, word in enumerate(words, 1)
-    )
-
-
-def _with_identity(words: list[str], identity: str) -> list[str]:
-    for index, word in enumerate(words):
-        if word == "--identity" or word.startswith("--identity="):
-            rest = words[index + (1 if "=" in word else 2) :]
-            return [*words[:index], "--identity", identity, *rest]
-    return [*words, "--identity", identity]
-
-
-def _server_words(entry: Any) -> list[Any]:
-    if not isinstance(entry, dict):
-        return []
-    command, arguments = entry.get("command"), entry.get("args", [])
-    if isinstance(command, list):
-        return command
-    return [command, *arguments] if isinstance(arguments, list) else []
-
-
-def _is_linked_server(entry: Any) -> bool:
-    words = _server_words(entry)
-    return _runs(words, "mcp") and "--identity" in words and "--allow-propose" in words
-
-
-def _server_command(entry: Any, identity: str, path: str) -> list[str]:
-    """The command to write. An existing entry keeps its launcher and its other flags."""
-    words = ["engram", "mcp"] if entry is None else _server_words(entry)
-    if not _runs(words, "mcp"):
-        raise Refused(
-            f"{path} already has a server named `{SERVER}`, which does not run `engram mcp`. "
-            "Nothing was changed. Rename or remove it, then try again."
-        )
-    words = _with_identity(words, identity)
-    return words if "--allow-propose" in words else [*words, "--allow-propose"]
+    def commands(self, text: str) -> list[list[str]]:
+        """Returns the words of each command by which this piece, as it stands in the text, runs Engram."""
 
 
 @dataclass(frozen=True)
@@ -104,96 +62,151 @@ class JsonServer:
     def path(self) -> str:
         return self.file.path
 
-    def add(self, text: str | None, identity: str) -> str:
+    def add(self, text: str | None, options: Options) -> str:
         document = self.file.open(text)
         location = (self.section, SERVER)
         entry = document.get(location, dict)
-        words = _server_command(entry, identity, self.path)
-        values: dict[str, Any] = {"type": self.type} if self.type and entry is None else {}
-        values |= {"command": words} if self.command_is_list else {"command": words[0], "args": words[1:]}
-        for key, value in values.items():
-            document.put((*location, key), value)
+        words = server_command(entry, options, self.path)
+        if self.type and entry is None:
+            document.put((*location, "type"), self.type)
+        if self.command_is_list:
+            document.put((*location, "command"), words)
+        else:
+            document.put((*location, "command"), words[0])
+            document.put((*location, "args"), words[1:])
         return document.text
 
     def remove(self, text: str) -> str | None:
-        document = self.file.open(text)
-        if not _is_linked_server(document.get((self.section, SERVER))):
+        if not self.commands(text):
             return text
+        document = self.file.open(text)
         document.remove((self.section, SERVER))
         return self.file.leftover(document)
+
+    def commands(self, text: str) -> list[list[str]]:
+        entry = self.file.open(text).get((self.section, SERVER))
+        return [server_words(entry)] if is_linked_server(entry) else []
 
 
 @dataclass(frozen=True)
 class TomlServer:
     path: str
     section: str
+    # The variables that the host is to pass on to the server.
+    variables: Sequence[str]
 
-    def add(self, text: str | None, identity: str) -> str:
+    def add(self, text: str | None, options: Options) -> str:
         table = TomlTable(text or "", self.path, self.section, SERVER)
-        words = _server_command(table.value, identity, self.path)
-        return table.updated({"command": words[0], "args": words[1:]})
+        words = server_command(table.value, options, self.path)
+        variables = (table.value or {}).get("env_vars", list(self.variables))
+        return table.updated({"command": words[0], "args": words[1:], "env_vars": variables})
 
     def remove(self, text: str) -> str | None:
-        table = TomlTable(text, self.path, self.section, SERVER)
-        if not _is_linked_server(table.value):
+        if not self.commands(text):
             return text
-        rest = table.removed()
+        rest = TomlTable(text, self.path, self.section, SERVER).removed()
         return rest if rest.strip() else None
+
+    def commands(self, text: str) -> list[list[str]]:
+        entry = TomlTable(text, self.path, self.section, SERVER).value
+        return [server_words(entry)] if is_linked_server(entry) else []
+
+
+class Event(NamedTuple):
+    ours: str
+    theirs: str
+    # In the host's unit.
+    timeout: int
+    # The tools that it is run for. Without one, it is run for all.
+    matcher: str = ""
 
 
 @dataclass(frozen=True)
 class Hooks:
     file: JsonFile
     host: str
-    # Engram's event -> the host's name for it, and a timeout in the host's unit.
-    events: Mapping[str, tuple[str, int]]
+    events: Sequence[Event]
     # Whether an event lists groups of handlers, or the handlers themselves.
     grouped: bool = True
+    # Where the same file lists the tools that need no prompt, and which to put there. They come and go with the hooks,
+    # so that a grant which the person made in a file without Engram's hooks is never taken for Engram's.
+    allow_list: Location = ()
+    allowed: Sequence[str] = ()
 
     @property
     def path(self) -> str:
         return self.file.path
 
-    def add(self, text: str | None, identity: str) -> str:
+    def add(self, text: str | None, options: Options) -> str:
         document = self.file.open(text)
-        for event, (name, timeout) in self.events.items():
-            if location := self._find(document, event):
-                words = document.get((*location, "command")).split(" ")
-                document.put((*location, "command"), " ".join(_with_identity(words, identity)))
+        # A further hook starts Engram in the same way as those that are there.
+        lines = self._lines(document)
+        model = lines[0] if lines else HookLine(["engram"], "", ["--host", self.host], "")
+        for event in self.events:
+            found = self._find(document, event)
+            if found:
+                location, line = found
+                document.put((*location, "command"), line.written(options.identity))
             else:
-                command = f"engram hook {event} --host {self.host} --identity {identity}"
-                handler = {"type": "command", "command": command, "timeout": timeout}
-                document.append(("hooks", name), {"hooks": [handler]} if self.grouped else handler)
+                command = model._replace(event=event.ours).written(options.identity)
+                document.append(("hooks", event.theirs), self._entry(event, command))
+        for tool in self.allowed:
+            if tool not in (document.get(self.allow_list, list) or []):
+                document.append(self.allow_list, tool)
         return document.text
 
     def remove(self, text: str) -> str | None:
         document = self.file.open(text)
-        untouched = document.text
-        for event in self.events:
-            if location := self._find(document, event):
-                # A group goes with its last handler, even if someone has given it a matcher.
-                is_alone = self.grouped and len(document.get(location[:-1])) == 1
+        if not self._lines(document):
+            return text
+        for tool in reversed(self.allowed):
+            listed = document.get(self.allow_list, list) or []
+            if tool in listed:
+                document.remove((*self.allow_list, listed.index(tool)))
+        for event in reversed(self.events):
+            found = self._find(document, event)
+            if found:
+                location = found[0]
+                # A group goes with its last handler, even if someone has changed its matcher.
+                is_alone = len(location) > 3 and len(document.get(location[:-1])) == 1
                 document.remove(location[:-2] if is_alone else location)
-        return text if document.text == untouched else self.file.leftover(document)
+        return self.file.leftover(document)
 
-    def _find(self, document: JsonDocument, event: str) -> Location | None:
-        location = ("hooks", self.events[event][0])
-        for index, item in enumerate(document.get(location, list) or []):
-            if self._is_ours(item, event):
-                return (*location, index)
-            handlers = item.get("hooks") if isinstance(item, dict) else None
-            for position, handler in enumerate(handlers if isinstance(handlers, list) else []):
-                if self._is_ours(handler, event):
-                    return (*location, index, "hooks", position)
+    def commands(self, text: str) -> list[list[str]]:
+        return [[*line.launcher, *line.flags] for line in self._lines(self.file.open(text))]
+
+    def _entry(self, event: Event, command: str) -> dict[str, Any]:
+        handler = {"type": "command", "command": command, "timeout": event.timeout}
+        if not self.grouped:
+            return handler
+        if event.matcher:
+            return {"matcher": event.matcher, "hooks": [handler]}
+        return {"hooks": [handler]}
+
+    def _lines(self, document: JsonDocument) -> list[HookLine]:
+        found = [self._find(document, event) for event in self.events]
+        return [line for _, line in filter(None, found)]
+
+    def _find(self, document: JsonDocument, event: Event) -> tuple[Location, HookLine] | None:
+        for location, handler in _handlers(document, ("hooks", event.theirs)):
+            line = HookLine.read(handler.get("command"), self.host)
+            if line and line.event == event.ours:
+                return location, line
         return None
 
-    def _is_ours(self, handler: Any, event: str) -> bool:
-        command = handler.get("command") if isinstance(handler, dict) else None
-        return (
-            isinstance(command, str)
-            and not _SHELL_OPERATOR.search(command)
-            and _runs(command.split(" "), "hook", event, "--host", self.host)
-        )
+
+def _handlers(document: JsonDocument, event: Location) -> list[tuple[Location, dict[str, Any]]]:
+    """Lists an event's handlers, whether they stand in groups or not."""
+    handlers: list[tuple[Location, dict[str, Any]]] = []
+    for index, item in enumerate(document.get(event, list) or []):
+        if not isinstance(item, dict):
+            continue
+        handlers.append(((*event, index), item))
+        if isinstance(item.get("hooks"), list):
+            for position, handler in enumerate(item["hooks"]):
+                if isinstance(handler, dict):
+                    handlers.append(((*event, index, "hooks", position), handler))
+    return handlers
 
 
 @dataclass(frozen=True)
@@ -202,41 +215,33 @@ class Block:
 
     path: str
     body: str
-    # What precedes the block in a file that exists only for its sake, such as a skill.
-    head: str = ""
+    # What precedes the block in a file that `link` makes.
+    head: str
+    # The head that Engram 0.1 wrote, which is Engram's to replace or remove too.
+    earlier_head: str = ""
+    # Whether the file exists only for the block's sake, as a skill does. One without the block is then the user's own.
+    whole_file: bool = True
+    markers: MarkedBlock = IN_MARKDOWN
 
-    def add(self, text: str | None, identity: str) -> str:
-        block = f"{BEGIN}\n\n{self.body.replace(IDENTITY, identity)}\n{END}"
-        if not text:
+    def add(self, text: str | None, options: Options) -> str:
+        block = f"{self.markers.begin}\n\n{self.body.replace(IDENTITY, options.identity)}\n{self.markers.end}"
+        if not text or self.remove(text) is None:
             return f"{self.head}{block}\n"
-        if span := self._find(text):
-            return text[: span[0]] + block + text[span[1] :]
-        if self.head:
-            return text  # the user's own command of this name
-        # The file goes on ending as it did, which tells `remove` how to restore it.
-        return f"{text}\n{block}\n" if text.endswith("\n") else f"{text}\n\n{block}"
+        if self.is_users_own(text):
+            return text
+        return self.markers.put(text, block, self.path)
 
     def remove(self, text: str) -> str | None:
-        if not (span := self._find(text)):
-            return text
-        before, after = text[: span[0]], text[span[1] :]
-        if (before + after).split() == self.head.split():
+        rest = self.markers.remove(text, self.path)
+        if rest != text and self._is_head(rest):
             return None
-        if not after:
-            return before.removesuffix("\n").removesuffix("\n")
-        after = after.removeprefix("\n")
-        if before.endswith("\n\n") and after[:1] in ("", "\n"):
-            before = before[:-1]
-        return before + (after if before else after.removeprefix("\n"))
+        return rest
 
-    def _find(self, text: str) -> tuple[int, int] | None:
-        markers = list(re.finditer(rf"(?m)^({BEGIN}|{END})[ \t]*$", text))
-        if not markers:
-            return None
-        if [marker[1] for marker in markers] != [BEGIN, END]:
-            line = text.count("\n", 0, markers[-1].start()) + 1
-            raise Refused(
-                f"{self.path}, line {line}: expected one {BEGIN} followed by one {END}. "
-                "Nothing was changed. Restore or remove the markers, then try again."
-            )
-        return markers[0].start(), markers[1].end()
+    def commands(self, text: str) -> list[list[str]]:
+        return []
+
+    def is_users_own(self, text: str) -> bool:
+        return self.whole_file and not self.markers.find(text, self.path)
+
+    def _is_head(self, text: str) -> bool:
+        return text.split() == self.head.split() or text.split() == self.earlier_head.split()

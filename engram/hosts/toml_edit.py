@@ -55,7 +55,9 @@ class TomlTable:
         def cut_lines() -> str:
             # tomlkit would also drop the comments above the next table, which it counts as part of this one.
             header = rf"[ \t]*+\[{self._section}\.{self._key}(?:\.[^\]\n]*+)?\].*\n?"
-            settings = r"(?:(?:[ \t]*+(?:#.*)?\n)*+[ \t]*+[^\s\[#].*\n?)*+"
+            # These are atomic groups, since Python 3.11.2 misreads a possessive repeat of a group.
+            comments = r"(?>(?:[ \t]*+(?:#.*)?\n)*)"
+            settings = rf"(?>(?:{comments}[ \t]*+[^\s\[#].*\n?)*)"
             return re.sub(rf"(?m)^\n?{header}{settings}", "", self._text)
 
         def delete_in_place() -> str:
@@ -66,7 +68,7 @@ class TomlTable:
         return self._first_that_gives(None, cut_lines, delete_in_place)
 
     def _split(self, text: str) -> tuple[Any, str]:
-        """This table, and all the other settings in a form that compares equal even with `nan` in it."""
+        """Returns this table, and all the other settings in a form that compares equal even with `nan` in it."""
         data = tomllib.loads(text)
         section = data.pop(self._section, {})
         if not isinstance(section, dict):
@@ -77,7 +79,8 @@ class TomlTable:
     def _first_that_gives(self, wanted: dict[str, Any] | None, *edits: Callable[[], str]) -> str:
         for edit in edits:
             with suppress(tomllib.TOMLDecodeError, TOMLKitError):
-                if self._split(text := edit()) == (wanted, self._others):
+                text = edit()
+                if self._split(text) == (wanted, self._others):
                     return text
         raise self._refusal()
 

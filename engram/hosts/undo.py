@@ -9,36 +9,36 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from engram.errors import EngramError
-from engram.hosts.files import write_atomically
+from engram.hosts.files import write_or_delete
 
 
-def _fingerprint(data: bytes | None) -> str:
+def _hash_of(data: bytes | None) -> str:
     return "absent" if data is None else hashlib.sha256(data).hexdigest()
 
 
 @dataclass
 class UndoRecord:
     file: Path
-    # Path -> a fingerprint of what is left when link's pieces are taken out, and the text to restore instead.
+    # Path -> the hash of what is left when link's pieces are taken out, and the text to restore instead.
     originals: dict[str, tuple[str, str]] = field(default_factory=dict)
     # Folders that were there, empty, before link wrote into them.
     folders: set[str] = field(default_factory=set)
 
     @classmethod
     def load(cls, state_folder: Path, project: Path) -> UndoRecord:
-        file = state_folder / "links" / f"{_fingerprint(os.fsencode(project))[:32]}.json"
+        file = state_folder / "links" / f"{_hash_of(os.fsencode(project))[:32]}.json"
         try:
             data = json.loads(file.read_bytes())
             originals = {path: (str(left), str(text)) for path, (left, text) in data["originals"].items()}
             return cls(file, originals, set(data["folders"]))
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return cls(file)  # unlink also works without a record
 
     def remember_file(self, path: str, original: bytes | None, leftover: bytes | None) -> None:
         self.originals.pop(path, None)
         # Settings can hold tokens, so a copy is kept only where nothing less would do.
         if original is not None and original != leftover:
-            self.originals[path] = (_fingerprint(leftover), original.decode())
+            self.originals[path] = (_hash_of(leftover), original.decode())
 
     def remember_folders(self, project: Path, path: str) -> None:
         for folder in PurePosixPath(path).parents[:-1]:
@@ -48,14 +48,14 @@ class UndoRecord:
                 self.folders.add(str(folder))
 
     def restore(self, path: str, leftover: bytes | None) -> bytes | None:
-        """The original, unless the file has been edited since it was linked."""
-        fingerprint, original = self.originals.pop(path, ("", ""))
-        return original.encode() if fingerprint == _fingerprint(leftover) else leftover
+        """Returns the original, unless the file has been edited since it was linked."""
+        expected, original = self.originals.pop(path, ("", ""))
+        return original.encode() if expected == _hash_of(leftover) else leftover
 
     def save(self) -> None:
         data = json.dumps({"originals": self.originals, "folders": sorted(self.folders)}).encode()
         try:
-            write_atomically(self.file, data if self.originals or self.folders else None, new_mode=0o600)
+            write_or_delete(self.file, data if self.originals or self.folders else None, new_mode=0o600)
         except OSError as error:
             raise EngramError(
                 f"Cannot write {self.file}: {error.strerror}. Set ENGRAM_HOME to a folder that you can write."

@@ -12,10 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engram.errors import EngramError, Refused
+from engram.hosts.catalogue import HOSTS
+from engram.hosts.commands import FALLBACK
 from engram.hosts.json_edit import Dialect, JsonDocument
-from engram.hosts.plan import HOSTS, apply, plan_link, plan_unlink
+from engram.hosts.plan import apply, plan_link, plan_unlink
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
+CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse SubagentStart"
+GEMINI_EVENTS = "SessionStart BeforeAgent SessionEnd BeforeTool AfterTool BeforeTool"
+CURSOR_EVENTS = "sessionStart beforeSubmitPrompt sessionEnd preToolUse postToolUse"
+VSCODE_EVENTS = "SessionStart UserPromptSubmit Stop PreToolUse PostToolUse SubagentStart PreCompact"
 BOM = b"\xef\xbb\xbf"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links and file modes")
 
@@ -92,7 +98,8 @@ def test_each_host_gets_its_own_form_of_the_server_entry(project):
     assert project.json(".cursor/mcp.json") == project.json(".mcp.json")
     assert project.json(".vscode/mcp.json") == {"servers": {"engram": {"type": "stdio", **entry}}}
     assert project.json(".gemini/settings.json")["mcpServers"] == {"engram": entry}
-    assert tomllib.loads(project.text(".codex/config.toml")) == {"mcp_servers": {"engram": entry}}
+    codex = tomllib.loads(project.text(".codex/config.toml"))["mcp_servers"]["engram"]
+    assert "ENGRAM_HOME" in codex.pop("env_vars") and codex == entry
     opencode = {"type": "local", "command": ["engram", *ARGUMENTS]}
     assert project.json("opencode.json")["mcp"] == {"engram": opencode}
     assert project.json(".cursor/hooks.json")["version"] == 1
@@ -101,22 +108,26 @@ def test_each_host_gets_its_own_form_of_the_server_entry(project):
 @pytest.mark.parametrize(
     ("host", "path", "names", "timeouts"),
     [
-        ("claude", ".claude/settings.json", "SessionStart UserPromptSubmit SessionEnd", (10, 5, 10)),
-        ("codex", ".codex/hooks.json", "SessionStart UserPromptSubmit SessionEnd", (10, 5, 3)),
-        ("gemini", ".gemini/settings.json", "SessionStart BeforeAgent SessionEnd", (10000, 5000, 10000)),
-        ("cursor", ".cursor/hooks.json", "sessionStart beforeSubmitPrompt sessionEnd", (10, 5, 10)),
-        ("vscode", ".github/hooks/engram.json", "SessionStart UserPromptSubmit Stop PreCompact", (10, 5, 10, 5)),
+        ("claude", ".claude/settings.json", CLAUDE_EVENTS, (10, 5, 10, 5, 10, 10)),
+        ("codex", ".codex/hooks.json", CLAUDE_EVENTS, (10, 5, 3, 5, 10, 10)),
+        ("gemini", ".gemini/settings.json", GEMINI_EVENTS, (10000, 5000, 10000, 5000, 10000, 10000)),
+        ("cursor", ".cursor/hooks.json", CURSOR_EVENTS, (10, 5, 10, 5, 10)),
+        ("vscode", ".github/hooks/engram.json", VSCODE_EVENTS, (10, 5, 10, 5, 10, 10, 5)),
     ],
 )
 def test_hooks_use_the_hosts_names_and_units(project, host, path, names, timeouts):
     project.link(host, identity="bot")
-    expected = {}
-    events = ("session-start", "prompt", "session-end", "compact")[: len(timeouts)]
-    for event, name, timeout in zip(events, names.split(), timeouts, strict=True):
-        command = f"engram hook {event} --host {host} --identity bot"
-        handler = {"type": "command", "command": command, "timeout": timeout}
-        expected[name] = [handler if host in ("cursor", "vscode") else {"hooks": [handler]}]
-    assert project.json(path)["hooks"] == expected
+    ours = ["hook session-start", "hook prompt", "hook session-end"]
+    ours += ["--hook before-tool", "--hook after-tool", "--hook subagent-start", "hook compact"]
+    expected = set()
+    for event, name, timeout in zip(ours[: len(timeouts)], names.split(), timeouts, strict=True):
+        expected.add((name, f"engram {event} --host {host} --identity bot{FALLBACK}", timeout))
+    written = set()
+    for name, entries in project.json(path)["hooks"].items():
+        for entry in entries:
+            [handler] = [entry] if host in ("cursor", "vscode") else entry["hooks"]
+            written.add((name, handler["command"], handler["timeout"]))
+    assert written == expected
 
 
 def test_every_command_parses_and_teaches_the_protocol(project):
@@ -127,6 +138,8 @@ def test_every_command_parses_and_teaches_the_protocol(project):
     assert not (project.root / ".gemini/commands").exists(), "it would clash with the shared skill"
     for text in (post.content for post in posts):
         for needed in ("memory_save_session", "--dry-run", "**audit**", "--reply", "--expect", "'\\''"):
+            assert needed in text
+        for needed in ("memory_propose", "`quotes`", "guard_commands", "outside the sandbox", "do not fetch it"):
             assert needed in text
         assert not re.search(r"\$\w|@\w|!`", text)
 
@@ -278,7 +291,7 @@ def test_linking_again_keeps_what_the_user_tuned(project):
     project.edit(".claude/settings.json", '"timeout": 5', '"timeout": 7')
     project.edit(".codex/config.toml", "args", "tool_timeout_sec = 5 # slow disk\nargs")
     paths = (".mcp.json", ".claude/settings.json", ".codex/config.toml")
-    expected = [project.text(path).replace("agent", "bot") for path in paths]
+    expected = [project.text(path).replace("ty agent", "ty bot").replace('"agent"', '"bot"') for path in paths]
     project.link("claude", "codex", identity="bot")
     assert [project.text(path) for path in paths] == expected
     project.unlink()
@@ -290,7 +303,7 @@ def test_unlink_keeps_later_edits(project):
     project.link("claude", "codex")
     project.edit(".mcp.json", "    }\n", '    },\n    "docs": {}\n')
     project.edit(".claude/settings.json", '"timeout": 5\n', '"timeout": 5}, {"command": "make"\n')
-    project.write("AGENTS.md", "Above.\n\n" + project.text("AGENTS.md") + "\nBelow.\n")
+    project.write("AGENTS.md", project.text("AGENTS.md").replace("# Instructions for agents", "Above.") + "\nBelow.\n")
     toml = project.text(".codex/config.toml") + '[mcp_servers.engram.env]\nA = "1"\n\n# Looks\n[tui]\nx = 1\n'
     project.write(".codex/config.toml", toml)
     project.write(".claude/skills/engram/notes.txt", "mine")
@@ -387,7 +400,7 @@ def test_a_failed_write_is_rolled_back(project, monkeypatch):
     before, replace = project.snapshot(), os.replace
 
     def full_disk(source, target):
-        if target.name == "AGENTS.md":
+        if target.endswith("AGENTS.md"):
             raise OSError(28, "No space left on device")
         replace(source, target)
 

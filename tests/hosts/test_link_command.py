@@ -16,7 +16,7 @@ from support.people import Checkout
 def test_what_link_installs_carries_a_rule_from_one_chat_to_the_next(project):
     project.run("link", "claude")
     server = json.loads((project.path / ".mcp.json").read_text())["mcpServers"]["engram"]
-    skill = (project.path / ".claude/skills/engram/SKILL.md").read_text()
+    skill = (project.path / ".claude/skills/engram/SKILL.md").read_text().replace("\\\n", "")
     preview, save = (shlex.split(line) for line in re.findall(r"(?m)^ +(engram save-session .*)", skill))
     with start(project, server["command"], *server["args"]) as agent:
         digest = agent.call("memory_save_session", text=preview[2])["digest"]
@@ -33,7 +33,7 @@ def test_what_link_installs_carries_a_rule_from_one_chat_to_the_next(project):
         assert len(agent.found("pnpm")) == 1
 
     [group] = json.loads((project.path / ".claude/settings.json").read_text())["hooks"]["SessionStart"]
-    output = project.process(*group["hooks"][0]["command"].split(), stdin='{"session_id": "next"}').stdout
+    output = project.process("sh", "-c", group["hooks"][0]["command"], stdin='{"session_id": "next"}').stdout
     assert "Install with pnpm." in context_of(json.loads(output))
     assert project.api.log()[0].via == "chat" and project.problems() == {}
 

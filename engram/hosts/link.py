@@ -1,0 +1,92 @@
+"""Linking and unlinking, from the plan to the files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from engram import home
+from engram.errors import Refused
+from engram.hosts.advice import what_to_commit
+from engram.hosts.files import Change
+from engram.hosts.plan import LinkPlan, apply, plan_link, plan_unlink
+from engram.recall.rights import rights_of
+from engram.recall.stores import Stores
+from engram.store.location import store_at
+
+# Is shown the changes before they are made, and says whether to make them.
+Confirm = Callable[[list[Change]], bool]
+
+
+class Linked(NamedTuple):
+    hosts: list[str]
+    changes: list[Change]
+    written: bool
+    notes: list[str]
+
+
+def link(
+    stores: Stores,
+    hosts: Sequence[str] = (),
+    *,
+    identity: str | None = None,
+    local: bool = False,
+    share: bool = False,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+) -> Linked:
+    """Sets up these hosts or, given none, those found in the project or on PATH. It upgrades an older link."""
+    workspace = stores.workspace
+    if not workspace:
+        raise Refused(f"There is no Engram store at or above {stores.folder}. Run `engram init` first.")
+    plan = plan_link(
+        _top(stores),
+        _names(hosts),
+        identity=identity,
+        store=None if workspace.on_branch else workspace.path,
+        local=local,
+        share=share,
+        state_folder=_state(),
+    )
+    if share:
+        plan.notes.append("Agents' proposals go to the store's inbox/shared/, to be committed and reviewed.")
+    for actor in dict.fromkeys(plan.identities.values()):
+        if not stores.read(partial(rights_of, actor=actor)).proposes:
+            plan.notes.append(f"The policy lets `{actor}` propose nothing, so its agents will only recall.")
+    linked = _carry_out(plan, dry_run, confirm)
+    if linked.written and plan.changes:
+        linked.notes.insert(0, what_to_commit(plan.project, [change.path for change in plan.changes], local))
+    return linked
+
+
+def unlink(
+    stores: Stores, hosts: Sequence[str] = (), *, dry_run: bool = False, confirm: Confirm | None = None
+) -> Linked:
+    """Takes out what `link` put in, for these hosts or for all. It works even once the store is gone."""
+    return _carry_out(plan_unlink(_top(stores), _names(hosts), state_folder=_state()), dry_run, confirm)
+
+
+def _top(stores: Stores) -> Path:
+    """Returns where the hosts are started: the store's project, unless this folder lies outside it."""
+    folder = Path(stores.folder).resolve()
+    if stores.workspace and folder.is_relative_to(stores.workspace.project):
+        return Path(stores.workspace.project)
+    return Path(store_at(str(folder)).worktree or folder)
+
+
+def _names(hosts: Sequence[str]) -> Sequence[str]:
+    return [hosts] if isinstance(hosts, str) else hosts
+
+
+def _state() -> Path:
+    return Path(home.data_path())
+
+
+def _carry_out(plan: LinkPlan, dry_run: bool, confirm: Confirm | None) -> Linked:
+    changes = plan.all_changes
+    written = bool(changes) and not dry_run and (confirm is None or confirm(changes))
+    if written:
+        apply(plan)
+    return Linked(plan.hosts, changes, written, plan.notes)
