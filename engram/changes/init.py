@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from engram.approval import setup
+from engram.changes import formatters
+from engram.changes.placing import choose_place
 from engram.errors import Refused
 from engram.index.open_store import OpenStore
 from engram.intake.imports.reading import is_typescript_store
-from engram.ssh.signer import generate_key, read_public_key
+from engram.ssh.signer import Signer, generate_key, read_public_key
 from engram.store import keys
+from engram.store.branch import start_branch
 from engram.store.git import Git
-from engram.store.location import find_workspace, is_store, shown_path
+from engram.store.location import Store, is_store, shown_path
+from engram.trust.authority import Authority
 
-_SIGNERS_SETTING = "gpg.ssh.allowedSignersFile"
+# Takes a question and its default, and returns the answer.
+Confirm = Callable[[str, bool], bool]
 
 
 def init(
@@ -24,29 +30,27 @@ def init(
     store: str | None = None,
     key: str | None = None,
     here: bool = False,
+    branch: bool = False,
     passphrase: bool = False,
     allowed_signers: bool | None = None,
     ignore_formatters: bool | None = False,
-    confirm: Callable[[str, bool], bool] | None = None,
+    confirm: Confirm | None = None,
 ) -> setup.Initialised:
     """Makes the store and its signed root. In an existing store, it only sets up this clone's key.
 
     `confirm(question, default)` is asked about whatever is left as None, and about a new key.
     """
     ask = confirm or (lambda _, default: default)
-    named = store or os.environ.get("ENGRAM_STORE")
-    signer_key = os.fspath(key) if key else None
-    if signer_key:
-        read_public_key(signer_key)
-    found = None if here or named else find_workspace(os.fspath(path))
-    place = found or setup.place_for_store(os.fspath(path), named, here)
-    git = Git.of(place)
+    if key:
+        read_public_key(os.fspath(key))
+    place = choose_place(os.fspath(path), store or os.environ.get("ENGRAM_STORE"), here, branch)
+    git = Git.of_project(place)
     git.check_supported()
-    notes = []
-    if not signer_key and not keys.configured_key(git):
-        notes += _generate_key(git, passphrase, ask if confirm else None)
-    signer = keys.signer_for(git, signer_key)
+    notes: list[str] = []
+    signer = _choose_signer(git, os.fspath(key) if key else None, passphrase, confirm, notes)
     created = not is_store(place.path)
+    if created and place.on_branch:
+        place = start_branch(place)
     if is_typescript_store(Path(place.path)):
         notes.append(
             "A store of the TypeScript Engram is here too, and is left as it is. "
@@ -54,30 +58,41 @@ def init(
         )
     plan = setup.create_store(place, signer, keys.own_name(git))
     authority = OpenStore.open(place).index.authority
-    trusted = signer.public_key in authority.policy.approvers
     keys.remember_key(git, signer)
-    if not trusted:
-        command = f"engram keys add {keys.own_name(git)} '{signer.public_key}'"
-        notes.append(f"Your key cannot approve here yet. Send this to an admin: {command}")
+    if signer.public_key not in authority.policy.approvers:
+        notes.append(admission_advice(authority, keys.own_name(git), signer.public_key))
     keys.write_signers(place, authority.policy)
-    if allowed_signers is None and _SIGNERS_SETTING.lower() not in git.settings:
+    keys.mend_signers_setting(git, place)
+    if allowed_signers is None and keys.SIGNERS_SETTING.lower() not in git.settings:
         allowed_signers = ask("Let `git log --show-signature` name the approvers, in this repository?", True)
     if allowed_signers:
-        git.configure(_SIGNERS_SETTING, keys.signers_file(place))
-        notes.append(f"Set this repository's {_SIGNERS_SETTING}, so `git log --show-signature` shows names.")
-    if files := setup.formatter_ignore_files(place):
-        question = f"Reformatting a memory breaks its approval. Add the store to {' and '.join(files)}?"
-        if ask(question, True) if ignore_formatters is None else ignore_formatters:
-            setup.add_formatter_ignores(place, files)
-            notes.append(f"Added the store to {' and '.join(files)}. Commit that.")
-        else:
-            notes.append(f"To keep formatters off the store ({', '.join(files)}): engram init --ignore-formatters")
-    if git.attempt("check-ignore", "-q", "--no-index", place.file("memory/rules/a.md")).returncode == 0:
-        notes.append(f"A .gitignore hides {shown_path(place.path)}, so git may drop its files. Remove that entry.")
+        git.configure(keys.SIGNERS_SETTING, keys.signers_file(place))
+        notes.append(f"Set this repository's {keys.SIGNERS_SETTING}, so `git log --show-signature` shows names.")
+    if not place.on_branch:
+        notes += _shield_from_tools(place, ignore_formatters, ask)
     return setup.Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
 
 
-def _generate_key(git: Git, passphrase: bool, ask: Callable[[str, bool], bool] | None) -> list[str]:
+def admission_advice(authority: Authority, name: str, public_key: str) -> str:
+    """Says what stands between a key and the right to approve, and what an admin can run about it."""
+    command = shlex.join(["engram", "keys", "add", name, public_key])
+    return f"Your key cannot approve here yet. Send this to an admin: {command}"
+
+
+def _choose_signer(git: Git, key: str | None, passphrase: bool, confirm: Confirm | None, notes: list[str]) -> Signer:
+    if not key:
+        lost = keys.forget_lost_key(git)
+        if lost:
+            notes.append(f"The key {lost} is gone, so it is no longer used here. To name one: engram init --key FILE")
+        if not keys.configured_key(git):
+            notes.append(_generate_key(git, passphrase, confirm))
+    signer = keys.signer_for(git, key)
+    # A key that cannot be read must stop it before anything is made.
+    read_public_key(signer.key)
+    return signer
+
+
+def _generate_key(git: Git, passphrase: bool, ask: Confirm | None) -> str:
     path = keys.generated_key_path()
     if ask and not ask(f"There is no SSH signing key. Generate one, at {path}?", True):
         raise Refused("Nothing was set up. Run `engram init --key FILE` with a key of your own.")
@@ -89,5 +104,25 @@ def _generate_key(git: Git, passphrase: bool, ask: Callable[[str, bool], bool] |
     if passphrase and not ask:
         raise Refused("A passphrase needs a terminal. Make a key with ssh-keygen, then run `engram init --key FILE`.")
     generate_key(path, keys.own_name(git), passphrase)
-    guard = f" Any program of yours can sign with it; to guard it: ssh-keygen -p -f {path}"
-    return [f"Generated the signing key {path}.{'' if passphrase else guard}"]
+    if passphrase:
+        return f"Generated the signing key {path}."
+    guard = shlex.join(["ssh-keygen", "-p", "-f", path])
+    return f"Generated the signing key {path}. Any program of yours can sign with it; to guard it: {guard}"
+
+
+def _shield_from_tools(store: Store, ignore_formatters: bool | None, ask: Confirm) -> list[str]:
+    """Deals with the project's formatters and ignore rules, which can spoil a store beside the code."""
+    notes = []
+    files = formatters.ignore_files_without_store(store)
+    if files:
+        names = " and ".join(files)
+        if ignore_formatters is None:
+            ignore_formatters = ask(f"Reformatting a memory breaks its approval. Add the store to {names}?", True)
+        if ignore_formatters:
+            formatters.add_store_to(store, files)
+            notes.append(f"Added the store to {names}. Commit that.")
+        else:
+            notes.append(f"To keep formatters off the store ({', '.join(files)}): engram init --ignore-formatters")
+    if Git.of(store).attempt("check-ignore", "-q", "--no-index", store.file("memory/rules/a.md")).returncode == 0:
+        notes.append(f"A .gitignore hides {shown_path(store.path)}, so git may drop its files. Remove that entry.")
+    return notes

@@ -1,21 +1,44 @@
-"""Noticing that a repository has a store which is not on the disk."""
+"""A store that the repository has, and that is not on the disk: saying why, and bringing it where that is safe.
+
+These run whenever no store is found, so they start git only if a file hints that there is something to find.
+"""
+
+from __future__ import annotations
 
 import os
+from contextlib import suppress
 
-from engram.store.location import STORE_FOLDER, Store, store_at, upwards
+from engram.errors import EngramError
+from engram.store.location import BRANCH, POINTER, STORE_FOLDER, Store, branch_store, has_pointer, store_at, upwards
 
 _SPARSE_PATTERNS = os.path.join("info", "sparse-checkout")
 
 
-def explain_absence(folder: str) -> str | None:
-    """Says why `find_workspace` found no store here although the repository has one, and which command brings it.
+def take_up_branch(folder: str) -> Store | None:
+    """Checks the memory branch out, if the clone has fetched it and a pin or the remote's pointer vouches for it."""
+    place = branch_store(store_at(os.path.realpath(folder)))
+    if not place or not _may_have_branch(place):
+        return None
+    from engram.store import branch
 
-    It starts git only in a sparse checkout, so that a folder with no memory costs a hook next to nothing.
-    """
+    # Whatever stops it, `explain_absence` then names a command that shows the cause.
+    with suppress(EngramError, OSError):
+        offer = branch.find_offer(place)
+        root = branch.vouched_root(offer) if offer else None
+        if offer and root:
+            return branch.take_up(offer, root)
+    return None
+
+
+def explain_absence(folder: str) -> str | None:
+    """Says why no store was found here although the repository has one, and which command brings it."""
     around = store_at(os.path.realpath(folder))
     if around.git_dir and os.path.exists(os.path.join(around.git_dir, _SPARSE_PATTERNS)):
-        return left_out_of_checkout(around)
-    return None
+        reason = left_out_of_checkout(around)
+        if reason:
+            return reason
+    place = branch_store(around)
+    return not_taken_up(place) if place and _may_have_branch(place) else None
 
 
 def left_out_of_checkout(around: Store) -> str | None:
@@ -32,11 +55,43 @@ def left_out_of_checkout(around: Store) -> str | None:
         return None
     prefix = found[0].removeprefix("HEAD:").removesuffix("traces/receipts")
     # A store at the top shares its folder with files that are none of its own.
-    parts = [prefix.removesuffix("/").removesuffix("/.engram")] if prefix else ["memory", "traces", "policies", "inbox"]
+    parts = [prefix.removesuffix("/")] if prefix else ["memory", "traces", "policies", "inbox"]
     if git.is_on("core.sparseCheckout"):
-        command = git.command("sparse-checkout", "add", *parts)
+        command = git.command("sparse-checkout", "add", *(part.removesuffix("/.engram") for part in parts))
         return f"This sparse checkout leaves out the project's memory. To bring it in, run `{command}`."
-    command = git.command(
-        "restore", "--source", "HEAD", "--staged", "--worktree", "--", *([prefix] if prefix else parts)
-    )
+    command = git.command("restore", "--source", "HEAD", "--staged", "--worktree", "--", *parts)
     return f"The project's memory is in HEAD, but its files are deleted. To restore them, run `{command}`."
+
+
+def not_taken_up(place: Store) -> str | None:
+    """Describes a memory branch that has no checkout in this clone."""
+    from engram.store import branch
+
+    offer = branch.find_offer(place)
+    if offer and not branch.vouched_root(offer):
+        return (
+            f"{offer.name} is not read, since neither a pin nor {POINTER} on the remote's default branch vouches for "
+            "it. Run `engram sync` to look again. Or ask an admin for the store's id, and run `engram trust accept ID`."
+        )
+    if offer:
+        return f"The project's memory is on the branch {BRANCH}, which is not checked out yet. Run `engram sync`."
+    code = branch.code_git(place)
+    if has_pointer(place) or code.existing([f"HEAD:{POINTER}"]) or branch.announced_root(place):
+        return f"The project's memory is on the branch {BRANCH}, which this clone lacks. Run `engram sync`."
+    return None
+
+
+def _may_have_branch(place: Store) -> bool:
+    common_dir = place.common_dir or ""
+    signs = [
+        os.path.join(common_dir, "refs", "heads", BRANCH),
+        os.path.join(common_dir, "refs", "remotes", "origin", BRANCH),
+        # Only git can read the refs in a table, and a sparse checkout may leave the pointer out.
+        os.path.join(common_dir, "reftable"),
+        os.path.join(store_at(place.project).git_dir or "", _SPARSE_PATTERNS),
+    ]
+    if has_pointer(place) or any(map(os.path.exists, signs)):
+        return True
+    with suppress(OSError), open(os.path.join(common_dir, "packed-refs"), "rb") as refs:
+        return f"/{BRANCH}\n".encode() in refs.read()
+    return False

@@ -22,6 +22,8 @@ ON_BRANCH_OPTIONS = (
     *("-c", "core.fsmonitor=false"),
     *("-c", "core.sparseCheckout=false"),
 )
+# The identity for a commit that never joins a branch.
+NOBODY = {f"GIT_{role}_{part}": "engram" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 _USAGE_ERROR = 129
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
@@ -133,6 +135,10 @@ class Git:
             if name and self.commit_of(name):
                 return name.removeprefix("refs/remotes/")
         return None
+
+    def remotes(self) -> list[str]:
+        names = [name for name in self.settings if name.startswith("remote.") and name.endswith(".url")]
+        return [name.removeprefix("remote.").removesuffix(".url") for name in names]
 
     def refs(self, *patterns: str) -> list[str]:
         """Returns the full names of the refs that match."""

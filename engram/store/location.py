@@ -161,11 +161,21 @@ def _first_store(folders: Iterator[str] | list[str]) -> Store | None:
     for folder in folders:
         for candidate in (os.path.join(folder, STORE_FOLDER), folder):
             store = store_at(candidate) if os.path.lexists(candidate) else None
-            if store and exists(store):
+            if store and exists(store) and not _is_copy_of_upstream(candidate):
                 if os.path.realpath(candidate) != candidate:
                     raise Refused(f"{candidate} is reached through a symlink. Put the store itself there.")
                 return store
     return None
+
+
+def _is_copy_of_upstream(folder: str) -> bool:
+    """Tells whether a folder lies under a store's upstream/, where nothing is a store of its own."""
+    if f"{os.sep}upstream{os.sep}" not in folder:
+        return False
+    for above in list(upwards(folder))[1:-1]:
+        if os.path.basename(above) == "upstream" and is_store(os.path.dirname(above)):
+            return True
+    return False
 
 
 def _as_seen_from(on_branch: Store, start: str) -> Store:
