@@ -120,7 +120,8 @@ class Codex(Program):
         return Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch\n")
 
     def delegate(self, task: str) -> list[Call]:
-        return [Call("spawn_agent", {"message": task}, "multi_agent_v1")]
+        # It does not wait for a subagent, and the chat must not end before that has begun.
+        return [Call("spawn_agent", {"message": task}, "multi_agent_v1"), self.shell("sleep 5")]
 
     def memory_tool(self, tool: str, **arguments: Any) -> Call:
         return Call(tool, arguments, "mcp__engram")

@@ -14,6 +14,8 @@ from engram.cli.output import command, connect
 @command("engram link claude codex")
 @hosts_argument
 @click.option("--identity", metavar="ACTOR", help="Whom its agents act as.  [default: as linked, else agent]")
+@click.option("--local", is_flag=True, help="Link only yourself, and change no tracked file.")
+@click.option("--share", is_flag=True, help="Put proposals where they get committed, for cloud agents.")
 @force_option
 @dry_run_option
 def link(hosts: tuple[str, ...], force: bool, dry_run: bool, **options: Any) -> int:

@@ -1,0 +1,146 @@
+"""One scripted chat in a linked project, and what the requests that reached the model show of it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from programs import Program
+from stand_in import Answer, Call, Request, stand_in
+
+# Each memory has a word that stands nowhere else, by which it is found in a request.
+AT_START = "Never deploy on a Friday, says heron. | LOAD: always"
+ON_PROMPT = "The staging database listens on port 6543, says otter. | LOAD: matched"
+ON_READ = "Amounts are whole cents, says lynx. | APPLIES_TO: billing/** | LOAD: matched"
+COMMAND_GUARD = "Never make named pipes, says bison. | GUARD_COMMAND: mkfifo | GUARD_ACTION: block | LOAD: matched"
+PATH_GUARD = "Leave vendored code alone, says tapir. | GUARD_PATH: vendor/** | GUARD_ACTION: block | LOAD: matched"
+ON_SEARCH = "Thumbnails expire after nine days, says ibex. | LOAD: matched"
+
+QUESTION = "Which port does the staging database listen on?"
+TASK = "Count the words of the readme."
+PROPOSAL = "Keep release notes in the past tense."
+CHECKS = ("Start", "Prompt", "File read", "Subagent", "Guard", "Tool call", "Proposal", "Without Engram")
+_SECONDS = 300
+
+
+class Chat:
+    """Plays the model. It makes the scripted calls in turn, and keeps the request that follows each."""
+
+    def __init__(self) -> None:
+        self.steps: list[tuple[str, Call]] = []
+        self.after: dict[str, str] = {}
+        self.subagent = ""
+        self._last = "opening"
+
+    def respond(self, request: Request) -> Answer:
+        # A host also asks for titles and summaries, and offers no tools for those.
+        if not request.body.get("tools"):
+            return "Done."
+        if QUESTION not in request.text:
+            self.subagent = self.subagent or request.text
+            return "Done."
+        self.after.setdefault(self._last, request.text)
+        if not self.steps:
+            return "Done."
+        self._last, call = self.steps.pop(0)
+        return call
+
+    def brought(self, step: str, word: str) -> bool:
+        """Tells whether the word first reached the model with this step's result."""
+        for name, text in self.after.items():
+            if word in text:
+                return name == step
+        return False
+
+
+class Trial:
+    def __init__(self, program: type[Program], home: Path, project: Path, path: str) -> None:
+        """`path` is the PATH on which the hosts are, and Engram is not."""
+        self._program, self._home, self._project, self._path = program, home, project, path
+        self._path_with_engram = f"{Path(sys.executable).parent}:{path}"
+        self.log = ""
+
+    def run(self) -> dict[str, bool]:
+        self._make_project()
+        return self._with_engram() | self._without_engram()
+
+    def _make_project(self) -> None:
+        (self._home / ".gitconfig").write_text("[user]\nname = Example\nemail = approver@example.com\n")
+        for name in ("README.md", "billing/invoice.py", "vendor/library.py"):
+            (self._project / name).parent.mkdir(exist_ok=True)
+            (self._project / name).write_text("# An example\n")
+        self._run("git", "init", "-q", "-b", "main")
+        self._run("engram", "init")
+        for memory in (AT_START, ON_PROMPT, ON_READ, COMMAND_GUARD, PATH_GUARD, ON_SEARCH):
+            self._run("engram", "save", "rule", memory, "--force")
+        self._run("engram", "link", self._program.name)
+        self._run("git", "add", "-A")
+        # Claude Code shows the model the subjects of the last commits, which would otherwise quote the memories.
+        for _ in range(10):
+            self._run("git", "commit", "-q", "--allow-empty", "-m", "Work")
+
+    def _with_engram(self) -> dict[str, bool]:
+        chat = Chat()
+        with stand_in(chat.respond) as model:
+            host = self._program(self._home, self._project, model.url)
+            chat.steps = [
+                ("read", host.read("billing/invoice.py")),
+                ("allowed", host.shell("mkdir allowed")),
+                ("command", host.shell("mkfifo pipe")),
+                ("edit", host.create("vendor/patch.py", "x = 1")),
+                ("search", host.memory_tool("memory_search", query="thumbnails expire")),
+                ("propose", host.memory_tool("memory_propose", content=PROPOSAL, quotes=[QUESTION], apply=True)),
+                *(("delegate", call) for call in host.delegate(TASK)),
+            ]
+            self._chat(host, self._path_with_engram)
+        made = [name for name in ("allowed", "pipe", "vendor/patch.py") if (self._project / name).exists()]
+        return {
+            "Start": chat.brought("opening", "heron"),
+            "Prompt": chat.brought("opening", "otter"),
+            "File read": chat.brought("read", "lynx"),
+            "Subagent": TASK in chat.subagent and "heron" in chat.subagent,
+            "Guard": made == ["allowed"] and chat.brought("command", "bison") and chat.brought("edit", "tapir"),
+            "Tool call": chat.brought("search", "ibex"),
+            "Proposal": chat.brought("propose", "cand-") and PROPOSAL in self._run("engram", "review", "--dry-run"),
+        }
+
+    def _without_engram(self) -> dict[str, bool]:
+        """A teammate who has not installed Engram opens the project, and their agent's work goes on."""
+        if shutil.which("engram", path=self._path):
+            raise SystemExit("An `engram` beside git or node would answer the hooks. Take it off PATH, and try again.")
+        chat = Chat()
+        with stand_in(chat.respond) as model:
+            host = self._program(self._home, self._project, model.url)
+            chat.steps = [("shell", host.shell("mkdir teammate")), ("edit", host.create("teammate.py", "x = 1"))]
+            has_ended_well = self._chat(host, self._path)
+        has_worked = (self._project / "teammate").exists() and (self._project / "teammate.py").exists()
+        is_quiet = not any(
+            "engram: command not found" in text or "engram: not found" in text for text in chat.after.values()
+        )
+        return {"Without Engram": has_ended_well and has_worked and is_quiet}
+
+    def _chat(self, host: Program, path: str) -> bool:
+        try:
+            result = subprocess.run(
+                host.command(QUESTION),
+                cwd=self._project,
+                env=host.environment(path),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            self.log += f"It had not ended after {_SECONDS} seconds.\n"
+            return False
+        self.log += result.stdout + result.stderr
+        return result.returncode == 0
+
+    def _run(self, *command: str) -> str:
+        environment = {"HOME": str(self._home), "PATH": self._path_with_engram, "LANG": "C.UTF-8"}
+        result = subprocess.run(
+            command, cwd=self._project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+        if result.returncode:
+            raise SystemExit(f"`{' '.join(command)}` failed:\n{result.stdout}{result.stderr}")
+        return result.stdout
