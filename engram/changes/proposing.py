@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 from engram.approval.consent import Consent
 from engram.approval.seeking import Grant, carry_out, seek_approval
 from engram.approval.setup import ensure_personal_store
+from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
 from engram.language.classify import MEMORY_TYPES, TextClass, classify
 from engram.plans import inbox
@@ -120,7 +121,9 @@ def propose(
     actor = actor or ("agent" if share else "assistant")
     visibility = scope or (None if source else "team" if share else "private")
     if not stores.workspace and (visibility == "private" or everywhere):
-        ensure_personal_store(stores.workspace)
+        stores = StoresToBe(stores)
+        if apply:
+            ensure_personal_store(None)
     if type:
         class_name = _TYPE_CLASSES[memory_type(type)]
     elif not class_name and (guard_commands or guard_paths or guard_text):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+from engram.records.candidate import PassedLine
 from engram.records.quote import Quote, Speaker
 
 # Spacing and Markdown emphasis. An underscore within a word is part of a name.
@@ -17,11 +18,13 @@ _SENTENCE_END = re.compile(r"(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\betc)[.!?][*_`\"')
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？][*_`\"')\]」』）]*\s*$")
 _STANDS_ALONE = re.compile(r"\s*(?:#|```|~~~|\||---|\[REMOVED:|$)")
 _LIST_ITEM = re.compile(r"[\s>]*(?:[-*+•]|\d{1,6}[.)])\s+")
+_MARKER = re.compile(rf"{_LIST_ITEM.pattern}|\s*#{{1,6}} +")
 # A line this long that stops in mid-sentence was probably wrapped.
 _WRAPPED_FROM = 50
 _MOST_WRAPPED_LINES = 4
 # A log has no sentences, and a quote from one must not bring all of it along.
 _MOST_ADDED = 600
+_MOST_SEARCHED_NEARBY = 10_000
 _LINES_AROUND = 2
 _WIDTH_AROUND = 1000
 # Of several places that hold the same words, the first speaker here is the one shown.
@@ -59,11 +62,28 @@ class Source:
             return self._quote(first, begins, last, ends)
         return Quote(words)
 
-    def find_on_line(self, number: int, words: str) -> Quote:
-        """Looks for the words only around one line, which is quicker in a long note."""
-        place = bisect_left(self.lines, number, key=lambda line: line.number)
-        reach = _MOST_WRAPPED_LINES + words.count("\n")
-        return Source(self.origin, self.lines[max(place - reach, 0) : place + reach + 1]).find(words)
+    def quote_at(self, number: int, words: str, lines: Sequence[str]) -> Quote:
+        """Quotes what is known to have been taken from some lines, starting at this one, with no search of the rest."""
+        place = min(bisect_left(self.lines, number, key=lambda line: line.number), len(self.lines) - 1)
+        nearby = self.lines[max(place - _MOST_WRAPPED_LINES, 0) : place + len(lines) + _MOST_WRAPPED_LINES]
+        speaker = self.lines[place].speaker
+        if sum(len(line.text) for line in nearby) < _MOST_SEARCHED_NEARBY:
+            quote = Source(self.origin, nearby).find(words)
+            if quote.found and quote.speaker == speaker and (quote.line or 0) >= number:
+                return quote
+        text = " ".join(_without_marker(line) for line in lines)
+        return Quote(" ".join(text.split()), True, number, speaker, self.origin, self._around(place, place))
+
+    def lines_outside(self, quotes: Iterable[Quote]) -> list[PassedLine]:
+        """Lists the lines that are part of none of the quotes. Tool output does not count."""
+        quoted = " ".join(squeezed(quote.text) for quote in quotes if quote.found)
+        sentences = quoted.split()
+        outside = []
+        for line in self.lines:
+            text = squeezed(_without_marker(line.text))
+            if line.speaker != Speaker.TOOL and text not in quoted and not any(each in text for each in sentences):
+                outside.append(PassedLine(line.number, line.text.strip(), self.origin))
+        return outside
 
     @cached_property
     def _squeezed(self) -> dict[Speaker, tuple[str, list[int]]]:
@@ -86,13 +106,13 @@ class Source:
         starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
         paragraph = " ".join(texts)
         start, end = _whole_sentences(paragraph, starts[first - top] + begins, starts[last - top] + ends)
-        sentence = paragraph[start:end]
-        if marker := _LIST_ITEM.match(sentence):
-            sentence = sentence[marker.end() :]
-        nearby = self.lines[max(first - _LINES_AROUND, 0) : last + _LINES_AROUND + 1]
-        around = tuple((line.number, line.text[:_WIDTH_AROUND]) for line in nearby)
+        sentence = " ".join(_without_marker(paragraph[start:end]).split())
         line = self.lines[first]
-        return Quote(" ".join(sentence.split()), True, line.number, line.speaker, self.origin, around)
+        return Quote(sentence, True, line.number, line.speaker, self.origin, self._around(first, last))
+
+    def _around(self, first: int, last: int) -> tuple[tuple[int, str], ...]:
+        nearby = self.lines[max(first - _LINES_AROUND, 0) : last + _LINES_AROUND + 1]
+        return tuple((line.number, line.text[:_WIDTH_AROUND]) for line in nearby)
 
     def _runs_on(self, place: int) -> bool:
         """Says whether the sentence that ends one line goes on in the next."""
@@ -113,6 +133,11 @@ def best(quotes: Iterable[Quote]) -> Quote | None:
 def squeezed(text: str) -> str:
     """Returns a text without what a quote may differ in."""
     return _IGNORED.sub("", text)
+
+
+def _without_marker(text: str) -> str:
+    marker = _MARKER.match(text)
+    return text[marker.end() :] if marker else text
 
 
 def _column(text: str, position: int) -> int:

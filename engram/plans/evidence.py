@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from engram.intake.quotes import squeezed
 from engram.intake.sanitise import sanitise
 from engram.language.verdict import content_words
 from engram.records.candidate import Candidate
-from engram.records.candidate_text import is_candidate_line
+from engram.records.candidate_text import without_candidates
 from engram.records.trace import Trace, make_trace
 
 # Below this share of a candidate's words, the evidence is not said to support it.
@@ -20,11 +21,13 @@ _LONGEST_LINE = 2000
 
 
 class Note:
+    """The prose of a note, by its words. A candidate line is no support, even for itself."""
+
     def __init__(self, text: str) -> None:
         # A very long line is searched in parts, so that an excerpt of it stays an excerpt.
         self._lines = [
             (number, line[start : start + _LONGEST_LINE])
-            for number, line in enumerate(text.split("\n"), 1)
+            for number, line in enumerate(without_candidates(text).split("\n"), 1)
             for start in range(0, len(line.rstrip()), _LONGEST_LINE)
         ]
         self._words = [content_words(line) for _, line in self._lines]
@@ -34,7 +37,7 @@ class Note:
                 self._places[word].append(place)
 
     def supporting(self, text: str) -> list[tuple[int, str]]:
-        """Empty if too many of the text's words are not there."""
+        """Returns the lines that hold the text's words, by number, or none if too many of the words are missing."""
         chosen: set[int] = set()
         wanted: set[str] = set()
         for line in text.split("\n"):
@@ -65,19 +68,24 @@ class Note:
         return max(places, key=fit, default=None)
 
 
-def with_support(candidates: Sequence[Candidate], note: Note, private: Sequence[bool]) -> list[Candidate]:
-    """A line that supports a private candidate, or is one, is never quoted for any other."""
-    supports = [[line for _, line in note.supporting(candidate.text)] for candidate in candidates]
-    guarded = {line for lines, hidden in zip(supports, private, strict=True) if hidden for line in lines}
+def without_private_support(candidates: Sequence[Candidate], private: Sequence[bool]) -> list[Candidate]:
+    """Keeps what supports a private candidate out of the evidence of every other."""
+    guarded: set[str] = set()
+    for candidate, is_private in zip(candidates, private, strict=True):
+        if is_private:
+            guarded.update(map(squeezed, candidate.support))
 
-    def is_quotable(line: str, candidate: Candidate) -> bool:
-        other_candidate = is_candidate_line(line) and candidate.text.partition("\n")[0] not in line
-        return line not in guarded and not other_candidate
+    def is_quotable(line: str) -> bool:
+        # One may be a sentence, and the other the line that holds it.
+        text = squeezed(line)
+        return not any(text in hidden or hidden in text for hidden in guarded)
 
-    return [
-        replace(candidate, support=tuple(line for line in lines if hidden or is_quotable(line, candidate)))
-        for candidate, lines, hidden in zip(candidates, supports, private, strict=True)
-    ]
+    result = []
+    for candidate, is_private in zip(candidates, private, strict=True):
+        if guarded and not is_private:
+            candidate = replace(candidate, support=tuple(filter(is_quotable, candidate.support)))
+        result.append(candidate)
+    return result
 
 
 def excerpt(lines: Sequence[str], origin: str, scope: str, trust: str, excerpt_of: str = "") -> Trace:

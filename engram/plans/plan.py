@@ -48,6 +48,8 @@ class Action(StrEnum):
     CONFIRM = "confirm"
     FORGET = "forget"
     RESTORE = "restore"
+    ENDORSE = "endorse"
+    WITHDRAW = "withdraw"
     RESOLVE = "resolve"
     MEND = "mend"
     # A stale or contested memory, for which the person has yet to choose.
@@ -73,8 +75,12 @@ class Proposal(NamedTuple):
     quotes: tuple[Quote, ...] | None = None
     # When it was queued on this machine. Empty for a shared one, whose quotes are never looked for in chats.
     queued_at: str = ""
-    # No actor was named: whoever approves it proposed it too, and `proposer` only decides where it may go.
-    by_approver: bool = False
+    # Whom the receipt names, if not `proposer`, who then only decides where it may go. Empty for the approver.
+    credit: str | None = None
+
+    @property
+    def credited(self) -> str:
+        return self.proposer if self.credit is None else self.credit
 
     @property
     def waiting_id(self) -> str:
@@ -246,6 +252,8 @@ class Plan:
     receipts: list[str] = field(default_factory=list)
     # The lines that `passed_over` counts.
     passed_over_lines: list[PassedLine] = field(default_factory=list)
+    # Whether `to_json` gives all of them, or only those that bear on a memory.
+    lists_passed_over: bool = False
     # The gates took a secret or an injection out of the note before it was read.
     gates_removed_text: bool = False
     # False for a change that needs no key, such as sharing candidates.
@@ -300,5 +308,8 @@ class Plan:
         return {
             **{key: getattr(self, key) for key in keys.split()},
             "candidates": [item.to_json() for item in self.candidates],
+            "passed_over_lines": [
+                line._asdict() for line in self.passed_over_lines if line.bears_on or self.lists_passed_over
+            ],
             "policy": self.policy and self.policy.text,
         }

@@ -19,6 +19,7 @@ from engram.plans.drafting import Drafter, change_to, describe
 from engram.plans.evidence import Note, excerpt
 from engram.plans.neighbours import Neighbours
 from engram.plans.plan import UNREVISED, Action, Item, Plan, Proposal, Revisions, Verdict
+from engram.plans.proof import with_checked_quotes
 from engram.plans.revising import revised
 from engram.plans.routing import Route, route
 from engram.plans.screening import screen
@@ -48,7 +49,7 @@ def plan_proposals(
     within_batch = not any(proposal.trust in (Basis.GUIDANCE, Basis.IMPORT) for proposal in proposals)
     planner = _Planner(view, known or Neighbours(view, within_batch))
     items = list(earlier)
-    proposals = revised(view, proposals, revisions, len(items) + 1)
+    proposals = with_checked_quotes(view, revised(view, proposals, revisions, len(items) + 1))
     for proposal in tracked(proposals, "Checking candidates", long_from=500):
         items.append(planner.plan(len(items) + 1, proposal, revisions))
     check_dependencies(items, planner.known)
@@ -62,7 +63,7 @@ class _Planner:
         self.files = ProjectFiles(view.workspace.store if view.workspace else None)
         self._drafter = Drafter(view)
         self._composer = Composer(self._drafter, known)
-        self._rejections = inbox.Rejections(view)
+        self._rejections = inbox.Rejections(view) if view.open_stores else None
         self._note = cache(lambda trace: Note(trace.record["text"]))
 
     def plan(self, n: int, proposal: Proposal, revisions: Revisions) -> Item:
@@ -107,7 +108,8 @@ class _Planner:
         if decision.verdict == Verdict.ADD and decision.targets:
             item.warnings.append(f"It is saved without its key, which {decision.targets[0].id} holds.")
             candidate = replace(candidate, key="")
-        if reason := self._rejections.reason_for(candidate.text):
+        reason = self._rejections and self._rejections.reason_for(candidate.text)
+        if reason:
             item.warnings.append(f"This text was rejected before: {reason}")
 
         # An import stays as it was, and memory for every project cannot rest on this one's files.

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from engram.plans.plan import Proposal, Revisions
 from engram.plans.routing import is_for_personal_store
 from engram.recall.view import View
+from engram.records.candidate import Candidate
+from engram.records.quote import Quote
 
 
 def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, first: int) -> list[Proposal]:
@@ -19,9 +22,20 @@ def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, fir
         if edit is not None:
             if is_for_personal_store(view, edit) != is_for_personal_store(view, proposal.candidate):
                 partly_private.add(proposal.note.id if proposal.note else proposal.excerpt_of)
-            proposal = proposal._replace(candidate=edit)
+            proposal = _edited(proposal, edit)
         result.append(proposal)
     for place, proposal in enumerate(result):
         if proposal.note and (revisions.excerpt or proposal.note.id in partly_private):
             result[place] = proposal._replace(note=None, excerpt_of=proposal.note.id)
     return result
+
+
+def _edited(proposal: Proposal, edit: Candidate) -> Proposal:
+    """Puts the edit in the candidate's place. A quote that was taken out leaves the evidence too."""
+    old = proposal.candidate
+    if edit.quotes == old.quotes or proposal.quotes is None:
+        return proposal._replace(candidate=edit)
+    checked = dict(zip(old.quotes, proposal.quotes, strict=False))
+    quotes = tuple(checked.get(words, Quote(words)) for words in edit.quotes)
+    support = tuple(quote.text for quote in quotes if quote.text in edit.support)
+    return proposal._replace(candidate=replace(edit, support=support), quotes=quotes)

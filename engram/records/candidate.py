@@ -138,3 +138,5 @@ class Extraction:
     passed_over: int = 0
     notices: list[str] = field(default_factory=list)
     passed_over_lines: list[PassedLine] = field(default_factory=list)
+    # How many of a proposer's candidates were left out, because none of their quotes was found.
+    dropped: int = 0

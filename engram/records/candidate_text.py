@@ -80,6 +80,16 @@ def candidate_end(lines: list[str], start: int) -> int:
     return end
 
 
+def without_candidates(text: str) -> str:
+    """Blanks the candidates that stand in a note. Every line keeps its number."""
+    lines = text.split("\n")
+    for start, line in enumerate(lines):
+        if is_candidate_line(line):
+            end = candidate_end(lines, start)
+            lines[start:end] = [""] * (end - start)
+    return "\n".join(lines)
+
+
 def parse_candidates(text: str, name: str, first_line: int = 1) -> list[Candidate]:
     """Read text that holds nothing but candidates. A refusal never repeats a line, which may be a secret."""
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")

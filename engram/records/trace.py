@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from engram.records.quote import Speaker
 from engram.text import content_hash
 
 
@@ -27,6 +28,13 @@ class Trace(NamedTuple):
         record: dict[str, Any] = json.loads(self.content)
         return record
 
+    def said_by(self) -> list[tuple[int, Speaker]]:
+        """Returns where in a chat each line of the text was said, and by whom. Other traces give nothing."""
+        try:
+            return [(int(line), Speaker(speaker)) for line, speaker in self.record.get("said_by", ())]
+        except (TypeError, ValueError):
+            return []
+
 
 def make_trace(
     text: str,
@@ -35,10 +43,13 @@ def make_trace(
     trust: str,
     redactions: Sequence[dict[str, Any]] = (),
     excerpt_of: str = "",
+    said_by: Sequence[tuple[int, Speaker]] = (),
 ) -> Trace:
     record = {"format": 1, "source": source, "scope": scope, "trust": trust, "redactions": list(redactions)}
     if excerpt_of:
         record["excerpt_of"] = excerpt_of
+    if said_by:
+        record["said_by"] = said_by
     content = json.dumps({**record, "text": text}, ensure_ascii=False) + "\n"
     return Trace(trace_id(content), content)
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.records import yaml_writer
-from engram.records.candidate import Candidate
+from engram.records.candidate import Candidate, Extraction
 from engram.records.candidate_text import format_candidate, parse_candidates
 from engram.records.trace import Trace, is_trace_id
 from engram.records.yaml_text import split_frontmatter
@@ -22,15 +21,21 @@ class Wrapper(NamedTuple):
     raw_note: str
     candidates: list[Candidate]
     passed_over: int
+    # The label of the proposer that wrote the candidates, and how many of its others had no quote that was found.
+    proposer: str = ""
+    dropped: int = 0
 
 
-def render_wrapper(trace: Trace, candidates: Sequence[Candidate], passed_over: int) -> str:
+def render_wrapper(trace: Trace, found: Extraction, proposer: str = "") -> str:
     record = trace.record
     fields = {"trace_id": trace.id, "scope": record["scope"], "source": record["source"]}
-    header = yaml_writer.dump(yaml_writer.node({**fields, "passed_over": passed_over}))
+    fields["passed_over"] = found.passed_over
+    if proposer:
+        fields |= {"proposer": proposer, "dropped": found.dropped}
+    header = yaml_writer.dump(yaml_writer.node(fields))
     # Quoted, so that no line of the note can pass for one of the wrapper's own headings.
     quoted = "\n".join(f"> {line}".rstrip() for line in record["text"].strip("\n").split("\n"))
-    lines = "".join(f"{format_candidate(candidate)}\n" for candidate in candidates)
+    lines = "".join(f"{format_candidate(candidate)}\n" for candidate in found.candidates)
     return f"---\n{header}---\n\n## Raw Note\n\n{quoted}\n\n## Candidates\n\n{_HELP}\n\n{lines}"
 
 
@@ -52,11 +57,16 @@ def parse_wrapper(text: str, name: str) -> Wrapper:
         )
     start, end = headings[0].span()
     raw_note = re.split(r"(?im)^##[ \t]+raw note[ \t]*$", text[:start], maxsplit=1)[-1]
-    passed_over = fields.get("passed_over", "")
     return Wrapper(
         trace_id=fields["trace_id"],
         scope=fields.get("scope", "workspace"),
         raw_note=re.sub(r"(?m)^>", "", raw_note),
         candidates=parse_candidates(text[end:], name, first_line=text.count("\n", 0, end) + 1),
-        passed_over=int(passed_over) if re.fullmatch("[0-9]{1,9}", passed_over) else 0,
+        passed_over=_number(fields.get("passed_over", "")),
+        proposer=fields.get("proposer", ""),
+        dropped=_number(fields.get("dropped", "")),
     )
+
+
+def _number(text: str) -> int:
+    return int(text) if re.fullmatch("[0-9]{1,9}", text) else 0

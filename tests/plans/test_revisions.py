@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from engram.plans import batches, observation
+from engram.plans import observation
+from engram.plans.from_note import from_observation
 from engram.plans.plan import Revisions
 from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
@@ -16,8 +17,9 @@ NOTE = "Lunch was at noon.\n\n- Never deploy on Fridays.\n- Always squash commit
 def plan(project):
     def build(**changes):
         view = Stores(project.path).view()
-        seen = observation.observe(view.workspace.store, NOTE, "note.md")
-        proposals = batches.from_observation(view, seen, whole_note=True).proposals
+        store = view.workspace.store
+        seen = observation.observe(store, observation.note_trace(store, NOTE, "note.md"))
+        proposals = from_observation(view, seen, whole_note=True).proposals
         return plan_proposals(view, proposals, Revisions(**changes)).candidates
 
     return build

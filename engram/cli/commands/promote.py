@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from engram.cli.output import command, connect, finish, say
+from engram.plans.plan import Outcome
 from engram.plans.preview import preview
 from engram.text import printable
 
@@ -26,5 +27,5 @@ def promote(candidate_id: str, **options: Any) -> int:
         ending = "This was a dry run. To carry it out, add --apply."
     else:
         ending = "Memory is unchanged. See `engram conflicts`." if result.conflict_id else result.plan.message
-    status = result.plan.exit_status if result.plan.outcome == "paused" else 0
+    status = result.plan.exit_status if result.plan.outcome == Outcome.PAUSED else 0
     return finish(result, f"Decision: {result.decision}. {printable(ending)}", status=status)

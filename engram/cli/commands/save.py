@@ -18,9 +18,9 @@ from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan
 
 
-@command('engram save rule "Use pnpm, never npm, to install packages."')
-@click.argument("type")
-@click.argument("text", nargs=-1, required=True)
+@command('engram save "Use pnpm, never npm, to install packages."')
+@click.argument("type", metavar="[TYPE]", required=False)
+@click.argument("text", nargs=-1, metavar="TEXT")
 @scope_option
 @destination_option
 @click.option("--source-file", "source_files", multiple=True, help="It goes stale when this project file changes.")
@@ -30,7 +30,7 @@ from engram.plans.plan import Plan
 @share_option
 @with_consent
 def save(
-    type: str,
+    type: str | None,
     text: tuple[str, ...],
     scope: str | None,
     source_files: tuple[str, ...],
@@ -39,8 +39,13 @@ def save(
     consent: ConsentOptions,
     **options: Any,
 ) -> Plan:
-    """Save one rule, skill or piece of knowledge."""
+    """Save one rule, skill or piece of knowledge.
+
+    With the text as its one argument, its wording decides which it is.
+    """
     files = [path.replace("\\", "/") for path in source_files]
     given = {"source_files": files, "review_after": review_after, "valid_until": valid_until}
     fields = {name: value for name, value in given.items() if value}
-    return connect().save(type, " ".join(text), scope=scope or "", fields=fields, **options, **consent)
+    return connect().save(
+        type or "", " ".join(text) if text else None, scope=scope or "", fields=fields, **options, **consent
+    )

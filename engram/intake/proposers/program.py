@@ -17,6 +17,7 @@ from typing import IO, NamedTuple
 from engram.errors import EngramError, Refused
 from engram.intake.sanitise import sanitise
 from engram.programs import find_program
+from engram.records.memory import slug
 from engram.text import content_hash, describe_size, one_line
 
 RULES = "rules"
@@ -44,16 +45,18 @@ class Proposer(NamedTuple):
 
     @property
     def name(self) -> str:
-        return one_line(os.path.basename(self.words[0]), 40)
+        return slug(os.path.basename(self.words[0]).encode(errors="replace").decode())
 
     @property
-    def id(self) -> str:
+    def label(self) -> str:
         """Tells one command line from another without repeating it, since it may hold a key."""
-        return content_hash(os.fsencode(shlex.join(self.words)))[:12]
+        return f"{self.name} {content_hash(os.fsencode(shlex.join(self.words)))[:12]}"
 
 
 def read_proposer(command: str) -> Proposer | None:
     """Reads a preset's name or a command line. Returns None for the rules, which need no program."""
+    if not isinstance(command, str):
+        raise Refused("The proposer is given as one text: claude, codex, rules or a command line.")
     name = command.strip().lower()
     if name == RULES:
         return None
@@ -70,7 +73,9 @@ def run(proposer: Proposer, prompt: str) -> str:
     """Gives the prompt to the program on stdin, and returns what it printed."""
     program = find_program(proposer.words[0])
     if not program:
-        raise ProposerFailed(f"The proposer `{proposer.name}` was not found. Install it, or give its whole path.")
+        raise ProposerFailed(
+            f"The proposer `{one_line(proposer.words[0])}` was not found. Install it, or give its whole path."
+        )
     with (
         tempfile.TemporaryDirectory(prefix="engram-proposer-", ignore_cleanup_errors=True) as folder,
         # Files, unlike pipes, cannot fill up, or be held open by a child that outlives the program.

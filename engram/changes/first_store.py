@@ -1,0 +1,61 @@
+"""Planning personal memory before there is any store. Only a yes makes one."""
+
+from __future__ import annotations
+
+from datetime import date
+
+from engram.approval.consent import Consent, Intent
+from engram.approval.seeking import Build, seek_approval
+from engram.approval.setup import ensure_personal_store
+from engram.gates.reply import Answer, AnswerKind
+from engram.plans.plan import Plan
+from engram.recall.stores import Stores
+from engram.recall.view import View, existing_stores
+from engram.records.policy import POLICY_PATH, Source
+from engram.records.policy_text import default_policy, parse_policy
+
+# The policy needs an approver, whom no plan asks about. No key has these bytes.
+_NOBODYS_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
+
+
+class StoresToBe(Stores):
+    """Reads as an empty personal store until there is a real one."""
+
+    def __init__(self, stores: Stores) -> None:
+        vars(self).update(vars(stores))
+
+    def view(self, actor: str | None = None) -> View:
+        return super().view(actor) if existing_stores(self.workspace) else _EmptyView(actor)
+
+
+class _EmptyView(View):
+    def __init__(self, actor: str | None) -> None:
+        self.open_stores, self.workspace, self.project_ids = [], None, [""]
+        self.actor, self.today = actor, date.today().isoformat()
+        self.policy = parse_policy(default_policy("nobody", _NOBODYS_KEY), POLICY_PATH)
+
+    def source(self, name: str) -> Source:
+        return self.policy.sources.get(name) or super().source(name)
+
+    def seen_by(self, actor: str | None) -> View:
+        return _EmptyView(actor)
+
+
+def seek_first_approval(stores: Stores, build: Build, consent: Consent, actor: str | None) -> Plan:
+    """Seeks approval where there is no store yet, and makes the personal one when the answer is yes."""
+    stores = StoresToBe(stores)
+    ask = consent.ask
+
+    def ask_and_create(plan: Plan) -> Answer:
+        assert ask
+        answer = ask(plan)
+        if answer.action in (AnswerKind.ACCEPT, AnswerKind.FINISH):
+            ensure_personal_store(None)
+        return answer
+
+    if consent.intent == Intent.APPROVE:
+        preview = seek_approval(stores, build, Consent(expect=consent.expect), actor)
+        if not preview.writes:
+            return preview
+        ensure_personal_store(None)
+    return seek_approval(stores, build, consent._replace(ask=ask_and_create) if ask else consent, actor)

@@ -1,0 +1,101 @@
+"""Checking the quotes of candidates that have waited, when a person reviews them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cache, lru_cache
+from pathlib import Path
+
+from engram.errors import Refused
+from engram.intake.quotes import Source, best
+from engram.plans.inbox import read_trace
+from engram.plans.plan import Proposal
+from engram.recall.view import View
+from engram.records.quote import Quote
+from engram.records.trace import Basis, Trace
+
+# The newest, of those that the hosts still keep.
+_CHATS_SEARCHED = 100
+
+
+def with_checked_quotes(view: View, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """Looks for each waiting candidate's quotes in its note or, if it has none, in the project's earlier chats.
+
+    Only what was queued on this machine is checked, and only for the person. An actor that could learn the result
+    could probe other chats, and so could anyone who can push a shared candidate.
+    """
+    checked = list(proposals)
+    waiting = [place for place, p in enumerate(proposals) if p.queued_at and p.quotes is None and _words_of(p)]
+    if not waiting or view.actor is not None:
+        return checked
+    # The readers of chats are slow to import.
+    from engram.intake.chats.turns import read_time
+    from engram.intake.quote_sources import trace_source
+
+    source_of = cache(trace_source)
+    from_chats = []
+    for place in waiting:
+        proposal = proposals[place]
+        note = _note_of(view, proposal)
+        if note:
+            checked[place] = proposal._replace(quotes=tuple(map(source_of(note).find, _words_of(proposal))))
+        else:
+            from_chats.append(place)
+
+    turns = _turns_holding(view, frozenset(words for place in from_chats for words in _words_of(proposals[place])))
+    for place in from_chats:
+        queued = read_time(proposals[place].queued_at)
+        earlier = [source for time, source in turns if queued and time <= queued]
+        checked[place] = _found_in_chats(proposals[place], earlier)
+    return checked
+
+
+def _words_of(proposal: Proposal) -> tuple[str, ...]:
+    """A candidate that the rules found has no quotes of its own, but rests on the lines that it was taken from."""
+    return proposal.candidate.quotes or proposal.candidate.support
+
+
+def _note_of(view: View, proposal: Proposal) -> Trace | None:
+    if proposal.note or not proposal.excerpt_of:
+        return proposal.note
+    for opened in view.open_stores:
+        with suppress(Refused):
+            return read_trace(opened.store, proposal.excerpt_of)
+    return None
+
+
+def _found_in_chats(proposal: Proposal, turns: Sequence[Source]) -> Proposal:
+    quotes = tuple(best(turn.find(words) for turn in turns) or Quote(words) for words in _words_of(proposal))
+    found = [quote for quote in quotes if quote.found]
+    if not found or proposal.candidate.support:
+        return proposal._replace(quotes=quotes)
+    support = tuple(dict.fromkeys(quote.text for quote in found))
+    origin = ", ".join(dict.fromkeys(quote.origin for quote in found))
+    candidate = replace(proposal.candidate, support=support, origin=origin)
+    return proposal._replace(candidate=candidate, quotes=quotes, trust=Basis.CHAT)
+
+
+def _turns_holding(view: View, quotes: frozenset[str]) -> list[tuple[datetime, Source]]:
+    """Returns the turns in which a quote may be, the latest first."""
+    from engram.intake.chats.transcripts import find_chats
+
+    if not quotes or not view.workspace:
+        return []
+    turns = []
+    for path in find_chats(Path(view.workspace.store.project), _CHATS_SEARCHED):
+        # A chat that cannot be read proves nothing.
+        with suppress(Refused, OSError):
+            status = path.stat()
+            turns += _turns_of_chat(path, (status.st_mtime_ns, status.st_size), quotes)
+    return sorted(turns, key=lambda turn: turn[0], reverse=True)
+
+
+# A plan is built again after each answer, and the chats are read only once.
+@lru_cache(maxsize=_CHATS_SEARCHED)
+def _turns_of_chat(path: Path, version: tuple[int, int], quotes: frozenset[str]) -> list[tuple[datetime, Source]]:
+    from engram.intake.quote_sources import turns_that_may_hold
+
+    return list(turns_that_may_hold(path, quotes))

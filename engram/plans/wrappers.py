@@ -1,0 +1,47 @@
+"""The wrappers in a clone's inboxes: finding them, and reading a file that may be one."""
+
+from __future__ import annotations
+
+import os
+
+from engram import limits
+from engram.errors import Refused
+from engram.records.wrapper import is_wrapper
+from engram.store.inboxes import inboxes_of
+from engram.store.location import Store
+from engram.store.tree import FILE, DiskTree
+from engram.text import read_text
+
+_HEADER_BYTES = 2000
+
+
+def wrappers_of(store: Store, trace_id: str) -> list[tuple[Store, str]]:
+    """Lists the wrappers that point at a trace, each as an inbox and a path in it."""
+    found = []
+    for place in inboxes_of(store):
+        tree = DiskTree(place.path)
+        for name, kind in sorted(tree.entries("inbox").items()):
+            path = f"inbox/{name}"
+            if kind == FILE and name.endswith(".md"):
+                head = tree.read(path, _HEADER_BYTES) or b""
+                if trace_id.encode() in head and _is_wrapper(head):
+                    found.append((place, path))
+    return found
+
+
+def read_note(path: str) -> str:
+    """Reads a note or a wrapper."""
+    folder, name = os.path.split(os.path.abspath(path))
+    if name.lower().endswith((".json", ".jsonl")) and read_text(path, limits.NOTE_BYTES).strip():
+        # Taken for a note, a whole chat would become evidence.
+        raise Refused(
+            f"{path} is not a Claude Code, Codex or Gemini CLI transcript as the host wrote it. "
+            "Give that file, or a note in plain text. For a file of memories, use `engram import`."
+        )
+    # A wrapper holds its note and its candidates, so it may be larger than a note.
+    wrapped = _is_wrapper(DiskTree(folder).read(name, _HEADER_BYTES) or b"")
+    return read_text(path, limits.NOTE_BYTES * (3 if wrapped else 1))
+
+
+def _is_wrapper(head: bytes) -> bool:
+    return is_wrapper(head.decode("utf-8-sig", errors="replace"))
