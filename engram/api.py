@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from engram.approval import setup
     from engram.changes import roots
     from engram.changes.harvesting import Harvest
+    from engram.changes.observing import Observed, PathLike
     from engram.changes.proposing import Promotion
     from engram.changes.restore import Restored
-    from engram.changes.saving import Observed, PathLike
     from engram.changes.trusting import Keys
     from engram.hosts.link import Confirm, Linked
     from engram.oversight.audit import Audit
@@ -134,11 +134,16 @@ class Engram:
 
         return actor_add(self._stores, name, like, consent=read_consent(consent))
 
-    def observe(self, file: PathLike | None = None, text: str | None = None, *, scope: str = "") -> Observed:
-        """Stores a note or a transcript as a trace, and writes the wrapper that lists its candidates."""
-        from engram.changes.saving import observe
+    def observe(
+        self, file: PathLike | None = None, text: str | None = None, *, scope: str = "", proposer: str | None = None
+    ) -> Observed:
+        """Stores a note or a transcript as a trace, and writes the wrapper that lists its candidates.
 
-        return observe(self._stores, file, text, scope=scope)
+        `proposer` is `claude`, `codex` or a command line that writes them. Without one, no text leaves the machine.
+        """
+        from engram.changes.observing import observe
+
+        return observe(self._stores, file, text, scope=scope, proposer=proposer)
 
     @_asks_first
     def save_session(
@@ -153,11 +158,13 @@ class Engram:
         actor: str | None = None,
         reader: str | None = None,
         share: bool = False,
+        proposer: str | None = None,
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Plans the candidates of a wrapper, a note, some text or recent chats, and saves those consented to.
 
         `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
+        `proposer` is as for `observe`.
         """
         from engram.changes.saving import save_session
 
@@ -172,6 +179,7 @@ class Engram:
             actor=actor,
             reader=reader,
             share=share,
+            proposer=proposer,
             consent=read_consent(consent),
         )
 
@@ -179,7 +187,7 @@ class Engram:
     def save(
         self,
         type: str,
-        text: str,
+        text: str | None = None,
         *,
         scope: str = "",
         source: str = "",
@@ -188,7 +196,10 @@ class Engram:
         share: bool = False,
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
-        """Plans one candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter."""
+        """Plans one candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter.
+
+        With no `text`, the one argument is the text, and its wording decides its type.
+        """
         from engram.changes.saving import save
 
         return save(
