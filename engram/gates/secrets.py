@@ -42,7 +42,7 @@ def _is_token(match: re.Match[str]) -> bool:
 
 
 def _is_sk_token(match: re.Match[str]) -> bool:
-    """`sk-` also starts ordinary slugs, whose parts are short and in lower case."""
+    """Tells a key from a slug: `sk-` also starts ordinary slugs, whose parts are short and in lower case."""
     token = match[0]
     return _is_token(match) and (not token.islower() or max(map(len, token.split("-"))) >= 16)
 
@@ -56,7 +56,7 @@ def _is_generated(match: re.Match[str]) -> bool:
 
 
 def _is_password(match: re.Match[str]) -> bool:
-    """A plain word counts only where it cannot be the start of a longer phrase."""
+    """Takes a plain word for a password only where it cannot be the start of a longer phrase."""
     value = match["value"]
     after = match.string[match.end() : match.end() + 8].lstrip(" \t")
     stands_alone = (not after or after[0] in "\r\n.;") and not match["link"].startswith(" to")
@@ -64,6 +64,22 @@ def _is_password(match: re.Match[str]) -> bool:
     return could_be_password(value) and bool(
         is_set or is_unlike_a_word(value) or (stands_alone and value.isascii() and value.replace("-", "").isalnum())
     )
+
+
+def _follows_as_password(match: re.Match[str]) -> bool:
+    """Judges the word after "password", whose stars may only close emphasis, as in "**password manager**"."""
+    value = match["value"].strip("*_:!")
+    return could_be_password(value) and is_unlike_a_word(value)
+
+
+def _is_possible_password(match: re.Match[str]) -> bool:
+    return could_be_password(match["value"].strip())
+
+
+def _is_generated_after_name(match: re.Match[str]) -> bool:
+    """Judges the word after "API key" or "token", where only a long run of letters and digits is a secret."""
+    value = match["value"].strip("*")
+    return re.search(r"(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{16}", value[:200]) is not None and looks_generated(value)
 
 
 def _is_password_flag(match: re.Match[str]) -> bool:
@@ -80,15 +96,21 @@ def _is_assigned_key(match: re.Match[str]) -> bool:
 
 
 def _is_long_key(match: re.Match[str]) -> bool:
-    """For a bare `key`, which mostly names things: hashes and slugs are in one letter case."""
+    """Judges the value of a bare `key`, which mostly names things: hashes and slugs are in one letter case."""
     value = match["value"]
     return value not in (value.lower(), value.upper()) and looks_generated(value)
 
 
 # A quoted value may hold spaces. A bare one ends before closing punctuation or a URL's next parameter.
-_VALUE = r"""(?P<quote>\\?["'`“‘])?(?P<value>(?(quote)[^"'`”’\n]++|(?:
+_VALUE = r"""(?P<quote>\\?["'`“‘])?(?P<value>(?(quote)(?>(?:[^"'`”’\n\\]++|\\(?!["']))+)|(?>(?:
     [^\s"'`,;&.)}|\\\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]++ | &(?!\w{1,40}=)
-    | [,.)}|](?=[\w!@\#$%^&*+=/-]) | \\(?![n"']) )++))"""
+    | [,.)}|](?=[\w!@\#$%^&*+=/-]) | \\(?![n"']) )+)))"""
+# The value stands on a later line: in a `value` field beside the name, or indented or quoted below it.
+_FIELD_BELOW = r"""\w{0,20}\\?["']?,?\s{1,80}\\?["']?value\\?["']?[ ]?(?P<link>[:=])\s{0,80}(?:[>|][+-]?\s{1,80})?"""
+_SCALAR_BELOW = r"""\\?["']?[ ]?(?P<link>[:=])[ \t]{0,40}
+    (?:\\?\r?\n[ \t]{0,80}(?=\\?["'])|\r?\n[ \t]{1,80}(?=\S{1,200}(?<!:)\r?(?:\n|\Z)))"""
+_BLOCK_BELOW = r""":[ ]{1,40}[>|][+\d-]{0,2}[ \t\r]{0,40}\n(?P<indent>[ \t]{1,80}+)
+    (?P<value>[^\n]++(?>(?:\n(?P=indent)[^\n]++)*))"""
 _ASSIGN = r"""(?:\\?["'`]\]?|\*\*)?
     (?P<link>[ \t]{0,40}(?::=|=>|=(?!=)|[:：](?!:)(?:\*\*)?)[ \t]{0,40})"""
 _IS = r"""(?P<link>(?:[ ](?:for|of|to|on|in)(?:[ ][\w.@`'/-]{1,40}){1,5}?)?
@@ -105,8 +127,8 @@ _KEY_CUES = "secret|token|credential|key"
 
 _PRIVATE_KEY = r"""(?x)
     -{4,5}[ ]?BEGIN[ A-Z\d]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?[ ]?-{4,5}
-    (?: (?:[^-]++|-(?!---))*+ -{4,5}[ ]?END[ A-Z\d]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?[ ]?-{4,5}
-      | (?:(?:[\s>]|\\n)*+(?:[A-Za-z\d+/=]{16,}+|(?:Proc-Type|DEK-Info):[ ]\S++))*+ )
+    (?: (?>(?:[^-]++|-(?!---))*) -{4,5}[ ]?END[ A-Z\d]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?[ ]?-{4,5}
+      | (?>(?:(?>(?:[\s>]|\\n)*)(?:[A-Za-z\d+/=]{16,}+|(?:Proc-Type|DEK-Info):[ ]\S++))*) )
     | PuTTY-User-Key-File-\d:(?:(?!PuTTY-User)[\s\S]){0,20000}?Private-MAC:[ ]?[\da-f]+
 """
 
@@ -174,7 +196,7 @@ _RULES = (
     _Rule(
         "password",
         Pattern(rf"(?xi)(?:\bpassword[ ]|密码[是为][ ]?|パスワードは[ ]?){_VALUE}", "password |密码|パスワード"),
-        lambda match: could_be_password(match["value"]) and is_unlike_a_word(match["value"]),
+        _follows_as_password,
     ),
     _Rule(
         "password",
@@ -189,6 +211,18 @@ _RULES = (
     ),
     _Rule("credential", Pattern(rf"(?xi)(?P<name>{_KEY}){_ASSIGN}{_VALUE}", _KEY_CUES), _is_assigned_key),
     _Rule("credential", Pattern(rf"(?xi){_KEY}(?:{_IS}){_VALUE}", _KEY_CUES), _is_generated),
+    _Rule("credential", Pattern(rf"(?xi){_KEY}(?:\*\*)?[ ]{_VALUE}", _KEY_CUES), _is_generated_after_name),
+    _Rule(
+        "credential", Pattern(rf"(?xi)[a-z\d]_(?:auth|pat){_ASSIGN}{_VALUE}", "_auth|_pat"), _is_generated_after_name
+    ),
+    *(
+        _Rule(name, Pattern(rf"(?xi){word}(?:{below})", cues), accepts)
+        for name, word, cues, accepts in (
+            ("password", _PASSWORD, _PASSWORD_CUES, _is_possible_password),
+            ("credential", _KEY, _KEY_CUES, _is_generated),
+        )
+        for below in (_FIELD_BELOW + _VALUE, _SCALAR_BELOW + _VALUE, _BLOCK_BELOW)
+    ),
     _Rule("credential", Pattern(rf"(?xi)--(?:[a-z]{{1,20}}-)?{_KEY}[ ]{_VALUE}", "--"), _is_generated),
     _Rule(
         "credential",
@@ -199,7 +233,7 @@ _RULES = (
 
 
 def _secret_spans(text: str) -> list[_Span]:
-    """In order, with overlapping spans joined under the most specific rule that starts first."""
+    """Finds the secrets in order, with overlapping spans joined under the most specific rule that starts first."""
     lowered = text.lower()
     found = [
         _Span(*match.span("value" if match.groupdict().get("value") else 0), rule.name)

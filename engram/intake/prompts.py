@@ -42,6 +42,7 @@ _STANDING_CUES = (
     "always|never|from now on|from here on|going forward|in future|in the future|next time|every time|each time"
     "|whenever|remember that|remember to|remember this|keep in mind|don't forget|prefer|i'd rather|by default"
     "|we use|we only|we don't|we do not|i don't want|i don't like|i told you|i said|instead of|rather than"
+    "|make sure|before you|before committing|before pushing|without asking|in this repo|in this project|should be"
     "|you should|you shouldn't|must|that's wrong|not like that|please don't|please stop"
     "|immer|nie|niemals|ab jetzt|siempre|nunca|a partir de ahora|sempre|toujours|jamais|désormais"
     "|всегда|никогда|запомни"
@@ -49,6 +50,8 @@ _STANDING_CUES = (
 _UNSPACED_CUES = "记住|以后|今后|不要|总是|必须|一律|不对|今後|必ず|常に|ないで|覚えて|항상|절대|앞으로"
 _CORRECTING_OPENINGS = ("no,", "no.", "no!", "no -", "nope,", "wrong", "don't ", "dont ", "do not ", "stop ", "avoid ")
 _EMPTY_PHRASES = ("never mind", "don't worry", "don't know", "as always", "must be a", "must have been", "no, thank")
+_POLITE_REQUESTS = ("you remember that", "you always", "you please always", "you never", "you stop")
+_FOR_ONCE = (" yet", "for now", "this once", "this time")
 _PUNCTUATION = str.maketrans(dict.fromkeys(',.;:!()*"', " "))
 
 
@@ -66,7 +69,9 @@ def reads_like_instruction(typed: str) -> bool:
         lowered = lowered.replace(phrase, "")
     for sentence in lowered.replace(". ", ".\n").replace("? ", "?\n").split("\n"):
         sentence = sentence.strip()
-        if sentence.endswith(("?", "？")) and "remember that" not in sentence:
+        if sentence.endswith(("?", "？")) and not any(cue in sentence for cue in _POLITE_REQUESTS):
+            continue
+        if any(phrase in sentence for phrase in _FOR_ONCE):
             continue
         words = sentence.translate(_PUNCTUATION).split()
         if len(words) > 2 and (sentence.startswith(_CORRECTING_OPENINGS) or ("use" in words and ", not " in sentence)):

@@ -8,19 +8,19 @@ from engram.language import word_lists
 from engram.language.alignment import Edit, find_edits
 from engram.language.containment import insertions
 from engram.language.statements import Statement, make_statement
-from engram.language.substitution import judge_change
+from engram.language.substitution import Change, judge_change
 from engram.language.words import Word, stem_of, topic_words
 
 _UNSTRESSED = word_lists.CHANGE_MARKS | word_lists.SPEAKERS | {"ne", "plus"}
 
 
 class Relation(NamedTuple):
-    kind: str  # "conflict", "distinct" (the same pattern about another thing) or "unsure"
+    kind: Change
     reason: str = ""
 
 
-_DISTINCT = Relation("distinct")
-_UNSURE = Relation("unsure")
+_DISTINCT = Relation(Change.DISTINCT)
+_UNSURE = Relation(Change.UNSURE)
 
 
 def phrase(words: Sequence[Word]) -> str:
@@ -33,7 +33,7 @@ def phrase(words: Sequence[Word]) -> str:
 def relate(old: Statement, new: Statement) -> Relation | None:
     """How two statements that follow one pattern relate, or None if they do not follow one."""
     if reason := _rejection(old, new) or _reversal(old, new) or _exception(old, new):
-        return Relation("conflict", reason)
+        return Relation(Change.CONFLICT, reason)
     announces_change = not word_lists.CHANGE_MARKS.isdisjoint(new.forms)
     old, new = _main_clause(old), _main_clause(new)
     if old.is_negative != new.is_negative:
@@ -46,20 +46,20 @@ def relate(old: Statement, new: Statement) -> Relation | None:
     if not changes or kept < 0.3 * min(len(old.words), len(new.words)) or not kept:
         return None
     kinds = [judge_change(old, new, edit) for edit in changes]
-    if "distinct" in kinds:
+    if Change.DISTINCT in kinds:
         return _UNSURE if announces_change and len(changes) == 1 else _DISTINCT
     lost = sum(len(topic_words(old.words[edit.old])) for edit in edits if edit not in changes)
     gained = sum(len(topic_words(new.words[edit.new])) for edit in edits if edit not in changes)
-    if "unknown" in kinds or lost > 2 or ("unsure" in kinds and (gained > 2 or len(changes) > 1)):
+    if Change.UNKNOWN in kinds or lost > 2 or (Change.UNSURE in kinds and (gained > 2 or len(changes) > 1)):
         return None
-    if any(_changes_scope(old, new, edit) for edit in edits if edit not in changes) or "unsure" in kinds:
+    if any(_changes_scope(old, new, edit) for edit in edits if edit not in changes) or Change.UNSURE in kinds:
         return _UNSURE
     # With "in Go" changed to "in Python" as well, the two may well hold side by side.
     last = changes[-1].old
     if len(changes) > 1 and old.forms[last.start - 1] in word_lists.PLACES and old.words[last.start].kind != "number":
         return _UNSURE
     first = changes[0]
-    return Relation("conflict", f"{phrase(old.words[first.old])} becomes {phrase(new.words[first.new])}")
+    return Relation(Change.CONFLICT, f"{phrase(old.words[first.old])} becomes {phrase(new.words[first.new])}")
 
 
 def _keys(statement: Statement) -> list[str]:
@@ -96,7 +96,7 @@ def _relate_opposites(old: Statement, new: Statement) -> Relation | None:
     old_claim, new_claim = _claim(old), _claim(new)
     if old_claim == new_claim and old_claim:
         same_frame = word_lists.SCOPES.intersection(old.forms) == word_lists.SCOPES.intersection(new.forms)
-        return Relation("conflict", "it says the opposite") if same_frame else _UNSURE
+        return Relation(Change.CONFLICT, "it says the opposite") if same_frame else _UNSURE
     if old_claim <= new_claim or new_claim <= old_claim:
         return _UNSURE if len(old_claim & new_claim) > 1 or (new.is_negative and new_claim <= old_claim) else None
     changed = old_claim ^ new_claim

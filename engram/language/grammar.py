@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import re
+from enum import StrEnum
 from itertools import pairwise
-from typing import Literal
 
 from engram.gates.patterns import words
 from engram.language.classify import IMPERATIVES
 
-Mood = Literal["order", "present", "past", "fragment"]
+
+class Mood(StrEnum):
+    ORDER = "order"
+    PRESENT = "present"
+    PAST = "past"
+    FRAGMENT = "fragment"
+
 
 _AUXILIARIES = words(
     """
@@ -52,10 +58,10 @@ def mood(lowered: str) -> Mood:
     """Read the main clause: in "when it broke, we paged" that is the part after the comma."""
     tokens = ["code" if token[0] == "`" else token for token in _TOKEN.findall(lowered)]
     if tokens and tokens[0] in _SUBORDINATORS:
-        if "," in tokens and (main := _clause_mood(tokens[tokens.index(",") + 1 :])) != "fragment":
+        if "," in tokens and (main := _clause_mood(tokens[tokens.index(",") + 1 :])) != Mood.FRAGMENT:
             return main
         if tokens[0] in ("to", "for") and not {"run", "use", "set", "call", "pass"}.isdisjoint(tokens[2:]):
-            return "order"
+            return Mood.ORDER
     return _clause_mood(tokens)
 
 
@@ -64,23 +70,23 @@ def _clause_mood(tokens: list[str]) -> Mood:
     while tokens and (tokens[0] in _ADVERBS or tokens[0] == "please" or (is_insistent and tokens[0].endswith("ly"))):
         tokens = tokens[1:]
     if len(tokens) < 2:
-        return "fragment"
+        return Mood.FRAGMENT
     if tokens[0] in ("don't", "dont") or tokens[:2] == ["do", "not"]:
-        return "order"
+        return Mood.ORDER
     if _opens_order(tokens) or (is_insistent and tokens[0] not in _PAST and not tokens[0].endswith(("ed", "ing", "s"))):
-        return "order"
+        return Mood.ORDER
     for index, word in enumerate(tokens):
         before = tokens[index - 1] if index else ""
         if before in _DETERMINERS or before in _PREPOSITIONS:
             continue
         if index and word not in _PAST and (word in _AUXILIARIES or _is_present_verb(tokens, index)):
-            return "past" if _is_perfect(tokens, index) else "present"
+            return Mood.PAST if _is_perfect(tokens, index) else Mood.PRESENT
         if word == "could" and tokens[index + 1 : index + 2] == ["not"]:
-            return "past"
+            return Mood.PAST
         may_describe = _is_participle(word) or (index > 0 and word in _PAST_OR_PARTICIPLE)
         if (word in _PAST or may_describe) and not (may_describe and _describes_subject(tokens, index)):
-            return "past"
-    return "fragment"
+            return Mood.PAST
+    return Mood.FRAGMENT
 
 
 def _opens_order(tokens: list[str]) -> bool:
@@ -100,7 +106,7 @@ def _is_participle(word: str) -> bool:
 
 
 def _describes_subject(tokens: list[str], index: int) -> bool:
-    """As in "signed URLs expire" and "files uploaded by users are scanned"."""
+    """Tells whether a participle describes the subject, as in "files uploaded by users are scanned"."""
     rest = tokens[index + 1 : index + 7]
     if (
         not rest
@@ -156,7 +162,7 @@ def _is_present_verb(tokens: list[str], index: int) -> bool:
 
 
 def _is_only_verb(tokens: list[str], index: int) -> bool:
-    """A word after a short subject and before an object is the verb, if nothing else nearby can be."""
+    """Takes a word after a short subject and before an object for the verb, if nothing else nearby can be."""
     rest = tokens[index + 1 : index + 6]
     if index > 5 or len(rest) < 2 or tokens[0].endswith("ing") or rest[0] in _PREPOSITIONS | {"and", "or"}:
         return False

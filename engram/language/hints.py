@@ -1,6 +1,7 @@
 """Decide whether a memory is close enough to a new fact for a person to look at both."""
 
-from itertools import takewhile
+import re
+from itertools import pairwise, takewhile
 
 from engram.language import word_lists
 from engram.language.statements import Reading, Statement
@@ -55,6 +56,36 @@ def may_restate(old: Statement, new: Statement) -> bool:
     if have_amounts and old_subject and (old_subject <= shared or overlap(old.topics, new.topics) >= 0.4):
         return overlap(old.topics, new.topics) >= 0.3 and (len(shared) > 1 or old_subject == new_subject)
     return len(shared) > 1 and overlap(old.topics, new.topics) >= 0.62
+
+
+def may_disagree(old: Reading, new: Reading) -> bool:
+    """Tells whether one text forbids most of what the other speaks of, or gives the same label another value."""
+    if not old.statements or not new.statements:
+        return False
+    first, other = old.statements[0], new.statements[0]
+    if _label(first) and _label(first) == _label(other):
+        return True
+    shared = first.topics & other.topics
+    ban = first if first.is_negative else other
+    return first.is_negative != other.is_negative and len(shared) >= max(2, 0.6 * len(ban.topics))
+
+
+def are_numbered_apart(old: Reading, new: Reading) -> bool:
+    """Tells whether two texts differ only in whole numbers that count things off, as "shard 1" and "shard 2" do."""
+    changed = old.topics ^ new.topics
+    if not all(re.fullmatch(r"[a-z-]*\d+", topic) for topic in changed):
+        return False
+    # A lone number after a name may be a version, as in "Node 18".
+    forms = old.statements[0].forms
+    return len(changed) > 2 or any(a in word_lists.NUMBERED_THINGS and b in changed for a, b in pairwise(forms))
+
+
+def _label(statement: Statement) -> tuple[str, ...]:
+    """Finds the words before the colon in "Linter: ruff", or before the dash in "`make lint` - runs ruff"."""
+    for index, form in enumerate(statement.forms[:6]):
+        if form in (":", "-"):
+            return statement.forms[:index]
+    return ()
 
 
 def builds_on(old: Reading, new: Reading) -> bool:

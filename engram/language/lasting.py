@@ -1,257 +1,179 @@
-"""Decide whether a sentence is worth proposing: will it still be true, and useful, next month?
+"""What the words of a sentence say about its life: will it still be true, and useful, next month?
 
-The classifier refuses only what it can prove is not memory. This asks for evidence the other way.
+Only English is read for its grammar. Other languages have their commonest words for time and for duty.
 """
 
 from __future__ import annotations
 
 import re
 
-from engram.gates.patterns import Pattern
+from engram.gates.patterns import Pattern, words
 from engram.language.classify import classify
-from engram.language.grammar import mood
-from engram.language.sentences import Statement
-from engram.language.status_reports import reports_progress
+from engram.language.grammar import Mood, mood
 
 
-def _any_of(*alternatives: str) -> Pattern:
+def any_of(*alternatives: str) -> Pattern:
+    """Makes a pattern that finds any of the alternatives as whole words."""
     return Pattern(rf"(?<![\w'-])(?:{'|'.join(alternatives)})(?![\w'/-]|\.e\.)")
 
 
-_DAY = (
-    r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|june|july|august"
-    r"|september|october|november|december)"
-)
-_MOMENT = _any_of(
-    r"today(?:'s)?|tomorrow(?:'s)?|yesterday(?:'s)?|tonight|right now|just now|for now|at the moment"
-    r"|currently|so far|asap",
+_DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+_MOMENT = any_of(
+    r"(?:today|tomorrow|yesterday)(?:'s)?|tonight|(?:right|just|for) now|at the moment|so far|asap|\w+ ago|yet",
     r"(?:this|next|last) (?:morning|afternoon|evening|night|week(?:end)?|month|sprint|quarter|year|meeting)",
-    r"(?<!by the )(?:this|next|last) sync",
-    r"this (?:time|once|one|session|chat|pr|ticket|task|branch|bug|incident|run|case|change|fix|commit)",
-    rf"(?:by|until|till|this|next|last|before|since|due) (?:{_DAY}|eod|eow|lunch|then)",
-    r"in (?:about |around |~)?(?:a|an|a few|\d+|two|five|ten|twenty) "
-    r"(?:min(?:ute)?s?|hours?|bit|sec|moment)(?=[.!,]|$)",
-    r"\w+ ago|yet|eta|tbd|wip|todo|at some point|some ?day|for the time being|in the meantime|in a hurry"
-    r"|in progress|on my (?:machine|laptop|end|list)",
-    r"(?:is|are) still|still (?:needs?|fails?|no|not|open|\w+ing)|as (?:discussed|promised)"
-    r"|(?:soon|again|now)(?=[.!]?$)",
-    # Not "version 8 or later", nor "a minute later".
-    r"(?<!\band )(?<!\bor )(?<!second )(?<!minute )(?<!seconds )(?<!minutes )later(?=[.!]?$)",
+    r"this (?:time|once|one|session|chat|pr|ticket|task|branch|bug|run|case|change|fix|commit|feature)",
+    rf"(?:until|this|next|last|since|due) {_DAY}|eod|eta|tbd|wip|todo|in progress",
+    r"(?:is|are) still|still (?:needs?|fails?|no)|^still",
+    r"(?<!\band )(?<!\bor )(?:soon|again|now|later)(?=[.!]?$)",
+    r"heute|gestern|morgen|hoy|ayer|mañana|pendiente|hoje|ontem|amanhã|aujourd'hui|demain|сегодня|вчера|завтра",
 )
-_RELATIVE_TIME = _any_of(
-    r"last time|than (?:before|usual|expected)|(?:the )?(?:next|upcoming) (?:release|version|deploy|call)",
-    r"first thing|in the (?:morning|afternoon)|overnight|in total|(?:is|are) (?:at|around) \d+ ?%"
-    r"|takes? (?:forever|ages)",
+_UNSPACED_MOMENT = Pattern(
+    r"今天|明天|昨天|刚才|正在|已经|已完成|暂时|这次|本次|下周|本周|待办|帮我|一下|[了吗呢吧][。！]?$"
+    r"|今日|明日|昨日|来週|今週|今回|予定|保留|要確認|未[定測実]|(?:した|完了|済み?|ですか|ますか|中)[。！]?$"
+    r"|오늘|내일|어제|예정|완료|[었았했]"
 )
-# Verbs of a to-do list. They make a rule only with a word such as "before" or "every".
+_DOUBT = any_of(
+    r"maybe|perhaps|probably|possibly|(?<!that )(?<!which )might|not sure|unsure|unclear|no idea|hopefully|seems?",
+    r"looks like|i (?:think|guess|suspect|wonder|hope|feel|don't know)|(?:we|you) could|what if|^consider(?:ing)?",
+)
+_CHATTER = any_of(
+    r"thanks?|thank you|sorry|hello|let me|let's|never ?mind|(?:don't|no) worr\w+|(?:looks?|sounds?) (?:good|great)",
+    r"(?:can|could|would|will) you|here(?:'s| is| are)|(?:th(?:is|ese)|whole) (?:notes?|doc|document|file|page)",
+    r"(?:see|steps|section|shown|described|listed) (?:above|below)|(?:above|below)(?=[.,;]|$)|as follows|the following",
+)
+_PERSONAL = any_of(r"i|i'm|i've|i'll|i'd|me|my|we'll|we're|we've|he|she|he's|she's")
+_PROGRESS = any_of(
+    r"(?:is|are|\w+'s|\w+'re) (?:\w+ly |all |now |almost |already |not )*"
+    r"(?:done|ready|fine|ok|green|red|fixed|resolved|merged|deployed|finished|complete|up|down|back|open|closed"
+    r"|blocked|broken|pending|great|good|bad|working|running|passing|failing)(?=[.,!;]|$| (?:and|but|for)\b)",
+    r"(?:tests?|checks?|build|suite|ci|everything) (?:now |all |are )*(?:pass(?:es|ed|ing)?|works|green)"
+    r"(?=[.,!]|$| \()",
+    r"\d+ ?/ ?\d+ (?:\w+ )?(?:tests?|pass\w*)|\d+ (?:\w+ )?tests? (?:pass|fail)\w*|successfully|now \w+s|\w+ now",
+    r"^the (?:pr|pull request|fix|bug|patch|diff|ticket|plan|goal) (?!is to\b)(?:is|has|\w+s)",
+)
+_UNDER_WAY = any_of(r"(?:is|are) (?:now |also |already )?(?!\w*thing|string|missing|warning|staging|billing)\w{2,}ing")
+_PLAN = any_of(r"will|going to|plan(?:s|ned)? (?:to|for)|^(?:(?:we|i) )?(?:still |also )?needs? to|^future")
+_DECISION = any_of(r"chose|chosen|decided|agreed|rejected|adopted|opted|settled on|standardi[sz]ed")
+# "Logs kept in S3" leaves out its verb, and tells no story.
+_STATE_OF_THINGS = Pattern(
+    r"(?!.*\b(?:was|were|we|i|had)\b).*?\b(?:stored|kept|allowed|used|defined|located|generated|required|managed"
+    r"|formatted|written|built|published|based|disabled|enabled|limited|hosted|served|configured|handled) "
+    r"(?:in|on|at|by|with|via|from|as|to|for|under|except|only)\b"
+)
+_MARKED = Pattern(r"\[[ xX~-]\]|~~|\[?\d{4}-\d\d-\d\d|\[?\d\d?:\d\d\b")
+_STATUS_MARKS = "✅✓✔☑⏳🚧🔄🎉"
+_NOT_PROSE = Pattern(r"[$>{}<+@#|]|!?\[[^\]]*\]\([^)]*\)\W*$|at \S+ ?\(|file \"|\S*(?:error|exception):|read file\b")
+_DUTY = any_of(
+    r"must|mustn't|never|always|ha(?:ve|s) to|not allowed|forbidden|may not|do not|don't|avoid|prefer",
+    r"immer|nie|niemals|muss|müssen|darf|dürfen|siempre|nunca|debe|deben|sempre|deve|devem|toujours|jamais|doit",
+    r"doivent|всегда|никогда|нельзя|долж(?:ен|на|но|ны)",
+)
+_UNSPACED_DUTY = Pattern(r"必须|必須|禁止|不要|不得|不能|务必|一律|一定要|应该|必ず|べき|ないこと|반드시|금지|항상")
+_LIMIT = any_of(
+    r"only|requires?|cannot|can't|(?:does|do) ?n[o']t|by default|at (?:most|least)|whenever|unless|otherwise",
+    r"because|due to|instead of|rather than|source of truth|limited to|fails? (?:if|when|with)",
+)
+_GENERAL = any_of(r"every|each|any|all|when(?:ever)?|if|unless|before|after|once|new|only|instead of|rather than|not")
+# The verbs of a to-do list.
 _ERRAND = Pattern(
-    r"(?:check|ask|fix|look|review|find|update|upgrade|bump|add|remove|delete|rename|move|merge|close"
-    r"|clean|tell"
-    r"|send|reply|confirm|verify|get|create|revert|migrate|implement|replace|switch|rebase|watch|wait"
-    r"|go|take) "
+    r"(?:check|ask|fix|look|review|find|update|upgrade|bump|add|remove|delete|rename|move|merge|close|clean|tell"
+    r"|send|confirm|verify|get|create|revert|migrate|implement|replace|switch|finish|investigate|refactor) "
 )
-_ONE_DAY = _any_of(rf"on {_DAY}")
-# An errand for one day stays one, whatever condition it has.
-_APPOINTMENT = Pattern(rf"\b(?:on {_DAY}|in the morning) (?:if|and)\b")
-_DOUBT = _any_of(
-    r"maybe|perhaps|probably|possibly|might|not sure|unsure|unclear|no idea|hopefully|seems?"
-    r"|looks? (?:like|as if)",
-    r"i (?:think|guess|suspect|wonder|hope|bet|believe|feel)|wondering|my (?:guess|theory|hunch)|could be"
-    r"|would be",
-    r"(?:we|you) could|what if|thinks?|suspects|suggest(?:s|ed)|propos(?:es|ed)|wants? to|would like|consider(?:ing)?",
-)
-_CHATTER = _any_of(
-    r"thanks?|thank you|sorry|lol|haha|cheers|hello|good (?:morning|luck|night|catch|point|question)"
-    r"|kudos|congrats",
-    r"let me|let's (?:see|try|look|start|go|do|move|talk|discuss|wrap)|never ?mind"
-    r"|(?:don't|not to) (?:worry|bother|know)|no worries",
-    r"(?:looks?|sounds?) (?:good|great|fine|right)|feel free|(?:ping|tell|show|give|text|call) me|see you"
-    r"|see (?:above|below)",
-    r"makes? sense|you're right|you are right|that's (?:all|it)|coffee|lunch|pizza|my bad"
-    r"|(?:can|could|would|will) you",
-    r"(?:this|these) (?:notes?|doc|document|page|write-up|report)|here(?:'s| is| are)|as follows"
-    r"|the following",
-)
-_STATE = _any_of(
-    r"(?:is|are|be|\w+'s|\w+'re) "
-    r"(?:all |now |finally |really |pretty |very |so |quite |a bit |slightly |mostly |almost |nearly |already |not )*"
-    r"(?:(?:done|ready|fine|ok|okay|green|red|fixed|resolved|merged|deployed|finished|complete|up|down"
-    r"|out|back|off|over|open|closed|blocked)"
-    r"(?=[.,!;]|$| (?:and|but|now|again|for review|to normal|sick)\b)"
-    r"|broken|dead|great|good|bad|nice|weird|odd|strange|annoying|happy|quiet|calm|stable|healthy|wrong|a mess"
-    r"|a pain|fun|tired|sick"
-    r"|on (?:leave|holiday|vacation|pto|track|hold|it)|away|pending|underway|unchanged|welcome|attached"
-    r"|half\w*|in review|next)",
-    r"(?:is|are|am|\w+'s|\w+'re|isn't|aren't) (?:now |also |already |not )?"
-    r"(?!\w*thing|string|missing|during|warning|staging|billing|logging)\w{2,}ing",
-    r"(?:tests?|checks?|build|suite|ci|everything|all|it|that|lint) (?:now |all )?"
-    r"(?:pass(?:es)?|works?|fails?)(?=[.,!]|$| now| locally)",
-    r"(?:doesn't|does not|don't|isn't) work(?=[.,!]|$)"
-    r"|should (?:work|fix|do it|help|be (?:enough|good|quick|easy))",
-)
-_PERSONAL = _any_of(r"i|i'm|i've|i'll|i'd|me|my|we'll|we're|we've|he|she|he's|she's|(?<!is )some(?:one|body)")
-_PREFERENCE = _any_of(
-    r"i (?:(?:really|generally|usually|strongly|much) )?"
-    r"(?:prefer|always|never|like|hate|dislike|use|don't (?:like|want))",
-    r"i(?:'d| would) rather|i want (?:you to (?:always|never)|all|every)",
-    r"^(?:ask|show|tell|warn|check with|run it by) me\b.{0,60}\bbefore (?:you|\w+ing|any|every)",
-    r"(?:always|never) (?:\w+ )me|my (?:name|time ?zone|editor|shell|preferred \w+) is",
-)
-_PLAN = _any_of(
-    r"will|going to|plans? to|(?:we|i|you) (?:still |also )?need to|(?:we|someone) should"
-    r"|needs? (?:a |an |more |further )?(?:review|look|work|investigation|thought|owner)"
-)
-_GENERAL = _any_of(
-    r"always|never|every|each|any|whenever|when|if|unless|otherwise|before|after|only|by default"
-    r"|instead of|rather than",
-    r"in this (?:repo|repository|project|codebase|team)|everywhere|all new|for (?:all|new)",
-)
-_STANDING_ORDER = _any_of(
-    r"always|never|whenever|every time|each time|prefer|avoid|by default|everywhere|anywhere|ever"
-    r"|for (?:all|every|any|new)|all new",
-    r"in this (?:repo|repository|project|codebase|team)"
-    r"|(?:before|after|when) (?:you |every |each |any |\w+ing\b)\w*|stop \w+ing|without asking",
-)
-_HABIT = Pattern(r"(?:use|don't use|do not use|don't (?:add|put|write)|keep|write|name|put|stick)\b")
-_OBLIGED = _any_of(r"must|mustn't|never|always|should|shouldn't|ha(?:ve|s) to|not allowed|forbidden|may not")
-_CONSTRAINT = _any_of(
-    r"must|never|always|only|requires?|lives?|expires?|limit(?:ed|s)?|capped|defaults?|at (?:most|least)"
-    r"|generated|cannot|minimum|maximum|each|every|belongs?"
-)
-_SPECIFIC = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
-_COMPLAINT = _any_of(
-    r"bug|error|issue|problem|crash(?:es)?|fails?|broken|shows|throws|these|there(?:'s| is| are)",
-    r"this(?! (?:repo|repository|project|codebase|team)\b)|(?<!s )here",
-)
-_NOT_PROSE = Pattern(
-    r"[$>{}\[<+@#|]|at \S+ ?\(|file \"|\S*(?:error|exception):|(?:error|warn|info|debug|fatal)\b ?[:\[]"
-    r"|\d{4}-\d\d-\d\d"
-    r"|(?:attendees?|present|absent|date|time|author|owner|from|to|cc|subject|agenda|severity|duration"
-    r"|impact|action(?: item)?s?|ai"
-    r"|next(?: steps?| up)?|(?:open )?question|q|idea|hypothesis|theory|update|blockers?|goal|plan|task|eta|tried"
-    r"|(?:mon|tues|wednes|thurs|fri)day|today|tomorrow|yesterday|nit|title|priority|reported by|result|mood)(?: \d+)?:"
-    r"|(?:who|what|why|how|where|which|should we|can we|do we|does|did|is|are|anyone|any idea)\b"
-)
-_BARE_STATE = Pattern(r"(?:(?:the|our) (?:\w+ ){1,3}(?:is|are)|(?:\w+ ){1,2}is) (?!(?:\w+ed|built|kept|run) \w+ \w)")
-_ASSIGNMENT = Pattern(r"[A-Z][a-z]+(?: and [A-Z][a-z]+)? to (?!the\b|an?\b)[a-z]+ ")
-_NOUN_RULE = Pattern(r"no (?:more )?[^,.]{3,60} (?:in|on|after|before|without|during|outside) ")
-_LABELLED_VALUE = Pattern(r"[^:=]{3,40}(?::| =) .{0,40}(?:`|https?://|port \d|\w[/_]\w)")
-
-_CJK = Pattern(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
-_CJK_PASSING = Pattern(
-    r"今天|明天|昨天|上午|下午|刚才|正在|还在|已经|暂时|这次|下周|本周|可能|也许|谢谢|待办|帮我|一下|我(?!们)|[了吗呢吧][。！]?$"
-    r"|今日|明日|昨日|今朝|午前|午後|来週|今週|今回|予定|かも|思い|ありがとう|お疲れ|待ち|(?:た|ですか|ますか|中です|中)[。！]?$|오늘|내일|어제|[었았했]"
-)
-_CJK_FACT = Pattern(
-    r"是|使用|位于|保存|存储|存放|放在|默认|最多|限制|上限|支持|需要|依赖|每|只|统一|[はが].*(?:です|ます|る|ない)|こと[。]?$|ください|니다|[한된이]다"
+_NAMES_SOMETHING = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
+_UNSPACED = Pattern(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
+_ENGLISH = words("the a an is are to of in for and with on we it that not be by from or use")
+_OTHER_LANGUAGES = words(
+    """
+    der die das und ist nicht mit für von auf ein eine wird werden bei im zu nie immer vor el la los las del en con
+    para por que una se es y de le les des du est sont et dans pour une avec pas os não em com um uma são il di che
+    """
 )
 _LONGEST_SENTENCE = 1000
 
 
-def is_too_long(sentence: str) -> bool:
-    return len(sentence) > _LONGEST_SENTENCE
+def own_words(text: str) -> str:
+    """Lowers a text and empties its code and quotations, whose words are not the writer's."""
+    return re.sub(r'`[^`]{1,300}`|"[^"]{1,100}"', "`x`", text.lower().replace("’", "'").replace("**", ""))
 
 
-def is_passing(text: str) -> bool:
-    """Tied to the moment at which it was written."""
-    return _MOMENT.occurs_in(_words_of(text)) or (not text.isascii() and _CJK_PASSING.occurs_in(text))
+def is_english(text: str) -> bool:
+    lowered = own_words(text)
+    found = re.findall(r"[^\W\d_]+", lowered)
+    english = sum(word in _ENGLISH for word in found)
+    other = sum(word in _OTHER_LANGUAGES or not word.isascii() for word in found)
+    return english >= other
+
+
+def length(text: str) -> int:
+    """Counts words. In a script without spaces, two characters count as one."""
+    return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.regex.findall(text)) // 2)
 
 
 def is_open(text: str) -> bool:
-    """A question, a guess, or text with a hole in it. No part of such a sentence can be trusted."""
-    if "[REDACTED" in text or "[REMOVED" in text or text.rstrip("\"')*!").endswith(("?", "？")):
+    """Tells whether a sentence is a question, a guess, or has a hole in it, so that no part can be trusted."""
+    if len(text) > _LONGEST_SENTENCE or "[REDACTED" in text or "[REMOVED" in text:
         return True
-    # In "use it for data that might be missing", the doubt is not the writer's.
-    return _DOUBT.occurs_in(re.sub(r"\b(?:that|which|who) (?:might|could be|would be)\b", "", _words_of(text)))
+    return text.rstrip("\"')*!").endswith(("?", "？")) or _DOUBT.occurs_in(own_words(text))
 
 
-def is_slight(text: str) -> bool:
-    """It says only that one thing is so, with no name, amount or rule in it: "the chart is in the deck"."""
-    lowered = _words_of(text)
-    if not text.isascii() or _SPECIFIC.occurs_in(text) or _CONSTRAINT.occurs_in(lowered) or _GENERAL.occurs_in(lowered):
-        return False
-    return _BARE_STATE.opens(lowered) or (lowered.startswith("the ") and len(lowered.split()) <= 5)
+def is_of_the_moment(text: str) -> bool:
+    lowered = own_words(text)
+    return _MOMENT.occurs_in(lowered) or (not text.isascii() and _UNSPACED_MOMENT.occurs_in(lowered))
 
 
-def is_prose(text: str) -> bool:
-    return not _NOT_PROSE.opens(text.lower())
+def is_marked_as_status(text: str) -> bool:
+    """Tells whether a text has a tick, or opens with a check box, a date or a time."""
+    return _MARKED.opens(text.lstrip("*")) or any(mark in text for mark in _STATUS_MARKS)
 
 
-def lasting_type(statement: Statement, role: str, *, under_lasting_heading: bool = False) -> str:
-    """The memory type that the statement deserves, or an empty string."""
-    text, signals = statement
-    lowered = _words_of(text)
-    # An English sentence may name something in another script.
-    if not text.isascii() and len(_CJK.regex.findall(lowered)) > len(re.findall("[a-z]+ ", lowered)):
-        is_lasting = len(text) >= 8 and not _CJK_PASSING.occurs_in(text) and (role != "assistant" or bool(signals))
-        found = classify(text).memory_type if is_lasting else ""
-        return found if found != "knowledge" or signals or _CJK_FACT.occurs_in(text) else ""
-    if (
-        len(lowered.split()) < (2 if signals - {"correction"} else 3)
-        or not is_prose(text)
-        # In a standing rule, "by Monday" comes round every week.
-        or _MOMENT.occurs_in(re.sub(rf"\b(?:by|before) {_DAY}", "", lowered) if "standing" in signals else lowered)
-    ):
-        return ""
-    form = mood(lowered)
-    if "request" not in signals or role == "assistant":
-        is_announced = under_lasting_heading or not signals.isdisjoint(("standing", "insight"))
-        if not _says_something_lasting(text, lowered, form, is_announced, "standing" in signals):
-            return ""
-        if not _suits_speaker(statement, lowered, form, role):
-            return ""
-    found = classify(text).memory_type
-    return "rule" if found == "knowledge" and (form == "order" or "standing" in signals) else found
-
-
-def _words_of(text: str) -> str:
-    """Lower case, with code and quotations emptied: their words are not the writer's."""
-    return re.sub(r'`[^`]{1,300}`|"[^"]{1,100}"', "`x`", text.lower().replace("’", "'"))
-
-
-def _says_something_lasting(text: str, lowered: str, form: str, is_announced: bool, is_decided: bool) -> bool:
-    if form == "past" or _ASSIGNMENT.opens(text):
-        return False
-    if _PREFERENCE.occurs_in(lowered):
+def is_passing(text: str) -> bool:
+    """Tells whether a sentence is a story, a plan, a report of progress, small talk or a program's output."""
+    lowered = own_words(text)
+    if is_open(text) or is_of_the_moment(text) or _NOT_PROSE.opens(lowered) or not classify(text).is_memory:
         return True
-    is_general = _GENERAL.occurs_in(lowered)
+    if not is_english(text):
+        return False
+    form = mood(re.split(r" [-–—] ", re.sub(r"\([^()]*\)", "", lowered))[0])
+    label, _, rest = lowered.partition(": ")
+    if 1 < len(label.split()) <= 5 and mood(rest) == Mood.PRESENT:
+        form = Mood.PRESENT
+    if form == Mood.PAST and _STATE_OF_THINGS.opens(lowered):
+        form = Mood.PRESENT
     # "Restart it if the queue is down" names a condition, not today's state.
     main_clause = re.split(r"\b(?:if|when|whenever|unless|until|while|before|after|because|that|so)\b", lowered)[0]
-    if _CHATTER.occurs_in(main_clause) or _PERSONAL.occurs_in(main_clause):
+    if _CHATTER.occurs_in(main_clause):
+        return True
+    if _DECISION.occurs_in(main_clause):
         return False
-    if (form != "order" and _STATE.occurs_in(main_clause)) or (
-        (_PLAN.occurs_in(main_clause) or _ONE_DAY.occurs_in(lowered)) and not (is_general or is_decided)
-    ):
+    if states_duty(main_clause):
+        return form == Mood.PAST and _PERSONAL.occurs_in(main_clause)
+    if form == Mood.PAST or _PERSONAL.occurs_in(main_clause):
+        return True
+    if form == Mood.ORDER:
         return False
-    if not is_announced and (reports_progress(lowered) or (_ERRAND.opens(lowered) and _APPOINTMENT.occurs_in(lowered))):
-        return False
-    is_errand = form == "order" and _ERRAND.opens(lowered) and " not " not in lowered
-    # "Create indexes concurrently" is about all of them, unlike "create an index".
-    is_errand = is_errand and not re.match(r"\w+ [a-z]+[^su\W]s (?:\w+ly|only|with|through|by|as)\b", lowered)
-    if (is_errand or _RELATIVE_TIME.occurs_in(lowered)) and not (is_general or is_announced):
-        return False
-    if form == "fragment":
-        is_telegraphic = _NOUN_RULE.opens(lowered) and is_general
-        return is_announced or is_telegraphic or _LABELLED_VALUE.opens(text) or _STANDING_ORDER.opens(lowered)
-    return len(lowered.split()) >= 4 or is_announced or is_general or form == "order" or _SPECIFIC.occurs_in(text)
+    is_under_way = form == Mood.FRAGMENT and re.match(r"[a-z]{3,}ing [^:]*$", lowered) is not None
+    is_under_way = is_under_way or _UNDER_WAY.occurs_in(main_clause)
+    is_planned = _PLAN.occurs_in(main_clause) and not _GENERAL.occurs_in(lowered)
+    return is_under_way or is_planned or _PROGRESS.occurs_in(main_clause)
 
 
-def _suits_speaker(statement: Statement, lowered: str, form: str, role: str) -> bool:
-    """In a chat, most orders are today's task, and most of what an assistant says describes its work."""
-    text, signals = statement
-    if role == "assistant":
-        is_finding = "insight" in signals or (_CONSTRAINT.occurs_in(lowered) and _SPECIFIC.occurs_in(text))
-        return is_finding and not re.search(r"\b(?:now|i|i'll|this|these|your)\b", lowered)
-    if not role or not signals.isdisjoint(("standing", "insight")) or _PREFERENCE.occurs_in(lowered):
-        return True
-    if form == "order":
-        is_contrast = "correction" in signals or bool(re.search(r", not |, use |instead of|rather than", lowered))
-        is_conditional = lowered.startswith(("when ", "if you ", "to ", "for "))
-        return _STANDING_ORDER.occurs_in(lowered) or is_conditional or (is_contrast and _HABIT.opens(lowered))
-    if _STANDING_ORDER.occurs_in(lowered) or lowered.startswith(("we ", "our ", "all ", "every ")):
-        return True
-    if re.match(r"(?:\w+ )?\w+s (?:go|belong|live|stay|use|get|come from) ", lowered):
-        return True
-    if _COMPLAINT.occurs_in(lowered) or (lowered.startswith("the ") and " should " in lowered):
+def is_errand(text: str) -> bool:
+    """Tells an order for once, as in "add an index", from one for every time, as in "add indexes concurrently"."""
+    lowered = own_words(text)
+    if not _ERRAND.opens(lowered) or _GENERAL.occurs_in(lowered) or states_duty(text):
         return False
-    return bool(signals) or _OBLIGED.occurs_in(lowered) or _CONSTRAINT.occurs_in(lowered) or _SPECIFIC.occurs_in(text)
+    return mood(lowered) != Mood.PRESENT and not re.match(r"\w+ (?:[a-z]+ )?[a-z]+[^su\W]s \w", lowered)
+
+
+def states_duty(text: str) -> bool:
+    lowered = own_words(text)
+    return _DUTY.occurs_in(lowered) or (not text.isascii() and _UNSPACED_DUTY.occurs_in(lowered))
+
+
+def states_limit(text: str) -> bool:
+    """Tells whether a sentence gives a condition, a cause or a default of something that it names."""
+    return _LIMIT.occurs_in(own_words(text)) and names_something(text)
+
+
+def names_something(text: str) -> bool:
+    return _NAMES_SOMETHING.occurs_in(text)

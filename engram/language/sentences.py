@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from enum import StrEnum
 from itertools import accumulate
 from typing import NamedTuple
 
 _BOUNDARY = re.compile(
-    r"(?P<code>`[^`\n]{1,300}`)"
-    r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)"
-    r"(?:[.!?]|(?<=\betc)\.)[\"'”’)*]{0,3}(?= )"
+    r"(?P<code>`[^`\n]{1,300}`|\([^()\n]{1,200}[^().!?\n]\))"
+    r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)(?<!\bbzw)(?<!\bz\.B)"
+    r"(?!(?<=\betc)\. [a-z])[.!?][\"'”’)*]{0,3}(?= )"
     r"|[。！？\n]"
 )
 _UNFINISHED = re.compile(
@@ -55,9 +56,9 @@ _CORRECTION = (
 )
 _FILLER = (
     r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|plus|hey|ah|hmm|ugh|basically"
-    r"|apparently)(?=[ ,:])"
+    r"|apparently|currently)(?=[ ,:])"
     r"|(?:yes|yeah|yep|right|well|sure|thanks|great|good|cool|nice|again|finally|however|lastly|sorry|got it"
-    r"|one (?:more|last|other) thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
+    r"|one (?:more |last |other )?thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
     r"|\[?\d\d?:\d\d(?: ?[ap]m| utc)?\]?(?= )"
 )
 _LEAD_IN = re.compile(
@@ -70,21 +71,33 @@ _TRAILER = re.compile(
 )
 
 
-class Sentence(NamedTuple):
+class Signal(StrEnum):
+    """What the words that lead into a sentence say of it."""
+
+    REQUEST = "request"
+    STANDING = "standing"
+    INSIGHT = "insight"
+    CORRECTION = "correction"
+
+
+class Span(NamedTuple):
     text: str
     first: int
     last: int
 
 
-class Statement(NamedTuple):
-    """A sentence without its lead-ins, and what they said of it: request, standing, insight or correction."""
+class Remark(NamedTuple):
+    """A sentence without its lead-ins, and what they said of it."""
 
     text: str
-    signals: frozenset[str]
+    signals: frozenset[Signal]
+
+    def with_signals(self, more: frozenset[Signal]) -> Remark:
+        return Remark(self.text, self.signals | more)
 
 
 def unwrap(lines: list[str]) -> list[str]:
-    """Each line with what follows it: a space where it was wrapped, a newline where a remark ends."""
+    """Gives each line with what follows it: a space where it was wrapped, a newline where a remark ends."""
     is_punctuated = lines[-1].rstrip("\"')*`").endswith((".", "!", "?", ":", "。"))
     joined = []
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
@@ -97,8 +110,8 @@ def unwrap(lines: list[str]) -> list[str]:
     return joined
 
 
-def split_sentences(lines: list[str]) -> Iterator[Sentence]:
-    """With the indexes of the first and last line of each."""
+def split_sentences(lines: list[str]) -> Iterator[Span]:
+    """Yields each sentence, with the indexes of its first and last line."""
     pieces = unwrap(lines)
     text = "".join(pieces) + "\n"
     line_ends = list(accumulate(map(len, pieces)))
@@ -109,21 +122,22 @@ def split_sentences(lines: list[str]) -> Iterator[Sentence]:
         span = text[start : boundary.end()]
         if sentence := span.strip():
             offset = start + len(span) - len(span.lstrip())
-            yield Sentence(
-                sentence, bisect_right(line_ends, offset), bisect_right(line_ends, offset + len(sentence) - 1)
-            )
+            yield Span(sentence, bisect_right(line_ends, offset), bisect_right(line_ends, offset + len(sentence) - 1))
         start = boundary.end()
 
 
-def without_lead_ins(sentence: str) -> Statement:
+def without_lead_ins(sentence: str) -> Remark:
     text = re.sub(r"(?<![\w/*`])\*\*(?=\w)([^*]{1,200})\*\*(?!/)", r"\1", sentence)
     signals = set()
+    # A polite request is an order, though it is written as a question.
+    if asked := re.match(r"(?i)(?:can|could|will|would) you (?:please )?(?=always|never|stop \w+ing)", text):
+        text = text[asked.end() :].rstrip("?")
     while lead_in := _LEAD_IN.match(text.replace("’", "'")):
         signals.add(lead_in.lastgroup or "")
         text = text[lead_in.end() :]
     if trailer := _TRAILER.search(text, max(0, len(text) - 30)):
         signals.add(trailer.lastgroup or "")
         text = text[: trailer.start()] + text[trailer.end() :]
-    if "request" in signals and re.match(r"(?i)(?:can|could|will) you", sentence):
+    if Signal.REQUEST in signals and re.match(r"(?i)(?:can|could|will) you", sentence):
         text = text.rstrip("?")
-    return Statement(text, frozenset(signals - {""}))
+    return Remark(text, frozenset(map(Signal, signals - {""})))

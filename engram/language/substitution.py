@@ -1,17 +1,28 @@
 """Judge one replaced span: a new value for the same subject, or the same pattern about another thing."""
 
 import re
-from typing import Literal
+from enum import Enum, auto
 
 from engram.language import word_lists
 from engram.language.alignment import Edit
 from engram.language.statements import Statement, verb_form
 from engram.language.words import Word, stem_of, topic_words
 
-# "unsure" deserves a hint; "unknown" means that the statements do not share a pattern after all.
-Change = Literal["value", "distinct", "unsure", "unknown"]
 
-EXCLUSIVE_STEMS = frozenset(map(stem_of, word_lists.EXCLUSIVE_VERBS)) | {"used"}
+class Change(Enum):
+    """What the difference between two statements amounts to."""
+
+    # Another value for the same subject, so both cannot hold.
+    CONFLICT = auto()
+    # The same pattern about another thing.
+    DISTINCT = auto()
+    # It deserves a hint.
+    UNSURE = auto()
+    # The statements do not share a pattern after all.
+    UNKNOWN = auto()
+
+
+EXCLUSIVE_STEMS = frozenset(map(stem_of, word_lists.EXCLUSIVE_VERBS))
 
 
 def _are_rivals(removed: tuple[Word, ...], added: tuple[Word, ...]) -> bool:
@@ -41,62 +52,62 @@ def _are_alternatives(removed: Word, added: Word) -> bool:
 
 
 def judge_change(old: Statement, new: Statement, edit: Edit) -> Change:
-    """Whether replacing these words gives another "value", a "distinct" fact, or it is hard to say."""
+    """Judges what replacing these words does to a statement."""
     removed, added, start = old.words[edit.old], new.words[edit.new], edit.old.start
     before = old.forms[:start]
     is_amount = all(any(map(_is_measure, side)) for side in (removed, added))
     if old.role == "code":
-        return "value" if is_amount and len(removed) == 1 else "unsure"
+        return Change.CONFLICT if is_amount and len(removed) == 1 else Change.UNSURE
     if start < old.verb or (old.verb < 0 and start < 2):
         return _judge_subject_change(old, new, edit, is_amount)
     opener = next((form for form in reversed(before) if form in word_lists.PREPOSITIONS), "")
     if len(removed) == len(added) == 1 and _are_alternatives(removed[0], added[0]):
         is_another_ban = old.is_negative and removed[0].form not in word_lists.MODALS
-        return "distinct" if is_another_ban or opener in ("if", "when", "for") else "value"
+        return Change.DISTINCT if is_another_ban or opener in ("if", "when", "for") else Change.CONFLICT
     if _set_one_key(removed[0], added[0]):
-        return "value"
+        return Change.CONFLICT
     if _are_rivals(removed, added) and not old.is_negative and opener not in word_lists.SCOPES:
-        return "unsure" if "support" in old.topics else "value"
+        return Change.UNSURE if "support" in old.topics else Change.CONFLICT
     if max(len(removed), len(added)) > (8 if removed[0].kind == "cjk" else 4):
-        return "unknown"
+        return Change.UNKNOWN
     if (not topic_words(removed) and removed[0].kind != "cjk") or (not topic_words(added) and added[0].kind != "cjk"):
-        return "unsure"
+        return Change.UNSURE
     if is_amount:
         is_label = before[-1:] and before[-1].lower() in word_lists.NUMBERED_THINGS
         is_result = any(word.stem in ("return", "exit", "respond") for word in old.words[:start])
-        return "distinct" if is_label and not is_result else "value"
+        return Change.DISTINCT if is_label and not is_result else Change.CONFLICT
     if [word.stem for word in removed] == [word.stem for word in added]:
-        return "value" if removed[0].kind == added[0].kind == "code" else "unsure"
+        return Change.CONFLICT if removed[0].kind == added[0].kind == "code" else Change.UNSURE
     if start == old.verb:
-        return "unknown"
+        return Change.UNKNOWN
     is_place = {removed[-1].form.lower(), added[-1].form.lower()} <= word_lists.ENVIRONMENTS
     if old.is_negative or opener in word_lists.SCOPES or (is_place and opener):
-        return "distinct"
+        return Change.DISTINCT
     return _judge_word_change(old, edit, added, opener)
 
 
 def _judge_subject_change(old: Statement, new: Statement, edit: Edit, is_amount: bool) -> Change:
     removed, added = old.words[edit.old], new.words[edit.new]
     if edit.old.stop > old.verb > 0 or edit.new.stop > new.verb > 0:
-        return "unknown"
+        return Change.UNKNOWN
     if not topic_words(removed) or not topic_words(added):
-        return "distinct" if removed[0].kind == "cjk" else "unknown"
+        return Change.DISTINCT if removed[0].kind == "cjk" else Change.UNKNOWN
     predicate = old.forms[old.verb :]
     # "Node 18 is required" and "Ada is the release manager" put the value first.
     is_label = edit.old.start > 0 and old.forms[edit.old.start - 1] in word_lists.NUMBERED_THINGS
     if is_amount and not is_label and not word_lists.CHOICE_WORDS.isdisjoint(predicate):
-        return "unsure" if predicate[-1] == "supported" else "value"
+        return Change.UNSURE if predicate[-1] == "supported" else Change.CONFLICT
     following = old.words[edit.old.stop : edit.old.stop + 1]
     is_measured = edit.old.start == 0 or any(word.kind == "unit" for word in removed + following)
     if is_amount and is_measured and removed[0].kind in ("number", "unit"):
-        return "value"
+        return Change.CONFLICT
     if old.forms[edit.old.stop :] == new.forms[edit.new.stop :]:
         is_role = predicate[0] == "is" and predicate[-1] in word_lists.PROPERTIES
         is_holder = edit.old == slice(0, old.verb) and (is_role or predicate[0] in ("owns", "leads", "maintains"))
         is_version = is_amount and not is_label and "." in removed[0].form
         if is_holder or is_version or _are_rivals(removed, added) or "used" in predicate:
-            return "unsure"
-    return "distinct"
+            return Change.UNSURE
+    return Change.DISTINCT
 
 
 def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], opener: str) -> Change:
@@ -104,33 +115,35 @@ def _judge_word_change(old: Statement, edit: Edit, added: tuple[Word, ...], open
     governing = [word for word in old.words[max(old.verb, 0) : start] if word.form not in word_lists.MODALS]
     are_names = all(any(word.kind in ("name", "code") for word in side) for side in (removed, added))
     if not governing or old.verb < 0:
-        return "value" if opener in word_lists.MEANS and old.forms[start - 1] == opener else "unknown"
+        return Change.CONFLICT if opener in word_lists.MEANS and old.forms[start - 1] == opener else Change.UNKNOWN
     if governing[0].form in word_lists.COPULAS and len(governing) == 1:
         is_property = old.forms[old.verb - 1].lower() in word_lists.PROPERTIES
         if governing[0].form == ":" and not is_property:
-            return "unknown"
+            return Change.UNKNOWN
         if any(w.form.endswith(("ed", "ing")) or w.form in word_lists.PARTICIPLES for w in (removed[0], added[0])):
-            return "unknown"
-        return "value" if is_property or are_names or governing[0].form != "is" else "unsure"
+            return Change.UNKNOWN
+        return Change.CONFLICT if is_property or are_names or governing[0].form != "is" else Change.UNSURE
     verb = governing[1] if governing[0].form in ("is", "be") and len(governing) > 1 else governing[0]
     is_exclusive = verb.stem in EXCLUSIVE_STEMS or verb_form(verb) in word_lists.EXCLUSIVE_VERBS
     is_exclusive = is_exclusive or verb.form in word_lists.PARTICIPLES or verb.form in word_lists.PREPOSITIONS
     if opener:
         if opener == "to" and verb.form in ("use", "run"):
-            return "distinct"
-        return "value" if is_exclusive or (opener in ("with", "by", "through") and are_names) else "unsure"
+            return Change.DISTINCT
+        return Change.CONFLICT if is_exclusive or (opener in ("with", "by", "through") and are_names) else Change.UNSURE
     if verb.form in ("use", "prefer", "使用", "用") or (is_exclusive and old.verb > 0):
         rest = old.forms[edit.old.stop :]
         has_purpose = bool(rest) and (rest[0] in word_lists.PREPOSITIONS or verb.kind == "cjk")
         is_next_to_verb = governing[-1] is verb
         # One thing uses many others, but only one of a kind.
         is_same_kind = verb.form != "use" or are_names or bool(rest)
-        return "value" if is_next_to_verb and (has_purpose or (old.verb > 0 and is_same_kind)) else "unsure"
+        return (
+            Change.CONFLICT if is_next_to_verb and (has_purpose or (old.verb > 0 and is_same_kind)) else Change.UNSURE
+        )
     if is_exclusive and len(governing) > 1 and any(word.form in word_lists.PREPOSITIONS for word in removed + added):
-        return "unsure"
+        return Change.UNSURE
     # Another object is another rule, unless the verb picks one thing or both are commands.
     if old.verb > 0 and verb is not governing[0]:
         # "The network is called X": the same passive about the same subject.
-        return "value" if verb.form in ("called", "named") else "unsure"
+        return Change.CONFLICT if verb.form in ("called", "named") else Change.UNSURE
     is_setting = verb.form in ("set", "target", "name") or removed[0].kind == added[0].kind == "code"
-    return "unsure" if is_setting and old.verb == 0 and len(old.topics) > 2 else "distinct"
+    return Change.UNSURE if is_setting and old.verb == 0 and len(old.topics) > 2 else Change.DISTINCT

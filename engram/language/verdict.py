@@ -4,19 +4,25 @@ The rules lean one way. NOOP discards the candidate, so it needs certainty; UPDA
 recognised pattern; whatever is merely close is an ADD with a hint.
 """
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from engram.language import word_lists
 from engram.language.containment import added_words, repeats
 from engram.language.contradiction import Relation, phrase, relate
-from engram.language.hints import builds_on, elaborates, may_restate, overlap
+from engram.language.hints import are_numbered_apart, builds_on, elaborates, may_disagree, may_restate, overlap
 from engram.language.statements import Reading, Statement, read_text
+from engram.language.substitution import Change
 from engram.language.verdict_names import HintKind, Verdict
 from engram.language.voice import in_voice_of
 
 # Changed statements are compared pair by pair. Past this many, overlap alone decides on a hint.
 _MOST_STATEMENTS_PAIRED = 24
+# Two texts that share this much of their words, and differ, are never both kept in silence.
+_ALIKE = 0.55
+# An entry in a list of commands or files: the term in code, and then what it is.
+_ENTRY = re.compile(r"`([^`\n]+)`(?: [-–—]|:) ")
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,8 @@ class _Pair(NamedTuple):
     relation: Relation | None
 
     @property
-    def kind(self) -> str:
-        return self.relation.kind if self.relation else ""
+    def kind(self) -> Change:
+        return self.relation.kind if self.relation else Change.UNKNOWN
 
 
 def fingerprint(text: str) -> str:
@@ -62,17 +68,29 @@ def compare(existing: str, candidate: str) -> Comparison:
         return Comparison(Verdict.NOOP, "the memory already says this", similarity)
 
     pairs = _changed_pairs(old, new)
-    if _open_on_other_subjects(old, new, pairs):
-        return Comparison(Verdict.ADD, "it is about something else", similarity)
-    if reason := _conflict(old, new, pairs):
-        return Comparison(Verdict.SUPERSEDE, reason, similarity)
-    if (added := added_words(old, new)) and not _retracts(old, new):
-        return Comparison(Verdict.UPDATE, f"it adds: {phrase(added)}", similarity)
+    is_other_subject = _define_other_terms(existing, candidate) or _open_on_other_subjects(old, new, pairs)
+    if not is_other_subject:
+        if reason := _conflict(old, new, pairs):
+            return Comparison(Verdict.SUPERSEDE, reason, similarity)
+        added = added_words(old, new)
+        if added and not _retracts(old, new):
+            return Comparison(Verdict.UPDATE, f"it adds: {phrase(added)}", similarity)
+    close = Comparison(Verdict.ADD, "it may repeat or contradict the memory", similarity, HintKind.DUPLICATE)
+    is_alike = similarity >= _ALIKE and not are_numbered_apart(old, new)
+    if may_disagree(old, new):
+        return close
+    if is_other_subject:
+        return close if is_alike else Comparison(Verdict.ADD, "it is about something else", similarity)
     if _is_close(old, new, pairs):
-        return Comparison(Verdict.ADD, "it may repeat or contradict the memory", similarity, HintKind.DUPLICATE)
-    if builds_on(old, new) or (elaborates(old, new) and not any(pair.kind == "distinct" for pair in pairs)):
+        return close
+    if builds_on(old, new) or (elaborates(old, new) and not any(pair.kind == Change.DISTINCT for pair in pairs)):
         return Comparison(Verdict.ADD, "it may build on the memory", similarity, HintKind.DEPENDS_ON)
-    return Comparison(Verdict.ADD, "it is new", similarity)
+    return close if is_alike else Comparison(Verdict.ADD, "it is new", similarity)
+
+
+def _define_other_terms(existing: str, candidate: str) -> bool:
+    old, new = _ENTRY.match(existing), _ENTRY.match(candidate)
+    return old is not None and new is not None and old[1] != new[1]
 
 
 def _unmatched(reading: Reading, other: Reading) -> list[Statement]:
@@ -101,7 +119,7 @@ def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> b
     only_adds = old.topics < new.topics and first.forms[: first.verb + 2] == other.forms[: first.verb + 2]
     if len(old.statements) != len(new.statements) or first.role == "step" or only_adds:
         return False
-    return any(pair.old is first and pair.new is other and pair.kind == "distinct" for pair in pairs)
+    return any(pair.old is first and pair.new is other and pair.kind == Change.DISTINCT for pair in pairs)
 
 
 def _stands_alone(statement: Statement, reading: Reading) -> bool:
@@ -114,7 +132,7 @@ def _stands_alone(statement: Statement, reading: Reading) -> bool:
 def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
     has_same_frame = overlap(old.statements[0].topics, new.statements[0].topics) >= 0.7
     for pair in pairs:
-        if pair.relation and pair.kind == "conflict":
+        if pair.relation and pair.kind == Change.CONFLICT:
             opens_a_text = pair.old is old.statements[0] or pair.new is new.statements[0]
             if has_same_frame or (opens_a_text and _stands_alone(pair.old, old) and _stands_alone(pair.new, new)):
                 return pair.relation.reason
@@ -130,7 +148,7 @@ def _retracts(old: Reading, new: Reading) -> bool:
             return True
         for kept in old.statements[:_MOST_STATEMENTS_PAIRED]:
             relation = relate(kept, statement) if kept.topics & statement.topics else None
-            if relation and relation.kind == "conflict":
+            if relation and relation.kind == Change.CONFLICT:
                 return True
     return False
 
@@ -145,6 +163,6 @@ def _is_close(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
     for pair in pairs:
         # One close sentence among many does not make two long texts alike.
         weight = max(len(pair.old.topics) / len(old.topics), len(pair.new.topics) / len(new.topics))
-        if weight >= 0.4 and pair.kind != "distinct" and (pair.relation or may_restate(pair.old, pair.new)):
+        if weight >= 0.4 and pair.kind != Change.DISTINCT and (pair.relation or may_restate(pair.old, pair.new)):
             return True
     return False

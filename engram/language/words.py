@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import Stemmer
+
 from engram.gates.patterns import Pattern
 from engram.language import word_lists
 
@@ -17,6 +19,8 @@ _NUMBER = re.compile(r"[-+−~^<>=≤≥$€£v]{0,2}\.?\d[\d.,:/x+-]*[a-zA-Z%]{
 _AMOUNT = re.compile(r"([-+]?\d[\d.]*)([a-zA-Z%]+)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,000)+")
 _PLAIN = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
+# Without a cache of its own, it keeps nothing between calls, and threads can share it.
+_STEMMER = Stemmer.Stemmer("english", 0)
 _QUOTES = "\"'“”‘«»「」"
 
 
@@ -29,17 +33,8 @@ class Word(NamedTuple):
 
 
 def stem_of(word: str) -> str:
-    """Strip common English endings: enough to align two sentences, never to call them equal."""
-    word = word.removesuffix("'s").replace("-", "")
-    if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
-        word = word[:-1]
-    for ending in ("ing", "ed", "ion"):
-        if word.endswith(ending) and len(word) - len(ending) >= 3:
-            word = word.removesuffix(ending)
-            break
-    if len(word) > 3:
-        word = word[:-1] + "i" if word[-1] == "y" else word.removesuffix("e")
-    return word[:-1] if len(word) > 3 and word[-1] == word[-2] else word
+    """Gives a word's English stem: enough to align two sentences, never to call them equal."""
+    return str(_STEMMER.stemWord(word.replace("-", "")))
 
 
 def literal(text: str) -> Word:

@@ -110,3 +110,48 @@ def test_personal_data():
     text = "git@example.com:a/b logo@2x.png /home/user/x\nsee a@example.com. /Users/example1/x\nC:\\Users\\example2"
     assert find_emails(text) == [(2, "a@example.com")]
     assert find_home_paths(text) == [Finding("home-path", 2), Finding("home-path", 3)]
+
+
+HEX = "7c1f" + "09ab3e5d" * 3 + "42fe"
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("env:\n  - name: DB_PASSWORD\n    value: {}\n  - name: PORT", WORD),
+        ('- name: SMTP_PASSWORD\r\n  value: "{}"\r\n', "marmalade"),
+        ('{{"name": "API_TOKEN", "value": "{}"}}', HEX),
+        ("db:\n  password: >-\n    {}\n  host: db", WORD),
+        ("db:\n  password: |\n    {}\n  host: db", "blue horse\n    staple"),
+        ("client_secret: >-\n  {}\nport: 1", HEX),
+        ("password:\n  {}\n", WORD),
+        ('{{"password":\n    "{}"}}', WORD),
+        ('{{"api_key":\n"{}"}}', HEX),
+        ('"{{\\"password\\": \\"{}\\"}}"', WORD),
+        ("Use the API key {} for the sandbox", HEX),
+        ("Send the token `{}` with it", HEX),
+        ("TWILIO_AUTH={}", HEX),
+        ("the password {} opens it", WORD),
+    ],
+)
+def test_a_secret_apart_from_its_name_is_redacted(form, secret):
+    text, [finding] = redact(form.format(secret))
+    assert text == form.format(f"[REDACTED:{finding.rule}]")
+    assert find_secrets(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use the **password manager** for shared logins.",
+        "**Password rotation**: every quarter.",
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef: db",
+        "- name: DB_PASSWORD\n  value: ${DB_PASSWORD}",
+        "password:\n  type: string",
+        "password:\n  minLength:\n    8",
+        "The API key rotation runs monthly, and the token endpoint is /oauth2/token.",
+        "USE_AUTH=true",
+    ],
+)
+def test_talk_about_secrets_is_left_alone(text):
+    assert find_secrets(text) == []

@@ -143,7 +143,7 @@ def test_taking_a_rule_back_is_never_an_update(candidate):
     [
         "Service {0} listens on port 80{0}.",
         "Writer {0} stores its logs in bucket b{0}.",
-        "Widget {0} is owned by the core team.",
+        "Module {0} is owned by the core team.",
         "Fact {0}: the queue q{0} drains hourly.",
         "The gadget{0} module frobnicates {0} times.",
         "Use library lib{0} for task {0}.",
@@ -242,3 +242,24 @@ def test_word_diff_holds_both_texts(old, new):
     runs = word_diff(old, new)
     assert "".join(text for change, text in runs if change != "added") == old
     assert "".join(text for change, text in runs if change != "removed") == new
+
+
+@pytest.mark.parametrize(
+    ("existing", "candidate"),
+    [
+        ("ALWAYS run pre-commit before PRs", "ALWAYS run prek before PRs"),
+        ("No test plan sections", "PR descriptions must include a test plan"),
+        ("Bundler: webpack", "Bundler: a script of our own"),
+        ("Node 18 builds the site.", "Node 20 builds the site."),
+        ("`old/cli.py` - Parses the arguments", "`new/cli.py` - Parses the arguments"),
+    ],
+)
+def test_texts_that_look_alike_and_differ_are_never_both_kept_in_silence(existing, candidate):
+    result = compare(existing, candidate)
+    assert result.verdict == "SUPERSEDE" or result.hint == "duplicate"
+
+
+def test_an_entry_for_another_command_replaces_nothing():
+    assert (
+        compare("`report daily` - Show the daily report", "`report weekly` - Show the weekly report").verdict == "ADD"
+    )

@@ -205,3 +205,57 @@ def test_real_transcripts():
         assert is_transcript(path), path.name
         assert "person" in {message.speaker for message in read_turns(path)}, path.name
         assert read_chat(path).notices == []
+
+
+def test_a_rewound_prompt_is_dropped_with_what_followed_it(heard):
+    def result(text):
+        return [{"type": "tool_result", "content": text}]
+
+    assert heard(
+        claude("user", "Start", uuid="1", parentUuid=None),
+        claude("assistant", "Ready", uuid="2", parentUuid="1"),
+        claude("user", "Always use tabs.", uuid="3", parentUuid="2"),
+        claude("assistant", "Tabs it is", uuid="4", parentUuid="3"),
+        claude("user", "Always use spaces.", uuid="5", parentUuid="2"),
+        claude("user", result("one"), uuid="6", parentUuid="5"),
+        claude("user", result("two"), uuid="7", parentUuid="5"),
+        {"type": "system", "subtype": "compact_boundary", "uuid": "8", "parentUuid": None, "logicalParentUuid": "7"},
+        claude("user", "Go on", uuid="9", parentUuid="8"),
+    ) == [
+        ("person", "Start"),
+        ("assistant", "Ready"),
+        ("person", "Always use spaces."),
+        ("tool", "one"),
+        ("tool", "two"),
+        ("person", "Go on"),
+    ]
+
+
+@pytest.mark.parametrize("link", ["To tell you how to proceed, the user said:\n", "The reason for the rejection: "])
+def test_words_typed_when_refusing_a_call_are_offered_but_never_autosaved(tmp_path, link):
+    text = f"The user doesn't want to proceed with this tool use. {link}Remember that we use pnpm."
+    path = write(tmp_path / "chat", claude("user", [{"type": "tool_result", "is_error": True, "content": text}]))
+    [candidate] = read_chat(path, only_instructions=True).candidates
+    assert (candidate.text, candidate.requested) == ("We use pnpm.", False)
+
+
+def test_a_turn_has_its_line_and_time_and_engrams_answers_are_left_out(tmp_path):
+    calls = [("Bash", {"command": "cd x && engram save 'y'"}), ("mcp__engram__memory_propose", {}), ("Bash", {})]
+    uses = [{"type": "tool_use", "id": str(n), "name": name, "input": given} for n, (name, given) in enumerate(calls)]
+    results = [{"type": "tool_result", "tool_use_id": str(n), "content": f"answer {n}"} for n in range(3)]
+    path = write(
+        tmp_path / "chat", claude("assistant", uses), claude("user", results, timestamp="2031-03-09T10:00:00Z")
+    )
+    [turn] = read_turns(path)
+    assert (turn.text, turn.line, turn.time.isoformat()) == ("answer 2", 2, "2031-03-09T10:00:00+00:00")
+
+
+def test_a_damaged_chat_is_found_so_that_it_can_be_named(tmp_path, monkeypatch):
+    for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    folder = tmp_path / "projects" / claude_project_name(tmp_path)
+    write(folder / "title.jsonl", {"type": "summary"})
+    damaged = write(folder / "damaged.jsonl", '{"type": "us')
+    assert find_chats(tmp_path, 1) == [damaged]
+    with pytest.raises(Refused, match=r"damaged\.jsonl"):
+        read_chat(damaged)

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from engram import limits
 from engram.intake.chats.turns import Turn, prompt_turns, read_time
 from engram.intake.prompts import without_host_text
+from engram.intake.sanitise import without_private
 from engram.records.quote import Speaker
 
 Record = dict[str, Any]
@@ -105,6 +106,8 @@ def said(speaker: Speaker, parts: list[str], line: int, time: object) -> Iterato
     for part in parts:
         # Hosts cut strings in the middle of an emoji, and half of one cannot be written as UTF-8.
         part = part.replace("\r\n", "\n").replace("\0", "").encode(errors="replace").decode()
+        # A private block may span what was typed and what was pasted, so it goes before they are parted.
+        part = without_private(part)
         if speaker == Speaker.PERSON:
             turns += prompt_turns(part)
         else:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from engram import limits
@@ -46,7 +45,10 @@ def chat_name(path: Path) -> str:
 
 
 def find_chats(project: Path, limit: int) -> list[Path]:
-    """Finds the newest chats held in the project or one of its folders."""
+    """Finds the newest chats held in the project or one of its folders.
+
+    A damaged file among them may be the project's too. It comes on top of the limit, so that reading it can name it.
+    """
     spellings = {project.resolve(), Path(os.path.abspath(project))}
     changed: dict[Path, float] = {}
     for path in {path for host in _HOSTS.values() for root in spellings for path in host.files(root)}:
@@ -54,8 +56,17 @@ def find_chats(project: Path, limit: int) -> list[Path]:
         with suppress(OSError):
             changed[path] = path.stat().st_mtime
     newest_first = sorted(changed, key=lambda path: (changed[path], path), reverse=True)
-    ours = (path for path in newest_first if any(_was_held_in(root, path) for root in spellings))
-    return list(islice(ours, max(limit, 0)))
+    found = []
+    for path in newest_first:
+        if limit <= 0:
+            break
+        chat = _peek(path)
+        if chat is None and _is_damaged(path):
+            found.append(path)
+        elif chat and any(_was_held_in(root, chat) for root in spellings):
+            found.append(path)
+            limit -= 1
+    return found
 
 
 def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
@@ -147,9 +158,22 @@ def _turns(path: Path, chat: Chat, log: ChatLog) -> Iterator[Turn]:
     yield from gemini.document_turns(document)
 
 
-def _was_held_in(project: Path, path: Path) -> bool:
-    chat = _peek(path)
-    if chat is None or chat.delegated:
+def _is_damaged(path: Path) -> bool:
+    """Tells a file that cannot be read from one in which a host has written only its own records."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            log = ChatLog(file)
+            for _ in log.records(stop=_HEAD_BYTES):
+                pass
+            return log.unreadable > 0
+    except OSError:
+        return True
+
+
+def _was_held_in(project: Path, chat: Chat) -> bool:
+    if chat.delegated:
         return False
     if chat.project_hash:
         return chat.project_hash == hashlib.sha256(os.fsencode(project)).hexdigest()

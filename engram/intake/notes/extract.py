@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.chats.turns import Turn
+from engram.intake.chats.exports import note_turns
+from engram.intake.chats.turns import Turn, prompt_turns
 from engram.intake.notes.blocks import read_blocks
-from engram.intake.notes.prose import Found, find_in_blocks
+from engram.intake.notes.outline import bar_for_note, find_in_blocks
+from engram.intake.notes.thoughts import Bar, Thought
 from engram.records.candidate import Candidate, Extraction, PassedLine
 from engram.records.candidate_text import candidate_end, is_candidate_line, parse_candidates
 from engram.records.quote import Speaker
@@ -19,31 +21,49 @@ _LONGEST_SUPPORT = 4000
 
 
 def extract(text: str, name: str) -> Extraction:
-    """The note's own candidate lines if it has any, and otherwise what lasts in its prose."""
+    """Finds a note's own candidate lines if it has any, and otherwise what lasts in its prose."""
     lines = _lines(text)
     notices: list[str] = []
-    found = _explicit(lines, name, notices)
-    if not any(map(is_candidate_line, lines)):
-        found = _from_prose(find_in_blocks(list(read_blocks(lines))), lines, name)
-    return _collect(found, lines, name, notices)
+    turns = note_turns("\n".join(lines))
+    # In an exported chat, a candidate line may be a tool's output or a paste.
+    own_lines = [""] * len(lines)
+    for turn in turns:
+        if turn.speaker != Speaker.TOOL:
+            said = turn.text.split("\n")
+            own_lines[turn.line - 1 : turn.line - 1 + len(said)] = said
+    if any(map(is_candidate_line, own_lines)):
+        return _collect(_explicit(own_lines, name, notices), lines, name, notices)
+    return _collect(_from_prose(_thoughts(turns), lines, name), lines, name, notices)
 
 
 def extract_message(text: str, role: str, only_instructions: bool = False) -> list[Candidate]:
-    return read_message(text, role).candidates
+    """Finds the candidates in one message, whose role is `user` or `assistant`."""
+    turns = prompt_turns(text) if role == "user" else [Turn(Speaker.ASSISTANT, text)]
+    return [candidate for turn in turns for candidate in read_turn(turn, only_instructions).candidates]
 
 
 def read_turn(turn: Turn, only_instructions: bool = False) -> Extraction:
-    """Finds the candidates in one sanitised turn of a transcript."""
-    return read_message(turn.text, "user" if turn.speaker == Speaker.PERSON else "assistant")
-
-
-def read_message(text: str, role: str) -> Extraction:
-    """One turn of a chat. Of an assistant's words, only what it flags itself ("note that …") is taken."""
-    lines = _lines(text)
-    found = find_in_blocks(list(read_blocks(lines, role)))
-    trusted = (item for item in found if role == "user" or "insight" in item.signals)
+    """Finds the candidates in one sanitised turn of a chat. Lines count from the turn's first."""
+    lines = _lines(turn.text)
+    found = _thoughts([turn._replace(text="\n".join(lines), line=1)], only_instructions)
     # A whole turn is often one line, and the rest of it is nobody else's business.
-    return _collect(_from_prose(trusted, lines, "", longest_support=0), lines, "One message", [])
+    return _collect(_from_prose(found, lines, "", longest_support=0), lines, "One message", [])
+
+
+def _thoughts(turns: list[Turn], only_instructions: bool = False) -> Iterator[Thought]:
+    for turn in turns:
+        if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
+            continue
+        blocks = read_blocks(turn.text.split("\n"))
+        if turn.speaker == Speaker.PERSON:
+            bar = Bar.INSTRUCTION if only_instructions else Bar.PERSON
+        else:
+            bar = Bar.FINDING if turn.speaker == Speaker.ASSISTANT else bar_for_note(blocks)
+        for thought in find_in_blocks(blocks, bar):
+            thought.lines = [index + turn.line - 1 for index in thought.lines]
+            # A request can be autosaved, so it must surely be the person's.
+            thought.requested &= turn.speaker == Speaker.PERSON and not turn.relayed
+            yield thought
 
 
 def _collect(
@@ -70,7 +90,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple[Candidate, Iterable[int]]]:
-    """One bad line must not cost the whole note, so it gives a notice."""
+    """Parses the candidate lines. One bad line must not cost the whole note, so it gives a notice."""
     for start, line in enumerate(lines):
         if is_candidate_line(line):
             end = candidate_end(lines, start)
@@ -83,9 +103,9 @@ def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple
 
 
 def _from_prose(
-    found: Iterable[Found], lines: list[str], name: str, longest_support: int = _LONGEST_SUPPORT
+    found: Iterable[Thought], lines: list[str], name: str, longest_support: int = _LONGEST_SUPPORT
 ) -> Iterator[tuple[Candidate, Iterable[int]]]:
-    distinct: dict[str, Found] = {}
+    distinct: dict[str, Thought] = {}
     for item in found:
         distinct.setdefault(item.text.casefold(), item).requested |= item.requested
         if len(distinct) > limits.BATCH_CANDIDATES:
