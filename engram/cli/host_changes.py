@@ -27,7 +27,7 @@ def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: 
     from engram.hosts.catalogue import HOSTS
 
     def confirm(changes: list[Change]) -> bool:
-        _show(changes)
+        show_changes(changes)
         if force or not has_terminal():
             return True
         answer = read_line(f"Change {count(len(changes), 'file')}? [Y/n] ")
@@ -42,12 +42,12 @@ def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: 
         summary = done.format(hosts=titles, files=count(len(result.changes), "file"))
         return finish(result, bold(summary), *notes)
     if dry_run:
-        _show(result.changes)
+        show_changes(result.changes)
         return finish(result, "Nothing was written. To make these changes, run it again without --dry-run.")
     return finish(result, "Cancelled. Nothing was written.")
 
 
-def _show(changes: list[Change]) -> None:
+def show_changes(changes: list[Change]) -> None:
     first_with: dict[tuple[bytes | None, bytes | None], str] = {}
     for change in changes:
         twin = first_with.setdefault((change.before, change.after), change.path)
