@@ -1,0 +1,1 @@
+"""Adding, updating and removing the committed copies of upstream stores."""
