@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NamedTuple
 
 from engram import home, limits
 from engram.errors import EngramError
 from engram.gates.secrets import redact
-from engram.index.database import Index, discard_index, index_path, open_index
+from engram.hosts.health import missing_programs
+from engram.index.database import Index, IndexFault, discard_index, index_path, open_index
+from engram.index.filters import BAD
 from engram.index.open_store import finish_interrupted_approval
 from engram.oversight.checks import Check
 from engram.oversight.git_health import check_git
 from engram.oversight.key_health import check_key
-from engram.recall.verify import REMEDIES, Problem, Verification, judge, located, survey
+from engram.recall.verify import judge, located, survey
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import parse_policy
 from engram.store.location import Store, shown_path
 from engram.text import count, decode
+from engram.trust.authority import Untrusted
+from engram.trust.problems import Problem, Verification
 
-_GOOD_MEMORIES = "SELECT path, sha256, source, visibility, fields FROM memories WHERE status = 'ok' ORDER BY path"
+_TRY_AGAIN = "Mend that, then run `engram doctor` again."
 
 
 class Diagnosis(NamedTuple):
@@ -31,8 +34,12 @@ class Diagnosis(NamedTuple):
     warnings: list[Check]
     checks: list[Check]
 
+    def __bool__(self) -> bool:
+        return self.ok
+
 
 def diagnose(stores: list[Store]) -> Diagnosis:
+    """Checks each store as `verify` does, and then its index, git's state, the signing key and the hosts."""
     checks: list[Check] = []
     told_of_keys: set[Check] = set()
     for store in stores:
@@ -53,11 +60,13 @@ def diagnose(stores: list[Store]) -> Diagnosis:
 
 def _examine(store: Store) -> Iterator[Check]:
     finish_interrupted_approval(store)
+    policy = None
     try:
         fresh = survey(store)
+    except Untrusted as error:
+        yield Check("signatures", "problem", f"Nothing here can be trusted. {error.cause}", error.remedy)
     except (EngramError, OSError) as error:
-        policy = None
-        yield Check("signatures", "problem", f"Nothing here can be trusted. {error}", "See `engram verify`.")
+        yield Check("signatures", "problem", f"Nothing here can be trusted. {error}", _TRY_AGAIN)
     else:
         policy = fresh.authority.policy
         verdict = located(judge(fresh), store)
@@ -66,75 +75,84 @@ def _examine(store: Store) -> Iterator[Check]:
         yield from _failing_closed("index", _check_index(store, fresh))
     yield from _failing_closed("git", check_git(store))
     yield from _failing_closed("key", check_key(store, policy))
+    yield from _failing_closed("hosts", _check_hosts(store))
 
 
 def _failing_closed(name: str, checks: Iterable[Check]) -> Iterator[Check]:
     try:
         yield from checks
-    except (EngramError, OSError, sqlite3.Error) as error:
-        yield Check(name, "problem", str(error), "Mend that, then run `engram doctor` again.")
+    except (EngramError, OSError, IndexFault) as error:
+        yield Check(name, "problem", str(error), _TRY_AGAIN)
 
 
 def _check_policy(store: Store, fresh: Index, verdict: Verification) -> Iterator[Check]:
     path, policy = shown_path(store.file(POLICY_PATH)), fresh.authority.policy
-    apply = "`engram policy apply" + " --personal" * store.personal + "`"
-    undo = "`engram restore --all` brings back the signed policy"
-    statuses = {problem.status for problem in verdict.problems if problem.path == path}
-    if not statuses:
+    problems = [problem for problem in verdict.problems if problem.path == path]
+    if not problems:
         parts = (count(len(policy.approvers), "approver"), count(len(policy.sources), "source"))
         yield Check("policy", "ok", f"Signed and in force, with {' and '.join(parts)}.")
-    elif "forked" in statuses:
-        yield Check("policy", "problem", f"Two branches changed {path}.", f"Merge it, then have an admin run {apply}.")
-    elif (data := fresh.tree.read(POLICY_PATH, limits.POLICY_BYTES)) is None:
-        yield Check("policy", "problem", f"{path} is missing.", f"{undo}.")
-    else:
-        try:
+    for problem in problems:
+        check = _as_check("policy", problem)
+        yield check._replace(detail=f"{check.detail} {_why_it_cannot_be_applied(fresh, path)}".rstrip())
+
+
+def _why_it_cannot_be_applied(fresh: Index, path: str) -> str:
+    data = fresh.tree.read(POLICY_PATH, limits.POLICY_BYTES)
+    try:
+        if data is not None:
             parse_policy(decode(data, path, limits.POLICY_BYTES), path)
-        except EngramError as error:
-            yield Check("policy", "problem", str(error), f"Mend it and have an admin run {apply}; or {undo}.")
-        else:
-            detail = f"{path} has an edit that was not applied, and so has no effect."
-            yield Check("policy", "problem", detail, f"An admin signs it with {apply}; or {undo}.")
+    except EngramError as error:
+        return str(error)
+    return ""
 
 
 def _check_signatures(store: Store, verdict: Verification) -> Iterator[Check]:
-    def describe(problem: Problem) -> str:
-        return f"{problem.path} is {problem.status}: {problem.detail}"
-
     policy_path = shown_path(store.file(POLICY_PATH))
     problems = [problem for problem in verdict.problems if problem.path != policy_path]
     if not problems:
         good = f"{count(verdict.memories, 'memory', 'memories')} and {count(verdict.receipts, 'receipt')}"
         yield Check("signatures", "ok", f"{good} verified.")
     for problem in problems:
-        yield Check("signatures", "problem", describe(problem), REMEDIES.get(problem.status, "See `engram verify`."))
+        yield _as_check("signatures", problem)
     for problem in verdict.warnings:
-        remedy = "See `engram conflicts`." if problem.status == "conflict" else "It is inert, and may be removed."
-        yield Check("signatures", "warning", f"{problem.path}: {problem.detail}", remedy)
+        yield _as_check("signatures", problem)._replace(status="warning")
+
+
+def _as_check(name: str, problem: Problem) -> Check:
+    return Check(name, "problem", f"{problem.path} is {problem.status}: {problem.detail.rstrip('.')}.", problem.remedy)
+
+
+def _check_hosts(store: Store) -> Iterator[Check]:
+    if store.personal:
+        return
+    for host, program in missing_programs(store.project).items():
+        detail = f"{host} is linked, but would not find `{program}`, so it gets no memory and no guard acts."
+        yield Check("hosts", "warning", detail, "Put Engram on the PATH, as `pipx install` or `uv tool install` does.")
 
 
 def _check_index(store: Store, fresh: Index) -> Iterator[Check]:
-    if fault := _index_fault(store, fresh):
-        with suppress(OSError):
-            discard_index(store)
-        if lasting := _index_fault(store, fresh):
-            yield Check("index", "problem", f"It {lasting}.", f"Make {home.cache_path()} writable, or set ENGRAM_HOME.")
-        else:
-            yield Check("index", "warning", f"It {fault}, and has been rebuilt.", "Nothing more is needed.")
-    else:
+    fault = _index_fault(store, fresh)
+    if not fault:
         yield Check("index", "ok", "Sound, and in step with the files.")
+        return
+    discard_index(store)
+    lasting = _index_fault(store, fresh)
+    if lasting:
+        yield Check("index", "problem", f"It {lasting}.", f"Make {home.cache_path()} writable, or set ENGRAM_HOME.")
+    else:
+        yield Check("index", "warning", f"It {fault}, and has been rebuilt.", "Nothing more is needed.")
 
 
 def _index_fault(store: Store, fresh: Index) -> str | None:
     try:
         cached = open_index(store)
-        with closing(cached.db):
+        with closing(cached):
             # An index notices an edited file only as it serves it, which is no fault.
-            cached.update(row[0] for row in fresh.rows("SELECT path FROM memories WHERE status != 'ok'"))
-            if cached.rows("PRAGMA quick_check")[0][0] != "ok":
+            cached.update(row.path for row in fresh.memories.rows(BAD))
+            if not cached.is_sound():
                 return "was damaged"
-            if cached.db.execute(_GOOD_MEMORIES).fetchall() != fresh.db.execute(_GOOD_MEMORIES).fetchall():
+            if not cached.agrees_with(fresh):
                 return "disagreed with the files"
             return None if os.path.exists(index_path(store)) else "cannot be kept, so every command builds it again"
-    except (sqlite3.DatabaseError, ValueError, KeyError):
+    except (IndexFault, ValueError, KeyError):
         return "was damaged"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,11 +10,11 @@ from engram import limits
 from engram.errors import EngramError
 from engram.store.git import Git
 from engram.store.location import Store
+from engram.store.objects import Objects, read_objects
 from engram.store.tree import DiskTree
 
 # History is read in pages, so that memory does not grow with its size.
 _PAGE_COMMITS = 500
-_PAGE_BYTES = 8 * 2**20
 # A push sends the real objects, whatever `git replace` shows in their place.
 _REAL_OBJECTS = {"GIT_NO_REPLACE_OBJECTS": "1"}
 _ABSENT_OR_SUBMODULE = ("000000", "160000")
@@ -77,13 +76,12 @@ class History:
     def files(self) -> Iterator[File]:
         """Yields each version of each of the store's files once, oldest first."""
         seen: set[tuple[str, str]] = set()
-        for page in self._pages():
-            new = []
-            for blob, file in self._changes(page):
-                if (blob, file.path) not in seen:
-                    seen.add((blob, file.path))
-                    new.append((blob, file))
-            yield from self._with_data(new)
+        with read_objects(self._git, _REAL_OBJECTS) as objects:
+            for page in self._pages():
+                for blob, file in self._changes(page):
+                    if (blob, file.path) not in seen:
+                        seen.add((blob, file.path))
+                        yield file._replace(data=_content(objects, blob))
 
     def _pages(self) -> Iterator[list[str]]:
         commits = self._ask([], "rev-list", "--all", "--topo-order", "--reverse").decode().split()
@@ -104,30 +102,17 @@ class History:
             if columns[field.count(":")] not in _ABSENT_OR_SUBMODULE:
                 yield columns[-2], File(path.removeprefix(self._prefix), None, commit)
 
-    def _with_data(self, files: list[tuple[str, File]]) -> Iterator[File]:
-        sizes = self._ask([blob for blob, _ in files], "cat-file", "--batch-check=%(objectsize)").splitlines()
-        page: list[tuple[str, File]] = []
-        room = _PAGE_BYTES
-        for (blob, file), size in zip(files, sizes, strict=True):
-            if not size.isdigit() or int(size) > limits.BATCH_FILE_BYTES:
-                yield file
-                continue
-            page.append((blob, file))
-            room -= int(size)
-            if room <= 0:
-                yield from self._read(page)
-                page, room = [], _PAGE_BYTES
-        yield from self._read(page)
-
-    def _read(self, files: list[tuple[str, File]]) -> Iterator[File]:
-        stream = io.BytesIO(self._ask([blob for blob, _ in files], "cat-file", "--batch=%(objectsize)"))
-        for _, file in files:
-            yield file._replace(data=stream.read(int(stream.readline())))
-            stream.readline()
-
     def _ask(self, lines: list[str], *arguments: str) -> bytes:
         question = "".join(f"{line}\n" for line in lines).encode()
         result = self._git.attempt(*arguments, data=question, environment=_REAL_OBJECTS)
         if result.returncode:
             raise EngramError(f"`git {arguments[0]}` cannot read the history in {self._git.folder}. Run `git fsck`.")
         return result.stdout
+
+
+def _content(objects: Objects, blob: str) -> bytes | None:
+    """Returns None for a file that is past the limit, or that this clone lacks."""
+    try:
+        return objects.blob(blob) if objects.size(blob) <= limits.BATCH_FILE_BYTES else None
+    except EngramError:
+        return None

@@ -1,20 +1,21 @@
-"""A store at a glance."""
+"""A store at a glance. Its problems are the very ones that `verify` fails."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from engram.changes import autosave
-from engram.changes.hand_edits import bad_files
-from engram.plans import inbox
+from engram.index.filters import ACTIVE, BAD, RETIRED
+from engram.oversight.todo import Todo, things_to_do
+from engram.plans.pending import has_candidate_files
 from engram.recall.conflicts import open_conflicts
 from engram.recall.stores import Stores
-from engram.recall.view import ACTIVE, View
-from engram.records.memory import TYPE_FOLDERS
+from engram.recall.verify import check_cached, combined
+from engram.recall.view import View
 from engram.store.location import shown_path
+from engram.trust.problems import Problem, Verification
 
 
-class Status(NamedTuple):
+class _StatusFields(NamedTuple):
     store: str
     store_id: str
     personal_store: str | None
@@ -28,42 +29,91 @@ class Status(NamedTuple):
     warnings: list[str]
 
 
-def status(stores: Stores) -> Status:
-    """What is remembered, withheld and waiting."""
+class Status(_StatusFields):
+    """What is remembered, and what needs a person. `problems` and `todo` stand outside the tuple."""
 
-    def read(view: View) -> Status:
-        withheld = len(bad_files(view))
-        queue = inbox.read_queue(view)
-        last = view.open_stores[-1].store
-        return Status(
-            store=shown_path(view.open_stores[0].store.path),
-            store_id=view.project_ids[0],
-            personal_store=last.path if last.personal else None,
-            memories={kind: view.count(f"{ACTIVE} AND type = '{kind}'") for kind in TYPE_FOLDERS},
-            archived=view.count("status = 'ok' AND lifecycle != 'active'"),
-            withheld=withheld,
-            waiting=len(queue.waiting),
-            conflicts=len(open_conflicts(view)),
-            autosave=autosave.active_store(view) is not None,
-            warnings=[*view.warnings(), *queue.unreadable],
-        )
+    problems: list[Problem]
+    # What is no fault, but is worth a person's time.
+    todo: list[Todo]
 
-    return stores.read(read)
+    @property
+    def ok(self) -> bool:
+        """Tells whether `verify` would pass."""
+        return not self.problems
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": self.ok, **self._asdict(), "problems": self.problems, "todo": self.todo}
 
 
 class Health(NamedTuple):
+    """Whether the stores verify. It is false if they do not."""
+
     ok: bool
     memories: int
     withheld: int
     warnings: list[str]
 
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def status(stores: Stores) -> Status:
+    """Counts what is remembered, withheld and waiting, and lists what needs a person."""
+
+    def read(view: View) -> Status:
+        verification = _check(view)
+        waiting, unreadable = _waiting(stores, view)
+        last = view.open_stores[-1].store
+        found = Status(
+            store=shown_path(view.open_stores[0].store.path),
+            store_id=view.project_ids[0],
+            personal_store=last.path if last.personal else None,
+            memories={kind: view.count(ACTIVE.of_type(kind)) for kind in ("rule", "skill", "knowledge")},
+            archived=view.count(RETIRED),
+            withheld=view.count(BAD),
+            waiting=waiting,
+            conflicts=len(open_conflicts(view)),
+            autosave=_autosaves(view),
+            warnings=[*view.warnings(), *unreadable],
+        )
+        found.problems = verification.problems
+        found.todo = things_to_do(view, found.waiting, found.conflicts, unreadable)
+        return found
+
+    return stores.read(read)
+
 
 def health(stores: Stores, *, actor: str | None = None) -> Health:
-    """Hashes every file, and counts only those that the actor may read."""
-    from engram.changes.hand_edits import bad_files
+    """Hashes every file. It counts only those that the actor may read, and is never well if `verify` would fail."""
 
     def read(view: View) -> Health:
-        withheld = len(bad_files(view))
-        return Health(not withheld, view.count(ACTIVE), withheld, view.warnings())
+        verified = _check(view).ok
+        warnings = view.warnings()
+        if not verified and not warnings:
+            warnings.append("The store does not verify. A person can see why with `engram verify`.")
+        return Health(verified, view.count(ACTIVE), view.count(BAD), warnings)
 
     return stores.read(read, actor)
+
+
+def _check(view: View) -> Verification:
+    return combined(check_cached(opened.store, opened.index) for opened in view.open_stores)
+
+
+def _waiting(stores: Stores, view: View) -> tuple[int, list[str]]:
+    """Returns how many candidates wait, and a message for each that cannot be read."""
+    # The inbox is slow to import, and is mostly empty.
+    if not has_candidate_files(stores):
+        return 0, []
+    from engram.plans.inbox import read_queue
+
+    queue = read_queue(view)
+    return len(queue.waiting), queue.unreadable
+
+
+def _autosaves(view: View) -> bool:
+    if not any(opened.index.authority.policy.autosave["enabled"] for opened in view.open_stores):
+        return False
+    from engram.changes.autosave import active_store
+
+    return active_store(view) is not None

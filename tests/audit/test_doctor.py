@@ -49,7 +49,7 @@ def test_no_store_is_no_pass(repo):
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
-        (lambda text: text.replace("priority: 40", "priority: 41"), "not applied"),
+        (lambda text: text.replace("priority: 40", "priority: 41"), "not the signed policy"),
         (lambda text: text + "surprise: 1\n", "surprise"),
         (lambda text: text + "broken: [\n", "line"),
     ],
@@ -57,7 +57,7 @@ def test_no_store_is_no_pass(repo):
 def test_an_edited_policy(project, edit, said):
     project.write(POLICY, edit((project.path / POLICY).read_text()))
     found = problem(project, "policy")
-    assert said in found.detail and "engram policy apply" in found.remedy
+    assert said in found.detail and found.remedy == project.api.verify().problems[0].remedy
 
 
 def test_each_broken_memory_is_named(project, remember):

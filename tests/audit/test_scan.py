@@ -81,7 +81,6 @@ def test_the_allow_list_covers_addresses_alone(project, approver):
 
 def test_history_reaches_deleted_files_branches_merges_and_messages(project, monkeypatch):
     monkeypatch.setattr(published_files, "_PAGE_COMMITS", 2)
-    monkeypatch.setattr(published_files, "_PAGE_BYTES", 100)
     project.git("checkout", "-q", "-b", "side")
     leak = project.write(f"{STORE}/memory/rules/: odd é.md", f"\n{TOKEN}")
     project.commit("Add")

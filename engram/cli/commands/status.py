@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from engram.cli.output import command, connect, finish, warn
+import click
+
+from engram.cli.output import command, connect, finish
 from engram.text import one_line
+
+_PROBLEMS_SHOWN = 10
 
 
 @command("engram status")
 def status() -> int:
-    """Show what is remembered, withheld and waiting."""
+    """Show what is remembered, and whether anything needs you."""
     state = connect().status()
-    for message in state.warnings:
-        warn(message)
     rows = {
         "Store": f"{state.store} ({state.store_id[:12]})",
         "Personal": state.personal_store,
@@ -21,6 +23,14 @@ def status() -> int:
         "Conflicts": f"{state.conflicts:,}",
         "Autosave": "on" if state.autosave else "off",
     }
-    following = "review" if state.waiting or state.withheld else "conflicts" if state.conflicts else None
-    ending = f"Next: engram {following}" if following else "Nothing needs you."
-    return finish(state, *(f"{name + ':':<11}{one_line(value)}" for name, value in rows.items() if value), ending)
+    lines = [f"{name + ':':<11}{one_line(value)}" for name, value in rows.items() if value]
+    lines.append("")
+    for problem in state.problems[:_PROBLEMS_SHOWN]:
+        lines.append(f"{click.style('Problem:', fg='red', bold=True)} {one_line(problem.sentence())}")
+    if len(state.problems) > _PROBLEMS_SHOWN:
+        lines.append(f"… and {len(state.problems) - _PROBLEMS_SHOWN:,} more, which `engram verify` lists.")
+    for todo in state.todo:
+        lines.append(one_line(f"{todo.detail} {todo.remedy}"))
+    if state.ok and not state.todo:
+        lines.append("Nothing needs you.")
+    return finish(state, *lines)

@@ -1,0 +1,110 @@
+// Building elements. Whatever came from the store is appended as text, never parsed as markup.
+
+const byId = (id) => document.getElementById(id);
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element[name] = value;
+    else if (value !== false && value != null) element.setAttribute(name, value);
+  }
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
+  return element;
+}
+
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+function refill(element, ...children) {
+  element.replaceChildren();
+  return fill(element, {}, children);
+}
+
+const number = (n) => n.toLocaleString("en");
+const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const badge = (name, label = name) => html("span", { class: `badge ${name}` }, label);
+const row = (...children) => html("div", { class: "row" }, children);
+const quiet = (...parts) => html("p", { class: "quiet" }, marked(parts.filter(Boolean).join(" · ")));
+const advice = (text) => html("p", { class: "quiet" }, withCode(text));
+const signal = (kind, text) => text && html("p", { class: `signal ${kind}` }, withCode(capital(text)));
+const section = (title, ...children) => html("section", {}, html("h3", {}, title), children);
+// What is being signed is shown this way, since rendering can hide words.
+const source = (text) => html("div", { class: "source" }, marked(text));
+
+function button(label, onclick, { key, kind = "", pressed } = {}) {
+  const attributes = { type: "button", class: `button ${kind}`, onclick, "aria-pressed": pressed?.toString() };
+  return html("button", attributes, label, key && html("kbd", { "aria-hidden": "true" }, key));
+}
+
+// Engram's own messages put commands in backticks.
+function withCode(text) {
+  return text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? html("code", {}, marked(part)) : marked(part)));
+}
+
+// Markdown comes already parsed, as text or [tag, attributes, children], with only the tags that markdown.py allows.
+function rendered(node) {
+  if (typeof node === "string") return marked(node);
+  const [tag, attributes, children] = node;
+  return html(tag, attributes, children.map(rendered));
+}
+
+function facts(pairs) {
+  const known = pairs.filter(([, value]) => value && value.length !== 0);
+  const rows = known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]);
+  return known.length > 0 && html("dl", {}, rows);
+}
+
+// Every time is shown in the reader's own zone, so one approval never has two dates.
+function when(time, { clock = true, separator = " " } = {}) {
+  const moment = new Date(time || NaN);
+  if (isNaN(moment)) return time || "";
+  const day = moment.toLocaleDateString(undefined, { dateStyle: "medium" });
+  return clock ? day + separator + moment.toLocaleTimeString(undefined, { timeStyle: "short" }) : day;
+}
+
+function showDialog(id, title, ...children) {
+  const dialog = byId(id);
+  const close = button("Close", () => dialog.close(), { kind: "close" });
+  refill(dialog, html("div", {}, row(title, close), children));
+  if (!dialog.open) dialog.showModal();
+  (dialog.querySelector("[autofocus]") ?? close).focus();
+  return dialog;
+}
+
+// Searching
+
+const query = { words: [], pattern: null };
+const foldedTexts = new WeakMap();
+
+function fold(text) {
+  return text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
+}
+
+function setQuery(typed) {
+  // The punctuation around a word is the question's, while that of `c++` or `.env` is the word's.
+  const words = typed.split(/\s+/).map((word) => word.replace(/^["'“‘(¿¡`]+|["'”’)?!.,;:`？。，]+$/g, ""));
+  const kept = words.filter(Boolean);
+  const escaped = kept.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  query.words = kept.map(fold);
+  query.pattern = kept.length ? new RegExp(`(${escaped.join("|")})`, "i") : null;
+}
+
+function marked(text) {
+  if (!query.pattern) return text;
+  return text.split(query.pattern).map((part, i) => (i % 2 ? html("mark", {}, part) : part));
+}
+
+function strings(value) {
+  if (typeof value === "string") return [value];
+  return value && typeof value === "object" ? Object.values(value).flatMap(strings) : [];
+}
+
+function matches(item, textOf = (all) => all) {
+  if (!query.words.length) return true;
+  if (!foldedTexts.has(item)) foldedTexts.set(item, fold(strings(textOf(item)).join("\n")));
+  return query.words.every((word) => foldedTexts.get(item).includes(word));
+}
