@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import re
-import sqlite3
 from typing import Any
 
 from engram import limits
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.gates.paths import collision_key, is_safe_id
+from engram.gates.paths import is_safe_id
 from engram.index import tables
+from engram.index.filters import ALL, BAD, VERIFIED, Order
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.rows import MemoryRow
 from engram.plans.decision import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
 from engram.plans.drafting import Drafter, change_to, describe
 from engram.plans.evidence import excerpt
 from engram.plans.neighbours import Neighbours
-from engram.plans.plan import Change, Item
+from engram.plans.plan import Action, Change, Item, Verdict
 from engram.plans.preview import file_diff
 from engram.plans.routing import route_of
 from engram.recall.verify import survey
 from engram.recall.view import View
+from engram.records.body import read_body, title_for
 from engram.records.candidate import Candidate
 from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, id_of_path, parse_memory, slug
 from engram.records.memory_writer import edit_memory
@@ -33,40 +35,41 @@ from engram.text import decode, with_line_feeds
 from engram.trust.verifier import History
 
 
-def bad_files(view: View) -> list[tuple[OpenStore, sqlite3.Row]]:
-    """Every file is hashed, since the index does not notice an edit until the memory is a hit."""
+def bad_files(view: View) -> list[tuple[OpenStore, MemoryRow]]:
+    """Lists the files that fail verification. It hashes them all, since the index only notices an edit in a hit."""
     for opened in view.open_stores:
-        if suspects := [row[0] for row in survey(opened.store).rows("SELECT path FROM memories WHERE status != 'ok'")]:
+        suspects = [row.path for row in survey(opened.store).memories.rows(BAD)]
+        if suspects:
             opened.index.update(suspects)
-    return list(view.rows("status != 'ok'", tail="ORDER BY path"))
+    return list(view.select(BAD, Order.PATH))
 
 
 class HandEdits:
+    """Plans whole files as memory. `known` gathers the drafts, for later items to be compared with."""
+
     def __init__(self, view: View, known: Neighbours | None = None) -> None:
         self._view = view
         self._drafter = Drafter(view)
         self.known = known or Neighbours(view)
 
-    def of_file(self, n: int, opened: OpenStore, row: sqlite3.Row) -> Item:
-        name = shown_path(opened.store.file(row["path"]))
-        if row["sha256"] is None and row["status"] in ("missing", "revoked", "forked"):
-            change = Change(opened.store, row["id"], "remove", row["source"], row["path"], None)
+    def of_file(self, n: int, opened: OpenStore, row: MemoryRow) -> Item:
+        """Plans to approve a file as it is on disk, or its deletion."""
+        name = shown_path(opened.store.file(row.path))
+        if row.sha256 is None and row.status in ("missing", "revoked", "forked"):
+            change = Change(opened.store, row.id, Action.REMOVE, row.source, row.path, None)
             reason = "its file was deleted by hand; `engram restore` brings it back"
             # As a SUPERSEDE, it takes a person to approve it.
-            item = Item(n, "memory", row["id"], row["id"], "SUPERSEDE", reason=reason, action="remove", path=name)
-            item.changes = [change._replace(vacated=tuple(self._tracked_paths(opened, row["id"])))]
+            item = Item(n, "memory", row.id, row.id, Verdict.SUPERSEDE, reason=reason, action=Action.REMOVE, path=name)
+            item.changes = [change._replace(vacated=tuple(self._tracked_paths(opened, row.id)))]
             return item
-        data = opened.index.tree.read(row["path"], limits.MEMORY_BYTES)
-        if (
-            data is None
-            or not row["path"].endswith(".md")
-            or row["status"] == "missing"
-            or "second copy" in row["detail"]
-        ):
-            return Item(n, "memory", "", blocked=f"{name} is {row['status']}: {row['detail']}. See `engram verify`.")
-        return self.of_text(n, opened, row["path"], data, f"it is {row['status']}")
+        data = opened.index.tree.read(row.path, limits.MEMORY_BYTES)
+        is_second_copy = row.sha256 in [other.sha256 for other in opened.memories.rows(VERIFIED.with_id(row.id))]
+        if data is None or not row.path.endswith(".md") or row.status == "missing" or is_second_copy:
+            return Item(n, "memory", "", blocked=f"{name} is {row.status}: {row.detail}. See `engram verify`.")
+        return self.of_text(n, opened, row.path, data, f"it is {row.status}")
 
     def of_text(self, n: int, opened: OpenStore, path: str, data: bytes, reason: str) -> Item:
+        """Plans `data` as the file at `path`. If a gate refuses it, the item is blocked."""
         name = shown_path(opened.store.file(path))
         item = Item(n, "memory", "", reason=reason, path=name)
         try:
@@ -81,29 +84,32 @@ class HandEdits:
         if re.search(r"(?m)^<{7} ", content) and re.search(r"(?m)^>{7} ", content):
             raise Refused("it still has merge markers. Edit it to what is right, then review it.")
         identifier = id_of_path(path) if is_safe_id(id_of_path(path)) else slug(id_of_path(path))
-        namesakes = [(s, row) for s, row in self._view.rows("folded_id = ?", collision_key(identifier))]
+        namesakes = list(self._view.select(ALL.with_id_like(identifier)))
         if self.known.is_drafted(identifier) or any(
-            row["path"] != path and (s is not opened or row["id"] != identifier or identifier != id_of_path(path))
+            row.path != path and (s is not opened or row.id != identifier or identifier != id_of_path(path))
             for s, row in namesakes
         ):
             raise Refused("path safety: another memory has this name, in this or another letter case. Rename it.")
         history = tables.history_of(opened.index.db, identifier, opened.index.authority)
         approved = self._approved_text(opened, identifier, history)
         completed = edit_memory(content, self._completion(item, opened, path, content, identifier, history, approved))
+        if approved:
+            completed = _with_heading_that_follows(item, approved, completed)
         entry = self._drafter.entry(opened.store, completed, path)
         self._check_place(entry)
         describe(item, entry)
-        item.verdict, item.target = ("UPDATE", identifier) if approved else ("ADD", None)
+        item.verdict, item.target = (Verdict.UPDATE, identifier) if approved else (Verdict.ADD, None)
         item.diff = file_diff(approved or "", entry.content)
         if not approved and entry.is_active:
             item.hints = lookalikes(self.known, entry)
-        others = [row["path"] for _, row in namesakes if row["status"] == "ok"]
-        item.changes.append(change_to(entry, "update" if history.versions else "add", path, *others))
+        others = [row.path for _, row in namesakes if row.is_verified]
+        item.changes.append(change_to(entry, Action.UPDATE if history.versions else Action.ADD, path, *others))
         for draft in (entry, *self._settle_key(item, entry)):
             self.known.put(draft, item.n)
 
     def _approved_text(self, opened: OpenStore, identifier: str, history: History) -> str | None:
-        if entry := self._view.get(identifier):
+        entry = self._view.get(identifier)
+        if entry:
             return entry.content
         counting = [v for v in history.versions if v.receipt in history.counting] or history.versions
         sha256 = counting[-1].sha256 if counting else None
@@ -119,7 +125,7 @@ class HandEdits:
         history: History,
         approved: str | None,
     ) -> dict[str, Any]:
-        """The keys that a hand-written file may leave out, and those that every new version changes."""
+        """Returns the keys that a hand-written file may leave out, and those that every new version changes."""
         fields, body = parse_memory(content, item.path)
         if not body.text.strip():
             raise Refused("it has no text. Write some, or delete the file.")
@@ -169,17 +175,31 @@ class HandEdits:
         rivals = [rival for rival in rivals_for_key(self._view, self.known, key, entry.source) if rival.id != entry.id]
         place = route_of(entry)
         reason = f"both answer the key `{key}`"
-        if stronger := [rival for rival in rivals if outranks(self._view, rival, place)]:
+        stronger = [rival for rival in rivals if outranks(self._view, rival, place)]
+        if stronger:
             candidate = Candidate(entry.fields["type"], entry.body.text, key=key)
-            raise conflict_refusal(self._view, item, candidate, place, Decision("CONFLICT", reason, stronger))
-        if linked := [rival.id for rival in rivals if rival.store == entry.store]:
+            raise conflict_refusal(self._view, item, candidate, place, Decision(Verdict.CONFLICT, reason, stronger))
+        linked = [rival.id for rival in rivals if rival.store == entry.store]
+        if linked:
             content = edit_memory(entry.content, {"supersedes": [*entry.fields.get("supersedes", ()), *linked]})
             item.changes[0] = item.changes[0]._replace(content=content)
         if rivals:
-            item.verdict, item.target, item.reason = "SUPERSEDE", rivals[0].id, reason
+            item.verdict, item.target, item.reason = Verdict.SUPERSEDE, rivals[0].id, reason
         return [self._drafter.supersede(item, rival, entry) for rival in rivals]
 
     def _tracked_paths(self, opened: OpenStore, identifier: str) -> list[str]:
         store = opened.store
         listed = Git.of(store).run("ls-files", "-z", "--", f":(glob){store.prefix}memory/**/{identifier}.md")
         return [path.removeprefix(store.prefix) for path in listed.split("\0") if path]
+
+
+def _with_heading_that_follows(item: Item, approved: str, content: str) -> str:
+    """Renews a heading that was made from the old text. A heading of the person's own stays, with a warning."""
+    old, new = read_body(approved), read_body(content)
+    if new.text == old.text or new.title != old.title:
+        return content
+    if old.title != title_for(old.text):
+        item.warnings.append(f"The text changes, and the heading stays: {old.title}")
+        return content
+    header, closing, body = content.partition("\n---\n")
+    return header + closing + body.replace(f"# {old.title}", f"# {title_for(new.text)}", 1)

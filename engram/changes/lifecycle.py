@@ -2,60 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
+from engram.approval.consent import Consent
+from engram.approval.seeking import seek_approval
 from engram.errors import Refused
+from engram.gates.content import check_text
 from engram.index import tables
+from engram.index.filters import ALL
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.language.verdict import compare
 from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.plans.neighbours import Neighbours
-from engram.plans.observation import wrappers
-from engram.plans.plan import Change, Item, Plan
+from engram.plans.plan import Action, Change, Item, Plan, Verdict
 from engram.recall.changelog import approvals
+from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
-from engram.records.trace import inbox_trace_path, trace_id, trace_path
+from engram.records.dates import read_date
+from engram.records.memory_writer import edit_memory
+from engram.records.trace import trace_id, trace_path
 from engram.store.history import find_in_history, find_version
 from engram.trust.verifier import Version
 
 _RENEWAL = timedelta(days=180)
+# Memories that differ in one of these act differently, whatever their words.
+_ALIKE_IN_DUPLICATES = (
+    *("source", "applies_to", "project", "load"),
+    *("guard_commands", "guard_paths", "guard_text", "guard_action"),
+)
 
 
-def plan_archive(view: View, identifier: str, reason: str) -> Plan:
+def archive(stores: Stores, id: str, reason: str = "", *, consent: Consent) -> Plan:
+    """Retires a memory to memory/archive/."""
+    return seek_approval(stores, lambda view, _: Plan([archive_item(view, 1, id, reason)], today=view.today), consent)
+
+
+def confirm(
+    stores: Stores, id: str, *, review_after: str | None = None, valid_until: str | None = None, consent: Consent
+) -> Plan:
+    """Renews a stale memory, and mends or drops what it names that is no longer there."""
+    dates = {}
+    for key, given in (("review_after", review_after), ("valid_until", valid_until)):
+        if given:
+            dates[key] = read_date(given, key)
+    return seek_approval(stores, lambda view, _: Plan([confirm_item(view, 1, id, dates)], today=view.today), consent)
+
+
+def revert(stores: Stores, receipt: str, *, consent: Consent) -> Plan:
+    """Takes back one approval, by a new approval."""
+    if not receipt:
+        raise Refused("Name the receipt to revert. See `engram log`.")
+    return seek_approval(stores, lambda view, _: plan_revert(view, receipt), consent)
+
+
+def undo(stores: Stores, *, consent: Consent) -> Plan:
+    """Reverts the last approval of memory."""
+    return seek_approval(stores, lambda view, _: plan_revert(view, None), consent)
+
+
+def deduplicate(stores: Stores, *, consent: Consent) -> Plan:
+    """Plans a merge for each memory that another one repeats."""
+    return seek_approval(stores, lambda view, _: plan_merges(view), consent)
+
+
+def archive_item(view: View, n: int, identifier: str, reason: str) -> Item:
+    """Plans to archive one memory."""
+    check_text(reason)
     old = _active(view, identifier)
     archived = Drafter(view).revised(old, {"lifecycle": "archived", "archive_reason": reason or None})
-    item = item_for(1, archived, verdict="UPDATE", action="archive", changes=[change_to(archived, "archive", old.path)])
+    item = item_for(n, archived, verdict=Verdict.UPDATE, action=Action.ARCHIVE)
+    item.changes.append(change_to(archived, Action.ARCHIVE, old.path))
     warn_of_dependents(item, view, old.id)
-    return Plan([item], today=view.today)
+    return item
 
 
-def plan_forget(view: View, identifier: str) -> Plan:
-    entry = view.require(identifier)
-    item = _removal(view, 1, entry, "forget")
-    opened = _opened(view, entry)
-    versions = opened.index.rows("SELECT evidence FROM versions WHERE id = ?", entry.id)
-    cited = {*entry.fields.get("evidence_refs", ()), *(trace for row in versions for trace in row[0].split())}
-    for trace in sorted(cited):
-        if others := opened.select("id != ? AND instr(fields, ?)", (entry.id, trace), "LIMIT 1"):
-            item.warnings.append(f"Its evidence {trace} stays, because {others[0]['id']} cites it too.")
-            continue
-        item.files[entry.store, trace_path(trace)] = None
-        copies = [p for p in wrappers(entry.store) if trace.encode() in (opened.index.tree.read(p, 2000) or b"")]
-        item.inbox_files |= {(entry.store, path): None for path in (inbox_trace_path(trace), *copies)}
-    notice = "Git history still holds the memory and its evidence. Only rewriting that history erases them."
-    return Plan([item], notices=[notice], today=view.today)
-
-
-def plan_confirm(view: View, identifier: str, review_after: str | None, valid_until: str | None) -> Plan:
+def confirm_item(view: View, n: int, identifier: str, dates: Mapping[str, str] | None = None) -> Item:
+    """Plans to renew one memory. A date that has come moves on, unless `dates` gives it."""
     old = _active(view, identifier)
     drafter, fields = Drafter(view), old.fields
-    renewed = (date.fromisoformat(view.today) + _RENEWAL).isoformat()
     changes: dict[str, Any] = {}
-    for key, given in (("review_after", review_after), ("valid_until", valid_until)):
-        if given or fields.get(key, "9") <= view.today:
-            changes[key] = given or renewed
+    for key in ("review_after", "valid_until"):
+        if key in fields and fields[key] <= view.today:
+            changes[key] = (date.fromisoformat(view.today) + _RENEWAL).isoformat()
+    changes |= dates or {}
     if "source_files" in fields:
         present = [path for path in fields["source_files"] if drafter.has_source_file(path)]
         changes |= {"source_files": present or None, "source_hashes": drafter.source_hashes(present) or None}
@@ -63,12 +94,13 @@ def plan_confirm(view: View, identifier: str, review_after: str | None, valid_un
     if successors != fields.get("depends_on", []):
         changes["depends_on"] = [name for name in dict.fromkeys(successors) if name and name != old.id]
     new = drafter.revised(old, changes)
-    item = item_for(1, new, verdict="UPDATE", action="confirm", changes=[change_to(new, "update", old.path)])
-    return Plan([item], today=view.today)
+    item = item_for(n, new, verdict=Verdict.UPDATE, action=Action.CONFIRM)
+    item.changes.append(change_to(new, Action.UPDATE, old.path))
+    return item
 
 
 def plan_revert(view: View, receipt: str | None) -> Plan:
-    """With no receipt, the last approval of memory."""
+    """Plans to take back an approval: with no receipt, the last one of memory."""
     logged = [approval for approval in approvals(view, limit=None if receipt else 200) if approval.changes]
     if receipt:
         name = pick_id(receipt.rpartition("/")[2], [a.receipt for a in logged], "memory receipt", "engram log")
@@ -82,41 +114,51 @@ def plan_revert(view: View, receipt: str | None) -> Plan:
         parts = "SELECT b.name FROM receipts a JOIN receipts b USING (time, plan, key) WHERE a.name = ?"
         for part, identifier in opened.index.rows(f"SELECT receipt, id FROM versions WHERE receipt IN ({parts})", name):
             items.append(_reversal(view, opened, len(items) + 1, identifier, part))
-    numbers = {item.n for item in items}
-    for item in items if len(items) <= 2 else ():
-        item.needs = numbers - {item.n}
+    # Two changes may be the halves of one SUPERSEDE.
+    if len(items) == 2:
+        items[0].needs, items[1].needs = {2}, {1}
     return Plan(items, today=view.today)
 
 
 def plan_merges(view: View) -> Plan:
-    """Of two memories where one says all that the other does, the fuller one stays."""
+    """Plans to merge each memory into another that says all that it does."""
     drafter, known = Drafter(view), Neighbours(view)
     items: list[Item] = []
     for listed in view.entries():
         entry = known.get(listed.id) or listed
-        fields = entry.fields
-        for other in known.beside(entry) if entry.is_active else ():
-            same = all(other.fields.get(key) == fields.get(key) for key in ("source", "applies_to", "project"))
-            if same and compare(other.body.text, entry.body.text).verdict == "NOOP":
+        if not entry.is_active:
+            continue
+        for other in known.beside(entry):
+            same = all(other.fields.get(key) == entry.fields.get(key) for key in _ALIKE_IN_DUPLICATES)
+            if same and compare(other.body.text, entry.body.text).verdict == Verdict.NOOP:
                 items.append(merge(drafter, known, len(items) + 1, other, entry, f"{entry.id} says nothing more"))
                 break
     return Plan(items, today=view.today, message="No duplicates found.")
 
 
 def merge(
-    drafter: Drafter, known: Neighbours, n: int, winner: VerifiedMemory, loser: VerifiedMemory, reason: str
+    drafter: Drafter,
+    known: Neighbours,
+    n: int,
+    winner: VerifiedMemory,
+    loser: VerifiedMemory,
+    reason: str,
+    records_reason: bool = False,
 ) -> Item:
+    """Plans that one memory supersedes another. With `records_reason`, the retired file says why."""
+    if records_reason and reason and (loser.store.personal or not winner.store.personal):
+        loser = drafter.entry(loser.store, edit_memory(loser.content, {"archive_reason": reason}), loser.path)
     changes: dict[str, Any] = {}
     if winner.store == loser.store:
         changes["supersedes"] = [*winner.fields.get("supersedes", ()), loser.id]
-        if compare(winner.body.text, loser.body.text).verdict == "NOOP":
+        if compare(winner.body.text, loser.body.text).verdict == Verdict.NOOP:
             for key in ("evidence_refs", "tags"):
                 changes[key] = list(dict.fromkeys([*winner.fields.get(key, ()), *loser.fields.get(key, ())]))
             changes["key"] = winner.fields.get("key") or loser.fields.get("key")
     kept = drafter.revised(winner, changes)
-    item = item_for(n, kept, verdict="SUPERSEDE", target=loser.id, reason=reason)
+    item = item_for(n, kept, verdict=Verdict.SUPERSEDE, target=loser.id, reason=reason)
     item.needs = {known.drafted_by[entry.id] for entry in (winner, loser) if entry.id in known.drafted_by}
-    item.changes.append(change_to(kept, "update", winner.path))
+    item.changes.append(change_to(kept, Action.UPDATE, winner.path))
     for entry in (kept, drafter.supersede(item, loser, kept)):
         known.put(entry, n, comparable=False)
     return item
@@ -131,20 +173,22 @@ def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: s
     earlier: Sequence[Version] = [v for v in history.versions if v.receipt in history.heads[0].after]
     # What a revoked key approved is withheld, and can be taken back all the same.
     now = view.get(identifier)
-    paths = [row["path"] for row in opened.select("id = ?", [identifier])]
+    paths = [row.path for row in opened.memories.rows(ALL.with_id(identifier))]
     if history.heads[0].sha256 and history.finding.status != "revoked":
         now = view.require(identifier)
     if paths and not (earlier and earlier[-1].sha256):
         if now:
-            return _removal(view, n, now, "revert")
-        change = Change(opened.store, identifier, "remove", history.heads[0].source, paths[0], None)
-        return Item(n, "memory", identifier, identifier, "UPDATE", action="revert", path=paths[0], changes=[change])
+            return removal_item(view, n, now, Action.REVERT)
+        change = Change(opened.store, identifier, Action.REMOVE, history.heads[0].source, paths[0], None)
+        item = Item(n, "memory", identifier, identifier, Verdict.UPDATE, action=Action.REVERT, path=paths[0])
+        item.changes.append(change)
+        return item
     content = find_version(opened.store, identifier, earlier[-1].sha256 or "") if earlier else None
     if content is None:
         raise Refused(f"The earlier text of {identifier} is not in this clone's history. Run `git fetch --unshallow`.")
     old = Drafter(view).entry(opened.store, content, paths[0] if paths else "")
-    item = item_for(n, old, verdict="UPDATE", action="revert", old_text=now.body.text if now else None)
-    item.changes.append(change_to(old, "revert", *paths))
+    item = item_for(n, old, verdict=Verdict.UPDATE, action=Action.REVERT, old_text=now.body.text if now else None)
+    item.changes.append(change_to(old, Action.REVERT, *paths))
     for trace in old.fields.get("evidence_refs", ()):
         if opened.index.tree.read(trace_path(trace), 0) is None:
             item.files[opened.store, trace_path(trace)] = recover_trace(opened, trace)
@@ -152,15 +196,17 @@ def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: s
 
 
 def recover_trace(opened: OpenStore, trace: str) -> str:
+    """Finds a deleted trace in git's history."""
     content = find_in_history(opened.store, trace_path(trace), lambda data: trace_id(data) == trace)
     if content is None:
         raise Refused(f"The evidence {trace} is not in this clone's history. Run `git fetch --unshallow`.")
     return content
 
 
-def _removal(view: View, n: int, entry: VerifiedMemory, action: str) -> Item:
-    change = Change(entry.store, entry.id, "remove", entry.source, entry.path, None)
-    item = item_for(n, entry, verdict="UPDATE", action=action, reason="the file is removed", changes=[change])
+def removal_item(view: View, n: int, entry: VerifiedMemory, action: Action) -> Item:
+    """Plans to delete a memory's file."""
+    change = Change(entry.store, entry.id, Action.REMOVE, entry.source, entry.path, None)
+    item = item_for(n, entry, verdict=Verdict.UPDATE, action=action, reason="the file is removed", changes=[change])
     warn_of_dependents(item, view, entry.id)
     return item
 
@@ -172,13 +218,13 @@ def _active(view: View, identifier: str) -> VerifiedMemory:
     return entry
 
 
-def _opened(view: View, entry: VerifiedMemory) -> OpenStore:
-    return next(opened for opened in view.open_stores if opened.store == entry.store)
-
-
 def _successor(view: View, identifier: str) -> str | None:
+    """Follows `superseded_by` to the memory that stands in this one's place."""
     seen = set()
-    while identifier not in seen and (entry := view.get(identifier)):
+    while identifier not in seen:
+        entry = view.get(identifier)
+        if not entry:
+            break
         if entry.is_active:
             return identifier
         seen.add(identifier)

@@ -1,67 +1,114 @@
-"""Closing a conflict."""
+"""Settling a conflict."""
 
 from __future__ import annotations
 
+import os
+
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
+from engram.approval.seeking import seek_agreement, seek_approval
 from engram.changes import lifecycle
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.plans import inbox
-from engram.plans.drafting import Drafter
+from engram.plans.drafting import Drafter, item_for
 from engram.plans.neighbours import Neighbours
-from engram.plans.plan import Item, Plan, Revisions
+from engram.plans.plan import Action, Choice, Item, Nearby, Outcome, Plan, Revisions, Verdict
 from engram.recall import conflicts
+from engram.recall.conflicts import Conflict, Side
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.policy import VISIBILITIES
 from engram.store.events import Event
 from engram.store.files import write_files
+from engram.store.inboxes import inboxes_of
 
 
 def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None = None, consent: Consent) -> Plan:
-    """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes consent."""
+    """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes a signature."""
     check_text(reason)
     view = stores.view()
-    found = {conflict.id: conflict for conflict in conflicts.open_conflicts(view)}
-    conflict = found[pick_id(conflict_id, list(found), "open conflict", "engram conflicts")]
-    sides = [conflict.existing.id, conflict.challenger.id]
+    conflict = _find(view, conflict_id)
+    winner, loser = conflict.existing, conflict.challenger
+    if keep and pick_id(keep, [winner.id, loser.id], "side", "engram conflicts") != winner.id:
+        if conflict.kind == "candidate":
+            raise Refused(f"To let the candidate win, propose it to {winner.source}, or archive {winner.id}.")
+        if loser.priority < winner.priority:
+            raise Refused(f"{winner.id} has the higher priority. To drop it, run `engram archive {winner.id}`.")
+        winner, loser = loser, winner
+
     if conflict.kind == "candidate":
-        if keep and pick_id(keep, sides, "side", "engram conflicts") != sides[0]:
-            raise Refused(f"To let the candidate win, propose it to {conflict.existing.source}, or archive {sides[0]}.")
-        if consent.dry_run:
-            return Plan(message=f"This would close {conflict.id}, and {sides[0]} would stand.")
-        plan = Plan(outcome="written", message=f"Closed {conflict.id}. {sides[0]} stands.")
-        _close(stores, view, conflict, reason)
+        plan = _dismiss_candidate(stores, conflict.id, reason, consent)
     else:
-        if keep and pick_id(keep, sides, "side", "engram conflicts") != sides[0]:
-            if conflict.challenger.priority < conflict.existing.priority:
-                raise Refused(f"{sides[0]} has the higher priority. To drop it, run `engram archive {sides[0]}`.")
-            sides.reverse()
-
-        def build(view: View, _: Revisions) -> Plan:
-            winner, loser = map(view.require, sides)
-            item = lifecycle.merge(Drafter(view), Neighbours(view), 1, winner, loser, reason)
-            # Naming the side to keep is the decision that --force otherwise leaves to a person.
-            item.verdict, item.action = "UPDATE", "resolve"
-            return Plan([item], today=view.today)
-
-        plan = seek_approval(stores, build, consent)
-    if plan.outcome == "written":
-        side = min(conflict.existing, conflict.challenger, key=lambda side: VISIBILITIES.index(side.visibility))
+        plan = seek_approval(
+            stores, lambda view, _: Plan([_keeping(view, 1, winner, loser, reason)], today=view.today), consent
+        )
+    if plan.outcome == Outcome.WRITTEN:
+        side = min(winner, loser, key=lambda side: VISIBILITIES.index(side.visibility))
         place = Item(0, "", "", source=side.source, visibility=side.visibility)
         inbox.log(view, Event.RESOLVED, conflict.id, place, reason=reason)
     return plan
 
 
-def _close(stores: Stores, view: View, conflict: conflicts.Conflict, reason: str) -> None:
-    for store, recorded in list(conflicts.recorded_conflicts(view)):
-        if recorded.id == conflict.id:
-            write_files(store, {f"{conflicts.FOLDER}/{conflict.id}.json": None})
-    for waiting in inbox.read_queue(view).waiting:
-        candidate = waiting.proposal.candidate
-        if (candidate.source, candidate.text.split()) == (
-            conflict.challenger.source,
-            conflict.challenger.text.split(),
-        ):
-            inbox.drop(view, waiting.proposal, Event.REJECTED, reason)
+def contested_item(view: View, n: int, conflict: Conflict, choice: str) -> Item:
+    """Offers the choice between two memories that disagree. It changes nothing until the person chooses."""
+    first, second = conflict.existing, conflict.challenger
+    choices = [Choice("first", f"keep {first.id}")]
+    if second.priority >= first.priority:
+        choices.append(Choice("second", f"keep {second.id}"))
+    if choice in [offered.word for offered in choices]:
+        winner, loser = (first, second) if choice == "first" else (second, first)
+        item = _keeping(view, n, winner, loser, "a person chose between the two")
+        item.chosen = choice
+    else:
+        reason = f"both answer the key `{conflict.key}`" if conflict.key else "both replace the same memory"
+        item = item_for(n, view.require(first.id), verdict=Verdict.NOOP, action=Action.CONTESTED, reason=reason)
+        item.text, item.details = f"first:  {first.text}\nsecond: {second.text}", {}
+    item.choices = choices
+    item.nearest = [Nearby(side.id, view.require(side.id).body.title, side.text) for side in (first, second)]
+    return item
+
+
+def _find(view: View, name: str) -> Conflict:
+    found = {conflict.id: conflict for conflict in conflicts.open_conflicts(view)}
+    return found[pick_id(name, list(found), "open conflict", "engram conflicts")]
+
+
+def _keeping(view: View, n: int, winner: Side, loser: Side, reason: str) -> Item:
+    kept, dropped = view.require(winner.id), view.require(loser.id)
+    item = lifecycle.merge(Drafter(view), Neighbours(view), n, kept, dropped, reason, records_reason=True)
+    # Naming the side to keep is the decision that --force otherwise leaves to a person.
+    item.verdict, item.action = Verdict.UPDATE, Action.RESOLVE
+    return item
+
+
+def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Consent) -> Plan:
+    """Drops a candidate that lost to a memory, and the record of their conflict. Neither was ever signed."""
+
+    def build(view: View, _: Revisions) -> Plan:
+        conflict = _find(view, identifier)
+        stands = f"the candidate is dropped, and {conflict.existing.id} stands"
+        item = Item(1, "candidate", conflict.challenger.text, verdict=Verdict.NOOP, reason=stands)
+        item.action, item.source = Action.RESOLVE, conflict.challenger.source
+        path = f"{conflicts.FOLDER}/{identifier}.json"
+        for opened in view.open_stores:
+            item.files |= {(place, path): None for place in inboxes_of(opened.store)}
+        item.files |= {(store, path): None for store, _ in conflicts.recorded_conflicts(view)}
+        return Plan([item])
+
+    def close(plan: Plan) -> Plan:
+        if not plan.candidates:
+            return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written.")
+        view = stores.view()
+        conflict = _find(view, identifier)
+        for store, path in plan.candidates[0].files:
+            if os.path.exists(store.file(path)):
+                write_files(store, {path: None})
+        deleted = []
+        for waiting in inbox.read_queue(view).waiting:
+            candidate, challenger = waiting.proposal.candidate, conflict.challenger
+            if candidate.source == challenger.source and candidate.text.split() == challenger.text.split():
+                deleted.append(inbox.drop(view, waiting.proposal, Event.REJECTED, reason))
+        next_step = inbox.how_to_commit(view, [path for path in deleted if path], reason)
+        return plan.ended(Outcome.WRITTEN, f"Closed {identifier}. {conflict.existing.id} stands.\n{next_step}".strip())
+
+    return seek_agreement(stores, build, consent, close)

@@ -1,131 +1,152 @@
-"""The review queue, and the life of a memory after it is approved."""
+"""The review queue: all that waits for a person, as one plan."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from engram.approval.consent import Consent
 from engram.approval.seeking import locked, seek_approval
 from engram.changes import lifecycle
+from engram.changes.edit import edit_item
 from engram.changes.hand_edits import HandEdits, bad_files
-from engram.changes.restore import Restored, keep_edit, restore
+from engram.changes.resolve import contested_item
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.plans import inbox
 from engram.plans.dependencies import check_dependencies
-from engram.plans.plan import Plan, Revisions
+from engram.plans.plan import UNREVISED, Action, Item, Plan, Revisions
 from engram.plans.planner import plan_proposals
+from engram.recall.conflicts import open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
-from engram.records.dates import read_date
 from engram.store.events import Event
 
 
+class Request(NamedTuple):
+    """A change to one memory that a person asks for, to be signed with the rest of a review."""
+
+    # Action.UPDATE, CONFIRM or ARCHIVE.
+    action: Action
+    id: str
+    # The whole new file for an update, or the reason to archive.
+    text: str = ""
+
+
+class Agenda:
+    """Keeps a review to what waited when it began, so that its numbers hold while agents go on proposing."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, list[str]] = {}
+
+    def keep(self, part: str, names: Sequence[str]) -> list[str]:
+        """Returns the names that this part had at first, and refuses if one of them has gone."""
+        first = self._names.setdefault(part, list(names))
+        if not set(first) <= set(names):
+            raise Refused(
+                "This is no longer the plan that was previewed: some of it was settled elsewhere. "
+                "Nothing was written. Review it again."
+            )
+        return first
+
+
+class Dropped(str):
+    """The whole id of a candidate that was dropped."""
+
+    # How to commit the deletion of a shared candidate. It is empty for any other.
+    next_step: str = ""
+
+
 def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
-    """Plans all that waits: files changed by hand, then the candidates in every inbox."""
+    """Plans all that waits, and signs what the person approves."""
+    if evidence not in ("note", "excerpt"):
+        raise Refused("`evidence` is note or excerpt.")
+    agenda = Agenda()
 
     def build(view: View, revisions: Revisions) -> Plan:
-        edits = HandEdits(view)
-        items = [edits.of_file(n, opened, row) for n, (opened, row) in enumerate(bad_files(view), 1)]
-        queue = inbox.read_queue(view)
-        proposals = inbox.dated_proposals(queue.waiting)
         if evidence == "excerpt":
-            proposals = [p._replace(note=None, excerpt_of=p.note.id) if p.note else p for p in proposals]
-        plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=items)
-        plan.notices = queue.unreadable
-        plan.message = "" if plan.candidates else "Nothing waits for review."
-        return plan
+            revisions = revisions._replace(excerpt=True)
+        return plan_review(view, revisions, agenda=agenda)
 
     return seek_approval(stores, build, consent)
 
 
-def reject(stores: Stores, candidate_id: str, reason: str) -> str:
+def plan_review(
+    view: View, revisions: Revisions = UNREVISED, *, agenda: Agenda | None = None, requests: Sequence[Request] = ()
+) -> Plan:
+    """Plans files changed by hand, then candidates, contested memory, stale memory and last the `requests`.
+
+    It writes nothing. Builds that share an `agenda` number their items alike.
+    """
+    agenda = agenda or Agenda()
+    edits = HandEdits(view)
+    files = {opened.store.file(row.path): (opened, row) for opened, row in bad_files(view)}
+    items = [edits.of_file(n, *files[path]) for n, path in enumerate(agenda.keep("files", list(files)), 1)]
+
+    queue = inbox.read_queue(view)
+    waiting = {entry.store.file(entry.path): entry for entry in queue.waiting}
+    proposals = inbox.dated_proposals([waiting[path] for path in agenda.keep("candidates", list(waiting))])
+    plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=items)
+    plan.notices += queue.unreadable
+
+    offers = _offers(view, revisions, agenda, len(plan.candidates) + 1)
+    first_request = len(plan.candidates) + len(offers) + 1
+    requested = [_requested(view, edits, n, request) for n, request in enumerate(requests, first_request)]
+    # What the person asked for goes before what Engram offers.
+    _keep_apart(plan.candidates, [*requested, *offers])
+    plan.candidates += [*offers, *requested]
+    if requested:
+        check_dependencies(plan.candidates, edits.known)
+    if not plan.candidates:
+        plan.message = "Nothing waits for review."
+    return plan
+
+
+def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:
     """Drops a waiting candidate, and flags its text if it is proposed again. Returns its whole id."""
     return _drop(stores, candidate_id, Event.REJECTED, reason, None)
 
 
-def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> str:
+def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> Dropped:
     """Takes a candidate back. An actor can take back only its own. Returns its whole id."""
     return _drop(stores, candidate_id, Event.WITHDRAWN, "", actor)
 
 
-def content(stores: Stores, id: str) -> str:
-    """A memory's whole file, as approved."""
-    return stores.read(lambda view: view.require(id).content)
+def _offers(view: View, revisions: Revisions, agenda: Agenda, first: int) -> list[Item]:
+    items: list[Item] = []
+    conflicts = {conflict.id: conflict for conflict in open_conflicts(view) if conflict.kind == "memory"}
+    for name in agenda.keep("conflicts", list(conflicts)):
+        n = first + len(items)
+        items.append(contested_item(view, n, conflicts[name], revisions.choices.get(n, "")))
+    return items
 
 
-def edit(stores: Stores, id: str, content: str, *, consent: Consent) -> Plan:
-    """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
-
-    def build(view: View, _: Revisions) -> Plan:
-        entry = view.require(id)
-        if content.replace("\r\n", "\n") == entry.content:
-            return Plan(message="Nothing was changed.")
-        edits = HandEdits(view)
-        opened = view.opened(entry.store)
-        assert opened
-        items = [edits.of_text(1, opened, entry.path, content.encode(errors="surrogateescape"), "it was edited")]
-        check_dependencies(items, edits.known)
-        return Plan(items, today=view.today)
-
-    entry = stores.read(lambda view: view.require(id))
-    if consent.dry_run or content == entry.content:
-        return seek_approval(stores, build, consent)
-    copy = keep_edit(entry.store, f"{entry.id}.md", content)
-    plan = seek_approval(stores, build, consent)
-    if plan.commit:
-        os.unlink(copy)
-    else:
-        plan.message += f" Your edit is kept in {copy}."
-    return plan
+def _requested(view: View, edits: HandEdits, n: int, request: Request) -> Item:
+    try:
+        if request.action == Action.UPDATE:
+            return edit_item(view, edits, n, request.id, request.text)
+        if request.action == Action.CONFIRM:
+            return lifecycle.confirm_item(view, n, request.id)
+        if request.action == Action.ARCHIVE:
+            return lifecycle.archive_item(view, n, request.id, request.text)
+    except Refused as error:
+        return Item(n, "memory", request.id, blocked=str(error))
+    raise Refused(f"A memory can be updated, confirmed or archived in a review, and `{request.action}` is none of them.")
 
 
-def restore_files(stores: Stores, id: str | None = None) -> Restored:
-    """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-    with locked(stores.existing()):
-        return stores.read(lambda view: restore(view, id))
+def _keep_apart(earlier: Sequence[Item], later: Sequence[Item]) -> None:
+    """Empties each later item that changes a memory which another item changes, since both start from one version."""
+    changed_by = {change.id: item.n for item in earlier if item.writes for change in item.changes}
+    for item in later:
+        others = [changed_by[change.id] for change in item.changes if change.id in changed_by]
+        if others:
+            item.changes, item.files = [], {}
+            item.blocked = f"number {others[0]} changes the same memory. Approve that first."
+        for change in item.changes:
+            changed_by[change.id] = item.n
 
 
-def archive(stores: Stores, id: str, reason: str = "", *, consent: Consent) -> Plan:
-    """Retires a memory to memory/archive/."""
-    check_text(reason)
-    return seek_approval(stores, lambda view, _: lifecycle.plan_archive(view, id, reason), consent)
-
-
-def forget(stores: Stores, id: str, *, consent: Consent) -> Plan:
-    """Removes a memory, and the evidence that nothing else cites."""
-    return seek_approval(stores, lambda view, _: lifecycle.plan_forget(view, id), consent)
-
-
-def revert(stores: Stores, receipt: str, *, consent: Consent) -> Plan:
-    """Takes back one approval, by a new approval."""
-    if not receipt:
-        raise Refused("Name the receipt to revert. See `engram log`.")
-    return seek_approval(stores, lambda view, _: lifecycle.plan_revert(view, receipt), consent)
-
-
-def undo(stores: Stores, *, consent: Consent) -> Plan:
-    """Reverts the last approval of memory."""
-    return seek_approval(stores, lambda view, _: lifecycle.plan_revert(view, None), consent)
-
-
-def confirm(
-    stores: Stores, id: str, *, review_after: str | None = None, valid_until: str | None = None, consent: Consent
-) -> Plan:
-    """Renews a stale memory: its dates, the hashes of its source files and its prerequisites."""
-    dates = (
-        review_after and read_date(review_after, "review_after"),
-        valid_until and read_date(valid_until, "valid_until"),
-    )
-    return seek_approval(stores, lambda view, _: lifecycle.plan_confirm(view, id, *dates), consent)
-
-
-def deduplicate(stores: Stores, *, consent: Consent) -> Plan:
-    """Plans a merge for each memory that another one repeats."""
-    return seek_approval(stores, lambda view, _: lifecycle.plan_merges(view), consent)
-
-
-def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: str | None) -> str:
+def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: str | None) -> Dropped:
     check_text(reason)
     with locked(stores.existing()):
         view = stores.view()
@@ -133,5 +154,8 @@ def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: s
         if actor is not None:
             queue = inbox.Queue([entry for entry in queue.waiting if entry.proposal.proposer == actor], [])
         waiting = queue.require(candidate_id)
-        inbox.drop(view, waiting.proposal, event, reason, actor)
-    return waiting.id
+        deleted = inbox.drop(view, waiting.proposal, event, reason, actor)
+    dropped = Dropped(waiting.id)
+    if deleted:
+        dropped.next_step = inbox.how_to_commit(view, [deleted], reason)
+    return dropped

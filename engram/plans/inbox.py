@@ -29,7 +29,7 @@ from engram.store.git import Git
 from engram.store.inboxes import inbox_of, inboxes_of
 from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
-from engram.text import content_hash, decode
+from engram.text import content_hash, decode, one_line
 
 LOCAL, SHARED = "inbox/candidates", "inbox/shared"
 
@@ -242,7 +242,7 @@ def remove(waiting_at: tuple[Store, str]) -> str:
     return ""
 
 
-def how_to_commit(view: View, paths: Sequence[str]) -> str:
+def how_to_commit(view: View, paths: Sequence[str], reason: str = "") -> str:
     """Tells how to commit the deletion of shared candidates. The text is empty if there are none."""
     if not paths:
         return ""
@@ -250,7 +250,8 @@ def how_to_commit(view: View, paths: Sequence[str]) -> str:
     git, names = "git", [shown_path(path) for path in paths]
     if store.on_branch:
         git, names = f"git -C {shlex.quote(store.path)}", [os.path.relpath(path, store.path) for path in paths]
-    command = f'{git} commit -m "Drop shared candidates" -- {shlex.join(names)}'
+    message = f"Drop a shared candidate: {one_line(reason)}" if reason else "Drop shared candidates"
+    command = f"{git} commit -m {shlex.quote(message)} -- {shlex.join(names)}"
     return f"Others still see what was shared, until you commit its deletion:\n  {command}"
 
 

@@ -13,7 +13,10 @@ def conflicts(actor: str | None) -> int:
     found = connect().conflicts(actor=actor)
     lines = []
     for conflict in found:
-        lines.append(bold(one_line(conflict.id)) + f"  key: {one_line(conflict.key)}" * bool(conflict.key))
+        heading = bold(one_line(conflict.id))
+        if conflict.key:
+            heading += f"  key: {one_line(conflict.key)}"
+        lines.append(heading)
         for label, side in (("memory", conflict.existing), (conflict.kind, conflict.challenger)):
             lines.append(dim(f"  {label} {one_line(f'{side.id} ({side.source}, priority {side.priority})')}"))
             lines.append(f"    {one_line(side.text)}")

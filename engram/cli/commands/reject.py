@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from engram.cli.output import command, connect, finish
-from engram.text import one_line
+from engram.text import one_line, printable
 
 
 @command('engram reject cand-3fa9c1 --reason "Only true last week"')
@@ -16,5 +16,6 @@ def reject(candidate_id: str, words: tuple[str, ...], reason: str) -> int:
     """Drop a waiting candidate, with a reason."""
     reason = reason or " ".join(words)
     identifier = connect().reject(candidate_id, reason)
-    result = {"rejected": identifier, "reason": reason}
-    return finish(result, f"Rejected {one_line(identifier)}. For the rest: engram review")
+    result = {"rejected": identifier, "reason": reason, "next_step": identifier.next_step or None}
+    next_step = printable(identifier.next_step) or "For the rest: engram review"
+    return finish(result, f"Rejected {one_line(identifier)}. {next_step}")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from engram.approval.consent import ConsentOptions
-from engram.cli.options import (
-    evidence_option,
-)
+from engram.cli.options import evidence_option
 from engram.cli.output import command, connect
 from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan
@@ -15,5 +13,5 @@ from engram.plans.plan import Plan
 @evidence_option
 @with_consent
 def review(evidence: str, consent: ConsentOptions) -> Plan:
-    """Go through waiting candidates and files edited by hand."""
+    """Go through what waits: candidates, hand edits, and stale memory."""
     return connect().review(evidence=evidence, **consent)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from engram.cli.output import command, connect, finish
-from engram.text import one_line
+from engram.text import one_line, printable
 
 
 @command("engram withdraw cand-3fa9c1")
@@ -14,4 +14,6 @@ from engram.text import one_line
 def withdraw(candidate_id: str, actor: str | None) -> int:
     """Take a candidate back."""
     identifier = connect().withdraw(candidate_id, actor=actor)
-    return finish({"withdrawn": identifier}, f"Withdrew {one_line(identifier)}. For the rest: engram review")
+    result = {"withdrawn": identifier, "next_step": identifier.next_step or None}
+    next_step = printable(identifier.next_step) or "For the rest: engram review"
+    return finish(result, f"Withdrew {one_line(identifier)}. {next_step}")

@@ -1,0 +1,56 @@
+"""Editing a copy of a memory, and going back to what was approved."""
+
+from __future__ import annotations
+
+import os
+
+from engram.approval.consent import Consent
+from engram.approval.seeking import locked, seek_approval
+from engram.changes.hand_edits import HandEdits
+from engram.changes.restore import Restored, keep_edit, restore
+from engram.plans.dependencies import check_dependencies
+from engram.plans.plan import Item, Plan, Revisions
+from engram.recall.stores import Stores
+from engram.recall.view import View
+
+
+def content(stores: Stores, id: str) -> str:
+    """Returns a memory's whole file, as approved."""
+    return stores.read(lambda view: view.require(id).content)
+
+
+def edit(stores: Stores, id: str, content: str, *, consent: Consent) -> Plan:
+    """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
+
+    def build(view: View, _: Revisions) -> Plan:
+        if content.replace("\r\n", "\n") == view.require(id).content:
+            return Plan(message="Nothing was changed.")
+        edits = HandEdits(view)
+        items = [edit_item(view, edits, 1, id, content)]
+        check_dependencies(items, edits.known)
+        return Plan(items, today=view.today)
+
+    entry = stores.read(lambda view: view.require(id))
+    if consent.dry_run or content == entry.content:
+        return seek_approval(stores, build, consent)
+    copy = keep_edit(entry.store, f"{entry.id}.md", content)
+    plan = seek_approval(stores, build, consent)
+    if plan.commit:
+        os.unlink(copy)
+    else:
+        plan.message += f" Your edit is kept in {copy}."
+    return plan
+
+
+def edit_item(view: View, edits: HandEdits, n: int, identifier: str, content: str) -> Item:
+    """Plans a whole file as the next version of a memory."""
+    entry = view.require(identifier)
+    opened = view.opened(entry.store)
+    assert opened
+    return edits.of_text(n, opened, entry.path, content.encode(errors="surrogateescape"), "it was edited")
+
+
+def restore_files(stores: Stores, id: str | None = None) -> Restored:
+    """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
+    with locked(stores.existing()):
+        return stores.read(lambda view: restore(view, id))

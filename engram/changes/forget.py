@@ -1,0 +1,122 @@
+"""Removing a memory, with its evidence and the copies of that in the inbox."""
+
+from __future__ import annotations
+
+from engram.approval.consent import Consent
+from engram.approval.seeking import seek_approval
+from engram.changes.lifecycle import removal_item
+from engram.errors import Refused
+from engram.index.filters import ALL
+from engram.index.open_store import OpenStore
+from engram.language.verdict import compare
+from engram.plans import inbox
+from engram.plans.observation import read_note, wrappers
+from engram.plans.plan import Action, Item, Plan, Verdict
+from engram.recall.changelog import approvals
+from engram.recall.stores import Stores
+from engram.recall.view import View, pick_id
+from engram.records.trace import inbox_trace_path, is_trace_id, trace_path
+from engram.records.wrapper import parse_wrapper, render_wrapper
+from engram.store.inboxes import inboxes_of
+from engram.store.location import Store, shown_path
+from engram.store.tree import DiskTree
+
+_HEADER_BYTES = 2000
+_HISTORY_KEEPS_IT = "Git history still holds the memory and its evidence. Only rewriting that history erases them."
+
+
+def forget(stores: Stores, id: str, *, consent: Consent) -> Plan:
+    """Removes a memory, and the evidence that nothing else cites."""
+    return seek_approval(stores, lambda view, _: plan_forget(view, id), consent)
+
+
+def plan_forget(view: View, name: str) -> Plan:
+    """Plans to forget a memory, or the evidence that a removed one left behind, which its own id can also name."""
+    try:
+        entry = view.require(name)
+    except Refused:
+        item = _left_behind(view, name.strip())
+        if not item:
+            raise
+    else:
+        item = removal_item(view, 1, entry, Action.FORGET)
+        opened = view.opened(entry.store)
+        assert opened
+        for trace in sorted({*entry.fields.get("evidence_refs", ()), *_evidence_of(view, entry.id)}):
+            _remove_evidence(view, item, opened, trace)
+    return Plan([item], notices=[_HISTORY_KEEPS_IT], today=view.today)
+
+
+def _evidence_of(view: View, identifier: str) -> set[str]:
+    """Returns the traces that any version of a memory has cited."""
+    traces: set[str] = set()
+    for approval in approvals(view, identifier):
+        for change in approval.changes:
+            traces.update(change.evidence)
+    return traces
+
+
+def _left_behind(view: View, name: str) -> Item | None:
+    """Plans to remove what `undo` left of a memory, and returns None if there is nothing."""
+    if is_trace_id(name):
+        traces = {name}
+    else:
+        logged = {change.id for approval in approvals(view) for change in approval.changes}
+        matches = [identifier for identifier in logged if name and identifier.startswith(name)]
+        if not matches or any(view.count(ALL.with_id(identifier)) for identifier in matches):
+            return None
+        name = pick_id(name, matches, "removed memory", "engram log")
+        traces = _evidence_of(view, name)
+    item = Item(1, "evidence", "", name, Verdict.UPDATE, action=Action.FORGET, reason="the evidence is removed")
+    found = []
+    for opened in view.open_stores:
+        for trace in sorted(traces):
+            if opened.index.tree.read(trace_path(trace), 0) is not None:
+                found.append(shown_path(opened.store.file(trace_path(trace))))
+                _remove_evidence(view, item, opened, trace)
+    if not found:
+        return None
+    item.text = "\n".join(found)
+    if not item.files:
+        raise Refused(" ".join(item.warnings))
+    return item
+
+
+def _remove_evidence(view: View, item: Item, opened: OpenStore, trace: str) -> None:
+    others = opened.memories.rows(ALL.other_than(str(item.id)).citing(trace), limit=1)
+    if others:
+        item.warnings.append(f"The evidence {trace} stays, because {others[0].id} cites it.")
+        return
+    store = opened.store
+    item.files[store, trace_path(trace)] = None
+    needed_in = [w.store for w in inbox.read_queue(view).waiting if w.proposal.note and w.proposal.note.id == trace]
+    for place in inboxes_of(store):
+        for path in wrappers(place):
+            is_its_wrapper = trace.encode() in (DiskTree(place.path).read(path, _HEADER_BYTES) or b"")
+            if is_its_wrapper and _take_out_of_wrapper(item, store, place, path):
+                needed_in.append(place)
+    for place in inboxes_of(store):
+        if DiskTree(place.path).read(inbox_trace_path(trace), 0) is not None:
+            item.inbox_files[place, inbox_trace_path(trace)] = None
+    if needed_in:
+        place = needed_in[0]
+        item.inbox_files[place, inbox_trace_path(trace)] = inbox.read_trace(store, trace).content
+        note = shown_path(place.file(inbox_trace_path(trace)))
+        item.warnings.append(f"Other candidates rest on the same note, so they and {note} stay, on this machine only.")
+
+
+def _take_out_of_wrapper(item: Item, store: Store, place: Store, path: str) -> bool:
+    """Plans to delete the wrapper, or just this memory's line if it lists others. Says whether the wrapper stays."""
+    name = shown_path(place.file(path))
+    try:
+        wrapper = parse_wrapper(read_note(place.file(path)), name)
+        trace = inbox.read_trace(store, wrapper.trace_id)
+    except Refused:
+        item.warnings.append(f"{name} cannot be read, so it stays.")
+        return False
+    others = [other for other in wrapper.candidates if compare(item.text, other.text).verdict != Verdict.NOOP]
+    if not others:
+        item.inbox_files[place, path] = None
+    elif len(others) < len(wrapper.candidates):
+        item.inbox_files[place, path] = render_wrapper(trace, others, wrapper.passed_over)
+    return bool(others)
