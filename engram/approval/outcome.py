@@ -6,6 +6,7 @@ from engram.errors import EngramError
 from engram.plans import inbox
 from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
 from engram.recall.view import View
+from engram.records.trace import Basis
 from engram.ssh.signer import KeyLocked
 from engram.store import refs
 from engram.store.events import Event
@@ -67,7 +68,7 @@ def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]
 def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError) -> Plan:
     """Queues the candidates of an approval that could not be signed, and says so."""
     # An import or a guidance file is its own record, and can simply be read again.
-    proposed = [item for item in items if item.proposal and item.proposal.trust not in ("import", "guidance")]
+    proposed = [item for item in items if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE)]
     if not proposed or plan.commit:
         raise error
     plan.deferred = [inbox.enqueue(view, item, "it could not be signed") for item in proposed]

@@ -15,7 +15,9 @@ from engram.approval.setup import create_personal_store
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
+from engram.plans.anchors import ProjectFiles
 from engram.plans.plan import UNREVISED, Item, Outcome, Plan, Revisions
+from engram.plans.remarks import describe_guards
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.ssh.signer import CannotSign, KeyLocked
@@ -131,6 +133,13 @@ def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Bui
         return outcome.concluded(view, plan, items, deferred, to_commit)
 
 
+def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
+    """Builds a plan with the remarks that a reader needs. They are no part of what is signed."""
+    plan = build(view, revisions)
+    describe_guards(plan.candidates, ProjectFiles(view.workspace.store if view.workspace else None))
+    return plan
+
+
 @contextmanager
 def locked(stores: Sequence[Store]) -> Iterator[None]:
     """Holds each store's writer lock, having finished any approval that was interrupted."""
@@ -145,7 +154,7 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent) -> Grant
     """Returns the consent that was given, or else the plan with the reason why it ends here."""
     if consent.intent == Intent.APPROVE:
         return Grant(consent.via, consent.expect)
-    plan = build(open_view(), UNREVISED)
+    plan = build_to_show(open_view(), build, UNREVISED)
     if consent.intent == Intent.CANCEL:
         return outcome.cancelled(plan)
     if consent.intent == Intent.REVISE:
@@ -171,7 +180,7 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent) -> Grant
         revised = revise(plan, revisions, answer)
         idle = idle + 1 if revised == revisions else 0
         revisions = revised
-        plan = build(open_view(), revisions)
+        plan = build_to_show(open_view(), build, revisions)
     raise Refused("The answers change nothing, and never accept or cancel. Nothing was written.")
 
 

@@ -9,6 +9,8 @@ from engram.errors import Refused
 from engram.plans.dependencies import building_on
 from engram.plans.plan import Item, Plan, Verdict
 from engram.recall.view import View
+from engram.records.memory_keys import Load, read_guard, read_load
+from engram.records.trace import Basis
 
 # The caller says that a person agreed, and nobody weighs the plan.
 FORCED = (Via.FORCE, Via.CHAT)
@@ -61,7 +63,8 @@ def open_hints(items: Sequence[Item]) -> str:
 
 def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
     if via == Via.AUTOSAVE:
-        return bool(item.verdict != Verdict.ADD or item.hints or item.warnings)
+        acts = bool(read_guard({**item.details, "type": item.type})) or read_load(item.details) == Load.ALWAYS
+        return bool(item.verdict != Verdict.ADD or item.hints or item.warnings or acts)
     if via not in FORCED:
         return False
     # Nobody asked for the repair of a stale memory, so a blind yes does not cover it.
@@ -69,7 +72,7 @@ def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
 
 
 def _has_open_hints(item: Item) -> bool:
-    if not item.hints or not item.proposal or item.proposal.trust == "guidance":
+    if not item.hints or not item.proposal or item.proposal.trust == Basis.GUIDANCE:
         return False
     candidate = item.proposal.candidate
     return not (candidate.depends_on or candidate.unrelated or candidate.level.lower() == "advanced")

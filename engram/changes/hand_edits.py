@@ -9,8 +9,8 @@ from engram import limits
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.gates.paths import is_safe_id
-from engram.index import tables
 from engram.index.filters import ALL, BAD, VERIFIED, Order
+from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
 from engram.plans.decision import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
@@ -20,7 +20,7 @@ from engram.plans.neighbours import Neighbours
 from engram.plans.plan import Action, Change, Item, Verdict
 from engram.plans.preview import file_diff
 from engram.plans.routing import route_of
-from engram.recall.verify import survey
+from engram.recall.verify import catch_up
 from engram.recall.view import View
 from engram.records.body import read_body, title_for
 from engram.records.candidate import Candidate
@@ -32,15 +32,14 @@ from engram.store.git import Git
 from engram.store.history import find_version
 from engram.store.location import shown_path
 from engram.text import decode, with_line_feeds
+from engram.trust.problems import FileStatus
 from engram.trust.verifier import History
 
 
 def bad_files(view: View) -> list[tuple[OpenStore, MemoryRow]]:
     """Lists the files that fail verification. It hashes them all, since the index only notices an edit in a hit."""
     for opened in view.open_stores:
-        suspects = [row.path for row in survey(opened.store).memories.rows(BAD)]
-        if suspects:
-            opened.index.update(suspects)
+        catch_up(opened.index)
     return list(view.select(BAD, Order.PATH))
 
 
@@ -55,7 +54,7 @@ class HandEdits:
     def of_file(self, n: int, opened: OpenStore, row: MemoryRow) -> Item:
         """Plans to approve a file as it is on disk, or its deletion."""
         name = shown_path(opened.store.file(row.path))
-        if row.sha256 is None and row.status in ("missing", "revoked", "forked"):
+        if row.sha256 is None and row.status in (FileStatus.MISSING, FileStatus.REVOKED, FileStatus.FORKED):
             change = Change(opened.store, row.id, Action.REMOVE, row.source, row.path, None)
             reason = "its file was deleted by hand; `engram restore` brings it back"
             # As a SUPERSEDE, it takes a person to approve it.
@@ -64,7 +63,7 @@ class HandEdits:
             return item
         data = opened.index.tree.read(row.path, limits.MEMORY_BYTES)
         is_second_copy = row.sha256 in [other.sha256 for other in opened.memories.rows(VERIFIED.with_id(row.id))]
-        if data is None or not row.path.endswith(".md") or row.status == "missing" or is_second_copy:
+        if data is None or not row.path.endswith(".md") or row.status == FileStatus.MISSING or is_second_copy:
             return Item(n, "memory", "", blocked=f"{name} is {row.status}: {row.detail}. See `engram verify`.")
         return self.of_text(n, opened, row.path, data, f"it is {row.status}")
 
@@ -90,7 +89,7 @@ class HandEdits:
             for s, row in namesakes
         ):
             raise Refused("path safety: another memory has this name, in this or another letter case. Rename it.")
-        history = tables.history_of(opened.index.db, identifier, opened.index.authority)
+        history = Ledger.of(opened.index).history_of(identifier)
         approved = self._approved_text(opened, identifier, history)
         completed = edit_memory(content, self._completion(item, opened, path, content, identifier, history, approved))
         if approved:

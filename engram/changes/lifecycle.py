@@ -10,8 +10,8 @@ from engram.approval.consent import Consent
 from engram.approval.seeking import seek_approval
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.index import tables
 from engram.index.filters import ALL
+from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.language.verdict import compare
 from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
@@ -24,6 +24,7 @@ from engram.records.dates import read_date
 from engram.records.memory_writer import edit_memory
 from engram.records.trace import trace_id, trace_path
 from engram.store.history import find_in_history, find_version
+from engram.trust.problems import FileStatus
 from engram.trust.verifier import Version
 
 _RENEWAL = timedelta(days=180)
@@ -110,10 +111,11 @@ def plan_revert(view: View, receipt: str | None) -> Plan:
         raise Refused("No memory has been approved yet, so there is nothing to undo.")
     items: list[Item] = []
     for opened in view.open_stores:
-        # A large approval is signed in parts, which share their time and plan.
-        parts = "SELECT b.name FROM receipts a JOIN receipts b USING (time, plan, key) WHERE a.name = ?"
-        for part, identifier in opened.index.rows(f"SELECT receipt, id FROM versions WHERE receipt IN ({parts})", name):
-            items.append(_reversal(view, opened, len(items) + 1, identifier, part))
+        ledger = Ledger.of(opened.index)
+        # A large approval is signed in parts.
+        for part in ledger.parts_of(name):
+            for change in ledger.changes_in(part):
+                items.append(_reversal(view, opened, len(items) + 1, change.id, part))
     # Two changes may be the halves of one SUPERSEDE.
     if len(items) == 2:
         items[0].needs, items[1].needs = {2}, {1}
@@ -165,7 +167,7 @@ def merge(
 
 
 def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: str) -> Item:
-    history = tables.history_of(opened.index.db, identifier, opened.index.authority)
+    history = Ledger.of(opened.index).history_of(identifier)
     if [head.receipt for head in history.heads] != [receipt]:
         raise Refused(
             f"{identifier} has changed since that approval. Revert the later ones first: `engram log {identifier}`."
@@ -174,7 +176,7 @@ def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: s
     # What a revoked key approved is withheld, and can be taken back all the same.
     now = view.get(identifier)
     paths = [row.path for row in opened.memories.rows(ALL.with_id(identifier))]
-    if history.heads[0].sha256 and history.finding.status != "revoked":
+    if history.heads[0].sha256 and history.finding.status != FileStatus.REVOKED:
         now = view.require(identifier)
     if paths and not (earlier and earlier[-1].sha256):
         if now:

@@ -21,6 +21,7 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.store.events import Event
+from engram.trust.problems import FileStatus
 
 
 class Request(NamedTuple):
@@ -80,7 +81,11 @@ def plan_review(
     """
     agenda = agenda or Agenda()
     edits = HandEdits(view)
-    files = {opened.store.file(row.path): (opened, row) for opened, row in bad_files(view)}
+    files = {}
+    for opened, row in bad_files(view):
+        # What waits for more signatures was approved as it is.
+        if row.status != FileStatus.UNENDORSED:
+            files[opened.store.file(row.path)] = (opened, row)
     items = [edits.of_file(n, *files[path]) for n, path in enumerate(agenda.keep("files", list(files)), 1)]
 
     queue = inbox.read_queue(view)
@@ -131,7 +136,7 @@ def _requested(view: View, edits: HandEdits, n: int, request: Request) -> Item:
             return lifecycle.archive_item(view, n, request.id, request.text)
     except Refused as error:
         return Item(n, "memory", request.id, blocked=str(error))
-    raise Refused(f"A memory can be updated, confirmed or archived in a review, and `{request.action}` is none of them.")
+    raise Refused(f"A memory can be updated, confirmed or archived in a review, but not given `{request.action}`.")
 
 
 def _keep_apart(earlier: Sequence[Item], later: Sequence[Item]) -> None:

@@ -21,7 +21,7 @@ from engram.recall import conflicts
 from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
-from engram.records.trace import Trace, inbox_trace_path, trace_id, trace_path
+from engram.records.trace import Basis, Trace, inbox_trace_path, trace_id, trace_path
 from engram.store import events
 from engram.store.events import Event
 from engram.store.files import write_files
@@ -172,7 +172,7 @@ def _read(view: View, store: Store, path: str) -> Waiting:
         note=read_trace(owner, record["trace"]) if "trace" in record else None,
         excerpt_of=record.get("excerpt_of", ""),
         # Imports are spared some gates, and a file cannot claim that for itself.
-        trust=record["trust"] if record.get("trust") in ("note", "chat") else "statement",
+        trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
         waiting_at=(store, path),
     )
     return Waiting(proposal.waiting_id, store, path, proposal, record.get("reason", ""), record.get("time", ""))

@@ -3,123 +3,246 @@
 from __future__ import annotations
 
 import difflib
-from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from click import style, unstyle
 
+from engram.guards import guard
 from engram.language.word_diff import word_diff
-from engram.plans.plan import Item, Plan
+from engram.plans import overview
+from engram.plans.plan import HintKind, Item, Plan, Verdict
+from engram.records.memory_keys import Load, read_follows
+from engram.records.policy import TEAM_SOURCE
+from engram.records.quote import Proof, Quote, Speaker
+from engram.records.trace import Basis
 from engram.text import count, one_line, printable
 
-_COLOURS = {"ADD": "green", "UPDATE": "cyan", "SUPERSEDE": "yellow", "NOOP": "bright_black"}
-_HINTS = {"duplicate": "possible duplicate of", "depends_on": "may depend on"}
+_COLOURS: dict[str, str] = {Verdict.ADD: "green", Verdict.UPDATE: "cyan", Verdict.SUPERSEDE: "yellow"}
+_HINTS: dict[str, str] = {HintKind.DUPLICATE: "may repeat or disagree with", HintKind.DEPENDS_ON: "may depend on"}
+_SPEAKERS = {
+    Speaker.PERSON: "the person",
+    Speaker.ASSISTANT: "the assistant",
+    Speaker.TOOL: "tool output or pasted text",
+    Speaker.NOTE: "the note",
+}
+_LOADS: dict[str, str] = {Load.ALWAYS: "always, first in every chat", Load.MATCHED: "matched, only when called for"}
+_USUAL_LABELS = ("", "workspace", "team", TEAM_SOURCE)
 _INDENT = "   "
-_SUPPORT_LINES = 8
-_SUPPORT_WIDTH = 140
-# Past this, an import is summed up. Everything else is always shown whole.
+_EVIDENCE_LINES = 8
+_EVIDENCE_WIDTH = 400
+# Short details share a line of about this width.
+_DETAILS_WIDTH = 100
+# Past this, the plain additions of an import are summed up. Everything else is always shown whole.
 _IMPORTS_SHOWN = 200
 
 
 def plain_preview(plan: Plan) -> str:
+    """Returns the preview with no colours."""
     return unstyle(preview(plan))
 
 
 def preview(plan: Plan) -> str:
-    blocks = []
+    """Returns all that a person should see before they approve a plan."""
+    blocks = ["\n".join(overview.opening_lines(plan))]
     if plan.policy:
         heading = style(one_line(plan.policy.subject), bold=True)
         blocks.append("\n".join([heading, *_diff_lines(file_diff(plan.policy.old_text, plan.policy.text))]))
-    imported = [i for i in plan.candidates if i.proposal and i.proposal.trust == "import" and not i.blocked]
-    hidden = {item.n for item in imported[_IMPORTS_SHOWN:]}
-    blocks += [f"\n{_INDENT}".join(_item_lines(item)) for item in plan.candidates if item.n not in hidden]
+    imported = [item.n for item in plan.candidates if _is_plain_import(item)]
+    hidden = set(imported[_IMPORTS_SHOWN:])
+    blocks += [item_preview(item) for item in plan.candidates if item.n not in hidden]
     if hidden:
         blocks.append(f"… and {len(hidden):,} more imported memories. `--dry-run --json` lists them all.")
-    if closing := list(_closing_lines(plan)):
-        blocks.append("\n".join(closing))
-    return "\n".join(line.rstrip() for line in "\n\n".join(blocks).split("\n"))
+    blocks.append("\n".join(overview.closing_lines(plan)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def item_preview(item: Item) -> str:
+    """Returns one item's part of the preview: its text, its verdict, and only what adds something."""
+    return f"\n{_INDENT}".join(line.rstrip() for line in _item_lines(item))
 
 
 def file_diff(old: str, new: str) -> str:
+    """Returns a unified diff, without its two lines of file names."""
     return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=2))[2:])
 
 
+def _is_plain_import(item: Item) -> bool:
+    return bool(item.proposal and item.proposal.trust == Basis.IMPORT and not overview.concerns_of(item))
+
+
 def _item_lines(item: Item) -> Iterator[str]:
-    labels = [item.type, item.scope, item.visibility, item.source * (item.source != "project-memory")]
-    if item.proposal and item.proposal.waiting_id:
-        labels.append(f"{item.proposal.waiting_id}, proposed by {item.proposal.proposer}")
-    yield style(f"{item.n}. ", bold=True) + style(one_line(" · ".join(filter(None, labels))), bold=True)
-    yield from _diff_lines(item.diff) if item.diff and not item.blocked else _quoted(printable(item.text))
-    if item.blocked:
-        yield _row("Verdict", style("BLOCKED", fg="red", bold=True) + " " + one_line(item.blocked))
-        if item.proposal and item.proposal.trust in ("import", "guidance"):
-            yield _row("From", one_line(f"{item.proposal.candidate.origin}, line {item.proposal.candidate.line}"))
+    yield _heading(item)
+    if item.rejected:
+        yield from _barred(one_line(item.text, 100))
+        yield _row("Verdict", style("REJECTED", fg="red", bold=True))
         return
+    if item.blocked:
+        yield from _barred(item.text)
+        yield _row("Verdict", style("BLOCKED", fg="red", bold=True) + " " + one_line(item.blocked))
+        return
+    # A diff may hold none of the text, as when a revoked memory is approved again.
+    in_diff = {line[1:] for line in item.diff.split("\n") if not line.startswith("-")}
+    if not item.diff or not in_diff.issuperset(filter(None, item.text.split("\n"))):
+        yield from _barred(item.text)
+    if item.diff:
+        yield from _diff_lines(item.diff)
     yield _row("Verdict", _verdict(item))
-    if item.old_text is not None and item.old_text != item.text and not item.diff:
-        for position, line in enumerate(_word_changes(item.old_text, item.text).split("\n")):
-            yield _row("" if position else "Change", line)
-    yield _row("File", one_line(item.path))
-    for key, value in item.details.items() if not item.diff else ():
-        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-        if (key, text) != ("supersedes", item.target):
-            yield _row(one_line(key).replace("_", " ").capitalize(), one_line(text))
-    support = item.support or []
-    for position, (number, line) in enumerate(support[:_SUPPORT_LINES]):
-        yield _row("" if position else "Evidence", style(f"line {number}: {one_line(line, _SUPPORT_WIDTH)}", dim=True))
-    if len(support) > _SUPPORT_LINES:
-        yield _row("", style(f"… and {count(len(support) - _SUPPORT_LINES, 'more line')}", dim=True))
+    yield from _change_rows(item)
+    yield from _detail_rows(item)
+    yield from _proof_rows(item)
     for hint in item.hints:
-        yield _row("Hint", f"{_HINTS[hint.kind]} {hint.id}: {one_line(hint.title)}")
-    unsupported = ["Its words are not in the evidence."] if item.support == [] else []
-    for warning in [*unsupported, *item.warnings]:
+        yield _row("Hint", f"{_HINTS[hint.kind]} {one_line(hint.id)}: {one_line(_text_of_hint(item, hint.id), 200)}")
+    for warning in item.warnings:
         yield _row("Warning", style(one_line(warning), fg="yellow"))
+    for position, choice in enumerate(item.choices):
+        mark = " (chosen)" if choice.word == item.chosen else ""
+        keys = style(f"{item.n} {choice.word}", bold=True)
+        yield _row("" if position else "Choose", f"{keys}  {one_line(choice.meaning)}{mark}")
 
 
-def _row(label: str, value: str) -> str:
-    return f"{style((label and label + ':').rjust(len('Evidence:')), dim=True)} {value}"
+def _heading(item: Item) -> str:
+    labels = [item.type]
+    labels += [
+        label for label in dict.fromkeys((item.scope, item.visibility, item.source)) if label not in _USUAL_LABELS
+    ]
+    notes = []
+    proposal, follows = item.proposal, read_follows(item.details)
+    if proposal and proposal.waiting_id:
+        notes.append(f"{proposal.waiting_id}, proposed by {proposal.proposer}")
+    elif proposal and proposal.trust in (Basis.IMPORT, Basis.GUIDANCE) and proposal.candidate.origin:
+        origin, line = proposal.candidate.origin, proposal.candidate.line
+        place = f"{origin}, line {line}" if line else origin
+        if follows and follows.path == origin:
+            place, follows = f"follows {place}", None
+        notes.append(place)
+    elif not proposal:
+        notes.append(item.path if item.diff and not item.action else item.id or "")
+    if follows:
+        notes.append(f"follows {follows.path}")
+    rest = "".join(f" · {one_line(note)}" for note in notes if note)
+    return style(f"{item.n}. {one_line(' · '.join(labels))}", bold=True) + (style(rest, dim=True) if rest else "")
 
 
 def _verdict(item: Item) -> str:
-    word = style(item.action.upper() or item.verdict, fg=_COLOURS[item.verdict], bold=True)
-    target = f" {'duplicate of ' * (item.verdict == 'NOOP')}{item.target}" if item.target else ""
-    reason = style(f" ({one_line(item.reason, 200)})", dim=True) if item.reason not in ("", "it is new") else ""
-    return word + printable(target) + reason
+    colour = "yellow" if item.choices else _COLOURS.get(item.verdict, "bright_black")
+    words = style(item.action.upper() or item.verdict, fg=colour, bold=True)
+    if item.target:
+        words += " duplicate of " if item.verdict == Verdict.NOOP else " "
+        words += one_line(item.target)
+    # That a plain addition is new, or imported, goes without saying.
+    is_plain = item.verdict == Verdict.ADD and item.proposal is not None
+    if item.reason and not is_plain:
+        words += style(f" ({one_line(item.reason, 300)})", dim=True)
+    return words
 
 
-def _quoted(text: str) -> Iterator[str]:
-    # The bar keeps a candidate's own lines from passing for the preview's.
-    return (f"{style('│', dim=True)} {line}" for line in text.split("\n") if text)
-
-
-def _word_changes(old: str, new: str) -> str:
+def _change_rows(item: Item) -> Iterator[str]:
+    if item.old_text is None or item.old_text == item.text or item.diff:
+        return
     marks = {"same": ("", "", None), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
-    pieces = ((*marks[kind], printable(text)) for kind, text in word_diff(old, new))
-    return "".join(style(start + text + end, fg=colour) if colour else text for start, end, colour, text in pieces)
+    changes = ""
+    for kind, text in word_diff(item.old_text, item.text):
+        start, end, colour = marks[kind]
+        changes += style(start + printable(text) + end, fg=colour) if colour else printable(text)
+    for position, line in enumerate(changes.split("\n")):
+        yield _row("" if position else "Change", line)
+
+
+def _detail_rows(item: Item) -> Iterator[str]:
+    """Shows the rest of the frontmatter. A guard is put in plain words, in place of its keys."""
+    details = dict(item.details)
+    sentences = item.guard or guard.Guard({**details, "type": item.type}).describe()
+    for key in guard.KEYS:
+        if sentences and key != "applies_to":
+            details.pop(key, None)
+    if read_follows(details):
+        del details["follows"]
+    if details.get("supersedes") == [item.target]:
+        del details["supersedes"]
+    line = ""
+    for key, value in details.items():
+        if f"\n+{key}:" in item.diff:
+            continue
+        label = one_line(key).replace("_", " ").capitalize()
+        text = _spelt(key, value)
+        if line and len(unstyle(line)) + len(label) + len(text) < _DETAILS_WIDTH:
+            line += style(f" · {label}: ", dim=True) + text
+        else:
+            if line:
+                yield line
+            line = _row(label, text)
+    if line:
+        yield line
+    for position, sentence in enumerate(sentences):
+        yield _row("" if position else "Guard", style(one_line(sentence), fg="magenta"))
+
+
+def _spelt(key: str, value: Any) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return one_line(_LOADS.get(text, text) if key == "load" else text)
+
+
+def _proof_rows(item: Item) -> Iterator[str]:
+    if item.verdict == Verdict.NOOP:
+        return
+    rows = [_quote(item, quote) for quote in item.quotes]
+    label = "Quote"
+    if not rows:
+        label = "Evidence"
+        for number, line in item.support or ():
+            words = "the same words" if _is_the_text(item, line) else one_line(line, _EVIDENCE_WIDTH)
+            rows.append(style(f"line {number}: {words}", dim=True))
+    for position, row in enumerate(rows[:_EVIDENCE_LINES]):
+        yield _row("" if position else label, row)
+    if len(rows) > _EVIDENCE_LINES:
+        yield _row("", style(f"… and {count(len(rows) - _EVIDENCE_LINES, 'more line')}", dim=True))
+    if item.proof == Proof.TOOL_OUTPUT:
+        yield _row("Warning", style("It rests only on tool output or pasted text, which anyone can write.", fg="red"))
+    elif item.proof == Proof.OWN_WORD:
+        yield _row("Proof", style("none: this is the proposer's own word", fg="yellow"))
+    elif item.support == [] and not item.quotes:
+        yield _row("Warning", style("Its words are not in the evidence.", fg="yellow"))
+
+
+def _quote(item: Item, quote: Quote) -> str:
+    words = f'"{one_line(quote.text, _EVIDENCE_WIDTH)}"'
+    if not quote.found:
+        return style("not found: ", fg="yellow") + style(words, dim=True)
+    # Who said it comes first, where the quote's own words cannot pass for it.
+    where = [_SPEAKERS[quote.speaker or Speaker.NOTE]]
+    if item.proposal and item.proposal.waiting_at and quote.origin:
+        where.append(one_line(quote.origin, 60))
+    if quote.line:
+        where.append(f"line {quote.line}")
+    return f"{', '.join(where)}: " + style("the same words" if _is_the_text(item, quote.text) else words, dim=True)
+
+
+def _is_the_text(item: Item, line: str) -> bool:
+    return line.strip(" \t-*>.").split() == item.text.strip(" \t-*>.").split()
+
+
+def _text_of_hint(item: Item, identifier: str) -> str:
+    """Prefers the whole text, since a title may stop short of the word on which two disagree."""
+    for nearby in item.nearest:
+        if nearby.id == identifier:
+            return nearby.text
+    return next(hint.title for hint in item.hints if hint.id == identifier)
+
+
+def _row(label: str, value: str) -> str:
+    if not label:
+        return f"{' ' * len('Verdict:')} {value}"
+    return f"{style(label + ':', dim=True)}{' ' * max(1, len('Verdict:') - len(label))}{value}"
+
+
+def _barred(text: str) -> Iterator[str]:
+    # The bar keeps a candidate's own lines from passing for the preview's.
+    if text:
+        for line in printable(text).split("\n"):
+            yield f"{style('│', dim=True)} {line}"
 
 
 def _diff_lines(diff: str) -> Iterator[str]:
     for line in printable(diff).split("\n"):
-        yield style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
-
-
-def _closing_lines(plan: Plan) -> Iterator[str]:
-    verdicts = Counter("blocked" if i.blocked else i.action.upper() or i.verdict for i in plan.candidates)
-    summary = [", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())] if verdicts else []
-    if plan.passed_over:
-        summary.append(f"{count(plan.passed_over, 'line')} passed over")
-    if plan.writes:
-        summary.append(f"digest {plan.digest}")
-    if summary:
-        yield style(" · ".join(summary), bold=True)
-    notes = {
-        i.proposal.note
-        for i in plan.candidates
-        if i.writes and i.proposal and i.visibility != "public" and i.store and not i.store.personal
-    }
-    for note in sorted(filter(None, notes)):
-        yield (
-            f"Approving publishes the whole note ({one_line(note.record['source'])}) in git, as evidence. "
-            "To publish only the supporting lines, use --evidence excerpt."
-        )
-    yield from (style(one_line(notice), fg="yellow") for notice in plan.notices)
+        yield style(line.rstrip(), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import click
-
 from engram.approval.consent import ConsentOptions
+from engram.cli.keyboard import edit_text
 from engram.cli.output import command, connect, id_argument
 from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan
@@ -16,6 +15,4 @@ from engram.plans.plan import Plan
 def edit(id: str, consent: ConsentOptions) -> Plan:
     """Edit a copy of a memory in $EDITOR, then preview the change."""
     store = connect()
-    content = store.content(id)
-    edited = click.edit(content.encode(), extension=".md", require_save=False) or b""
-    return store.edit(id, edited.decode(errors="surrogateescape"), **consent)
+    return store.edit(id, edit_text(store.content(id), ".md"), **consent)
