@@ -22,6 +22,7 @@ from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.ssh.signer import CannotSign, KeyLocked
 from engram.store.journal import roll_forward
+from engram.store.keys import check_key_is_there
 from engram.store.location import Store, exists, personal_store
 from engram.store.lock import GitLocked, writer_lock
 
@@ -95,7 +96,7 @@ def ask_and_approve(
     open_view: Callable[[], View], workspace: Store | None, build: Build, consent: Consent, key: str | None = None
 ) -> Plan:
     """Does what `seek_approval` does, for a caller that has its own view or key."""
-    answered = _ask(open_view, build, consent)
+    answered = _ask(open_view, build, consent, key)
     if isinstance(answered, Plan):
         return answered
     return carry_out(open_view, workspace, build, answered._replace(key=key))
@@ -150,11 +151,12 @@ def locked(stores: Sequence[Store]) -> Iterator[None]:
         yield
 
 
-def _ask(open_view: Callable[[], View], build: Build, consent: Consent) -> Grant | Plan:
+def _ask(open_view: Callable[[], View], build: Build, consent: Consent, key: str | None = None) -> Grant | Plan:
     """Returns the consent that was given, or else the plan with the reason why it ends here."""
     if consent.intent == Intent.APPROVE:
         return Grant(consent.via, consent.expect)
-    plan = build_to_show(open_view(), build, UNREVISED)
+    view = open_view()
+    plan = build_to_show(view, build, UNREVISED)
     if consent.intent == Intent.CANCEL:
         return outcome.cancelled(plan)
     if consent.intent == Intent.REVISE:
@@ -162,6 +164,12 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent) -> Grant
     _check_digest(plan, consent.expect)
     if consent.intent == Intent.PREVIEW or not consent.ask:
         return outcome.previewed(plan)
+    try:
+        # Nobody should read a long preview, only to learn that their yes cannot be signed.
+        for store in _stores_to_sign_in(view, plan):
+            check_key_is_there(store, key)
+    except CannotSign as error:
+        return outcome.keep_for_later(view, plan, [item for item in plan.candidates if item.writes], error)
 
     revisions, idle = UNREVISED, 0
     while idle < _MOST_IDLE_ANSWERS:
@@ -182,6 +190,16 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent) -> Grant
         revisions = revised
         plan = build_to_show(open_view(), build, revisions)
     raise Refused("The answers change nothing, and never accept or cancel. Nothing was written.")
+
+
+def _stores_to_sign_in(view: View, plan: Plan) -> set[Store]:
+    if not plan.signs:
+        return set()
+    stores = {change.store for item in plan.candidates if item.writes for change in item.changes}
+    if plan.policy:
+        stores.add(plan.policy.store)
+    # A personal store that is yet to be made takes the workspace's key.
+    return {store if view.opened(store) else view.open_stores[0].store for store in stores}
 
 
 def _may_change_the_inbox(plan: Plan) -> bool:
