@@ -193,7 +193,7 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent, key: str
 
 
 def _stores_to_sign_in(view: View, plan: Plan) -> set[Store]:
-    if not plan.signs:
+    if not plan.signs or not view.open_stores:
         return set()
     stores = {change.store for item in plan.candidates if item.writes for change in item.changes}
     if plan.policy:

@@ -10,18 +10,17 @@ from engram.index.filters import ALL
 from engram.index.open_store import OpenStore
 from engram.language.verdict import compare
 from engram.plans import inbox
-from engram.plans.observation import read_note, wrappers
 from engram.plans.plan import Action, Item, Plan, Verdict
+from engram.plans.wrappers import read_note, wrappers_of
 from engram.recall.changelog import approvals
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.trace import inbox_trace_path, is_trace_id, trace_path
-from engram.records.wrapper import parse_wrapper, render_wrapper
-from engram.store.inboxes import inboxes_of
+from engram.records.wrapper import parse_wrapper
+from engram.store.inboxes import inbox_of, inboxes_of
 from engram.store.location import Store, shown_path
 from engram.store.tree import DiskTree
 
-_HEADER_BYTES = 2000
 _HISTORY_KEEPS_IT = "Git history still holds the memory and its evidence. Only rewriting that history erases them."
 
 
@@ -83,18 +82,19 @@ def _left_behind(view: View, name: str) -> Item | None:
 
 
 def _remove_evidence(view: View, item: Item, opened: OpenStore, trace: str) -> None:
+    store = opened.store
+    needed_in = []
+    for place, path in wrappers_of(store, trace):
+        if _take_out_of_wrapper(item, place, path):
+            needed_in.append(place)
     others = opened.memories.rows(ALL.other_than(str(item.id)).citing(trace), limit=1)
     if others:
-        item.warnings.append(f"The evidence {trace} stays, because {others[0].id} cites it.")
+        item.warnings.append(f"Its evidence {trace} stays, because {others[0].id} cites it too.")
         return
-    store = opened.store
     item.files[store, trace_path(trace)] = None
-    needed_in = [w.store for w in inbox.read_queue(view).waiting if w.proposal.note and w.proposal.note.id == trace]
-    for place in inboxes_of(store):
-        for path in wrappers(place):
-            is_its_wrapper = trace.encode() in (DiskTree(place.path).read(path, _HEADER_BYTES) or b"")
-            if is_its_wrapper and _take_out_of_wrapper(item, store, place, path):
-                needed_in.append(place)
+    for waiting in inbox.read_queue(view).waiting:
+        if waiting.proposal.note and waiting.proposal.note.id == trace:
+            needed_in.append(inbox_of(store))
     for place in inboxes_of(store):
         if DiskTree(place.path).read(inbox_trace_path(trace), 0) is not None:
             item.inbox_files[place, inbox_trace_path(trace)] = None
@@ -105,18 +105,23 @@ def _remove_evidence(view: View, item: Item, opened: OpenStore, trace: str) -> N
         item.warnings.append(f"Other candidates rest on the same note, so they and {note} stay, on this machine only.")
 
 
-def _take_out_of_wrapper(item: Item, store: Store, place: Store, path: str) -> bool:
-    """Plans to delete the wrapper, or just this memory's line if it lists others. Says whether the wrapper stays."""
+def _take_out_of_wrapper(item: Item, place: Store, path: str) -> bool:
+    """Plans to delete the wrapper, or just this memory's lines if it lists others. Says whether any others stay."""
     name = shown_path(place.file(path))
     try:
-        wrapper = parse_wrapper(read_note(place.file(path)), name)
-        trace = inbox.read_trace(store, wrapper.trace_id)
+        text = read_note(place.file(path))
+        candidates = parse_wrapper(text, name).candidates
     except Refused:
         item.warnings.append(f"{name} cannot be read, so it stays.")
-        return False
-    others = [other for other in wrapper.candidates if compare(item.text, other.text).verdict != Verdict.NOOP]
-    if not others:
+        return True
+    starts = {candidate.line: compare(item.text, candidate.text).verdict == Verdict.NOOP for candidate in candidates}
+    if all(starts.values()):
         item.inbox_files[place, path] = None
-    elif len(others) < len(wrapper.candidates):
-        item.inbox_files[place, path] = render_wrapper(trace, others, wrapper.passed_over)
-    return bool(others)
+        return False
+    kept, is_forgotten = [], False
+    for number, line in enumerate(text.split("\n"), 1):
+        is_forgotten = starts.get(number, is_forgotten)
+        if not is_forgotten:
+            kept.append(line)
+    item.inbox_files[place, path] = "\n".join(kept).rstrip("\n") + "\n"
+    return True

@@ -9,7 +9,7 @@ from engram.approval.consent import Consent
 from engram.approval.seeking import locked, seek_approval
 from engram.changes import lifecycle
 from engram.changes.edit import edit_item
-from engram.changes.hand_edits import HandEdits, bad_files
+from engram.changes.hand_edits import HandEdits, failing_files
 from engram.changes.resolve import contested_item
 from engram.errors import Refused
 from engram.gates.content import check_text
@@ -82,7 +82,7 @@ def plan_review(
     agenda = agenda or Agenda()
     edits = HandEdits(view)
     files = {}
-    for opened, row in bad_files(view):
+    for opened, row in failing_files(view):
         # What waits for more signatures was approved as it is.
         if row.status != FileStatus.UNENDORSED:
             files[opened.store.file(row.path)] = (opened, row)

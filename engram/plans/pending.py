@@ -43,7 +43,7 @@ class Pending(NamedTuple):
 def count_waiting(stores: Stores, *, actor: str | None = None) -> int:
     """Counts the waiting candidates that the actor may read."""
     # Reading a candidate takes the schema validator, which is slow to import.
-    if not _has_candidate_files(stores):
+    if not has_candidate_files(stores):
         return 0
     from engram.plans.inbox import is_readable, read_queue
 
@@ -55,7 +55,7 @@ def pending(stores: Stores, actor: str) -> list[Pending]:
     return stores.read(lambda view: _pending(view, actor), actor)
 
 
-def _has_candidate_files(stores: Stores) -> bool:
+def has_candidate_files(stores: Stores) -> bool:
     places = inboxes_of(stores.workspace) if stores.workspace else []
     for place in [*places, personal_store()]:
         for folder in ("inbox/candidates", "inbox/shared"):

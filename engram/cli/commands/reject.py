@@ -16,6 +16,7 @@ def reject(candidate_id: str, words: tuple[str, ...], reason: str) -> int:
     """Drop a waiting candidate, with a reason."""
     reason = reason or " ".join(words)
     identifier = connect().reject(candidate_id, reason)
-    result = {"rejected": identifier, "reason": reason, "next_step": identifier.next_step or None}
-    next_step = printable(identifier.next_step) or "For the rest: engram review"
+    to_commit = getattr(identifier, "next_step", "")
+    result = {"rejected": identifier, "reason": reason, "next_step": to_commit or None}
+    next_step = printable(to_commit) or "For the rest: engram review"
     return finish(result, f"Rejected {one_line(identifier)}. {next_step}")

@@ -14,6 +14,7 @@ from engram.text import one_line, printable
 def withdraw(candidate_id: str, actor: str | None) -> int:
     """Take a candidate back."""
     identifier = connect().withdraw(candidate_id, actor=actor)
-    result = {"withdrawn": identifier, "next_step": identifier.next_step or None}
-    next_step = printable(identifier.next_step) or "For the rest: engram review"
+    to_commit = getattr(identifier, "next_step", "")
+    result = {"withdrawn": identifier, "next_step": to_commit or None}
+    next_step = printable(to_commit) or "For the rest: engram review"
     return finish(result, f"Withdrew {one_line(identifier)}. {next_step}")
