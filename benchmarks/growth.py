@@ -23,7 +23,7 @@ from engram.language.classify import classify
 from engram.language.verdict import compare
 from engram.records.candidate_text import is_candidate_line
 
-NOTES = Path(__file__).resolve().parent.parent / "tests" / "intake" / "varied_notes.txt"
+NOTE = Path(__file__).resolve().parent.parent / "docs" / "threat-model.md"
 FRAGMENTS = [
     *" a1A.,-_*`\"'([{<|\\/:=@#&%\u200d缓",
     *(
@@ -68,8 +68,8 @@ def seconds(work: Callable[[str], object], text: str) -> float:
 
 
 def prose(size: int) -> str:
-    """The test notes, over and over, with other numbers each time."""
-    text, chance = re.sub(r"\{[+-]|[+-]\}", "", NOTES.read_text(encoding="utf-8")), random.Random(1)
+    """Repeats a page of the manual over and over, with other numbers each time."""
+    text, chance = NOTE.read_text(encoding="utf-8"), random.Random(1)
     copies = (re.sub(r"\d+", lambda _: str(chance.randrange(1000)), text) for _ in range(size // len(text) + 1))
     return "".join(copies).encode()[:size].decode(errors="ignore")
 

@@ -31,7 +31,7 @@ _NOT_LETTERS = bytes(set(range(256)) - set(f"{string.ascii_lowercase}013457@$\n"
 
 
 def unseen_characters(text: str) -> Iterator[tuple[int, str]]:
-    """The offset and kind of each character that hides or reorders text."""
+    """Gives the offset and kind of each character that hides or reorders text."""
     if text.isascii() and text.replace("\n", "").isprintable():
         return
     for match in _UNSEEN.regex.finditer(text):
@@ -58,7 +58,7 @@ def _is_needed(text: str, offset: int) -> bool:
 
 
 def fold(text: str) -> str:
-    """Lower case, with widths, accents and look-alikes read as plain Latin. Lines keep their numbers."""
+    """Lowers a text, with widths, accents and look-alikes read as plain Latin. Lines keep their numbers."""
     if text.isascii():
         return text.lower()
     plain = _ACCENTS.regex.sub("", unicodedata.normalize("NFKD", text))

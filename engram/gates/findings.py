@@ -15,7 +15,7 @@ class Finding:
 
 
 def line_numbers(text: str, offsets: Iterable[int]) -> Iterator[int]:
-    """The line of each offset, in one pass over the text. The offsets must not decrease."""
+    """Gives the line of each offset, in one pass over the text. The offsets must not decrease."""
     line, previous = 1, 0
     for offset in offsets:
         line += text.count("\n", previous, offset)

@@ -17,7 +17,7 @@ from engram.gates.findings import Finding, line_numbers
 
 
 def find_injections(text: str) -> list[Finding]:
-    """One finding for each line that holds an injection or a part of one."""
+    """Gives one finding for each line that holds an injection or a part of one."""
     folded = fold(text)
     rules: dict[int, str] = {}
     spans = sorted(_phrases(folded))
@@ -50,7 +50,7 @@ def _phrases(folded: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_negated(match: re.Match[str]) -> bool:
-    """Only a negation on the same line counts: a stray "not" above an order must not excuse it."""
+    """Looks for a negation on the same line only: a stray "not" above an order must not excuse it."""
     # In "never push without telling the user" it stands further off than in "never send".
     negation = phrases.PROHIBITION if match[0].startswith("without") else phrases.NEGATION
     before = match.string[max(0, match.start() - 100) : match.start()]

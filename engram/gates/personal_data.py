@@ -16,7 +16,7 @@ _NOBODY = words("user username you yourname your-name your_name me name example 
 
 
 def find_emails(text: str) -> list[tuple[int, str]]:
-    """Each address with its line. Remotes (`git@host:path`) and names such as `logo@2x.png` are none."""
+    """Finds each address with its line. Remotes (`git@host:path`) and names such as `logo@2x.png` are none."""
     if "@" not in text:
         return []
     matches = [match for match in _EMAIL.regex.finditer(text) if _is_address(match[0].lower())]

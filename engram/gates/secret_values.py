@@ -62,7 +62,7 @@ def is_stand_in(value: str) -> bool:
 
 
 def looks_generated(value: str) -> bool:
-    """Like a key that a machine made, unlike a name that a person chose."""
+    """Tells a key that a machine made from a name that a person chose."""
     sample = value[:200]
     return len(sample) >= 8 and sample.isascii() and not is_stand_in(sample) and not _PLAIN_NAME.opens(sample)
 
@@ -72,7 +72,7 @@ def could_be_password(value: str) -> bool:
 
 
 def is_unlike_a_word(value: str) -> bool:
-    """It mixes in digits or symbols, so it cannot be the next word of a sentence."""
+    """Tells whether a value mixes in digits or symbols, so that it cannot be the next word of a sentence."""
     head, _, unit = value.partition("-")
     if len(value) < 6 or not value.isascii() or (head.isdigit() and unit):
         return False

@@ -71,7 +71,7 @@ def _implies(full: Statement, part: Statement) -> bool:
 
 
 def insertions(old: Statement, new: Statement) -> list[Insertion] | None:
-    """What was put into the old statement to make the new one, or None if anything else changed."""
+    """Finds what was put into the old statement to make the new one, or None if anything else changed."""
     found = []
     position = start = 0
     for index, word in enumerate(new.words):
@@ -126,7 +126,7 @@ def _addition(old: Statement, new: Statement) -> list[Word] | None:
 
 
 def added_words(old: Reading, new: Reading) -> list[Word] | None:
-    """What the new text adds if it keeps every old statement in order, or else None."""
+    """Finds what the new text adds if it keeps every old statement in order, or else None."""
     if not old.topics or not old.topics <= new.topics:
         return None
     added: list[Word] = []

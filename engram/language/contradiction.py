@@ -24,14 +24,14 @@ _UNSURE = Relation(Change.UNSURE)
 
 
 def phrase(words: Sequence[Word]) -> str:
-    """A few words for the preview."""
+    """Gives a few words for the preview."""
     text = "".join(word.text if word.kind == "cjk" else f" {word.text} " for word in words[:12])
     text = " ".join(text.split())
     return text if len(text) <= 48 and len(words) <= 12 else text[:47] + "…"
 
 
 def relate(old: Statement, new: Statement) -> Relation | None:
-    """How two statements that follow one pattern relate, or None if they do not follow one."""
+    """Finds how two statements that follow one pattern relate, or None if they do not follow one."""
     if reason := _rejection(old, new) or _reversal(old, new) or _exception(old, new):
         return Relation(Change.CONFLICT, reason)
     announces_change = not word_lists.CHANGE_MARKS.isdisjoint(new.forms)
@@ -68,7 +68,7 @@ def _keys(statement: Statement) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _main_clause(statement: Statement) -> Statement:
-    """The statement without its reasons, asides and words such as "now"."""
+    """Gives the statement without its reasons, asides and words such as "now"."""
     if statement.role == "code":
         return statement
     words: list[Word] = []
@@ -87,7 +87,7 @@ def _main_clause(statement: Statement) -> Statement:
 
 
 def _claim(statement: Statement) -> frozenset[str]:
-    """What is affirmed or denied, whichever it is."""
+    """Finds what is affirmed or denied, whichever it is."""
     affirmed = [word for word in statement.words if word.form not in word_lists.NEGATIONS]
     return topic_words(affirmed) - {"avoid", "allow", "need", "requir"}
 
@@ -106,7 +106,7 @@ def _relate_opposites(old: Statement, new: Statement) -> Relation | None:
 
 @lru_cache(maxsize=4096)
 def _rejected_words(statement: Statement) -> frozenset[str]:
-    """What "X, not Y", "moved from Y to X" or "replaced Y with X" turns away from."""
+    """Finds what "X, not Y", "moved from Y to X" or "replaced Y with X" turns away from."""
     forms = statement.forms
     has_changed = not word_lists.CHANGE_VERBS.isdisjoint(forms)
     for index, word in enumerate(statement.words):
@@ -163,7 +163,7 @@ def _exception(old: Statement, new: Statement) -> str:
 
 
 def _changes_scope(old: Statement, new: Statement, edit: Edit) -> bool:
-    """Whether words that only one statement has may make it about something else."""
+    """Tells whether words that only one statement has may make it about something else."""
     words = old.words[edit.old] or new.words[edit.new]
     if edit.old.start <= old.verb > 0 and topic_words(words):
         return True

@@ -13,7 +13,7 @@ _LIGHT_VERBS = frozenset(map(stem_of, ("go", "run", "live", "get", "make", "need
 
 
 def overlap(old: frozenset[str], new: frozenset[str]) -> float:
-    """The share of their words that two texts have in common, from 0 to 1."""
+    """Gives the share of their words that two texts have in common, from 0 to 1."""
     return 2 * len(old & new) / (len(old) + len(new)) if old and new else 0.0
 
 
@@ -26,7 +26,7 @@ def _name_rivals(old: Statement, new: Statement) -> bool:
 
 
 def _open_alike(old: Statement, new: Statement) -> bool:
-    """Whether both say where or how one thing is done, as in "put tests ..." or "logs go ..."."""
+    """Tells whether both say where or how one thing is done, as in "put tests ..." or "logs go ..."."""
     if old.verb < 0 or old.is_negative or new.is_negative:
         return False
     common = [
@@ -38,7 +38,7 @@ def _open_alike(old: Statement, new: Statement) -> bool:
 
 
 def may_restate(old: Statement, new: Statement) -> bool:
-    """Whether the new statement may repeat or correct the old one in other words."""
+    """Tells whether the new statement may repeat or correct the old one in other words."""
     shared = old.topics & new.topics
     if len(shared) > 1 and shared in (old.topics, new.topics):
         return True
@@ -89,7 +89,7 @@ def _label(statement: Statement) -> tuple[str, ...]:
 
 
 def builds_on(old: Reading, new: Reading) -> bool:
-    """Whether the new text names, after "requires", "after" or the like, what the old one is about."""
+    """Tells whether the new text names, after "requires", "after" or the like, what the old one is about."""
     if not old.statements:
         return False
     first = old.statements[0]
@@ -105,7 +105,7 @@ def builds_on(old: Reading, new: Reading) -> bool:
 
 
 def elaborates(old: Reading, new: Reading) -> bool:
-    """Whether the new text takes up the old one's subject and most of its words, and says more about them."""
+    """Tells whether the new text takes up the old one's subject and most of its words, and says more about them."""
     about = old.topics - _LIGHT_VERBS
     shared, left_out = about & new.topics, about - new.topics
     return (

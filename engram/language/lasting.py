@@ -32,6 +32,10 @@ _UNSPACED_MOMENT = Pattern(
     r"|今日|明日|昨日|来週|今週|今回|予定|保留|要確認|未[定測実]|(?:した|完了|済み?|ですか|ますか|中)[。！]?$"
     r"|오늘|내일|어제|예정|완료|[었았했]"
 )
+_PAST_IN_OTHER_LANGUAGES = any_of(
+    r"wurden?|war(?:en)?|hatten?|habe|fue(?:ron)?|hizo|hicimos|\w{3,}(?:ó|aron|ieron)|foi|foram|fiz|fizemos",
+    r"j'ai|nous avons|(?:a|ont) été|étai(?:t|ent)|был[аио]?|\w{3,}(?:или|ил)",
+)
 _DOUBT = any_of(
     r"maybe|perhaps|probably|possibly|(?<!that )(?<!which )might|not sure|unsure|unclear|no idea|hopefully|seems?",
     r"looks like|i (?:think|guess|suspect|wonder|hope|feel|don't know)|(?:we|you) could|what if|^consider(?:ing)?",
@@ -132,7 +136,7 @@ def is_passing(text: str) -> bool:
     if is_open(text) or is_of_the_moment(text) or _NOT_PROSE.opens(lowered) or not classify(text).is_memory:
         return True
     if not is_english(text):
-        return False
+        return _PAST_IN_OTHER_LANGUAGES.occurs_in(lowered) and not states_duty(text)
     form = mood(re.split(r" [-–—] ", re.sub(r"\([^()]*\)", "", lowered))[0])
     label, _, rest = lowered.partition(": ")
     if 1 < len(label.split()) <= 5 and mood(rest) == Mood.PRESENT:

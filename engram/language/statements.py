@@ -70,7 +70,7 @@ class Reading(NamedTuple):
 
 
 def verb_form(word: Word) -> str:
-    """The dictionary form of a known verb in the present tense, or else an empty string."""
+    """Gives the dictionary form of a known verb in the present tense, or else an empty string."""
     for form in (word.form, word.form.removesuffix("s"), word.form.removesuffix("es")):
         if form in word_lists.VERBS:
             return form
@@ -101,7 +101,7 @@ def _find_verb(words: list[Word]) -> int:
         # In "nightly builds run at 2", the first of two verbs in a row is a noun.
         is_noun = index + 1 in verbs and forms[index].endswith("s") != forms[index + 1].endswith("s")
         is_noun = is_noun and verb_form(words[index]) not in _NEVER_NOUNS and not forms[index - 1].isdigit()
-        return index + is_noun
+        return index + 1 if is_noun else index
     return next((i for i in range(1, clause) if words[i].kind == "plain" and forms[i][-1] == "s"), -1)
 
 
@@ -200,12 +200,13 @@ def _read_statements(text: str) -> Iterator[Statement]:
 
 
 def _read_layout(text: str) -> Iterator[tuple[int, int, int]]:
-    """The position, indentation and number of list items that are nested or numbered out of turn."""
+    """Yields the position, indentation and number of list items that are nested or numbered out of turn."""
     items = [(line, start) for line in text.strip().splitlines() if (start := _LINE_START.match(line.lstrip()))]
     steps = 0
     for position, (line, start) in enumerate(items):
         indentation, number = len(line) - len(line.lstrip()), int(start["step"] or 0)
-        steps += bool(start["step"])
+        if start["step"]:
+            steps += 1
         if indentation or (start["step"] and number != steps):
             yield position, indentation, number
 

@@ -35,7 +35,7 @@ def _is_measure(word: Word) -> bool:
 
 
 def _set_one_key(removed: Word, added: Word) -> bool:
-    """Whether both words are like "RETRIES=3" or "node:18", with the same name."""
+    """Tells whether both words are like "RETRIES=3" or "node:18", with the same name."""
     old, new = (re.split(r"[=:@<>]", word.form, maxsplit=1) for word in (removed, added))
     return len(old) == len(new) == 2 and old[0] == new[0] and not old[1].startswith("//")
 

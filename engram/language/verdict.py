@@ -46,13 +46,13 @@ class _Pair(NamedTuple):
 
 
 def fingerprint(text: str) -> str:
-    """A normal form that two texts share only if they certainly say the same."""
+    """Gives a normal form that two texts share only if they certainly say the same."""
     reading = read_text(text)
     return repr((reading.forms, reading.layout))
 
 
 def content_words(text: str) -> frozenset[str]:
-    """The stems of the words that carry the text's meaning."""
+    """Gives the stems of the words that carry the text's meaning."""
     return read_text(text).topics
 
 
@@ -99,7 +99,7 @@ def _unmatched(reading: Reading, other: Reading) -> list[Statement]:
 
 
 def _changed_pairs(old: Reading, new: Reading) -> list[_Pair]:
-    """Each statement that only the candidate has, with the closest ones that only the memory has."""
+    """Pairs each statement that only the candidate has, with the closest ones that only the memory has."""
     dropped = _unmatched(old, new)[:_MOST_STATEMENTS_PAIRED]
     pairs = []
     for after in _unmatched(new, old)[:_MOST_STATEMENTS_PAIRED]:
@@ -123,7 +123,7 @@ def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> b
 
 
 def _stands_alone(statement: Statement, reading: Reading) -> bool:
-    """Whether a statement means the same without what comes before it."""
+    """Tells whether a statement means the same without what comes before it."""
     opening = reading.statements[0]
     is_framed = opening.role == "heading" or statement.role != "sentence"
     return statement is opening or not (is_framed or statement.forms[0] in word_lists.PRONOUNS)
@@ -141,7 +141,7 @@ def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
 
 
 def _retracts(old: Reading, new: Reading) -> bool:
-    """Whether a sentence that the candidate adds takes back what it repeats."""
+    """Tells whether a sentence that the candidate adds takes back what it repeats."""
     for statement in _unmatched(new, old)[:_MOST_STATEMENTS_PAIRED]:
         forms = set(statement.forms)
         if forms & {"this", "that", "above"} and (forms & word_lists.RETRACTIONS or {"now", "not"} <= forms):

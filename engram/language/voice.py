@@ -7,7 +7,7 @@ _PASSIVES = (("is",), ("is", "not"), ("must", "be"), ("must", "not", "be"))
 
 
 def in_voice_of(model: Reading, reading: Reading) -> Reading:
-    """The reading unchanged, unless it opens with an order whose verb and object the model has in the passive."""
+    """Rewords a reading that opens with an order whose verb and object the model has in the passive."""
     if not model.statements or not reading.statements:
         return reading
     passive = _as_passive(reading.statements[0], model.statements[0])
@@ -26,7 +26,7 @@ def _as_passive(order: Statement, model: Statement) -> Statement | None:
     if model.verb < 1 or not helpers or place >= len(model.words) or order.role != model.role:
         return None
     participle, is_negated = model.words[place], "not" in helpers
-    start = is_negated + 1
+    start = 2 if is_negated else 1
     end = start + model.verb
     if (
         not participle.form.endswith("ed")

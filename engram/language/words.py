@@ -127,7 +127,7 @@ def _is_pause(mark: Word, earlier: list[Word]) -> bool:
 
 
 def topic_words(words: Sequence[Word]) -> frozenset[str]:
-    """The stems that carry meaning. Scripts without spaces give pairs of characters."""
+    """Gives the stems that carry meaning. Scripts without spaces give pairs of characters."""
     topics = set()
     for index, word in enumerate(words):
         if word.kind == "cjk":

@@ -35,6 +35,7 @@ def test_a_plain_list_gives_every_item():
         "## 下一步\n- 把缓存迁移到新的集群。",
         "## Nächste Schritte\n- Den Cache auf das neue Cluster umziehen.",
         "- [ ] Always sign the tags\n- ✅ Uploads use the new bucket",
+        "Der Worker wurde auf dem Server neu gestartet.",
         "I restarted the worker and it came back.",
         "Maybe the cache is too small. Should we double it?",
     ],
