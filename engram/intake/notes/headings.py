@@ -20,7 +20,7 @@ class Section(StrEnum):
 _LASTING = Pattern(
     r"\b(?:decisions?|decided|agree(?:d|ments)|conventions?|rules?|polic(?:y|ies)|lessons?|learn(?:ed|t|ings?)"
     r"|takeaways?|gotchas?|pitfalls?|caveats?|traps?|guidelines|principles|facts|preferences|constraints|invariants"
-    r"|known (?:issues|limitations)|workarounds?|to (?:know|remember|avoid)|prevention"
+    r"|known (?:issues|limitations)|workarounds?|to (?:know|remember|avoid)|prevention|discoveries"
     r"|(?:faust)?regeln?|entscheidung(?:en)?|erkenntnis(?:se)?|konventionen|reglas?|decisi(?:ón|ones)|lecci(?:ón|ones)"
     r"|aprendizajes?|regras?|decis(?:ão|ões)|lições|règles?|décisions?|leçons?|правил[ао]|решения|уроки)\b"
     r"|教训|经验|规则|规范|约定|决策|决定|要点|注意事项|踩坑|正确做法|教訓|決定|学び|規約|ルール|注意点|方針|교훈|규칙|결정"
@@ -32,6 +32,7 @@ _PASSING = Pattern(
     r"|remaining|pending|ongoing|completed?|accomplish\w+|achievements?|implemented|recent\w*|changelog|resume"
     r"|current (?:work|focus|state|status|task)|what (?:i|we|was|happened|changed|went|works)|what's (?:left|next)"
     r"|(?:files?|features?) (?:changed|modified|created|added|touched)|(?:new|modified|changed) files|changes made"
+    r"|left off|working on|what remains|blocked|uncommitted|last action"
     r"|open (?:questions|items|issues|threads)|(?:phase|step|option) \w|success criteria|acceptance criteria"
     r"|nächste schritte|offene?|erledigt|aufgaben|heute|próximos? pas+os?|pendientes?|pendências|tareas|tarefas|hoy"
     r"|hoje|completad[oa]s?|prochaines étapes|à faire|tâches|задачи|сделано|следующие шаги)\b"
@@ -40,7 +41,7 @@ _PASSING = Pattern(
 # These words name a section only at its heading's end: "API status" is one, and "Status codes" is not.
 _PASSING_LAST_WORD = Pattern(
     r"\b(?:status|plans?|tasks|goals?|objectives?|priorities|results?|changes|updates|history|ideas|questions?"
-    r"|verification|metrics|stats|statistics|commits|estado|estatus|état|ergebnis(?:se)?|resultados?|статус|план)$"
+    r"|focus|verification|metrics|stats|statistics|commits|estado|estatus|état|ergebnis(?:se)?|resultados?|статус|план)$"
     r"|^(?:next|done|state|summary|impact|date|time|author|owner|severity|duration|eta|tried|idea|hypothesis"
     r"|update|task|(?:last )?updated|created|(?:last )?commit|branch|symptoms?|síntomas?|repro\w*|q|datum|fecha"
     r"|日期|时间|活动)$"
