@@ -8,7 +8,8 @@ from contextlib import suppress
 from engram.approval.commit_message import commit_message
 from engram.approval.receipts import Receipts
 from engram.errors import Refused
-from engram.plans.plan import Change, Item, Plan
+from engram.plans.endorsements import Endorsement
+from engram.plans.plan import Action, Change, Item, Plan, PolicyChange
 from engram.recall.view import View
 from engram.records.policy import POLICY_PATH
 from engram.store import journal, keys, refs
@@ -16,6 +17,7 @@ from engram.store.files import write_files
 from engram.store.git import Git, unfinished_operation
 from engram.store.location import Store
 from engram.store.transaction import Transaction
+from engram.trust import joins
 
 
 def approve(view: View | None, plan: Plan, items: Sequence[Item], via: str, key: str | None = None) -> None:
@@ -25,13 +27,18 @@ def approve(view: View | None, plan: Plan, items: Sequence[Item], via: str, key:
     """
     stores = {change.store for item in items for change in item.changes}
     stores |= {store for item in items for store, _ in item.files}
+    stores |= {item.store for item in items if isinstance(item, Endorsement) and item.store}
     if plan.policy:
         stores.add(plan.policy.store)
+        if view and not items and _ends_a_conflict(view, plan.policy):
+            plan.receipts += _sign_and_stage(view, plan.policy, via, key)
+            return
     parts = [_sign(view, store, plan, items, via, key) for store in sorted(stores, key=lambda store: store.personal)]
     journal.commit([transaction for transaction, _ in parts])
     for transaction, receipts in parts:
         plan.commit = plan.commit or transaction.commit
         plan.receipts += receipts.names
+        plan.unendorsed += receipts.unendorsed
         # It only lets `git log` show names, and the next approval writes it again.
         with suppress(OSError):
             keys.write_signers(transaction.store, receipts.policy)
@@ -45,10 +52,11 @@ def approve(view: View | None, plan: Plan, items: Sequence[Item], via: str, key:
 def _sign(
     view: View | None, store: Store, plan: Plan, items: Sequence[Item], via: str, key: str | None
 ) -> tuple[Transaction, Receipts]:
-    """One store's part of an approval, with its receipts signed and nothing written."""
+    """Returns one store's part of an approval, with its receipts signed and nothing written."""
     git = Git.of(store)
     git.check_supported()
-    if operation := unfinished_operation(store):
+    operation = unfinished_operation(store)
+    if operation:
         raise Refused(f"A {operation} is unfinished in {git.folder}. Complete or abort it, then approve.")
     # Read first: a passphrase can keep the signer waiting for minutes.
     base = refs.read_head(git)
@@ -58,7 +66,10 @@ def _sign(
     changes = _merged([change for item in mine for change in item.changes if change.store == store])
 
     receipts = Receipts(view.opened(store) if view else None, policy_change, signer, keys.own_name(git), via)
-    receipts.add_changes(changes, {item.proposal.proposer for item in mine if item.proposal}, plan.digest)
+    receipts.add_changes(changes, {item.proposal.credited for item in mine if item.proposal} - {""}, plan.digest)
+    endorsed = [item for item in items if isinstance(item, Endorsement) and item.store == store]
+    if endorsed:
+        receipts.add_endorsement(endorsed)
 
     files: dict[str, str | None] = {}
     if policy_change:
@@ -73,19 +84,40 @@ def _sign(
         base,
         committed=files | receipts.sign(),
         local={path: text for item in items for (owner, path), text in item.inbox_files.items() if owner == store},
-        message=commit_message(policy_change, mine, changes, receipts.names, via),
+        message=commit_message(
+            policy_change, mine or [item for item in items if item.store == store], changes, receipts.names, via
+        ),
         identity=keys.commit_identity(git, receipts.approver.name),
         new_root=receipts.new_root,
     )
     return transaction, receipts
 
 
+def _ends_a_conflict(view: View, change: PolicyChange) -> bool:
+    """Says whether git has stopped in a merge, or the like, that left the policy's history to be joined."""
+    opened = view.opened(change.store)
+    is_join = opened is not None and not change.is_root and joins.is_needed(opened.index.authority)
+    return is_join and unfinished_operation(change.store) is not None
+
+
+def _sign_and_stage(view: View, change: PolicyChange, via: str, key: str | None) -> list[str]:
+    """Signs a policy and leaves it for the person's own commit, since no other can be made until theirs is."""
+    store, git = change.store, Git.of(change.store)
+    receipts = Receipts(view.opened(store), change, keys.signer_for(git, key), keys.own_name(git), via)
+    # The receipt goes first: after a crash, `restore` can write the rest from it.
+    files = {**receipts.sign(), POLICY_PATH: change.text, **(change.files or {})}
+    write_files(store, files)
+    git.run("update-index", "--add", "--remove", "--", *(store.prefix + path for path in files))
+    return receipts.names
+
+
 def _merged(changes: Sequence[Change]) -> list[Change]:
-    """One change for each id: a batch may add a memory and then update it."""
+    """Returns one change for each id, since a batch may add a memory and then update it."""
     merged: dict[str, Change] = {}
     for change in changes:
-        if earlier := merged.get(change.id):
-            action = "add" if earlier.action == "add" else change.action
+        earlier = merged.get(change.id)
+        if earlier:
+            action = Action.ADD if earlier.action == Action.ADD else change.action
             change = change._replace(action=action, vacated=(*earlier.vacated, *change.vacated))
         merged[change.id] = change
     return list(merged.values())

@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 
 from engram import limits
-from engram.changes.policy_changes import plan_policy, policy_on_disk
-from engram.errors import Refused
-from engram.gates.paths import collision_key
-from engram.index import tables
+from engram.changes.policy_plans import plan_policy, policy_on_disk
 from engram.index.database import Index
+from engram.index.filters import BAD
+from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
-from engram.index.refresh import RECEIPTS
 from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
-from engram.plans.plan import Change, Item, Plan
+from engram.plans.plan import Action, Change, Item, Plan, Verdict
 from engram.recall.permanence import lasting_receipts, lasting_traces
 from engram.recall.view import View
 from engram.records.memory import id_of_path
 from engram.records.policy import POLICY_PATH
 from engram.records.trace import trace_id, trace_path
-from engram.ssh.signatures import checked_receipt
+from engram.ssh.signatures import intact_receipt
 from engram.store.git import Git
 from engram.store.history import CommitTree, past_files, read_objects
 from engram.store.location import Store, shown_path
 from engram.store.tree import FILE, FOLDER, UNSETTLED, DiskTree, Tree
 from engram.text import content_hash, count, decode, normalise
+from engram.trust.inspection import RECEIPTS
+from engram.trust.problems import FileStatus
 
 
 class _Overlaid:
@@ -46,7 +46,7 @@ class _Overlaid:
 
 
 def plan_repair(view: View, base: str | None) -> Plan:
-    """With a base, only what that has comes back. Otherwise, whatever the branch ever had."""
+    """Plans to bring back what the branch ever had or, with a base, only what that has."""
     opened = view.open_stores[0]
     store, disk = opened.store, DiskTree(opened.store.path)
     lost = _lost_files(store, base)
@@ -63,21 +63,24 @@ def plan_repair(view: View, base: str | None) -> Plan:
     if index.file_hash(POLICY_PATH) in set(index.authority.accepted.values()) - signed:
         plan = plan_policy(opened, policy_on_disk(opened), "Revert the policy")
     what = f"{count(len(receipts), 'receipt')} and {count(len(files) - len(receipts), 'trace')}"
-    restoring = Item(1, "records", what, verdict="UPDATE", action="restore", path=shown_path(store.file("traces")))
+    restoring = Item(
+        1, "records", what, verdict=Verdict.UPDATE, action=Action.RESTORE, path=shown_path(store.file("traces"))
+    )
     restoring.reason, restoring.files = "from git history", {(store, path): text for path, text in files.items()}
     plan.candidates, plan.today = [restoring], view.today
-    sql = "SELECT id FROM versions JOIN receipts ON receipt = name WHERE path = ?"
-    touched = {row[0] for path in receipts for row in index.rows(sql, path)}
+    ledger = Ledger.of(index)
+    touched = {change.id for path in receipts for change in ledger.changes_in(path.rpartition("/")[2])}
     drafter, texts = Drafter(view), _reverted_texts(store, touched)
     for identifier in sorted(touched):
-        if item := _reversal(drafter, opened, len(plan.candidates) + 1, identifier, texts):
+        item = _reversal(drafter, opened, len(plan.candidates) + 1, identifier, texts)
+        if item:
             item.needs = {restoring.n}
             plan.candidates.append(item)
     return plan
 
 
 def _lost_files(store: Store, base: str | None) -> dict[str, str]:
-    """Intact receipts and traces that this branch had, and the disk no longer has."""
+    """Returns the intact receipts and traces that this branch had, and the disk no longer has."""
     git, disk, folder = Git.of(store), DiskTree(store.path), f"{store.prefix}traces/"
     deleted = past_files(store, "traces/**", "--diff-filter=DMT", "HEAD")
     with read_objects(git) as objects:
@@ -89,7 +92,11 @@ def _lost_files(store: Store, base: str | None) -> dict[str, str]:
             wanted = CommitTree(objects, objects.listing(git.require_commit(base), folder), store.prefix).files
             versions = [(path, wanted[path].object) for path in wanted.keys() & dict(versions).keys()]
         # The oldest intact copy has the last word.
-        intact = {path: normalise(data) for path, name in versions if _is_intact(path, data := objects.blob(name))}
+        intact = {}
+        for path, name in versions:
+            data = objects.blob(name)
+            if _is_intact(path, data):
+                intact[path] = normalise(data)
     lost = {path: data for path, data in intact.items() if normalise(disk.read(path) or b"") != data}
     return {path: data.decode(errors="replace") for path, data in lost.items()}
 
@@ -97,14 +104,11 @@ def _lost_files(store: Store, base: str | None) -> dict[str, str]:
 def _is_intact(path: str, data: bytes) -> bool:
     if not path.startswith(RECEIPTS):
         return path == trace_path(trace_id(data))
-    try:
-        return bool(checked_receipt(path, data))
-    except Refused:
-        return False
+    return intact_receipt(path, data) is not None
 
 
 def _reverted_texts(store: Store, identifiers: Set[str]) -> dict[str | None, bytes]:
-    """Past versions of these memories, by hash, in one walk of the history: a revert may undo thousands."""
+    """Returns past versions of these memories, by hash, in one walk of the history: a revert may undo thousands."""
     with read_objects(Git.of(store)) as objects:
         versions = past_files(store, "memory/**", "--diff-filter=DM", "HEAD")
         found = (objects.blob(name) for path, name in versions if id_of_path(path) in identifiers)
@@ -115,25 +119,25 @@ def _reversal(
     drafter: Drafter, opened: OpenStore, n: int, identifier: str, texts: Mapping[str | None, bytes]
 ) -> Item | None:
     """Approves what the revert left: no file, or an earlier version."""
-    rows = opened.select("folded_id = ? AND id = ? AND status != 'ok'", [collision_key(identifier), identifier])
-    current = tables.history_of(opened.index.db, identifier, opened.index.authority).current
+    rows = opened.memories.rows(BAD.with_id(identifier))
+    current = Ledger.of(opened.index).history_of(identifier).current
     if not rows:
         return None
     row = rows[0]
-    name = shown_path(opened.store.file(row["path"]))
-    if not current or (row["status"] != "replayed" and row["sha256"] is not None):
-        return Item(n, "memory", identifier, blocked=f"{name} is {row['status']}. After this, run `engram review`.")
+    name = shown_path(opened.store.file(row.path))
+    if not current or (row.status != FileStatus.REPLAYED and row.sha256 is not None):
+        return Item(n, "memory", identifier, blocked=f"{name} is {row.status}. After this, run `engram review`.")
     content = decode(texts.get(current.sha256, b""), name, limits.MEMORY_BYTES)
     reverted = drafter.entry(opened.store, content, retiring=True) if content else None
-    if row["sha256"] is None:
+    if row.sha256 is None:
         item = item_for(n, reverted) if reverted else Item(n, "memory", identifier, identifier, path=name)
         item.reason = "the file is removed"
-        item.changes = [Change(opened.store, identifier, "remove", current.source, row["path"], None)]
+        item.changes = [Change(opened.store, identifier, Action.REMOVE, current.source, row.path, None)]
         warn_of_dependents(item, drafter.view, identifier)
     else:
-        text = decode(opened.index.tree.read(row["path"]) or b"", name, limits.MEMORY_BYTES)
-        earlier = drafter.entry(opened.store, text, row["path"])
+        text = decode(opened.index.tree.read(row.path) or b"", name, limits.MEMORY_BYTES)
+        earlier = drafter.entry(opened.store, text, row.path)
         item = item_for(n, earlier, old_text=reverted.body.text if reverted else None)
-        item.changes = [change_to(earlier, "revert", row["path"])]
-    item.verdict, item.action = "UPDATE", "revert"
+        item.changes = [change_to(earlier, Action.REVERT, row.path)]
+    item.verdict, item.action = Verdict.UPDATE, Action.REVERT
     return item

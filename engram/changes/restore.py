@@ -1,28 +1,40 @@
-"""Putting approved bytes back from git history. It signs nothing, because it writes nothing new."""
+"""Putting signed bytes back from git history. It signs nothing, because it writes nothing new."""
 
 from __future__ import annotations
 
 import os
+import shutil
 from typing import NamedTuple
 
-from engram.changes.hand_edits import bad_files
 from engram.changes.lifecycle import recover_trace
+from engram.changes.roots import lost_root
 from engram.errors import Refused
-from engram.index import tables
+from engram.index.database import Index
+from engram.index.filters import ALL, BAD
+from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
-from engram.recall.verify import judge, survey
+from engram.index.refresh import policy_receipts
+from engram.recall.verify import catch_up, judge_alone
 from engram.recall.view import View
 from engram.records.memory import home_folder, parse_memory
 from engram.records.policy import POLICY_PATH
-from engram.records.receipt import parse_receipt
+from engram.records.receipt import Kind, is_hash
 from engram.records.trace import receipt_path, trace_path
-from engram.ssh.signatures import is_signed_by
+from engram.ssh.signatures import intact_receipt
 from engram.store.files import check_writable, write_files
-from engram.store.history import find_in_history, find_version
+from engram.store.git import Git
+from engram.store.history import find_in_history, find_version, past_files, read_objects
+from engram.store.inboxes import inbox_of
 from engram.store.location import Store, shown_path
-from engram.text import content_hash
+from engram.text import content_hash, normalise
+from engram.trust import inspection, policy_chain
+from engram.trust.authority import NoRoot, Untrusted
+from engram.trust.inspection import RECEIPTS
+from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.serving import is_intact_trace
 
 EDITS = "inbox/edits"
+_FETCH = "Run `git fetch --all`, with --unshallow in a shallow clone, and try again."
 
 
 class Restored(NamedTuple):
@@ -32,95 +44,198 @@ class Restored(NamedTuple):
     left: list[str]
 
 
-def restore(view: View, identifier: str | None) -> Restored:
-    """With no id, everything that `verify` complains of. Call with the writer locks held."""
-    result = Restored([], [], [])
-    bad = bad_files(view)
+def restore_root(store: Store, result: Restored) -> None:
+    """Brings back a root that is gone or damaged, since nothing else can be judged without it."""
+    try:
+        OpenStore.open(store)
+    except NoRoot as error:
+        if not _restore_receipt(store, lost_root(store), result):
+            raise NoRoot(f"{error.cause} It is not in this clone's history either.", Remedy.RESET) from None
+
+
+def restore(view: View, identifier: str | None, result: Restored | None = None) -> Restored:
+    """Restores one memory or, with no id, everything that `verify` complains of. Call with the writer locks held."""
+    result = result or Restored([], [], [])
+    for opened in view.open_stores:
+        catch_up(opened.index)
     wanted = view.resolve(identifier) if identifier else None
-    for opened in view.open_stores if not identifier else ():
-        _restore_records(opened, result)
-    if not identifier:
-        bad = bad_files(view)
-    for opened, name in dict.fromkeys((opened, row["id"]) for opened, row in bad if wanted in (None, row["id"])):
-        try:
-            _restore_memory(opened, name, result)
-        except Refused as error:
-            result.left.append(f"{name}: {error}")
+    for opened in view.open_stores:
+        if not wanted:
+            _restore_records(opened, result)
+        _restore_memories(view, opened, wanted, result)
     return result
 
 
 def keep_edit(store: Store, name: str, text: str) -> str:
+    """Keeps a text in the inbox, and returns where."""
     path = f"{EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
-    write_files(store, {path: text})
-    return shown_path(store.file(path))
+    write_files(inbox_of(store), {path: text})
+    return shown_path(inbox_of(store).file(path))
 
 
 def _restore_records(opened: OpenStore, result: Restored) -> None:
-    heads = opened.index.authority.heads
-    for path, status, _ in judge(survey(opened.store)).problems:
-        content = None
-        if path == POLICY_PATH and status != "forked":
-            content = heads[min(heads)]
-        elif path.startswith("traces/receipts/") and status == "invalid":
-            content = _receipt_from_history(opened, path.rpartition("/")[2])
-        elif not path.startswith("traces/") or status != "invalid":
+    """Mends receipts first, since they say what the policy file should be."""
+    index, store = opened.index, opened.store
+    for record in Ledger.of(index).receipts_of_kind(Kind.INVALID):
+        name = record.path.rpartition("/")[2]
+        if record.path == receipt_path(name):
+            _restore_receipt(store, name, result)
+    _fill_gaps(opened, result)
+    if _restore_receipt_of_policy_file(opened, result):
+        _fill_gaps(opened, result)
+
+    problems = judge_alone(index).problems
+    about_policy = inspection.policy_problems(index.authority, index.file_hash(POLICY_PATH))
+    is_in_doubt = False
+    for problem in problems:
+        if problem.status != FileStatus.INVALID or problem.path.startswith("memory/"):
             continue
-        _set_aside(opened.store, path, result)
-        if content:
-            _put(opened.store, path, content, result)
-    opened.index.update()
+        # If the policy file is ahead of the receipts, the damaged one may be what removed a key.
+        if about_policy and problem.path.startswith(RECEIPTS) and is_hash(problem.path.rpartition("/")[2]):
+            is_in_doubt = True
+            cause = "it is damaged, and this clone has no intact copy"
+            _leave(store, problem, f"{cause}. {_FETCH} Delete it only if an admin says that it is nothing.", result)
+        else:
+            _set_aside(store, problem.path, result)
+    for problem in about_policy:
+        if problem.status == FileStatus.STRANDED:
+            _leave(store, problem, f"the policy that it follows is in no ref of this clone. {Remedy.APPLY}", result)
+        elif problem.status == FileStatus.FORKED:
+            _leave(store, problem, f"{problem.detail}. {problem.remedy}", result)
+        elif not is_in_doubt:
+            _set_aside(store, POLICY_PATH, result)
+            _put(store, POLICY_PATH, index.authority.heads[min(index.authority.heads)], result)
+    catch_up(index)
+
+
+def _fill_gaps(opened: OpenStore, result: Restored) -> None:
+    """Each receipt that comes back may name another that is absent."""
+    while True:
+        index = catch_up(opened.index)
+        absent = [name for name in set(index.authority.stranded.values()) if not Ledger.of(index).receipt(name)]
+        found = [name for name in sorted(absent) if _restore_receipt(opened.store, name, result)]
+        if not found:
+            return
+
+
+def _restore_receipt_of_policy_file(opened: OpenStore, result: Restored) -> bool:
+    """Brings back the lost receipt that signed the policy file. Undoing the file instead could give a right back."""
+    index, store = opened.index, opened.store
+    sha256 = index.file_hash(POLICY_PATH)
+    if not sha256 or sha256 in (index.authority.accepted[head] for head in index.authority.heads):
+        return False
+    with read_objects(Git.of(store)) as objects:
+        for path, blob in past_files(store, f"{RECEIPTS}/**", "HEAD"):
+            if os.path.lexists(store.file(path)):
+                continue
+            data = objects.blob(blob)
+            receipt = intact_receipt(path, data)
+            if not receipt or receipt.kind != Kind.POLICY or content_hash(receipt.payload["policy"]) != sha256:
+                continue
+            try:
+                authority = policy_chain.resolve([*policy_receipts(index), receipt], index.pin)
+            except Untrusted:
+                continue
+            if receipt.name in authority.heads or receipt.name in authority.stranded:
+                _put(store, path, normalise(data).decode(), result)
+                return True
+    return False
+
+
+def _restore_memories(view: View, opened: OpenStore, wanted: str | None, result: Restored) -> None:
+    def withheld() -> list[str]:
+        rows = view.select(BAD.with_id(wanted) if wanted else BAD)
+        return sorted({row.id for holder, row in rows if holder is opened})
+
+    # A receipt that comes back for one memory may change others too.
+    tried: set[str] = set()
+    while set(withheld()) - tried:
+        for identifier in sorted(set(withheld()) - tried):
+            tried.add(identifier)
+            if _restore_earlier_receipts(opened, identifier, result):
+                tried = {identifier}
+    for identifier in withheld():
+        try:
+            _restore_memory(opened, identifier, result)
+        except Refused as error:
+            result.left.append(f"{identifier}: {error}")
+
+
+def _restore_earlier_receipts(opened: OpenStore, identifier: str, result: Restored) -> bool:
+    ledger = Ledger.of(opened.index)
+    earlier = {name for version in ledger.history_of(identifier).versions for name in version.after}
+    found = [
+        name for name in sorted(earlier) if not ledger.receipt(name) and _restore_receipt(opened.store, name, result)
+    ]
+    if found:
+        opened.index.update(map(receipt_path, found))
+    return bool(found)
 
 
 def _restore_memory(opened: OpenStore, identifier: str, result: Restored) -> None:
     index, store = opened.index, opened.store
-    history = tables.history_of(index.db, identifier, index.authority)
-    present = {version.receipt for version in history.versions}
-    for name in {name for version in history.versions for name in version.after} - present:
-        if receipt := _receipt_from_history(opened, name):
-            _put(store, receipt_path(name), receipt, result)
-    history = tables.history_of(index.update().db, identifier, index.authority)
+    history = Ledger.of(index).history_of(identifier)
     if history.current is None and history.versions:
-        raise Refused(f"it is {history.finding.status}: {history.finding.detail}. See `engram verify`.")
+        status, detail = history.finding
+        remedy = _FETCH if status == FileStatus.MISSING else Problem("", status, detail).remedy
+        raise Refused(f"it is {status}: {detail}. {remedy}")
     sha256 = history.current.sha256 if history.current else None
-    rows = list(opened.select("id = ? AND sha256 IS NOT NULL", [identifier]))
+    rows = opened.memories.rows(ALL.with_id(identifier).with_file())
     files: dict[str, str] = {}
-    if sha256 and not any(row["status"] == "ok" for row in rows):
-        intact = [data for row in rows if row["sha256"] == sha256 and (data := index.tree.read(row["path"]))]
-        content = intact[0].decode("utf-8-sig") if intact else find_version(store, identifier, sha256)
+    if sha256 and not any(row.is_verified for row in rows):
+        content = _text_on_disk(index, identifier, sha256) or find_version(store, identifier, sha256)
         if content is None:
-            raise Refused("its approved text is not in this clone's history. Run `git fetch --unshallow`.")
-        fields = parse_memory(content.replace("\r\n", "\n"), identifier).fields
+            raise Refused(f"its approved text is not in this clone's history. {_FETCH}")
+        fields = parse_memory(content, identifier).fields
         folder = home_folder(fields, index.authority.policy.folder_of(fields["source"]))
-        places = [row["path"] for row in rows if row["path"].startswith(folder + "/") and row["path"].endswith(".md")]
-        files[[*places, f"{folder}/{identifier}.md"][0]] = content
+        places = [row.path for row in rows if row.path.startswith(folder + "/") and row.path.endswith(".md")]
+        files[places[0] if places else f"{folder}/{identifier}.md"] = content
         for trace in fields.get("evidence_refs", ()):
-            if index.file_hash(trace_path(trace))[:32] != trace[3:]:
+            if not is_intact_trace(trace, index.file_hash(trace_path(trace))):
                 files[trace_path(trace)] = recover_trace(opened, trace)
     for row in rows:
-        if row["status"] != "ok" and not (row["sha256"] == sha256 and row["path"] in files):
-            _set_aside(store, row["path"], result)
+        if row.sha256 == sha256 and row.path in files:
+            del files[row.path]
+        elif not row.is_verified:
+            _set_aside(store, row.path, result)
     for path, content in files.items():
         _put(store, path, content, result)
 
 
-def _receipt_from_history(opened: OpenStore, name: str) -> str | None:
-    def is_intact(data: bytes) -> bool:
-        try:
-            receipt = parse_receipt(data)
-        except Refused:
-            return False
-        return receipt.name == name and is_signed_by(receipt.payload["key"], receipt.line, receipt.signature)
+def _text_on_disk(index: Index, identifier: str, sha256: str) -> str | None:
+    for row in index.memories.rows(ALL.with_id(identifier)):
+        if row.sha256 == sha256:
+            return normalise(index.tree.read(row.path) or b"").decode()
+    return None
 
-    return find_in_history(opened.store, receipt_path(name), is_intact) if name.isalnum() else None
+
+def _restore_receipt(store: Store, name: str, result: Restored) -> bool:
+    """Looks in every ref for an intact copy, and says whether there was one."""
+    if not is_hash(name):
+        return False
+    path = receipt_path(name)
+    content = find_in_history(store, path, lambda data: intact_receipt(path, data) is not None)
+    if content:
+        _set_aside(store, path, result)
+        _put(store, path, content, result)
+    return bool(content)
+
+
+def _leave(store: Store, problem: Problem, why: str, result: Restored) -> None:
+    result.left.append(f"{shown_path(store.file(problem.path))}: {why}")
 
 
 def _set_aside(store: Store, path: str, result: Restored) -> None:
-    if os.path.lexists(store.file(path)):
-        check_writable(store, [path.rpartition("/")[0], EDITS])
-        target = store.file(f"{EDITS}/{os.urandom(4).hex()}-{path.rpartition('/')[2]}")
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.replace(store.file(path), target)
-        result.kept.append(shown_path(target))
+    if not os.path.lexists(store.file(path)):
+        return
+    inbox = inbox_of(store)
+    folder, _, name = path.rpartition("/")
+    check_writable(store, [folder] if folder else [])
+    check_writable(inbox, [EDITS])
+    target = inbox.file(f"{EDITS}/{os.urandom(4).hex()}-{name}")
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.move(store.file(path), target)
+    result.kept.append(shown_path(target))
 
 
 def _put(store: Store, path: str, content: str, result: Restored) -> None:

@@ -12,22 +12,26 @@ from engram.approval.setup import scaffolding
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.index.database import Index
+from engram.index.filters import ALL, BAD
 from engram.index.open_store import OpenStore, VerifiedMemory
-from engram.index.refresh import RECEIPTS
 from engram.plans.drafting import Drafter, change_to, item_for
 from engram.plans.plan import Item, Plan, PolicyChange
 from engram.recall.verify import survey
 from engram.recall.view import View, pick_id
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import default_policy, parse_policy, with_sole_admin
-from engram.records.receipt import Receipt
+from engram.records.policy_writer import plain_entry
+from engram.records.receipt import Kind, Receipt, fingerprint
 from engram.records.trace import receipt_path
-from engram.ssh.signatures import checked_receipt, fingerprint
+from engram.ssh.signatures import intact_receipt
+from engram.store import branch
+from engram.store.history import CommitTree, read_objects
 from engram.store.location import Store, shown_path
 from engram.store.tree import FILE, FOLDER, DiskTree, Tree
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Disputed, NoRoot, Pin
+from engram.trust.inspection import RECEIPTS
 
 # Whoever makes a root can try many, until one begins like the real one.
 _SHORTEST_ROOT = 16
@@ -52,7 +56,35 @@ class Pick(NamedTuple):
 
 
 def accept(store: Store, wanted: str | None, dry_run: bool) -> Root:
-    receipts = _policy_receipts(store)
+    """Pins a root of the store on disk."""
+    root = _root_to_accept(store, _policy_receipts(DiskTree(store.path)), wanted, dry_run)
+    if root.previous != root.store_id and not dry_run:
+        store.pins.write(store.prefix, Pin(root.store_id))
+    return root
+
+
+def accept_branch(offer: branch.Offer, wanted: str | None, dry_run: bool) -> Root:
+    """Pins the root of a memory branch, and checks the branch out."""
+    if wanted is None:
+        raise Refused(
+            f"Whoever can push can make {offer.name}. Ask an admin for its id, then: engram trust accept ROOT"
+        )
+    with read_objects(branch.code_git(offer.place)) as objects:
+        receipts = _policy_receipts(CommitTree(objects, objects.listing(offer.commit), ""))
+    root = _root_to_accept(offer.place, receipts, wanted, dry_run)
+    if not dry_run:
+        offer.place.pins.write(offer.place.prefix, Pin(root.store_id))
+        branch.take_up(offer, root.store_id)
+    return root._replace(trusted=not dry_run)
+
+
+def has_root(store: Store, wanted: str | None) -> bool:
+    """Says whether the store has a root that begins so, or any root if none is named."""
+    roots = policy_chain.newest_roots(_policy_receipts(DiskTree(store.path)).values())
+    return any(root.startswith((wanted or "").strip().lower()) for root in roots)
+
+
+def _root_to_accept(store: Store, receipts: dict[str, Receipt], wanted: str | None, dry_run: bool) -> Root:
     roots = policy_chain.newest_roots(receipts.values())
     if not roots:
         raise Refused("This store has no root to accept. See `engram verify`.")
@@ -66,14 +98,12 @@ def accept(store: Store, wanted: str | None, dry_run: bool) -> Root:
     receipt = receipts[matches[0]]
     signer = policy_chain.root_policy(receipt).approvers[receipt.payload["key"]]
     previous = store.pins.read().get(store.prefix, Pin()).root
-    if previous != receipt.name and not dry_run:
-        store.pins.write(store.prefix, Pin(receipt.name))
     trusted = previous == receipt.name or not dry_run
     return Root(receipt.name, signer.name, fingerprint(signer.key), receipt.payload.get("replaces"), previous, trusted)
 
 
 def pick(store: Store, wanted: str) -> Pick:
-    receipts = _policy_receipts(store)
+    receipts = _policy_receipts(DiskTree(store.path))
     pins = store.pins.read()
     pin = pins.get(store.prefix, Pin())
     try:
@@ -97,13 +127,13 @@ def pick(store: Store, wanted: str) -> Pick:
 
 
 def view_to_reset(store: Store) -> View:
-    """A store that has lost its root opens under a stand-in with no heads, which vouches for nothing."""
+    """Opens the store. One that has lost its root opens under a stand-in with no heads, which vouches for nothing."""
     try:
         index = survey(store)
     except NoRoot:
         index = Index(DiskTree(store.path), Pin())
         policy = parse_policy(_unsigned_policy(index.tree), POLICY_PATH)
-        index.authority = Authority(_lost_root(store), [], policy, frozenset(), {}, {}, {})
+        index.authority = Authority(lost_root(store), [], policy, frozenset(), {}, {}, {})
     return View([OpenStore(store, index)])
 
 
@@ -115,21 +145,20 @@ def plan_reset(view: View, name: str, key: str) -> Plan:
         old_text = authority.heads[min(authority.heads)]
         sources = {"*", *parse_policy(old_text, POLICY_PATH).sources}
         staying = [a for a in authority.policy.approvers.values() if not a.admin and a.key != key]
-        others = [
-            {field: value for field, value in approver._asdict().items() if value}
-            for approver in staying
-            if sources.issuperset(approver.sources)
-        ]
+        others = [plain_entry(approver) for approver in staying if sources.issuperset(approver.sources)]
         text = with_sole_admin(old_text, name, key, others)
-        plan.candidates = [_carried(n, entry) for n, entry in enumerate(view.entries("1"), 1)]
+        plan.candidates = [_carried(n, entry) for n, entry in enumerate(view.entries(ALL), 1)]
         if others:
             plan.notices.append(f"These approvers keep their rights: {', '.join(entry['name'] for entry in others)}.")
-        if left := view.count("status != 'ok'"):
+        left = view.count(BAD)
+        if left:
             plan.notices.append(f"Left out as not verified: {count(left, 'file')}. See `engram review` afterwards.")
     else:
         old_text, text = "", with_sole_admin(_unsigned_policy(opened.index.tree), name, key)
         plan.candidates = list(_unverified(view))
         plan.notices.append("The old root is gone, so nothing here is verified. Read the policy and every memory.")
+    if any(authority.policy.approvals_of(item.source) > 1 for item in plan.candidates):
+        plan.notices.append("Memory that needs several people is withheld until they run `engram endorse` again.")
     plan.notices.append(f"{name} becomes the only admin. Every other clone refuses the store until it accepts this.")
     plan.policy = PolicyChange(
         opened.store,
@@ -169,24 +198,24 @@ def _unsigned_policy(tree: Tree) -> str:
     return default_policy("nobody", _STAND_IN_KEY)
 
 
-def _lost_root(store: Store) -> str:
-    """The store's id, as this clone knew it or as most receipts give it."""
-    if root := store.pins.read().get(store.prefix, Pin()).root:
+def lost_root(store: Store) -> str:
+    """Returns the store's id, as this clone knew it or as most receipts give it."""
+    root = store.pins.read().get(store.prefix, Pin()).root
+    if root:
         return root
-    named = Counter(receipt.payload["store"] or receipt.name for receipt in _receipts(store))
+    named = Counter(receipt.payload["store"] or receipt.name for receipt in _receipts(DiskTree(store.path)))
     return max(sorted(named), key=named.__getitem__, default="")
 
 
-def _policy_receipts(store: Store) -> dict[str, Receipt]:
-    return {receipt.name: receipt for receipt in _receipts(store) if receipt.payload["kind"] == "policy"}
+def _policy_receipts(tree: Tree) -> dict[str, Receipt]:
+    return {receipt.name: receipt for receipt in _receipts(tree) if receipt.kind == Kind.POLICY}
 
 
-def _receipts(store: Store) -> Iterator[Receipt]:
-    tree = DiskTree(store.path)
+def _receipts(tree: Tree) -> Iterator[Receipt]:
     for path in _files(tree, RECEIPTS):
-        with suppress(Refused):
-            if (receipt := checked_receipt(path, tree.read(path))).is_understood:
-                yield receipt
+        receipt = intact_receipt(path, tree.read(path))
+        if receipt and receipt.is_understood:
+            yield receipt
 
 
 def _files(tree: Tree, folder: str, suffix: str = "") -> Iterator[str]:

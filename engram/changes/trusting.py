@@ -1,22 +1,26 @@
-"""Keys and roots."""
+"""The commands on keys and roots, and the one that restores what was signed."""
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import ask_and_approve, seek_approval
+from engram.approval.seeking import ask_and_approve, locked, seek_approval
 from engram.changes import key_changes, roots
+from engram.changes.restore import Restored, restore, restore_root
 from engram.errors import Refused
+from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.plans.plan import Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
-from engram.ssh.signatures import fingerprint
-from engram.store import keys
+from engram.records.receipt import fingerprint
+from engram.store import branch, keys
 from engram.store.git import Git
-from engram.store.location import Store
+from engram.store.location import Store, branch_store, store_at
 
 
 class Key(NamedTuple):
@@ -54,6 +58,12 @@ def keys_add(
     )
 
 
+def keys_replace(stores: Stores, name: str, key: str, *, personal: bool = False, consent: Consent) -> Plan:
+    """Puts a new key in the place of a name's key, or of one named by its fingerprint, with the same rights."""
+    store = _chosen(stores, personal)
+    return seek_approval(stores, lambda *_: key_changes.plan_replace(OpenStore.open(store), name, key), consent)
+
+
 def keys_remove(
     stores: Stores,
     name: str,
@@ -74,13 +84,12 @@ def keys_remove(
 
 
 def keys_list(stores: Stores, *, personal: bool = False) -> Keys:
-    """The approvers of the signed policy, and those of earlier ones."""
+    """Lists the approvers of the signed policy, and those of earlier ones."""
 
     def read() -> Keys:
         index = OpenStore.open(_chosen(stores, personal)).index
         authority = index.authority
-        sql = "SELECT key, count(*) FROM receipts WHERE kind = 'memory' AND store = ? GROUP BY key"
-        signed = dict(index.db.execute(sql, (authority.root,)))
+        signed = Counter(record.key for record in Ledger.of(index).signed_by(authority.grants))
         found = Keys(authority.root, [], [])
         for key, held in authority.grants.items():
             present = authority.policy.approvers.get(key)
@@ -93,7 +102,7 @@ def keys_list(stores: Stores, *, personal: bool = False) -> Keys:
 
 
 def keys_signers(stores: Stores, *, personal: bool = False) -> str:
-    """The approvers as an OpenSSH allowed-signers file. The copy that `init` gave to git is renewed too."""
+    """Returns the approvers as an OpenSSH allowed-signers file. The copy that `init` gave to git is renewed too."""
     store = _chosen(stores, personal)
     policy = stores.retry_with_new_index(lambda: OpenStore.open(store).index.authority.policy)
     if store.common_dir:
@@ -126,12 +135,28 @@ def trust_accept(
     stores: Stores, root: str | None = None, *, personal: bool = False, dry_run: bool = False
 ) -> roots.Root:
     """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
+    workspace = stores.workspace
+    if not personal and not (workspace and (workspace.on_branch or roots.has_root(workspace, root))):
+        place = branch_store(store_at(os.path.realpath(stores.folder)))
+        offer = branch.find_offer(place) if place else None
+        if offer:
+            return roots.accept_branch(offer, root, dry_run)
     return roots.accept(_chosen(stores, personal), root, dry_run)
 
 
 def trust_pick(stores: Stores, receipt: str, *, personal: bool = False) -> roots.Pick:
     """Chooses, in this clone, between policies whose admins removed each other."""
     return roots.pick(_chosen(stores, personal), receipt)
+
+
+def restore_files(stores: Stores, id: str | None = None) -> Restored:
+    """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
+    with locked(stores.existing()):
+        result = Restored([], [], [])
+        if id is None:
+            for store in stores.existing():
+                restore_root(store, result)
+        return stores.read(lambda view: restore(view, id, result))
 
 
 def _chosen(stores: Stores, personal: bool) -> Store:

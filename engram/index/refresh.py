@@ -12,7 +12,7 @@ from engram.index.examine import Refreshable, examine
 from engram.index.rows import listing_digest
 from engram.progress import tracked
 from engram.records.memory import id_of_path
-from engram.records.receipt import Kind
+from engram.records.receipt import Kind, Receipt
 from engram.ssh.signatures import checked_receipt
 from engram.store.tree import FOLDER, UNSETTLED
 from engram.text import content_hash
@@ -59,6 +59,17 @@ def refresh(index: Refreshable, suspects: set[str]) -> None:
     recorded = authority.to_json()
     state = {"pin": json.dumps(index.pin), "authority": recorded, "checksum": content_hash(recorded)}
     db.executemany("REPLACE INTO state VALUES (?, ?)", state.items())
+
+
+def policy_receipts(index: Refreshable) -> list[Receipt]:
+    """Reads the policy receipts that an index knows of, checking each again."""
+    paths = index.db.execute("SELECT path FROM receipts WHERE kind != 'memory' AND kind = 'policy'").fetchall()
+    return [checked_receipt(path, index.tree.read(path)) for (path,) in paths]
+
+
+def chain_of(index: Refreshable) -> policy_chain.Chain:
+    """Returns every policy of the store, of which the authority holds only the outcome."""
+    return policy_chain.Chain(policy_receipts(index), index.pin)
 
 
 def _changed_paths(index: Refreshable) -> set[str]:

@@ -113,11 +113,11 @@ def _is_well_formed(payload: dict[str, Any]) -> bool:
         return False
     store = payload.get("store", "")
     if payload["kind"] == Kind.ENDORSEMENT:
-        return _is_hash(store) and _are_hashes(payload.get("endorses"))
+        return is_hash(store) and _are_hashes(payload.get("endorses"))
     if payload["kind"] == Kind.POLICY:
         return (
-            (_is_hash(store) if payload.get("after") else store is None)
-            and ("replaces" not in payload or (store is None and _is_hash(payload["replaces"])))
+            (is_hash(store) if payload.get("after") else store is None)
+            and ("replaces" not in payload or (store is None and is_hash(payload["replaces"])))
             and isinstance(payload.get("policy"), str)
             and _are_hashes(payload.get("after"))
             and _are_hashes(payload.get("keep", []))
@@ -125,7 +125,7 @@ def _is_well_formed(payload: dict[str, Any]) -> bool:
         )
     changes = payload.get("changes")
     return (
-        _is_hash(store)
+        is_hash(store)
         and isinstance(changes, list)
         and all(map(_is_change, changes))
         and len({change["id"] for change in changes}) == len(changes)
@@ -139,16 +139,16 @@ def _is_change(change: Any) -> bool:
         and change["id"] != ""
         and "/" not in change["id"]
         and isinstance(change.get("source"), str)
-        and (change.get("sha256", "") is None or _is_hash(change.get("sha256")))
+        and (change.get("sha256", "") is None or is_hash(change.get("sha256")))
         and _are_hashes(change.get("after"))
         and isinstance(change.get("evidence", []), list)
         and all(map(is_trace_id, change.get("evidence", [])))
     )
 
 
-def _is_hash(value: Any) -> bool:
+def is_hash(value: Any) -> bool:
     return isinstance(value, str) and len(value) == 64 and is_hex(value)
 
 
 def _are_hashes(values: Any) -> bool:
-    return isinstance(values, list) and all(map(_is_hash, values))
+    return isinstance(values, list) and all(map(is_hash, values))

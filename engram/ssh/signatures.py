@@ -12,6 +12,7 @@ from sshsig.binary_io import ssh_read_string_pair
 from sshsig.sshsig import SshsigSignature, ssh_dearmor_sshsig
 
 from engram.errors import EngramError, Refused
+from engram.programs import find_program
 from engram.records.receipt import NAMESPACE, Receipt, parse_receipt
 from engram.records.receipt import fingerprint as fingerprint
 from engram.records.trace import receipt_path
@@ -81,7 +82,7 @@ def _ask_ssh_keygen(key: str, message: bytes, signature: bytes, namespace: str) 
             with open(path, "wb") as file:
                 file.write(data)
         command = ["-Y", "verify", "-f", signers, "-I", "signer", "-n", namespace, "-s", signature_file]
-        try:
-            return subprocess.run(["ssh-keygen", *command], input=message, capture_output=True).returncode == 0
-        except FileNotFoundError:
-            raise EngramError("Checking this signature takes ssh-keygen. Install OpenSSH.") from None
+        program = find_program("ssh-keygen")
+        if not program:
+            raise EngramError("Checking this signature takes ssh-keygen. Install OpenSSH.")
+        return subprocess.run([program, *command], input=message, capture_output=True).returncode == 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from engram.errors import EngramError, Paused, Refused
+from engram.programs import find_program
 from engram.records.policy import bare_key
 from engram.ssh.signatures import KEY_TYPES, is_signed_by
 from engram.text import normalise, one_line
@@ -62,8 +64,11 @@ class Signer:
     def _run(self, arguments: list[str]) -> None:
         attended = sys.stdin is not None and sys.stdin.isatty()
         try:
+            program = find_program(self.program)
+            if not program:
+                raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
             result = subprocess.run(
-                [self.program, *arguments],
+                [program, *arguments],
                 stdin=None if attended else subprocess.DEVNULL,
                 capture_output=True,
                 # Otherwise it would find the terminal, or a desktop, and wait for a passphrase there.
@@ -94,15 +99,17 @@ def literal_key(text: str) -> str | None:
 
 
 def read_public_key(key: str) -> str:
-    """From a literal, a .pub file or a private key. It never needs the passphrase."""
-    if literal := literal_key(key):
+    """Reads it from a literal, a .pub file or a private key. It never needs the passphrase."""
+    literal = literal_key(key)
+    if literal:
         return literal
     path = Path(key).expanduser()
     for candidate in (path, Path(f"{path}.pub")):
         if os.path.isfile(candidate):
             with candidate.open("rb") as file:
-                if literal := literal_key(file.read(16384).decode("utf-8-sig", errors="replace")):
-                    return literal
+                literal = literal_key(file.read(16384).decode("utf-8-sig", errors="replace"))
+            if literal:
+                return literal
     if not os.path.isfile(path):
         raise CannotSign(f"The signing key {key} does not exist. Choose one with `engram init --key FILE`.")
     exported = _ssh_keygen("-e", "-f", str(path), stdin=subprocess.DEVNULL)
@@ -138,7 +145,7 @@ def has_passphrase(private_key_file: str) -> bool:
 
 
 def _ssh_keygen(*arguments: str, stdin: int | None = subprocess.DEVNULL) -> subprocess.CompletedProcess[bytes]:
-    try:
-        return subprocess.run([SSH_KEYGEN, *arguments], stdin=stdin, capture_output=True)
-    except FileNotFoundError:
-        raise CannotSign("ssh-keygen is not on PATH. Install OpenSSH 8.2 or later.") from None
+    program = find_program(SSH_KEYGEN)
+    if not program:
+        raise CannotSign("ssh-keygen is not on PATH. Install OpenSSH 8.2 or later.")
+    return subprocess.run([program, *arguments], stdin=stdin, capture_output=True)

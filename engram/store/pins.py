@@ -6,6 +6,7 @@ from typing import Any
 
 from engram import home
 from engram.errors import EngramError
+from engram.records.trace import is_hex
 from engram.text import content_hash, write_atomically
 from engram.trust.authority import Pin
 
@@ -20,10 +21,15 @@ class Pins:
         try:
             with open(self._file, "rb") as file:
                 stores: dict[str, Any] = json.load(file)
-            return {path: Pin(pin["root"], tuple(pin["picked"])) for path, pin in stores.items()}
-        except FileNotFoundError:
+            # Engram never writes an empty one, and reading it as no pin would trust whatever root is there.
+            if not stores:
+                raise ValueError
+            return {path: _checked(Pin(pin["root"], tuple(pin["picked"]))) for path, pin in stores.items()}
+        except (FileNotFoundError, NotADirectoryError):
             return {}
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except OSError as error:
+            raise EngramError(f"Cannot read the pin file {self._file}: {error.strerror}. Mend that.") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise EngramError(
                 f"The pin file {self._file} is damaged. Delete it, then confirm the store's id with an admin."
             ) from None
@@ -31,3 +37,10 @@ class Pins:
     def write(self, store_path: str, pin: Pin) -> None:
         stores = {path: entry._asdict() for path, entry in (self.read() | {store_path: pin}).items()}
         write_atomically(self._file, json.dumps(stores).encode())
+
+
+def _checked(pin: Pin) -> Pin:
+    for name in (pin.root, *pin.picked):
+        if not isinstance(name, str) or len(name) != 64 or not is_hex(name):
+            raise ValueError
+    return pin

@@ -7,18 +7,18 @@ from typing import Any
 import click
 
 from engram.approval.consent import ConsentOptions
-from engram.changes.key_changes import describe_rights
 from engram.cli.options import personal_option
 from engram.cli.output import bold, command, connect, dim, finish
 from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan
 from engram.records.policy import Approver
 from engram.text import count, one_line, printable
+from engram.trust.rights import describe_rights
 
 
 @click.group()
 def keys() -> None:
-    """Add, remove or list the keys that may approve."""
+    """Add, replace, remove or list the keys that may approve."""
 
 
 @command("engram keys add colleague@example.com colleague.pub", group=keys)
@@ -26,7 +26,11 @@ def keys() -> None:
 @click.argument("key")
 @click.option("--admin", is_flag=True, help="It may also change the policy, and so the keys.")
 @click.option(
-    "--source", "sources", metavar="NAME", multiple=True, help="A source it may write. May be repeated.  [default: all]"
+    "--source",
+    "sources",
+    metavar="NAME",
+    multiple=True,
+    help="A source it may write. May be repeated.  [default: what NAME has, or all]",
 )
 @personal_option
 @with_consent

@@ -31,11 +31,17 @@ def log(id: str | None, limit: int | None, actor: str | None) -> int:
 
 def _describe(approval: Approval) -> str:
     when = f"{approval.time[:16].replace('T', ' ')} UTC"
-    how = f"via {approval.via}" + f", proposed by {approval.proposer}" * bool(approval.proposer)
+    how = f"via {approval.via}"
+    if approval.proposer:
+        how += f", proposed by {approval.proposer}"
+    if approval.endorsers:
+        how += f", endorsed by {', '.join(sorted({signing.name for signing in approval.endorsers}))}"
     heading = [click.style(approval.receipt[:12], fg="yellow"), one_line(when), one_line(approval.approver)]
     lines = ["  ".join([*heading, dim(one_line(how))])]
     for change in approval.changes[:_CHANGES_SHOWN]:
-        what = f"{change.action} {change.id}{'' if change.counts else ' (revoked)'}"
+        what = f"{change.action} {change.id}"
+        if not change.counts:
+            what += " (unendorsed)" if change.unendorsed else " (revoked)"
         lines.append(f"  {one_line(what)}  {dim(one_line(' '.join(change.evidence)))}")
     if len(approval.changes) > _CHANGES_SHOWN:
         lines.append(f"  … and {len(approval.changes) - _CHANGES_SHOWN:,} more")
