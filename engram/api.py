@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from engram.recall.conflicts import Conflict
     from engram.recall.explain import Hit
     from engram.recall.graph import Graph
+    from engram.recall.guarding import InForce
     from engram.recall.load import Loaded
     from engram.recall.rights import Rights
     from engram.recall.search import Found
@@ -558,6 +559,12 @@ class Engram:
     def project(self) -> str:
         """Returns the folder that this memory is about."""
         return self._stores.workspace.project if self._stores.workspace else self._stores.folder
+
+    def guards(self, *, actor: str | None = None) -> InForce:
+        """Returns the verified rules whose guards act for this actor, and the approved rules that are withheld."""
+        from engram.recall.guarding import guards_in_force
+
+        return guards_in_force(self._stores, actor)
 
     def has_store(self) -> bool:
         """Tells whether there is a workspace store or a personal one to read."""
