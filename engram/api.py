@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from engram.changes.proposing import Promotion
     from engram.changes.restore import Restored
     from engram.changes.trusting import Keys
+    from engram.changes.upstream.update import UpdatedUpstreams
     from engram.hosts.link import Confirm, Linked
     from engram.oversight.audit import Audit
     from engram.oversight.demo.runner import Demo
@@ -771,6 +772,31 @@ class Engram:
         from engram.teams.collaborating import repair
 
         return repair(self._stores, base, consent=read_consent(consent))
+
+    @_asks_first
+    def upstream_add(self, name: str, url: str, *, root: str | None = None, **consent: Unpack[ConsentOptions]) -> Plan:
+        """Fetches and verifies the store of a git repository, and plans its entry in the policy and its copy.
+
+        `root` is the id that it must have. A name that is in use gets this URL and root.
+        """
+        from engram.changes.upstream.entries import upstream_add
+
+        return upstream_add(self._stores, name, url, root=root, consent=read_consent(consent))
+
+    def upstream_update(
+        self, name: str | None = None, url: str | None = None, *, check: bool = False
+    ) -> UpdatedUpstreams:
+        """Makes one copy, or each, what its URL serves. It needs no key. With `check`, it only compares them."""
+        from engram.changes.upstream.update import upstream_update
+
+        return upstream_update(self._stores, name, url, check=check)
+
+    @_asks_first
+    def upstream_remove(self, name: str, **consent: Unpack[ConsentOptions]) -> Plan:
+        """Plans to take an upstream out of the policy, and to delete its copy."""
+        from engram.changes.upstream.entries import upstream_remove
+
+        return upstream_remove(self._stores, name, consent=read_consent(consent))
 
     def ci_init(
         self, source: str | None = None, *, branch: str | None = None, overwrite: bool = False
