@@ -296,67 +296,67 @@ class Engram:
 
     @_asks_first
     def review(self, *, evidence: str = "note", **consent: Unpack[ConsentOptions]) -> Plan:
-        """Plans all that waits: files changed by hand, then the candidates in every inbox."""
-        from engram.changes.curating import review
+        """Plans all that waits: files changed by hand, candidates, and memory that is contested or stale."""
+        from engram.changes.review import review
 
         return review(self._stores, evidence=evidence, consent=read_consent(consent))
 
     def reject(self, candidate_id: str, reason: str) -> str:
         """Drops a waiting candidate, and flags its text if it is proposed again. Returns its whole id."""
-        from engram.changes.curating import reject
+        from engram.changes.review import reject
 
         return reject(self._stores, candidate_id, reason)
 
     def withdraw(self, candidate_id: str, *, actor: str | None = None) -> str:
         """Takes a candidate back. An actor can take back only its own. Returns its whole id."""
-        from engram.changes.curating import withdraw
+        from engram.changes.review import withdraw
 
         return withdraw(self._stores, candidate_id, actor=actor)
 
     def content(self, id: str) -> str:
         """Returns a memory's whole file, as approved."""
-        from engram.changes.curating import content
+        from engram.changes.edit import content
 
         return content(self._stores, id)
 
     @_asks_first
     def edit(self, id: str, content: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
-        from engram.changes.curating import edit
+        from engram.changes.edit import edit
 
         return edit(self._stores, id, content, consent=read_consent(consent))
 
     def restore(self, id: str | None = None) -> Restored:
         """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-        from engram.changes.curating import restore_files
+        from engram.changes.edit import restore_files
 
         return restore_files(self._stores, id)
 
     @_asks_first
     def archive(self, id: str, reason: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
         """Retires a memory to memory/archive/."""
-        from engram.changes.curating import archive
+        from engram.changes.lifecycle import archive
 
         return archive(self._stores, id, reason, consent=read_consent(consent))
 
     @_asks_first
     def forget(self, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Removes a memory, and the evidence that nothing else cites."""
-        from engram.changes.curating import forget
+        from engram.changes.forget import forget
 
         return forget(self._stores, id, consent=read_consent(consent))
 
     @_asks_first
     def revert(self, receipt: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Takes back one approval, by a new approval."""
-        from engram.changes.curating import revert
+        from engram.changes.lifecycle import revert
 
         return revert(self._stores, receipt, consent=read_consent(consent))
 
     @_asks_first
     def undo(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Reverts the last approval of memory."""
-        from engram.changes.curating import undo
+        from engram.changes.lifecycle import undo
 
         return undo(self._stores, consent=read_consent(consent))
 
@@ -369,8 +369,8 @@ class Engram:
         valid_until: str | None = None,
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
-        """Renews a stale memory: its dates, the hashes of its source files and its prerequisites."""
-        from engram.changes.curating import confirm
+        """Renews a stale memory, and mends or drops what it names that is no longer there."""
+        from engram.changes.lifecycle import confirm
 
         return confirm(
             self._stores, id, review_after=review_after, valid_until=valid_until, consent=read_consent(consent)
@@ -379,7 +379,7 @@ class Engram:
     @_asks_first
     def deduplicate(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans a merge for each memory that another one repeats."""
-        from engram.changes.curating import deduplicate
+        from engram.changes.lifecycle import deduplicate
 
         return deduplicate(self._stores, consent=read_consent(consent))
 
@@ -693,7 +693,7 @@ class Engram:
         self, conflict_id: str, reason: str, *, keep: str | None = None, **consent: Unpack[ConsentOptions]
     ) -> Plan:
         """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes consent."""
-        from engram.changes.resolving import resolve
+        from engram.changes.resolve import resolve
 
         return resolve(self._stores, conflict_id, reason, keep=keep, consent=read_consent(consent))
 
