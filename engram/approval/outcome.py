@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from engram.errors import EngramError
 from engram.plans import inbox
+from engram.plans.endorsements import Endorsement
 from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
 from engram.recall.view import View
 from engram.records.trace import Basis
@@ -21,6 +22,8 @@ _DONE: dict[str, str] = {
     Action.FORGET: "Forgot",
     Action.REVERT: "Reverted",
     Action.MEND: "Mended",
+    Action.ENDORSE: "Endorsed",
+    Action.WITHDRAW: "Withdrew",
 }
 
 
@@ -113,6 +116,10 @@ def concluded(view: View, plan: Plan, written: list[Item], deferred: list[Item],
             in_queue = all(item.proposal or item.choices for item in deferred)
             then = "run `engram review`" if in_queue else "run this without --force"
             sentences.append(f"{len(deferred)} deferred for a person: {then}.")
+        elif plan.unendorsed:
+            sentences.append("It does not count yet. Push this branch, and have another approver run `engram endorse`.")
+        elif plan.commit and written and isinstance(written[0], Endorsement):
+            sentences.append("Push it.")
         elif plan.commit:
             sentences.append("See `engram log`, or `engram undo`." if plan.written else "See `engram log`.")
         plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
