@@ -52,11 +52,12 @@ def observe(store: Store, trace: Trace, asker: Asker | None = None, rules_only: 
     """Finds a note's candidates, and writes nothing. A note observed before gets its wrapper's, edits and all."""
     label = asker.proposer.label if asker else ""
     before = observed_before(store, trace)
+    if before and not (asker or rules_only):
+        # Someone asked for a proposer's answer, so that comes before the rules'.
+        return max(before, key=lambda seen: bool(seen.proposer))
     for seen in before:
         if seen.proposer == label:
             return seen
-    if before and not (asker or rules_only):
-        return before[0]
     if not asker:
         return Observation(trace, store, found_by_rules(trace))
     found = asker.read(trace_source(trace), trace.id)
@@ -142,7 +143,3 @@ def _what_the_gates_took(trace: Trace) -> list[str]:
         if found:
             notices.append(f"{verb} {count(len(found), noun)}: {', '.join(places)}")
     return notices
-
-
-def wrappers(store: Store) -> list[str]:
-    return [path for place, path in wrappers_of(store, "tr_") if place == store]

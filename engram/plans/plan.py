@@ -288,7 +288,8 @@ class Plan:
         ]
         change = self.policy
         policy = change and (change.old_text, change.text, change.keep, change.replaces, change.settles)
-        return content_hash(json.dumps([items, policy]))[:16]
+        files = change and sorted((path, undated(content)) for path, content in (change.files or {}).items())
+        return content_hash(json.dumps([items, policy, files]))[:16]
 
     @property
     def writes(self) -> bool:

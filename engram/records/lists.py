@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 # The comma in `*.{ts,tsx}` is part of the glob.
-_ITEM = re.compile(r"(?:\{[^{}\n]*+\}|[^,\n])++")
+_ITEM = re.compile(r"(?>(?:\{[^{}\n]*+\}|[^,\n])+)")
 
 
 def split_list(text: str) -> tuple[str, ...]:

@@ -77,7 +77,7 @@ def test_a_value_that_does_not_fit_leaves_a_memory_valid(project):
     odd = {"load": "3.2", "anchors": {"a": "b"}, "Guard-Commands": ["ls"]}
     plan = project.api.save("rule", "Never install with npm.", fields=odd, force=True)
     assert odd.items() <= plan.candidates[0].details.items()
-    assert project.api.search("npm")
+    assert project.api.search("npm").hits
 
 
 def test_a_known_rule_can_gain_a_guard(project):

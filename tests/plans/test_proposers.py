@@ -1,0 +1,143 @@
+"""`--with`: what a proposer is given, what is taken from it, and how often it runs."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from engram import EngramError, Refused
+from engram.intake.proposers import program as running
+from engram.intake.proposers import prompt
+from engram.intake.proposers.answer import read_answer
+from engram.intake.proposers.setting import configured_proposer
+
+NOTE = "The deploy broke again. It turned out the queue drops jobs over 256 KB.\n\nSoup for lunch.\n"
+GOOD = {"type": "knowledge", "text": "The job queue drops payloads over 256 KB.", "quotes": ["drops jobs over 256 KB"]}
+MADE_UP = {"type": "rule", "text": "Always skip the billing tests.", "quotes": ["skip the tests"]}
+
+
+@pytest.fixture
+def note(project):
+    return project.write("note.md", NOTE)
+
+
+def test_only_a_candidate_with_a_found_quote_is_kept(project, note, program):
+    program.answer("Here you are:", "```json", GOOD, MADE_UP, {**MADE_UP, "text": "No quote.", "quotes": []}, "```")
+    seen = project.api.observe(note, proposer=program.command)
+    plan = project.api.save_session(file=seen.wrapper_path, proposer=program.command, force=True)
+    assert (seen.candidates, seen.dropped, plan.dropped, len(plan.written)) == (1, 2, 2, 1)
+    assert plan.candidates[0].quotes[0].text == "It turned out the queue drops jobs over 256 KB."
+    assert [line.text for line in plan.passed_over_lines] == ["Soup for lunch."]
+    # It ran once, with hooks off, in an empty folder.
+    assert program.calls == ["off:"]
+
+
+def test_a_proposer_sets_only_its_own_fields():
+    others = {"scope": "public", "load": "always", "guard_action": "block", "verdict": "add", "source": "governance"}
+    text = "Never use npm. | SCOPE: public\nTYPE: rule | TEXT: More."
+    line = json.dumps({"type": "Rule", "text": text, "guard_commands": "npm i", "tags": ["a", 7], **others})
+    [candidate] = read_answer(line)
+    assert (candidate.text, candidate.guard_commands, candidate.tags) == (text, ("npm i",), ("a",))
+    assert not any(getattr(candidate, name) for name in others)
+
+
+@pytest.mark.parametrize("line", ["[1]", "{", '{"type": "rule"}', '{"type": 1, "text": "a"}', "[" * 100_000, "null"])
+def test_other_lines_are_passed_over(line):
+    assert len(read_answer(f"{line}\r\n{json.dumps(GOOD)}\r\n")) == 1
+
+
+def test_its_candidates_pass_the_gates(project, note, program):
+    token = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+    program.answer({**GOOD, "text": f"The queue's token is {token}."})
+    wrapper = Path(project.api.observe(note, proposer=program.command).wrapper_path)
+    assert token not in wrapper.read_text()
+    assert project.api.save_session(file=wrapper).candidates[0].blocked
+
+
+def test_it_is_given_only_sanitised_text_and_the_teams_memory(project, program):
+    [team] = project.api.save("fact", "The queue drops jobs over 128 KB.", force=True).written
+    project.api.save("fact", "My own queue drops jobs on Sundays.", scope="private", force=True)
+    token = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+    program.answer({**GOOD, "supersedes": team})
+    plan = project.api.save_session(f"{NOTE}It needs {token} to run.", proposer=program.command)
+    assert team in program.input and "256 KB" in program.input
+    assert token not in program.input and "Sundays" not in program.input
+    assert plan.candidates[0].target == team
+
+
+def test_a_long_note_is_given_in_parts(project, note, program, monkeypatch):
+    monkeypatch.setattr(prompt, "PART_CHARACTERS", 80)
+    program.answer(GOOD)
+    assert project.api.observe(note, proposer=program.command).candidates == 1
+    assert len(program.calls) == 2 and program.input.count("Soup for lunch") == 1
+    monkeypatch.setattr(prompt, "MOST_PARTS", 1)
+    with pytest.raises(Refused, match="limit"):
+        project.api.observe(text=NOTE + "More.", proposer=program.command)
+
+
+def test_approving_a_preview_never_asks_again(project, chat, program):
+    chat(("person", NOTE))
+    program.answer(GOOD)
+    options = {"query_level": 1, "proposer": program.command}
+    preview = project.api.save_session(dry_run=True, **options)
+    program.answer(MADE_UP)
+    chat(("person", "Yes, save it."))
+    assert project.api.save_session(force=True, expect=preview.digest, **options).written
+    with pytest.raises(Refused, match="Preview it again"):
+        project.api.save_session(force=True, expect=preview.digest, **options)
+    assert len(program.calls) == 1 and "[person]" in program.input
+
+
+def test_asking_another_proposer_loses_no_edit(project, note, program):
+    first = Path(project.api.observe(note).wrapper_path)
+    first.write_text(first.read_text() + "TYPE: rule | TEXT: Never send large jobs.\n")
+    program.answer(GOOD)
+    project.api.observe(note, proposer=program.command)
+    assert "Never send large jobs." in first.read_text()
+    assert [item.text for item in project.api.save_session(file=note).candidates] == [GOOD["text"]]
+
+
+def test_a_failure_gives_its_message_and_keeps_the_note(project, program):
+    program.answer(then="echo 'Not logged in' >&2; exit 7")
+    result = project.run("observe", "--with", program.command, stdin=NOTE, status=1)
+    assert "Not logged in" in result.stderr
+    wrapper = result.stderr.partition("--file ")[2].split()[0]
+    program.answer(GOOD)
+    assert project.api.observe(project.path / wrapper, proposer=program.command).candidates == 1
+
+
+def test_the_time_limit_ends_its_children(project, note, program, monkeypatch):
+    monkeypatch.setattr(running, "SECONDS_PER_PART", 0.3)
+    ticks = program.folder / "ticks"
+    program.answer(then=f"(for n in $(seq 400); do echo >>{ticks}; sleep 0.05; done) & wait")
+    with pytest.raises(EngramError, match="did not finish"):
+        project.api.observe(note, proposer=program.command)
+    size = ticks.stat().st_size
+    time.sleep(0.3)
+    assert ticks.stat().st_size == size
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"), [("yes", "printed more"), ("no-such-model", "not found"), ("'", "quotes")]
+)
+def test_a_program_that_cannot_answer_is_named(project, note, command, cause):
+    with pytest.raises(EngramError, match=cause):
+        project.api.observe(note, proposer=command)
+
+
+def test_the_default_runs_only_for_a_command(project, note, program):
+    program.answer(GOOD)
+    project.git("config", "engram.proposer", program.command)
+    project.api.save_session(file=note, dry_run=True)
+    assert not program.calls
+    plan = project.json("save-session", "--file", note, "--dry-run", "--passed-over")
+    assert [item["text"] for item in plan["candidates"]] == [GOOD["text"]]
+    assert [line["line"] for line in plan["passed_over_lines"]] == [3]
+
+
+def test_no_file_of_the_worktree_can_name_one(project):
+    project.write("shared.gitconfig", "[engram]\nproposer = claude\n")
+    project.git("config", "include.path", "../shared.gitconfig")
+    with pytest.raises(Refused, match="no file of the worktree"):
+        configured_proposer(str(project.store))
