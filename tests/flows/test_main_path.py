@@ -76,10 +76,9 @@ def test_the_preview_shows_what_a_person_needs(project, observed):
 
     for expected in (
         "2. rule",
-        "workspace",
-        "memory/rules/never-deploy",
+        "│ Never deploy on Fridays.",
         "Verdict: ADD",
-        "line 6: Never deploy on Fridays.",
+        "line 6: the same words",
     ):
         assert expected in output
     assert "lines passed over" in output and "publishes the whole note" in output
