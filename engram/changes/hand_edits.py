@@ -36,12 +36,6 @@ from engram.trust.problems import FileStatus
 from engram.trust.verifier import History
 
 
-def bad_files(view: View) -> list[tuple[OpenStore, Any]]:
-    """Does what `failing_files` does, with the index's raw rows."""
-    failing_files(view)
-    return list(view.rows("status != 'ok'", tail="ORDER BY path"))
-
-
 def failing_files(view: View) -> list[tuple[OpenStore, MemoryRow]]:
     """Lists the files that fail verification. It hashes them all, since the index only notices an edit in a hit."""
     for opened in view.open_stores:

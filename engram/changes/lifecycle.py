@@ -168,6 +168,8 @@ def merge(
 
 def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: str) -> Item:
     history = Ledger.of(opened.index).history_of(identifier)
+    if receipt in history.unendorsed:
+        raise Refused(f"That change does not count yet. Take it back with `engram endorse --withdraw {identifier}`.")
     if [head.receipt for head in history.heads] != [receipt]:
         raise Refused(
             f"{identifier} has changed since that approval. Revert the later ones first: `engram log {identifier}`."

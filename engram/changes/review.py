@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engram.approval.consent import Consent
+from engram.approval.consent import Consent, Intent
 from engram.approval.seeking import locked, seek_approval
 from engram.changes import lifecycle
 from engram.changes.edit import edit_item
+from engram.changes.endorsing import items_for_me
 from engram.changes.hand_edits import HandEdits, failing_files
 from engram.changes.resolve import contested_item
 from engram.errors import Refused
@@ -67,7 +68,10 @@ def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
     def build(view: View, revisions: Revisions) -> Plan:
         if evidence == "excerpt":
             revisions = revisions._replace(excerpt=True)
-        return plan_review(view, revisions, agenda=agenda)
+        plan = plan_review(view, revisions, agenda=agenda)
+        if consent.intent == Intent.APPROVE and not consent.expect:
+            _leave_endorsements(plan)
+        return plan
 
     return seek_approval(stores, build, consent)
 
@@ -75,7 +79,7 @@ def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
 def plan_review(
     view: View, revisions: Revisions = UNREVISED, *, agenda: Agenda | None = None, requests: Sequence[Request] = ()
 ) -> Plan:
-    """Plans files changed by hand, then candidates, contested memory, stale memory and last the `requests`.
+    """Plans files changed by hand, then candidates, contested and stale memory, endorsements, and last the `requests`.
 
     It writes nothing. Builds that share an `agenda` number their items alike.
     """
@@ -123,7 +127,17 @@ def _offers(view: View, revisions: Revisions, agenda: Agenda, first: int) -> lis
     for name in agenda.keep("conflicts", list(conflicts)):
         n = first + len(items)
         items.append(contested_item(view, n, conflicts[name], revisions.choices.get(n, "")))
+    endorsements = {f"{item.target} {item.id}": item for item in items_for_me(view, first + len(items))}
+    items += [endorsements[name] for name in agenda.keep("endorsements", list(endorsements))]
     return items
+
+
+def _leave_endorsements(plan: Plan) -> None:
+    """Takes the endorsements out of a plan that nobody has seen. A second signature stands for a second reading."""
+    others = [item for item in plan.candidates if item.action != Action.ENDORSE]
+    if len(others) < len(plan.candidates):
+        plan.notices.append("Changes wait for your endorsement. To read them, run `engram endorse`.")
+        plan.candidates = others
 
 
 def _requested(view: View, edits: HandEdits, n: int, request: Request) -> Item:

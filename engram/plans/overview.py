@@ -25,6 +25,7 @@ class Concern(StrEnum):
     """A reason to think about an item, the weightiest first."""
 
     REPLACES = "Replaces or removes memory"
+    ENDORSE = "Waits for your endorsement"
     GUARDS = "Guards what agents do"
     TOOL_OUTPUT = "Rests only on tool output"
     NO_PROOF = "Has no proof"
@@ -55,6 +56,7 @@ def concerns_of(item: Item) -> list[Concern]:
     retires = any(change.action in (Action.SUPERSEDE, Action.ARCHIVE, Action.REMOVE) for change in item.changes)
     holds = {
         Concern.REPLACES: retires,
+        Concern.ENDORSE: item.action == Action.ENDORSE,
         Concern.GUARDS: bool(Guard({**item.details, "type": item.type})),
         Concern.TOOL_OUTPUT: item.proof == Proof.TOOL_OUTPUT,
         Concern.NO_PROOF: item.proof == Proof.OWN_WORD or (item.support == [] and not item.quotes),

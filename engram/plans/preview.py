@@ -71,6 +71,10 @@ def _is_plain_import(item: Item) -> bool:
     return bool(item.proposal and item.proposal.trust == Basis.IMPORT and not overview.concerns_of(item))
 
 
+def _is_guidance(item: Item) -> bool:
+    return bool(item.proposal and item.proposal.trust == Basis.GUIDANCE)
+
+
 def _item_lines(item: Item) -> Iterator[str]:
     yield _heading(item)
     if item.rejected:
@@ -120,6 +124,9 @@ def _heading(item: Item) -> str:
         notes.append(item.path if item.diff and not item.action else item.id or "")
     if follows:
         notes.append(f"follows {follows.path}")
+    if _is_guidance(item):
+        # Its context is the headings above it, which belong with its place.
+        notes.append(item.details.get("context", ""))
     rest = "".join(f" · {one_line(note)}" for note in notes if note)
     return style(f"{item.n}. {one_line(' · '.join(labels))}", bold=True) + (style(rest, dim=True) if rest else "")
 
@@ -160,6 +167,10 @@ def _detail_rows(item: Item) -> Iterator[str]:
         del details["follows"]
     if details.get("supersedes") == [item.target]:
         del details["supersedes"]
+    if _is_guidance(item):
+        details.pop("context", None)
+    if _letters(str(details.get("title", ""))) in _letters(item.text):
+        details.pop("title", None)
     line = ""
     for key, value in details.items():
         if f"\n+{key}:" in item.diff:
@@ -176,6 +187,10 @@ def _detail_rows(item: Item) -> Iterator[str]:
         yield line
     for position, sentence in enumerate(sentences):
         yield _row("" if position else "Guard", style(one_line(sentence), fg="magenta"))
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
 
 
 def _spelt(key: str, value: Any) -> str:
