@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from engram.changes import roots
     from engram.changes.harvesting import Harvest
     from engram.changes.observing import Observed, PathLike
+    from engram.changes.policy_changes import ShownPolicy, ValidPolicy
     from engram.changes.proposing import Promotion
     from engram.changes.restore import Restored
     from engram.changes.trusting import Keys
@@ -110,13 +111,13 @@ class Engram:
             confirm=confirm,
         )
 
-    def policy_show(self, *, personal: bool = False) -> dict[str, Any]:
+    def policy_show(self, *, personal: bool = False) -> ShownPolicy:
         """Returns the signed policy in force, and whether the file differs from it."""
         from engram.changes.policy_changes import policy_show
 
         return policy_show(self._stores, personal=personal)
 
-    def policy_validate(self, *, personal: bool = False) -> dict[str, Any]:
+    def policy_validate(self, *, personal: bool = False) -> ValidPolicy:
         """Checks the policy file against its schema and itself. It is refused if it fails."""
         from engram.changes.policy_changes import policy_validate
 
@@ -328,7 +329,7 @@ class Engram:
 
     def restore(self, id: str | None = None) -> Restored:
         """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-        from engram.changes.edit import restore_files
+        from engram.changes.trusting import restore_files
 
         return restore_files(self._stores, id)
 
@@ -734,6 +735,24 @@ class Engram:
         return keys_remove(
             self._stores, name, revoke=revoke, since=since, personal=personal, consent=read_consent(consent)
         )
+
+    @_asks_first
+    def keys_replace(self, name: str, key: str, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
+        """Puts a new key in the place of a name's key, with the same rights. What the old one approved stays good."""
+        from engram.changes.trusting import keys_replace
+
+        return keys_replace(self._stores, name, key, personal=personal, consent=read_consent(consent))
+
+    @_asks_first
+    def endorse(self, id: str | None = None, *, withdraw: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
+        """Adds your signature to changes that need several people: all of them, or those of one memory or receipt.
+
+        With `withdraw`, takes back your own change, if nobody has endorsed it.
+        """
+        from engram.changes import endorsing
+
+        act = endorsing.withdraw if withdraw else endorsing.endorse
+        return act(self._stores, id, consent=read_consent(consent))
 
     def keys_list(self, *, personal: bool = False) -> Keys:
         """Returns the approvers of the signed policy, and those of earlier ones."""

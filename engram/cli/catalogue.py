@@ -23,6 +23,7 @@ SECTIONS = {
     "Teams": (
         "verify",
         "keys",
+        "endorse",
         "trust",
         "ci",
         "install-hooks",
