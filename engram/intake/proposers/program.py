@@ -29,7 +29,11 @@ _PRESETS = {
     "claude": 'claude -p --safe-mode --tools "" --strict-mcp-config --setting-sources "" --no-session-persistence',
     "codex": (
         "codex exec --ephemeral --ignore-user-config --ignore-rules --skip-git-repo-check --sandbox read-only"
-        " --disable hooks --disable shell_tool --disable unified_exec -"
+        " --disable hooks --disable shell_tool --disable unified_exec"
+        # No one switch turns off every tool. A version that lacks one of these features ignores its setting.
+        " -c web_search=disabled -c agents.enabled=false -c features.multi_agent=false -c features.view_image=false"
+        " -c features.apps=false -c features.plugins=false -c features.browser_use=false"
+        " -c features.computer_use=false -c features.image_generation=false -"
     ),
 }
 # These would lead the program back to the project from its empty folder.
