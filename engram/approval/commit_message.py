@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from engram.plans.plan import Change, Item, PolicyChange
+from engram.plans.plan import Action, Change, Item, PolicyChange
 from engram.records.memory import ARCHIVE_FOLDER
 from engram.text import count, one_line
 
@@ -31,6 +31,8 @@ def commit_message(
 
 
 def _subject(items: Sequence[Item], changes: Sequence[Change]) -> str:
+    if not changes and items and items[0].action in (Action.ENDORSE, Action.WITHDRAW):
+        return f"{items[0].action.capitalize()} {count(len(items), 'change')}"
     if not changes:
         return "Restore receipts and evidence"
     # An item's text belongs to the store of its first change, and may be private.

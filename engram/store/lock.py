@@ -33,7 +33,7 @@ def writer_lock(store: Store, wait: float = WAIT_SECONDS) -> Iterator[None]:
     deadline = time.monotonic() + wait
     # Ctrl-C cannot interrupt a wait inside SQLite, so each is short.
     while True:
-        connection = _try_to_lock(path, min(wait, 0.2))
+        connection = try_to_lock(path, min(wait, 0.2))
         if connection:
             break
         if time.monotonic() >= deadline:
@@ -50,7 +50,7 @@ def wait_for_git(lock: str, deadline: float) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def _try_to_lock(path: str, wait: float) -> sqlite3.Connection | None:
+def try_to_lock(path: str, wait: float) -> sqlite3.Connection | None:
     connection = None
     try:
         connection = sqlite3.connect(path, timeout=wait, isolation_level=None)

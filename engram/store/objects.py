@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
@@ -62,7 +62,7 @@ class Objects:
 
 
 @contextmanager
-def read_objects(git: Git) -> Iterator[Objects]:
-    with git.start("cat-file", "--batch-command") as process:
+def read_objects(git: Git, environment: Mapping[str, str] | None = None) -> Iterator[Objects]:
+    with git.start("cat-file", "--batch-command", environment=environment) as process:
         assert process.stdin and process.stdout
         yield Objects(git, process.stdin, process.stdout)
