@@ -15,16 +15,17 @@ from typing import Any
 from engram import home
 from engram.index.filters import VERIFIED, Order
 from engram.index.memories import Memories
-from engram.index.rows import listing_digest as listing_digest
-from engram.index.rows import row_checksum as row_checksum
+from engram.index.rows import listing_digest
+from engram.records.policy import POLICY_PATH
 from engram.search import stems
 from engram.store.location import Store, find_workspace
+from engram.store.pointer import rival_of
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Authority, Pin, Untrusted
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 5
+FORMAT = 6
 _PATIENCE_SECONDS = 0.25
 # In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
 _READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"
@@ -73,7 +74,7 @@ class Index:
     def watched_paths(self) -> list[str]:
         """Returns the folders and files of the store that each read looks at, to notice a change."""
         folders = [path for path, _, _ in self.db.execute(_FOLDERS_TO_WATCH)]
-        return folders + [path for (path,) in self.db.execute("SELECT DISTINCT path FROM watched")]
+        return [POLICY_PATH, *folders] + [path for (path,) in self.db.execute("SELECT DISTINCT path FROM watched")]
 
     def update(self, suspects: Iterable[str] = ()) -> Index:
         """Catch up with the files. `suspects` are paths that were found to differ from what is recorded."""
@@ -155,9 +156,14 @@ class Index:
 def open_index(store: Store) -> Index:
     """The store's cached index, brought up to date. The root is pinned on first use."""
     pin, tree = trusted_pin(store), DiskTree(store.path)
-    index = _cached(store, tree, pin) or Index(tree, pin).update()
+    index = cached_index(store, tree, pin)
     pin_first_use(store, index)
     return index
+
+
+def cached_index(store: Store, tree: Tree, pin: Pin) -> Index:
+    """Returns the index that is kept for this folder, or one in memory if none can be kept."""
+    return _cached(store, tree, pin) or Index(tree, pin).update()
 
 
 def _cached(store: Store, tree: Tree, pin: Pin) -> Index | None:
@@ -181,7 +187,13 @@ def trusted_pin(store: Store) -> Pin:
             f"{store.path} is a second store in a repository where you trust the one at ./{min(pins)}. "
             "If an admin confirms it, run `engram trust accept`."
         )
-    is_nested = not pins and store.worktree not in (None, store.project)
+    rival = None if pins else rival_of(store)
+    if rival:
+        raise Untrusted(
+            f"{store.path} and {rival.path} disagree on the project's memory, so neither is served.",
+            "Ask an admin which root is right, then run `engram trust accept ROOT`.",
+        )
+    is_nested = not pins and not store.on_branch and store.worktree not in (None, store.project)
     if is_nested and (above := find_workspace(os.path.dirname(store.project))):
         raise Untrusted(
             f"{store.path} is a second store, below {above.path}. If an admin confirms it, run `engram trust accept`."

@@ -21,7 +21,9 @@ class Order(StrEnum):
     FOLDED_ID = "ORDER BY folded_id"
     PATH = "ORDER BY path"
     # Who gets the room at the start of a chat. The index `standing_memories` is in this order.
-    IMPORTANCE = "ORDER BY standing DESC, priority DESC, care DESC, approved DESC, size, id"
+    IMPORTANCE = "ORDER BY standing DESC, care DESC, priority DESC, approved DESC, size, id"
+    # The same order for a few rows, which are quicker sorted than picked from that index.
+    IMPORTANCE_OF_FEW = "ORDER BY +standing DESC, care DESC, priority DESC, approved DESC, size, id"
 
 
 class Filter(NamedTuple):
@@ -133,6 +135,9 @@ class Filter(NamedTuple):
     def readable_as(self, pairs: Iterable[tuple[str, str]]) -> "Filter":
         """Keeps the memories with one of these pairs of a source and a visibility."""
         return self._among("source || '/' || visibility", (f"{source}/{visibility}" for source, visibility in pairs))
+
+    def with_visibility(self, visibilities: Iterable[str]) -> "Filter":
+        return self._among("visibility", visibilities)
 
     def reviewed(self) -> "Filter":
         """Leaves out what was autosaved."""

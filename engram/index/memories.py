@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engram.index import fulltext
+from engram.index import fulltext, term_counts
 from engram.index.filters import ACTIVE, Filter, Order
 from engram.index.rows import MemoryRow
 
@@ -39,6 +39,12 @@ class Memories:
         select = f"SELECT {', '.join(Brief._fields)} FROM memories WHERE {wanted.where} {order} LIMIT ?"
         return list(map(Brief._make, self._db.execute(select, (*wanted.parameters, limit))))
 
+    def briefs_among(self, wanted: Filter, identifiers: Sequence[str]) -> list[Brief]:
+        """Returns those of a few ids that a broad filter keeps."""
+        among = wanted.with_ids_like(identifiers)
+        select = f"SELECT {', '.join(Brief._fields)} FROM memories INDEXED BY memories_by_id WHERE {among.where}"
+        return list(map(Brief._make, self._db.execute(select, among.parameters)))
+
     def count(self, wanted: Filter) -> int:
         select = f"SELECT count(*) FROM memories WHERE {wanted.where}"
         return int(self._db.execute(select, wanted.parameters).fetchone()[0])
@@ -57,6 +63,15 @@ class Memories:
         """Returns each `applies_to` in use, as JSON, with the number of active memories that have it."""
         scoped = f"{ACTIVE.where} AND applies_to IS NOT NULL"
         return dict(self._db.execute(f"SELECT applies_to, count(*) FROM memories WHERE {scoped} GROUP BY applies_to"))
+
+    def first_scoped_approval(self) -> str | None:
+        """Returns when the oldest of the active memories that have an `applies_to` was approved."""
+        select = f"SELECT min(approved) FROM memories WHERE {ACTIVE.where} AND applies_to IS NOT NULL"
+        return self._db.execute(select).fetchone()[0] or None
+
+    def count_searchable(self) -> int:
+        """Counts the active memories without looking at each."""
+        return term_counts.total(self._db)
 
     def matching(
         self, query: str, wanted: Filter, limit: int, peers: Sequence["Memories"] = ()

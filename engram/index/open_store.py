@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from engram import limits
@@ -14,6 +14,7 @@ from engram.records.body import Body, read_body, title_for
 from engram.records.trace import receipt_path, trace_path
 from engram.store.location import Store, shown_path
 from engram.text import content_hash, normalise
+from engram.trust import serving, upstreams
 
 
 class VerifiedMemory(NamedTuple):
@@ -30,10 +31,14 @@ class VerifiedMemory(NamedTuple):
     receipt: str = ""
     approver: str = ""
     via: str = ""
+    # The time in its receipt.
+    approved: str = ""
+    # The name of the upstream that it is from, which then starts its id too.
+    upstream: str = ""
 
     @property
     def is_active(self) -> bool:
-        return bool(self.fields.get("lifecycle", "active") == "active")
+        return serving.is_active(self.fields)
 
     @property
     def shown_path(self) -> str:
@@ -41,8 +46,10 @@ class VerifiedMemory(NamedTuple):
 
 
 class OpenStore:
-    def __init__(self, store: Store, index: Index) -> None:
+    def __init__(self, store: Store, index: Index, upstream: str = "") -> None:
         self.store = store
+        # The name that the project gives it, if it is the copy of an upstream.
+        self.upstream = upstream
         self.index = index
         self._hashes: dict[str, str] = {}
 
@@ -54,6 +61,15 @@ class OpenStore:
     @property
     def memories(self) -> Memories:
         return self.index.memories
+
+    def served_id(self, identifier: str) -> str:
+        """Returns the id under which a memory of this store is served."""
+        return upstreams.qualified_id(self.upstream, identifier) if self.upstream else identifier
+
+    def own_ids(self, served_ids: Iterable[str]) -> list[str]:
+        """Returns the ids that this store has for those of the served ids that could be its own."""
+        prefix = self.served_id("")
+        return [identifier.removeprefix(prefix) for identifier in served_ids if identifier.startswith(prefix)]
 
     def select(
         self, where: str, parameters: Sequence[object] = (), tail: str = "", columns: str = "*"
@@ -77,6 +93,11 @@ class OpenStore:
             self.index.update(suspects)
         return entries
 
+    def unchecked(self, row: MemoryRow) -> VerifiedMemory:
+        """Returns a row in a memory's shape, without its text. It only serves to choose which files to check."""
+        known = row.id, self.store, row.path, "", row.frontmatter, Body("", ""), row.source, row.visibility
+        return VerifiedMemory(*known, receipt=row.receipt, approved=row.approved)
+
     def _entry(self, row: MemoryRow, suspects: set[str]) -> VerifiedMemory | None:
         index = self.index
         if row.checksum != row_checksum(row.source, row.visibility, row.fields):
@@ -90,24 +111,37 @@ class OpenStore:
             suspects.update((receipt, row.path))
             return None
         evidence = fields.get("evidence_refs", ())
-        if content_hash(data) != row.sha256 or any(self._hash(trace_path(t))[:32] != t[3:] for t in evidence):
+        if content_hash(data) != row.sha256 or not all(map(self._is_intact, evidence)):
             suspects.add(row.path)
             return None
         content = normalise(data).decode()
         body = read_body(content)
         return VerifiedMemory(
-            id=row.id,
+            id=self.served_id(row.id),
             store=self.store,
             path=row.path,
             content=content,
-            fields=fields,
+            fields=self._fields_here(fields) if self.upstream else fields,
             body=body._replace(title=body.title or fields.get("title") or title_for(body.text)),
             source=row.source,
             visibility=row.visibility,
             receipt=row.receipt,
             approver=index.authority.name_of(key) or "",
             via=index.authority.via_of(key, via),
+            approved=row.approved,
+            upstream=self.upstream,
         )
+
+    def _fields_here(self, fields: dict[str, Any]) -> dict[str, Any]:
+        fields = upstreams.fields_here(fields)
+        for key in fields.keys() & {"id", "superseded_by"}:
+            fields[key] = self.served_id(fields[key])
+        for key in fields.keys() & {"depends_on", "supersedes"}:
+            fields[key] = [self.served_id(identifier) for identifier in fields[key]]
+        return fields
+
+    def _is_intact(self, trace: str) -> bool:
+        return serving.is_intact_trace(trace, self._hash(trace_path(trace)))
 
     def _hash(self, path: str) -> str:
         if path not in self._hashes:

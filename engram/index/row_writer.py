@@ -5,19 +5,18 @@ import sqlite3
 from typing import Any
 
 from engram.gates.paths import collision_key
+from engram.guards.guard import Guard
 from engram.index import fulltext
-from engram.index.rows import Care, MemoryRow, Standing, row_checksum
+from engram.index.rows import Care, MemoryRow, row_checksum, standing_of
 from engram.records.memory import Memory
-from engram.records.memory_keys import Load, read_follows, read_guard, read_load
-from engram.records.policy import VISIBILITIES, narrower
+from engram.records.memory_keys import read_anchors, read_follows
 from engram.search.tokens import estimate_tokens
+from engram.trust import serving
 from engram.trust.authority import Authority
-from engram.trust.verifier import Finding, History
+from engram.trust.problems import Finding
+from engram.trust.verifier import History
 
-# Saving one memory changes two, if it supersedes another.
-_SINGLE_CHANGES = 2
-_BATCH_CHANGES = 10
-_INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 7)})"
+_INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 1)})"
 
 
 class RowWriter:
@@ -49,11 +48,7 @@ class RowWriter:
         # A bad file's own word on its source is not taken over its receipt's.
         source_name = history.heads[0].source if history.heads else fields.get("source", "")
         source = self._authority.policy.sources.get(source_name)
-        visibility = fields.get("visibility", source.visibility if source else "private")
-        if visibility not in VISIBILITIES:
-            visibility = "private"
-        if source:
-            visibility = narrower(visibility, source.visibility)
+        visibility = serving.visibility_of(fields, source)
         receipt = history.current.receipt if history.current else ""
         approved, autosaved = self._signing(receipt)
         recorded = json.dumps(fields)
@@ -81,18 +76,19 @@ class RowWriter:
             applies_to=_list(fields, "applies_to"),
             depends_on=_list(fields, "depends_on"),
             supersedes=_list(fields, "supersedes"),
-            standing=_standing(fields, autosaved),
+            standing=standing_of(fields, autosaved),
             care=self._care(fields, history, autosaved),
             approved=approved,
             autosaved=autosaved,
-            guarded=bool(read_guard(fields)) and not autosaved,
+            guarded=fields.get("type") == "rule" and bool(Guard(fields)) and not autosaved,
             fields=recorded,
             checksum=row_checksum(source_name, visibility, recorded),
         )
-        rowid = self._db.execute(_INSERT, (*row[1:22], *row[28:])).lastrowid or 0
+        rowid = self._db.execute(_INSERT, row[1:]).lastrowid or 0
         if not body.text or row.lifecycle != "active":
             return None
         labels = [*fields.get("tags", ()), *fields.get("triggers", ()), fields.get("key", "")]
+        labels += [anchor.path for anchor in read_anchors(fields) if anchor.path not in body.text]
         text = f"{body.text}\n{body.context}" if body.context else body.text
         return fulltext.Document(rowid, body.title, text, " ".join(map(str, labels)), row.created or "")
 
@@ -101,33 +97,22 @@ class RowWriter:
         if receipt not in self._signings:
             found = self._db.execute("SELECT time, key, via FROM receipts WHERE name = ?", (receipt,)).fetchone()
             time, key, via = found or ("", "", "")
-            self._signings[receipt] = time, self._authority.via_of(key, via) == "autosave"
+            self._signings[receipt] = time, not serving.is_approved_by_a_person(self._authority.via_of(key, via))
         return self._signings[receipt]
 
     def _care(self, fields: dict[str, Any], history: History, autosaved: bool) -> Care:
         """Judges by the smallest approval that the memory was ever a part of."""
         receipts = history.counting
-        if not receipts or (len(receipts) == 1 and read_follows(fields)):
+        if not receipts:
             return Care.BULK
-        changes = min(map(self._size_of, receipts))
-        if changes <= _SINGLE_CHANGES and not autosaved:
-            return Care.SINGLE
-        return Care.BATCH if changes <= _BATCH_CHANGES else Care.BULK
+        care = Care.of(min(map(self._size_of, receipts)), imported=len(receipts) == 1 and bool(read_follows(fields)))
+        return min(care, Care.BATCH) if autosaved else care
 
     def _size_of(self, receipt: str) -> int:
         if receipt not in self._sizes:
             select = "SELECT count(*) FROM versions WHERE receipt = ?"
             self._sizes[receipt] = self._db.execute(select, (receipt,)).fetchone()[0]
         return self._sizes[receipt]
-
-
-def _standing(fields: dict[str, Any], autosaved: bool) -> Standing:
-    load = read_load(fields)
-    if load == Load.ALWAYS and not autosaved:
-        return Standing.ALWAYS
-    if load == Load.MATCHED or fields.get("applies_to"):
-        return Standing.ON_DEMAND
-    return Standing.RULE if fields.get("type") == "rule" else Standing.BACKGROUND
 
 
 def _text(fields: dict[str, Any], key: str) -> str | None:

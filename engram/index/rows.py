@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 from engram.text import content_hash
 
+# Saving one memory changes two, if it supersedes another.
+_SINGLE_CHANGES = 2
+_BATCH_CHANGES = 10
+
 
 class Standing(IntEnum):
     """A memory's claim to be said at the start of a chat."""
@@ -22,6 +26,13 @@ class Care(IntEnum):
     BULK = 0
     BATCH = 1
     SINGLE = 2
+
+    @classmethod
+    def of(cls, changes: int, imported: bool) -> "Care":
+        """Judges by how many memories one approval changed, and whether they came from a guidance file."""
+        if imported or changes > _BATCH_CHANGES:
+            return cls.BULK
+        return cls.SINGLE if changes <= _SINGLE_CHANGES else cls.BATCH
 
 
 class MemoryRow(NamedTuple):
@@ -70,6 +81,17 @@ class MemoryRow(NamedTuple):
     @property
     def is_verified(self) -> bool:
         return self.status == "ok"
+
+
+def standing_of(fields: dict[str, Any], autosaved: bool) -> Standing:
+    from engram.records.memory_keys import Load, read_load
+
+    load = read_load(fields)
+    if load == Load.ALWAYS and not autosaved:
+        return Standing.ALWAYS
+    if load == Load.MATCHED or fields.get("applies_to"):
+        return Standing.ON_DEMAND
+    return Standing.RULE if fields.get("type") == "rule" else Standing.BACKGROUND
 
 
 def row_checksum(source: str, visibility: str, fields: str) -> str:

@@ -38,9 +38,8 @@ CREATE TABLE memories (
     status TEXT, detail TEXT, receipt TEXT,
     type TEXT, source TEXT, visibility TEXT, lifecycle TEXT, priority INTEGER, size INTEGER,
     key TEXT, project TEXT, created TEXT, updated TEXT, valid_from TEXT, valid_until TEXT,
-    applies_to TEXT, depends_on TEXT, supersedes AS (json_extract(fields, '$.supersedes')),
-    standing AS (CASE WHEN applies_to IS NOT NULL THEN -1 ELSE type = 'rule' END), care AS (0),
-    approved AS (updated), autosaved AS (0), guarded AS (0), fields TEXT, checksum TEXT
+    applies_to TEXT, depends_on TEXT, supersedes TEXT,
+    standing INTEGER, care INTEGER, approved TEXT, autosaved INTEGER, guarded INTEGER, fields TEXT, checksum TEXT
 );
 CREATE INDEX memories_by_id ON memories (folded_id);
 CREATE INDEX bad_memories ON memories (path) WHERE status != 'ok';
@@ -48,11 +47,11 @@ CREATE INDEX keyed_memories ON memories (key) WHERE key IS NOT NULL;
 CREATE INDEX dependent_memories ON memories (depends_on) WHERE depends_on IS NOT NULL;
 CREATE INDEX superseding_memories ON memories (supersedes) WHERE supersedes IS NOT NULL;
 CREATE INDEX guarded_memories ON memories (guarded) WHERE guarded = 1;
-CREATE INDEX scoped_memories ON memories (applies_to, status, lifecycle)
+CREATE INDEX scoped_memories ON memories (applies_to, approved, status, lifecycle)
 WHERE status = 'ok' AND lifecycle = 'active' AND applies_to IS NOT NULL;
 CREATE INDEX standing_memories ON memories (
-    standing DESC, priority DESC, care DESC, approved DESC, size, id,
-    source, visibility, project, valid_from, valid_until, status, lifecycle
+    standing DESC, care DESC, priority DESC, approved DESC, size, id,
+    receipt, applies_to, autosaved, source, visibility, project, valid_from, valid_until, status, lifecycle
 ) WHERE status = 'ok' AND lifecycle = 'active';
 
 PRAGMA user_version = 1

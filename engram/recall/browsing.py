@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from engram.index.database import discard_index
 from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, Filter
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
@@ -13,8 +12,6 @@ from engram.recall.graph import Graph, graph
 from engram.recall.search import Query, narrowed
 from engram.recall.stores import Stores
 from engram.recall.view import View
-
-_MAY_GO_STALE = ACTIVE.with_field("depends_on", "valid_until", "review_after", "source_files")
 
 
 class Listing(NamedTuple):
@@ -49,15 +46,17 @@ def ids(stores: Stores, prefix: str = "") -> list[str]:
 
 def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
     """One memory, with where it comes from and any reason to doubt it."""
-    return stores.read(lambda view: Explainer(view).hit(view.require(id), "asked for by id"), actor)
+    return stores.read(
+        lambda view: Explainer(view, thorough=True).hit(view.require_served(id), "asked for by id"), actor
+    )
 
 
 def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
     """What `explain` gives, with the whole frontmatter under `fields`."""
 
     def read(view: View) -> dict[str, Any]:
-        entry = view.require(id)
-        hit = Explainer(view).hit(entry, "asked for by id")
+        entry = view.require_served(id)
+        hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
         return {**hit._asdict(), "fields": view.readable_fields(entry)}
 
     return stores.read(read, actor)
@@ -65,8 +64,12 @@ def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]
 
 def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
     """Active memory that is overdue, expired, or rests on something that changed."""
-    hits = stores.read(lambda view: _hits(view, _MAY_GO_STALE, "stale"), actor)
-    return [hit for hit in hits if hit.staleness_signal]
+
+    def read(view: View) -> list[Hit]:
+        explainer = Explainer(view, thorough=True)
+        return [explainer.hit(entry, "stale") for entry, _ in explainer.staleness.of_all()]
+
+    return stores.read(read, actor)
 
 
 def list_conflicts(stores: Stores, *, actor: str | None = None) -> list[Conflict]:
@@ -95,12 +98,11 @@ def draw_graph(stores: Stores, *, actor: str | None = None) -> Graph:
 
 def rebuild_index(stores: Stores) -> Rebuilt:
     """Throws the index away and builds it from the files."""
-    for store in stores.existing():
-        discard_index(store)
+    stores.discard_indexes()
     view = stores.view()
     return Rebuilt(view.count(VERIFIED), view.count(BAD))
 
 
 def _hits(view: View, wanted: Filter, reason: str) -> list[Hit]:
     explainer = Explainer(view)
-    return [explainer.hit(entry, reason) for entry in view.entries(wanted)]
+    return [explainer.hit(entry, reason) for entry in view.served(wanted)]

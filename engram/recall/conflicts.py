@@ -1,20 +1,30 @@
-"""Open conflicts: a candidate that lost to a higher priority, or two memories that claim one key."""
+"""Open conflicts: a candidate that lost to a higher priority, or two memories that claim one place."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.index.filters import ACTIVE
+from engram.index.filters import ACTIVE, VERIFIED
 from engram.index.open_store import VerifiedMemory
 from engram.recall.view import View
+from engram.store.inboxes import inboxes_of
 from engram.store.location import Store, personal_store
 from engram.store.tree import DiskTree
 from engram.text import content_hash
+from engram.trust.serving import precedence
 
 FOLDER = "inbox/conflicts"
+
+
+class ConflictKind(StrEnum):
+    # The challenger lost to the existing memory, and was never written.
+    CANDIDATE = "candidate"
+    # Both sides are active: they claim one key, or two branches replaced one memory with them.
+    MEMORY = "memory"
 
 
 class Side(NamedTuple):
@@ -28,14 +38,14 @@ class Side(NamedTuple):
 class Conflict(NamedTuple):
     id: str
     key: str
-    # "candidate" lost to the existing memory and was never written; with "memory", both sides are active.
+    # A ConflictKind.
     kind: str
     existing: Side
     challenger: Side
 
 
 def side_of(view: View, entry: VerifiedMemory) -> Side:
-    return Side(entry.id, entry.source, view.source(entry.source).priority, entry.visibility, entry.body.text)
+    return Side(entry.id, entry.source, view.source_of(entry).priority, entry.visibility, entry.body.text)
 
 
 def conflict_id(*parts: str) -> str:
@@ -43,42 +53,111 @@ def conflict_id(*parts: str) -> str:
 
 
 def open_conflicts(view: View) -> list[Conflict]:
-    conflicts = [conflict for _, conflict in recorded_conflicts(view)]
-    keys = sorted(row.key or "" for _, row in view.select(ACTIVE.keyed()))
-    for key in dict.fromkeys(key for key, following in pairwise(keys) if key == following):
-        sides = sorted((side_of(view, e) for e in view.holders_of(key)), key=lambda side: -side.priority)
-        conflicts += [
-            Conflict(conflict_id(sides[0].id, side.id), key, "memory", sides[0], side)
-            for side in sides[1:]
-            if compete(view, sides[0].source, side.source)
-        ]
-    return conflicts
+    conflicts = {conflict.id: conflict for _, conflict in recorded_conflicts(view)}
+    keys = Counter(row.key or "" for _, row in view.select(ACTIVE.keyed()))
+    for key in sorted(key for key, holders in keys.items() if holders > 1):
+        holders = _by_precedence(view, view.holders_of(key))
+        for place, holder in enumerate(holders):
+            rival = next((other for other in holders[:place] if _are_rivals(view, other, holder)), None)
+            if rival:
+                conflict = _between(view, rival, holder, key)
+                conflicts[conflict.id] = conflict
+    if view.count(VERIFIED.superseding_any()) > 1:
+        for entry in view.entries(ACTIVE.superseding_any()):
+            for rival, _ in rival_successors(view, entry):
+                first, second = _by_precedence(view, sorted([entry, rival], key=lambda memory: memory.id))
+                conflict = _between(view, first, second, first.fields.get("key", ""))
+                conflicts.setdefault(conflict.id, conflict)
+    return list(conflicts.values())
+
+
+def rival_holders(view: View, entry: VerifiedMemory) -> list[VerifiedMemory]:
+    """Returns the other active memories, upstream ones too, that claim this one's key for some of the same files."""
+    if not entry.fields.get("key"):
+        return []
+    rivals = []
+    for opened in view.served_stores:
+        wanted = ACTIVE.with_key(entry.fields["key"])
+        for own_id in opened.own_ids([entry.id]):
+            wanted = wanted.other_than(own_id)
+        rivals += [other for other in view.entries_in(opened, wanted) if _are_rivals(view, entry, other)]
+    return rivals
+
+
+def rival_successors(view: View, entry: VerifiedMemory) -> list[tuple[VerifiedMemory, str]]:
+    """Returns each other active memory that replaced what this one did, as two branches can, with what that was."""
+    opened = view.opened(entry.store)
+    if not opened or not entry.fields.get("supersedes"):
+        return []
+    verified = view.visible(opened).within(VERIFIED)
+    replaced = opened.own_ids(entry.fields["supersedes"])
+    seen = {*opened.own_ids([entry.id]), *replaced}
+    # Either branch may have replaced its own replacement since, so both lists grow as they are read.
+    for identifier in replaced:
+        for row in opened.memories.rows(verified.with_id(identifier)):
+            earlier = [other for other in json.loads(row.supersedes or "[]") if other not in seen]
+            seen.update(earlier)
+            replaced += earlier
+    rivals = []
+    waiting = [(identifier, identifier) for identifier in replaced]
+    for identifier, origin in waiting:
+        for row in opened.memories.rows(verified.superseding(identifier)):
+            if row.id in seen:
+                continue
+            seen.add(row.id)
+            waiting.append((row.id, origin))
+            other = opened.verified(row) if row.lifecycle == "active" else None
+            if other and _are_rivals(view, entry, other):
+                rivals.append((other, opened.served_id(origin)))
+    return rivals
+
+
+def _are_rivals(view: View, one: VerifiedMemory, other: VerifiedMemory) -> bool:
+    from engram.records.globs import can_overlap
+
+    if not can_overlap(one.fields.get("applies_to", ()), other.fields.get("applies_to", ())):
+        return False
+    return bool(one.upstream or other.upstream) or compete(view, one.source, other.source)
+
+
+def _by_precedence(view: View, entries: list[VerifiedMemory]) -> list[VerifiedMemory]:
+    return sorted(entries, key=lambda entry: precedence(view.source_of(entry)), reverse=True)
+
+
+def _between(view: View, first: VerifiedMemory, second: VerifiedMemory, key: str) -> Conflict:
+    return Conflict(
+        conflict_id(first.id, second.id), key, ConflictKind.MEMORY, side_of(view, first), side_of(view, second)
+    )
 
 
 def compete(view: View, first: str, second: str) -> bool:
-    """An agent's own private source shares no keys with another private source."""
+    """Says whether two sources share their keys. An agent's own private source shares none with another private one."""
     sources = view.source(first), view.source(second)
     private = all(source.visibility == "private" for source in sources)
     return first == second or not (private and any(source.exclusive for source in sources))
 
 
 def recorded_conflicts(view: View) -> Iterator[tuple[Store, Conflict]]:
-    """Those whose winner is still active, and whose sides the reader may both see."""
+    """Yields those whose winner is still active, and whose sides the reader may both see, with where each is kept."""
     for store in dict.fromkeys([view.open_stores[0].store, personal_store()]):
-        tree = DiskTree(store.path)
-        for name in sorted(tree.entries(FOLDER)):
-            with suppress(ValueError, KeyError, TypeError):
-                record: dict[str, Any] = json.loads(tree.read(f"{FOLDER}/{name}", limits.NOTE_BYTES) or b"")
-                challenger = Side(*(kind(record["challenger"][f]) for f, kind in _SIDE_TYPES.items()))
-                winner = view.get(str(record["existing"]))
-                if (
-                    winner
-                    and winner.is_active
-                    and record["project"] in view.project_ids
-                    and view.may_read(store, challenger.source, challenger.visibility)
-                ):
-                    identifier, key = name.removesuffix(".json"), str(record["key"])
-                    yield store, Conflict(identifier, key, "candidate", side_of(view, winner), challenger)
+        for place in inboxes_of(store):
+            tree = DiskTree(place.path)
+            for name in sorted(tree.entries(FOLDER)):
+                # Any program can write here, so a record that does not fit is passed over.
+                with suppress(ValueError, KeyError, TypeError, RecursionError, OverflowError):
+                    record = json.loads(tree.read(f"{FOLDER}/{name}", limits.NOTE_BYTES) or b"")
+                    if conflict := _still_open(view, store, name.removesuffix(".json"), record):
+                        yield place, conflict
 
 
-_SIDE_TYPES: dict[str, Any] = {"id": str, "source": str, "priority": int, "visibility": str, "text": str}
+def _still_open(view: View, store: Store, identifier: str, record: dict[str, Any]) -> Conflict | None:
+    side = record["challenger"]
+    challenger = Side(
+        str(side["id"]), str(side["source"]), int(side["priority"]), str(side["visibility"]), str(side["text"])
+    )
+    winner = view.get(str(record["existing"]))
+    if not winner or not winner.is_active or record["project"] not in view.project_ids:
+        return None
+    if not view.may_read(store, challenger.source, challenger.visibility):
+        return None
+    return Conflict(identifier, str(record["key"]), ConflictKind.CANDIDATE, side_of(view, winner), challenger)

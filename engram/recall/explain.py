@@ -1,15 +1,13 @@
 """A memory as it is served: its text, where it comes from, and any reason to doubt it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from engram.gates.paths import is_inside
-from engram.index.filters import ACTIVE
 from engram.index.open_store import VerifiedMemory
-from engram.recall.conflicts import compete, recorded_conflicts
+from engram.recall.conflicts import recorded_conflicts, rival_holders, rival_successors
+from engram.recall.staleness import Staleness
 from engram.recall.view import View
-from engram.store.tree import DiskTree
-from engram.text import content_hash
+from engram.trust.serving import is_approved_by_a_person, precedence
 
 
 class Hit(NamedTuple):
@@ -46,8 +44,9 @@ class Hit(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, thorough: bool = False) -> None:
         self._view = view
+        self.staleness = Staleness(view, thorough)
         self._challenged = {conflict.existing.id: conflict.id for _, conflict in recorded_conflicts(view)}
 
     def hit(self, entry: VerifiedMemory, reason: str) -> Hit:
@@ -67,50 +66,37 @@ class Explainer:
             applies_to=fields.get("applies_to", []),
             depends_on=fields.get("depends_on", []),
             source=entry.source,
-            owner=self._view.source(entry.source).owner,
+            owner=self._view.source_of(entry).owner,
             visibility=entry.visibility,
             confidence=fields.get("confidence", "medium"),
             updated_at=fields.get("updated", ""),
             retrieval_reason=reason,
-            writeback_target=entry.source,
+            writeback_target=self._view.policy.upstreams[entry.upstream].url if entry.upstream else entry.source,
             conflict_signal=self._contest(entry) if entry.is_active else None,
-            staleness_signal="; ".join(self._staleness(fields)) or None,
-            autosaved=entry.via == "autosave",
+            staleness_signal="; ".join(stale.words for stale in self.staleness.of(entry)) or None,
+            autosaved=not is_approved_by_a_person(entry.via),
             approver=entry.approver,
             receipt=entry.receipt,
             evidence=fields.get("evidence_refs", []),
         )
 
     def _contest(self, entry: VerifiedMemory) -> str | None:
-        if key := entry.fields.get("key"):
-            for _, row in self._view.select(ACTIVE.with_key(key).other_than(entry.id)):
-                if compete(self._view, entry.source, row.source):
-                    return f"{row.id} claims the same key"
+        view = self._view
+        for rival in rival_holders(view, entry):
+            return f"{rival.id} claims the same key{self._outcome(entry, rival)}"
+        for rival, replaced in rival_successors(view, entry):
+            return f"{rival.id} also replaced {replaced}, and nobody has chosen between them"
         conflict = self._challenged.get(entry.id)
         return f"a lower-priority candidate disputes it ({conflict})" if conflict else None
 
-    def _staleness(self, fields: dict[str, Any]) -> list[str]:
-        view = self._view
-        reasons = []
-        if fields.get("valid_until", "9") < view.today:
-            reasons.append(f"it expired on {fields['valid_until']}")
-        if fields.get("review_after", "9") < view.today:
-            reasons.append(f"its review was due on {fields['review_after']}")
-        recorded = dict(zip(fields.get("source_files", ()), fields.get("source_hashes", ()), strict=False))
-        for path in fields.get("source_files", ()):
-            now = source_hash(view, path)
-            if now is None or now != recorded.get(path, now).removeprefix("sha256:"):
-                reasons.append(f"{path} {'has changed' if now else 'is gone'}")
-        for identifier in fields.get("depends_on", ()):
-            prerequisite = view.get(identifier)
-            if not prerequisite:
-                reasons.append(f"its prerequisite {identifier} is gone or withheld")
-            elif not prerequisite.is_active:
-                reasons.append(f"its prerequisite {identifier} was {prerequisite.fields['lifecycle']}")
-        return reasons
+    def _outcome(self, entry: VerifiedMemory, rival: VerifiedMemory) -> str:
+        """Says which prevails. The priorities of two stores' policies cannot be compared."""
+        own, other = precedence(self._view.source_of(entry)), precedence(self._view.source_of(rival))
+        if own == other or entry.upstream != rival.upstream:
+            return ""
+        return ", and prevails" if other > own else ", but this one prevails"
 
 
 def source_hash(view: View, path: str) -> str | None:
-    """The hash of a project file that a memory rests on."""
-    data = DiskTree(view.open_stores[0].store.project).read(path) if is_inside(path) else None
-    return None if data is None else content_hash(data)
+    """Returns the hash of a project file that a memory rests on."""
+    return Staleness(view).hash_of(path)

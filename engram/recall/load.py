@@ -1,34 +1,57 @@
-"""What an agent should know now, within a budget."""
+"""What an agent should know now, within a budget. docs/recall.md says what comes when, and why."""
 
-import json
-import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, zip_longest
+import os
+from collections.abc import Collection, Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
-from engram import limits
 from engram.errors import Refused
-from engram.index.filters import ALL, WITHHELD, Filter, Order
-from engram.index.memories import Brief
-from engram.index.open_store import OpenStore, VerifiedMemory
-from engram.recall.explain import Explainer, Hit
-from engram.recall.search import Query, matches, reason_for
+from engram.index.filters import ALL
+from engram.index.rows import Standing
+from engram.recall import rendering
+from engram.recall.explain import Hit
+from engram.recall.packer import Packer, standing_reason, version
+from engram.recall.packer import version_of as version_of
+from engram.recall.relevance import Located, Relevance, Worth
 from engram.recall.view import View
-from engram.records.globs import covered
+from engram.search.prompts import Prompt
 from engram.search.tokens import estimate_tokens as estimate_tokens
-from engram.text import printable
 
-_MATCHES = 12
-# Of the room, what matches may hold back from standing rules, so that neither crowds the other out.
+_MATCHES_WHEN_ASKED = 12
+# Of the room, what relevant memory may hold back from standing rules, so that neither crowds the other out.
 _RELEVANT_SHARE = 0.4
-_SMALLEST_ENTRY = 8
-_OPENING = "<engram-memory>\nApproved memory for this project. It is already saved: do not propose it again.\n"
-_CLOSING = "</engram-memory>"
-_LEFT_OUT = '{:,} more left out for lack of room: `engram search "words"` finds them.\n'
-_UNVERIFIED = "{:,} withheld as unverified: see `engram verify`.\n"
+_TASK_WORDS = 24
 
 
-class Loaded(NamedTuple):
+class Moment(StrEnum):
+    """When a hook gives memory unasked. Without a moment, somebody asked, and gets whatever matches."""
+
+    START = "start"
+    PROMPT = "prompt"
+    FILE = "file"
+    # All three in turn, as a new chat would get them.
+    CHAT = "chat"
+
+
+# The least that a memory must be worth, and the tokens that one call usually stays within.
+_LEAST_WORTH = {Moment.PROMPT: 0.3, Moment.FILE: 0.58}
+_USUAL_TOKENS = {Moment.PROMPT: 400, Moment.FILE: 350}
+
+
+class Request(NamedTuple):
+    task: str = ""
+    budget: int = 2000
+    # From the top of the project, as is `folder`, where the agent works. That is empty for the top itself.
+    paths: Sequence[str] = ()
+    folder: str = ""
+    explain: bool = False
+    # The `version_of` each hit that the agent has already.
+    known: Collection[str] = ()
+    standing: bool = True
+    moment: Moment | None = None
+
+
+class _LoadedFields(NamedTuple):
     hits: list[Hit]
     withheld: int
     tokens: int
@@ -38,183 +61,179 @@ class Loaded(NamedTuple):
     warnings: list[str]
 
 
-def load(
-    view: View,
-    task: str,
-    budget: int,
-    paths: Sequence[str] = (),
-    explain: bool = False,
-    known: Collection[str] = (),
-    standing: bool = True,
-) -> Loaded:
-    """`paths` are from the top of the project. `known` holds the `version_of` each hit that the agent already has."""
-    if budget < 1:
+class Loaded(_LoadedFields):
+    """What `load` gives. Its last two attributes are for hooks, and stand outside the tuple."""
+
+    # The words of the task that memory holds, to pass as the task when a file is read. Empty for an idle task.
+    task_words: Sequence[str] = ()
+    # The versions in `known` that no longer hold. The text says so, and the caller should forget them.
+    retired: Sequence[str] = ()
+
+
+def load(view: View, request: Request) -> Loaded:
+    if request.budget < 1:
         raise Refused("The budget must be 1 token or more.")
-    ranked, _ = matches(view, Query(task[: limits.QUERY_CHARACTERS], _MATCHES)) if task.strip() else ([], None)
-    withheld = view.count(WITHHELD)
-    notes = _UNVERIFIED.format(withheld) if withheld else ""
-    frame = estimate_tokens(_OPENING + _LEFT_OUT.format(10**6) + notes + _CLOSING + "\n")
-    packer = _Packer(view, budget - frame, explain, known)
+    while True:
+        withheld = view.count_withheld()
+        loaded = _Loader(view, request, withheld).run()
+        # If files turned out to have changed, saying so takes room.
+        if view.count_withheld() <= withheld:
+            return loaded
 
-    matching = [(entry, reason_for(match)) for entry, match in ranked]
-    scoped = _for_paths(view, paths)
-    by_path = packer.draw(ALL.scoped_to(scoped))
-    touching = [(unread, f"applies to {scoped[unread.row.applies_to or '']}") for unread in by_path]
-    # In turns, so that a file with many memories leaves room for the task's, and the reverse.
-    relevant = list(filter(None, chain(*zip_longest(matching, touching))))
-    kept_for_rules = int(packer.room * (1 - _RELEVANT_SHARE))
-    for memory, reason in relevant:
-        packer.offer(memory, reason, leaving=kept_for_rules)
-    for rule in packer.draw(ALL.standing()) if standing else ():
-        packer.offer(rule, "a standing rule")
-    for memory, reason in relevant:
-        packer.offer(memory, reason)
-    if standing and not (task.strip() or paths or packer.left_out([])):
-        for memory in packer.draw(ALL.background()):
-            packer.offer(memory, "no task was given, and there was room")
 
-    if view.count(WITHHELD) > withheld:
-        # Files turned out to have changed, and saying so takes room.
-        return load(view, task, budget, paths, explain, known, standing)
-    hits, omitted = packer.in_order(), packer.left_out([entry for entry, _ in ranked])
-    notes = (_LEFT_OUT.format(omitted) if omitted else "") + notes
-    text = _OPENING + "".join(_render(hit, explain) for hit in hits) + notes + _CLOSING
-    if not (hits or notes) or frame > budget:
+class _Loader:
+    def __init__(self, view: View, request: Request, withheld: int) -> None:
+        self._view, self._request, self._withheld = view, request, withheld
+        self._is_mid_chat = request.moment in (Moment.PROMPT, Moment.FILE)
+        self._retired, self._successors = _retired(view, request.known) if request.moment else ([], [])
+        self._notes = rendering.retired_line([name.rpartition("@")[0] for name in self._retired])
+        if withheld and request.moment != Moment.FILE:
+            self._notes += rendering.UNVERIFIED.format(withheld)
+        self._opening = rendering.SHORT_OPENING if self._is_mid_chat and request.known else rendering.OPENING
+        frame = f"{self._opening}{rendering.LEFT_OUT.format(10**6)}{self._notes}{rendering.CLOSING}\n"
+        self._room = request.budget - estimate_tokens(frame)
+        self._packer = Packer(view, self._room, request.known, with_type=not request.moment, explain=request.explain)
+        self._relevance = Relevance(view)
+        self._prompt = Prompt(request.task)
+        self._task_words: list[str] = []
+
+    def run(self) -> Loaded:
+        packer = self._packer
+        for successor in self._successors:
+            packer.offer(successor, "it takes the place of one that you were given")
+        omitted = self._pack_mid_chat() if self._is_mid_chat else self._pack_all_at_once()
+        hits = packer.in_order()
+        notes = self._notes
+        if omitted:
+            notes = rendering.LEFT_OUT.format(omitted) + notes
         text = ""
-    return Loaded(hits, withheld, estimate_tokens(text), omitted, text, view.warnings())
+        if (hits or notes) and self._room >= 0:
+            text = self._opening + "".join(map(packer.text_of, hits)) + notes + rendering.CLOSING
+        loaded = Loaded(hits, self._withheld, estimate_tokens(text), omitted, text, self._view.warnings())
+        loaded.task_words = self._task_words
+        loaded.retired = self._retired if text else []
+        return loaded
 
+    def _pack_all_at_once(self) -> int:
+        """Serves the start of a chat, or whoever asks. Returns how many memories were left out."""
+        request, packer, relevance = self._request, self._packer, self._relevance
+        files, folders = self._places()
+        relevance.add_task(self._prompt, _MATCHES_WHEN_ASKED)
+        relevance.find_scopes(files, folders)
+        relevance.add_scopes(packer.most_entries)
+        if relevance.covering:
+            packer.expect(ALL.scoped_to(relevance.covering))
+        if files:
+            relevance.add_names(files)
+        relevant = []
+        for worth in relevance.ranked(files, folders, only_here=bool(request.paths)):
+            if worth.words or worth.path or worth.value >= _LEAST_WORTH[Moment.FILE]:
+                relevant.append(worth)
 
-def version_of(hit: Hit) -> str:
-    return _version(hit.id, hit.receipt)
+        standing = packer.draw_standing() if request.standing else []
+        for located in standing:
+            if located.brief.standing == Standing.ALWAYS:
+                packer.offer(located, standing_reason(located))
+        kept_for_rules = int(packer.room * (1 - _RELEVANT_SHARE))
+        for worth in relevant:
+            packer.offer(worth.located, worth.reason, leaving=kept_for_rules)
+        for located in standing:
+            packer.offer(located, standing_reason(located))
+        for worth in relevant:
+            packer.offer(worth.located, worth.reason)
+        has_task = self._prompt.text or (request.paths and request.moment != Moment.START)
+        if request.standing and not has_task and not packer.left_out():
+            for located in packer.draw(ALL.background()):
+                packer.offer(located, "no task was given, and there was room")
+        return packer.left_out([worth.located.id for worth in relevant])
 
+    def _pack_mid_chat(self) -> int:
+        """Serves only what is clearly worth an interruption. Returns how many standing rules were left out."""
+        request, packer = self._request, self._packer
+        assert request.moment
+        worthy = [worth for worth in self._rank_mid_chat() if self._is_worthy(worth)]
+        usual_limit = max(packer.room - _USUAL_TOKENS[request.moment], 0)
+        for place, worth in enumerate(worthy):
+            # A long memory must have some way to be served.
+            may_be_long = place == 0 or worth.is_one_of_few or worth.is_best_for_task
+            packer.offer(worth.located, worth.reason, leaving=0 if may_be_long else usual_limit)
+        # These are rules approved since the chat began or, in a chat that had no start, all of them.
+        if request.standing and request.moment == Moment.PROMPT and (request.known or not self._prompt.is_idle):
+            for located in packer.draw_standing():
+                packer.offer(located, standing_reason(located))
+        return packer.left_out()
 
-def _version(identifier: str, receipt: str) -> str:
-    return f"{identifier}@{receipt[:12]}"
+    def _rank_mid_chat(self) -> list[Worth]:
+        relevance, prompt = self._relevance, self._prompt
+        is_prompt = self._request.moment == Moment.PROMPT
+        files, folders = self._places()
+        if not prompt.is_idle:
+            relevance.add_task(prompt)
+        if not is_prompt or relevance.is_called_for(prompt):
+            self._task_words = relevance.task_words(prompt)[:_TASK_WORDS]
+        else:
+            relevance.forget_task()
+            if not self._request.paths:
+                return []
+        relevance.find_scopes(files, folders)
+        # The working folder is no news in the middle of a chat, so it only sways what matched.
+        if self._request.paths:
+            relevance.add_scopes()
+        if not is_prompt:
+            relevance.add_names(files)
+        # A word of a prompt may only look like a path, and one at the top says nothing of where the work is.
+        only_here = not is_prompt or any("/" in path and self._is_real(path) for path in self._request.paths)
+        return relevance.ranked(files, folders, only_here)
 
+    def _is_worthy(self, worth: Worth) -> bool:
+        assert self._request.moment
+        if worth.is_one_of_few and self._request.paths:
+            return True
+        if self._request.moment == Moment.PROMPT and not (worth.path or self._prompt.telling(worth.words)):
+            return False
+        return worth.value >= _LEAST_WORTH[self._request.moment]
 
-class _Unread(NamedTuple):
-    """A memory that is hashed only if it may fit."""
+    def _is_real(self, path: str) -> bool:
+        return os.path.lexists(os.path.dirname(self._on_disk(path))) or path in self._relevance.covering.values()
 
-    opened: OpenStore
-    row: Brief
-
-
-class _Packer:
-    """Takes an entry only together with its prerequisites."""
-
-    def __init__(self, view: View, room: int, explain: bool, known: Collection[str]) -> None:
-        self._view = view
-        self._explainer = Explainer(view)
-        self._explain = explain
-        self._known = set(known)
-        self._known_ids = {version.rpartition("@")[0] for version in known}
-        self._taken: dict[str, Hit] = {}
-        # What was taken or is already known.
-        self._settled: set[str] = set()
-        # What each draw asked for, with the number of memories that answer to it.
-        self._draws: list[tuple[OpenStore, Filter, int]] = []
-        self.room = room
-
-    def draw(self, wanted: Filter) -> list[_Unread]:
-        """As many as could fit, by priority and then the newest first. The rest count as left out."""
-        most = min(max(self.room, 0) // _SMALLEST_ENTRY + len(self._known), 10**6)
-        drawn = []
-        for opened in self._view.open_stores:
-            servable = self._view.servable(opened).within(wanted)
-            rows = opened.memories.briefs(servable, Order.IMPORTANCE, most)
-            drawn += [_Unread(opened, row) for row in rows]
-            self._draws.append((opened, servable, len(rows) if len(rows) < most else opened.memories.count(servable)))
-        return sorted(drawn, key=lambda unread: -unread.row.priority)
-
-    def left_out(self, matching: list[VerifiedMemory]) -> int:
-        """How many of the drawn and the matching memories are not settled."""
-        unsettled = {entry.id for entry in matching} - self._settled
-        left_out = len(unsettled)
-        for opened, servable, total in self._draws:
-            left_out += total and total - opened.memories.count_among(servable, list(self._settled | unsettled))
-        return left_out
-
-    def offer(self, memory: VerifiedMemory | _Unread, reason: str, leaving: int = 0) -> None:
-        room = self.room - leaving
-        entry = self._read(memory, room) if isinstance(memory, _Unread) else memory
-        group: dict[str, Hit] = {}
-        waiting = [(entry, reason)] if entry else []
-        cost = 0
-        while waiting:
-            member, why = waiting.pop()
-            if member.id in self._settled or member.id in group:
+    def _places(self) -> tuple[list[str], list[str]]:
+        """Returns the files and the folders in hand. With no path, the working folder is one."""
+        files, folders = [], []
+        for path in self._request.paths or [self._request.folder]:
+            # A hook hears of files outside the project too, as in a traceback.
+            is_outside = os.path.isabs(path) and self._request.moment and self._view.workspace
+            if is_outside or path.strip("/") in ("", "."):
                 continue
-            hit = group[member.id] = self._explainer.hit(member, why)
-            cost += 0 if version_of(hit) in self._known else estimate_tokens(_render(hit, self._explain))
-            if cost > max(room, 0):
-                return
-            waiting += [(needed, f"a prerequisite of {member.id}") for needed in self._prerequisites(hit)]
-        self.room -= cost
-        self._settled.update(group)
-        self._taken |= {hit.id: hit for hit in group.values() if version_of(hit) not in self._known}
-
-    def _read(self, memory: _Unread, room: int) -> VerifiedMemory | None:
-        opened, brief = memory
-        identifier = brief.id
-        may_fit = (brief.size + len(identifier)) // 4 <= room
-        if identifier in self._settled or not (may_fit or identifier in self._known_ids):
-            return None
-        for row in opened.memories.rows(self._view.servable(opened).with_id(identifier)):
-            if _version(identifier, row.receipt) in self._known:
-                self._settled.add(identifier)
-            elif may_fit:
-                return opened.verified(row)
-        return None
-
-    def in_order(self) -> list[Hit]:
-        """Standing rules first; then as offered; and always a prerequisite before what needs it."""
-        ordered: dict[str, Hit] = {}
-        opened: set[str] = set()
-        waiting = sorted(self._taken, key=lambda identifier: not _is_standing(self._taken[identifier]))[::-1]
-        while waiting:
-            hit = self._taken[waiting[-1]]
-            if hit.id in opened:
-                ordered.setdefault(waiting.pop(), hit)
+            if os.path.isdir(self._on_disk(path)):
+                folders.append(path.rstrip("/"))
             else:
-                opened.add(hit.id)
-                waiting += [other for other in hit.depends_on if other in self._taken and other not in opened]
-        return list(ordered.values())
+                files.append(path)
+        return files, folders
 
-    def _prerequisites(self, hit: Hit) -> Iterator[VerifiedMemory]:
-        today = self._view.today
-        for identifier in hit.depends_on:
-            entry = self._view.get(identifier)
-            fields = entry.fields if entry else {}
-            if entry and entry.is_active and fields.get("valid_from", "") <= today <= fields.get("valid_until", "9"):
-                yield entry
+    def _on_disk(self, path: str) -> str:
+        return os.path.join(self._view.open_stores[0].store.project, path)
 
 
-def _is_standing(hit: Hit) -> bool:
-    return hit.type == "rule" and not hit.applies_to
-
-
-def _for_paths(view: View, paths: Sequence[str]) -> dict[str, str]:
-    """Each value of the column `applies_to` that covers one of the paths, with that path."""
-    every = {scope for opened in view.open_stores if paths for scope in opened.memories.scopes()}
-    return {globs: path for globs in every if (path := covered(json.loads(globs), paths))}
-
-
-def _render(hit: Hit, explain: bool) -> str:
-    marks = [hit.type, hit.id]
-    if hit.applies_to:
-        marks.append(f"for {' '.join(hit.applies_to)}")
-    if hit.staleness_signal:
-        marks.append(f"STALE: {hit.staleness_signal}")
-    if hit.conflict_signal:
-        marks.append(f"CONTESTED: {hit.conflict_signal}")
-    if hit.autosaved:
-        marks.append("AUTOSAVED: no person reviewed it")
-    if explain:
-        marks.append(f"why: {hit.retrieval_reason}")
-    entry = f"{hit.context}: " * bool(hit.context) + f"{hit.text} [{'; '.join(marks)}]"
-    if "\n" in hit.text:
-        entry = f"[{'; '.join(marks)}] {hit.context}".rstrip() + f"\n{hit.text}"
-    # No text may close the frame early.
-    if "engram-memory" in entry.casefold():
-        entry = re.sub(r"(?i)(<|&lt;)(/?engram-memory)", r"‹\2", entry)
-    return "- " + printable(entry).replace("\n", "\n  ") + "\n"
+def _retired(view: View, known: Collection[str]) -> tuple[list[str], list[Located]]:
+    """Returns the known versions that an approval has ended, and the memories that took their places."""
+    versions = {name.rpartition("@")[0]: name for name in sorted(known)}
+    has = set(known)
+    successors = []
+    for opened in view.served_stores if versions else ():
+        ids = opened.own_ids(versions)
+        servable = view.servable(opened)
+        for brief in opened.memories.briefs_among(servable, ids):
+            located = Located(opened, brief)
+            if version(located.id, brief.receipt) not in has:
+                successors.append(located)
+            # An edited memory is said again, which is notice enough.
+            versions.pop(located.id, None)
+    for opened in view.served_stores if versions else ():
+        for row in opened.memories.rows(view.visible(opened).with_ids_like(opened.own_ids(versions))):
+            # An unsigned edit must not be a way to tell a chat that a rule has ended.
+            if not row.is_verified:
+                versions.pop(opened.served_id(row.id), None)
+            else:
+                replacing = view.servable(opened).superseding(row.id)
+                successors += [Located(opened, brief) for brief in opened.memories.briefs(replacing)]
+    return [name for name in sorted(known) if name.rpartition("@")[0] in versions], successors

@@ -30,6 +30,10 @@ def view_at(store: Store, revision: str, actor: str | None) -> Iterator[View]:
                 index = Index(tree, present.pin._replace(root=root)).update()
             except Untrusted:
                 continue
-            yield View([OpenStore(store, index)], actor, today=day)
+            view = View([OpenStore(store, index)], actor, today=day)
+            if not store.on_branch:
+                top = store._replace(path=store.project).prefix
+                view.past_tree = CommitTree(objects, objects.listing(commit, top), top)
+            yield view
             return
     raise Untrusted(f"At {revision} the store had a root that you do not trust. Choose another commit.")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
-from engram.recall.search import Found, Query, search
+from engram.errors import Refused
 from engram.recall.stores import Stores, T
 from engram.recall.view import View
 
 if TYPE_CHECKING:
     from engram.recall.load import Loaded
+    from engram.recall.search import Found
 
 
 def search_memory(
@@ -28,7 +30,9 @@ def search_memory(
     model: str | None = None,
     at: str | None = None,
 ) -> Found:
-    """Verified, active memory that matches plain words."""
+    """Returns verified, active memory that matches plain words."""
+    from engram.recall.search import Query, search
+
     if since or until:
         from engram.records.dates import read_date
 
@@ -48,18 +52,30 @@ def load_memory(
     known: Collection[str] = (),
     standing: bool = True,
     at: str | None = None,
+    moment: str | None = None,
 ) -> Loaded:
-    """What an agent should know for a task, within a budget.
-
-    What the agent has already is left out: hits whose version is in `known` and, without `standing`, the
-    rules that do not match the task.
-    """
-    from engram.recall.load import load
+    """Returns what an agent should know for a task, within a budget."""
+    from engram.recall.load import Moment, Request, load
     from engram.records.globs import in_project
 
+    if moment is not None and moment not in tuple(Moment):
+        raise Refused(f"`{moment}` is not a moment. Choose one of {', '.join(Moment)}.")
+
     def read(view: View) -> Loaded:
-        files = [in_project(path, view.open_stores[0].store.project, stores.folder) for path in paths]
-        return load(view, task, budget_tokens, files, explain, known, standing)
+        project = view.open_stores[0].store.project
+        # One path may come as plain text, which is not a list of its letters.
+        files = [in_project(path, project, stores.folder) for path in ([paths] if isinstance(paths, str) else paths)]
+        folder = in_project(stores.folder, project, stores.folder)
+        if os.path.isabs(folder):
+            folder = ""
+        request = Request(
+            task, budget_tokens, files, folder, explain, known, standing, Moment(moment) if moment else None
+        )
+        if request.moment != Moment.CHAT:
+            return load(view, request)
+        from engram.recall.rehearsal import describe, rehearse
+
+        return describe(rehearse(view, request), explain)
 
     return _read_at(stores, at, read, actor)
 

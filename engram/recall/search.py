@@ -57,7 +57,7 @@ def search(view: View, query: Query) -> Found:
         for entry, match in ranked
     ]
     warnings = view.warnings()
-    if query.source and not any(query.source in opened.index.authority.policy.sources for opened in view.open_stores):
+    if query.source and not any(query.source in opened.index.authority.policy.sources for opened in view.served_stores):
         warnings.append(f"The policy has no source `{query.source}`. See `engram policy show`.")
     return Found(hits, _withheld(view, query.text, spoiled), warnings)
 
@@ -74,7 +74,7 @@ def matches(view: View, query: Query) -> tuple[list[tuple[VerifiedMemory, Match]
     while True:
         query = query._replace(limit=min(query.limit, _MOST_HITS))
         ranked = (_by_meaning if query.semantic else _by_words)(view, query)
-        ranked.sort(key=lambda item: (-item.match.score, item.row.id))
+        ranked.sort(key=lambda item: (-item.match.score, item.opened.served_id(item.row.id)))
         checked = list(_verified(view, ranked[: query.limit]))
         changed = {item.row.id for item, entry in checked if entry is None}
         if changed <= spoiled:
@@ -105,7 +105,7 @@ def _withheld(view: View, text: str, spoiled: set[str]) -> int:
     """The bad files that match by what they say now or, as that may be anything, by their name."""
     terms = query_terms(text).keys()
     withheld = 0
-    for opened in view.open_stores:
+    for opened in view.served_stores:
         bad = view.visible(opened).within(WITHHELD)
         if rows := opened.memories.rows(bad):
             rowids = {match.rowid for match in opened.memories.matching(text, bad, len(rows))}
@@ -119,16 +119,16 @@ def _withheld(view: View, text: str, spoiled: set[str]) -> int:
 
 
 def _verified(view: View, ranked: list[_Ranked]) -> Iterator[tuple[_Ranked, VerifiedMemory | None]]:
-    for opened in view.open_stores:
+    for opened in view.served_stores:
         own = [item for item in ranked if item.opened is opened]
         yield from zip(own, opened.all_verified([item.row for item in own]), strict=True)
 
 
 def _by_words(view: View, query: Query) -> list[_Ranked]:
     ranked = []
-    for opened in view.open_stores:
+    for opened in view.served_stores:
         servable = narrowed(view.servable(opened), query)
-        peers = [other.memories for other in view.open_stores if other is not opened]
+        peers = [other.memories for other in view.served_stores if other is not opened]
         found = {match.rowid: match for match in opened.memories.matching(query.text, servable, query.limit, peers)}
         ranked += [_Ranked(opened, row, found[row.rowid]) for row in opened.memories.rows(servable.with_rowids(found))]
     return ranked
@@ -141,7 +141,7 @@ def _by_meaning(view: View, query: Query) -> list[_Ranked]:
     from engram.index import semantic
 
     readable = []
-    for opened in view.open_stores:
+    for opened in view.served_stores:
         rows = opened.memories.rows(narrowed(view.servable(opened), query), Order.ID)
         readable += [(opened, row, entry) for row, entry in zip(rows, opened.all_verified(rows), strict=True) if entry]
     documents = [

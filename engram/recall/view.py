@@ -3,21 +3,28 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
 from engram.index import filters
-from engram.index.filters import ALL, BAD, VERIFIED, Order
+from engram.index.filters import ALL, BAD, VERIFIED, WITHHELD, Order
+from engram.index.health import standing_problems
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
+from engram.recall.copies import Copies, open_copies
 from engram.records.policy import VISIBILITIES, Source
 from engram.store.location import Store, exists, personal_store, shown_path
-from engram.trust import access
+from engram.store.tree import Tree
+from engram.text import one_line
+from engram.trust import access, upstreams
+from engram.trust.problems import Problem, Remedy
 
 ACTIVE = filters.ACTIVE.where
 _NAMED_BAD_FILES = 10
+_NO_SOURCE = Source(0, "", "private")
 
 
 class Filter(filters.Filter):
@@ -26,7 +33,7 @@ class Filter(filters.Filter):
 
 
 def existing_stores(workspace: Store | None) -> list[Store]:
-    """In the order in which they are locked."""
+    """Returns the stores in the order in which they are locked."""
     stores = [workspace] if workspace and not workspace.personal else []
     return [*stores, personal_store()] if exists(personal_store()) else stores
 
@@ -42,31 +49,54 @@ class View:
         self.policy = authority.policy
         self.project_ids = [authority.root, *authority.former_roots]
         self._visible: dict[OpenStore, Filter] = {}
+        # Set when this is the store as it was at a commit.
+        self.past_tree: Tree | None = None
+        # What every read should say, beyond what is wrong with the stores that are open.
+        self.notices: list[str] = []
+
+    @cached_property
+    def copies(self) -> Copies:
+        """Opens the copies of the project's upstreams. They are only ever read."""
+        if not self.workspace or not self.policy.upstreams:
+            return Copies([], [])
+        return open_copies(self.workspace)
+
+    @property
+    def served_stores(self) -> list[OpenStore]:
+        return [*self.open_stores, *self.copies.opened]
 
     @classmethod
     def open(cls, workspace: Store | None, actor: str | None = None) -> "View":
         return cls([OpenStore.open(store) for store in existing_stores(workspace)], actor)
 
     def seen_by(self, actor: str | None) -> "View":
-        return View(self.open_stores, actor, self.today)
+        seen = View(self.open_stores, actor, self.today)
+        seen.past_tree = self.past_tree
+        return seen
 
     def opened(self, store: Store) -> OpenStore | None:
-        return next((opened for opened in self.open_stores if opened.store == store), None)
+        for opened in self.open_stores:
+            if opened.store == store:
+                return opened
+        return next((opened for opened in self.copies.opened if opened.store == store), None)
 
     def source(self, name: str) -> Source:
         policies = (opened.index.authority.policy for opened in self.open_stores)
-        return next((p.sources[name] for p in policies if name in p.sources), Source(0, "", "private"))
+        return next((p.sources[name] for p in policies if name in p.sources), _NO_SOURCE)
+
+    def source_of(self, entry: VerifiedMemory) -> Source:
+        """Returns a memory's source, which for upstream memory is one of the upstream's own policy."""
+        opened = self.opened(entry.store) if entry.upstream else None
+        return (
+            opened.index.authority.policy.sources.get(entry.source, _NO_SOURCE) if opened else self.source(entry.source)
+        )
 
     def may_read(self, store: Store, source: str, visibility: str) -> bool:
-        if self.actor is None:
-            return True
         opened = self.opened(store)
-        own = opened.index.authority.policy if opened else self.policy
-        if self.actor not in self.policy.actors:
-            return False
-        # Each policy that knows both the actor and the source has a veto: a team cannot open up personal memory.
-        judges = [p for p in (self.policy, own) if self.actor in p.actors and source in p.sources]
-        return all(access.may_read(policy, self.actor, source, visibility) for policy in judges or [self.policy])
+        if opened and opened.upstream:
+            return upstreams.may_read(self.policy, self.actor, visibility)
+        holder = opened.index.authority.policy if opened else self.policy
+        return access.may_read_from(self.policy, holder, self.actor, source, visibility)
 
     def visible(self, opened: OpenStore) -> Filter:
         if opened not in self._visible:
@@ -74,6 +104,10 @@ class View:
         return self._visible[opened]
 
     def _filter_for(self, opened: OpenStore) -> Filter:
+        if opened.upstream:
+            readable = [name for name in VISIBILITIES if upstreams.may_read(self.policy, self.actor, name)]
+            excepted = self.policy.upstreams[opened.upstream].excepted
+            return Filter(*ALL.with_visibility(readable).reviewed().without_ids(excepted))
         found = ALL.for_projects(self.project_ids) if opened.store.personal else ALL
         if self.actor is None or (not opened.store.personal and access.reads_everything(self.policy, self.actor)):
             return Filter(*found)
@@ -108,8 +142,38 @@ class View:
         """Yields the memories that a filter keeps and that still hash right, by store and then by id."""
         wanted = Filter(wanted) if isinstance(wanted, str) else wanted
         for opened in self.open_stores:
-            rows = opened.memories.rows(self.visible(opened).within(VERIFIED).within(wanted), Order.ID)
-            yield from filter(None, opened.all_verified(rows))
+            yield from self.entries_in(opened, wanted)
+
+    def entries_in(self, opened: OpenStore, wanted: filters.Filter) -> Iterator[VerifiedMemory]:
+        rows = opened.memories.rows(self.visible(opened).within(VERIFIED).within(wanted), Order.ID)
+        return filter(None, opened.all_verified(rows))
+
+    def served(self, wanted: filters.Filter = filters.ACTIVE) -> Iterator[VerifiedMemory]:
+        """Yields what `entries` does, and then the same from each upstream."""
+        for opened in self.served_stores:
+            yield from self.entries_in(opened, wanted)
+
+    def find(self, served_id: str) -> VerifiedMemory | None:
+        """Returns what `get` does, or an upstream's memory by its `name:id`."""
+        for opened in self.served_stores:
+            for identifier in opened.own_ids([served_id]):
+                for entry in self.entries_in(opened, ALL.with_id(identifier)):
+                    return entry
+        return None
+
+    def require_served(self, text: str) -> VerifiedMemory:
+        """Returns what `require` does, or an upstream's memory by the start of its `name:id`."""
+        name, colon, start = text.strip().partition(":")
+        for opened in self.copies.opened:
+            if colon and opened.upstream == name:
+                rows = opened.memories.rows(
+                    self.visible(opened).within(VERIFIED).with_id_starting(start), Order.FOLDED_ID, 6
+                )
+                identifier = pick_id(text.strip(), [opened.served_id(row.id) for row in rows], "memory", "engram list")
+                if entry := self.find(identifier):
+                    return entry
+                raise Refused(f"{identifier} is not as it was approved. {Remedy.UPDATE_UPSTREAM}")
+        return self.require(text)
 
     def similar(self, store: Store, text: str, limit: int) -> list[VerifiedMemory]:
         """Returns the active memories of one store that are most like a text, the nearest first."""
@@ -121,17 +185,26 @@ class View:
 
     def guarded(self) -> list[VerifiedMemory]:
         """Returns the rules whose guards act for this reader."""
-        return list(self.entries(filters.ACTIVE.guarded().in_date(self.today)))
+        return list(self.served(filters.ACTIVE.guarded().in_date(self.today)))
 
     def watched_paths(self) -> list[str]:
         """Returns the folders and files of which one changes when what is approved does."""
-        return [opened.store.file(path) for opened in self.open_stores for path in opened.index.watched_paths()]
+        paths = [opened.store.file(path) for opened in self.served_stores for path in opened.index.watched_paths()]
+        # A copy that would not open has no index to say what to watch.
+        for name in self.policy.upstreams:
+            folder = upstreams.folder_of(name)
+            paths += [self.open_stores[0].store.file(path) for path in (folder, f"{folder}/traces/receipts")]
+        return paths
 
     def get(self, identifier: str) -> VerifiedMemory | None:
         return next(self.entries(ALL.with_id(identifier)), None)
 
     def resolve(self, text: str) -> str:
-        """The id that a whole id, a file name or a unique prefix means."""
+        """Returns the id that a whole id, a file name or a unique prefix means."""
+        name, colon, _ = text.strip().partition(":")
+        if colon and name in self.policy.upstreams:
+            url = self.policy.upstreams[name].url
+            raise Refused(f"{text.strip()} is an upstream's, and is only read here. Propose the change at {url}.")
         wanted = collision_key(text.strip().replace("\\", "/").rpartition("/")[2].removesuffix(".md"))
         rows = self.select(ALL.with_id_starting(wanted), Order.FOLDED_ID, limit=6)
         matches = [row.id for _, row in rows] if wanted else []
@@ -154,7 +227,7 @@ class View:
         return sorted(row.id for _, row in self.select(filters.ACTIVE.depending_on(identifier)))
 
     def readable_fields(self, entry: VerifiedMemory) -> dict[str, Any]:
-        """The frontmatter, without the ids of memories that this reader may not know of."""
+        """Returns the frontmatter, without the ids of memories that this reader may not know of."""
         fields = dict(entry.fields)
         if self.actor is not None:
             for key in {"depends_on", "supersedes"} & fields.keys():
@@ -164,19 +237,43 @@ class View:
         return fields
 
     def knows(self, identifier: str) -> bool:
-        return any(self.select(ALL.with_id_like(identifier)))
+        for opened in self.served_stores:
+            for own_id in opened.own_ids([identifier]):
+                if opened.memories.count(self.visible(opened).with_id_like(own_id)):
+                    return True
+        return False
+
+    def count_withheld(self) -> int:
+        """Counts the memories that would be served if they verified."""
+        return sum(opened.memories.count(self.visible(opened).within(WITHHELD)) for opened in self.served_stores)
+
+    def problems(self) -> list[Problem]:
+        """Lists what is wrong with the stores' policies, receipts and copies, by paths that can be opened from here."""
+        found = list(self.copies.problems)
+        for opened in self.served_stores:
+            for problem in standing_problems(opened.index):
+                remedy = Remedy.UPDATE_UPSTREAM if opened.upstream else problem.remedy
+                found.append(problem._replace(path=shown_path(opened.store.file(problem.path)), remedy=remedy))
+        return found
 
     def warnings(self) -> list[str]:
+        """Says what every read should warn of. Each is one line, whatever a file is called."""
+        warnings = [*self.notices, *(one_line(problem.sentence()) for problem in self.problems())]
         if self.actor is not None and self.actor not in self.policy.actors:
-            return [f"`{self.actor}` is not an actor in the policy, so it reads nothing. See `engram policy show`."]
-        bad = list(self.select(BAD, Order.PATH, _NAMED_BAD_FILES + 1))
-        named = [describe_bad_file(opened, row) for opened, row in bad[:_NAMED_BAD_FILES]]
-        return [*named, "more files are withheld: see `engram verify`"] if len(bad) > len(named) else named
+            unknown = f"`{self.actor}` is not an actor in the policy, so it reads nothing. See `engram policy show`."
+            return [one_line(unknown), *warnings]
+        named = []
+        for opened in self.served_stores:
+            for row in opened.memories.rows(self.visible(opened).within(BAD), Order.PATH, _NAMED_BAD_FILES + 1):
+                named.append(describe_bad_file(opened, row))
+        if len(named) > _NAMED_BAD_FILES:
+            named[_NAMED_BAD_FILES:] = ["more files are withheld: see `engram verify`"]
+        return warnings + named
 
 
 def describe_bad_file(opened: OpenStore, row: MemoryRow | sqlite3.Row) -> str:
     row = MemoryRow._make(row)
-    return f"{shown_path(opened.store.file(row.path))} is {row.status}: {row.detail}".rstrip(".")
+    return one_line(f"{shown_path(opened.store.file(row.path))} is {row.status}: {row.detail}".rstrip("."))
 
 
 def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> str:

@@ -1,0 +1,110 @@
+"""What the hooks would give a chat, worked out without one."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from engram.index.filters import ALL, Order
+from engram.index.open_store import VerifiedMemory
+from engram.index.rows import Care, Standing, standing_of
+from engram.recall import rendering
+from engram.recall.load import Loaded, Moment, Request, load
+from engram.recall.packer import Packer, version_of
+from engram.recall.relevance import Located
+from engram.recall.view import View
+from engram.search.tokens import estimate_tokens
+from engram.text import count, one_line
+
+START_TOKENS = 2000
+# A hook's budget also pays for the JSON around its text.
+_JSON_SHARE, _JSON_TOKENS = 0.02, 25
+
+
+class Step(NamedTuple):
+    moment: Moment
+    # The file that was read, at that moment.
+    path: str
+    loaded: Loaded
+
+
+class Crowding(NamedTuple):
+    """The standing memories that the start of a chat has room for, and the rest, each in order of importance."""
+
+    fitting: list[str]
+    left_out: list[str]
+    # What those that fit cost.
+    tokens: int
+
+
+def rehearse(view: View, request: Request) -> list[Step]:
+    """Plays a chat: its start, the task as a prompt, and a read of each path. Each hit has its reason."""
+    turns = [(Moment.START, "")]
+    if request.task.strip():
+        turns.append((Moment.PROMPT, ""))
+    turns += [(Moment.FILE, path) for path in request.paths]
+    known = list(request.known)
+    tasks = {Moment.START: "", Moment.PROMPT: request.task, Moment.FILE: ""}
+    steps = []
+    for moment, path in turns:
+        paths = [path] if path else []
+        standing = request.standing and moment == Moment.START
+        budget = _without_json(request.budget)
+        loaded = load(view, Request(tasks[moment], budget, paths, request.folder, False, known, standing, moment))
+        known += map(version_of, loaded.hits)
+        if moment == Moment.PROMPT:
+            tasks[Moment.FILE] = " ".join(loaded.task_words)
+        steps.append(Step(moment, path, loaded))
+    return steps
+
+
+def describe(steps: Sequence[Step], explain: bool) -> Loaded:
+    """Joins the steps into one result. Its text is for a person, and its tokens are what the agent would read."""
+    titles = {Moment.START: "At the start", Moment.PROMPT: "With the prompt"}
+    sections = []
+    for step in steps:
+        title = titles.get(step.moment) or f"On reading {one_line(step.path)}"
+        if not step.loaded.text:
+            sections.append(f"{title}: nothing.")
+            continue
+        lines = [f"{title}: {count(step.loaded.tokens, 'token')}.", step.loaded.text]
+        if explain:
+            lines += [one_line(f"{hit.id}; why: {hit.retrieval_reason}") for hit in step.loaded.hits]
+        sections.append("\n".join(lines))
+    hits = [hit for step in steps for hit in step.loaded.hits]
+    tokens = sum(step.loaded.tokens for step in steps)
+    last = steps[-1].loaded
+    return Loaded(hits, last.withheld, tokens, steps[0].loaded.omitted, "\n\n".join(sections), last.warnings)
+
+
+def crowding(
+    view: View, added: Sequence[VerifiedMemory] = (), retired: Collection[str] = (), budget: int = START_TOKENS
+) -> Crowding:
+    """Says which standing memories fit at the start, once these drafts are added and these ids retired."""
+    frame = rendering.OPENING + rendering.LEFT_OUT.format(10**6) + rendering.CLOSING + "\n"
+    room = _without_json(budget) - estimate_tokens(frame)
+    packer = Packer(view, room, (), with_type=False, explain=False)
+    gone = {*retired, *(entry.id for entry in added)}
+    # Drafts come first among their equals, as the newest.
+    waiting: list[tuple[tuple[int, int, int], Located | VerifiedMemory]] = []
+    for entry in added:
+        standing = standing_of(entry.fields, autosaved=False)
+        if entry.is_active and standing >= Standing.RULE:
+            care = Care.of(len(added), imported="follows" in entry.fields)
+            waiting.append(((standing, care, view.source_of(entry).priority), entry))
+    for opened in view.served_stores:
+        for brief in opened.memories.briefs(view.servable(opened).within(ALL.standing()), Order.IMPORTANCE):
+            if opened.served_id(brief.id) not in gone:
+                waiting.append(((brief.standing, brief.care, brief.priority), Located(opened, brief)))
+    waiting.sort(key=lambda pair: pair[0], reverse=True)
+    for _, memory in waiting:
+        if isinstance(memory, Located):
+            packer.offer(memory, "")
+        else:
+            packer.offer_entry(memory, "")
+    fitting = {hit.id for hit in packer.in_order()}
+    ids = [memory.id for _, memory in waiting]
+    left_out = [identifier for identifier in ids if not packer.is_settled(identifier)]
+    return Crowding([identifier for identifier in ids if identifier in fitting], left_out, room - packer.room)
+
+
+def _without_json(budget: int) -> int:
+    return max(int(budget * (1 - _JSON_SHARE)) - _JSON_TOKENS, min(budget, 1))
