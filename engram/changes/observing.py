@@ -20,8 +20,9 @@ from engram.plans.observation import Observation
 from engram.plans.wrappers import read_note
 from engram.recall.stores import Stores
 from engram.records.candidate import PassedLine
+from engram.records.layout import inbox_trace_path
 from engram.records.policy import VISIBILITIES
-from engram.records.trace import Basis, Trace, inbox_trace_path
+from engram.records.trace import Basis, Trace
 from engram.records.wrapper import is_wrapper
 from engram.store.inboxes import inbox_of
 from engram.store.location import Store, personal_store, shown_path

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from engram import limits
@@ -23,17 +24,19 @@ def check_size(text: str) -> None:
 
 
 def check_text(text: str, first_line: int = 1) -> None:
-    """The refusal names the rule and the line, never what was found."""
+    """Refuses a secret or an injection. The refusal names the rule and the line, never what was found."""
     check_size(text)
     for gate, find, remedy in (
         ("secret", find_secrets, "Remove it, or put a placeholder in its place."),
         ("prompt injection", find_injections, "Remove or reword that line."),
     ):
-        if findings := find(text):
+        findings = find(text)
+        if findings:
             raise Refused(f"{gate} ({findings[0].rule}), line {findings[0].line + first_line - 1}. {remedy}")
 
 
-def check_fields(fields: dict[str, Any]) -> None:
+def check_fields(fields: Mapping[str, Any]) -> None:
+    """Refuses frontmatter that breaks the schema, or names a path outside the project."""
     schema.validate(fields, "memory", "schema")
     paths.check_id(fields["id"])
     for key in ("source_files", "applies_to"):
@@ -42,6 +45,7 @@ def check_fields(fields: dict[str, Any]) -> None:
 
 
 def strings_in(value: Any) -> list[str]:
+    """Lists every text in a value, however it is nested, each after its key if it has one."""
     if isinstance(value, dict):
         return [f"{key}: {text}" for key, item in value.items() for text in strings_in(item) or [""]]
     if isinstance(value, list | tuple):

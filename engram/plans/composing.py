@@ -18,6 +18,7 @@ from engram.plans.routing import Route
 from engram.recall.view import describe_bad_file
 from engram.records.body import Body, title_for
 from engram.records.candidate import LIST_KEYS, WORD_KEYS, Candidate
+from engram.records.frontmatter import SCHEMA_VERSION, MemoryType
 from engram.records.memory import make_id
 from engram.records.memory_keys import read_lines
 from engram.records.memory_writer import render_memory
@@ -40,7 +41,7 @@ class Composer:
         """Drafts a new memory, which takes the place of those that it retires."""
         body = Body(" ".join(candidate.title.split()) or title_for(candidate.text), candidate.text, candidate.context)
         fixed = {
-            "schema_version": 3,
+            "schema_version": SCHEMA_VERSION,
             "id": self._free_id(candidate, place),
             "type": candidate.type,
             "scope": place.scope,
@@ -64,7 +65,7 @@ class Composer:
 
     def update(self, item: Item, old: VerifiedMemory, candidate: Candidate, evidence: list[str]) -> VerifiedMemory:
         """Drafts the next version of a memory, which keeps all that it said."""
-        if candidate.has_guard and old.fields["type"] != "rule":
+        if candidate.has_guard and old.fields["type"] != MemoryType.RULE:
             raise Refused(f"schema: only a rule can guard, and {old.id} is not one. Use SUPERSEDES: {old.id}")
         statement, notes = split_notes(old.body.text)
         verdict = compare(statement, candidate.text).verdict

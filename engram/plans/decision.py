@@ -17,6 +17,7 @@ from engram.records.body import title_for
 from engram.records.candidate import LIST_KEYS, Candidate
 from engram.records.memory import make_id
 from engram.records.memory_keys import read_lines
+from engram.trust.serving import precedence
 
 _MOST_HINTS = 3
 
@@ -32,21 +33,19 @@ class Decision(NamedTuple):
 
 
 def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, plain_add: bool) -> Decision:
+    """Gives the verdict on a candidate. With `plain_add`, only a memory that outranks it can stand in its way."""
     if candidate.update and candidate.supersedes:
         raise Refused("schema: a candidate has UPDATE or SUPERSEDES, not both.")
     holders = rivals_for_key(view, known, candidate.key, route.source)
-    if stronger := [entry for entry in holders if outranks(view, entry, route)]:
+    stronger = [entry for entry in holders if outranks(view, entry, route)]
+    if stronger:
         return Decision(Verdict.CONFLICT, f"{stronger[0].id} holds the key `{candidate.key}`", stronger)
     if plain_add:
         return Decision(Verdict.ADD, "as asked", holders)
-    if named := candidate.update or candidate.supersedes:
-        return _on_named(
-            view,
-            known.require_active(named, "UPDATE" if candidate.update else "SUPERSEDES"),
-            candidate,
-            route,
-            holders,
-        )
+    if candidate.update or candidate.supersedes:
+        field = "UPDATE" if candidate.update else "SUPERSEDES"
+        target = known.require_active(candidate.update or candidate.supersedes, field)
+        return _on_named(view, target, candidate, route, holders)
     if holders:
         same = len(holders) == 1 and holders[0].source == route.source and holders[0].store == route.store
         comparison = _compare(holders[0], candidate)
@@ -57,7 +56,7 @@ def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, pl
 
 
 def lookalikes(known: Neighbours, entry: VerifiedMemory) -> list[Hint]:
-    """For a file written by hand, which gets no verdict of its own."""
+    """Gives the hints for a file written by hand, which gets no verdict of its own."""
     compared = ((other, compare(other.body.text, entry.body.text)) for other in known.beside(entry))
     close = [other for other, found in compared if found.verdict != Verdict.ADD or found.hint == HintKind.DUPLICATE]
     return [Hint(other.id, HintKind.DUPLICATE, other.body.title) for other in close[:_MOST_HINTS]]
@@ -71,7 +70,7 @@ def outranks(view: View, entry: VerifiedMemory, route: Route) -> bool:
     # A personal memory cannot retire one that the whole team relies on.
     if route.store.personal and not entry.store.personal:
         return True
-    return view.source(entry.source).priority > view.source(route.source).priority
+    return precedence(view.source(entry.source)) > precedence(view.source(route.source))
 
 
 def conflict_refusal(view: View, item: Item, candidate: Candidate, route: Route, decision: Decision) -> Refused:
@@ -83,10 +82,11 @@ def conflict_refusal(view: View, item: Item, candidate: Candidate, route: Route,
     loser = Side(item.id, route.source, priority, route.visibility, candidate.text)
     identifier = conflict_id(winner.id, route.source, candidate.text)
     item.conflict = Conflict(identifier, candidate.key, "candidate", winner, loser)
-    return Refused(
-        f"conflict: {decision.reason}, and {winner.source} (priority {winner.priority}) prevails over "
-        f"{route.source} ({priority}). Take it up with {view.source(winner.source).owner}."
-    )
+    theirs, ours = view.source(winner.source), view.source(route.source)
+    ranks = f"(priority {winner.priority}) prevails over {route.source} ({priority})"
+    if theirs.approvals > ours.approvals:
+        ranks = f"({theirs.approvals} approvers) prevails over {route.source} ({ours.approvals})"
+    return Refused(f"conflict: {decision.reason}, and {winner.source} {ranks}. Take it up with {theirs.owner}.")
 
 
 def _on_named(

@@ -39,7 +39,7 @@ def check_dependencies(items: Sequence[Item], known: Neighbours) -> None:
 
 
 def building_on(items: Sequence[Item], numbers: set[int]) -> list[Item]:
-    """The other items that need one of these, directly or not."""
+    """Lists the other items that need one of these, directly or not."""
     needed_by = defaultdict(list)
     for item in items:
         for number in item.needs:

@@ -12,6 +12,7 @@ from engram.plans.plan import Action, Change, Item
 from engram.recall.explain import source_hash
 from engram.recall.view import View
 from engram.records.body import Body
+from engram.records.frontmatter import Frontmatter, Lifecycle
 from engram.records.memory import home_folder, parse_memory
 from engram.records.memory_writer import edit_memory
 from engram.store.files import check_writable
@@ -33,7 +34,7 @@ class Drafter:
         self._folder_sizes: Counter[tuple[Store, str]] = Counter()
 
     def entry(self, store: Store, content: str, near: str = "", retiring: bool = False) -> VerifiedMemory:
-        """`near` is the memory's present path, which it keeps if that is still in the right folder."""
+        """Checks a memory's text and places it. `near` is its present path, which it keeps if the folder is right."""
         # What was approved before can always be retired, even if a later scanner objects to it.
         if not retiring:
             check_text(content)
@@ -46,15 +47,18 @@ class Drafter:
         return VerifiedMemory(fields["id"], store, path, content, fields, body, fields["source"], fields["visibility"])
 
     def revised(self, old: VerifiedMemory, changes: dict[str, Any], body: Body | None = None) -> VerifiedMemory:
+        """Drafts the next revision of a memory. A change to None drops that key."""
         revision = old.fields.get("revision", 0)
         bump = {"revision": revision + 1 if isinstance(revision, int) else 1, "updated": self.view.today}
         content = edit_memory(old.content, changes | bump, body)
-        return self.entry(old.store, content, old.path, retiring=changes.get("lifecycle", "active") != "active")
+        retiring = changes.get("lifecycle", Lifecycle.ACTIVE) != Lifecycle.ACTIVE
+        return self.entry(old.store, content, old.path, retiring)
 
     def supersede(self, item: Item, old: VerifiedMemory, new: VerifiedMemory) -> VerifiedMemory:
+        """Retires a memory in favour of another, and adds that change to the item."""
         # A workspace file never names a personal memory.
         link = new.id if old.store.personal or not new.store.personal else None
-        retired = self.revised(old, {"lifecycle": "superseded", "superseded_by": link})
+        retired = self.revised(old, {"lifecycle": Lifecycle.SUPERSEDED, "superseded_by": link})
         item.old_text = item.old_text or old.body.text
         item.changes.append(change_to(retired, Action.SUPERSEDE, old.path))
         if old.id != item.target:
@@ -71,7 +75,7 @@ class Drafter:
             raise Refused("path safety: `source_files` names a file that is not in the project. Correct it.")
         return [sha256 for sha256 in hashes if sha256]
 
-    def _path(self, store: Store, fields: dict[str, Any], near: str) -> str:
+    def _path(self, store: Store, fields: Frontmatter, near: str) -> str:
         opened = self.view.opened(store)
         folder = home_folder(fields, opened.index.authority.policy.folder_of(fields["source"]) if opened else None)
         name = f"{fields['id']}.md"
@@ -110,5 +114,6 @@ def item_for(n: int, entry: VerifiedMemory, **values: Any) -> Item:
 
 
 def warn_of_dependents(item: Item, view: View, identifier: str) -> None:
-    if dependents := view.dependents(identifier):
+    dependents = view.dependents(identifier)
+    if dependents:
         item.warnings.append(f"These depend on {identifier} and become stale: {', '.join(dependents)}")

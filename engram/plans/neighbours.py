@@ -70,14 +70,14 @@ class Neighbours:
         return [entry for entry in self._active(names) if entry.fields.get("key", "").casefold() == key.casefold()]
 
     def like(self, candidate: Candidate, route: Route) -> list[VerifiedMemory]:
-        """Active memories with similar text that everyone who would get the candidate gets too."""
+        """Finds active memories with similar text that everyone who would get the candidate gets too."""
         stored = {entry.id: entry for entry in self._view.similar(route.store, candidate.text, _NEIGHBOURS)}
         names = [*stored, *self._by_text.get(fingerprint(candidate.text), ()), *self._drafted(candidate.text)]
         entries = (self._drafts.get(name) or stored[name] for name in dict.fromkeys(names))
         return [entry for entry in entries if entry.is_active and self._is_comparable(entry, candidate, route)]
 
     def beside(self, entry: VerifiedMemory) -> list[VerifiedMemory]:
-        """The other active memories that are like this one."""
+        """Finds the other active memories that are like this one."""
         probe = Candidate(entry.fields["type"], entry.body.text, key=entry.fields.get("key", ""))
         return [other for other in self.like(probe, route_of(entry)) if other.id != entry.id]
 
@@ -122,6 +122,6 @@ def as_nearby(entry: VerifiedMemory) -> Nearby:
 
 
 def split_notes(text: str) -> tuple[str, str]:
-    """A memory's statement, and the notes that approvers have added below it."""
+    """Splits a memory's statement from the notes that approvers have added below it."""
     note = re.search(r"\n\nNote: ", text)
     return (text[: note.start()], text[note.start() :]) if note else (text, "")

@@ -17,8 +17,9 @@ from engram.plans.inbox import read_trace
 from engram.plans.wrappers import read_note, wrappers_of
 from engram.records.candidate import Extraction, PassedLine
 from engram.records.candidate_text import is_candidate_line
+from engram.records.layout import INBOX, inbox_trace_path
 from engram.records.memory import slug
-from engram.records.trace import Basis, Trace, inbox_trace_path
+from engram.records.trace import Basis, Trace
 from engram.records.wrapper import Wrapper, parse_wrapper, render_wrapper
 from engram.store.files import write_files
 from engram.store.inboxes import inbox_of
@@ -82,7 +83,7 @@ def keep(observation: Observation) -> Observation:
         name = slug(trace.record["source"].rpartition(".")[0] or trace.record["source"])
         # Each proposer has a wrapper of its own, so that asking another loses no edit.
         by = f"-{observation.proposer[-6:]}" if observation.proposer else ""
-        path = f"inbox/{date.today()}-{name}-{trace.id[3:9]}{by}.md"
+        path = f"{INBOX}/{date.today()}-{name}-{trace.id[3:9]}{by}.md"
         files[path] = render_wrapper(trace, observation.found, observation.proposer)
         observation = observation._replace(wrapper=place.file(path))
     write_files(place, files)

@@ -26,10 +26,12 @@ from engram.plans.screening import screen
 from engram.progress import tracked
 from engram.recall.view import View
 from engram.records.candidate import Candidate
+from engram.records.frontmatter import Lifecycle, Scope
+from engram.records.layout import trace_path
 from engram.records.memory_keys import read_anchors
 from engram.records.memory_writer import tidy_markdown
 from engram.records.quote import Quote, proof_of
-from engram.records.trace import Basis, Trace, is_trace_id, trace_id, trace_path
+from engram.records.trace import Basis, Trace, is_trace_id, trace_id
 from engram.store.tree import DiskTree
 
 _SHOWN_OF_A_BLOCKED_TEXT = 400
@@ -113,7 +115,7 @@ class _Planner:
             item.warnings.append(f"This text was rejected before: {reason}")
 
         # An import stays as it was, and memory for every project cannot rest on this one's files.
-        if proposal.trust != Basis.IMPORT and place.scope != "global":
+        if proposal.trust != Basis.IMPORT and place.scope != Scope.GLOBAL:
             candidate = self._with_named_paths(candidate)
         drafts = self._draft(item, candidate, place, decision, self._evidence(item, proposal, place))
         describe(item, drafts[0])
@@ -153,7 +155,7 @@ class _Planner:
         present = self.known.get(id_for(candidate, place))
         if present and present.body.text == candidate.text:
             return Decision(Verdict.NOOP, "it is already there", [present], identical=True)
-        if candidate.metadata.get("lifecycle", "active") == "active":
+        if candidate.metadata.get("lifecycle", Lifecycle.ACTIVE) == Lifecycle.ACTIVE:
             holders = rivals_for_key(self.view, self.known, candidate.key, place.source)
             if holders:
                 return Decision(Verdict.CONFLICT, f"{holders[0].id} holds the key `{candidate.key}`", holders)

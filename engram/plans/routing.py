@@ -26,6 +26,7 @@ class Route(NamedTuple):
 
 
 def route(view: View, candidate: Candidate, proposer: str = "") -> Route:
+    """Decides where a candidate goes, and refuses if its proposer may not propose there."""
     scope = candidate.scope.lower()
     if scope not in ("", "workspace", "global", *VISIBILITIES):
         raise Refused("schema: SCOPE must be workspace, global, private, team or public.")
@@ -63,6 +64,6 @@ def is_for_personal_store(view: View, candidate: Candidate) -> bool:
 
 
 def _default_source(view: View, visibility: str, proposer: str) -> str:
-    """An agent with a private source of its own keeps its private memory there."""
+    """Names the usual source for an audience. An agent with a private source of its own uses that."""
     own = [n for n, s in view.policy.sources.items() if s.exclusive and s.owner == proposer]
     return own[0] if own and visibility == "private" else _DEFAULT_SOURCES[visibility]

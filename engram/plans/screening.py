@@ -7,21 +7,23 @@ import re
 from engram.errors import Refused
 from engram.gates.content import check_size, check_text, strings_in
 from engram.gates.paths import is_inside
-from engram.language.classify import classify
+from engram.language.classify import TextClass, classify
 from engram.plans.plan import Proposal
 from engram.records.candidate import LIST_KEYS, Candidate
+from engram.records.frontmatter import MemoryType
 from engram.records.memory_keys import GuardAction, Load, parse_anchor, read_follows, read_lines
 from engram.records.trace import Basis
 
 
 def screen(proposal: Proposal, plain_add: bool) -> None:
-    """`plain_add` means that a person has said it is memory, whatever the classifier thinks."""
+    """Refuses what may not be memory. `plain_add` means that a person has overruled the classifier."""
     candidate = proposal.candidate
     check_size(candidate.text)
     if not candidate.text.strip():
         raise Refused("schema: the text is empty.")
     line = candidate.line or 1
-    if mark := re.search(r"\[(REDACTED|REMOVED):([\w-]+)\]", f"{candidate.text} {candidate.context}"):
+    mark = re.search(r"\[(REDACTED|REMOVED):([\w-]+)\]", f"{candidate.text} {candidate.context}")
+    if mark:
         gate = "secret" if mark[1] == "REDACTED" else "prompt injection"
         raise Refused(f"{gate} ({mark[2]}), line {line}: it was taken out of the note. Reword the candidate.")
     check_text(candidate.text, line)
@@ -37,8 +39,10 @@ def screen(proposal: Proposal, plain_add: bool) -> None:
     # A corpus or a guidance file is already someone's idea of what lasts.
     if proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
         kind = classify(candidate.text)
-        if kind.name == "forbidden" or not (kind.is_memory or plain_add):
-            remedy = "Keep the lasting part." if kind.name == "forbidden" else "If it lasts, add `| VERDICT: add`."
+        if kind.name == TextClass.FORBIDDEN or not (kind.is_memory or plain_add):
+            remedy = (
+                "Keep the lasting part." if kind.name == TextClass.FORBIDDEN else "If it lasts, add `| VERDICT: add`."
+            )
             raise Refused(f"{kind.name} ({kind.rule}), line {line}: this is not lasting memory. {remedy}")
 
 
@@ -57,7 +61,7 @@ def _check_optional_keys(candidate: Candidate) -> None:
         raise Refused("schema: `follows` must be PATH#hash, with a path in the project.")
     if not all(map(is_inside, candidate.guard_paths)):
         raise Refused("path safety: a GUARD_PATH leaves the project. Use relative paths with no `..`.")
-    if candidate.has_guard and candidate.type != "rule":
+    if candidate.has_guard and candidate.type != MemoryType.RULE:
         raise Refused("schema: only a rule can guard. Make its TYPE `rule`, or drop the guard.")
     if candidate.guard_action and not (candidate.has_guard or candidate.update):
         raise Refused("schema: GUARD_ACTION needs a GUARD_COMMAND, GUARD_PATH or GUARD_TEXT to act on.")

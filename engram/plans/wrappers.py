@@ -6,6 +6,7 @@ import os
 
 from engram import limits
 from engram.errors import Refused
+from engram.records.layout import INBOX
 from engram.records.wrapper import is_wrapper
 from engram.store.inboxes import inboxes_of
 from engram.store.location import Store
@@ -20,8 +21,8 @@ def wrappers_of(store: Store, trace_id: str) -> list[tuple[Store, str]]:
     found = []
     for place in inboxes_of(store):
         tree = DiskTree(place.path)
-        for name, kind in sorted(tree.entries("inbox").items()):
-            path = f"inbox/{name}"
+        for name, kind in sorted(tree.entries(INBOX).items()):
+            path = f"{INBOX}/{name}"
             if kind == FILE and name.endswith(".md"):
                 head = tree.read(path, _HEADER_BYTES) or b""
                 if trace_id.encode() in head and _is_wrapper(head):

@@ -17,7 +17,7 @@ class Body(NamedTuple):
 
 
 def read_body(content: str) -> Body:
-    """The content runs to the end of the file, so no heading inside it can hide a part."""
+    """Splits a memory's Markdown. The content runs to the end of the file, so no heading inside it can hide a part."""
     frontmatter = re.match(r"\s*---+[ \t]*\n(?:.*?\n)??---+[ \t]*(?:\n|\Z)", content, re.DOTALL)
     rest = content[frontmatter.end() if frontmatter else 0 :].strip("\n").rstrip()
     title = context = ""

@@ -68,7 +68,7 @@ def is_candidate_line(line: str) -> bool:
 
 
 def candidate_end(lines: list[str], start: int) -> int:
-    """The index just past the last line of the candidate that begins at `start`."""
+    """Returns the index just past the last line of the candidate that begins at `start`."""
     indent = _indent(lines[start]) + "  "
     end = start + 1
     for index in range(start + 1, len(lines)):
@@ -91,7 +91,7 @@ def without_candidates(text: str) -> str:
 
 
 def parse_candidates(text: str, name: str, first_line: int = 1) -> list[Candidate]:
-    """Read text that holds nothing but candidates. A refusal never repeats a line, which may be a secret."""
+    """Reads text that holds nothing but candidates. A refusal never repeats a line, which may be a secret."""
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
     entries: list[tuple[int, str]] = []
     for entry in _entries(lines, name, first_line):
@@ -136,17 +136,16 @@ def _indent(line: str) -> str:
 
 
 def _entries(lines: list[str], name: str, first_line: int) -> Iterator[tuple[int, str]]:
-    """Each candidate's line number and its text, without the bullet and the indentation."""
+    """Yields each candidate's line number and its text, without the bullet and the indentation."""
     index = 0
     while index < len(lines):
         line, number, end = lines[index], first_line + index, index + 1
-        if opening := _OPENING.match(line):
+        opening = _OPENING.match(line)
+        if opening:
             end = candidate_end(lines, index)
             width = len(_indent(line)) + 2
-            yield (
-                number,
-                "\n".join([line[opening.end() :], *(more[width:] for more in lines[index + 1 : end])]),
-            )
+            further = [more[width:] for more in lines[index + 1 : end]]
+            yield number, "\n".join([line[opening.end() :], *further])
         elif line.lstrip().startswith("<!--"):
             end = next((last + 1 for last in range(index, len(lines)) if "-->" in lines[last]), 0)
             if not end or not lines[end - 1].rstrip().endswith("-->"):

@@ -12,7 +12,7 @@ _NAMED_MONTH_FORMATS = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def read_date(value: str, where: str) -> str:
-    """The day in ISO form. A spelling with two readings is refused."""
+    """Returns the day in ISO form. A spelling with two readings is refused."""
     value = value.strip()
     readings = set()
     if year_first := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:$|[T ]\d)", value):

@@ -6,16 +6,18 @@ import re
 import unicodedata
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from engram.errors import Refused
 from engram.records import schema
 from engram.records.body import Body, read_body, title_for
+from engram.records.frontmatter import Frontmatter, Lifecycle, MemoryType
+from engram.records.layout import ARCHIVE, MEMORY
+from engram.records.layout import ARCHIVE_FOLDER as ARCHIVE_FOLDER
+from engram.records.layout import TYPE_FOLDERS as TYPE_FOLDERS
 from engram.records.yaml_text import load_yaml, split_frontmatter, split_header
 from engram.text import content_hash
 
-TYPE_FOLDERS = {"rule": "rules", "skill": "skills", "knowledge": "knowledge"}
-ARCHIVE_FOLDER = "archive"
 _SLUG_CHARACTERS = 48
 _WHOLE_LINE = re.compile(r"[a-z_]+: [^\s|>{][^{]*")
 # One word, or a list of words. Ids and tags differ in every file, and a parser for each would slow `verify` by a fifth.
@@ -23,22 +25,23 @@ _SIMPLE_LINE = re.compile(r"([a-z_]{1,99}): (?:(\w[\w-]*)|\[(\w[\w-]*(?:, \w[\w-
 
 
 class Memory(NamedTuple):
-    fields: dict[str, Any]
+    fields: Frontmatter
     body: Body
 
 
 def parse_memory(content: str, name: str) -> Memory:
+    """Reads a memory's file. Each known key is given its type, but only the schema says whether they are valid."""
     fields = _read_fields(content, name)
     for key in ("id", "type", "source", "visibility", "lifecycle", "key", "title", "project"):
         if not isinstance(fields.get(key, ""), str):
             raise Refused(f"{name}: `{key}` must be one plain value. Quote it.")
     body = read_body(content)
     title = body.title or fields.get("title") or title_for(body.text)
-    return Memory(fields, body._replace(title=title))
+    return Memory(cast(Frontmatter, fields), body._replace(title=title))
 
 
 def _read_fields(content: str, name: str) -> dict[str, Any]:
-    """Most lines are the same in every memory, so a header of one key to a line is read line by line."""
+    """Reads the frontmatter. Most lines are the same in every memory, so a simple header is read line by line."""
     lines = split_header(content, name)[0].strip("\n").split("\n")
     fields = dict(filter(None, map(_read_line, lines)))
     if len(fields) == len(lines):
@@ -48,7 +51,7 @@ def _read_fields(content: str, name: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=4096)
 def _read_line(line: str) -> tuple[str, Any] | None:
-    """None unless the line is a whole field that cannot run on into the next."""
+    """Returns a key and its value, or None unless the line is a whole field that cannot run on into the next."""
     with suppress(Refused):
         if simple := _SIMPLE_LINE.fullmatch(line):
             field = {simple[1]: simple[2] or simple[3].split(", ")}
@@ -58,10 +61,12 @@ def _read_line(line: str) -> tuple[str, Any] | None:
     return None
 
 
-def home_folder(fields: dict[str, Any], source_folder: str | None) -> str:
-    if fields.get("lifecycle", "active") != "active":
-        return f"memory/{ARCHIVE_FOLDER}"
-    return f"memory/{source_folder or TYPE_FOLDERS.get(fields.get('type', ''), 'knowledge')}"
+def home_folder(fields: Frontmatter, source_folder: str | None) -> str:
+    """Returns the folder in which a memory belongs. `source_folder` is its source's own, if that has one."""
+    if fields.get("lifecycle", Lifecycle.ACTIVE) != Lifecycle.ACTIVE:
+        return ARCHIVE
+    type_folder = TYPE_FOLDERS.get(fields.get("type", ""), TYPE_FOLDERS[MemoryType.KNOWLEDGE])
+    return f"{MEMORY}/{source_folder or type_folder}"
 
 
 def id_of_path(path: str) -> str:

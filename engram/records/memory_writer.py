@@ -18,7 +18,7 @@ def render_memory(fields: dict[str, Any], body: Body) -> str:
 
 
 def edit_memory(content: str, changes: dict[str, Any], body: Body | None = None) -> str:
-    """Set some keys, or drop those given as None. Other keys, comments and order are kept."""
+    """Sets some keys, and drops those given as None. Other keys, comments and order are kept."""
     header, old_body = split_header(content, "memory")
     document = yaml_writer.load_for_editing(header.lstrip("\n"))
     spellings = {re.sub("[- ]", "_", str(key).lower()): key for key in document}
@@ -32,7 +32,7 @@ def edit_memory(content: str, changes: dict[str, Any], body: Body | None = None)
 
 
 def tidy_markdown(text: str) -> str:
-    """Put the blank line that formatters want between a lead-in and its list or code block."""
+    """Puts in the blank line that formatters want between a lead-in and its list or code block."""
     lines: list[str] = []
     in_code = False
     for line in text.strip().split("\n"):

@@ -43,7 +43,7 @@ def validate(document: Any, schema: str, where: str) -> None:
 
 
 def convert(document: dict[str, Any], schema: str, where: str) -> dict[str, Any]:
-    """Give each known key the type that the schema expects. Unknown keys stay as they are."""
+    """Gives each known key the type that the schema expects. Unknown keys stay as they are."""
     converted: dict[str, Any] = _convert(document, _schema(schema), where)
     return converted
 

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from engram.records.layout import inbox_trace_path as inbox_trace_path
+from engram.records.layout import receipt_path as receipt_path
+from engram.records.layout import trace_path as trace_path
 from engram.records.quote import Speaker
 from engram.text import content_hash
 
@@ -64,15 +67,3 @@ def is_trace_id(text: object) -> bool:
 
 def is_hex(text: str) -> bool:
     return not text.strip("0123456789abcdef")
-
-
-def trace_path(identifier: str) -> str:
-    return f"traces/{identifier[3:5]}/{identifier}.jsonl"
-
-
-def inbox_trace_path(identifier: str) -> str:
-    return f"inbox/traces/{identifier}.jsonl"
-
-
-def receipt_path(name: str) -> str:
-    return f"traces/receipts/{name[:2]}/{name}"

@@ -23,7 +23,7 @@ TOO_DEEP = f"nested deeper than the limit of {limits.YAML_DEPTH}. Flatten it."
 
 
 def load_yaml(text: str, name: str, first_line: int = 1) -> dict[str, Any]:
-    """A mapping whose scalars all stay text: typed loaders turn `no` into False and `3.10` into 3.1."""
+    """Reads a mapping whose scalars all stay text: typed loaders turn `no` into False and `3.10` into 3.1."""
     try:
         document = _build(text, name, first_line)
     except yaml.YAMLError as error:
@@ -36,7 +36,7 @@ def load_yaml(text: str, name: str, first_line: int = 1) -> dict[str, Any]:
 
 
 def split_frontmatter(text: str, name: str) -> tuple[dict[str, Any], str]:
-    """The metadata and the body. Text with no frontmatter is all body."""
+    """Returns the metadata and the body. Text with no frontmatter is all body."""
     header, body = split_header(text, name)
     blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
     return load_yaml(header, name, first_line=1 + blank_lines), body
@@ -55,7 +55,7 @@ def split_header(text: str, name: str) -> tuple[str, str]:
 
 
 def _build(text: str, name: str, first_line: int) -> Any:
-    """Built from parser events, so that aliases and depth are refused before they cost anything."""
+    """Builds the document from parser events, so that aliases and depth are refused before they cost anything."""
     documents: list[Any] = []
     open_nodes: list[Any] = [documents]
     waiting_keys: list[Any] = [_NO_KEY]

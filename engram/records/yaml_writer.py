@@ -19,7 +19,7 @@ _TYPED_READER = pyyaml.resolver.Resolver()
 
 
 class _AllText(VersionedResolver):
-    """With no implicit types, `no` and `3.10` are written back as they were read."""
+    """Has no implicit types, so that `no` and `3.10` are written back as they were read."""
 
     @property
     def versioned_resolver(self) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def _yaml() -> YAML:
 
 
 def load_for_editing(text: str) -> Any:
-    """Only for text that `load_yaml` has accepted."""
+    """Loads a document with its comments. It is only for text that `load_yaml` has accepted."""
     return _yaml().load(text) or CommentedMap()
 
 
@@ -48,7 +48,7 @@ def dump(document: Any) -> str:
 
 
 def node(value: Any) -> Any:
-    """A new value, in a form that typed and untyped readers both take as meant."""
+    """Returns a new value in a form that typed and untyped readers both take as meant."""
     if isinstance(value, dict):
         return CommentedMap((node(str(key)), node(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
