@@ -8,6 +8,7 @@ from engram.guards.guard import Guard
 from engram.index.open_store import VerifiedMemory
 from engram.plans.anchors import ProjectFiles
 from engram.plans.plan import Item
+from engram.records.frontmatter import MemoryType
 from engram.text import count
 
 _NAMED_FILES = 3
@@ -16,8 +17,8 @@ _NAMED_FILES = 3
 def describe_guards(items: Sequence[Item], files: ProjectFiles) -> None:
     """Says on each item what its guard will stop, and how many of today's files hold the guarded text."""
     for item in items:
-        guard = Guard({**item.details, "type": item.type})
-        if not guard or not item.writes:
+        guard = Guard(item.details)
+        if not guard or item.type != MemoryType.RULE or not item.writes:
             continue
         item.guard = guard.describe()
         for text in guard.texts:
@@ -30,5 +31,5 @@ def describe_guards(items: Sequence[Item], files: ProjectFiles) -> None:
 def warn_of_lifted_guard(item: Item, old: VerifiedMemory, new: VerifiedMemory) -> None:
     """Warns if the memory that is superseded stops something that its successor does not."""
     before, after = Guard(old.fields), Guard(new.fields)
-    if before and before.describe() != after.describe():
+    if before and old.fields["type"] == MemoryType.RULE and before.describe() != after.describe():
         item.warnings.append(f"This lifts the guard of {old.id}: {' '.join(before.describe())}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
@@ -61,7 +62,7 @@ def _read_line(line: str) -> tuple[str, Any] | None:
     return None
 
 
-def home_folder(fields: Frontmatter, source_folder: str | None) -> str:
+def home_folder(fields: Mapping[str, Any], source_folder: str | None) -> str:
     """Returns the folder in which a memory belongs. `source_folder` is its source's own, if that has one."""
     if fields.get("lifecycle", Lifecycle.ACTIVE) != Lifecycle.ACTIVE:
         return ARCHIVE
