@@ -1,13 +1,13 @@
-"""Editing a copy of a memory, and going back to what was approved."""
+"""Editing a copy of a memory."""
 
 from __future__ import annotations
 
 import os
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import locked, seek_approval
+from engram.approval.seeking import seek_approval
 from engram.changes.hand_edits import HandEdits
-from engram.changes.restore import Restored, keep_edit, restore
+from engram.changes.restore import keep_edit
 from engram.plans.dependencies import check_dependencies
 from engram.plans.plan import Item, Plan, Revisions
 from engram.recall.stores import Stores
@@ -48,9 +48,3 @@ def edit_item(view: View, edits: HandEdits, n: int, identifier: str, content: st
     opened = view.opened(entry.store)
     assert opened
     return edits.of_text(n, opened, entry.path, content.encode(errors="surrogateescape"), "it was edited")
-
-
-def restore_files(stores: Stores, id: str | None = None) -> Restored:
-    """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-    with locked(stores.existing()):
-        return stores.read(lambda view: restore(view, id))

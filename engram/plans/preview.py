@@ -215,7 +215,8 @@ def _proof_rows(item: Item) -> Iterator[str]:
     if item.proof == Proof.TOOL_OUTPUT:
         yield _row("Warning", style("It rests only on tool output or pasted text, which anyone can write.", fg="red"))
     elif item.proof == Proof.OWN_WORD:
-        yield _row("Proof", style("none: this is the proposer's own word", fg="yellow"))
+        absent = ", and is not in the evidence" if item.support == [] else ""
+        yield _row("Proof", style(f"none: this is the proposer's own word{absent}", fg="yellow"))
     elif item.support == [] and not item.quotes:
         yield _row("Warning", style("Its words are not in the evidence.", fg="yellow"))
 
