@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import re
-from functools import cache
 from typing import Any
 
 import yaml as pyyaml
@@ -26,8 +25,8 @@ class _AllText(VersionedResolver):
         return {}
 
 
-@cache
 def _yaml() -> YAML:
+    """Makes a writer for one use, since one that has failed keeps its half-written state."""
     yaml = YAML()
     yaml.Resolver = _AllText
     yaml.preserve_quotes = True
@@ -59,6 +58,8 @@ def node(value: Any) -> Any:
         return sequence
     if not isinstance(value, str):
         return "null" if value is None else str(value).lower()
+    # ruamel.yaml knows no subclass of str, such as a StrEnum.
+    value = str(value)
     # As Prettier would have it.
     if '"' in value and "'" not in value and value.isprintable():
         return SingleQuotedScalarString(value)
