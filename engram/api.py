@@ -302,6 +302,15 @@ class Engram:
 
         return review(self._stores, evidence=evidence, consent=read_consent(consent))
 
+    def review_web(self, show_link: Callable[[str], None], *, evidence: str = "note") -> builtins.list[Plan]:
+        """Serves the queue to a browser on this machine, until the person finishes or has been idle for half an hour.
+
+        `show_link` is given the address, which works once. It returns the plans that the person carried out.
+        """
+        from engram.web.session import review_in_browser
+
+        return review_in_browser(self._stores, show_link, evidence)
+
     def reject(self, candidate_id: str, reason: str) -> str:
         """Drops a waiting candidate, and flags its text if it is proposed again. Returns its whole id."""
         from engram.changes.review import reject
