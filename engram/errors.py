@@ -13,6 +13,10 @@ class Refused(EngramError):
     exit_status = 2
 
 
+class PlanChanged(Refused):
+    """The plan is no longer the one that the person saw. Nothing was written."""
+
+
 class Paused(EngramError):
     """A person has to decide something first. Nothing was written to memory."""
 

@@ -16,13 +16,11 @@ from engram.errors import Refused
 from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import redact
 from engram.oversight.published_files import Commit, File, History, working_files
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH, RECEIPTS, SCAN_ALLOW_LIST
 from engram.records.receipt import parse_receipt
 from engram.store.location import Store, shown_path
 from engram.text import content_hash, read_text
 
-ALLOW_LIST = "policies/scan-allow.txt"
-_RECEIPTS = "traces/receipts/"
 # The lines on which a policy or a receipt names who signs, and a commit names more people.
 _NAMING = {
     "approver": re.compile(r"[\s-]*(?:approvers: \[)?\{?(?:name|key|approver|proposer): [^#]*"),
@@ -92,7 +90,7 @@ def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Sca
     # The commit that adds or removes an approver names them in its message.
     findings = [f for f in dict.fromkeys(scanner.findings) if f.path or (f.email or "").casefold() not in known]
     ok = not findings and not (strict and any(not identity.allowed for identity in identities))
-    return Scan(ok, findings, identities, files, commits, team_memories, shown_path(store.file(ALLOW_LIST)))
+    return Scan(ok, findings, identities, files, commits, team_memories, shown_path(store.file(SCAN_ALLOW_LIST)))
 
 
 class _Scanner:
@@ -110,7 +108,7 @@ class _Scanner:
         if file.data is None:
             self.findings.append(place._replace(kind="unscanned", rule="unreadable-or-too-large"))
             return
-        signs = file.path == POLICY_PATH or file.path.startswith(_RECEIPTS)
+        signs = file.path == POLICY_PATH or file.path.startswith(f"{RECEIPTS}/")
         for line, text in _passages(file.path, file.data):
             self._text(text, place._replace(line=line), "approver" if signs else None)
 
@@ -151,14 +149,14 @@ class _Scanner:
 
 def _passages(path: str, data: bytes) -> Iterator[tuple[int | None, str]]:
     """Yields a file's text in parts. JSON is the text that it stands for, at the line where its record starts."""
-    if path.startswith(_RECEIPTS):
+    if path.startswith(f"{RECEIPTS}/"):
         with suppress(Refused):
             data = parse_receipt(data).line
     # Without its NULs, UTF-16 gives up its ASCII too.
     text = data.replace(b"\0", b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if path.endswith(".json"):
         yield _decoded(text, 1)
-    elif path.endswith(".jsonl") or path.startswith(_RECEIPTS):
+    elif path.endswith(".jsonl") or path.startswith(f"{RECEIPTS}/"):
         for number, line in enumerate(text.split("\n"), 1):
             yield number, _decoded(line, number)[1]
     else:
@@ -184,7 +182,7 @@ def _strings(value: object, label: str = "") -> Iterator[str]:
 
 
 def _read_allow_list(store: Store) -> list[str]:
-    path = store.file(ALLOW_LIST)
+    path = store.file(SCAN_ALLOW_LIST)
     lines = read_text(path, limits.POLICY_BYTES).splitlines() if os.path.exists(path) else []
     patterns = [line.partition("#")[0].strip() for line in lines]
     return [pattern for pattern in patterns if pattern]

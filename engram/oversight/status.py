@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from engram.index.database import Index
 from engram.index.filters import ACTIVE, BAD, RETIRED
 from engram.oversight.todo import Todo, things_to_do
 from engram.plans.pending import has_candidate_files
 from engram.recall.conflicts import open_conflicts
+from engram.recall.copies import index_of_copy
 from engram.recall.stores import Stores
 from engram.recall.verify import check_cached, combined
 from engram.recall.view import View
@@ -97,7 +99,11 @@ def health(stores: Stores, *, actor: str | None = None) -> Health:
 
 
 def _check(view: View) -> Verification:
-    return combined(check_cached(opened.store, opened.index) for opened in view.open_stores)
+    def cached_copy(_: Index, name: str) -> Index:
+        assert view.workspace
+        return index_of_copy(view.workspace, name)
+
+    return combined(check_cached(opened.store, opened.index, cached_copy) for opened in view.open_stores)
 
 
 def _waiting(stores: Stores, view: View) -> tuple[int, list[str]]:
