@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from engram.hosts.checkout import Checkout
 from engram.hosts.files import read
 from engram.hosts.guidance_sources import CODEX_BYTES
 from engram.hosts.installed import is_linked
+from engram.intake.host_folders import gemini_home
 from engram.programs import find_program
 
 
@@ -52,6 +54,12 @@ def next_steps(project: Path, names: list[str], local: bool) -> list[str]:
                 f"{HOSTS[name].title} can also load the hooks in .claude/settings.json. "
                 "If memory shows up twice, turn that off in its settings."
             )
+    personal = Path(gemini_home(), "settings.json")
+    if "gemini" in names and os.path.isfile(personal) and b'"allowed"' in (read(project, str(personal)) or b""):
+        notes.append(
+            f"In this project, Gemini CLI takes `tools.allowed` from .gemini/settings.json in place of {personal}. "
+            "To keep your own grants everywhere, make them rules of its policy engine."
+        )
     return notes if local else notes + _about_guidance(project, names)
 
 
