@@ -64,12 +64,13 @@ def write_copy(store: Store, name: str, writes: Mapping[str, str | None]) -> Non
     for path, text in writes.items():
         if text is None or os.path.islink(store.file(path)):
             os.unlink(store.file(path))
-    remove_empty_folders(store, name)
+    remove_empty_folders(store)
     write_files(store, {path: text for path, text in writes.items() if text is not None})
 
 
-def remove_empty_folders(store: Store, name: str) -> None:
-    for folder, _, _ in os.walk(store.file(upstreams.folder_of(name)), topdown=False):
+def remove_empty_folders(store: Store) -> None:
+    """Removes the folders that deleting a copy's files has emptied, since an empty one would count as a stray."""
+    for folder, _, _ in os.walk(store.file(upstreams.FOLDER), topdown=False):
         with suppress(OSError):
             os.rmdir(folder)
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
-from engram.changes.policy_changes import plan_policy_edit
+from engram.approval.seeking import Build, seek_approval
+from engram.changes.policy_plans import plan_policy_edit
 from engram.changes.upstream.copy import remove_empty_folders, writes_for
 from engram.changes.upstream.fetch import Fetched, fetch_store
 from engram.errors import Refused
@@ -40,7 +40,7 @@ def upstream_add(stores: Stores, name: str, url: str, *, root: str | None = None
     def build(view: View, _: Revisions) -> Plan:
         return _plan_entry(view.opened(store), name, url, fetched, is_expected=root is not None)
 
-    return seek_approval(stores, build, consent)
+    return _approved(stores, build, consent)
 
 
 def upstream_remove(stores: Stores, name: str, *, consent: Consent) -> Plan:
@@ -59,10 +59,7 @@ def upstream_remove(stores: Stores, name: str, *, consent: Consent) -> Plan:
         plan.notices.append("Its memory and its guards will stop here, and its copy will be deleted.")
         return plan
 
-    plan = seek_approval(stores, build, consent)
-    if plan.commit:
-        remove_empty_folders(store, name)
-    return plan
+    return _approved(stores, build, consent)
 
 
 def workspace_of(stores: Stores) -> Store:
@@ -81,6 +78,13 @@ def entry_of(policy: Policy, name: str) -> Upstream:
         known = ", ".join(policy.upstreams) or "none"
         raise Refused(f"There is no upstream `{one_line(name, 80)}`. The policy has {known}.")
     return policy.upstreams[name]
+
+
+def _approved(stores: Stores, build: Build, consent: Consent) -> Plan:
+    plan = seek_approval(stores, build, consent)
+    if plan.commit:
+        remove_empty_folders(workspace_of(stores))
+    return plan
 
 
 def _plan_entry(opened: OpenStore, name: str, url: str, fetched: Fetched, is_expected: bool) -> Plan:

@@ -93,7 +93,7 @@ def _update(stores: Stores, store: Store, name: str, entry: Upstream, url: str |
             return UpdatedCopy(name, CopyState.DIFFERS if writes else CopyState.CURRENT, changes)
         if writes:
             write_copy(store, name, writes)
-        remove_empty_folders(store, name)
+        remove_empty_folders(store)
         if store.on_branch:
             _commit(store, name)
     return UpdatedCopy(name, CopyState.UPDATED if writes else CopyState.CURRENT, changes)
