@@ -72,8 +72,11 @@ def _asks_first(method: Method) -> Method:
 class Engram:
     """A project's memory, with a method for each command. Start with `Engram.open(path)`."""
 
-    def __init__(self, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None) -> None:
-        self._stores = Stores(path, store)
+    def __init__(
+        self, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None, *, take_up: bool = True
+    ) -> None:
+        """Finds the stores from a folder. Without `take_up`, a new clone's memory branch is not checked out."""
+        self._stores = Stores(path, store, take_up=take_up)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None) -> Self:
