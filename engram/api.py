@@ -278,11 +278,13 @@ class Engram:
         known: Collection[str] = (),
         standing: bool = True,
         at: str | None = None,
+        moment: str | None = None,
     ) -> Loaded:
         """Returns what an agent should know for a task, within a budget.
 
         What the agent has already is left out: hits whose version is in `known` and, without `standing`, the
-        rules that do not match the task.
+        rules that do not match the task. With a `moment` of `start`, `prompt` or `file`, it gives only what that
+        hook would, and with `chat` what they all would in turn.
         """
         from engram.recall.reading import load_memory
 
@@ -296,6 +298,7 @@ class Engram:
             known=known,
             standing=standing,
             at=at,
+            moment=moment,
         )
 
     @_asks_first
