@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-import sqlite3
 from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.gates.content import strings_in
 from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import find_secrets
+from engram.index.filters import ALL, BAD
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.rows import MemoryRow
 from engram.oversight.export_formats import Memory
 from engram.recall.view import View
 from engram.records.policy import VISIBILITIES, narrower
@@ -37,7 +38,7 @@ def select(view: View, audience: str, with_retired: bool) -> Selection:
         raise Refused("The visibility must be public, team or private.")
     entries = [
         entry
-        for entry in view.entries("1")
+        for entry in view.entries(ALL)
         if narrower(_audience_of(view, entry), audience) == audience
         and ((with_retired and audience != "public") or _is_current(entry, view.today))
     ]
@@ -59,7 +60,7 @@ def select(view: View, audience: str, with_retired: bool) -> Selection:
     kept = {memory["id"] for memory in memories}
     private = any(_audience_of(view, entry) == "private" for entry in entries)
     # Counted, not named: a warning may be published along with the export.
-    if withheld := sum(_row_is_for(audience, view, *found) for found in view.rows("status != 'ok'")):
+    if withheld := sum(_row_is_for(audience, view, *found) for found in view.select(BAD)):
         warnings.append(f"Left out as unverified: {count(withheld, 'memory', 'memories')}. See `engram verify`.")
     return Selection([_linked_within(memory, kept) for memory in memories], private, warnings)
 
@@ -84,14 +85,14 @@ def _is_current(entry: VerifiedMemory, today: str) -> bool:
 def _guarded_ids(view: View, audience: str) -> set[str]:
     """An id that is a plain word, as an import may give, cannot be told from prose."""
     return {
-        row["id"]
-        for opened, row in view.seen_by(None).rows("1")
-        if not row["id"].isalpha() and not _row_is_for(audience, view, opened, row)
+        row.id
+        for opened, row in view.seen_by(None).select(ALL)
+        if not row.id.isalpha() and not _row_is_for(audience, view, opened, row)
     }
 
 
-def _row_is_for(audience: str, view: View, opened: OpenStore, row: sqlite3.Row) -> bool:
-    return narrower(_audience(view, opened.store, row["source"], row["visibility"]), audience) == audience
+def _row_is_for(audience: str, view: View, opened: OpenStore, row: MemoryRow) -> bool:
+    return narrower(_audience(view, opened.store, row.source, row.visibility), audience) == audience
 
 
 def _names_in(text: str) -> set[str]:
