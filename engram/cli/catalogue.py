@@ -29,6 +29,7 @@ SECTIONS = {
         "install-hooks",
         "repair",
         "sync",
+        "upstream",
     ),
     "Governance": (
         "policy",
