@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import html
 import json
 from importlib.resources import files
 from string import Template
@@ -12,11 +11,18 @@ from typing import NamedTuple
 
 from engram import home
 from engram.oversight.destination import check_destination, write_file
+from engram.plans import inbox
+from engram.plans.planner import plan_proposals
 from engram.recall.view import View
 from engram.records.memory import slug
 from engram.store.location import shown_path
 from engram.text import content_hash, printable
-from engram.web.contents import Contents, gather, with_texts
+from engram.web.contents import gather, with_texts, without_secrets
+from engram.web.items import Record, shown_item
+
+_STYLES = ("page.css", "review.css")
+# They are joined in this order into one module.
+_SCRIPTS = ("dom.js", "graph.js", "store.js", "memory.js", "queue.js", "actions.js", "agent.js", "page.js")
 
 
 class Report(NamedTuple):
@@ -31,39 +37,58 @@ class Report(NamedTuple):
 
 
 def write_report(view: View, output: str | None) -> Report:
-    contents = gather(view)
+    """Writes the page, with all that it shows inside it. With no `output`, it goes to the user's cache folder."""
+    contents = gather(view, with_evidence=True)
+    # Only a page for the person's own eyes may quote their chats.
+    waiting = _waiting(view, for_own_eyes=view.actor is None and not output)
+    if any(item["visibility"] in ("private", "global") for item in waiting):
+        contents = contents._replace(private=True)
     if output:
         stores = (opened.store for opened in view.open_stores)
         check_destination(output, stores, contents.private, "leave it out with --actor team_member")
-    # By default beside the index, outside every checkout.
     reader = content_hash(json.dumps([view.open_stores[0].store.path, view.actor]))[:8]
     path = output or home.cache_path("reports", f"{slug(contents.project)}-{reader}.html")
-    write_file(path, render(contents), private=contents.private or not output)
-    active = [memory for memory in contents.memories if memory["lifecycle"] == "active"]
+    page = render({**contents._asdict(), "plan": {"items": waiting, "notices": []}})
+    write_file(path, page, private=contents.private or not output)
     return Report(
         path=shown_path(path),
         private=contents.private,
-        memories=len(active),
-        waiting=len(contents.waiting),
-        stale=sum(bool(memory["staleness_signal"]) for memory in active),
+        memories=sum(memory["state"] == "active" for memory in contents.memories),
+        waiting=len(waiting),
+        stale=sum(memory["lifecycle"] == "active" and "staleness_signal" in memory for memory in contents.memories),
         conflicts=len(contents.conflicts),
         approvals=len(contents.approvals),
     )
 
 
-def render(contents: Contents) -> str:
-    style, script = _asset("page.css"), _asset("graph.js") + _asset("page.js")
+def render(data: Record | None) -> str:
+    """Returns the page. With no data it is the served one, which asks its server for everything."""
+    style = "".join(map(_asset, _STYLES))
+    script = "".join(map(_asset, _SCRIPTS))
     # A browser hides and obeys the same characters as a terminal.
-    data = json.dumps(with_texts(contents._asdict(), printable), ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(with_texts(data, printable), ensure_ascii=False, separators=(",", ":"))
     return Template(_asset("page.html")).substitute(
-        project=html.escape(printable(contents.project)),
+        connect="'self'" if data is None else "'none'",
         style=style,
         style_hash=_policy_hash(style),
         script=script,
         script_hash=_policy_hash(script),
         # With no `<`, nothing in it can close the element or open a comment.
-        data=data.replace("<", "\\u003c"),
+        data=text.replace("<", "\\u003c"),
     )
+
+
+def _waiting(view: View, for_own_eyes: bool) -> list[Record]:
+    """Plans the candidates that the reader may see, so that each has its verdict."""
+    entries = [waiting for waiting in inbox.read_queue(view).waiting if inbox.is_readable(view, waiting)]
+    proposals = inbox.dated_proposals(entries) if for_own_eyes else [waiting.proposal for waiting in entries]
+    records = []
+    for waiting, item in zip(entries, plan_proposals(view, proposals).candidates, strict=True):
+        record = shown_item(view, item, with_surroundings=for_own_eyes)
+        # A blocked candidate was never routed.
+        record["visibility"] = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility
+        records.append(record)
+    return without_secrets(records)
 
 
 def _asset(name: str) -> str:

@@ -11,9 +11,9 @@ const CANDIDATE_FIELDS = [
   { name: "tags", label: "Tags" },
   { name: "triggers", label: "Triggers" },
   { name: "supersedes", label: "Supersedes (an id)" },
-  { name: "anchor", label: "Anchors (one to a line)", lines: 1 },
-  { name: "guard_command", label: "Guarded commands (one to a line)", lines: 1 },
-  { name: "guard_path", label: "Guarded files (globs, with commas)" },
+  { name: "anchors", label: "Anchors (one to a line)", lines: 1 },
+  { name: "guard_commands", label: "Guarded commands (one to a line)", lines: 1 },
+  { name: "guard_paths", label: "Guarded files (globs, with commas)" },
   { name: "guard_text", label: "Guarded text (one to a line)", lines: 1 },
   { name: "guard_action", label: "A guard will", choices: ["", "remind", "block"] },
 ];
@@ -43,41 +43,48 @@ function showForm(title, fields, values, focus, save) {
   showDialog("editor", html("h2", {}, title), form);
 }
 
-// A choice joins the queue as an item, and is signed with the rest.
-async function choose(id, action) {
+// A change to a memory joins the queue as an item, and is signed with the rest.
+async function request(action, id, text = "") {
   const key = `memory:${id}`;
-  const worked = await attempt("Planning…", () => revise((next) => (next.actions[key] = action)));
-  if (!worked) return;
-  const item = plan.items.find((planned) => planned.key === key);
-  if (item?.writes) decide(item, "approve");
+  const planned = async () => {
+    await revise((next) => (next.actions[key] = { action, id, text }));
+    const item = plan.items.find((item) => item.key === key);
+    if (item.writes) return decide(item, "approve");
+    await revise((next) => delete next.actions[key]);
+    throw new Error(item.blocked ?? "That changes nothing.");
+  };
+  if (!(await attempt("Planning…", planned))) return;
   byId("editor").close();
   byId("detail").close();
   draw({ keepPlace: true });
-  if (item?.blocked) refill(byId("notice"), signal("contested", item.blocked));
-}
-
-function choiceButton(id, { choice, label }, extra = {}) {
-  const chosen = draft.actions[`memory:${id}`];
-  const pressed = chosen?.choice === choice && chosen.keep === extra.keep;
-  let act = () => choose(id, { choice, ...extra });
-  if (choice === "archive") {
-    const save = ({ reason }) => choose(id, { choice, reason });
-    act = () => showForm("Archive it", [{ name: "reason", label: "Why it no longer holds", lines: 2 }], {}, "reason", save);
-  }
-  if (choice === "edit") act = () => attempt("Opening…", () => editMemory(id));
-  return button(label, act, { pressed });
+  refill(byId("notice"), signal("update", "That waits in the queue until you sign."));
 }
 
 async function editMemory(id) {
-  const { content } = draft.actions[`memory:${id}`]?.content ? draft.actions[`memory:${id}`] : await call("file", { id });
-  const save = (changed) => (changed.content ? choose(id, { choice: "edit", ...changed }) : byId("editor").close());
+  const earlier = draft.actions[`memory:${id}`];
+  const content = earlier?.action === "update" ? earlier.text : (await call("file", { id })).content;
+  const save = (changed) => (changed.content ? request("update", id, changed.content) : byId("editor").close());
   showForm("Edit the memory", [{ name: "content", label: "Its whole file", lines: 22 }], { content }, "content", save);
 }
 
-function memoryActions(memory) {
-  if (!served || memory.lifecycle !== "active" || memory.upstream) return null;
-  const choices = [...(memory.choices ?? []), { choice: "edit", label: "Edit" }, { choice: "archive", label: "Archive" }];
-  return row(choices.map((choice) => choiceButton(memory.id, choice)));
+function archiveMemory(id) {
+  const fields = [{ name: "reason", label: "Why it no longer holds", lines: 2 }];
+  showForm("Archive it", fields, {}, "reason", ({ reason }) => request("archive", id, reason));
+}
+
+function memoryActions({ id, lifecycle, upstream }) {
+  if (!served || lifecycle !== "active" || upstream) return null;
+  const pressed = (action) => ({ pressed: draft.actions[`memory:${id}`]?.action === action });
+  return row(
+    button("Edit", () => attempt("Opening…", () => editMemory(id)), pressed("update")),
+    button("Confirm", () => request("confirm", id), pressed("confirm")),
+    button("Archive", () => archiveMemory(id), pressed("archive")),
+  );
+}
+
+async function dismissConflict(conflict) {
+  await call("dismiss", { id: conflict.id });
+  plan = await call("plan", { ...revisionsOf(draft), afresh: true });
 }
 
 // Signing
@@ -134,15 +141,12 @@ function showSigning() {
 
 async function signDraft(approved, rejected) {
   const keys = (items) => items.map((item) => item.key);
-  const request = { ...revisionsOf(draft), digest: plan.digest, approve: keys(approved), reject: keys(rejected) };
+  const signing = { ...revisionsOf(draft), digest: plan.digest, approve: keys(approved), reject: keys(rejected) };
   let answer;
   const label = "Signing. If your key needs a passphrase or a touch, the terminal asks for it…";
-  if (!(await attempt(label, async () => (answer = await call("sign", request))))) return;
+  if (!(await attempt(label, async () => (answer = await call("sign", signing))))) return;
   plan = answer.plan;
-  if (answer.done) {
-    draft = { ...draft, ...answer.revisions, decided: {} };
-    keepDraft();
-  }
+  if (answer.done) forget([...signing.approve, ...signing.reject]);
   byId("signing").close();
   draw();
   refill(byId("notice"), signal(answer.done ? "add" : "contested", answer.message));

@@ -1,5 +1,6 @@
 // "What would an agent be told?"
 
+const UNFIT_SHOWN = 200;
 const asked = { prompt: "", path: "", answer: null };
 
 function toldList(title, told) {
@@ -11,10 +12,11 @@ function toldList(title, told) {
 }
 
 function unfitList(rules) {
-  const lines = rules.map((rule) => html("li", {}, link(rule.id, rule.text)));
+  const lines = rules.slice(0, UNFIT_SHOWN).map((id) => html("li", {}, link(id)));
   const how = "They come only when a prompt or a file calls for them. `load: always` puts one first; `load: matched` frees its room.";
   const title = `${count(rules.length, "standing rule does", "standing rules do")} not fit at the start`;
-  return html("article", { class: "card wide" }, section(title, advice(how), html("ul", { class: "told" }, lines)));
+  const rest = rules.length > UNFIT_SHOWN && quiet(`… and ${number(rules.length - UNFIT_SHOWN)} more`);
+  return html("article", { class: "card wide" }, section(title, advice(how), html("ul", { class: "told" }, lines), rest));
 }
 
 function askForm() {

@@ -59,26 +59,18 @@ function memoryCard(memory, withChoices = false) {
 }
 
 function conflictCard(conflict) {
-  const side = (tone, role, { source: from, priority, text }, choice) =>
-    html("div", { class: tone }, quiet(role, from, `priority ${priority}`), source(text), served && choice);
-  const keep = (kept) => choiceButton(conflict.id, { choice: "keep", label: "Keep this one" }, { keep: kept.id });
-  const bothServed = conflict.kind !== "candidate";
+  const side = (tone, role, { source: from, priority, text }) =>
+    html("div", { class: tone }, quiet(role, from, `priority ${priority}`), source(text));
+  const other = conflict.kind === "candidate" ? "Turned away" : "Also in force";
+  const dismiss = async () => (await attempt("Closing…", () => dismissConflict(conflict))) && fetchContents();
+  let next = advice(`To close it: \`engram resolve ${conflict.id} --reason "why"\``);
+  if (served && conflict.kind === "candidate") next = row(button("Drop the candidate", dismiss));
   return html(
     "article",
-    { class: "card wide" },
+    { class: "card wide", tabindex: -1 },
     row(badge("contested"), html("h2", {}, marked(conflict.key || "Two answers"))),
-    html(
-      "div",
-      { class: "sides" },
-      side("add", "In force", conflict.existing, keep(conflict.existing)),
-      side(
-        "contested",
-        bothServed ? "Also in force" : "Turned away",
-        conflict.challenger,
-        bothServed && conflict.challenger.priority >= conflict.existing.priority && keep(conflict.challenger),
-      ),
-    ),
-    !served && advice(`To close it: \`engram resolve ${conflict.id} --reason "why"\``),
+    html("div", { class: "sides" }, side("add", "In force", conflict.existing), side("contested", other, conflict.challenger)),
+    next,
   );
 }
 
@@ -89,7 +81,7 @@ function withheldCard(file) {
 
 function signedBy(approval) {
   const proposer = approval.proposer && `proposed by ${approval.proposer}`;
-  return [`Signed by ${approval.approver}`, `via ${approval.via}`, proposer, approval.receipt.slice(0, 12)];
+  return [`Signed by ${[approval.approver, ...approval.endorsers].join(" and ")}`, `via ${approval.via}`, proposer, approval.receipt.slice(0, 12)];
 }
 
 function approvalRow(approval) {
@@ -107,8 +99,7 @@ function approvalRow(approval) {
   if (!changes.length) {
     let what = `Changed the policy of the ${approval.store} store`;
     if (approval.via === "init") what = `Created the ${approval.store} store`;
-    if (approval.kind === "endorsement") what = "Endorsed another approval";
-    list.append(html("li", {}, badge("policy", approval.kind), what));
+    list.append(html("li", {}, badge("policy"), what));
   }
   return html(
     "article",

@@ -12,11 +12,25 @@ const cards = (items, draw, textOf) => items.filter((item) => matches(item, text
 const staleMemories = () => data.memories.filter((memory) => memory.lifecycle === "active" && memory.staleness_signal);
 const foundSets = () => linkedSets.filter((set) => set.ids.some(isFound));
 
+// Where the plan offers choices for a memory, that item stands in its place.
+function attentionCards() {
+  const offers = plan.items.filter((item) => item.choices.length);
+  const offered = new Set(offers.flatMap((item) => [item.id, ...item.nearest.map((near) => near.id)]));
+  const conflicts = data.conflicts.filter((conflict) => !offered.has(conflict.challenger.id));
+  const stale = staleMemories().filter((memory) => !offered.has(memory.id));
+  return [
+    ...cards(offers, itemCard, itemText),
+    ...cards(conflicts, conflictCard),
+    ...cards(stale, (memory) => memoryCard(memory, true), memoryText),
+    ...cards(data.withheld, withheldCard),
+  ];
+}
+
 const SECTIONS = {
   waiting: {
     label: "Waiting",
     tone: "rule",
-    find: () => cards(plan.items, itemCard, itemText),
+    find: () => cards(plan.items.filter((item) => !item.choices.length), itemCard, itemText),
     summary: (n) =>
       served
         ? "`j` and `k` move, and each button shows its key. Nothing is written until you sign."
@@ -32,11 +46,7 @@ const SECTIONS = {
   attention: {
     label: "Stale or contested",
     tone: "stale",
-    find: () => [
-      ...cards(data.conflicts, conflictCard),
-      ...cards(staleMemories(), (memory) => memoryCard(memory, true), memoryText),
-      ...cards(data.withheld, withheldCard),
-    ],
+    find: attentionCards,
     summary: (n) => `${number(n)} to look at.${served ? "" : " To decide: `engram review --web`"}`,
     empty: "Nothing is stale, contested or withheld.",
   },
@@ -214,7 +224,7 @@ async function start() {
   if (served) {
     const entered = await attempt("Planning…", async () => {
       await enter();
-      plan = await call("plan", revisionsOf(draft));
+      plan = await call("plan", { ...revisionsOf(draft), afresh: true });
     });
     if (!entered) return;
   } else {
@@ -226,7 +236,8 @@ async function start() {
     section.tab = html("a", { href: `#${name}` }, html("strong", {}), section.label);
     byId("tabs").append(section.tab);
   }
-  state.home = served && plan.items.length ? "waiting" : "memory";
+  state.home = "memory";
+  if (served && plan.items.length) state.home = plan.items.every((item) => item.choices.length) ? "attention" : "waiting";
   listen();
   route();
   if (served) {

@@ -15,8 +15,10 @@ function quoteFigure(quote) {
     const caption = html("figcaption", {}, quiet("Not found in any source, so it is the proposer's own word"));
     return html("figure", {}, html("blockquote", { class: "unfound" }, html("p", {}, quote.text)), caption);
   }
-  const context = (lines) => lines.map((line) => html("p", { class: "quiet" }, line));
-  const lines = [context(quote.before), html("p", { class: "quoted" }, quote.text), context(quote.after)];
+  const [before, ...after] = quote.around.split(quote.text);
+  let lines = html("p", {}, html("strong", {}, quote.text));
+  if (after.length) lines = html("p", { class: "around" }, before, html("strong", {}, quote.text), after.join(quote.text));
+  else if (quote.around) lines = [lines, html("p", { class: "around" }, quote.around)];
   const caption = quiet(SPEAKERS[quote.speaker], quote.origin, quote.line && `line ${quote.line}`);
   return html("figure", {}, html("figcaption", {}, caption), html("blockquote", { class: quote.speaker }, lines));
 }
@@ -48,7 +50,7 @@ function besideItem(item) {
     item.quotes.length > 0 && section("Proof", item.quotes.map(quoteFigure)),
     item.made_stale.length > 0 &&
       section("It would make stale", html("ul", {}, item.made_stale.map((id) => html("li", {}, link(id))))),
-    item.nearest.length > 0 && nearestList(item),
+    item.nearest.length > 0 && !item.choices.length && nearestList(item),
   ].filter(Boolean);
 }
 
@@ -71,7 +73,7 @@ function itemCard(item) {
       badge(verdict.toLowerCase(), verdict),
       badge(item.type),
       item.visibility && badge(item.visibility),
-      quiet(item.reason, item.proposer && `from ${item.proposer}`, item.origin, when(item.time)),
+      quiet(item.reason, item.proposer && `from ${item.proposer}`, item.origin),
     ),
     html("div", { class: beside.length ? "beside" : "" }, html("div", {}, own), html("div", {}, beside)),
     served && row(itemActions(item).map(({ label, act, ...looks }) => button(label, act, looks))),
@@ -81,7 +83,12 @@ function itemCard(item) {
 function itemActions(item) {
   const decision = decisionOn(item);
   const toggle = (answer) => () => answerItem(item, decision === answer ? undefined : answer);
-  const actions = [];
+  const actions = item.choices.map(({ word, meaning }, i) => ({
+    key: String(i + 1),
+    label: capital(meaning),
+    pressed: word === item.chosen,
+    act: () => chooseFor(item, word),
+  }));
   if (item.writes) {
     actions.push({ key: "a", label: "Approve", kind: "add", pressed: decision === "approve", act: toggle("approve") });
   }
@@ -129,6 +136,12 @@ async function replan(item, change) {
   draw({ keepPlace: true });
   const again = plan.items.find(({ key }) => key === item.key);
   if (again) cardOf(again)?.focus();
+  return again;
+}
+
+async function chooseFor(item, word) {
+  const again = await replan(item, (next) => (next.choices[item.key] = word));
+  if (again?.writes) answerItem(again, "approve");
 }
 
 function editItem(item, fields) {

@@ -24,7 +24,7 @@ function takeContents(contents) {
 }
 
 // Everything is by an item's key, since its number moves when another candidate arrives.
-const emptyDraft = () => ({ decided: {}, edits: {}, plain_adds: [], actions: {}, excerpt: false });
+const emptyDraft = () => ({ decided: {}, edits: {}, plain_adds: [], choices: {}, actions: {}, excerpt: false });
 let draft = emptyDraft();
 
 // A yes is for the very bytes that were shown, which the item's stamp stands for.
@@ -74,7 +74,13 @@ async function enter() {
   draft = JSON.parse(sessionStorage.getItem("draft")) ?? emptyDraft();
 }
 
-const revisionsOf = ({ edits, plain_adds, actions, excerpt }) => ({ edits, plain_adds, actions, excerpt });
+const revisionsOf = ({ decided, ...revisions }) => revisions;
+
+function forget(keys) {
+  for (const part of [draft.decided, draft.edits, draft.choices, draft.actions]) for (const key of keys) delete part[key];
+  draft.plain_adds = draft.plain_adds.filter((key) => !keys.includes(key));
+  keepDraft();
+}
 
 // The draft changes only if the server could plan it.
 async function revise(change) {

@@ -1,0 +1,129 @@
+"""A plan, as the page shows it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from engram.guards import guard
+from engram.language.word_diff import word_diff
+from engram.plans import overview
+from engram.plans.plan import Action, HintKind, Item, Plan, Verdict
+from engram.recall.view import View
+from engram.records.quote import Proof, Quote, Speaker
+from engram.store.location import shown_path
+from engram.text import content_hash
+from engram.web.forms import form_of
+
+Record = dict[str, Any]
+
+_RELATIONS: dict[str, str] = {HintKind.DUPLICATE: "may repeat or disagree", HintKind.DEPENDS_ON: "may depend on"}
+_LACKS_PROOF: dict[Proof | None, str] = {
+    Proof.TOOL_OUTPUT: "It rests only on tool output or pasted text, which anyone can write.",
+    Proof.OWN_WORD: "It has no proof: this is the proposer's own word.",
+}
+_DATES = re.compile(r"(?m)^(?:created|updated): .*$")
+
+
+def shown_item(view: View, item: Item, with_surroundings: bool) -> Record:
+    """Returns what a reader needs to judge one item. The lines around a quote may be a private chat's."""
+    proposal = item.proposal
+    details = dict(item.details)
+    guards = item.guard or guard.Guard({**details, "type": item.type}).describe()
+    if guards:
+        details = {key: value for key, value in details.items() if key not in guard.KEYS or key == "applies_to"}
+    if details.get("supersedes") == [item.target]:
+        del details["supersedes"]
+    changes_text = item.old_text not in (None, item.text) and not item.diff
+    retired = [change.id for change in item.changes if change.action in (Action.SUPERSEDE, Action.ARCHIVE)]
+    return {
+        "n": item.n,
+        "id": item.id,
+        "type": item.type,
+        "text": item.text,
+        "verdict": item.action.upper() or item.verdict,
+        "reason": "" if item.verdict == Verdict.ADD and proposal else item.reason,
+        "blocked": item.blocked,
+        "visibility": "global" if item.scope == "global" else item.visibility,
+        "proposer": proposal and proposal.proposer,
+        "origin": proposal and proposal.candidate.origin,
+        "details": [[key.replace("_", " ").capitalize(), _spelt(value)] for key, value in details.items()],
+        "guards": guards,
+        "warnings": [*filter(None, [_LACKS_PROOF.get(item.proof)]), *item.warnings],
+        "quotes": [_shown_quote(quote, with_surroundings) for quote in item.quotes or _support_as_quotes(item)],
+        "target": item.target,
+        "change": [list(piece) for piece in word_diff(item.old_text or "", item.text)] if changes_text else None,
+        "file_diff": "" if item.blocked else item.diff,
+        "made_stale": sorted({dependent for old in retired for dependent in view.dependents(old)}),
+        "nearest": _nearest(item),
+        "choices": [choice._asdict() for choice in item.choices],
+        "chosen": item.chosen,
+    }
+
+
+def shown_plan(view: View, plan: Plan, keys: Mapping[int, str]) -> Record:
+    """Returns a plan with all that the page needs to act on it."""
+    notes = overview.whole_notes(plan)
+    items = []
+    for item in plan.candidates:
+        proposal = item.proposal
+        files = _signed_files(item)
+        # A date changes at midnight, and a yes should not.
+        undated = [_DATES.sub("", file["content"] or "") for file in files]
+        actions = {
+            "key": keys[item.n],
+            "writes": item.writes,
+            "rejectable": bool(proposal and proposal.waiting_at),
+            "fields": form_of(item, proposal.candidate) if proposal else None,
+            "files": files,
+            "note": proposal.note.id if proposal and proposal.note else None,
+            "stamp": content_hash(json.dumps([item.verdict, item.target, item.diff, undated])),
+            "wording": content_hash(json.dumps([item.verdict, item.target, item.text, item.details], default=str)),
+        }
+        items.append(shown_item(view, item, with_surroundings=True) | actions)
+    return {
+        "digest": plan.digest,
+        "items": items,
+        "notices": plan.notices,
+        "notes": [
+            {
+                "id": note.trace.id,
+                "origin": note.trace.record["source"],
+                "text": note.trace.record["text"],
+                "other_lines": note.other_lines,
+            }
+            for note in notes
+            if note.other_lines
+        ],
+    }
+
+
+def _signed_files(item: Item) -> list[Record]:
+    """Returns the source of each memory that an item writes or endorses."""
+    files = [{"path": shown_path(change.store.file(change.path)), "content": change.content} for change in item.changes]
+    if item.action == Action.ENDORSE:
+        return [{"path": item.path or item.id, "content": item.diff or item.text}]
+    return files
+
+
+def _spelt(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _support_as_quotes(item: Item) -> list[Quote]:
+    origin = item.proposal.candidate.origin if item.proposal else ""
+    return [Quote(line, True, number, Speaker.NOTE, origin) for number, line in item.support or ()]
+
+
+def _shown_quote(quote: Quote, with_surroundings: bool) -> Record:
+    around = [line for _, line in quote.around if line.strip()] if with_surroundings else []
+    return {**quote.to_json(), "origin": quote.origin, "around": "\n".join(around)}
+
+
+def _nearest(item: Item) -> list[Record]:
+    nearest = {near.id: {"id": near.id, "text": near.text, "relation": ""} for near in item.nearest}
+    for hint in item.hints:
+        nearest.setdefault(hint.id, {"id": hint.id, "text": hint.title})["relation"] = _RELATIONS[hint.kind]
+    return sorted(nearest.values(), key=lambda near: not near["relation"])

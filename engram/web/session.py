@@ -1,0 +1,22 @@
+"""One review in the browser, from its link to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from engram.errors import Refused
+from engram.plans.plan import Plan
+from engram.recall.stores import Stores
+from engram.web.desk import Desk
+from engram.web.server import serve
+
+
+def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence: str = "note") -> list[Plan]:
+    """Serves the queue until the person finishes or goes idle, and returns the plans that they carried out."""
+    if evidence not in ("note", "excerpt"):
+        raise Refused("`evidence` is note or excerpt.")
+    # A store that cannot be opened is better told of here than in the page.
+    stores.view()
+    desk = Desk(stores, excerpt=evidence == "excerpt")
+    serve(desk, show_link)
+    return desk.signed
