@@ -31,6 +31,7 @@ class StoresToBe(Stores):
 class _EmptyView(View):
     def __init__(self, actor: str | None) -> None:
         self.open_stores, self.workspace, self.project_ids = [], None, [""]
+        self.past_tree, self.notices = None, []
         self.actor, self.today = actor, date.today().isoformat()
         self.policy = parse_policy(default_policy("nobody", _NOBODYS_KEY), POLICY_PATH)
 

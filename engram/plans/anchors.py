@@ -17,7 +17,7 @@ _CODE = re.compile(r"`([^`\n]{1,200})`")
 _MOST_NAMED = 8
 
 
-class ProjectFiles:
+class TrackedFiles:
     """What git tracks in the project. Git is asked once, and only when a path is really there."""
 
     def __init__(self, store: Store | None) -> None:
@@ -81,3 +81,6 @@ class ProjectFiles:
                 return file.read(limits.NOTE_BYTES).decode(errors="replace")
         except OSError:
             return ""
+
+
+ProjectFiles = TrackedFiles

@@ -11,6 +11,7 @@ from engram.gates.paths import check_id
 from engram.index.filters import ALL
 from engram.index.open_store import VerifiedMemory
 from engram.language.verdict import compare
+from engram.plans.decision import rivals_for_key
 from engram.plans.drafting import Drafter, change_to
 from engram.plans.neighbours import Neighbours, split_notes
 from engram.plans.plan import Action, Item, Verdict
@@ -55,7 +56,7 @@ class Composer:
         # A workspace file never names a personal memory.
         linked = [old for old in retired if old.store == place.store]
         if linked:
-            fields |= {"key": linked[0].fields.get("key"), "supersedes": [old.id for old in linked]}
+            fields |= {"key": self._inherited_key(candidate, place, linked), "supersedes": [old.id for old in linked]}
         fields |= self._stated(candidate) | fixed | {"evidence_refs": evidence}
         content = render_memory({key: value for key, value in fields.items() if value is not None}, body)
         entry = self._drafter.entry(place.store, content)
@@ -92,6 +93,12 @@ class Composer:
         item.old_text = old.body.text
         item.changes.append(change_to(new, Action.UPDATE, old.path))
         return new
+
+    def _inherited_key(self, candidate: Candidate, place: Route, retired: Sequence[VerifiedMemory]) -> str | None:
+        """Returns its predecessor's key, unless another memory holds that for some of the candidate's files."""
+        key = retired[0].fields.get("key")
+        rivals = rivals_for_key(self._view, self._known, key or "", place.source, candidate.applies_to)
+        return key if {rival.id for rival in rivals} <= {old.id for old in retired} else None
 
     def _stated(self, candidate: Candidate) -> dict[str, Any]:
         """Returns the frontmatter that the candidate itself gives."""

@@ -15,6 +15,7 @@ from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_o
 from engram.recall.view import View
 from engram.records.body import title_for
 from engram.records.candidate import LIST_KEYS, Candidate
+from engram.records.globs import can_overlap
 from engram.records.memory import make_id
 from engram.records.memory_keys import read_lines
 from engram.trust.serving import precedence
@@ -30,13 +31,14 @@ class Decision(NamedTuple):
     nearest: Sequence[Nearby] = ()
     # For a NOOP: the target says the very same.
     identical: bool = False
+    warnings: Sequence[str] = ()
 
 
 def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, plain_add: bool) -> Decision:
     """Gives the verdict on a candidate. With `plain_add`, only a memory that outranks it can stand in its way."""
     if candidate.update and candidate.supersedes:
         raise Refused("schema: a candidate has UPDATE or SUPERSEDES, not both.")
-    holders = rivals_for_key(view, known, candidate.key, route.source)
+    holders = rivals_for_key(view, known, candidate.key, route.source, candidate.applies_to)
     stronger = [entry for entry in holders if outranks(view, entry, route)]
     if stronger:
         return Decision(Verdict.CONFLICT, f"{stronger[0].id} holds the key `{candidate.key}`", stronger)
@@ -62,11 +64,19 @@ def lookalikes(known: Neighbours, entry: VerifiedMemory) -> list[Hint]:
     return [Hint(other.id, HintKind.DUPLICATE, other.body.title) for other in close[:_MOST_HINTS]]
 
 
-def rivals_for_key(view: View, known: Neighbours, key: str, source: str) -> list[VerifiedMemory]:
-    return [entry for entry in known.holders_of(key) if compete(view, entry.source, source)] if key else []
+def rivals_for_key(
+    view: View, known: Neighbours, key: str, source: str, globs: Sequence[str] = ()
+) -> list[VerifiedMemory]:
+    """Finds the memories that claim a key for some of the same files. No globs means every file."""
+    rivals = []
+    for entry in known.holders_of(key) if key else ():
+        if compete(view, entry.source, source) and can_overlap(entry.fields.get("applies_to", ()), globs):
+            rivals.append(entry)
+    return rivals
 
 
 def outranks(view: View, entry: VerifiedMemory, route: Route) -> bool:
+    """Says whether a memory prevails over a candidate that goes by this route."""
     # A personal memory cannot retire one that the whole team relies on.
     if route.store.personal and not entry.store.personal:
         return True

@@ -107,7 +107,7 @@ def nearest(view: View, text: str) -> list[Nearby]:
     """Returns the few memories, of all that the reader may see, whose words are closest to a text."""
     words = content_words(text)
     scored = []
-    for opened in view.open_stores:
+    for opened in view.served_stores:
         for entry in view.similar(opened.store, text, _NEIGHBOURS):
             scored.append((overlap(words, content_words(entry.body.text)), entry))
     scored.sort(key=lambda pair: (-pair[0], pair[1].id))

@@ -11,7 +11,7 @@ from engram.errors import Refused
 from engram.index.open_store import VerifiedMemory
 from engram.intake.sanitise import sanitise
 from engram.plans import inbox, remarks
-from engram.plans.anchors import ProjectFiles
+from engram.plans.anchors import TrackedFiles
 from engram.plans.composing import Composer, id_for
 from engram.plans.decision import Decision, conflict_refusal, decide, rivals_for_key
 from engram.plans.dependencies import check_dependencies
@@ -23,6 +23,7 @@ from engram.plans.proof import with_checked_quotes
 from engram.plans.revising import revised
 from engram.plans.routing import Route, route
 from engram.plans.screening import screen
+from engram.plans.upstream import against_upstreams
 from engram.progress import tracked
 from engram.recall.view import View
 from engram.records.candidate import Candidate
@@ -62,7 +63,7 @@ class _Planner:
     def __init__(self, view: View, known: Neighbours) -> None:
         self.view = view
         self.known = known
-        self.files = ProjectFiles(view.workspace.store if view.workspace else None)
+        self._files = TrackedFiles(view.workspace.store if view.workspace else None)
         self._drafter = Drafter(view)
         self._composer = Composer(self._drafter, known)
         self._rejections = inbox.Rejections(view) if view.open_stores else None
@@ -100,6 +101,7 @@ class _Planner:
             decision = self._decide_import(candidate, place)
         else:
             decision = decide(self.view, self.known, candidate, place, plain_add)
+            decision = against_upstreams(self.view, candidate, place, decision, plain_add)
         if decision.verdict == Verdict.CONFLICT:
             raise conflict_refusal(self.view, item, candidate, place, decision)
         self._show(item, decision)
@@ -136,7 +138,7 @@ class _Planner:
             return candidate
         sound = []
         for anchor in asked:
-            fault = self.files.fault_of(anchor)
+            fault = self._files.fault_of(anchor)
             if not fault:
                 sound.append(str(anchor))
             elif proposal.trust == Basis.STATEMENT and not proposal.waiting_at:
@@ -148,7 +150,7 @@ class _Planner:
 
     def _with_named_paths(self, candidate: Candidate) -> Candidate:
         anchored = {anchor.path for anchor in read_anchors({"anchors": candidate.anchors})}
-        named = [path for path in self.files.named_in(candidate.text) if path not in anchored]
+        named = [path for path in self._files.named_in(candidate.text) if path not in anchored]
         return replace(candidate, anchors=(*candidate.anchors, *named)) if named else candidate
 
     def _decide_import(self, candidate: Candidate, place: Route) -> Decision:
@@ -156,7 +158,7 @@ class _Planner:
         if present and present.body.text == candidate.text:
             return Decision(Verdict.NOOP, "it is already there", [present], identical=True)
         if candidate.metadata.get("lifecycle", Lifecycle.ACTIVE) == Lifecycle.ACTIVE:
-            holders = rivals_for_key(self.view, self.known, candidate.key, place.source)
+            holders = rivals_for_key(self.view, self.known, candidate.key, place.source, candidate.applies_to)
             if holders:
                 return Decision(Verdict.CONFLICT, f"{holders[0].id} holds the key `{candidate.key}`", holders)
         return Decision(Verdict.ADD, "it is imported")
@@ -164,6 +166,7 @@ class _Planner:
     def _show(self, item: Item, decision: Decision) -> None:
         item.verdict, item.reason, item.identical = decision.verdict, decision.reason, decision.identical
         item.hints, item.nearest = list(decision.hints), list(decision.nearest)
+        item.warnings += decision.warnings
         if decision.verdict != Verdict.ADD:
             item.target = decision.targets[0].id
             drafted_by = self.known.drafted_by
@@ -182,6 +185,7 @@ class _Planner:
         for old in retired:
             drafts.append(self._drafter.supersede(item, old, new))
             remarks.warn_of_lifted_guard(item, old, new)
+            remarks.warn_of_guidance(item, self.view, old)
         return drafts
 
     def _evidence(self, item: Item, proposal: Proposal, place: Route) -> list[str]:
