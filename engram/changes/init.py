@@ -13,12 +13,13 @@ from engram.changes.placing import choose_place
 from engram.errors import Refused
 from engram.index.open_store import OpenStore
 from engram.intake.imports.reading import is_typescript_store
+from engram.records.policy import EVERYTHING
 from engram.ssh.signer import Signer, generate_key, read_public_key
 from engram.store import keys
 from engram.store.branch import start_branch
 from engram.store.git import Git
 from engram.store.location import Store, is_store, shown_path
-from engram.trust.authority import Authority
+from engram.trust.authority import Authority, folded_name
 
 # Takes a question and its default, and returns the answer.
 Confirm = Callable[[str, bool], bool]
@@ -60,7 +61,7 @@ def init(
     authority = OpenStore.open(place).index.authority
     keys.remember_key(git, signer)
     if signer.public_key not in authority.policy.approvers:
-        notes.append(admission_advice(authority, keys.own_name(git), signer.public_key))
+        notes += admission_advice(authority, keys.own_name(git), signer.public_key)
     keys.write_signers(place, authority.policy)
     keys.mend_signers_setting(git, place)
     if allowed_signers is None and keys.SIGNERS_SETTING.lower() not in git.settings:
@@ -73,10 +74,25 @@ def init(
     return setup.Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
 
 
-def admission_advice(authority: Authority, name: str, public_key: str) -> str:
-    """Says what stands between a key and the right to approve, and what an admin can run about it."""
-    command = shlex.join(["engram", "keys", "add", name, public_key])
-    return f"Your key cannot approve here yet. Send this to an admin: {command}"
+def admission_advice(authority: Authority, name: str, public_key: str) -> list[str]:
+    """Says why a key cannot approve, and what an admin can run about it. No line gives more than the person has."""
+    if public_key in authority.grants:
+        return [
+            "An admin removed your key, so it cannot approve here. If you should approve again, make another with "
+            "ssh-keygen, and run: engram init --key FILE"
+        ]
+    own = [
+        a for a in authority.policy.approvers.values() if folded_name(a.name) == folded_name(name) and not a.add_only
+    ]
+    command = ["engram", "keys", "add", name, public_key]
+    sources = dict.fromkeys(source for approver in own for source in approver.sources)
+    for source in () if EVERYTHING in sources else sources:
+        command += ["--source", source]
+    lines = [f"Your key cannot approve here yet. Send this to an admin: {shlex.join(command)}"]
+    if len(own) == 1:
+        command = ["engram", "keys", "replace", own[0].name, public_key]
+        lines.append(f"If it takes the place of your old key, send this instead: {shlex.join(command)}")
+    return lines
 
 
 def _choose_signer(git: Git, key: str | None, passphrase: bool, confirm: Confirm | None, notes: list[str]) -> Signer:

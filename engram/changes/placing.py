@@ -6,6 +6,7 @@ import os
 
 from engram.errors import Refused
 from engram.store import absence
+from engram.store.branch import short_name
 from engram.store.git import Git, create_repository
 from engram.store.location import (
     BRANCH,
@@ -80,14 +81,14 @@ def _refuse_second_root(place: Store, start: Store | None) -> None:
     if not reason and apart and place.project == place.worktree:
         reason = absence.not_taken_up(apart)
     if reason:
-        raise Refused(f"{reason} Nothing was made.")
+        raise Refused(f"{absence.in_words(reason)} Nothing was made.")
     branches = git.refs("refs/heads/")
     for remote in git.remotes():
         default = git.default_branch(remote)
         if default:
             branches.append(f"refs/remotes/{default}")
     for found in git.existing([f"{ref}:{receipts}" for ref in branches if ref != f"refs/heads/{BRANCH}"]):
-        name = found.partition(":")[0].removeprefix("refs/heads/").removeprefix("refs/remotes/")
+        name = short_name(found.partition(":")[0])
         if git.attempt("merge-base", "--is-ancestor", name, "HEAD").returncode:
             command = git.command("merge", name)
         else:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from engram.cli.output import bold, dim
-from engram.recall.verify import REMEDIES, Problem, Verification
+from engram.cli.output import bold
 from engram.text import count, one_line
+from engram.trust.problems import Problem, Verification
 
 if TYPE_CHECKING:
-    from engram.teams.pull_request import MergeCheck
+    from engram.teams.merge_check import MergeCheck
 
+_STATUS_WIDTH = 10
 
 accept_root_option = click.option(
     "--accept-root", "accept_roots", metavar="HASH", multiple=True, help="Admit this new root or store."
@@ -21,14 +22,21 @@ accept_root_option = click.option(
 
 
 def describe_merge(check: MergeCheck) -> list[str]:
-    from engram.teams.reports import tally
+    from engram.teams.reports import other_evidence, tally, who_signed
 
-    heading = f"Merging {check.head[:10]} into {check.base[:10]}: {tally(check)}."
+    lines = [f"Merging {check.head[:10]} into {check.base[:10]}: {tally(check)}."]
+    for evidence in other_evidence(check):
+        lines.append(one_line(f"It publishes {evidence.path}, from {evidence.source}."))
+    for waiting in check.unendorsed:
+        lines.append(one_line(f"{waiting.id}: {who_signed(waiting)}."))
     if not check.repairs:
-        return [heading, *describe_check(check)]
+        return [*lines, *describe_check(check)]
+    # The commands come last and alone, where they are easy to copy.
+    mended = [problem for problem in check.problems if any(repair in problem.remedy for repair in check.repairs)]
     return [
-        heading,
-        *problem_lines(check.problems, check.warnings),
+        *lines,
+        *problem_lines([problem for problem in check.problems if problem not in mended], check.warnings),
+        *problem_lines(mended, with_remedies=False),
         "",
         f"{count(len(check.problems), 'problem')}. Approved files were deleted, as by a plain `git revert`.",
         "To bring them back and approve the reversal, run:",
@@ -36,27 +44,30 @@ def describe_merge(check: MergeCheck) -> list[str]:
     ]
 
 
-def problem_lines(problems: Sequence[Problem], warnings: Sequence[Problem] = ()) -> list[str]:
-    return [
-        f"{click.style(problem.status.ljust(10), fg=colour)} {one_line(f'{problem.path}: {problem.detail}')}"
-        for colour, found in (("red", problems), ("yellow", warnings))
-        for problem in found
-    ]
-
-
 def describe_check(result: Verification | MergeCheck) -> list[str]:
     lines = problem_lines(result.problems, result.warnings)
     good = f"{count(result.memories, 'memory', 'memories')} and {count(result.receipts, 'receipt')} verified"
-    if result.ok:
-        warnings = f", with {count(len(result.warnings), 'warning')}" * bool(result.warnings)
-        return [*lines, click.style("ok", fg="green", bold=True) + f": {good}{warnings}."]
-    statuses = dict.fromkeys(problem.status for problem in result.problems if problem.status in REMEDIES)
-    remedies = [dim(f"  {status}: {REMEDIES[status]}") for status in statuses]
-    first = [] if isinstance(result, Verification) else [dim("Merge the base into this branch, if it is behind. Then:")]
-    return [
-        *lines,
-        "",
-        f"{count(len(result.problems), 'problem')}; {good}. What is not verified is never served.",
-        *first,
-        *remedies,
-    ]
+    if not result.ok:
+        return [*lines, "", f"{count(len(result.problems), 'problem')}; {good}."]
+    if result.warnings:
+        good += f", with {count(len(result.warnings), 'warning')}"
+    return [*lines, f"{click.style('ok', fg='green', bold=True)}: {good}."]
+
+
+def problem_lines(
+    problems: Sequence[Problem], warnings: Sequence[Problem] = (), with_remedies: bool = True
+) -> list[str]:
+    """Lists the findings. Those that share a remedy stand together, with that remedy once beneath them."""
+    lines = []
+    for colour, found in (("red", problems), ("yellow", warnings)):
+        by_remedy: dict[str, list[Problem]] = {}
+        for problem in found:
+            by_remedy.setdefault(problem.remedy, []).append(problem)
+        for remedy, group in by_remedy.items():
+            for problem in group:
+                detail = problem.detail.removesuffix(remedy).rstrip() if with_remedies else problem.detail
+                status = click.style(problem.status.ljust(_STATUS_WIDTH), fg=colour)
+                lines.append(f"{status} {one_line(f'{problem.path}: {detail}')}")
+            if remedy and with_remedies:
+                lines.append(f"{'':{_STATUS_WIDTH}} {bold(one_line(remedy))}")
+    return lines

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from engram.errors import EngramError
 from engram.oversight.checks import Check
+from engram.records.layout import VERIFIED_FOLDERS
 from engram.store.git import Git, unfinished_operation
 from engram.store.journal import roll_forward
 from engram.store.location import Store, shown_path
@@ -14,14 +15,12 @@ from engram.store.lock import writer_lock
 from engram.store.set_aside import BRANCH_PREFIX
 from engram.text import count
 
-_SIGNED_FOLDERS = ("memory", "traces", "policies")
-
 
 def check_git(store: Store) -> Iterator[Check]:
     if store.worktree is None:
         yield Check("git", "warning", "The store is in no repository, so it can only be read.", "Use a clone.")
         return
-    git = Git(store.path)
+    git = Git.of(store) if store.on_branch else Git(store.path)
     git.check_supported()
     branch = git.branch()
     faults = [*_obstacles(store, branch), *_interruptions(store, git), *_file_faults(store, git)]
@@ -29,12 +28,14 @@ def check_git(store: Store) -> Iterator[Check]:
 
 
 def _obstacles(store: Store, branch: str | None) -> Iterator[Check]:
-    if operation := unfinished_operation(store):
+    operation = unfinished_operation(store)
+    if operation:
         remedy = f"Finish it, or run `git {operation} --abort`."
         yield Check("git", "problem", f"A {operation} is under way, so nothing can be approved.", remedy)
     elif not branch:
         yield Check("git", "warning", "HEAD is on no branch, where an approval is easily lost.", "Run `git switch`.")
-    if os.path.exists(lock := os.path.join(store.git_dir or "", "index.lock")):
+    lock = os.path.join(store.git_dir or "", "index.lock")
+    if os.path.exists(lock):
         remedy = "If no git command is running, delete it."
         yield Check("git", "problem", f"{shown_path(lock)} keeps git's index locked.", remedy)
 
@@ -56,21 +57,26 @@ def _file_faults(store: Store, git: Git) -> Iterator[Check]:
         return [path for path in git.run("ls-files", "-z", *arguments).split("\0") if path]
 
     def some(paths: list[str]) -> str:
-        return shown_path(store.file(paths[0])) + f" and {count(len(paths) - 1, 'other')}" * (len(paths) > 1)
+        first = shown_path(store.file(paths[0]))
+        return f"{first} and {count(len(paths) - 1, 'other')}" if len(paths) > 1 else first
 
     inbox = shown_path(store.file("inbox"))
-    hidden = listed("--cached", "--others", "--ignored", "--exclude-standard", "--", *_SIGNED_FOLDERS)
+    hidden = listed("--cached", "--others", "--ignored", "--exclude-standard", "--", *VERIFIED_FOLDERS)
     # Editors' and systems' droppings are ignored on purpose.
-    if hidden := [path for path in hidden if path.endswith((".md", ".jsonl", ".yaml")) or "." not in path]:
+    hidden = [path for path in hidden if path.endswith((".md", ".jsonl", ".yaml")) or "." not in path]
+    if hidden:
         remedy = "Remove the entry that `git check-ignore -v --no-index FILE` names."
         yield Check("git", "problem", f"A .gitignore hides {some(hidden)}, so git may drop approved memory.", remedy)
-    if tracked := listed("--", "inbox", ":!inbox/.gitignore", ":!inbox/shared"):
+    tracked = listed("--", "inbox", ":!inbox/.gitignore", ":!inbox/shared")
+    if tracked:
         remedy = "Untrack each with `git rm --cached FILE`, then run `engram scan --history`."
         yield Check("git", "problem", f"Git tracks {some(tracked)}, which nobody has reviewed.", remedy)
     if git.attempt("check-ignore", "-q", "--no-index", "inbox/note.md").returncode:
         remedy = f"Put the lines `/*`, `!/.gitignore` and `!/shared/` in {os.path.join(inbox, '.gitignore')}."
         yield Check("git", "problem", f"{inbox} is not ignored, so `git add -A` would publish sessions.", remedy)
-    changes = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *_SIGNED_FOLDERS)
-    if changed := [line[3:].removeprefix(store.prefix) for line in changes.split("\0") if line]:
-        remedy = "If `engram verify` passes, commit that. Otherwise follow its advice."
+    changes = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *VERIFIED_FOLDERS)
+    changed = [line[3:].removeprefix(store.prefix) for line in changes.split("\0") if line]
+    if changed:
+        step = "run `engram sync`" if store.on_branch else "commit that"
+        remedy = f"If `engram verify` passes, {step}. Otherwise follow its advice."
         yield Check("git", "warning", f"Changes to {some(changed)} are not committed.", remedy)

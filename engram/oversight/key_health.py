@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 import subprocess
 from collections.abc import Iterator
 
+from engram.changes.init import admission_advice
+from engram.index.database import open_index
 from engram.oversight.checks import Check
 from engram.oversight.destination import could_be_committed, is_within
+from engram.programs import find_program
 from engram.records.policy import Policy
-from engram.ssh.signer import SSH_KEYGEN, Signer, has_passphrase, literal_key
+from engram.ssh.signer import SSH_KEYGEN, CannotSign, Signer, has_passphrase, literal_key
 from engram.store import keys
 from engram.store.git import Git
 from engram.store.location import Store
@@ -20,32 +22,36 @@ _AGENT_PATIENCE_SECONDS = 5
 
 
 def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
-    git = Git(store.worktree or store.path)
+    git = Git.of_project(store) if store.worktree else Git(store.path)
     if not keys.configured_key(git):
         yield Check("key", "warning", "There is no signing key: you can read, but not approve.", "Run `engram init`.")
         return
+    try:
+        keys.check_key_is_there(store)
+    except CannotSign as error:
+        yield Check("key", "problem", str(error), "Run `engram init`, which forgets a key that is gone.")
+        return
     signer = keys.signer_for(git)
-    if not shutil.which(signer.program):
+    if not find_program(signer.program):
         remedy = "Install OpenSSH, or correct git's gpg.ssh.program."
         yield Check("key", "problem", f"The signing program {signer.program} cannot be run.", remedy)
         return
     if policy and signer.public_key not in policy.approvers:
-        command = shlex.join(["engram", "keys", "add", keys.own_name(git), signer.public_key])
-        yield Check("key", "warning", "The policy does not let your key approve.", f"Ask an admin to run: {command}")
+        advice = admission_advice(open_index(store).authority, keys.own_name(git), signer.public_key)
+        yield Check("key", "warning", "The policy does not let your key approve.", " ".join(advice))
     private_file = signer.key.removesuffix(".pub")
     if literal_key(signer.key) or not os.path.isfile(private_file):
         yield _protection_elsewhere(signer)
-    elif exposures := list(_exposures(store, private_file)):
-        yield from exposures
     else:
-        yield _protection_of_file(signer, private_file)
+        yield from list(_exposures(store, private_file)) or [_protection_of_file(signer, private_file)]
 
 
 def _exposures(store: Store, path: str) -> Iterator[Check]:
     if os.name == "posix" and os.stat(path).st_mode & 0o077:
         detail = f"Other users have access to {path}, so ssh-keygen refuses to sign with it."
         yield Check("key", "problem", detail, f"Run: chmod 600 {shlex.quote(path)}")
-    if store.worktree and is_within(path, store.worktree) and could_be_committed(path):
+    top = store.project_worktree
+    if top and is_within(path, top) and could_be_committed(path):
         remedy = "Move it out, then run `engram init --key FILE`. If it was ever committed, replace it."
         yield Check("key", "problem", f"The private key {path} lies in the repository, and is not ignored.", remedy)
 
@@ -79,9 +85,12 @@ def _held_by_agent(detail: str) -> Check:
 
 
 def _is_in_agent(signer: Signer) -> bool:
+    program = find_program("ssh-add")
+    if not program:
+        return False
     try:
         held = subprocess.run(
-            ["ssh-add", "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_AGENT_PATIENCE_SECONDS
+            [program, "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_AGENT_PATIENCE_SECONDS
         )
     except subprocess.TimeoutExpired:
         return False

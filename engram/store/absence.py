@@ -9,7 +9,19 @@ import os
 from contextlib import suppress
 
 from engram.errors import EngramError
-from engram.store.location import BRANCH, POINTER, STORE_FOLDER, Store, branch_store, has_pointer, store_at, upwards
+from engram.store.location import (
+    BRANCH,
+    POINTER,
+    STORE_FOLDER,
+    Store,
+    branch_store,
+    has_pointer,
+    shown_path,
+    store_at,
+    upwards,
+)
+from engram.store.pointer import rival_of
+from engram.trust.problems import FileStatus, Problem
 
 _SPARSE_PATTERNS = os.path.join("info", "sparse-checkout")
 
@@ -30,18 +42,33 @@ def take_up_branch(folder: str) -> Store | None:
     return None
 
 
+def problems_of_place(folder: str, workspace: Store | None) -> list[Problem]:
+    """Returns what is wrong with where the project's store is: it is not on the disk, or another claims its place."""
+    problem = rival_of(workspace) if workspace else _find_absence(folder)
+    return [problem] if problem else []
+
+
 def explain_absence(folder: str) -> str | None:
     """Says why no store was found here although the repository has one, and which command brings it."""
+    problem = _find_absence(folder)
+    return in_words(problem) if problem else None
+
+
+def in_words(absence: Problem) -> str:
+    return f"{absence.detail[0].upper()}{absence.detail[1:]}. {absence.remedy}"
+
+
+def _find_absence(folder: str) -> Problem | None:
     around = store_at(os.path.realpath(folder))
     if around.git_dir and os.path.exists(os.path.join(around.git_dir, _SPARSE_PATTERNS)):
-        reason = left_out_of_checkout(around)
-        if reason:
-            return reason
+        problem = left_out_of_checkout(around)
+        if problem:
+            return problem
     place = branch_store(around)
     return not_taken_up(place) if place and _may_have_branch(place) else None
 
 
-def left_out_of_checkout(around: Store) -> str | None:
+def left_out_of_checkout(around: Store) -> Problem | None:
     """Describes a store that HEAD has at or above this folder, for a checkout that lacks it."""
     from engram.store.git import Git
 
@@ -58,27 +85,31 @@ def left_out_of_checkout(around: Store) -> str | None:
     parts = [prefix.removesuffix("/")] if prefix else ["memory", "traces", "policies", "inbox"]
     if git.is_on("core.sparseCheckout"):
         command = git.command("sparse-checkout", "add", *(part.removesuffix("/.engram") for part in parts))
-        return f"This sparse checkout leaves out the project's memory. To bring it in, run `{command}`."
-    command = git.command("restore", "--source", "HEAD", "--staged", "--worktree", "--", *parts)
-    return f"The project's memory is in HEAD, but its files are deleted. To restore them, run `{command}`."
+        detail = "this sparse checkout leaves out the project's memory"
+    else:
+        command = git.command("restore", "--source", "HEAD", "--staged", "--worktree", "--", *parts)
+        detail = "the project's memory is in HEAD, but its files are deleted"
+    path = shown_path(os.path.normpath(os.path.join(git.folder, prefix)))
+    return Problem(path, FileStatus.MISSING, detail, f"Run `{command}`.")
 
 
-def not_taken_up(place: Store) -> str | None:
+def not_taken_up(place: Store) -> Problem | None:
     """Describes a memory branch that has no checkout in this clone."""
     from engram.store import branch
 
     offer = branch.find_offer(place)
     if offer and not branch.vouched_root(offer):
-        return (
-            f"{offer.name} is not read, since neither a pin nor {POINTER} on the remote's default branch vouches for "
-            "it. Run `engram sync` to look again. Or ask an admin for the store's id, and run `engram trust accept ID`."
-        )
+        detail = f"neither a pin nor the remote's default branch vouches for the memory on {offer.name}"
+        remedy = "Run `engram sync` to look again, or ask an admin for the store's id and run `engram trust accept ID`."
+        return Problem(offer.name, FileStatus.UNAPPROVED, detail, remedy)
     if offer:
-        return f"The project's memory is on the branch {BRANCH}, which is not checked out yet. Run `engram sync`."
-    code = branch.code_git(place)
-    if has_pointer(place) or code.existing([f"HEAD:{POINTER}"]) or branch.announced_root(place):
-        return f"The project's memory is on the branch {BRANCH}, which this clone lacks. Run `engram sync`."
-    return None
+        state = "is not checked out yet"
+    elif has_pointer(place) or branch.code_git(place).existing([f"HEAD:{POINTER}"]) or branch.announced_root(place):
+        state = "this clone lacks"
+    else:
+        return None
+    detail = f"the project's memory is on the branch {BRANCH}, which {state}"
+    return Problem(BRANCH, FileStatus.MISSING, detail, "Run `engram sync`.")
 
 
 def _may_have_branch(place: Store) -> bool:

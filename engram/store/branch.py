@@ -31,7 +31,11 @@ class Offer(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.ref.removeprefix("refs/remotes/").removeprefix("refs/heads/")
+        return short_name(self.ref)
+
+
+def short_name(ref: str) -> str:
+    return ref.removeprefix("refs/remotes/").removeprefix("refs/heads/")
 
 
 def code_git(place: Store) -> Git:
@@ -39,18 +43,9 @@ def code_git(place: Store) -> Git:
     return Git(place.project, ON_BRANCH_OPTIONS)
 
 
-def usual_remote(git: Git) -> str | None:
-    """Returns the remote that the branch is shared through: the one last used, else origin, else the only one."""
-    names = git.remotes()
-    for name in (git.settings.get(f"branch.{BRANCH}.remote"), "origin"):
-        if name in names:
-            return name
-    return names[0] if len(names) == 1 else None
-
-
 def find_offer(place: Store, remote: str | None = None) -> Offer | None:
     git = code_git(place)
-    remote = remote or usual_remote(git)
+    remote = remote or git.usual_remote(BRANCH)
     for ref in (LOCAL_REF, f"refs/remotes/{remote}/{BRANCH}") if remote else (LOCAL_REF,):
         commit = git.commit_of(ref)
         if commit:
@@ -61,7 +56,7 @@ def find_offer(place: Store, remote: str | None = None) -> Offer | None:
 def announced_root(place: Store, remote: str | None = None) -> str | None:
     """Returns the root that the pointer names on the remote's default branch, as last fetched."""
     git = code_git(place)
-    remote = remote or usual_remote(git)
+    remote = remote or git.usual_remote(BRANCH)
     default = git.default_branch(remote) if remote else None
     if not default:
         return None
@@ -105,10 +100,10 @@ def take_up(offer: Offer, root: str) -> Store:
             "Run `engram sync`, which says how to mend that."
         )
     with writer_lock(place):
+        # The pin comes first, or a reader could trust whatever root it found there.
+        if place.pins.read().get(place.prefix, Pin()).root != root:
+            place.pins.write(place.prefix, Pin(root))
         if not exists(_located(place)):
-            # The pin comes first, or a reader could trust whatever root it found there.
-            if place.pins.read().get(place.prefix, Pin()).root != root:
-                place.pins.write(place.prefix, Pin(root))
             _check_out(place, offer.commit)
     return _located(place)
 

@@ -10,11 +10,10 @@ from contextlib import suppress
 
 from engram.errors import Refused
 from engram.gates.paths import is_inside
+from engram.records.layout import SCRATCH
 from engram.store.location import Store, shown_path
 from engram.text import replace_file, write_atomically
 
-# Ignored by git, and outside memory/, so that a fragment left by a crash harms nothing.
-SCRATCH = "inbox/.tmp"
 # Only the holder of the writer lock uses it.
 _PREPARED = f"{SCRATCH}/approval"
 

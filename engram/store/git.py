@@ -140,6 +140,14 @@ class Git:
         names = [name for name in self.settings if name.startswith("remote.") and name.endswith(".url")]
         return [name.removeprefix("remote.").removesuffix(".url") for name in names]
 
+    def usual_remote(self, branch: str) -> str | None:
+        """Returns the remote that a branch is shared through: its own, else origin, else the only one."""
+        names = self.remotes()
+        for name in (self.settings.get(f"branch.{branch}.remote"), "origin"):
+            if name in names:
+                return name
+        return names[0] if len(names) == 1 else None
+
     def refs(self, *patterns: str) -> list[str]:
         """Returns the full names of the refs that match."""
         # A name may hold a kind of space that `split()` would cut at.

@@ -38,7 +38,7 @@ class CommitTree:
         return self._objects.blob(listed.object)[: limit + 1]
 
     def entries(self, folder: str) -> dict[str, str]:
-        return dict(self._folders.get(folder, {}))
+        return self._folders.get(folder, {})
 
     def stamp(self, folder: str) -> str:
         return UNSETTLED

@@ -2,22 +2,14 @@
 
 import json
 import os
-from typing import NamedTuple
 
 from engram.records.trace import is_hex, receipt_path
 from engram.store.location import BRANCH, POINTER, STORE_FOLDER, Store, has_pointer, is_store, shown_path
 from engram.store.tree import DiskTree
 from engram.text import normalise
+from engram.trust.problems import FileStatus, Problem
 
 POINTER_BYTES = 4096
-
-
-class Rival(NamedTuple):
-    """Something in the code's worktree that claims another store for the project."""
-
-    path: str
-    detail: str
-    remedy: str
 
 
 def pointer_text(root: str) -> str:
@@ -40,26 +32,27 @@ def pointed_root(store: Store) -> str | None:
     return root_in(DiskTree(store.project_worktree or store.path).read(POINTER, POINTER_BYTES))
 
 
-def rival_of(store: Store) -> Rival | None:
+def rival_of(store: Store) -> Problem | None:
     """Finds a pointer, or a store beside the code, that disagrees with this store. Every read may call it."""
     if store.personal or store.project != store.project_worktree:
         return None
     beside = os.path.join(store.project, STORE_FOLDER)
     if store.on_branch and is_store(beside):
         detail = f"this store is not served, since the project's memory is on the branch {BRANCH}"
-        return Rival(shown_path(beside), detail, f"Take it out of the code: `{_removal(store, beside)}`")
+        return Problem(shown_path(beside), FileStatus.UNAPPROVED, detail, f"Run `{_removal(store, beside)}`.")
     if not has_pointer(store):
         return None
     root = pointed_root(store)
     if root and os.path.exists(store.file(receipt_path(root))):
         return None
     path = os.path.join(store.project, *POINTER.split("/"))
-    removal = f"take it out: `{_removal(store, path)}`"
+    removal = _removal(store, path)
     if not root:
-        return Rival(shown_path(path), "this pointer names no root that can be read", f"To mend it, {removal}")
+        return Problem(shown_path(path), FileStatus.INVALID, "it names no root that can be read", f"Run `{removal}`.")
     command = f"engram sync --accept-root {root}" if store.on_branch else f"engram trust accept {root}"
     detail = f"this pointer names the root {root}, which is not that of {shown_path(store.path)}"
-    return Rival(shown_path(path), detail, f"If an admin confirms that root, run `{command}`. If not, {removal}")
+    remedy = f"If an admin confirms that root, run `{command}`. If not, run `{removal}`."
+    return Problem(shown_path(path), FileStatus.UNAPPROVED, detail, remedy)
 
 
 def _removal(store: Store, path: str) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 from engram.errors import EngramError
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH, RECEIPTS, is_under
 from engram.ssh.signer import Signer
 from engram.store import commits
 from engram.store.git import Git
@@ -17,8 +17,6 @@ from engram.store.refs import Head
 from engram.store.staging import clear_scratch, scratch_folder
 from engram.store.tree import DiskTree
 from engram.text import content_hash, write_atomically
-
-_RECEIPTS = "traces/receipts/"
 
 
 @dataclass
@@ -49,7 +47,7 @@ class Transaction:
         """
 
         def turn(path: str) -> int:
-            if path.startswith(_RECEIPTS):
+            if is_under(path, RECEIPTS):
                 return 1
             return 2 if self.before.get(path) else 0
 
@@ -100,7 +98,7 @@ class Transaction:
 
     def wait_for(self, other: Transaction) -> None:
         """Makes this journal count only once the other's is written, so that both count or neither."""
-        receipt = next(path for path in other.committed if path.startswith(_RECEIPTS))
+        receipt = next(path for path in other.committed if is_under(path, RECEIPTS))
         self.partner = other.store.journal, other.store.file(receipt)
 
     def is_decided(self) -> bool:

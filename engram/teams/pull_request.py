@@ -1,6 +1,7 @@
 """The check for a pull request: would every store still be sound after the merge?
 
-It reads commits alone. Roots come from the base, so it needs no key, pin or cache, and leaves none.
+It gathers both sides from commits, and puts them to the rules in trust/merge_rules.py. Roots come from the base, so it
+needs no key, pin or cache, and leaves none.
 """
 
 from __future__ import annotations
@@ -9,229 +10,234 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from functools import cached_property
 
 from engram.errors import Refused
-from engram.index import tables
-from engram.index.database import Index
-from engram.index.refresh import RECEIPTS
-from engram.recall.permanence import lasting_receipts, lasting_traces
-from engram.recall.verify import Problem, judge
-from engram.records.policy import POLICY_PATH
+from engram.index.ledger import Ledger
+from engram.recall.verify import judge
 from engram.records.trace import receipt_path
-from engram.store.git import Git
+from engram.store import branch
+from engram.store.git import NOBODY, Git
 from engram.store.history import CommitTree
-from engram.store.location import shown_path
+from engram.store.location import BRANCH
 from engram.store.objects import Listed, Objects, read_objects
-from engram.teams import summary
-from engram.teams.merging import STORE_PARTS, merge, store_prefixes, uncommitted
-from engram.trust.authority import Pin, Untrusted
+from engram.teams import code_checks, pointed_store, summary
+from engram.teams.merge_check import MergeCheck
+from engram.teams.merging import Merged, merge, working_tree
+from engram.teams.snapshots import Snapshot, lasting_and_touched, lasting_and_touched_in_copies, shown_in
+from engram.trust import merge_rules, succession, upstreams
+from engram.trust.inspection import RECEIPTS
+from engram.trust.problems import FileStatus, Problem, Remedy
+
+_BESIDE_THE_CODE = ".agents/.engram/"
+Listing = dict[str, Listed]
 
 
-@dataclass
-class MergeCheck:
-    # The commits that were compared.
-    base: str
-    head: str
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    # How many are in good order after the merge.
-    memories: int = 0
-    receipts: int = 0
-    stores: list[str] = field(default_factory=list)
-    changes: list[summary.Change] = field(default_factory=list)
-    policies: list[summary.PolicyChange] = field(default_factory=list)
-    candidates: list[summary.Shared] = field(default_factory=list)
-    # Commands that bring back what the branch deleted.
-    repairs: list[str] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        return not self.problems
-
-    def _asdict(self) -> dict[str, Any]:
-        return {"ok": self.ok, **vars(self)}
-
-
-class _BaseStore(NamedTuple):
-    tree: CommitTree
-    # None if the base's own root cannot be told.
-    verified: Index | None
-
-
-def check_merge(git: Git, base: str, head: str | None = None, accept_roots: Collection[str] = ()) -> MergeCheck:
-    """With no `head`, both HEAD and the working tree must pass."""
-    roots = {root.strip().lower() for root in accept_roots}
-    if not all(re.fullmatch("[0-9a-f]{64}", root) for root in roots):
-        raise Refused("--accept-root takes a store's whole id, 64 hex digits. Ask an admin for it.")
+def check_merge(
+    git: Git, base: str, head: str | None = None, accept_roots: Collection[str] = (), *, judge_code: bool = True
+) -> MergeCheck:
+    """Judges the merge of `head` into `base`. With no `head`, both HEAD and the working tree must pass."""
     with read_objects(git) as objects:
-        checker = _Checker(objects, base, roots)
+        checker = _Checker(objects, base, read_roots(accept_roots), judge_code)
         commit = git.require_commit(head or "HEAD")
         committed = checker.check(commit)
-        dirty = None if head else uncommitted(git, commit, objects.listing(commit))
-        if not dirty:
+        tree = None if head else working_tree(git, commit, objects.listing(commit), checker.watches_code)
+        if not tree:
             return committed
-        result = checker.check(dirty)
+        result = checker.check(git.run("commit-tree", "-p", commit, "-m", "Uncommitted", tree, environment=NOBODY))
     result.head = commit
-    mended = [problem for problem in committed.problems if problem.path not in {p.path for p in result.problems}]
-    result.problems += [p._replace(detail=f"{p.detail} (in HEAD; commit the working tree's version)") for p in mended]
+    still_wrong = {problem.path for problem in result.problems}
+    for problem in committed.problems:
+        if problem.path not in still_wrong:
+            remedy = "Commit the working tree's version."
+            result.problems.append(problem._replace(detail=f"{problem.detail} (in HEAD)", remedy=remedy))
     return result
 
 
+def read_roots(given: Collection[str]) -> set[str]:
+    roots = {root.strip().lower() for root in given}
+    if not all(re.fullmatch("[0-9a-f]{64}", root) for root in roots):
+        raise Refused("--accept-root takes a store's whole id, 64 hex digits. Ask an admin for it.")
+    return roots
+
+
 class _Checker:
-    def __init__(self, objects: Objects, base: str, accepted: set[str]) -> None:
-        self._objects, self._base_name, self._accepted = objects, base, accepted
-        self._base = objects.git.require_commit(base)
+    def __init__(self, objects: Objects, base: str, accepted: set[str], judge_code: bool) -> None:
+        self._objects, self._git = objects, objects.git
+        self._base_name, self._accepted, self._judges_code = base, accepted, judge_code
+        self._base = self._git.require_commit(base)
         self._listing = objects.listing(self._base)
-        self._stores = {prefix: self._open(prefix) for prefix in sorted(store_prefixes(self._listing))}
+        self._stores = self._snapshots(self._listing)
+        # Whether any memory has a guard, an anchor or a glob, for which the code's changes matter.
+        self.watches_code = False
 
     def check(self, head: str) -> MergeCheck:
         result = MergeCheck(self._base, head)
-        merged = merge(self._objects.git, self._base, head)
+        merged = merge(self._git, self._base, head)
         listing = self._objects.listing(merged.tree)
-        prefixes = store_prefixes(listing)
-        continued = {self._check_store(result, prefix, listing) for prefix in sorted(prefixes)}
-        for prefix in sorted(self._stores.keys() - prefixes - continued):
-            result.stores.append(self._shown(prefix))
-            result.problems.append(Problem(self._shown(prefix + RECEIPTS), "missing", "the whole store is deleted"))
-            result.repairs.append(self._checkout_command(prefix))
-        for path, listed in listing.items():
-            if listed != self._listing.get(path) and _hides_a_store(path, listed, listing):
-                detail = "a submodule or symlink in place of a store cannot be checked from this repository"
-                found = result.warnings if path in self._listing else result.problems
-                found.append(Problem(self._shown(path), "unapproved", detail))
-                result.stores.append(self._shown(path))
-        # What is wrong with such a file is git's markers, which are in nobody's checkout yet.
-        conflicts, detail = set(map(self._shown, merged.conflicts)), "git cannot merge it. Merge the base first"
-        result.problems = sorted(
-            Problem(p.path, "forked", detail) if p.path in conflicts and p.status in ("modified", "invalid") else p
-            for p in result.problems
-        )
+        stores = self._snapshots(listing)
+        # Each store of the base that is still there, with the folder that its paths are relative to.
+        kept: list[tuple[str, Snapshot, Snapshot]] = []
+        for prefix, after in stores.items():
+            before = self._stores.get(prefix) or self._moved_to(after)
+            self._check_store(result, merged, prefix, before, after)
+            if before:
+                kept.append((prefix.removesuffix(_BESIDE_THE_CODE), before, after))
+        apart = pointed_store.check(self._objects, result, self._listing, listing, self._accepted, self._restore)
+        if apart and apart.index:
+            moved = self._moved_to(apart)
+            if moved and moved.index:
+                lost = merge_rules.lost_files(lasting_and_touched(moved, apart))
+                remedy = f"Bring it to the branch {BRANCH} before the store leaves the code."
+                result.problems += [p._replace(path=apart.shown(p.path), remedy=remedy) for p in lost]
+            kept.append(("", moved or apart, apart))
+        self._check_deleted_stores(result, [before for _, before, _ in kept])
+        self._check_hidden_stores(result, listing)
+        if self._is_memory_branch:
+            result.problems += [pointed_store.stray(self._shown(p)) for p in branch.strays(self._objects, listing)]
+        elif self._judges_code:
+            change = code_checks.CodeChange(self._objects, self._base, self._listing, merged.tree, listing, stores)
+            for project, before, after in kept:
+                self.watches_code |= code_checks.check(result, change, project, before, after)
+        result.problems.sort()
         return result
 
-    def _open(self, prefix: str) -> _BaseStore:
-        tree = CommitTree(self._objects, self._listing, prefix)
-        try:
-            return _BaseStore(tree, self._index(tree))
-        except Untrusted:
-            return _BaseStore(tree, None)
-
-    def _index(self, tree: CommitTree) -> Index:
-        """Under the store's one newest root or, if it has several, an accepted one."""
-        for root in sorted(root for root in self._accepted if receipt_path(root) in tree.files):
-            with suppress(Untrusted):
-                return Index(tree, Pin(root), searchable=False).update()
-        return Index(tree, Pin(), searchable=False).update()
-
-    def _check_store(self, result: MergeCheck, prefix: str, listing: dict[str, Listed]) -> str | None:
-        """Returns where the base has this store."""
-        tree = CommitTree(self._objects, listing, prefix)
-        result.stores.append(self._shown(prefix))
-        origin = prefix if prefix in self._stores else self._moved_from(tree)
-        before = None if origin is None else self._stores[origin].verified
-        old_files = {} if origin is None else self._stores[origin].tree.files
-        try:
-            index = self._trusted(tree, before, is_new=prefix not in self._stores)
-        except Untrusted as error:
-            problems, warnings = [Problem(RECEIPTS, "invalid", str(error))], []
-            if before and receipt_path(before.authority.root) not in tree.files:
-                problems.append(Problem(receipt_path(before.authority.root), "missing", "the base's root is deleted"))
-                result.repairs.append(self._checkout_command(prefix))
+    def _check_store(
+        self, result: MergeCheck, merged: Merged, prefix: str, before: Snapshot | None, after: Snapshot
+    ) -> None:
+        result.stores.append(after.shown())
+        base = before.index.authority if before and before.index else None
+        refusal: Problem | None
+        if after.index:
+            refusal = merge_rules.root_problem(base, after.index.authority, self._accepted, prefix not in self._stores)
         else:
-            verdict = judge(index)
-            result.memories += verdict.memories
-            result.receipts += verdict.receipts
-            added = [w for w in verdict.warnings if w.path not in old_files and _is_litter(index, w)]
-            added += _look_alikes(tree)
-            lost = list(_lost(before, index, old_files, tree.files)) if before else []
-            # A lost receipt explains the rest, and must be the last word on its own path.
-            found = [*verdict.problems, *added, *(_policy_problems(before, index) if before else ()), *lost]
-            problems = list({problem.path: problem for problem in found}.values())
-            warnings = [warning for warning in verdict.warnings if warning not in added]
-            if lost:
-                result.repairs.append(self._repair_command(prefix))
-            result.changes += summary.changes(before, index, lambda path: self._shown(prefix + path))
-            result.policies += summary.policy_changes(before, index)
-            candidates, faults = summary.shared(tree, old_files, lambda path: self._shown(prefix + path))
-            result.candidates += candidates
-            warnings += faults
-        result.problems += [problem._replace(path=self._shown(prefix + problem.path)) for problem in problems]
-        result.warnings += [warning._replace(path=self._shown(prefix + warning.path)) for warning in warnings]
-        return origin
+            assert after.fault
+            detail = f"after the merge, a new clone could not read this store. {after.fault.cause}"
+            remedy = after.fault.remedy if prefix in self._stores else "Take these files out."
+            refusal = Problem(RECEIPTS, FileStatus.INVALID, detail, remedy)
+        if not refusal:
+            problems = self._judge(result, merged, prefix, before, after)
+        elif base and receipt_path(base.root) not in after.tree.files and prefix in self._stores:
+            problems = [refusal, Problem(receipt_path(base.root), FileStatus.MISSING, "the base's root is deleted")]
+            problems = _mended_by(self._restore(*self._parts(prefix)), problems, result)
+        else:
+            problems = [refusal]
+        result.problems += [problem._replace(path=after.shown(problem.path)) for problem in problems]
 
-    def _moved_from(self, tree: CommitTree) -> str | None:
+    def _judge(
+        self, result: MergeCheck, merged: Merged, prefix: str, before: Snapshot | None, after: Snapshot
+    ) -> list[Problem]:
+        """Returns the problems of a store whose root is sound, and adds the rest of what it finds to the result."""
+        assert after.index
+        verdict = judge(after.index, after.open_copy)
+        result.memories += verdict.memories
+        result.receipts += verdict.receipts
+        litter = merge_rules.added_litter(verdict.warnings, before.tree.files if before else ())
+        warnings = [warning for warning in verdict.warnings if warning not in litter]
+        warnings += summary.describe(result, before, after)
+        result.warnings += [warning._replace(path=after.shown(warning.path)) for warning in warnings]
+
+        found = [*verdict.problems, *map(_as_problem, litter), *merge_rules.look_alikes(after.tree.entries(""))]
+        if merged.is_behind:
+            found = [self._after_merging(problem, prefix + problem.path in merged.conflicts) for problem in found]
+        if before and before.index:
+            memories_in = Ledger.of(after.index).memories_in
+            found += succession.policy_problems(before.index.authority, after.index.authority, memories_in)
+            lost = merge_rules.lost_files(lasting_and_touched(before, after))
+            if lost:
+                # A lost receipt explains the rest.
+                found = _mended_by(self._repair(prefix), [*found, *lost], result)
+            lost = merge_rules.lost_files(lasting_and_touched_in_copies(before, after))
+            if lost:
+                in_copies = [problem for problem in found if problem.path.startswith(f"{upstreams.FOLDER}/")]
+                found += _mended_by(self._restore(prefix + upstreams.FOLDER), [*in_copies, *lost], result)
+        # The last word on each path stands.
+        return list({problem.path: problem for problem in found}.values())
+
+    def _after_merging(self, problem: Problem, is_conflict: bool) -> Problem:
+        """Rewords a problem for a branch that is behind, where it may not show until the base is merged."""
+        command = shlex.join(["git", "merge", self._base_name])
+        if self._is_memory_branch:
+            command = shlex.join(["engram", "sync", "--merge", self._base_name])
+        # What is wrong with such a file is git's markers, which are in nobody's checkout yet.
+        if is_conflict and problem.status in (FileStatus.MODIFIED, FileStatus.INVALID):
+            remedy = f"Run `{command}`, and keep the version that was approved last."
+            return Problem(problem.path, FileStatus.FORKED, "git cannot merge it", remedy)
+        return problem._replace(remedy=f"Merge the base with `{command}`. {problem.remedy}")
+
+    def _check_deleted_stores(self, result: MergeCheck, kept: list[Snapshot]) -> None:
         for prefix, store in self._stores.items():
-            if store.verified and receipt_path(store.verified.authority.root) in tree.files:
-                return prefix
+            if store not in kept:
+                result.stores.append(store.shown())
+                problem = Problem(store.shown(RECEIPTS), FileStatus.MISSING, "the whole store is deleted")
+                result.problems += _mended_by(self._restore(*self._parts(prefix)), [problem], result)
+
+    def _check_hidden_stores(self, result: MergeCheck, listing: Listing) -> None:
+        for path, listed in listing.items():
+            if listed != self._listing.get(path) and merge_rules.hides_a_store(
+                path, stat.S_ISLNK(listed.mode), listing
+            ):
+                detail = "a submodule or symlink in place of a store cannot be checked from this repository"
+                if path in self._listing:
+                    remedy = "Check it in its own repository."
+                    result.warnings.append(Problem(self._shown(path), FileStatus.UNAPPROVED, detail, remedy))
+                else:
+                    result.problems.append(Problem(self._shown(path), FileStatus.UNAPPROVED, detail, Remedy.DELETE))
+                result.stores.append(self._shown(path))
+
+    @cached_property
+    def _is_memory_branch(self) -> bool:
+        """Tells the memory branch from a repository of a store's own, which may hold other files too."""
+        top = self._stores.get("")
+        if not top:
+            return False
+        if self._base_name.rpartition("/")[2] == BRANCH or self._git.branch() == BRANCH:
+            return True
+        if not top.index or branch.strays(self._objects, self._listing):
+            return False
+        root = receipt_path(top.index.authority.root)
+        refs = self._git.refs(branch.LOCAL_REF, f"refs/remotes/*/{BRANCH}")
+        return bool(self._git.existing([f"{ref}:{root}" for ref in refs]))
+
+    def _snapshots(self, listing: Listing) -> dict[str, Snapshot]:
+        snapshots = {}
+        for prefix in sorted(merge_rules.store_prefixes(listing)):
+            tree = CommitTree(self._objects, listing, prefix)
+            snapshots[prefix] = Snapshot(tree, os.path.join(self._git.folder, prefix), self._accepted)
+        return snapshots
+
+    def _moved_to(self, after: Snapshot) -> Snapshot | None:
+        """Returns the base's store whose root this one holds."""
+        for store in self._stores.values():
+            if store.index and receipt_path(store.index.authority.root) in after.tree.files:
+                return store
         return None
 
-    def _trusted(self, tree: CommitTree, before: Index | None, is_new: bool) -> Index:
-        try:
-            index = self._index(tree)
-        except Untrusted as error:
-            raise Untrusted(f"after the merge, a new clone could not read this store. {error}") from None
-        root = index.authority.root
-        if root not in self._accepted and (is_new or not before or root != before.authority.root):
-            what = "a store at this place" if is_new else "this root"
-            raise Untrusted(f"the base lacks {what}. If an admin confirms its id, pass --accept-root {root}")
-        if before and before.authority.root not in (root, *index.authority.former_roots):
-            raise Untrusted("its root does not replace the base's. Make a new root with `engram trust reset`.")
-        return index
+    def _repair(self, prefix: str) -> str:
+        command = ["engram", "repair", "--base", self._base_name]
+        if len(self._stores) > 1 or prefix not in ("", _BESIDE_THE_CODE):
+            command += ["--store", self._shown(prefix)]
+        return shlex.join(command)
 
-    def _repair_command(self, prefix: str) -> str:
-        usual = len(self._stores) == 1 and prefix in ("", ".agents/.engram/")
-        return shlex.join(
-            ["engram", "repair", "--base", self._base_name, *(() if usual else ("--store", prefix or "."))]
-        )
-
-    def _checkout_command(self, prefix: str) -> str:
+    def _parts(self, prefix: str) -> list[str]:
         # A store at the top shares its folder with files that are not to be touched.
-        parts = [prefix] if prefix else [part for part in STORE_PARTS if self._stores[prefix].tree.entries(part)]
-        paths = (f":/{part}" for part in parts)
-        return shlex.join(["git", "restore", "--source", self._base_name, "--staged", "--worktree", *paths])
+        return [prefix] if prefix else [part for part in merge_rules.STORE_PARTS if self._stores[""].tree.entries(part)]
+
+    def _restore(self, *paths: str) -> str:
+        return self._git.command("restore", "--source", self._base_name, "--staged", "--worktree", "--", *paths)
 
     def _shown(self, path: str) -> str:
-        return shown_path(os.path.normpath(os.path.join(self._objects.git.folder, path)))
+        return shown_in(self._git, path)
 
 
-def _hides_a_store(path: str, listed: Listed, listing: dict[str, Listed]) -> bool:
-    if linked := stat.S_ISLNK(listed.mode) and re.search(r"(?i)(?:^|/)(traces(?:/receipts)?)$", path):
-        return any(other.startswith(f"{path[: linked.start(1)]}memory/") for other in listing)
-    return f"/{path.lower()}".endswith("/.agents/.engram")
+def _as_problem(litter: Problem) -> Problem:
+    """Gives a warning the remedy that it needs as a problem. In a store, a revoked receipt needs none."""
+    if litter.status == FileStatus.REVOKED:
+        return litter._replace(remedy="Run `engram review` to approve its memory again. If that is gone, delete it.")
+    return litter
 
 
-def _is_litter(index: Index, warning: Problem) -> bool:
-    """A store only warns of it, but a pull request may not add it."""
-    if warning.status == "revoked":
-        # An approver who signed the memory again has made this receipt a part of its history.
-        sql = "SELECT id, receipt FROM versions WHERE instr(after, ?)"
-        followers = index.rows(sql, warning.path.rpartition("/")[2])
-        return not any(name in tables.history_of(index.db, id, index.authority).counting for id, name in followers)
-    return warning.status == "unapproved"
-
-
-def _look_alikes(tree: CommitTree) -> Iterator[Problem]:
-    for name in tree.entries(""):
-        if name not in STORE_PARTS and name.casefold() in STORE_PARTS:
-            yield Problem(name, "invalid", f"on a disk that ignores letter case, this is {name.casefold()}/")
-
-
-def _lost(before: Index, after: Index, old: dict[str, Listed], new: dict[str, Listed]) -> Iterator[Problem]:
-    touched = {path for path, listed in old.items() if path.startswith("traces/") and new.get(path) != listed}
-    receipts = lasting_receipts(before) & touched
-    for path in receipts | lasting_traces(after, touched):
-        if before.file_hash(path) != after.file_hash(path):
-            status, fate = ("invalid", "altered") if path in new else ("missing", "deleted")
-            yield Problem(path, status, f"this {'receipt' if path in receipts else 'evidence'} of the base is {fate}")
-
-
-def _policy_problems(before: Index, after: Index) -> Iterator[Problem]:
-    old, new = before.authority, after.authority
-    present = {head for head in old.heads if after.file_hash(receipt_path(head))}
-    overruled = not present <= new.accepted.keys()
-    if old.root == new.root and (overruled or (len(new.heads) > 1 and new.heads != old.heads)):
-        detail = "it does not extend the base's policy. Merge the base, then have an admin run `engram policy apply`"
-        yield Problem(POLICY_PATH, "forked", detail)
+def _mended_by(command: str, problems: list[Problem], result: MergeCheck) -> list[Problem]:
+    result.repairs.append(command)
+    return [problem._replace(remedy=f"Run `{command}`.") for problem in problems]

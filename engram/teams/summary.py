@@ -3,166 +3,216 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.gates.paths import collision_key
-from engram.index import tables
+from engram.guards.guard import Guard
 from engram.index.database import Index
+from engram.index.filters import ALL, VERIFIED
+from engram.index.ledger import Ledger
 from engram.intake.sanitise import sanitise
 from engram.plans.inbox import SHARED, parse_waiting
 from engram.plans.preview import file_diff
-from engram.recall.verify import Problem
 from engram.records.body import read_body
 from engram.records.trace import is_trace_id, trace_path
-from engram.store.history import CommitTree
-from engram.store.objects import Listed
+from engram.teams.merge_check import (
+    Change,
+    ChangeKind,
+    Evidence,
+    MergeCheck,
+    PolicyChange,
+    Shared,
+    Unendorsed,
+    UpstreamChange,
+)
+from engram.teams.snapshots import Snapshot
 from engram.text import normalise
+from engram.trust import serving, upstreams
+from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.verifier import History
 
-
-class Evidence(NamedTuple):
-    trace: str
-    source: str
-    path: str
-
-
-class Change(NamedTuple):
-    id: str
-    # added, changed, superseded, archived or removed
-    kind: str
-    type: str
-    path: str
-    text: str
-    old_text: str | None
-    # Of the frontmatter and text together, for a memory that was changed.
-    diff: str
-    superseded_by: str | None
-    # The policy's names for all who signed a step of it.
-    approvers: list[str]
-    proposer: str
-    via: str
-    evidence: list[Evidence]
-
-
-class PolicyChange(NamedTuple):
-    approvers: list[str]
-    new_root: str | None
-    diff: str
-
-
-class Shared(NamedTuple):
-    id: str
-    path: str
-    type: str
-    text: str
-    proposer: str
-    excerpt: list[str]
+# Every memory has these, and the summary says elsewhere what matters of them.
+_BOOKKEEPING = frozenset(
+    ("schema_version", "id", "type", "scope", "lifecycle", "revision", "created", "updated", "evidence_refs")
+) | {"confidence", "author_name", "author_email", "source_hashes"}
+# Spells a path of a store for a person.
+Shown = Callable[[str], str]
 
 
 class _Memory(NamedTuple):
     path: str
     content: str
-    type: str
-    lifecycle: str
-    superseded_by: str | None
+    fields: dict[str, Any]
 
 
-def changes(before: Index | None, after: Index, shown: Callable[[str], str]) -> Iterator[Change]:
-    """Only what is approved. The rest is among the problems."""
-    known = _receipt_names(before)
-    evidence = cache(lambda trace: Evidence(trace, _source_of(after, trace), shown(trace_path(trace))))
-    versions = after.rows("SELECT id, receipt FROM versions WHERE store = ? ORDER BY id", after.authority.root)
-    for identifier in dict.fromkeys(name for name, receipt in versions if receipt not in known):
-        history = tables.history_of(after.db, identifier, after.authority)
-        old, new = _memory(before, identifier) if before else None, _memory(after, identifier)
+def describe(result: MergeCheck, before: Snapshot | None, after: Snapshot) -> list[Problem]:
+    """Adds what the merge does to a store to the result, and returns warnings about what it puts in the inbox."""
+    assert after.index
+    old = before.index if before else None
+    old_files = before.tree.files if before else {}
+    added = [path for path, listed in after.tree.files.items() if old_files.get(path) != listed]
+    result.changes += _changes(old, after.index, after.shown)
+    result.policies += _policy_changes(old, after.index)
+    result.unendorsed += _unendorsed(old, after.index, after.shown)
+    result.upstreams += _upstream_changes(before, after, added)
+    for path in added:
+        trace = path.rpartition("/")[2].removesuffix(".jsonl")
+        if is_trace_id(trace) and path == trace_path(trace):
+            result.evidence.append(_evidence(after.index, trace, after.shown))
+    warnings = []
+    for path in added:
+        if path.startswith("inbox/") and not path.endswith(("/.gitignore", "/.gitkeep")):
+            found = _shared(after, path)
+            if isinstance(found, Shared):
+                result.candidates.append(found)
+            else:
+                warnings.append(found)
+    return warnings
+
+
+def _changes(before: Index | None, after: Index, shown: Shown) -> Iterator[Change]:
+    """Yields only what is approved. The rest is among the problems."""
+    ledger = Ledger.of(after)
+    known = {record.name for record in Ledger.of(before).receipts()} if before else set()
+    evidence = cache(lambda trace: _evidence(after, trace, shown))
+    for identifier in dict.fromkeys(change.id for change in ledger.changes() if change.version.receipt not in known):
+        history = ledger.history_of(identifier)
+        current = history.current
+        old = _memory(before, identifier) if before else None
+        new = _memory(after, identifier)
         latest = new or old
-        if not history.current or not latest or (history.current.sha256 and not new) or old == new:
+        if not current or not latest or (current.sha256 and not new) or old == new:
             continue
         kind = _kind(old, new)
-        signers = (v.key for v in history.versions if v.receipt in history.counting and v.receipt not in known)
-        sql = "SELECT proposer, via, evidence FROM receipts JOIN versions ON receipt = name WHERE name = ? AND id = ?"
-        [(proposer, via, cited)] = after.rows(sql, history.current.receipt, identifier)
-        yield Change(
+        receipt = ledger.receipt(current.receipt)
+        assert receipt
+        traces = []
+        if kind in (ChangeKind.ADDED, ChangeKind.CHANGED):
+            [signed] = [change for change in ledger.changes_to(identifier) if change.version == current]
+            traces = [evidence(trace) for trace in signed.evidence if is_trace_id(trace)]
+        successor = latest.fields.get("superseded_by")
+        change = Change(
             id=identifier,
             kind=kind,
-            type=latest.type,
+            type=latest.fields["type"],
             path=shown(latest.path),
             text=read_body(latest.content).text,
             old_text=read_body(old.content).text if old else None,
-            diff=file_diff(old.content, new.content) if old and new and kind == "changed" else "",
-            superseded_by=latest.superseded_by,
-            approvers=list(dict.fromkeys(after.authority.name_of(key) or "" for key in signers)),
-            proposer=proposer,
-            via=via,
-            evidence=[
-                evidence(trace) for trace in cited.split() if is_trace_id(trace) and kind in ("added", "changed")
-            ],
+            diff=file_diff(old.content, new.content) if old and new and kind == ChangeKind.CHANGED else "",
+            superseded_by=str(successor) if successor else None,
+            approvers=_signers(after, history, known),
+            proposer=receipt.proposer,
+            via=after.authority.via_of(receipt.key, receipt.via),
+            evidence=traces,
         )
+        change.details = {key: value for key, value in latest.fields.items() if key not in _BOOKKEEPING}
+        change.guards = Guard(latest.fields).describe() if change.type == "rule" else []
+        yield change
 
 
-def policy_changes(before: Index | None, after: Index) -> Iterator[PolicyChange]:
-    old, new = before.authority if before else None, after.authority
-    if added := [name for name in new.accepted if not old or name not in old.accepted]:
-        keys = (after.rows("SELECT key FROM receipts WHERE name = ?", name)[0][0] for name in added)
-        newest = next((head for head in new.heads if head in added), added[-1])
-        yield PolicyChange(
-            approvers=list(dict.fromkeys(new.name_of(key) or "" for key in keys)),
-            new_root=None if old and old.root == new.root else new.root,
-            diff=file_diff(old.heads[min(old.heads)] if old else "", new.heads.get(newest, "")),
-        )
+def _signers(index: Index, history: History, known: set[str]) -> list[str]:
+    """Names everyone who signed or endorsed a step that the base lacks."""
+    names = []
+    for version in history.versions:
+        if version.receipt in history.counting and version.receipt not in known:
+            keys = [version.key, *index.authority.endorsers.get(version.receipt, ())]
+            names += [name for name in map(index.authority.name_of, keys) if name]
+    return list(dict.fromkeys(names))
 
 
-def shared(
-    tree: CommitTree, old_files: Mapping[str, Listed], shown: Callable[[str], str]
-) -> tuple[list[Shared], list[Problem]]:
-    """The candidates that the branch adds or alters, and warnings about the rest of what it puts in the inbox."""
-    candidates, warnings = [], []
-    for path, listed in tree.files.items():
-        folder, _, name = path.rpartition("/")
-        if not path.startswith("inbox/") or old_files.get(path) == listed or name in (".gitignore", ".gitkeep"):
+def _unendorsed(before: Index | None, after: Index, shown: Shown) -> Iterator[Unendorsed]:
+    if after.authority.policy.format == 1:
+        return
+    for row in after.memories.rows(ALL):
+        if row.status != FileStatus.UNENDORSED:
             continue
-        if folder != SHARED or not name.endswith(".json"):
-            warnings.append(Problem(path, "unapproved", "it is not a shared candidate, and should not be committed"))
-            continue
-        try:
-            record = parse_waiting(tree.read(path, limits.NOTE_BYTES) or b"", name)
-        except Refused as error:
-            warnings.append(Problem(path, "invalid", str(error).removeprefix(name).lstrip(",: ")))
-            continue
-        candidate = record["candidate"]
-        # No gate has seen this file, and a log outlives a branch.
-        text, *excerpt = (sanitise(text).text for text in (candidate["text"], *candidate.get("support", ())))
-        identifier = name.removesuffix(".json")
-        candidates.append(Shared(identifier, shown(path), candidate["type"], text, record["proposer"], excerpt))
-    return candidates, warnings
+        history = Ledger.of(after).history_of(row.id)
+        old = _memory(before, row.id) if before else None
+        for head in history.heads:
+            if head.receipt not in history.unendorsed:
+                continue
+            needed, signed, could_sign = history.unendorsed[head.receipt]
+            # Bytes that the receipt does not sign are not what anyone would endorse.
+            diff = ""
+            if head.sha256 == row.sha256:
+                content = normalise(after.tree.read(row.path) or b"").decode(errors="replace")
+                diff = file_diff(old.content if old else "", content)
+            names = [approver.name for approver in could_sign]
+            yield Unendorsed(row.id, shown(row.path), head.receipt, needed, signed, names, diff)
 
 
-def _kind(old: _Memory | None, new: _Memory | None) -> str:
+def _policy_changes(before: Index | None, after: Index) -> Iterator[PolicyChange]:
+    old = before.authority if before else None
+    new = after.authority
+    added = [name for name in new.accepted if not old or name not in old.accepted]
+    if not added:
+        return
+    receipts = filter(None, map(Ledger.of(after).receipt, added))
+    newest = next((head for head in new.heads if head in added), added[-1])
+    yield PolicyChange(
+        approvers=list(dict.fromkeys(new.name_of(receipt.key) or "" for receipt in receipts)),
+        new_root=None if old and old.root == new.root else new.root,
+        diff=file_diff(old.heads[min(old.heads)] if old else "", new.heads.get(newest, "")),
+    )
+
+
+def _upstream_changes(before: Snapshot | None, after: Snapshot, added: list[str]) -> Iterator[UpstreamChange]:
+    assert after.index
+    for name in after.index.authority.policy.upstreams:
+        folder = f"{upstreams.folder_of(name)}/"
+        new = after.copy(name) if any(path.startswith(folder) for path in added) else None
+        if new:
+            old = before.copy(name) if before else None
+            changes = _changes(old, new, partial(after.shown, folder=folder))
+            yield UpstreamChange(name, list(changes), list(_policy_changes(old, new)))
+
+
+def _shared(store: Snapshot, path: str) -> Shared | Problem:
+    """Reads a file of the inbox as a shared candidate, or says why it is none."""
+    folder, _, name = path.rpartition("/")
+    if folder != SHARED or not name.endswith(".json"):
+        detail = "it is not a shared candidate, and should not be committed"
+        return Problem(path, FileStatus.UNAPPROVED, detail, Remedy.DELETE)
+    try:
+        record = parse_waiting(store.tree.read(path, limits.NOTE_BYTES) or b"", name)
+    except Refused as error:
+        return Problem(path, FileStatus.INVALID, str(error).removeprefix(name).lstrip(",: "), Remedy.DELETE)
+    candidate = record["candidate"]
+    # No gate has seen this file, and a log outlives a branch.
+    text, *excerpt = (sanitise(text).text for text in (candidate["text"], *candidate.get("support", ())))
+    shared = Shared(name.removesuffix(".json"), store.shown(path), candidate["type"], text, record["proposer"], excerpt)
+    fields = {**candidate, **candidate.get("metadata", {})}
+    shared.details = {
+        sanitise(key).text: sanitise(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).text
+        for key, value in fields.items()
+        if value and key not in ("type", "text", "support", "metadata")
+    }
+    return shared
+
+
+def _kind(old: _Memory | None, new: _Memory | None) -> ChangeKind:
     if not new:
-        return "removed"
-    if new.lifecycle != "active":
-        return "superseded" if new.lifecycle == "superseded" else "archived"
-    return "changed" if old else "added"
-
-
-def _receipt_names(index: Index | None) -> set[str]:
-    return {row[0] for row in index.rows("SELECT name FROM receipts")} if index else set()
+        return ChangeKind.REMOVED
+    if not serving.is_active(new.fields):
+        return ChangeKind.SUPERSEDED if new.fields["lifecycle"] == "superseded" else ChangeKind.ARCHIVED
+    return ChangeKind.CHANGED if old else ChangeKind.ADDED
 
 
 def _memory(index: Index, identifier: str) -> _Memory | None:
-    sql = "SELECT * FROM memories WHERE folded_id = ? AND id = ? AND status = 'ok'"
-    for row in index.rows(sql, collision_key(identifier), identifier):
-        content = normalise(index.tree.read(row["path"]) or b"").decode()
-        successor = json.loads(row["fields"]).get("superseded_by")
-        return _Memory(row["path"], content, row["type"], row["lifecycle"], successor and str(successor))
+    for row in index.memories.rows(VERIFIED.with_id(identifier)):
+        return _Memory(row.path, normalise(index.tree.read(row.path) or b"").decode(), row.frontmatter)
     return None
 
 
-def _source_of(index: Index, trace: str) -> str:
+def _evidence(index: Index, trace: str, shown: Shown) -> Evidence:
     try:
-        return str(json.loads(index.tree.read(trace_path(trace)) or b"")["source"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return "an unreadable trace"
+        record = json.loads(index.tree.read(trace_path(trace)) or b"")
+        source, lines = str(record["source"]), len(record["text"].splitlines())
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        source, lines = "an unreadable trace", 0
+    evidence = Evidence(trace, source, shown(trace_path(trace)))
+    evidence.lines = lines
+    return evidence

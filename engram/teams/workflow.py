@@ -9,10 +9,12 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from engram.errors import Refused
+from engram.recall.stores import Stores
 from engram.store.files import check_writable
 from engram.store.git import Git
 from engram.store.location import shown_path, store_at
 from engram.store.tree import DiskTree
+from engram.teams.verify import repository_of
 from engram.text import normalise, write_atomically
 
 PATH = ".github/workflows/engram.yml"
@@ -29,7 +31,11 @@ class Workflow(NamedTuple):
     branch: str
 
 
-def write_workflow(git: Git, source: str | None, branch: str | None, overwrite: bool) -> Workflow:
+def ci_init(
+    stores: Stores, source: str | None = None, *, branch: str | None = None, overwrite: bool = False
+) -> Workflow:
+    """Writes the workflow, which installs Engram from `source`."""
+    git = repository_of(stores)
     if source is not None and not _PINNED.fullmatch(source):
         raise Refused(
             "--from must name one exact version of Engram, with no credentials: "
@@ -40,7 +46,8 @@ def write_workflow(git: Git, source: str | None, branch: str | None, overwrite: 
         raise Refused(f"`{branch}` cannot stand in a workflow's branch filter. Name another with --branch.")
     text = files(__package__).joinpath("workflow.yml").read_text("utf-8")
     text = text.replace("[main]", f"[{json.dumps(branch, ensure_ascii=False)}]")
-    text = text.replace("${{ vars.ENGRAM_SOURCE }}", source) if source else text
+    if source:
+        text = text.replace("${{ vars.ENGRAM_SOURCE }}", source)
     top = store_at(git.folder)
     check_writable(top, [PATH])
     present = DiskTree(git.folder).read(PATH)
@@ -53,6 +60,10 @@ def write_workflow(git: Git, source: str | None, branch: str | None, overwrite: 
 
 
 def _default_branch(git: Git) -> str:
-    if fetched := git.default_branch("origin"):
+    fetched = git.default_branch("origin")
+    if fetched:
         return fetched.removeprefix("origin/")
-    return next((name for name in ("main", "master") if git.commit_of(name)), git.branch() or "main")
+    for name in ("main", "master"):
+        if git.commit_of(name):
+            return name
+    return git.branch() or "main"

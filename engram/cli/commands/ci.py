@@ -10,6 +10,7 @@ import click
 
 from engram.cli.findings import describe_merge
 from engram.cli.output import bold, command, connect, finish
+from engram.store.location import BRANCH
 from engram.text import one_line
 
 
@@ -27,7 +28,9 @@ def init(**options: Any) -> int:
     made = connect().ci_init(**options)
     steps = [
         f"Commit it to {one_line(made.branch)}.",
-        'In that branch\'s rules, require the check "Memory is approved".',
+        "If the repository is public, allow the event pull_request_target for this workflow, in Settings > Actions > "
+        "Policies. GitHub blocks it there by default.",
+        f'In the rules of that branch, and of {BRANCH} if you have one, require the check "Memory is approved".',
     ]
     if not made.source:
         steps.insert(0, "Set the repository variable ENGRAM_SOURCE to git+https://HOST/PATH@COMMIT, or use --from.")
@@ -41,10 +44,9 @@ def pre_push(remote: str) -> int:
     """Check the refs that git gives a pre-push hook on stdin."""
     checks = connect().ci_pre_push(remote, os.fsdecode(sys.stdin.buffer.read()))
     failed = {ref: check for ref, check in checks.items() if not check.ok}
-    lines = [
-        line
-        for ref, check in failed.items()
-        for line in (bold(f"Engram stopped the push of {one_line(ref)}."), *describe_merge(check))
-    ]
-    lines += ["To push it anyway: git push --no-verify"] * bool(failed)
+    lines = []
+    for ref, check in failed.items():
+        lines += [bold(f"Engram stopped the push of {one_line(ref)}."), *describe_merge(check)]
+    if failed:
+        lines.append("To push it anyway: git push --no-verify")
     return finish({"ok": not failed, "refs": checks}, *lines, status=int(bool(failed)))

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from engram.cli.findings import accept_root_option, describe_check, describe_merge
 from engram.cli.output import command, connect, finish
-from engram.recall.verify import Verification
-
-if TYPE_CHECKING:
-    pass
+from engram.trust.problems import Verification
 
 
 @command("engram verify --base origin/main --format markdown")

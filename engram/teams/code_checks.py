@@ -1,0 +1,183 @@
+"""What memory says about a change to the code: text that a rule guards against, and anchors that the change breaks."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from functools import cached_property
+
+from engram.guards.guard import Guard
+from engram.index.database import Index
+from engram.index.filters import ACTIVE, ALL
+from engram.index.ledger import Ledger
+from engram.index.rows import MemoryRow
+from engram.recall.project_files import ProjectFiles
+from engram.recall.staleness import broken_between
+from engram.store.history import CommitTree
+from engram.store.objects import Listed, Objects
+from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck
+from engram.teams.snapshots import Snapshot, shown_in
+from engram.trust import merge_rules, serving, upstreams
+from engram.trust.problems import Problem
+
+_HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+
+class CodeChange:
+    """The files of the base and of the merge. They are compared as blobs, which no attribute can hide."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        base: str,
+        old: Mapping[str, Listed],
+        merged: str,
+        new: Mapping[str, Listed],
+        store_prefixes: Iterable[str],
+    ) -> None:
+        self.objects = objects
+        self.old, self.new = old, new
+        self._base, self._merged = base, merged
+        self._stores = tuple(f"{prefix}{part}/" for prefix in store_prefixes for part in merge_rules.STORE_PARTS)
+
+    @cached_property
+    def written(self) -> list[str]:
+        """Lists the regular files outside the stores that are new or changed."""
+        changed = [path for path, listed in self.new.items() if listed.is_file and listed != self.old.get(path)]
+        return [path for path in changed if not path.startswith(self._stores)]
+
+    @cached_property
+    def former_names(self) -> dict[str, str]:
+        """Maps each file that git takes for renamed to its name in the base."""
+        options = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
+        fields = self.objects.git.run("diff-tree", *options, self._base, self._merged).split("\0")
+        return dict(zip(fields[2::3], fields[1::3], strict=False))
+
+    def text(self, listed: Listed | None) -> str:
+        return self.objects.blob(listed.object).decode(errors="replace") if listed and listed.is_file else ""
+
+    def added_lines(self, old: Listed, new: Listed) -> set[int]:
+        """Returns the numbers of the lines that git's diff adds."""
+        options = ("--text", "--no-ext-diff", "--no-textconv", "--no-color", "--unified=0", "--inter-hunk-context=0")
+        numbers: set[int] = set()
+        for start, length in _HUNK.findall(self.objects.git.attempt("diff", *options, old.object, new.object).stdout):
+            numbers.update(range(int(start), int(start) + int(length or 1)))
+        return numbers
+
+
+def check(result: MergeCheck, change: CodeChange, project: str, before: Snapshot, after: Snapshot) -> bool:
+    """Adds one store's findings to the result, and returns whether any of its memory is about files.
+
+    `project` is the folder that the store's paths are relative to: empty, or ending in a slash.
+    """
+    guards = _guards_in_force(before, after)
+    for finding, blocks in _guarded_lines(change, project, guards):
+        (result.problems if blocks else result.warnings).append(finding)
+    anchored = after.index.memories.rows(ACTIVE.with_field("anchors", "applies_to", "follows")) if after.index else []
+    result.warnings += _broken_by(change, project, anchored, after)
+    return bool(guards or anchored)
+
+
+def _guards_in_force(before: Snapshot, after: Snapshot) -> dict[str, list[Guard]]:
+    if not before.index:
+        return {}
+    # Under another root, nothing that the change signs can ease a guard of the base.
+    later = after.index if after.index and after.index.authority.root == before.index.authority.root else None
+    own = _acting(before.index)
+    guards = merge_rules.guards_in_force(own, _settled(later, own))
+    for name, upstream in before.index.authority.policy.upstreams.items():
+        copy = before.copy(name)
+        still = later.authority.policy.upstreams.get(name) if later else upstream
+        if not copy or not still:
+            continue
+        theirs = {id: guard for id, guard in _acting(copy).items() if id not in {*upstream.excepted, *still.excepted}}
+        for identifier, both in merge_rules.guards_in_force(theirs, _settled(after.copy(name), theirs)).items():
+            guards[upstreams.qualified_id(name, identifier)] = both
+    return guards
+
+
+def _acting(index: Index) -> dict[str, Guard]:
+    """Returns the guard of each rule that may act and names some text."""
+    guards = {}
+    for row in index.memories.rows(ACTIVE.of_type("rule").with_field("guard_text")):
+        receipt = Ledger.of(index).receipt(row.receipt)
+        assert receipt
+        via = index.authority.via_of(receipt.key, receipt.via)
+        if serving.may_act(row.frontmatter, via, date.today().isoformat(), readable=True):
+            guards[row.id] = Guard(row.frontmatter)
+    return guards
+
+
+def _settled(index: Index | None, identifiers: Iterable[str]) -> dict[str, Guard | None]:
+    """Returns what is left of each guard whose rule is in order after the merge, or rightly removed."""
+    if not index:
+        return {}
+    acting = _acting(index)
+    settled = {}
+    for identifier in identifiers:
+        current = Ledger.of(index).history_of(identifier).current
+        is_in_order = any(row.is_verified for row in index.memories.rows(ALL.with_id(identifier)))
+        if is_in_order or (current and current.sha256 is None):
+            settled[identifier] = acting.get(identifier)
+    return settled
+
+
+def _guarded_lines(
+    change: CodeChange, project: str, guards: Mapping[str, list[Guard]]
+) -> Iterator[tuple[GuardedLine, bool]]:
+    """Yields each finding, and whether it fails the check."""
+    for path in change.written if guards else ():
+        if not path.startswith(project):
+            continue
+        inside = path.removeprefix(project)
+        watching = {rule: both for rule, both in guards.items() if all(guard.watches(inside) for guard in both)}
+        text = change.text(change.new[path]) if watching else ""
+        lines = text.split("\n")
+        for rule, (guard, eased) in watching.items():
+            unwanted = [words for words in guard.texts if words in text]
+            if not unwanted:
+                continue
+            old = change.old.get(path)
+            former = "" if old else change.former_names.get(path, "")
+            # A file that comes from outside the rule's scope brings all of its lines with it.
+            if former.startswith(project) and former and guard.watches(former.removeprefix(project)):
+                old = change.old[former]
+            for number in _new_lines_with(change, old, change.new[path], lines, unwanted):
+                if eased.text_added(inside, lines[number - 1]):
+                    yield _finding(shown_in(change.objects.git, path), number, rule), guard.blocks and eased.blocks
+
+
+def _new_lines_with(
+    change: CodeChange, old: Listed | None, new: Listed, lines: list[str], unwanted: list[str]
+) -> list[int]:
+    """Returns the numbers of the added lines that hold any of the texts. One that only moved is not added."""
+    numbers = [number for number, line in enumerate(lines, 1) if any(words in line for words in unwanted)]
+    if not old or not old.is_file:
+        return numbers
+    gained = Counter(map(str.strip, lines)) - Counter(map(str.strip, change.text(old).split("\n")))
+    numbers = [number for number in numbers if lines[number - 1].strip() in gained]
+    added = change.added_lines(old, new) if numbers else set()
+    return [number for number in numbers if number in added] or numbers
+
+
+def _finding(path: str, line: int, rule: str) -> GuardedLine:
+    # The line itself is left out: a guard may well be about a secret.
+    detail = f"line {line} adds text that the rule {rule} guards against"
+    remedy = f"Change that line. `{shlex.join(['engram', 'show', rule])}` gives the rule."
+    return GuardedLine(path, GUARDED, detail, remedy, rule, line)
+
+
+def _broken_by(change: CodeChange, project: str, rows: list[MemoryRow], store: Snapshot) -> Iterator[Problem]:
+    """Warns of each memory with an anchor, a glob or a passage that holds in the base and not after the merge."""
+    if not rows or change.old == change.new:
+        return
+    old = ProjectFiles(CommitTree(change.objects, change.old, project))
+    new = ProjectFiles(CommitTree(change.objects, change.new, project))
+    for row in rows:
+        reasons = [stale.words for stale in broken_between(row.frontmatter, old, new)]
+        if reasons:
+            remedy = "Mend it along with this change: `engram review` offers the repair."
+            yield Problem(store.shown(row.path), STALE, f"this change breaks it: {'; '.join(reasons)}", remedy)

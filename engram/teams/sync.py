@@ -1,0 +1,229 @@
+"""Pulling, verifying and pushing a store that does not travel with the code. No lock waits on the network."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from engram.approval.seeking import locked
+from engram.errors import EngramError, Refused
+from engram.recall.stores import Stores
+from engram.store import branch
+from engram.store.git import Git, create_repository, unfinished_operation
+from engram.store.location import BRANCH, Store, branch_store, exists, personal_store, shown_path, store_at
+from engram.teams import branch_sharing
+from engram.teams.pull import Pulled, commit_working_tree, made_apart, merge_to_mend, pull
+from engram.teams.pull_request import read_roots
+from engram.trust.problems import Problem
+
+# Takes a question and its default, and returns the answer.
+Confirm = Callable[[str, bool], bool]
+
+
+class _SyncedFields(NamedTuple):
+    store: str
+    remote: str
+    ok: bool
+    # Numbers of commits.
+    pulled: int
+    pushed: int
+    problems: list[Problem]
+    # What to do next, if anything.
+    advice: str = ""
+
+
+class Synced(_SyncedFields):
+    """What `sync` did with one store. It is false if there are problems."""
+
+    # The branch that was pushed in place of the shared one, for a pull request.
+    side_branch: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "side_branch": self.side_branch}
+
+
+class _Request(NamedTuple):
+    # A remote's name, or an address that becomes `origin`.
+    remote: str | None
+    accept_roots: set[str]
+    merge: str | None
+    confirm: Confirm | None
+
+
+def sync(
+    stores: Stores,
+    remote: str | None = None,
+    *,
+    personal: bool = False,
+    accept_roots: Collection[str] = (),
+    merge: str | None = None,
+    confirm: Confirm | None = None,
+) -> list[Synced]:
+    """Syncs the project's store, unless it lies beside the code, and a personal one that has a remote."""
+    request = _Request(remote, read_roots(accept_roots), merge, confirm)
+    return [_sync(store, request) for store in _choose_stores(stores, request, personal)]
+
+
+def _choose_stores(stores: Stores, request: _Request, personal: bool) -> list[Store]:
+    workspace = stores.workspace
+    if personal or (workspace and workspace.personal):
+        return [personal_store()]
+    with_personal = not request.remote and not request.merge and _has_remote(personal_store())
+    chosen = []
+    if workspace and not workspace.prefix and (_has_remote(workspace) or not with_personal):
+        chosen.append(workspace)
+    elif not workspace and (stores.absence or request.accept_roots or not with_personal):
+        place = branch_store(store_at(os.path.realpath(stores.folder)))
+        if place and (branch.code_git(place).remotes() or branch.find_offer(place)):
+            chosen.append(place)
+    if with_personal:
+        chosen.append(personal_store())
+    if chosen:
+        return chosen
+    here = "This store travels with the code, so use `git pull` and `git push`." if workspace else "No store is here."
+    raise Refused(f"{stores.absence or here} For your personal store: `engram sync --personal URL`.")
+
+
+def _has_remote(store: Store) -> bool:
+    return exists(store) and bool(Git.of(store).remotes())
+
+
+def _sync(store: Store, request: _Request) -> Synced:
+    if store.personal and not exists(store) and request.remote:
+        os.makedirs(store.path, mode=0o700, exist_ok=True)
+        create_repository(store.path)
+    git = branch.code_git(store) if store.on_branch else Git.of(store)
+    if not request.remote and not (os.path.isdir(git.folder) and git.remotes()):
+        command = "engram sync --personal URL" if store.personal else "engram sync URL"
+        raise Refused(f"{git.folder} has no remote to sync with. Name one, once: `{command}`.")
+    local = BRANCH if store.on_branch and not exists(store) else _branch_at_rest(store)
+    remote, is_new = _find_remote(git, local, request.remote)
+    outcome = None
+    try:
+        if store.on_branch:
+            store, strays = branch_sharing.fetch(store, remote, request.accept_roots, leave_out=bool(request.merge))
+            if strays:
+                return _refusal(store, remote, f"{remote}/{BRANCH}", Pulled(None, strays))
+            target = BRANCH
+        else:
+            git.run("fetch", "--quiet", "--prune", "--no-tags", "--", remote)
+            target = _remote_branch(git, remote, local)
+        upstream = f"{remote}/{target}"
+        with locked([store]):
+            ours = Git.of(store).commit_of("HEAD")
+            if store.on_branch:
+                commit_working_tree(store)
+            if request.merge:
+                merge_to_mend(store, request.merge, request.accept_roots)
+            outcome = pull(store, remote, upstream, request.accept_roots)
+            moved_to = Git.of(store).commit_of("HEAD")
+    finally:
+        # A mistaken address must not be where the next sync sends memory.
+        if is_new and not (outcome and exists(store)):
+            git.run("remote", "remove", remote)
+    theirs = git.commit_of(f"refs/remotes/{upstream}")
+    pulled = _count_commits(git, theirs, ours) - _count_commits(git, theirs, moved_to)
+    if not outcome.commit:
+        return _refusal(store, remote, upstream, outcome, pulled)
+    pushed = _count_commits(git, outcome.commit, theirs)
+    advice, side_branch = "", None
+    if store.on_branch:
+        # What is merged by name is there to be read first.
+        if request.merge:
+            pushed, advice = 0, branch_sharing.advice_after_merge(outcome)
+        else:
+            pushed, advice, side_branch = branch_sharing.push(store, remote, outcome, pushed, request.confirm)
+    elif pushed:
+        try:
+            git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{outcome.commit}:refs/heads/{target}")
+        except EngramError as error:
+            raise EngramError(f"{error} Nothing is lost. If someone pushed first, just sync again.") from None
+    if (theirs or pushed) and f"branch.{local}.merge" not in git.settings:
+        git.configure(f"branch.{local}.remote", remote)
+        git.configure(f"branch.{local}.merge", f"refs/heads/{target}")
+    result = Synced(shown_path(store.path), remote, not outcome.problems, pulled, pushed, outcome.problems, advice)
+    result.side_branch = side_branch
+    return result
+
+
+def _branch_at_rest(store: Store) -> str:
+    """Returns the branch that is checked out, and refuses if there is none, or git is in the middle of something."""
+    git = Git.of(store)
+    operation = unfinished_operation(store)
+    if operation:
+        raise Refused(f"A {operation} is unfinished in {git.folder}. Complete or abort it, then sync.")
+    name = git.branch()
+    if store.on_branch and name != BRANCH:
+        raise Refused(f"{git.folder} has left its branch. Run `{git.command('switch', BRANCH)}`, then sync.")
+    if not name:
+        raise Refused(f"{git.folder} is on no branch. Switch to one, then sync.")
+    return name
+
+
+def _find_remote(git: Git, local: str, wanted: str | None) -> tuple[str, bool]:
+    """Returns the remote's name, and whether it was added just now."""
+    names = git.remotes()
+    if not wanted:
+        usual = git.usual_remote(local)
+        if not usual:
+            raise Refused(f"{git.folder} has the remotes {' and '.join(names)}. Name one.")
+        return usual, False
+    address = os.path.abspath(wanted) if os.path.exists(wanted) else wanted
+    for name in names:
+        if name == wanted or git.settings.get(f"remote.{name}.url") == address:
+            return name, False
+    if names:
+        raise Refused(
+            f"{git.folder} syncs with {' and '.join(names)}. "
+            "To change that, use `git remote set-url`, or `git remote add` another and name it."
+        )
+    git.run("remote", "add", "--", "origin", address)
+    return "origin", True
+
+
+def _remote_branch(git: Git, remote: str, local: str) -> str:
+    listed = [ref for ref in git.refs(f"refs/remotes/{remote}/") if not ref.endswith("/HEAD")]
+    theirs = [ref.removeprefix(f"refs/remotes/{remote}/") for ref in listed]
+    if git.settings.get(f"branch.{local}.remote") == remote:
+        local = git.settings.get(f"branch.{local}.merge", local).removeprefix("refs/heads/")
+    if not theirs or local in theirs:
+        return local
+    if not git.commit_of("HEAD"):
+        return (git.default_branch(remote) or theirs[0]).removeprefix(f"{remote}/")
+    if not any(git.merge_base("HEAD", ref) for ref in listed):
+        raise made_apart(git, remote)
+    return local
+
+
+def _count_commits(git: Git, tip: str | None, without: str | None) -> int:
+    if not tip:
+        return 0
+    return int(git.run("rev-list", "--count", tip, *([f"^{without}"] if without else [])))
+
+
+def _refusal(store: Store, remote: str, upstream: str, outcome: Pulled, pulled: int = 0) -> Synced:
+    """Builds the result of a sync that would not verify, with the steps that mend it."""
+    place = shown_path(store.path)
+    git = branch.code_git(store) if store.on_branch else Git.of(store)
+    ours = git.commit_of(branch.LOCAL_REF if store.on_branch else "HEAD")
+    theirs = git.commit_of(f"refs/remotes/{upstream}")
+    is_behind = theirs and (git.merge_base(ours, theirs) != theirs if ours else store.on_branch)
+    if store.on_branch and is_behind:
+        steps = [["engram", "sync", "--merge", upstream]]
+    elif store.on_branch:
+        steps = []
+    else:
+        steps = [["git", "-C", place, "merge", upstream]] if is_behind else []
+        steps.append(["engram", "--store", place, "repair" if outcome.needs_repair else "verify"])
+    commands = ", then ".join(f"`{shlex.join(step)}`" for step in steps)
+    mending = f"To mend it here, run {commands}." if steps else " ".join(remedies_of(outcome.problems))
+    return Synced(place, remote, False, pulled, 0, outcome.problems, f"{mending} Then sync again.")
+
+
+def remedies_of(problems: list[Problem]) -> list[str]:
+    return list(dict.fromkeys(problem.remedy for problem in problems))

@@ -1,0 +1,54 @@
+"""Checking the stores as they are, or as a merge would leave them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from engram.errors import Refused
+from engram.recall.stores import Stores
+from engram.recall.verify import combined, verify
+from engram.recall.view import existing_stores
+from engram.store.absence import problems_of_place
+from engram.store.git import Git
+from engram.store.location import store_at
+from engram.trust.inspection import RECEIPTS
+from engram.trust.problems import Verification
+
+if TYPE_CHECKING:
+    from engram.teams.merge_check import MergeCheck
+
+
+def repository_of(stores: Stores) -> Git:
+    """Returns the git of the code's checkout, even where a branch has deleted its store."""
+    return Git.of_project(stores.on_disk or store_at(os.path.realpath(stores.folder)))
+
+
+def verify_stores(
+    stores: Stores, base: str | None = None, *, head: str | None = None, accept_roots: Collection[str] = ()
+) -> Verification | MergeCheck:
+    """Judges every file against the receipts, trusting no cache.
+
+    With `base`, judges every store of the repository as merging `head` into that commit would leave it.
+    `head` defaults to HEAD and the working tree.
+    """
+    if base is None:
+        if head or accept_roots:
+            raise Refused("--head and --accept-root need --base REV. To trust a root here: `engram trust accept`.")
+        problems = problems_of_place(stores.folder, stores.workspace)
+        found = existing_stores(stores.workspace) if problems else stores.existing()
+        return combined([Verification(not problems, problems, []), verify(found)])
+    from engram.teams.pull_request import check_merge
+
+    git = repository_of(stores)
+    store = stores.on_disk
+    if store and store.on_branch:
+        is_inside = (os.path.realpath(stores.folder) + os.sep).startswith(store.path + os.sep)
+        # A base that has a store at its top is a commit of the memory branch, and not of the code.
+        if is_inside or git.existing([f"{base}:{RECEIPTS}"]):
+            git = Git.of(store)
+    result = check_merge(git, base, head, accept_roots)
+    if not result.stores:
+        raise Refused(f"Neither side has an Engram store in {git.folder}. Check the folder, or run `engram init`.")
+    return result

@@ -1,0 +1,134 @@
+"""What a merge may do to the stores of a repository (docs/format.md, "Checking a merge").
+
+1. Every store must verify after the merge. `succession` adds what one policy may do to the last.
+2. A store at a new place, or under a new root, must be accepted by name, and a new root must replace the base's.
+3. No store may go, and no receipt or evidence that lasts may be deleted or altered. `permanence` says what lasts.
+4. What a store only warns of, such as a receipt with no effect, may stay but may not be added.
+5. Nothing may hide a store from the check: a symlink, a submodule, or a folder's name in another letter case.
+6. A pointer stands for the store that it names. Adding or changing it must be accepted, and it may not go.
+7. The base's guards judge the change. One is eased only as far as a version that counts eases it.
+
+Example: a branch reverts an approval with `git revert`. Both sides verify, since the receipt went with the memory.
+But the base had that receipt and it lasts, so by rule 3 the merge is refused.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from engram.guards.guard import Guard
+from engram.trust import upstreams
+from engram.trust.authority import Authority
+from engram.trust.inspection import RECEIPTS
+from engram.trust.problems import FileStatus, Problem
+
+STORE_PARTS = ("memory", "traces", "policies", "inbox", upstreams.FOLDER)
+_STORE_SIGN = re.compile(
+    r"(?:^|/)(?=traces/receipts/[0-9a-f]{2}/[0-9a-f]{64}$)|(?:^|/)\.agents/\.engram/(?=memory/|policies/)",
+    re.IGNORECASE,
+)
+_TRACES_FOLDER = re.compile(r"(?:^|/)(traces(?:/receipts)?)$", re.IGNORECASE)
+
+
+class Lasting(NamedTuple):
+    """A receipt or trace of the base that lasts, with its hash on each side. The hash of no file is empty."""
+
+    path: str
+    before: str
+    after: str
+
+
+def store_prefixes(paths: Iterable[str]) -> set[str]:
+    """Returns where these files make a store, or would on a disk that ignores letter case.
+
+    Each place is empty, or ends in a slash. A copy of an upstream is a part of the store that holds it.
+    """
+    found = set()
+    for path in paths:
+        sign = _STORE_SIGN.search(path)
+        if sign:
+            found.add(path[: sign.end()])
+    copies = tuple(f"{prefix}{upstreams.FOLDER}/" for prefix in found)
+    return {prefix for prefix in found if prefix in copies or not prefix.startswith(copies)}
+
+
+def root_problem(
+    base: Authority | None, merged: Authority, accepted: Collection[str], is_new_place: bool
+) -> Problem | None:
+    """Judges a store's root by rule 2. `base` is None if the base has no such store, or none that can be read."""
+    if merged.root not in accepted and (is_new_place or not base or merged.root != base.root):
+        what = "a store at this place" if is_new_place else "this root"
+        return _unaccepted(RECEIPTS, f"the base lacks {what}", merged.root)
+    if base and base.root not in (merged.root, *merged.former_roots):
+        remedy = "Take that root out. Only `engram trust reset` makes one that may follow the base's."
+        return Problem(RECEIPTS, FileStatus.INVALID, "its root does not replace the base's", remedy)
+    return None
+
+
+def lost_files(lasting: Iterable[Lasting]) -> list[Problem]:
+    """Judges what lasts by rule 3. The remedy is left to the caller, who knows the base's name."""
+    problems = []
+    for path, before, after in lasting:
+        what = "receipt" if RECEIPTS in path else "evidence"
+        if not after:
+            problems.append(Problem(path, FileStatus.MISSING, f"this {what} of the base is deleted", ""))
+        elif after != before:
+            problems.append(Problem(path, FileStatus.INVALID, f"this {what} of the base is altered", ""))
+    return problems
+
+
+def added_litter(warnings: Iterable[Problem], base_paths: Collection[str]) -> list[Problem]:
+    """Picks the warnings that are problems by rule 4."""
+    idle = (FileStatus.REVOKED, FileStatus.UNAPPROVED)
+    return [warning for warning in warnings if warning.status in idle and warning.path not in base_paths]
+
+
+def look_alikes(names: Iterable[str]) -> list[Problem]:
+    """Judges the names at the top of a store by rule 5."""
+    problems = []
+    for name in names:
+        if name not in STORE_PARTS and name.casefold() in STORE_PARTS:
+            detail = f"on a disk that ignores letter case, this is {name.casefold()}/"
+            problems.append(Problem(name, FileStatus.INVALID, detail, "Rename or delete it."))
+    return problems
+
+
+def hides_a_store(path: str, is_symlink: bool, paths: Iterable[str]) -> bool:
+    """Tells whether this entry of a commit stands where a store, or a store's receipts, would be."""
+    traces = _TRACES_FOLDER.search(path) if is_symlink else None
+    if traces:
+        memory = f"{path[: traces.start(1)]}memory/"
+        return any(other.startswith(memory) for other in paths)
+    return f"/{path.lower()}".endswith("/.agents/.engram")
+
+
+def pointer_problem(path: str, base: str | None, merged: str | None, accepted: Collection[str]) -> Problem | None:
+    """Judges a pointer by rule 6. Each side is the root that it names, empty if it names none, or None if absent."""
+    if merged is None:
+        return Problem(path, FileStatus.MISSING, "the pointer to the memory branch is deleted", "") if base else None
+    if not merged:
+        return Problem(path, FileStatus.INVALID, "this pointer names no root that can be read", "")
+    if merged != base and merged not in accepted:
+        return _unaccepted(path, "the base does not point to this root", merged)
+    return None
+
+
+def guards_in_force(base: Mapping[str, Guard], settled: Mapping[str, Guard | None]) -> dict[str, list[Guard]]:
+    """Returns, for each rule, the guards that must all object to a line, by rule 7.
+
+    `settled` has each rule whose version after the merge counts: its guard then, or None if it no longer acts.
+    A rule that is tampered with is not there, so it keeps the base's guard.
+    """
+    in_force = {}
+    for identifier, guard in base.items():
+        eased = settled.get(identifier, guard)
+        if guard.texts and eased:
+            in_force[identifier] = [guard, eased]
+    return in_force
+
+
+def _unaccepted(path: str, cause: str, root: str) -> Problem:
+    remedy = f"If an admin confirms its id, pass --accept-root {root}"
+    return Problem(path, FileStatus.INVALID, f"{cause}. {remedy}", remedy)
