@@ -44,8 +44,9 @@ if TYPE_CHECKING:
     from engram.recall.rights import Rights
     from engram.recall.search import Found
     from engram.recall.verify import Verification
-    from engram.teams import pre_push, syncing, workflow
-    from engram.teams.pull_request import MergeCheck
+    from engram.teams import pre_push, workflow
+    from engram.teams.merge_check import MergeCheck
+    from engram.teams.sync import Synced
     from engram.web.page import Report
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -92,6 +93,7 @@ class Engram:
         store: str | None = None,
         key: str | None = None,
         here: bool = False,
+        branch: bool = False,
         passphrase: bool = False,
         allowed_signers: bool | None = None,
         ignore_formatters: bool | None = False,
@@ -108,6 +110,7 @@ class Engram:
             store=store,
             key=key,
             here=here,
+            branch=branch,
             passphrase=passphrase,
             allowed_signers=allowed_signers,
             ignore_formatters=ignore_formatters,
@@ -424,7 +427,7 @@ class Engram:
         With `base`, judges every store of the repository as merging `head` into that commit would leave it.
         `head` defaults to HEAD and the working tree.
         """
-        from engram.teams.checking import verify_stores
+        from engram.teams.verify import verify_stores
 
         return verify_stores(self._stores, base, head=head, accept_roots=accept_roots)
 
@@ -803,7 +806,7 @@ class Engram:
     @_asks_first
     def repair(self, base: str | None = None, **consent: Unpack[ConsentOptions]) -> Plan:
         """After a plain `git revert`, plans to restore the receipts that it deleted and to approve the reversal."""
-        from engram.teams.collaborating import repair
+        from engram.teams.repair import repair
 
         return repair(self._stores, base, consent=read_consent(consent))
 
@@ -836,32 +839,39 @@ class Engram:
         self, source: str | None = None, *, branch: str | None = None, overwrite: bool = False
     ) -> workflow.Workflow:
         """Writes a GitHub Actions workflow, which installs Engram from `source` and runs `verify --base`."""
-        from engram.teams.collaborating import ci_init
+        from engram.teams.workflow import ci_init
 
         return ci_init(self._stores, source, branch=branch, overwrite=overwrite)
 
     def ci_pre_push(self, remote: str, refs: str) -> dict[str, MergeCheck]:
         """Returns the check of each ref in `refs`, which is what git gives a pre-push hook."""
-        from engram.teams.collaborating import ci_pre_push
+        from engram.teams.pre_push import ci_pre_push
 
         return ci_pre_push(self._stores, remote, refs)
 
     def install_hooks(self, *, remove: bool = False) -> pre_push.Hook:
         """Adds the check to git's pre-push hook, or takes it out again."""
-        from engram.teams.collaborating import install_hooks
+        from engram.teams.pre_push import install_hooks
 
         return install_hooks(self._stores, remove=remove)
 
     def sync(
-        self, remote: str | None = None, *, personal: bool = False, accept_roots: Collection[str] = ()
-    ) -> builtins.list[syncing.Synced]:
-        """Pulls, verifies and pushes a workspace store that is a repository, and a personal one that has a remote.
+        self,
+        remote: str | None = None,
+        *,
+        personal: bool = False,
+        accept_roots: Collection[str] = (),
+        merge: str | None = None,
+        confirm: Callable[[str, bool], bool] | None = None,
+    ) -> builtins.list[Synced]:
+        """Pulls, verifies and pushes a store on its own branch or repository, and a personal one that has a remote.
 
-        A `remote` is for the workspace store alone. Only with `personal` is it for the personal store.
+        A `remote` is for the project's store alone. Only with `personal` is it for the personal store. `merge` names
+        a commit to merge although it does not verify. `confirm(question, default)` is asked before a first push.
         """
-        from engram.teams.collaborating import sync
+        from engram.teams.sync import sync
 
-        return sync(self._stores, remote, personal=personal, accept_roots=accept_roots)
+        return sync(self._stores, remote, personal=personal, accept_roots=accept_roots, merge=merge, confirm=confirm)
 
     def audit(
         self,
