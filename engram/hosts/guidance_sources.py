@@ -222,9 +222,9 @@ def _without_comments(text: str) -> str:
 
 
 def _split_header(text: str) -> tuple[str, str]:
-    if not text.startswith("---\n"):
+    if not re.match(r"\s*---[ \t]*\n", text):
         return "", text
-    header, _, body = text[3:].partition("\n---")
+    header, _, body = text.lstrip().removeprefix("---").partition("\n---")
     return header, body
 
 

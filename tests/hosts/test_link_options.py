@@ -13,6 +13,7 @@ import tomlkit
 from support.agents import files_under
 from support.people import Checkout
 
+import engram
 from engram.agents.tools import Launch, Toolbox
 from engram.hosts import texts
 from engram.hosts.catalogue import HOSTS, READ_ONLY_TOOLS
@@ -194,3 +195,14 @@ def test_comments_survive_on_the_systems_own_python(tmp_path):
     path = os.pathsep.join([str(Path(texts.__file__).parents[2]), str(Path(tomlkit.__file__).parents[1])])
     result = subprocess.run([python, "-c", code, text], env={"PYTHONPATH": path}, capture_output=True, text=True)
     assert result.stdout == rest, result.stderr
+
+
+def test_agents_that_read_files_are_told_how_to_read_the_memory_branch(repo):
+    engram.Engram.init(repo.path, branch=True)
+    repo.api.save("rule", "Never deploy on Fridays.", force=True)
+    [retired] = repo.api.save("rule", "Indent with tabs.", force=True).written
+    repo.api.archive(retired, force=True)
+    repo.api.link(["codex"])
+    [command] = re.findall(r"`(git grep .*?)`", (repo.path / "AGENTS.md").read_text())
+    printed = repo.process("sh", "-c", command).stdout
+    assert "Never deploy on Fridays." in printed and "tabs" not in printed

@@ -26,6 +26,7 @@ FILLER = "Ünïcode filler.\r\n"
         ("claude", {".claude/rules/web.md": PATH_RULE}, {"opened": ["src/yet-to-be-made.ts"]}, False),
         ("claude", {".claude/rules/web.md": PATH_RULE, "src/a.py": ""}, {"opened": ["src/a.py"]}, False),
         ("claude", {".claude/rules/web.md": PATH_RULE, "src/a.ts": ""}, {"opened": ["src/a.ts"]}, True),
+        ("claude", {".claude/rules/web.md": PATH_RULE.replace("\n", " \n")}, {}, False),
         ("claude", {"src/CLAUDE.md": RULE, "src/a.ts": ""}, {}, False),
         ("claude", {"src/CLAUDE.md": RULE, "src/a.ts": ""}, {"opened": ["src/a.ts"]}, True),
         ("claude", {"src/CLAUDE.md": RULE}, {"folder": "src"}, True),
