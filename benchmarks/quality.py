@@ -6,11 +6,11 @@ relevant memory among the first five hits.
 
 import json
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 
 import click
+from stores import imported_store
 
 from engram import Engram
 
@@ -19,19 +19,12 @@ HITS = 5
 
 def answered(corpus_path: Path, semantic: bool) -> list[bool]:
     corpus = json.loads(corpus_path.read_text(encoding="utf-8"))
+    memories = [
+        {"id": memory["id"], "type": "knowledge", "text": memory["text"], "created": memory["date"]}
+        for memory in corpus["memories"]
+    ]
     with tempfile.TemporaryDirectory() as scratch:
-        project, key, lines = (os.path.join(scratch, name) for name in ("project", "key", "corpus.jsonl"))
-        os.environ["ENGRAM_HOME"] = os.path.join(scratch, "home")
-        subprocess.run(["git", "init", "-q", project], check=True)
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-        with open(lines, "w") as file:
-            for memory in corpus["memories"]:
-                line = {"id": memory["id"], "type": "knowledge", "text": memory["text"], "created": memory["date"]}
-                print(json.dumps(line), file=file)
-        Engram.init(project, key=key)
-        store = Engram.open(project)
-        if refused := len(corpus["memories"]) - len(store.import_(lines, force=True).written):
-            click.echo(f"{corpus_path.name}: the gates refused {refused} of its memories.", err=True)
+        store = Engram.open(imported_store(Path(scratch).resolve(), memories))
         return [
             any(hit.id in case["relevant"] for hit in store.search(case["query"], HITS, semantic=semantic).hits)
             for case in corpus["queries"]
@@ -42,8 +35,8 @@ def answered(corpus_path: Path, semantic: bool) -> list[bool]:
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--semantic", is_flag=True, help="Search with the local model.")
 def main(folder: Path, semantic: bool) -> None:
-    # The user's own store must never be the one that is imported into.
-    os.environ.pop("ENGRAM_STORE", None)
+    # Each store gets a home of its own, and the model should not be downloaded into each.
+    os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
     results = {path.stem: answered(path, semantic) for path in sorted(folder.glob("*.json"))}
     if not results:
         raise click.UsageError(f"{folder} holds no .json file.")

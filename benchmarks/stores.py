@@ -7,6 +7,7 @@ directly, which is quicker than `engram import`; the benchmark's `verify` shows 
 
 import ast
 import json
+import os
 import random
 import re
 import subprocess
@@ -117,11 +118,11 @@ def memories(writer: Writer, size: int, per_trace: int, files: dict[str, str]) -
                 tags=", ".join(writer.random.sample(areas, writer.random.randrange(3))),
                 day=date(2024, 1, 1) + timedelta(writer.random.randrange(730)),
                 trace=trace.id,
-                scoping=f"applies_to: [src/{writer.random.choice(areas)}/**]\n" * is_scoped,
+                scoping=f"applies_to: [src/{writer.random.choice(areas)}/**]\n" if is_scoped else "",
             )
             content += Body(title, text).render()
             folder_sizes[kind] += 1
-            subfolder = f"{content_hash(identifier)[:2]}/" * (folder_sizes[kind] > FLAT_FOLDER_FILES)
+            subfolder = f"{content_hash(identifier)[:2]}/" if folder_sizes[kind] > FLAT_FOLDER_FILES else ""
             files[f"memory/{TYPE_FOLDERS[kind]}/{subfolder}{identifier}.md"] = content
             change = {"id": identifier, "action": "add", "source": SOURCE, "sha256": content_hash(content)}
             changes.append(change | {"after": [], "evidence": [trace.id]})
@@ -142,6 +143,23 @@ def receipts(changes: list[dict], per_receipt: int, signer: Signer, store_id: st
         for line, signature in zip(part, signer.sign([line.encode() for line in part], receipt.NAMESPACE), strict=True):
             files[receipt_path(content_hash(line))] = line + signature.decode()
     return files
+
+
+def imported_store(scratch: Path, memories: list[dict]) -> Path:
+    """Makes a project whose store holds these import lines, with a home of its own, and returns its folder."""
+    project, key, lines = scratch / "project", str(scratch / "key"), scratch / "memories.jsonl"
+    # The user's own store, and what their hosts load, must have no part in it.
+    for name in [name for name in os.environ if name.startswith(("ENGRAM_", "CLAUDE"))]:
+        del os.environ[name]
+    os.environ |= {"HOME": str(scratch), "ENGRAM_HOME": str(scratch / "home")}
+    subprocess.run(["git", "init", "-q", project], check=True)
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    lines.write_text("".join(json.dumps(memory) + "\n" for memory in memories))
+    Engram.init(project, key=key)
+    refused = len(memories) - len(Engram.open(project).import_(lines, force=True).written)
+    if refused:
+        click.echo(f"The gates refused {refused} of the {len(memories)} memories.", err=True)
+    return project
 
 
 @click.command(help=__doc__)

@@ -12,13 +12,19 @@ from engram.text import one_line
 
 
 def fact_rows(facts: dict[str, Any]) -> list[str]:
-    texts = {name: ", ".join(map(str, v)) if isinstance(v, list) else v for name, v in facts.items()}
-    return [
-        f"{dim(one_line(name).ljust(17))} {one_line(str('none' if v in (None, '') else v))}"
-        for name, v in texts.items()
-    ]
+    rows = []
+    for name, value in facts.items():
+        if isinstance(value, list):
+            value = ", ".join(map(str, value))
+        if value in (None, ""):
+            value = "none"
+        rows.append(f"{dim(one_line(name).ljust(17))} {one_line(str(value))}")
+    return rows
 
 
 def marks(hit: Hit) -> list[str]:
     signals = (("Stale", hit.staleness_signal), ("Contested", hit.conflict_signal))
-    return [f"{label}: {why}" for label, why in signals if why] + ["Autosaved: no person reviewed it"] * hit.autosaved
+    found = [f"{label}: {why}" for label, why in signals if why]
+    if hit.autosaved:
+        found.append("Autosaved: no person reviewed it")
+    return found

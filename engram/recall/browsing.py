@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, Filter
+from engram.index.open_store import VerifiedMemory
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
@@ -33,37 +34,36 @@ def list_memories(
     source: str | None = None,
     archived: bool = False,
 ) -> Listing:
-    """Verified memory, by id. With `archived`, the retired ones too."""
+    """Lists verified memory, by id. With `archived`, it lists the retired ones too."""
     wanted = narrowed(ALL if archived else ACTIVE, Query("", type=type, tags=tags, source=source))
     return stores.read(lambda view: Listing(_hits(view, wanted, "listed"), view.warnings()), actor)
 
 
 def ids(stores: Stores, prefix: str = "") -> list[str]:
-    """The ids that begin so, whatever their status."""
+    """Lists the ids that begin so, whatever their status."""
     rows = stores.read(lambda view: list(view.select(ALL.with_id_starting(prefix))))
     return sorted({row.id for _, row in rows if row.id.startswith(prefix)})
 
 
 def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
-    """One memory, with where it comes from and any reason to doubt it."""
+    """Returns one memory, with where it comes from and any reason to doubt it."""
     return stores.read(
         lambda view: Explainer(view, thorough=True).hit(view.require_served(id), "asked for by id"), actor
     )
 
 
 def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
-    """What `explain` gives, with the whole frontmatter under `fields`."""
+    return stores.read(lambda view: shown(view, view.require_served(id)), actor)
 
-    def read(view: View) -> dict[str, Any]:
-        entry = view.require_served(id)
-        hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
-        return {**hit._asdict(), "fields": view.readable_fields(entry)}
 
-    return stores.read(read, actor)
+def shown(view: View, entry: VerifiedMemory) -> dict[str, Any]:
+    """Returns what `explain` gives, with the whole frontmatter under `fields`."""
+    hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
+    return {**hit._asdict(), "fields": view.readable_fields(entry)}
 
 
 def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
-    """Active memory that is overdue, expired, or rests on something that changed."""
+    """Lists active memory that is overdue, expired, or rests on something that changed."""
 
     def read(view: View) -> list[Hit]:
         explainer = Explainer(view, thorough=True)
@@ -73,14 +73,14 @@ def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
 
 
 def list_conflicts(stores: Stores, *, actor: str | None = None) -> list[Conflict]:
-    """Open conflicts, with both sides."""
+    """Lists the open conflicts, with both sides."""
     return stores.read(open_conflicts, actor)
 
 
 def log(
     stores: Stores, id: str | None = None, *, limit: int | None = None, actor: str | None = None
 ) -> list[changelog.Approval]:
-    """Approvals, newest first: all of them, or those of one memory."""
+    """Lists approvals, newest first: all of them, or those of one memory."""
 
     def read(view: View) -> list[changelog.Approval]:
         # A forgotten memory has a history, but no file to resolve its id by.
@@ -92,7 +92,7 @@ def log(
 
 
 def draw_graph(stores: Stores, *, actor: str | None = None) -> Graph:
-    """Dependencies and supersession."""
+    """Returns the graph of dependencies and supersession."""
     return stores.read(graph, actor)
 
 

@@ -11,13 +11,14 @@ from engram import limits
 from engram.index.filters import ACTIVE, VERIFIED
 from engram.index.open_store import VerifiedMemory
 from engram.recall.view import View
+from engram.records.layout import CONFLICTS
 from engram.store.inboxes import inboxes_of
 from engram.store.location import Store, personal_store
 from engram.store.tree import DiskTree
 from engram.text import content_hash
 from engram.trust.serving import precedence
 
-FOLDER = "inbox/conflicts"
+FOLDER = CONFLICTS
 
 
 class ConflictKind(StrEnum):

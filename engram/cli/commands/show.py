@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 from engram.cli.hits import fact_rows
 from engram.cli.output import (
     actor_option,
@@ -12,15 +14,23 @@ from engram.cli.output import (
     finish,
     id_argument,
 )
+from engram.records.trace import Basis
 from engram.text import one_line, printable
+
+if TYPE_CHECKING:
+    from engram.oversight.provenance import Line
 
 
 @command("engram show use-pnpm")
 @id_argument()
 @actor_option
 def show(id: str, actor: str | None) -> int:
-    """Print one memory."""
+    """Print one memory with the lines that support it, or a trace of evidence."""
     shown = connect().show(id, actor=actor)
+    return finish(shown, *(_trace(shown) if "cited_by" in shown else _memory(shown)))
+
+
+def _memory(shown: dict[str, Any]) -> list[str]:
     facts = {"path": shown["path"], **shown["fields"], "context": shown["context"], "approver": shown["approver"]}
     facts |= {
         "stale": shown["staleness_signal"],
@@ -28,5 +38,26 @@ def show(id: str, actor: str | None) -> int:
         "autosaved": shown["autosaved"],
     }
     rows = fact_rows({name: value for name, value in facts.items() if value and name != "schema_version"})
-    ending = dim(f"For its history: engram log {one_line(shown['id'])}")
-    return finish(shown, bold(one_line(shown["title"])), "", printable(shown["text"]), "", *rows, "", ending)
+    lines = [bold(one_line(shown["title"])), "", printable(shown["text"]), "", *rows, ""]
+    for support in shown.get("support", ()):
+        # A person's own statement only repeats the text.
+        if support.kind == Basis.STATEMENT:
+            continue
+        lines.append(dim(one_line(f"From {support.source} (engram show {support.trace}):")))
+        lines += map(_quoted, support.lines)
+        if not support.lines:
+            lines.append("  No line of it says this.")
+        lines.append("")
+    if ":" not in shown["id"]:
+        lines.append(dim(f"For its history: engram log {one_line(shown['id'])}"))
+    return lines
+
+
+def _trace(shown: dict[str, Any]) -> list[str]:
+    rows = fact_rows({name: shown[name] for name in ("path", "source", "kind", "cited_by")})
+    return [bold(shown["id"]), "", *map(_quoted, shown["lines"]), "", *rows]
+
+
+def _quoted(line: Line) -> str:
+    speaker = f"{line.speaker}, line {line.number}: " if line.speaker else ""
+    return f"  > {speaker}{printable(line.text)}"

@@ -18,5 +18,5 @@ def stale(actor: str | None) -> int:
     """List memory that is overdue, or rests on something that changed."""
     hits = connect().stale(actor=actor)
     lines = [f"{bold(one_line(hit.id))}  {one_line(hit.staleness_signal or '')}" for hit in hits]
-    ending = "For each: engram confirm ID, engram edit ID or engram archive ID" if hits else "Nothing is stale."
+    ending = "To mend, confirm or archive them: engram review" if hits else "Nothing is stale."
     return finish({"stale": hits}, *lines, ending)
