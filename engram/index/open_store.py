@@ -4,13 +4,14 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from engram import limits
 from engram.index.database import Index, open_index
 from engram.index.memories import Memories
 from engram.index.rows import MemoryRow, row_checksum
 from engram.records.body import Body, read_body, title_for
+from engram.records.frontmatter import Frontmatter
 from engram.records.trace import receipt_path, trace_path
 from engram.store.location import Store, shown_path
 from engram.text import content_hash, normalise
@@ -24,7 +25,7 @@ class VerifiedMemory(NamedTuple):
     store: Store
     path: str
     content: str
-    fields: dict[str, Any]
+    fields: Frontmatter
     body: Body
     source: str
     visibility: str
@@ -95,7 +96,8 @@ class OpenStore:
 
     def unchecked(self, row: MemoryRow) -> VerifiedMemory:
         """Returns a row in a memory's shape, without its text. It only serves to choose which files to check."""
-        known = row.id, self.store, row.path, "", row.frontmatter, Body("", ""), row.source, row.visibility
+        fields = cast(Frontmatter, row.frontmatter)
+        known = row.id, self.store, row.path, "", fields, Body("", ""), row.source, row.visibility
         return VerifiedMemory(*known, receipt=row.receipt, approved=row.approved)
 
     def _entry(self, row: MemoryRow, suspects: set[str]) -> VerifiedMemory | None:
@@ -121,7 +123,7 @@ class OpenStore:
             store=self.store,
             path=row.path,
             content=content,
-            fields=self._fields_here(fields) if self.upstream else fields,
+            fields=cast("Frontmatter", self._fields_here(fields) if self.upstream else fields),
             body=body._replace(title=body.title or fields.get("title") or title_for(body.text)),
             source=row.source,
             visibility=row.visibility,

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Mapping
 from typing import Any
 
 from engram.gates.paths import collision_key
@@ -100,7 +101,7 @@ class RowWriter:
             self._signings[receipt] = time, not serving.is_approved_by_a_person(self._authority.via_of(key, via))
         return self._signings[receipt]
 
-    def _care(self, fields: dict[str, Any], history: History, autosaved: bool) -> Care:
+    def _care(self, fields: Mapping[str, Any], history: History, autosaved: bool) -> Care:
         """Judges by the smallest approval that the memory was ever a part of."""
         receipts = history.counting
         if not receipts:
@@ -115,9 +116,9 @@ class RowWriter:
         return self._sizes[receipt]
 
 
-def _text(fields: dict[str, Any], key: str) -> str | None:
+def _text(fields: Mapping[str, Any], key: str) -> str | None:
     return str(fields[key]) if key in fields else None
 
 
-def _list(fields: dict[str, Any], key: str) -> str | None:
+def _list(fields: Mapping[str, Any], key: str) -> str | None:
     return json.dumps(fields[key]) if fields.get(key) else None

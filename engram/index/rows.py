@@ -1,6 +1,7 @@
 """A row of the table `memories`, and the checksums that guard what the index holds."""
 
 import json
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -83,7 +84,7 @@ class MemoryRow(NamedTuple):
         return self.status == "ok"
 
 
-def standing_of(fields: dict[str, Any], autosaved: bool) -> Standing:
+def standing_of(fields: Mapping[str, Any], autosaved: bool) -> Standing:
     from engram.records.memory_keys import Load, read_load
 
     load = read_load(fields)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from engram.index.filters import ALL
 from engram.recall.view import View
+from engram.records.memory_keys import read_lines
 from engram.text import one_line
 
 
@@ -63,7 +64,7 @@ def graph(view: View) -> Graph:
         Edge(entry.id, target, kind)
         for entry in view.entries(ALL.with_field("depends_on", "supersedes"))
         for kind in ("depends_on", "supersedes")
-        for target in entry.fields.get(kind, ())
+        for target in read_lines(entry.fields.get(kind))
     ]
     linked = sorted({name for edge in edges for name in edge[:2]})
     entries = {name: entry for name in linked if (entry := view.get(name))}

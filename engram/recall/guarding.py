@@ -37,7 +37,7 @@ def guards_in_force(stores: Stores, actor: str | None = None) -> InForce:
 def _in_force(view: View) -> InForce:
     rules, files = [], []
     for memory in view.guarded():
-        rules.append(GuardedRule(memory.id, memory.body.text, memory.fields, memory.upstream))
+        rules.append(GuardedRule(memory.id, memory.body.text, dict(memory.fields), memory.upstream))
         # An edit in place changes no folder.
         files.append(memory.store.file(memory.path))
     withheld = set(view.policy.upstreams) - {opened.upstream for opened in view.copies.opened}

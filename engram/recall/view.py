@@ -228,7 +228,7 @@ class View:
 
     def readable_fields(self, entry: VerifiedMemory) -> dict[str, Any]:
         """Returns the frontmatter, without the ids of memories that this reader may not know of."""
-        fields = dict(entry.fields)
+        fields: dict[str, Any] = dict(entry.fields)
         if self.actor is not None:
             for key in {"depends_on", "supersedes"} & fields.keys():
                 fields[key] = [other for other in fields[key] if self.knows(other)]
