@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from engram import home
+from engram.errors import Refused
 from engram.index.filters import VERIFIED, Order
 from engram.index.memories import Memories
 from engram.index.rows import listing_digest
@@ -204,7 +205,14 @@ def trusted_pin(store: Store) -> Pin:
 def pin_first_use(store: Store, index: Index) -> None:
     if not index.pin.root:
         index.pin = index.pin._replace(root=index.authority.root)
-        store.pins.write(store.prefix, index.pin)
+        try:
+            store.pins.write(store.prefix, index.pin)
+        except OSError as error:
+            # Without the pin, a replaced root would go unnoticed at every later read.
+            raise Refused(
+                f"Cannot record in {home.data_path()} that you trust this store: {error.strerror}. "
+                "Make that folder writable, or set ENGRAM_HOME to one that is."
+            ) from None
         with suppress(sqlite3.OperationalError):
             index.db.execute("UPDATE state SET value = ? WHERE name = 'pin'", (json.dumps(index.pin),))
 

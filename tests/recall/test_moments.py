@@ -2,6 +2,7 @@
 
 import pytest
 from support.corpus import ids, imported, tamper
+from support.teams import save
 
 from engram import Engram, Refused
 from engram.recall.load import version_of
@@ -135,7 +136,7 @@ def test_a_chat_is_told_once_of_what_no_longer_holds(project, api):
     given = [api.explain(name) for name in ("tabs", "alembic", "port", "invoice")]
     known = list(map(version_of, given))
     api.archive("tabs", force=True)
-    [successor] = api.save("knowledge", "Migrations run with flyway. | SUPERSEDES: alembic", force=True).written
+    successor = save(project, "Migrations run with flyway. | SUPERSEDES: alembic")
     tamper(project, "port", "5432", "5433")
     api.search("ECONNREFUSED")
     loaded = api.load("continue", moment="prompt", known=known)

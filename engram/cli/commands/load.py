@@ -20,14 +20,14 @@ from engram.cli.output import (
 
 @command('engram load "add a column to orders" --path db/orders.py')
 @click.argument("task", nargs=-1)
-@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
+@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to give at once.")
 @click.option("--path", "paths", multiple=True, help="A file that the task touches. May be repeated.")
-@click.option("--explain", is_flag=True, help="Say why each entry is there.")
+@click.option("--explain", is_flag=True, help="Show what each hook would give for this task, and why.")
 @actor_option
 @at_option
 def load(task: tuple[str, ...], **options: Any) -> int:
     """Print what an agent should know now, within a budget."""
-    loaded = connect().load(" ".join(task), **options)
+    loaded = connect().load(" ".join(task), moment="chat" if options["explain"] else None, **options)
     for message in loaded.warnings:
         warn(message)
     if not loaded.text:
