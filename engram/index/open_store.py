@@ -72,23 +72,13 @@ class OpenStore:
         prefix = self.served_id("")
         return [identifier.removeprefix(prefix) for identifier in served_ids if identifier.startswith(prefix)]
 
-    def select(
-        self, where: str, parameters: Sequence[object] = (), tail: str = "", columns: str = "*"
-    ) -> list[sqlite3.Row]:
-        return self.index.rows(f"SELECT {columns} FROM memories WHERE {where} {tail}", *parameters)
-
-    def count(self, where: str, parameters: Sequence[object] = (), by: str = "") -> int:
-        """`by` names the SQL index to use."""
-        sql = f"SELECT count(*) FROM memories {by and 'INDEXED BY ' + by} WHERE {where}"
-        return int(self.index.rows(sql, *parameters)[0][0])
-
-    def verified(self, row: MemoryRow | sqlite3.Row) -> VerifiedMemory | None:
+    def verified(self, row: MemoryRow) -> VerifiedMemory | None:
         return self.all_verified([row])[0]
 
-    def all_verified(self, rows: Sequence[MemoryRow | sqlite3.Row]) -> list[VerifiedMemory | None]:
-        """None where a file, its receipt or its evidence is not what the index recorded; the index is then mended."""
+    def all_verified(self, rows: Sequence[MemoryRow]) -> list[VerifiedMemory | None]:
+        """Gives None where a file, its receipt or its evidence is not as recorded, and then mends the index."""
         suspects: set[str] = set()
-        entries = [self._entry(MemoryRow._make(row), suspects) for row in rows]
+        entries = [self._entry(row, suspects) for row in rows]
         if suspects:
             self._hashes.clear()
             self.index.update(suspects)

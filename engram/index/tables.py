@@ -1,12 +1,10 @@
-"""The index's tables, and reading a memory's history back from them."""
+"""The index's tables."""
 
 from __future__ import annotations
 
 import sqlite3
 
 from engram.index import fulltext
-from engram.trust.authority import Authority
-from engram.trust.verifier import History, Version, trace_history
 
 _TABLES = """
 CREATE TABLE state (name TEXT PRIMARY KEY, value TEXT);
@@ -63,15 +61,3 @@ def create(db: sqlite3.Connection) -> None:
     for statement in _TABLES.split(";"):
         db.execute(statement)
     fulltext.create(db)
-
-
-def versions_of(db: sqlite3.Connection, identifier: str, root: str) -> list[Version]:
-    rows = db.execute(
-        "SELECT receipt, key, action, source, sha256, after FROM versions WHERE id = ? AND store = ?",
-        (identifier, root),
-    )
-    return [Version(name, key, act, source, sha, tuple(after.split())) for name, key, act, source, sha, after in rows]
-
-
-def history_of(db: sqlite3.Connection, identifier: str, authority: Authority) -> History:
-    return trace_history(versions_of(db, identifier, authority.root), authority)

@@ -1,6 +1,5 @@
 """The workspace and personal stores read together, as one actor may see them."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import cached_property
@@ -9,8 +8,7 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
-from engram.index import filters
-from engram.index.filters import ALL, BAD, VERIFIED, WITHHELD, Order
+from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, Order
 from engram.index.health import standing_problems
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
@@ -22,14 +20,8 @@ from engram.text import one_line
 from engram.trust import access, upstreams
 from engram.trust.problems import Problem, Remedy
 
-ACTIVE = filters.ACTIVE.where
 _NAMED_BAD_FILES = 10
 _NO_SOURCE = Source(0, "", "private")
-
-
-class Filter(filters.Filter):
-    def also(self, where: str, *parameters: object) -> "Filter":
-        return Filter(*self._also(where, *parameters))
 
 
 def existing_stores(workspace: Store | None) -> list[Store]:
@@ -107,48 +99,41 @@ class View:
         if opened.upstream:
             readable = [name for name in VISIBILITIES if upstreams.may_read(self.policy, self.actor, name)]
             excepted = self.policy.upstreams[opened.upstream].excepted
-            return Filter(*ALL.with_visibility(readable).reviewed().without_ids(excepted))
+            return ALL.with_visibility(readable).reviewed().without_ids(excepted)
         found = ALL.for_projects(self.project_ids) if opened.store.personal else ALL
         if self.actor is None or (not opened.store.personal and access.reads_everything(self.policy, self.actor)):
-            return Filter(*found)
+            return found
         pairs = []
         for source in {*self.policy.sources, *opened.index.authority.policy.sources}:
             for visibility in VISIBILITIES:
                 if self.may_read(opened.store, source, visibility):
                     pairs.append((source, visibility))
-        return Filter(*found.readable_as(pairs))
+        return found.readable_as(pairs)
 
-    def servable(self, opened: OpenStore) -> filters.Filter:
-        return self.visible(opened).within(filters.ACTIVE).in_date(self.today)
+    def servable(self, opened: OpenStore) -> Filter:
+        return self.visible(opened).within(ACTIVE).in_date(self.today)
 
     def select(
-        self, wanted: filters.Filter, order: Order = Order.ANY, limit: int = -1
+        self, wanted: Filter, order: Order = Order.ANY, limit: int = -1
     ) -> Iterator[tuple[OpenStore, MemoryRow]]:
         """Yields what the index says, which is not checked against the files. The order and limit are per store."""
         for opened in self.open_stores:
             for row in opened.memories.rows(self.visible(opened).within(wanted), order, limit):
                 yield opened, row
 
-    def rows(self, where: str, *parameters: object, tail: str = "") -> Iterator[tuple[OpenStore, sqlite3.Row]]:
-        for opened in self.open_stores:
-            for row in opened.select(*self.visible(opened).also(where, *parameters), tail=tail):
-                yield opened, row
-
-    def count(self, wanted: filters.Filter | str) -> int:
-        wanted = Filter(wanted) if isinstance(wanted, str) else wanted
+    def count(self, wanted: Filter) -> int:
         return sum(opened.memories.count(self.visible(opened).within(wanted)) for opened in self.open_stores)
 
-    def entries(self, wanted: filters.Filter | str = filters.ACTIVE) -> Iterator[VerifiedMemory]:
+    def entries(self, wanted: Filter = ACTIVE) -> Iterator[VerifiedMemory]:
         """Yields the memories that a filter keeps and that still hash right, by store and then by id."""
-        wanted = Filter(wanted) if isinstance(wanted, str) else wanted
         for opened in self.open_stores:
             yield from self.entries_in(opened, wanted)
 
-    def entries_in(self, opened: OpenStore, wanted: filters.Filter) -> Iterator[VerifiedMemory]:
+    def entries_in(self, opened: OpenStore, wanted: Filter) -> Iterator[VerifiedMemory]:
         rows = opened.memories.rows(self.visible(opened).within(VERIFIED).within(wanted), Order.ID)
         return filter(None, opened.all_verified(rows))
 
-    def served(self, wanted: filters.Filter = filters.ACTIVE) -> Iterator[VerifiedMemory]:
+    def served(self, wanted: Filter = ACTIVE) -> Iterator[VerifiedMemory]:
         """Yields what `entries` does, and then the same from each upstream."""
         for opened in self.served_stores:
             yield from self.entries_in(opened, wanted)
@@ -180,12 +165,12 @@ class View:
         opened = self.opened(store)
         if not opened:
             return []
-        rows = opened.memories.similar(text, self.visible(opened).within(filters.ACTIVE), limit)
+        rows = opened.memories.similar(text, self.visible(opened).within(ACTIVE), limit)
         return [entry for entry in opened.all_verified(rows) if entry]
 
     def guarded(self) -> list[VerifiedMemory]:
         """Returns the rules whose guards act for this reader."""
-        return list(self.served(filters.ACTIVE.guarded().in_date(self.today)))
+        return list(self.served(ACTIVE.guarded().in_date(self.today)))
 
     def watched_paths(self) -> list[str]:
         """Returns the folders and files of which one changes when what is approved does."""
@@ -221,10 +206,10 @@ class View:
         raise Refused(f"{identifier} has just been removed. See `engram list`.")
 
     def holders_of(self, key: str) -> list[VerifiedMemory]:
-        return list(self.entries(filters.ACTIVE.with_key(key)))
+        return list(self.entries(ACTIVE.with_key(key)))
 
     def dependents(self, identifier: str) -> list[str]:
-        return sorted(row.id for _, row in self.select(filters.ACTIVE.depending_on(identifier)))
+        return sorted(row.id for _, row in self.select(ACTIVE.depending_on(identifier)))
 
     def readable_fields(self, entry: VerifiedMemory) -> dict[str, Any]:
         """Returns the frontmatter, without the ids of memories that this reader may not know of."""
@@ -271,8 +256,7 @@ class View:
         return warnings + named
 
 
-def describe_bad_file(opened: OpenStore, row: MemoryRow | sqlite3.Row) -> str:
-    row = MemoryRow._make(row)
+def describe_bad_file(opened: OpenStore, row: MemoryRow) -> str:
     return one_line(f"{shown_path(opened.store.file(row.path))} is {row.status}: {row.detail}".rstrip("."))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import pytest
 from support.corpus import ids, imported
+from support.shared import PROJECT
 
 from engram import Refused
 from engram.index.database import Index, discard_index, index_path, open_index
+from engram.index.filters import VERIFIED
 from engram.store import tree
 from engram.store.location import find_workspace
 
@@ -79,7 +82,7 @@ def test_a_read_only_index_is_not_left_behind_by_the_files(project, store):
     imported(project, late="Zebras cross at noon.")
     db = sqlite3.connect(f"{Path(index_path(store)).as_uri()}?mode=ro", uri=True, isolation_level=None)
     index = Index(tree.DiskTree(store.path), store.pins.read()[store.prefix], db).update()
-    assert index.rows("SELECT status FROM memories WHERE id = 'late'")[0][0] == "ok"
+    assert index.memories.count(VERIFIED.with_id("late")) == 1
 
 
 @pytest.mark.parametrize("mode", ["NORMAL", "EXCLUSIVE"])
@@ -203,3 +206,15 @@ def test_catching_up_gives_what_a_rebuild_gives(project, monkeypatch, seed):
             api.list(archived=True)
             cached = open_index(store)
             assert contents(cached) == contents(Index(cached.tree, cached.pin).update()), number
+
+
+def test_no_sql_over_the_index_stands_outside_its_folder():
+    package = PROJECT / "engram"
+    schema = "".join(path.read_text(encoding="utf-8") for path in (package / "index").glob("*.py"))
+    tables = set(re.findall(r"CREATE (?:VIRTUAL )?TABLE (?:IF NOT EXISTS )?(\w+)", schema))
+    # Hooks keep a table called `state` in a database of their own.
+    names = "|".join(tables - {"state"})
+    raw = re.compile(rf"\b(?:FROM|JOIN|INTO|UPDATE) (?:{names})\b|\bindex\.db\b|\bFilter\(f?[\"']|\.where\b|\._also\(")
+    assert {"memories", "receipts", "versions"} <= tables and raw.search(schema)
+    outside = [path for path in package.rglob("*.py") if path.parent != package / "index"]
+    assert [path.name for path in outside if raw.search(path.read_text(encoding="utf-8"))] == []

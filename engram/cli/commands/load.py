@@ -20,7 +20,9 @@ from engram.cli.output import (
 
 @command('engram load "add a column to orders" --path db/orders.py')
 @click.argument("task", nargs=-1)
-@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to give at once.")
+@click.option(
+    "--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to give at once."
+)
 @click.option("--path", "paths", multiple=True, help="A file that the task touches. May be repeated.")
 @click.option("--explain", is_flag=True, help="Show what each hook would give for this task, and why.")
 @actor_option
