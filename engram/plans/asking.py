@@ -39,6 +39,7 @@ class Asker:
         self.may_ask = True
         self._project = project
         self._open_view = open_view
+        self._notices: dict[str, list[str]] = {}
         self._answers: dict[str, list[Candidate]] = {}
 
     def read(self, source: Source, name: str) -> Extraction:
@@ -54,7 +55,7 @@ class Asker:
                 candidates.append(replace(candidate, origin=source.origin, line=found[0].line or 0, support=support))
         passed_over = source.lines_outside(quotes)
         dropped = len(self._answers[name]) - len(candidates)
-        return Extraction(candidates, len(passed_over), [], passed_over, dropped)
+        return Extraction(candidates, len(passed_over), self._notices.get(name, []), passed_over, dropped)
 
     def discard_answers(self) -> None:
         """Removes the kept answers, once they are in a wrapper or in memory."""
@@ -78,7 +79,11 @@ class Asker:
             )
         distinct: dict[str, Candidate] = {}
         for part in tracked(parts, f"Asking {self.proposer.name}", long_from=1):
-            for candidate in read_answer(program.run(self.proposer, prompt_for(part, self._nearest(part)))):
+            printed = program.run(self.proposer, prompt_for(part, self._nearest(part)))
+            candidates = read_answer(printed)
+            if printed.strip() and not candidates:
+                self._notices[name] = [f"{self.proposer.name} answered, but no line was a candidate as a JSON object."]
+            for candidate in candidates:
                 distinct.setdefault(fingerprint(candidate.text), candidate)
         self._keep(name, "\n".join([asked, *map(format_candidate, distinct.values())]))
         return list(distinct.values())

@@ -65,7 +65,7 @@ def observe(store: Store, trace: Trace, asker: Asker | None = None, rules_only: 
     if any(map(is_candidate_line, trace.record["text"].split("\n"))):
         # The proposer does not see the note's own candidate lines, which are proposed as they stand.
         own = found_by_rules(trace)
-        found = replace(found, candidates=own.candidates + found.candidates, notices=own.notices)
+        found = replace(found, candidates=own.candidates + found.candidates, notices=own.notices + found.notices)
     return Observation(trace, store, found, label)
 
 

@@ -13,7 +13,8 @@ from engram.records.quote import Speaker
 # About 12,000 tokens, which a local model can take.
 PART_CHARACTERS = 48_000
 MOST_PARTS = 50
-# Tool output is most of a chat, and what went wrong is usually said at its start.
+# Tool output is most of a long chat, and what went wrong is usually said at its start.
+_LONG_FROM_PARTS = 2
 _TOOL_CHARACTERS = 1500
 _MEMORY_CHARACTERS = 400
 
@@ -50,9 +51,10 @@ def prompt_for(part: str, memories: Mapping[str, str]) -> str:
 
 
 def _pieces(source: Source) -> Iterator[tuple[Speaker, str]]:
+    is_long = sum(len(line.text) for line in source.lines) > _LONG_FROM_PARTS * PART_CHARACTERS
     room = _TOOL_CHARACTERS
     for line in source.lines:
-        if line.speaker != Speaker.TOOL:
+        if line.speaker != Speaker.TOOL or not is_long:
             room = _TOOL_CHARACTERS
             for start in range(0, len(line.text) or 1, PART_CHARACTERS):
                 yield line.speaker, line.text[start : start + PART_CHARACTERS]
