@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from engram import limits
 from engram.approval.setup import ensure_personal_store
+from engram.changes.saving import PathLike as PathLike
+from engram.changes.saving import checked_text, dropped_notices, store_for_notes
 from engram.errors import Refused
+from engram.intake.chats import transcripts
 from engram.intake.proposers.program import ProposerFailed, read_proposer
 from engram.plans import observation, passed_over
 from engram.plans.asking import Asker
@@ -21,14 +23,10 @@ from engram.plans.wrappers import read_note
 from engram.recall.stores import Stores
 from engram.records.candidate import PassedLine
 from engram.records.layout import inbox_trace_path
-from engram.records.policy import VISIBILITIES
 from engram.records.trace import Basis, Trace
 from engram.records.wrapper import is_wrapper
 from engram.store.inboxes import inbox_of
-from engram.store.location import Store, personal_store, shown_path
-from engram.text import count, decode
-
-PathLike = str | os.PathLike[str]
+from engram.store.location import Store, shown_path
 
 
 class Redaction(TypedDict):
@@ -130,35 +128,7 @@ def observe(
     return observed
 
 
-def store_for_notes(stores: Stores, scope: str) -> Store:
-    """Returns the store whose inbox keeps a note of this scope. The personal one may not exist yet."""
-    if scope not in ("", "workspace", "global", *VISIBILITIES):
-        raise Refused(f"`scope` is workspace, global, private, team or public, not {scope!r}.")
-    if scope == "global" or (scope == "private" and not stores.workspace):
-        return personal_store()
-    if not stores.workspace:
-        raise Refused(
-            f"There is no Engram store at or above {stores.folder}. Run `engram init`, or use --scope global."
-        )
-    return stores.workspace
-
-
-def dropped_notices(dropped: int) -> list[str]:
-    return (
-        [f"Dropped {count(dropped, 'candidate')} of the proposer's, with no quote that was found."] if dropped else []
-    )
-
-
-def checked_text(text: str, name: str) -> str:
-    """Holds text from a caller to what a file must be: UTF-8, and within the limit."""
-    if not isinstance(text, str):
-        raise Refused(f"{name} must be text, not {type(text).__name__}.")
-    return decode(text.encode(errors="surrogateescape"), name, limits.NOTE_BYTES)
-
-
 def is_transcript(file: PathLike) -> bool:
-    from engram.intake.chats import transcripts
-
     return os.path.isfile(file) and transcripts.is_transcript(Path(file))
 
 

@@ -1,105 +1,35 @@
-"""From notes and chats to memory."""
+"""Saving candidates: one that was typed, or the batches that other commands gather."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from engram import limits
 from engram.approval import outcome
 from engram.approval.consent import Consent, Via
 from engram.approval.seeking import seek_agreement, seek_approval
 from engram.changes.first_store import seek_first_approval
-from engram.changes.observing import NoteReader, checked_text, dropped_notices, is_transcript
-from engram.changes.observing import Observed as Observed
-from engram.changes.observing import PathLike as PathLike
-from engram.changes.observing import observe as observe
-from engram.changes.observing import store_for_notes as store_for_notes
 from engram.errors import Refused
-from engram.intake.sanitise import without_loaded_memory
 from engram.language.classify import classify
-from engram.plans import inbox, observation, passed_over
-from engram.plans.asking import Asker
+from engram.plans import inbox, passed_over
 from engram.plans.batches import Batch
-from engram.plans.from_chat import batches_of_chats
-from engram.plans.from_note import from_observation
-from engram.plans.observation import Observation
 from engram.plans.plan import Outcome, Plan, Proposal, Revisions
 from engram.plans.planner import plan_proposals
-from engram.plans.routing import is_for_personal_store
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.records.candidate import Candidate, PassedLine
 from engram.records.candidate_text import is_candidate_line, memory_type, parse_candidates
-from engram.store.location import shown_path
-from engram.text import count
+from engram.records.policy import VISIBILITIES
+from engram.store.location import Store, personal_store, shown_path
+from engram.text import count, decode
+
+PathLike = str | os.PathLike[str]
 
 _CANNOT_SHARE = "Private and global candidates cannot be shared: the file would be committed. Drop --share."
-
-
-def save_session(
-    stores: Stores,
-    text: str | None = None,
-    *,
-    file: PathLike | None = None,
-    query_level: int = 0,
-    scope: str = "",
-    source: str = "",
-    evidence: str = "note",
-    actor: str | None = None,
-    reader: str | None = None,
-    share: bool = False,
-    proposer: str | None = None,
-    consent: Consent,
-) -> Plan:
-    """Plans the candidates of a wrapper, a note, some text or recent chats, and saves those consented to.
-
-    `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
-    """
-    if not (text or file or query_level):
-        raise Refused("There is nothing to save. Give candidate text, --file NOTE or --query-level N.")
-    if evidence not in ("note", "excerpt"):
-        raise Refused(f"`evidence` is note or excerpt, not {evidence!r}.")
-    if not isinstance(query_level, int) or query_level < 0:
-        raise Refused(f"`query_level` is a number of chats, not {query_level!r}.")
-    notes = NoteReader(stores, store_for_notes(stores, scope), proposer, reader or actor)
-    whole_note = evidence == "note" and not share
-    chat = file if file is not None and is_transcript(file) else None
-    note_file = None if chat else file
-    typed, prose = _candidates_or_prose(text)
-
-    if notes.asker:
-        # A proposer is asked before any lock is taken, and never for a plan that has been previewed.
-        notes.asker.may_ask = not consent.expect
-        if note_file is not None:
-            notes.file(note_file)
-        if prose:
-            notes.text(prose, "text")
-    chats = _chats(stores, chat, query_level, notes.asker)
-    if notes.asker:
-        notes.asker.may_ask = False
-
-    def gather(view: View) -> list[Batch]:
-        # What is typed as a candidate has no source in which a quote could be found.
-        found = [*chats, Batch([Proposal(candidate, quotes=()) for candidate in typed])]
-        # Read afresh each time, so that an edit between the preview and the answer is noticed.
-        if note_file is not None:
-            seen = notes.file(note_file)
-            if view.open_stores and not (consent.dry_run or seen.wrapper or _is_private(view, seen, scope, source)):
-                observation.keep(seen)
-            found.insert(len(chats), from_observation(view, seen, whole_note))
-        if prose:
-            found.append(from_observation(view, notes.text(prose, "text"), whole_note))
-        return found
-
-    plan = save_batches(
-        stores, gather, scope=scope, source=source, actor=actor, reader=reader, share=share, consent=consent
-    )
-    if notes.asker and plan.commit:
-        notes.asker.discard_answers()
-    return plan
 
 
 def save(
@@ -144,9 +74,9 @@ def save_batches(
     # A reply in a chat is passed on by the agent that wrote the candidates.
     by_approver = not actor and consent.via != Via.CHAT
 
-    def placed(proposal: Proposal) -> Proposal:
+    def prepared(proposal: Proposal) -> Proposal:
         credit = proposal.credit or ("" if by_approver else None)
-        candidate = _placed(proposal.candidate, scope, source)
+        candidate = placed(proposal.candidate, scope, source)
         return proposal._replace(candidate=candidate, proposer=actor or "", credit=credit)
 
     @cache
@@ -155,7 +85,7 @@ def save_batches(
 
     def build(view: View, revisions: Revisions) -> Plan:
         found = gather(view)
-        plan = plan_proposals(view, [placed(p) for batch in found for p in batch.proposals], revisions)
+        plan = plan_proposals(view, [prepared(p) for batch in found for p in batch.proposals], revisions)
         lines = tuple(line for batch in found for line in batch.passed_over_lines)
         plan.passed_over_lines = with_bearings(lines) if lines and view.open_stores else list(lines)
         _sum_up(plan, found)
@@ -168,6 +98,32 @@ def save_batches(
     if share:
         return seek_agreement(stores, build, consent, lambda plan: _share(stores.view(), plan), reader or actor)
     return seek_approval(stores, build, consent, reader or actor)
+
+
+def store_for_notes(stores: Stores, scope: str) -> Store:
+    """Returns the store whose inbox keeps a note of this scope. The personal one may not exist yet."""
+    if scope not in ("", "workspace", "global", *VISIBILITIES):
+        raise Refused(f"`scope` is workspace, global, private, team or public, not {scope!r}.")
+    if scope == "global" or (scope == "private" and not stores.workspace):
+        return personal_store()
+    if not stores.workspace:
+        raise Refused(
+            f"There is no Engram store at or above {stores.folder}. Run `engram init`, or use --scope global."
+        )
+    return stores.workspace
+
+
+def checked_text(text: str, name: str) -> str:
+    """Holds text from a caller to what a file must be: UTF-8, and within the limit."""
+    if not isinstance(text, str):
+        raise Refused(f"{name} must be text, not {type(text).__name__}.")
+    return decode(text.encode(errors="surrogateescape"), name, limits.NOTE_BYTES)
+
+
+def dropped_notices(dropped: int) -> list[str]:
+    return (
+        [f"Dropped {count(dropped, 'candidate')} of the proposer's, with no quote that was found."] if dropped else []
+    )
 
 
 def _sum_up(plan: Plan, found: Sequence[Batch]) -> None:
@@ -217,32 +173,12 @@ def _untyped_candidate(text: str) -> Candidate:
     )
 
 
-def _candidates_or_prose(text: str | None) -> tuple[list[Candidate], str]:
-    """Reads text that opens with a candidate as candidates, and any other as a note."""
-    text = without_loaded_memory(checked_text(text or "", "the text"))
-    if is_candidate_line(text.strip().partition("\n")[0]):
-        return parse_candidates(text, "the text"), ""
-    return [], text if text.strip() else ""
-
-
-def _chats(stores: Stores, named: PathLike | None, query_level: int, asker: Asker | None) -> list[Batch]:
-    if not (named or query_level):
-        return []
-    from engram.intake.chats.transcripts import find_chats
-
-    found = batches_of_chats([Path(named)], asker) if named else []
-    if query_level:
-        recent = find_chats(Path(stores.workspace.project if stores.workspace else stores.folder), query_level)
-        notice = f"Found {count(len(recent), 'recent chat')} of this project (asked for {query_level})."
-        found += [Batch([], notices=[notice]), *batches_of_chats(recent, asker, skip_unreadable=True)]
-    return found
-
-
-def _placed(candidate: Candidate, scope: str, source: str) -> Candidate:
+def placed(candidate: Candidate, scope: str, source: str) -> Candidate:
+    """Gives a candidate the command's scope and source, where it names none of its own."""
     return replace(candidate, scope=candidate.scope or scope, source=candidate.source or source)
 
 
-def _is_private(view: View, seen: Observation, scope: str, source: str) -> bool:
-    """Says whether part of a note is for the personal store. Such a note is not copied into the workspace's inbox."""
-    candidates = (_placed(candidate, scope, source) for candidate in seen.found.candidates)
-    return not seen.store.personal and any(is_for_personal_store(view, candidate) for candidate in candidates)
+def save_session(*arguments: Any, **options: Any) -> Plan:
+    from engram.changes import sessions
+
+    return sessions.save_session(*arguments, **options)
