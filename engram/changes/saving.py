@@ -67,6 +67,7 @@ def save_batches(
     actor: str | None = None,
     reader: str | None = None,
     share: bool = False,
+    planner: Callable[[View, Sequence[Proposal], Revisions], Plan] = plan_proposals,
     consent: Consent,
 ) -> Plan:
     """Plans the proposals that `gather` finds, and saves or shares those consented to."""
@@ -85,7 +86,7 @@ def save_batches(
 
     def build(view: View, revisions: Revisions) -> Plan:
         found = gather(view)
-        plan = plan_proposals(view, [prepared(p) for batch in found for p in batch.proposals], revisions)
+        plan = planner(view, [prepared(p) for batch in found for p in batch.proposals], revisions)
         lines = tuple(line for batch in found for line in batch.passed_over_lines)
         plan.passed_over_lines = with_bearings(lines) if lines and view.open_stores else list(lines)
         _sum_up(plan, found)

@@ -236,6 +236,13 @@ class PolicyChange(NamedTuple):
     settles: tuple[str, ...] = ()
 
 
+class Rewrite(NamedTuple):
+    """A change to a file of the user's, which follows the approval and is not signed."""
+
+    path: str
+    diff: str
+
+
 @dataclass
 class Plan:
     candidates: list[Item] = field(default_factory=list)
@@ -264,6 +271,8 @@ class Plan:
     dropped: int = 0
     # The receipts just signed that wait for more people to endorse them.
     unendorsed: list[str] = field(default_factory=list)
+    # What `take-control --move` takes out of guidance files, if every item is approved.
+    rewrites: list[Rewrite] = field(default_factory=list)
 
     @cached_property
     def digest(self) -> str:
@@ -289,7 +298,7 @@ class Plan:
         change = self.policy
         policy = change and (change.old_text, change.text, change.keep, change.replaces, change.settles)
         files = change and sorted((path, undated(content)) for path, content in (change.files or {}).items())
-        return content_hash(json.dumps([items, policy, files]))[:16]
+        return content_hash(json.dumps([items, policy, files, *self.rewrites]))[:16]
 
     @property
     def writes(self) -> bool:
@@ -312,5 +321,6 @@ class Plan:
             "passed_over_lines": [
                 line._asdict() for line in self.passed_over_lines if line.bears_on or self.lists_passed_over
             ],
+            "rewrites": [rewrite._asdict() for rewrite in self.rewrites],
             "policy": self.policy and self.policy.text,
         }

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from engram.records.layout import inbox_trace_path as inbox_trace_path
 from engram.records.layout import receipt_path as receipt_path
 from engram.records.layout import trace_path as trace_path
-from engram.records.quote import Speaker
 from engram.text import content_hash
 
 
@@ -31,13 +30,6 @@ class Trace(NamedTuple):
         record: dict[str, Any] = json.loads(self.content)
         return record
 
-    def said_by(self) -> list[tuple[int, Speaker]]:
-        """Returns where in a chat each line of the text was said, and by whom. Other traces give nothing."""
-        try:
-            return [(int(line), Speaker(speaker)) for line, speaker in self.record.get("said_by", ())]
-        except (TypeError, ValueError):
-            return []
-
 
 def make_trace(
     text: str,
@@ -46,8 +38,9 @@ def make_trace(
     trust: str,
     redactions: Sequence[dict[str, Any]] = (),
     excerpt_of: str = "",
-    said_by: Sequence[tuple[int, Speaker]] = (),
+    said_by: Sequence[tuple[int, str]] = (),
 ) -> Trace:
+    """Makes a trace. For sentences from a chat, `said_by` gives the line and the speaker of each."""
     record = {"format": 1, "source": source, "scope": scope, "trust": trust, "redactions": list(redactions)}
     if excerpt_of:
         record["excerpt_of"] = excerpt_of
