@@ -885,16 +885,19 @@ class Engram:
         limit: int | None = None,
         actor: str | None = None,
     ) -> Audit:
-        """Returns counts and events, newest first. `by` is a proposer or an approver; `actor` is the reader."""
+        """Counts and lists events, newest first. `by` is a proposer or a signer, and `actor` is the reader.
+
+        `id` may also be a file or its hash, to ask who approved those exact bytes.
+        """
         from engram.oversight.audit import Wanted, audit
 
-        return self._stores.read(lambda view: audit(view, Wanted(events, id, source, by, since, until), limit), actor)
+        return audit(self._stores, Wanted(events, id, source, by, since, until), limit, actor)
 
     def doctor(self) -> Diagnosis:
         """Checks the policy, signatures, index, git's state and the signing key. It mends only the index."""
         from engram.oversight.doctor import diagnose
 
-        return diagnose(existing_stores(self._stores.workspace))
+        return diagnose(self._stores)
 
     def scan(self, *, history: bool = False, allow: Sequence[str] = (), strict: bool = False) -> Scan:
         """Looks for secrets, e-mail addresses and home paths in what git would publish of the store."""

@@ -17,9 +17,12 @@ from engram.index.open_store import finish_interrupted_approval
 from engram.oversight.checks import Check
 from engram.oversight.git_health import check_git
 from engram.oversight.key_health import check_key
+from engram.recall.stores import Stores
 from engram.recall.verify import judge, located, survey
+from engram.recall.view import existing_stores
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import parse_policy
+from engram.store.absence import problems_of_place
 from engram.store.location import Store, shown_path
 from engram.text import count, decode
 from engram.trust.authority import Untrusted
@@ -38,9 +41,10 @@ class Diagnosis(NamedTuple):
         return self.ok
 
 
-def diagnose(stores: list[Store]) -> Diagnosis:
+def diagnose(found: Stores) -> Diagnosis:
     """Checks each store as `verify` does, and then its index, git's state, the signing key and the hosts."""
-    checks: list[Check] = []
+    stores = existing_stores(found.workspace)
+    checks = [_as_check("store", problem) for problem in problems_of_place(found.folder, found.workspace)]
     told_of_keys: set[Check] = set()
     for store in stores:
         for check in _examine(store):
@@ -52,7 +56,7 @@ def diagnose(stores: list[Store]) -> Diagnosis:
             # A parser's complaint may quote the line that it choked on.
             detail = redact(check.detail)[0]
             checks.append(check._replace(store="personal" if store.personal else "workspace", detail=detail))
-    if not stores:
+    if not stores and not checks:
         checks.append(Check("store", "problem", "There is no Engram store here.", "Run `engram init`, or use --store."))
     problems = [check for check in checks if check.status == "problem"]
     return Diagnosis(not problems, problems, [check for check in checks if check.status == "warning"], checks)

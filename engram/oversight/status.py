@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from engram.changes.upstream.age import CopyAge, ages_of_copies
 from engram.index.database import Index
 from engram.index.filters import ACTIVE, BAD, RETIRED
 from engram.oversight.todo import Todo, things_to_do
@@ -11,10 +12,11 @@ from engram.plans.pending import has_candidate_files
 from engram.recall.conflicts import open_conflicts
 from engram.recall.copies import index_of_copy
 from engram.recall.stores import Stores
-from engram.recall.verify import check_cached, combined
+from engram.recall.verify import check_cached
 from engram.recall.view import View
+from engram.store.absence import problems_of_place
 from engram.store.location import shown_path
-from engram.trust.problems import Problem, Verification
+from engram.trust.problems import Problem
 
 
 class _StatusFields(NamedTuple):
@@ -32,11 +34,12 @@ class _StatusFields(NamedTuple):
 
 
 class Status(_StatusFields):
-    """What is remembered, and what needs a person. `problems` and `todo` stand outside the tuple."""
+    """What is remembered, and what needs a person. The attributes below stand outside the tuple."""
 
     problems: list[Problem]
     # What is no fault, but is worth a person's time.
     todo: list[Todo]
+    upstreams: list[CopyAge]
 
     @property
     def ok(self) -> bool:
@@ -44,7 +47,8 @@ class Status(_StatusFields):
         return not self.problems
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": self.ok, **self._asdict(), "problems": self.problems, "todo": self.todo}
+        outside = {"problems": self.problems, "todo": self.todo, "upstreams": self.upstreams}
+        return {"ok": self.ok, **self._asdict(), **outside}
 
 
 class Health(NamedTuple):
@@ -63,7 +67,7 @@ def status(stores: Stores) -> Status:
     """Counts what is remembered, withheld and waiting, and lists what needs a person."""
 
     def read(view: View) -> Status:
-        verification = _check(view)
+        problems = _problems(stores, view)
         waiting, unreadable = _waiting(stores, view)
         last = view.open_stores[-1].store
         found = Status(
@@ -78,8 +82,9 @@ def status(stores: Stores) -> Status:
             autosave=_autosaves(view),
             warnings=[*view.warnings(), *unreadable],
         )
-        found.problems = verification.problems
-        found.todo = things_to_do(view, found.waiting, found.conflicts, unreadable)
+        found.problems = problems
+        found.todo = list(things_to_do(view, found.waiting, found.conflicts, unreadable))
+        found.upstreams = ages_of_copies(view.open_stores[0].store, view.policy)
         return found
 
     return stores.read(read)
@@ -89,7 +94,7 @@ def health(stores: Stores, *, actor: str | None = None) -> Health:
     """Hashes every file. It counts only those that the actor may read, and is never well if `verify` would fail."""
 
     def read(view: View) -> Health:
-        verified = _check(view).ok
+        verified = not _problems(stores, view)
         warnings = view.warnings()
         if not verified and not warnings:
             warnings.append("The store does not verify. A person can see why with `engram verify`.")
@@ -98,12 +103,17 @@ def health(stores: Stores, *, actor: str | None = None) -> Health:
     return stores.read(read, actor)
 
 
-def _check(view: View) -> Verification:
+def _problems(stores: Stores, view: View) -> list[Problem]:
+    """Finds what `verify` would, without checking again the signatures of files that have not changed."""
+
     def cached_copy(_: Index, name: str) -> Index:
         assert view.workspace
         return index_of_copy(view.workspace, name)
 
-    return combined(check_cached(opened.store, opened.index, cached_copy) for opened in view.open_stores)
+    problems = problems_of_place(stores.folder, stores.workspace)
+    for opened in view.open_stores:
+        problems += check_cached(opened.store, opened.index, cached_copy).problems
+    return problems
 
 
 def _waiting(stores: Stores, view: View) -> tuple[int, list[str]]:

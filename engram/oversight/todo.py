@@ -2,33 +2,99 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+import os
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
 
 from engram.hosts.health import outdated_links
+from engram.index.open_store import OpenStore
+from engram.recall.rehearsal import crowding
+from engram.recall.staleness import Staleness
 from engram.recall.view import View
+from engram.records.layout import SHARED_CANDIDATES
+from engram.store.other_branches import approvals_elsewhere
 from engram.text import count
+
+_REVIEW = "Run `engram review`."
+_UNFIT_NAMED = 3
+
+
+class TodoKind(StrEnum):
+    WAITING = "waiting"
+    UNREADABLE = "unreadable"
+    CONFLICTS = "conflicts"
+    STALE = "stale"
+    CROWDED = "crowded"
+    ENDORSE = "endorse"
+    ELSEWHERE = "elsewhere"
+    UNCOMMITTED = "uncommitted"
+    LINK = "link"
 
 
 class Todo(NamedTuple):
-    kind: Literal["waiting", "unreadable", "conflicts", "link"]
+    kind: TodoKind
     detail: str
     remedy: str
 
 
-def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]) -> list[Todo]:
-    """Lists them, the most pressing first."""
-    todo = []
+def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]) -> Iterator[Todo]:
+    """Yields them, the most pressing first."""
     if waiting:
-        todo.append(Todo("waiting", f"{count(waiting, 'candidate waits', 'candidates wait')}.", "Run `engram review`."))
+        yield Todo(TodoKind.WAITING, f"{count(waiting, 'candidate waits', 'candidates wait')}.", _REVIEW)
     for message in unreadable:
-        todo.append(Todo("unreadable", message, ""))
+        # The message has its own next step.
+        yield Todo(TodoKind.UNREADABLE, message, "")
     if conflicts:
-        todo.append(
-            Todo("conflicts", f"{count(conflicts, 'conflict is', 'conflicts are')} open.", "See `engram conflicts`.")
-        )
+        detail = f"{count(conflicts, 'conflict is', 'conflicts are')} open."
+        yield Todo(TodoKind.CONFLICTS, detail, "See `engram conflicts`.")
+    stale = Staleness(view, thorough=True).of_all()
+    if stale:
+        yield Todo(TodoKind.STALE, f"{count(len(stale), 'memory is', 'memories are')} stale.", _REVIEW)
+    yield from _crowded(view)
     if view.workspace:
+        yield from _to_endorse(view.workspace)
+        yield from _in_git(view.workspace)
         hosts = outdated_links(view.workspace.store.project)
         if hosts:
             detail = f"The link to {', '.join(hosts)} is an older one: files bring no memory, and no guard acts."
-            todo.append(Todo("link", detail, f"Run `engram link {' '.join(hosts)}`."))
-    return todo
+            yield Todo(TodoKind.LINK, detail, f"To upgrade it, run `engram link {' '.join(hosts)}`.")
+
+
+def _crowded(view: View) -> Iterator[Todo]:
+    unfit = crowding(view.seen_by("agent") if "agent" in view.policy.actors else view).left_out
+    if unfit:
+        rules = count(len(unfit), "standing rule does", "standing rules do")
+        detail = f"{rules} not fit at the start of a chat, such as {', '.join(unfit[:_UNFIT_NAMED])}."
+        remedy = "With `engram edit ID`, set `load: always` on what matters most, or `load: matched` on the rest."
+        yield Todo(TodoKind.CROWDED, detail, remedy)
+
+
+def _to_endorse(opened: OpenStore) -> Iterator[Todo]:
+    # Only a store of format 2 can ask for several people, and the rest need not import this.
+    if opened.index.authority.policy.format == 1:
+        return
+    from engram.changes.endorsing import waiting_for_me
+
+    mine = waiting_for_me(opened)
+    if mine:
+        detail = f"{count(len(mine), 'approval waits', 'approvals wait')} for your signature."
+        yield Todo(TodoKind.ENDORSE, detail, "Run `engram endorse`.")
+
+
+def _in_git(opened: OpenStore) -> Iterator[Todo]:
+    store = opened.store
+    for other in approvals_elsewhere(store):
+        detail = f"The branch {other.branch} holds {count(other.approvals, 'approval')} that this one lacks."
+        yield Todo(TodoKind.ELSEWHERE, detail, f"To bring that over, run `{other.command}`.")
+    # Deleting its last file leaves the folder, so git is asked only where something was once shared.
+    if not store.worktree or not os.path.isdir(store.file(SHARED_CANDIDATES)):
+        return
+    from engram.store.git import Git
+
+    git, folder = Git.of(store), store.prefix + SHARED_CANDIDATES
+    deleted = git.run("ls-files", "-z", "--deleted", "--", f":(literal){folder}").split("\0")[:-1]
+    if deleted:
+        detail = f"Others still see {count(len(deleted), 'shared candidate')} that you dropped."
+        command = git.command("commit", "-m", "Drop shared candidates", "--", *deleted)
+        yield Todo(TodoKind.UNCOMMITTED, detail, f"Run `{command}`.")

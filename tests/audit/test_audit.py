@@ -1,3 +1,4 @@
+import hashlib
 import json
 from datetime import UTC, datetime
 
@@ -64,3 +65,39 @@ def test_approvals_come_from_receipts_alone(project, promote, approver):
     [event] = project.api.audit(events=["promoted", "proposed"]).events
     assert event.id.startswith("deploy-on-tuesdays") and event.approver == approver.email
     assert list(project.store.glob(f"traces/receipts/*/{event.receipt}"))
+
+
+def test_who_could_approve_what_and_by_whose_key(project, colleague):
+    project.api.keys_add(colleague.email, colleague.public_key, sources=["governance"], force=True)
+    project.api.keys_remove(colleague.email, force=True)
+    own, theirs = project.api.keys_list().keys[0], project.api.keys_list().removed[0]
+
+    events = project.json("audit", "--event", "policy")["events"]
+
+    assert {event["fingerprint"] for event in events} == {own.fingerprint} and len(events) == 3
+    [added] = [event for event in events if len(event["approvers"]) == 2]
+    [gain] = added["changes"]
+    assert (gain["name"], gain["fingerprint"]) == (colleague.email, theirs.fingerprint)
+    assert not gain["before"] and "governance" in str(gain["after"])
+    assert any(change["before"] == gain["after"] and not change["after"] for e in events for change in e["changes"])
+
+
+def test_who_approved_these_exact_bytes(project, remember):
+    remember({"id": "ports", "text": "Ports start at 8100."}, {"id": "tea", "text": "The tea is green."})
+    approved = project.memory_file("ports").read_bytes()
+    project.write("copy.md", approved.replace(b"\n", b"\r\n"))
+    project.write("ports.md", approved + b"Or at 9000.\n")
+
+    [event] = project.api.audit(id="copy.md").events
+
+    assert (event.id, event.approver) == ("ports", project.person.email)
+    assert event.sha256 == hashlib.sha256(approved).hexdigest()
+    assert project.api.audit(id=event.sha256[:12]).events == [event]
+    assert project.api.audit(id="ports.md").events == []
+
+
+def test_why_a_memory_was_retired_is_seen_from_another_clone(project, remember, colleague, tmp_path):
+    remember({"id": "fax", "text": "Orders come by fax."})
+    project.api.archive("fax", "The fax is gone.", force=True)
+    [event] = colleague.clone(project, tmp_path / "clone").json("audit", "--event", "archived")["events"]
+    assert event["reason"] == "The fax is gone."

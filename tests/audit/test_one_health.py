@@ -48,3 +48,33 @@ def test_status_is_still_the_released_tuple(project):
     assert store.endswith(".engram") and memories == {"rule": 0, "skill": 0, "knowledge": 0}
     assert (archived, withheld, waiting, conflicts, autosave, warnings) == (0, 0, 0, 0, False, [])
     assert project.json("status")["ok"] and "Nothing needs you." in project.run("status").stdout
+
+
+def todo(project):
+    return {entry.kind: entry for entry in project.api.status().todo}
+
+
+def follow(project, remedy):
+    project.process(*shlex.split(re.search("`(.*?)`", remedy)[1]))
+
+
+def test_status_says_what_does_not_fit_and_what_is_stale(project, remember):
+    rules = [{"type": "rule", "text": f"Always water plant {n} with {'great ' * 60}care."} for n in range(30)]
+    remember(*rules, {"id": "logs", "text": "Logs are kept for a month.", "review_after": "2020-01-01"})
+    assert set(todo(project)) == {"stale", "crowded"} and project.api.status().ok
+
+
+def test_status_says_how_to_bring_over_another_branchs_approvals(project, remember):
+    project.git("switch", "-c", "spike")
+    remember({"id": "ports", "text": "Ports start at 8100."})
+    project.git("switch", "main")
+    follow(project, todo(project)["elsewhere"].remedy)
+    assert not todo(project) and project.api.verify() and project.found("ports") == ["ports"]
+
+
+def test_status_says_what_to_commit_once_a_shared_candidate_is_rejected(project):
+    shared = project.api.propose("logs", "Logs are kept for 30 days.", share=True, apply=True)
+    project.commit()
+    project.api.reject(shared["candidate_id"], "Wrong")
+    follow(project, todo(project)["uncommitted"].remedy)
+    assert not todo(project) and project.git("status", "--porcelain") == ""

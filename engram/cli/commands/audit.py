@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,13 +10,7 @@ from engram.cli.output import actor_option, bold, command, connect, dim, finish,
 from engram.oversight.audit import EVENTS, Event
 from engram.text import count, one_line
 
-if TYPE_CHECKING:
-    pass
-
-
 _EVENTS_SHOWN = 50
-
-
 _EVENT_COLOURS = {"promoted": "green", "rejected": "red", "conflict": "yellow"}
 
 
@@ -29,7 +23,7 @@ _EVENT_COLOURS = {"promoted": "green", "rejected": "red", "conflict": "yellow"}
     type=click.Choice(EVENTS, case_sensitive=False),
     help=f"Only this kind: {', '.join(EVENTS)}. May be repeated.",
 )
-@click.option("--id", metavar="ID", help="Only the memory, candidate or conflict whose id starts so.")
+@click.option("--id", metavar="ID", help="Only the id that starts so. With a file or its hash: who signed those bytes.")
 @click.option("--source", metavar="NAME", help="Only events of this source.")
 @click.option("--by", metavar="NAME", help="Only what this actor proposed, or this approver signed.")
 @click.option("--since", metavar="DATE", help="Only on or after this day (UTC).")
@@ -39,7 +33,7 @@ _EVENT_COLOURS = {"promoted": "green", "rejected": "red", "conflict": "yellow"}
 )
 @actor_option
 def audit(limit: int | None, **options: Any) -> int:
-    """Count and list what was proposed, promoted and rejected."""
+    """List who proposed and approved what, and who could."""
     trail = connect().audit(limit=_EVENTS_SHOWN if limit is None and not wants_json() else limit, **options)
     counts = " · ".join(f"{bold(f'{number:,}')} {name}" for name, number in trail.counts.items())
     if len(trail.events) < trail.total:
@@ -58,4 +52,7 @@ def _describe_event(event: Event) -> str:
     ]
     kind = click.style(event.event.ljust(10), fg=_EVENT_COLOURS.get(event.event))
     heading = f"{dim(one_line(event.time[:16].replace('T', ' ')))}  {kind}  {one_line(event.id or '')}".rstrip()
-    return f"{heading}\n{' ' * 18}{dim(one_line(' · '.join(filter(None, facts))))}"
+    lines = [dim(one_line(" · ".join(filter(None, facts))))]
+    lines += [one_line(change.sentence()) for change in event.changes]
+    lines += [one_line(f"{source} needs {people} people.") for source, people in event.approvals.items()]
+    return f"\n{' ' * 18}".join([heading, *lines])

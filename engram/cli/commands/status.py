@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from engram.cli.output import command, connect, finish
-from engram.text import one_line
+from engram.text import count, one_line
 
 _PROBLEMS_SHOWN = 10
 
@@ -24,6 +24,11 @@ def status() -> int:
         "Autosave": "on" if state.autosave else "off",
     }
     lines = [f"{name + ':':<11}{one_line(value)}" for name, value in rows.items() if value]
+    for copy in state.upstreams:
+        age = (
+            f"last changed {copy.updated}, {count(copy.days or 0, 'day')} ago" if copy.updated else "not committed yet"
+        )
+        lines.append(f"{'Upstream:':<11}{one_line(copy.name)}, {age}. To renew it: engram upstream update")
     lines.append("")
     for problem in state.problems[:_PROBLEMS_SHOWN]:
         lines.append(f"{click.style('Problem:', fg='red', bold=True)} {one_line(problem.sentence())}")
