@@ -458,8 +458,11 @@ class Engram:
         return explain(self._stores, id, actor=actor)
 
     def show(self, id: str, *, actor: str | None = None) -> dict[str, Any]:
-        """Returns what `explain` gives, with the whole frontmatter under `fields`."""
-        from engram.recall.browsing import show
+        """Returns what `explain` gives, with the frontmatter under `fields` and its evidence under `support`.
+
+        Given the id of a trace, it returns that trace, with the memories that cite it.
+        """
+        from engram.oversight.provenance import show
 
         return show(self._stores, id, actor=actor)
 
