@@ -10,6 +10,7 @@ from engram.gates.secrets import redact
 from engram.guards.guard import Guard
 from engram.index.filters import ACTIVE, ALL, BAD, Order
 from engram.index.open_store import VerifiedMemory
+from engram.oversight.provenance import Evidence
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
@@ -50,7 +51,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
     approvals = changelog.approvals(view)
     # Several approvals can fall in one second, and then the list's own order is the best there is.
     places = {approval.receipt: place for place, approval in enumerate(approvals)}
-    explainer = Explainer(view)
+    explainer, evidence = Explainer(view), Evidence(view)
     memories = []
     for entry in sorted(_readable(view), key=lambda entry: places.get(entry.receipt, len(places))):
         record = _shown_memory(view, entry, explainer.hit(entry, ""))
@@ -58,7 +59,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
             approvals[places[entry.receipt]].time if entry.receipt in places else entry.fields.get("updated")
         )
         if with_evidence:
-            record["support"] = support_of(view, entry)
+            record["support"] = support_of(evidence, entry)
         memories.append(record)
     conflicts, withheld = open_conflicts(view), _withheld(view)
     sources = {conflict.challenger.source for conflict in conflicts}
@@ -82,9 +83,12 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
     )
 
 
-def support_of(view: View, entry: VerifiedMemory) -> list[Record]:
+def support_of(evidence: Evidence, entry: VerifiedMemory) -> list[Record]:
     """Returns the lines of its evidence that support a memory, and where they are from."""
-    return []
+    return [
+        {"origin": found.source, "kind": found.kind, "lines": [[line.number, line.text] for line in found.lines]}
+        for found in evidence.of(entry)
+    ]
 
 
 def _readable(view: View) -> Iterator[VerifiedMemory]:

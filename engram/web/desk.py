@@ -11,6 +11,7 @@ from engram.approval.seeking import Build, Grant, build_to_show, carry_out
 from engram.changes.resolve import resolve
 from engram.changes.review import Agenda, Request, plan_review
 from engram.errors import PlanChanged, Refused
+from engram.oversight.provenance import Evidence
 from engram.plans.plan import UNREVISED, Action, Item, Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
@@ -54,7 +55,10 @@ class Desk:
         return contents.with_texts(calls[name](), printable)
 
     def _evidence(self, about: About) -> Record:
-        return self._stores.read(lambda view: {"support": contents.support_of(view, view.require_served(about.id))})
+        def read(view: View) -> Record:
+            return {"support": contents.support_of(Evidence(view), view.require_served(about.id))}
+
+        return self._stores.read(read)
 
     def _file(self, about: About) -> Record:
         return self._stores.read(lambda view: {"content": view.require(about.id).content})

@@ -156,7 +156,7 @@ async function signDraft(approved, rejected) {
 
 async function finish() {
   const unsigned = decidedAs("approve").length + decidedAs("reject").length;
-  if (unsigned && !confirm(`${count(unsigned, "decision")} would be dropped unsigned. Finish anyway?`)) return;
+  if (unsigned && !confirm(`${count(unsigned, "decision")} would be lost. Finish anyway?`)) return;
   if (await attempt("Finishing…", () => call("finish"))) showEnd("");
 }
 

@@ -144,7 +144,7 @@ function graphNode({ id, x, y }) {
 }
 
 function evidenceList(evidence) {
-  if (!evidence.length) return advice("It cites no evidence.");
+  if (!evidence.length) return advice(data.actor === null ? "It cites no evidence." : "Evidence is left out of a page for an actor.");
   return evidence.map(({ origin, kind, lines }) => {
     const quoted = lines.map(([line, text]) => html("p", {}, html("span", { class: "quiet" }, `${line}  `), text));
     if (kind === "statement") return advice("Stated by whoever proposed it, with no other source.");
