@@ -108,7 +108,8 @@ def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Bui
     with ExitStack() as locks:
         locks.enter_context(locked(existing_stores(workspace)))
         view = open_view()
-        plan = build(view, grant.revisions)
+        # With no digest, the preview comes only afterwards.
+        plan = build(view, grant.revisions) if grant.digest else build_to_show(view, build, grant.revisions)
         _check_digest(plan, grant.digest)
         items = _choose(plan, grant)
         unattended.check_force(view, plan, via, grant.digest)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from engram import Refused
+from engram import Answer, Refused
 
 POOL = "The database pool holds 10 connections."
 BIGGER_POOL = "The database pool holds 20 connections."
@@ -145,3 +145,55 @@ def test_the_policy_can_restrict_force(project, setting):
 def test_last_n_sessions_means_the_query_level(project):
     plan = json.loads(project.run("ss", "-f", "last", "50", "sessions", "--json").stdout)
     assert plan["candidates"] == [] and "asked for 50" in plan["notices"][0]
+
+
+@pytest.mark.parametrize(
+    "consent",
+    [
+        {"force": True, "via": "banana"},
+        {"force": "no"},
+        {"dryrun": True, "share": True},
+        {"reply": True, "expect": "0"},
+        {"ask": "A"},
+        {"ask": lambda _: True},
+        {"ask": lambda _: Answer("maybe")},
+        {"ask": lambda _: Answer("accept", (2,))},
+        {"ask": lambda _: Answer("accept", "1")},
+        {"ask": lambda _: Answer("add")},
+        {"ask": lambda _: Answer("add", (1,))},
+    ],
+)
+def test_consent_that_cannot_be_understood_is_refused(project, consent):
+    with pytest.raises((Refused, TypeError)):
+        project.api.save("knowledge", POOL, **consent)
+    assert project.git("status", "--porcelain") == "" and project.api.list().memories == []
+
+
+def test_approve_is_understood_as_accept(project):
+    assert project.api.save("knowledge", POOL, ask=lambda _: Answer("approve")).written
+
+
+def set_force(project, setting):
+    policy = project.store / "policies" / "policy.yaml"
+    policy.write_text(policy.read_text().replace("force: allow", f"force: {setting}"))
+    project.api.policy_apply(force=True)
+
+
+@pytest.mark.parametrize("setting", ["forbid", "digest"])
+def test_force_governs_promote(project, setting):
+    set_force(project, setting)
+    candidate = project.api.propose("pool", POOL, scope="team", actor="agent", apply=True)["candidate_id"]
+    with pytest.raises(Refused, match="policy"):
+        project.api.promote(candidate, apply=True)
+    if setting == "digest":
+        assert project.api.promote(candidate, apply=True, expect=project.api.promote(candidate).plan.digest).plan.commit
+
+
+def test_force_governs_the_page_only_when_it_has_no_terminal(project, monkeypatch):
+    set_force(project, "forbid")
+    consent = {"ask": lambda _: Answer("accept"), "via": "web"}
+    with pytest.raises(Refused, match="policy"):
+        project.api.save("knowledge", POOL, **consent)
+
+    monkeypatch.setattr("engram.approval.unattended.has_terminal", lambda: True)
+    assert project.api.save("knowledge", POOL, **consent).written and project.api.log()[0].via == "web"

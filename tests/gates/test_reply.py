@@ -97,6 +97,13 @@ def test_one_reservation_anywhere_withholds_approval(yeses, reservation, place):
         ("B checked with ops", Answer("accept", note="checked with ops")),
         ("c", Answer("cancel")),
         ("N 2", Answer("add", (2,))),
+        ("R 1,2-3", Answer("reject", (1, 2, 3))),
+        ("r 2: 3 times wrong", Answer("reject", (2,), text="3 times wrong")),
+        ("R 2 out of date", Answer("reject", (2,), text="out of date")),
+        ("E 3", Answer("edit", (3,))),
+        ("e3 Use bun.", Answer("edit", (3,), text="Use bun.")),
+        ("S 3 use-pnpm", Answer("supersede", (3,), text="use-pnpm")),
+        ("1,3 Archive", Answer("choose", (1, 3), text="archive")),
     ],
 )
 def test_answers_at_the_prompt(line, answer):
@@ -120,6 +127,10 @@ def test_answers_at_the_prompt(line, answer):
         "B ",
         "B:",
         "N",
+        "R",
+        "R all",
+        "R 4",
+        "E 0",
         "yes",
         "Abort",
         "Bad",
@@ -132,7 +143,7 @@ def test_an_unclear_answer_is_asked_again(line):
 
 
 @seeded
-@given(st.text() | st.text("AaBCN 0123,-"), st.integers(0, 12))
+@given(st.text() | st.text("AaBCNRES 0123,-:"), st.integers(0, 12))
 def test_any_line_gives_numbers_in_range_or_no_answer(line, count):
     answer = read_answer(line, count)
     assert answer is None or all(1 <= number <= count for number in answer.numbers)
