@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from engram.approval.consent import Via, has_terminal
 from engram.errors import Refused
+from engram.guards.guard import Guard
 from engram.plans.dependencies import building_on
 from engram.plans.plan import Item, Plan, Verdict
 from engram.recall.view import View
-from engram.records.memory_keys import Load, read_guard, read_load
+from engram.records.memory_keys import Load, read_load
 from engram.records.trace import Basis
 
 # The caller says that a person agreed, and nobody weighs the plan.
@@ -63,7 +64,7 @@ def open_hints(items: Sequence[Item]) -> str:
 
 def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
     if via == Via.AUTOSAVE:
-        acts = bool(read_guard({**item.details, "type": item.type})) or read_load(item.details) == Load.ALWAYS
+        acts = bool(Guard(item.details)) or read_load(item.details) == Load.ALWAYS
         return bool(item.verdict != Verdict.ADD or item.hints or item.warnings or acts)
     if via not in FORCED:
         return False

@@ -155,9 +155,9 @@ class HandEdits:
             if not is_trace_id(trace) or trace_id(opened.index.tree.read(trace_path(trace)) or b"") != trace:
                 raise Refused("hash integrity: `evidence_refs` names a trace that is not in the store. Drop it.")
         if not fields.get("evidence_refs"):
-            trace = excerpt([body.text], f"{identifier}.md", str(defaults["scope"]), "statement")
-            item.files[opened.store, trace_path(trace.id)] = trace.content
-            changes["evidence_refs"] = [trace.id]
+            statement = excerpt([body.text], f"{identifier}.md", str(defaults["scope"]), "statement")
+            item.files[opened.store, trace_path(statement.id)] = statement.content
+            changes["evidence_refs"] = [statement.id]
         return changes
 
     def _check_place(self, entry: VerifiedMemory) -> None:

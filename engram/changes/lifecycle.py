@@ -21,6 +21,7 @@ from engram.recall.changelog import approvals
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.dates import read_date
+from engram.records.memory_keys import read_lines
 from engram.records.memory_writer import edit_memory
 from engram.records.trace import trace_id, trace_path
 from engram.store.history import find_in_history, find_version
@@ -155,7 +156,9 @@ def merge(
         changes["supersedes"] = [*winner.fields.get("supersedes", ()), loser.id]
         if compare(winner.body.text, loser.body.text).verdict == Verdict.NOOP:
             for key in ("evidence_refs", "tags"):
-                changes[key] = list(dict.fromkeys([*winner.fields.get(key, ()), *loser.fields.get(key, ())]))
+                changes[key] = list(
+                    dict.fromkeys(read_lines(winner.fields.get(key)) + read_lines(loser.fields.get(key)))
+                )
             changes["key"] = winner.fields.get("key") or loser.fields.get("key")
     kept = drafter.revised(winner, changes)
     item = item_for(n, kept, verdict=Verdict.SUPERSEDE, target=loser.id, reason=reason)
