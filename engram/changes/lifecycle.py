@@ -8,6 +8,7 @@ from typing import Any
 
 from engram.approval.consent import Consent
 from engram.approval.seeking import seek_approval
+from engram.changes.broken_links import Mender, Repair
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.index.filters import ALL
@@ -18,6 +19,7 @@ from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependen
 from engram.plans.neighbours import Neighbours
 from engram.plans.plan import Action, Change, Item, Plan, Verdict
 from engram.recall.changelog import approvals
+from engram.recall.staleness import Staleness
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.dates import read_date
@@ -83,21 +85,34 @@ def archive_item(view: View, n: int, identifier: str, reason: str) -> Item:
 def confirm_item(view: View, n: int, identifier: str, dates: Mapping[str, str] | None = None) -> Item:
     """Plans to renew one memory. A date that has come moves on, unless `dates` gives it."""
     old = _active(view, identifier)
-    drafter, fields = Drafter(view), old.fields
+    drafter, mender, fields = Drafter(view), Mender(view), old.fields
     changes: dict[str, Any] = {}
     for key in ("review_after", "valid_until"):
         if key in fields and fields[key] <= view.today:
             changes[key] = (date.fromisoformat(view.today) + _RENEWAL).isoformat()
     changes |= dates or {}
     if "source_files" in fields:
-        present = [path for path in fields["source_files"] if drafter.has_source_file(path)]
+        renamed = [mender.renames.new_name(path) or path for path in fields["source_files"]]
+        present = [path for path in renamed if drafter.has_source_file(path)]
         changes |= {"source_files": present or None, "source_hashes": drafter.source_hashes(present) or None}
     successors = [_successor(view, name) for name in fields.get("depends_on", ())]
     if successors != fields.get("depends_on", []):
         changes["depends_on"] = [name for name in dict.fromkeys(successors) if name and name != old.id]
-    new = drafter.revised(old, changes)
-    item = item_for(n, new, verdict=Verdict.UPDATE, action=Action.CONFIRM)
+    repair = mender.repair(old, Staleness(view, thorough=True).of(old))
+    repair.fields |= changes
+    item = repaired_item(drafter, n, old, repair)
+    item.action = Action.CONFIRM
+    return item
+
+
+def repaired_item(drafter: Drafter, n: int, old: VerifiedMemory, repair: Repair) -> Item:
+    """Plans the next version of a memory, with a warning of each link that it loses."""
+    new = drafter.revised(old, repair.fields, repair.body)
+    item = item_for(n, new, verdict=Verdict.UPDATE, old_text=old.body.text)
     item.changes.append(change_to(new, Action.UPDATE, old.path))
+    if repair.dropped:
+        item.warnings.append(f"This drops {' and '.join(repair.dropped)}.")
+    item.warnings += repair.warnings
     return item
 
 

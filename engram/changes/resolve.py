@@ -14,13 +14,15 @@ from engram.plans.drafting import Drafter, item_for
 from engram.plans.neighbours import Neighbours
 from engram.plans.plan import Action, Choice, Item, Nearby, Outcome, Plan, Revisions, Verdict
 from engram.recall import conflicts
-from engram.recall.conflicts import Conflict, Side
+from engram.recall.conflicts import Conflict, ConflictKind, Side
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
+from engram.records.layout import CONFLICTS
 from engram.records.policy import VISIBILITIES
 from engram.store.events import Event
 from engram.store.files import write_files
 from engram.store.inboxes import inboxes_of
+from engram.store.location import personal_store
 
 
 def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None = None, consent: Consent) -> Plan:
@@ -30,13 +32,13 @@ def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None =
     conflict = _find(view, conflict_id)
     winner, loser = conflict.existing, conflict.challenger
     if keep and pick_id(keep, [winner.id, loser.id], "side", "engram conflicts") != winner.id:
-        if conflict.kind == "candidate":
+        if conflict.kind == ConflictKind.CANDIDATE:
             raise Refused(f"To let the candidate win, propose it to {winner.source}, or archive {winner.id}.")
         if loser.priority < winner.priority:
             raise Refused(f"{winner.id} has the higher priority. To drop it, run `engram archive {winner.id}`.")
         winner, loser = loser, winner
 
-    if conflict.kind == "candidate":
+    if conflict.kind == ConflictKind.CANDIDATE:
         plan = _dismiss_candidate(stores, conflict.id, reason, consent)
     else:
         plan = seek_approval(
@@ -89,10 +91,9 @@ def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Co
         stands = f"the candidate is dropped, and {conflict.existing.id} stands"
         item = Item(1, "candidate", conflict.challenger.text, verdict=Verdict.NOOP, reason=stands)
         item.action, item.source = Action.RESOLVE, conflict.challenger.source
-        path = f"{conflicts.FOLDER}/{identifier}.json"
-        for opened in view.open_stores:
-            item.files |= {(place, path): None for place in inboxes_of(opened.store)}
-        item.files |= {(store, path): None for store, _ in conflicts.recorded_conflicts(view)}
+        path = f"{CONFLICTS}/{identifier}.json"
+        for store in (view.open_stores[0].store, personal_store()):
+            item.files |= {(place, path): None for place in inboxes_of(store)}
         return Plan([item])
 
     def close(plan: Plan) -> Plan:

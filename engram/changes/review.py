@@ -12,13 +12,14 @@ from engram.changes.edit import edit_item
 from engram.changes.endorsing import items_for_me
 from engram.changes.hand_edits import HandEdits, failing_files
 from engram.changes.resolve import contested_item
+from engram.changes.stale_offers import StaleOffers
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.plans import inbox
 from engram.plans.dependencies import check_dependencies
 from engram.plans.plan import UNREVISED, Action, Item, Plan, Revisions
 from engram.plans.planner import plan_proposals
-from engram.recall.conflicts import open_conflicts
+from engram.recall.conflicts import ConflictKind, open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.store.events import Event
@@ -123,10 +124,14 @@ def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> 
 
 def _offers(view: View, revisions: Revisions, agenda: Agenda, first: int) -> list[Item]:
     items: list[Item] = []
-    conflicts = {conflict.id: conflict for conflict in open_conflicts(view) if conflict.kind == "memory"}
+    conflicts = {conflict.id: conflict for conflict in open_conflicts(view) if conflict.kind == ConflictKind.MEMORY}
     for name in agenda.keep("conflicts", list(conflicts)):
         n = first + len(items)
         items.append(contested_item(view, n, conflicts[name], revisions.choices.get(n, "")))
+    stale = StaleOffers(view)
+    for name in agenda.keep("stale", list(stale.broken)):
+        n = first + len(items)
+        items.append(stale.item(n, name, revisions.choices.get(n, "")))
     endorsements = {f"{item.target} {item.id}": item for item in items_for_me(view, first + len(items))}
     items += [endorsements[name] for name in agenda.keep("endorsements", list(endorsements))]
     return items

@@ -17,10 +17,10 @@ from engram.intake.sanitise import sanitise
 from engram.language.verdict import fingerprint
 from engram.plans.plan import Item, Proposal
 from engram.plans.routing import is_for_personal_store
-from engram.recall import conflicts
 from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
+from engram.records.layout import CONFLICTS, LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.records.trace import Basis, Trace, inbox_trace_path, trace_id, trace_path
 from engram.store import events
 from engram.store.events import Event
@@ -31,7 +31,7 @@ from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
 from engram.text import content_hash, decode, one_line
 
-LOCAL, SHARED = "inbox/candidates", "inbox/shared"
+LOCAL, SHARED = LOCAL_CANDIDATES, SHARED_CANDIDATES
 
 
 class Waiting(NamedTuple):
@@ -261,7 +261,7 @@ def record_conflict(view: View, item: Item) -> None:
     assert conflict and item.store
     winner = view.seen_by(None).get(conflict.existing.id)
     store = winner.store if winner and winner.store.personal else item.store
-    path = f"{conflicts.FOLDER}/{conflict.id}.json"
+    path = f"{CONFLICTS}/{conflict.id}.json"
     if any(os.path.exists(place.file(path)) for place in inboxes_of(store)):
         return
     record = {

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from engram.recall.stores import Stores
 from engram.recall.view import View
+from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.store.inboxes import inboxes_of
 from engram.store.location import personal_store
 from engram.store.tree import DiskTree
@@ -58,7 +59,7 @@ def pending(stores: Stores, actor: str) -> list[Pending]:
 def has_candidate_files(stores: Stores) -> bool:
     places = inboxes_of(stores.workspace) if stores.workspace else []
     for place in [*places, personal_store()]:
-        for folder in ("inbox/candidates", "inbox/shared"):
+        for folder in (LOCAL_CANDIDATES, SHARED_CANDIDATES):
             if any(name.endswith(".json") for name in DiskTree(place.path).entries(folder)):
                 return True
     return False

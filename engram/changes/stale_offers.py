@@ -1,0 +1,147 @@
+"""What the review queue offers for a memory whose link to the project is broken."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from engram.changes import lifecycle
+from engram.changes.broken_links import LINKS, PASSAGES, Mender, Repair
+from engram.errors import Refused
+from engram.index.filters import ACTIVE
+from engram.index.open_store import VerifiedMemory
+from engram.plans.drafting import Drafter, change_to, item_for
+from engram.plans.evidence import excerpt
+from engram.plans.plan import Action, Choice, Item, Verdict
+from engram.recall.project_files import CheckedOutFiles
+from engram.recall.staleness import Stale, Staleness
+from engram.recall.view import View
+from engram.records.body import Body, title_for
+from engram.records.candidate import Candidate
+from engram.records.memory_writer import tidy_markdown
+from engram.records.trace import Basis, trace_path
+from engram.text import one_line
+
+# Below this share of words in common, a passage is another rule, and not a new wording.
+_LEAST_LIKENESS = 0.5
+
+
+class Word(StrEnum):
+    MEND = "mend"
+    UPDATE = "update"
+    KEEP = "keep"
+    ARCHIVE = "archive"
+    LATER = "later"
+
+
+class StaleOffers:
+    """Plans the person's choice for each such memory. Only following a rename is proposed without being chosen."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._drafter = Drafter(view)
+        self._mender = Mender(view)
+        self._passages: dict[str, list[Candidate]] = {}
+        # By id, each with the reasons why it is stale.
+        self.broken: dict[str, tuple[VerifiedMemory, list[Stale]]] = {}
+        for entry, reasons in Staleness(view, thorough=True).of_all():
+            links = [stale for stale in reasons if stale.kind in LINKS]
+            if links:
+                self.broken[entry.id] = (entry, links)
+
+    def item(self, n: int, identifier: str, word: str) -> Item:
+        """Plans what `word` chooses, or else the default, and lists the choices."""
+        entry, reasons = self.broken[identifier]
+        repair = self._mender.repair(entry, reasons)
+        passage = self._new_passage(entry, reasons) if repair.dropped else None
+        choices = _choices(repair, reasons, passage)
+        if word not in [choice.word for choice in choices]:
+            word = "" if repair.dropped else Word.MEND
+        why = "; ".join(stale.words for stale in reasons)
+        try:
+            if word == Word.ARCHIVE:
+                item = lifecycle.archive_item(self._view, n, entry.id, why)
+            elif word == Word.UPDATE and passage:
+                item = self._updated(n, entry, repair, passage)
+            elif word in (Word.MEND, Word.KEEP):
+                item = lifecycle.repaired_item(self._drafter, n, entry, repair)
+                item.action = Action.MEND if word == Word.MEND else Action.CONFIRM
+            else:
+                item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE)
+        except Refused as error:
+            item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE, warnings=[str(error)])
+        item.reason, item.choices, item.chosen = why, choices, word if item.writes else ""
+        return item
+
+    def _updated(self, n: int, entry: VerifiedMemory, repair: Repair, passage: Candidate) -> Item:
+        trace = excerpt(passage.support, passage.origin, entry.fields.get("scope", ""), Basis.GUIDANCE)
+        changes = repair.fields | {
+            "follows": passage.follows or None,
+            "evidence_refs": list(dict.fromkeys([*entry.fields.get("evidence_refs", ()), trace.id])),
+        }
+        text = tidy_markdown(passage.text)
+        new = self._drafter.revised(entry, changes, Body(passage.title or title_for(text), text, passage.context))
+        item = item_for(n, new, verdict=Verdict.UPDATE, old_text=entry.body.text)
+        item.changes.append(change_to(new, Action.UPDATE, entry.path))
+        item.files[entry.store, trace_path(trace.id)] = trace.content
+        return item
+
+    def _new_passage(self, entry: VerifiedMemory, reasons: Sequence[Stale]) -> Candidate | None:
+        """Finds the passage of the guidance file that is most like the memory, among those that are not memory."""
+        best, best_likeness = None, _LEAST_LIKENESS
+        words = _words(entry.body.text)
+        for stale in reasons:
+            if stale.kind not in PASSAGES:
+                continue
+            for passage in self._passages_in(self._mender.renames.new_name(stale.subject) or stale.subject):
+                is_another_memory = self._ids_by_text.get(_squeezed(passage.text), entry.id) != entry.id
+                # It counts the words in common, in any order.
+                likeness = SequenceMatcher(None, words, _words(passage.text)).quick_ratio()
+                if not is_another_memory and likeness >= best_likeness:
+                    best, best_likeness = passage, likeness
+        return best
+
+    def _passages_in(self, path: str) -> list[Candidate]:
+        from engram.intake.guidance.files import read_guidance
+
+        if path not in self._passages:
+            self._passages[path] = []
+            project = self._view.open_stores[0].store.project
+            # This also rules out a path that leaves the project.
+            if CheckedOutFiles(project).read_guidance(path) is not None:
+                with suppress(Refused):
+                    self._passages[path] = read_guidance(Path(project, path), Path(project)).candidates
+        return self._passages[path]
+
+    @cached_property
+    def _ids_by_text(self) -> dict[str, str]:
+        return {_squeezed(entry.body.text): entry.id for entry in self._view.entries(ACTIVE)}
+
+
+def _choices(repair: Repair, reasons: Sequence[Stale], passage: Candidate | None) -> list[Choice]:
+    choices = []
+    moves = ", ".join(f"{old} is now {new}" for old, new in repair.moves.items())
+    if not repair.dropped:
+        choices.append(Choice(Word.MEND, f"follow the move: {moves}"))
+    else:
+        if passage:
+            choices.append(Choice(Word.UPDATE, f"take the file's wording: {one_line(passage.text, 200)}"))
+        if all(stale.kind in PASSAGES for stale in reasons):
+            meaning = "keep it as Engram's own"
+        else:
+            meaning = f"it still holds: drop {' and '.join(repair.dropped)}"
+        choices.append(Choice(Word.KEEP, f"{meaning}; {moves}" if moves else meaning))
+    return [*choices, Choice(Word.ARCHIVE, "it no longer holds"), Choice(Word.LATER, "leave it stale for now")]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
