@@ -12,10 +12,11 @@ from engram.approval.approve import approve
 from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.receipts import NoRight
 from engram.approval.setup import create_personal_store
-from engram.errors import Refused
+from engram.errors import PlanChanged, Refused
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
-from engram.plans.anchors import ProjectFiles
+from engram.plans.anchors import TrackedFiles
+from engram.plans.crowding import note_crowding
 from engram.plans.plan import UNREVISED, Item, Outcome, Plan, Revisions
 from engram.plans.remarks import describe_guards
 from engram.recall.stores import Stores
@@ -138,7 +139,8 @@ def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Bui
 def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
     """Builds a plan with the remarks that a reader needs. They are no part of what is signed."""
     plan = build(view, revisions)
-    describe_guards(plan.candidates, ProjectFiles(view.workspace.store if view.workspace else None))
+    describe_guards(plan.candidates, TrackedFiles(view.workspace.store if view.workspace else None))
+    note_crowding(view, plan)
     return plan
 
 
@@ -213,7 +215,7 @@ def _may_change_the_inbox(plan: Plan) -> bool:
 
 def _check_digest(plan: Plan, digest: str | None) -> None:
     if digest is not None and digest.strip().lower() != plan.digest:
-        raise Refused(
+        raise PlanChanged(
             "This is no longer the plan that was previewed: the candidates or the store have changed. "
             "Nothing was written. Preview it again."
         )

@@ -48,8 +48,13 @@ def hold_back(items: Sequence[Item], via: Via, seen: bool) -> tuple[list[Item], 
 def open_hints(items: Sequence[Item]) -> str:
     """Tells how to answer the hints that still need it. The text is empty if none does."""
     lines = []
+    planned = {item.id for item in items if item.verdict == Verdict.ADD}
     for item in filter(_has_open_hints, items):
-        hint = item.hints[0].id
+        # The sentences of one note are bound to be alike. Their hints are shown, and hold nothing back.
+        from_a_note = item.proposal and item.proposal.trust in (Basis.NOTE, Basis.CHAT)
+        hint = next((hint.id for hint in item.hints if not (from_a_note and hint.id in planned)), None)
+        if not hint:
+            continue
         lines += [
             f"Candidate {item.n}:",
             f"  | DEPENDS_ON: {hint}   it builds on that memory",

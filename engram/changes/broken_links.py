@@ -9,7 +9,7 @@ from typing import Any
 
 from engram.changes.renames import Renames
 from engram.index.open_store import VerifiedMemory
-from engram.plans.anchors import ProjectFiles
+from engram.plans.anchors import TrackedFiles
 from engram.recall.project_files import CheckedOutFiles
 from engram.recall.staleness import Stale, StaleKind, guidance_in
 from engram.recall.view import View
@@ -41,7 +41,7 @@ class Mender:
     def __init__(self, view: View) -> None:
         store = view.open_stores[0].store
         self.renames = Renames(store)
-        self._tracked = ProjectFiles(store)
+        self._tracked = TrackedFiles(store)
         self._files = CheckedOutFiles(store.project)
 
     def repair(self, entry: VerifiedMemory, reasons: Sequence[Stale]) -> Repair:

@@ -171,7 +171,8 @@ class HandEdits:
 
     def _settle_key(self, item: Item, entry: VerifiedMemory) -> list[VerifiedMemory]:
         key = entry.fields.get("key", "") if entry.is_active else ""
-        rivals = [rival for rival in rivals_for_key(self._view, self.known, key, entry.source) if rival.id != entry.id]
+        holders = rivals_for_key(self._view, self.known, key, entry.source, entry.fields.get("applies_to", ()))
+        rivals = [rival for rival in holders if rival.id != entry.id]
         place = route_of(entry)
         reason = f"both answer the key `{key}`"
         stronger = [rival for rival in rivals if outranks(self._view, rival, place)]

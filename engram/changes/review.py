@@ -13,7 +13,7 @@ from engram.changes.endorsing import items_for_me
 from engram.changes.hand_edits import HandEdits, failing_files
 from engram.changes.resolve import contested_item
 from engram.changes.stale_offers import StaleOffers
-from engram.errors import Refused
+from engram.errors import PlanChanged, Refused
 from engram.gates.content import check_text
 from engram.plans import inbox
 from engram.plans.dependencies import check_dependencies
@@ -46,7 +46,7 @@ class Agenda:
         """Returns the names that this part had at first, and refuses if one of them has gone."""
         first = self._names.setdefault(part, list(names))
         if not set(first) <= set(names):
-            raise Refused(
+            raise PlanChanged(
                 "This is no longer the plan that was previewed: some of it was settled elsewhere. "
                 "Nothing was written. Review it again."
             )

@@ -32,9 +32,14 @@ def with_consent(function: Callable[..., Plan]) -> Callable[..., int]:
     def run(force: bool, dry_run: bool, expect: str | None, reply: str | None, **arguments: Any) -> int:
         return run_plan(lambda consent: function(consent=consent, **arguments), force, dry_run, expect, reply)
 
+    return consent_options(run)
+
+
+def consent_options(function: Callable[..., int]) -> Callable[..., int]:
+    """Gives the consent options to a command that calls `run_plan` itself."""
     for option in reversed(_OPTIONS):
-        run = option(run)
-    return run
+        function = option(function)
+    return function
 
 
 def run_plan(

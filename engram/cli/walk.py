@@ -9,7 +9,7 @@ from enum import StrEnum
 from engram.approval.answers import check_answer
 from engram.approval.consent import has_terminal
 from engram.cli.keyboard import edit_text, read_key
-from engram.cli.output import bold, dim, say, warn
+from engram.cli.output import bold, say, warn
 from engram.errors import Refused
 from engram.gates.reply import Answer, AnswerKind
 from engram.plans.plan import Item, Plan
@@ -79,7 +79,7 @@ class Walk:
         legend = [f"{bold(key)} {_MEANINGS[key]}" for key in keys]
         choices = {str(number): choice.word for number, choice in enumerate(item.choices, 1)}
         say("  ".join([*(f"{bold(number)} {word}" for number, word in choices.items()), *legend]))
-        typed = self._read(dim(f"{position + 1}/{len(items)}") + " > ", [*keys, *choices])
+        typed = self._read(f"{position + 1}/{len(items)} > ", [*keys, *choices])
         if typed in choices:
             return Answer(AnswerKind.CHOOSE, (item.n,), text=choices[typed])
         if typed == Key.CANCEL:

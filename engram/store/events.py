@@ -13,6 +13,8 @@ from engram import home
 from engram.store.location import Store
 from engram.text import content_hash
 
+_IN_EVERY_EVENT = ("event", "time", "id", "source", "visibility", "personal")
+
 
 class Event(StrEnum):
     PROPOSED = "proposed"
@@ -44,7 +46,7 @@ def read(store: Store) -> list[dict[str, Any]]:
         for line in log:
             with suppress(ValueError, RecursionError):
                 event = json.loads(line)
-                if isinstance(event, dict) and all(isinstance(event.get(key), str) for key in ("event", "time")):
+                if isinstance(event, dict) and all(key in event for key in _IN_EVERY_EVENT):
                     events.append(event)
     return events
 

@@ -105,6 +105,17 @@ def unendorsed(project, colleague):
     return "endorse"
 
 
+def company(project, colleague):
+    origin = colleague.new_repository(project.path.parent / "company")
+    origin.run("init")
+    return origin.path
+
+
+def added_upstream(project, colleague):
+    project.run("upstream", "add", "company", company(project, colleague), "--force")
+    return "upstream remove company"
+
+
 def after(prepare, line):
     """A case that prepares the project, and puts what that returns in place of {}."""
     return lambda project, colleague: line.format(prepare(project))
@@ -153,6 +164,8 @@ CASES = {
     "take-control": [after(lambda project: written(project, "AGENTS.md", f"- {RULE}\n"), "take-control")],
     "trust accept": [new_root],
     "trust reset": [plain("trust reset")],
+    "upstream add": [lambda project, colleague: f"upstream add company {company(project, colleague)}"],
+    "upstream remove": [added_upstream],
     "undo": [after(save, "undo")],
     "unlink": [after(lambda project: project.api.link(["claude"]), "unlink")],
 }

@@ -108,7 +108,9 @@ def test_what_is_blocked_is_never_called_done(project):
     assert plan.written and "1 candidate is blocked" in plan.message
 
 
-@pytest.mark.parametrize("junk", ["{}", "[]", pytest.param("[" * 100_000, id="deep"), json.dumps({"event": "rejected", "time": "0"})])
+@pytest.mark.parametrize(
+    "junk", ["{}", "[]", pytest.param("[" * 100_000, id="deep"), json.dumps({"event": "rejected", "time": "0"})]
+)
 def test_junk_in_the_event_log_is_passed_over(project, queue, junk):
     queue(POOL)
     [log] = (project.person.home / "engram" / "events").iterdir()

@@ -64,7 +64,13 @@ def test_every_optional_key_is_shown_and_a_guard_in_plain_words(project, engram,
     fields = "LOAD: always | TRIGGERS: debugging | ANCHOR: src/app.js | GUARD_TEXT: console.log | GUARD_ACTION: block"
     output = engram(f"save rule 'Log through the logger. | {fields}' {consent}", "C\n").output
 
-    for expected in ("always", "debugging", "Anchors: src/app.js", "every time it adds `console.log`", "1 file already"):
+    for expected in (
+        "always",
+        "debugging",
+        "Anchors: src/app.js",
+        "every time it adds `console.log`",
+        "1 file already",
+    ):
         assert expected in output
 
 
@@ -88,3 +94,11 @@ def test_a_heading_follows_its_text_or_the_preview_says_that_it_stays(project, r
 
     plan = project.api.edit("own", project.api.content("own").replace("10 s", "30 s"), dry_run=True)
     assert "the heading stays: Ten seconds" in plain_preview(plan)
+
+
+def test_the_preview_says_when_standing_rules_no_longer_fit(project, remember):
+    assert project.api.save("rule", RULE).notices == []
+    remember(*({"type": "rule", "text": f"Never touch the table t{n}. " * 20} for n in range(20)))
+
+    assert "will not fit at the start" in plain_preview(project.api.save("rule", RULE))
+    assert project.api.save("rule", f"{RULE} | LOAD: matched").notices == []
