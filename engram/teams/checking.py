@@ -1,1 +1,0 @@
-from engram.teams.verify import verify_stores as verify_stores

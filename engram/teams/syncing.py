@@ -1,1 +1,0 @@
-from engram.teams.sync import Synced as Synced
