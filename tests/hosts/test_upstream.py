@@ -205,12 +205,15 @@ def test_update_mends_a_damaged_copy(following, tmp_path):
     assert following.api.upstream_update() and is_sound(following)
 
 
-def test_a_store_on_its_own_branch_commits_the_update_there(repo, upstream):
+def test_a_store_on_its_own_branch_shares_the_update_by_sync(repo, upstream, tmp_path):
+    repo.git("clone", "-q", "--bare", ".", tmp_path / "origin")
+    repo.git("remote", "add", "origin", tmp_path / "origin")
     engram.Engram.init(repo.path, branch=True)
     repo.api.upstream_add("company", URL, force=True)
     identifier = remember(upstream, "Never deploy on Fridays.")
     assert repo.api.upstream_update().next_step == "engram sync"
-    assert identifier in repo.git("ls-tree", "-r", "--name-only", "engram-memory") and is_sound(repo)
+    repo.run("sync")
+    assert identifier in repo.git("-C", tmp_path / "origin", "ls-tree", "-r", "--name-only", "engram-memory")
 
 
 def test_remove_ends_it(following):

@@ -13,7 +13,7 @@ from engram.changes.upstream.summary import Difference, differences
 from engram.errors import EngramError, Refused
 from engram.recall.stores import Stores
 from engram.records.policy import Upstream
-from engram.store.git import NOBODY, Git
+from engram.store.git import Git
 from engram.store.location import Store
 from engram.text import count
 from engram.trust import upstreams
@@ -94,19 +94,7 @@ def _update(stores: Stores, store: Store, name: str, entry: Upstream, url: str |
         if writes:
             write_copy(store, name, writes)
         remove_empty_folders(store)
-        if store.on_branch:
-            _commit(store, name)
     return UpdatedCopy(name, CopyState.UPDATED if writes else CopyState.CURRENT, changes)
-
-
-def _commit(store: Store, name: str) -> None:
-    """Commits the copy, if it has changed, on the memory branch, where nobody works by hand."""
-    git, folder = Git.of(store), upstreams.folder_of(name)
-    git.run("add", "--all", "--force", "--", folder)
-    if git.run("diff", "--cached", "--name-only", "--", folder):
-        identity = None if "user.email" in git.settings else NOBODY
-        subject = f"engram: Update the upstream {name}"
-        git.run("commit", "-q", "--no-gpg-sign", "-m", subject, "--", folder, environment=identity)
 
 
 def _how_to_share(store: Store) -> str:
