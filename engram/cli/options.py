@@ -57,8 +57,10 @@ def chosen_proposer(given: str | None) -> str | None:
         from engram.intake.proposers.setting import configured_proposer
 
         return configured_proposer(os.getcwd())
+    from engram.intake.proposers.program import split_command
+
     try:
-        words = shlex.split(given)
+        words = split_command(given)
     except ValueError:
         return given
     # It runs in an empty folder, where `python3 propose.py` would not find its script.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from engram.intake.quote_sources import trace_source
-from engram.intake.quotes import Source
 from engram.plans.batches import Batch, with_confidence
 from engram.plans.evidence import Note, without_private_support
 from engram.plans.observation import Observation, found_by_rules
@@ -18,21 +17,39 @@ from engram.records.quote import Quote
 from engram.records.trace import Basis, Trace
 
 
+class NoteQuotes:
+    """The quotes of candidates, as they stand in one note."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._source = trace_source(trace)
+        # A wrapper does not say which of its candidates the rules found, or where.
+        self._from_prose = {}
+        for candidate in found_by_rules(trace).candidates:
+            if candidate.support and not is_candidate_line(candidate.support[0]):
+                self._from_prose[candidate.text] = candidate
+
+    def of(self, candidate: Candidate) -> tuple[Quote, ...]:
+        """Looks for a candidate's quotes. One that has none is itself a quote, if the rules took it from the note."""
+        taken = self._from_prose.get(candidate.text)
+        if taken and not candidate.quotes:
+            return (self._source.quote_at(taken.line, taken.text, taken.support),)
+        return tuple(map(self._source.find, candidate.quotes))
+
+
 def from_observation(view: View, observation: Observation, whole_note: bool) -> Batch:
     """Makes proposals of a note's candidates. With `whole_note`, the note is their evidence wherever that is safe."""
     trace, found = observation.trace, observation.found
     record = trace.record
     basis = record.get("trust", Basis.NOTE)
-    source, note = trace_source(trace), Note(record["text"])
-    from_prose = _found_in_prose(trace)
+    note, note_quotes = Note(record["text"]), NoteQuotes(trace)
 
     candidates, quotes = [], []
     for candidate in found.candidates:
-        own = tuple(map(source.find, candidate.quotes))
-        support = [quote.text for quote in own if quote.found]
-        if not candidate.quotes:
+        own = note_quotes.of(candidate)
+        if candidate.quotes:
+            support = [quote.text for quote in own if quote.found]
+        else:
             support = [line for _, line in note.supporting(candidate.text)]
-            own = _quotes_of_prose(source, from_prose.get(candidate.text))
         scope = candidate.scope or ("global" if observation.store.personal else "")
         candidate = replace(candidate, origin=record["source"], scope=scope, support=tuple(dict.fromkeys(support)))
         candidates.append(with_confidence(candidate) if basis == Basis.CHAT else candidate)
@@ -50,19 +67,3 @@ def from_observation(view: View, observation: Observation, whole_note: bool) -> 
         proposals.append(Proposal(candidate, note=whole, excerpt_of=trace.id, trust=basis, quotes=own, credit=credit))
     removed = bool(record.get("redactions"))
     return Batch(proposals, found.passed_over, observation.notices, removed, found.passed_over_lines, found.dropped)
-
-
-def _found_in_prose(trace: Trace) -> dict[str, Candidate]:
-    """Returns what the rules take from a note's prose, by text. A wrapper does not say where each came from."""
-    found = {}
-    for candidate in found_by_rules(trace).candidates:
-        if candidate.support and not is_candidate_line(candidate.support[0]):
-            found[candidate.text] = candidate
-    return found
-
-
-def _quotes_of_prose(source: Source, candidate: Candidate | None) -> tuple[Quote, ...]:
-    """What the rules took from a note is a quote of it. Anything else with no quote is its writer's own word."""
-    if candidate is None:
-        return ()
-    return (source.quote_at(candidate.line, candidate.text, candidate.support),)

@@ -28,20 +28,20 @@ def with_checked_quotes(view: View, proposals: Sequence[Proposal]) -> list[Propo
     could probe other chats, and so could anyone who can push a shared candidate.
     """
     checked = list(proposals)
-    waiting = [place for place, p in enumerate(proposals) if p.queued_at and p.quotes is None and _words_of(p)]
+    waiting = [place for place, proposal in enumerate(proposals) if proposal.queued_at and proposal.quotes is None]
     if not waiting or view.actor is not None:
         return checked
-    # The readers of chats are slow to import.
+    # The readers of notes and chats are slow to import.
     from engram.intake.chats.turns import read_time
-    from engram.intake.quote_sources import trace_source
+    from engram.plans.from_note import NoteQuotes
 
-    source_of = cache(trace_source)
+    quotes_in = cache(NoteQuotes)
     from_chats = []
     for place in waiting:
         proposal = proposals[place]
         note = _note_of(view, proposal)
         if note:
-            checked[place] = proposal._replace(quotes=tuple(map(source_of(note).find, _words_of(proposal))))
+            checked[place] = proposal._replace(quotes=quotes_in(note).of(proposal.candidate))
         else:
             from_chats.append(place)
 
@@ -54,8 +54,9 @@ def with_checked_quotes(view: View, proposals: Sequence[Proposal]) -> list[Propo
 
 
 def _words_of(proposal: Proposal) -> tuple[str, ...]:
-    """A candidate that the rules found has no quotes of its own, but rests on the lines that it was taken from."""
-    return proposal.candidate.quotes or proposal.candidate.support
+    """Returns what to look for. What the rules took from a chat rests on the sentences that it was taken from."""
+    candidate = proposal.candidate
+    return candidate.quotes or (candidate.support if proposal.trust == Basis.CHAT else ())
 
 
 def _note_of(view: View, proposal: Proposal) -> Trace | None:

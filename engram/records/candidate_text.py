@@ -53,7 +53,12 @@ _PIPE_BEFORE_NAME = re.compile(rf"\|(?=[ \t]*+{_NAME}[ \t]*+:)")
 _ESCAPED_PIPE = re.compile(rf"\\{_PIPE_BEFORE_NAME.pattern}")
 
 
+def is_memory_type(word: str) -> bool:
+    return word.strip().lower().removesuffix("s") in _TYPES
+
+
 def memory_type(word: str) -> str:
+    """Returns the type that a word means, such as `knowledge` for `Facts`."""
     found = _TYPES.get(word.strip().lower().removesuffix("s"))
     if found is None:
         raise Refused("The type is not one that Engram knows. Use rule, skill or knowledge.")

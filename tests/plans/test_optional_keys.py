@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from engram.guards.guard import Guard
 from engram.records import schema
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import edit_candidate, format_candidate, parse_candidates
 from engram.records.memory import parse_memory
-from engram.records.memory_keys import Anchor, Guard, read_anchors, read_follows, read_guard, read_load
+from engram.records.memory_keys import Anchor, read_anchors, read_follows, read_load
 
 LINE = (
     "TYPE: rule | TEXT: Never install with npm. | LOAD: Always | TRIGGERS: yarn, lockfile | ANCHOR: a.json::x, y"
@@ -45,7 +46,9 @@ def test_the_keys_are_written_shown_and_read_back(project):
     plan = project.api.save_session(LINE, force=True)
     [item] = plan.candidates
     fields = parse_memory(project.memory_file(item.id).read_text(), "memory").fields
-    assert read_guard(fields) == Guard(("npm install", "npm ci"), ("*.{lock,sum}", "dist/**"), ("no",), "block")
+    guard = Guard(fields)
+    assert (guard.commands, guard.paths) == (["npm install", "npm ci"], ["*.{lock,sum}", "dist/**"])
+    assert guard.texts == ["no"] and guard.blocks
     assert read_anchors(fields) == [Anchor("a.json", "x, y")]
     assert read_load(fields) == item.details["load"] == "always"
     assert "quotes" not in fields
@@ -69,8 +72,8 @@ def test_a_value_that_would_be_ignored_is_refused_when_proposed(project, fields,
 
 @pytest.mark.parametrize("value", ["3.2", "", None, 7, {"a": "b"}, [["x"]], [""], ["../up"], "../a.md#zz"])
 def test_a_value_that_does_not_fit_is_ignored_when_read(value):
-    fields = dict.fromkeys(("load", "follows", "guard_commands"), value) | {"type": "skill", "anchors": [[value]]}
-    assert (read_load(fields), read_follows(fields), read_guard(fields), read_anchors(fields)) == (None, None, None, [])
+    fields = dict.fromkeys(("load", "follows"), value) | {"anchors": [[value]]}
+    assert (read_load(fields), read_follows(fields), read_anchors(fields)) == (None, None, [])
 
 
 def test_a_value_that_does_not_fit_leaves_a_memory_valid(project):

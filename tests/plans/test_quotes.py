@@ -115,3 +115,14 @@ def test_a_quote_cannot_bring_a_secret_out_of_a_chat(project, chat):
     propose(project, "only use pnpm")
     [item] = project.api.review().candidates
     assert item.quotes[0].found and token not in repr(item)
+
+
+@pytest.mark.parametrize(("word", "proof"), [("20", "quoted"), ("900", "own_word")])
+def test_waiting_does_not_turn_an_own_word_into_a_quote(project, word, proof):
+    project.api.save("The database pool holds 10 connections.", force=True)
+    wrapper = Path(project.api.observe(text="The database pool holds 20 connections.").wrapper_path)
+    wrapper.write_text(
+        wrapper.read_text().replace("TEXT: The database pool holds 20", f"TEXT: The database pool holds {word}")
+    )
+    assert project.api.save_session(file=wrapper, force=True).deferred
+    assert project.api.review().candidates[0].proof == proof

@@ -15,7 +15,9 @@ from engram.cli.options import (
 )
 from engram.cli.output import command, connect
 from engram.cli.prompting import with_consent
+from engram.errors import Refused
 from engram.plans.plan import Plan
+from engram.records.candidate_text import is_memory_type
 
 
 @command('engram save "Use pnpm, never npm, to install packages."')
@@ -43,6 +45,8 @@ def save(
 
     With the text as its one argument, its wording decides which it is.
     """
+    if text and not is_memory_type(type or ""):
+        raise Refused("The type is not one that Engram knows. Use rule, skill or knowledge, or put the text in quotes.")
     files = [path.replace("\\", "/") for path in source_files]
     given = {"source_files": files, "review_after": review_after, "valid_until": valid_until}
     fields = {name: value for name, value in given.items() if value}

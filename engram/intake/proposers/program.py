@@ -65,12 +65,21 @@ def read_proposer(command: str) -> Proposer | None:
     if name == RULES:
         return None
     try:
-        words = shlex.split(_PRESETS.get(name, command))
+        words = split_command(_PRESETS.get(name, command))
     except ValueError as error:
         raise Refused(f"The proposer's command line cannot be split into words: {error}. Check its quotes.") from None
     if not words or not words[0] or "\0" in command:
         raise Refused("The proposer names no program. Give claude, codex, rules or a command line.")
     return Proposer(tuple(words))
+
+
+def split_command(command: str) -> list[str]:
+    """Splits a command line as a POSIX shell would, but for Windows, where a backslash is part of a path."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape = ""
+    return list(words)
 
 
 def run(proposer: Proposer, prompt: str) -> str:
