@@ -4,20 +4,23 @@ import sys
 
 def main() -> None:
     # Imports make many objects and no garbage.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     try:
-        _run(sys.argv[1:])
+        _run()
     finally:
         # Spares a last sweep of everything, which would take longer than a search.
         gc.freeze()
 
 
-def _run(arguments: list[str]) -> None:
-    if arguments[:1] == ["hook"]:
+def _run() -> None:
+    # An older Engram refuses this spelling with nothing on stdout, so `link` uses it for events that one lacks.
+    if sys.argv[1:2] == ["--hook"]:
+        sys.argv[1] = "hook"
+    if sys.argv[1:2] == ["hook"]:
         from engram.agents.hook_process import linked_call, serve
 
         # A person waits for this on every prompt, and importing click takes as long as finding their memories.
-        if call := linked_call(arguments[1:]):
+        if call := linked_call(sys.argv[2:]):
             return serve(call)
     from engram.cli.main import main as run
 

@@ -1,82 +1,92 @@
-"""What hooks remember between calls. It is only a cache: without it, they repeat themselves."""
+"""What each agent of a chat has been told."""
 
-from __future__ import annotations
-
-import json
 import os
-import sqlite3
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from typing import TypedDict
 
-from engram import home
-from engram.text import content_hash
-
-DAY = 24 * 60 * 60
-_KEPT_DAYS = 30
-_PATIENCE_SECONDS = 1.0
+from engram.agents import hook_cache
+from engram.agents.hook_formats import Payload
 
 
-class Conversation(TypedDict, total=False):
-    # The version of each memory that the model has been given.
-    known: list[str]
-    # Standing rules did not all fit, so the rest come only when they match a prompt.
-    overflowed: bool
-    transcript_bytes: int
-    queued: int
-    handled: list[str]
+class Record:
+    """One agent's record. Reading it takes no lock; to change it, use `with LockedRecord(…)`."""
+
+    def __init__(self, key: tuple[str, ...]) -> None:
+        # Whether it has had the opening, and whether it has lost that since.
+        self.opened = self.compacted = False
+        # The version of each memory that the model has been given.
+        self.known: list[str] = []
+        # Standing rules did not all fit, so the rest come only when they are called for.
+        self.overflowed = False
+        # The files whose memory was looked up, and the state of the stores at that time.
+        self.files: list[str] = []
+        self.files_as_of = ""
+        # Only the words of the last prompt that some memory holds, since a prompt can hold a secret.
+        self.task = ""
+        # When the host says that the last prompt came, and the `--host` of the hook that answered it.
+        self.last_prompt_at = self.last_caller = ""
+        self.transcript_bytes = 0
+        self.suggestions = 0
+        self.queued = 0
+        self.handled: list[str] = []
+        # The rules that have stopped this agent, and the withheld ones of which the person was told.
+        self.reminded: list[str] = []
+        self.warned: list[str] = []
+        if key:
+            vars(self).update(hook_cache.read(*key))
+
+    def forget_context(self) -> None:
+        """Notes that the model has lost what it was told."""
+        self.opened, self.compacted, self.overflowed = False, True, False
+        self.known, self.files = [], []
 
 
-@contextmanager
-def conversation(project: str, identity: str, identifier: str) -> Iterator[Conversation]:
-    """Locked while in use: some hosts run both their own hooks and Claude Code's, at the same moment."""
-    path = _path(project, identity, identifier)
-    state = Conversation()
-    db = None
-    try:
-        if identifier:
-            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
-            db.executescript(
-                "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE;"
-                "CREATE TABLE IF NOT EXISTS state (json TEXT)"
-            )
-            for (text,) in db.execute("SELECT json FROM state"):
-                state = json.loads(text)
-    except (sqlite3.OperationalError, OSError):
-        db = None
-    except sqlite3.DatabaseError:
-        db = None
-        with suppress(OSError):
-            os.unlink(path)
-    yield state
-    if db:
-        with closing(db), suppress(sqlite3.Error):
-            db.execute("REPLACE INTO state (rowid, json) VALUES (1, ?)", (json.dumps(state),))
-            db.commit()
+def record_key(project: str, identity: str, payload: Payload) -> tuple[str, ...]:
+    """Names the record of the agent that an event is about. A chat with no id has none."""
+    return (project, identity, payload.conversation, payload.agent) if payload.conversation else ()
 
 
-def is_due(project: str, subject: str, period: float = DAY) -> bool:
-    try:
-        return abs(time.time() - os.path.getmtime(_path(project, subject))) >= period
-    except OSError:
+class LockedRecord:
+    """Hooks take turns with a record: tool calls run in parallel, and some hosts run two sets of hooks at once."""
+
+    def __init__(self, key: tuple[str, ...], wait: float) -> None:
+        self._key, self._wait = key, wait
+        # Whether another hook kept the record for too long.
+        self.is_busy = False
+
+    def __enter__(self) -> "LockedRecord":
+        from engram.errors import EngramError
+        from engram.store.lock import try_to_lock
+
+        self._lock = None
+        path = hook_cache.path_of(*self._key) + ".lock"
+        try:
+            if self._key:
+                hook_cache.make_folder()
+                self._lock = try_to_lock(path, self._wait)
+                self.is_busy = self._lock is None
+        except (EngramError, OSError):
+            _remove(path)
+        self.record = Record(self._key)
+        self._saved = repr(vars(self.record))
+        return self
+
+    def save(self) -> bool:
+        """Writes the record if it has changed, and tells whether later hooks will find it so."""
+        if not self._key or self.is_busy:
+            return False
+        if repr(vars(self.record)) != self._saved and not hook_cache.write(vars(self.record), *self._key):
+            return False
+        self._saved = repr(vars(self.record))
         return True
 
-
-def mark_done(project: str, subject: str) -> None:
-    with suppress(OSError):
-        os.makedirs(home.cache_path("hooks"), mode=0o700, exist_ok=True)
-        with open(_path(project, subject), "wb"):
-            pass
-
-
-def forget_old() -> None:
-    with suppress(OSError), os.scandir(home.cache_path("hooks")) as entries:
-        for entry in entries:
-            if time.time() - entry.stat().st_mtime > _KEPT_DAYS * DAY:
-                os.unlink(entry.path)
+    def __exit__(self, error: type | None, *_: object) -> None:
+        if not error:
+            self.save()
+        if self._lock:
+            self._lock.close()
 
 
-def _path(*names: str) -> str:
-    return home.cache_path("hooks", content_hash(json.dumps(names))[:32])
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        return

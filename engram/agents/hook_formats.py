@@ -2,80 +2,156 @@
 
 import json
 import os
-from typing import Any, NamedTuple
+from enum import StrEnum
 
 from engram.errors import Refused
-from engram.text import normalise
 
 
-class Format(NamedTuple):
-    # The host's name for the prompt event. None if its answer cannot add context.
-    prompt_event: str | None
-    # By Engram's estimate. Past its own limit, a host shows the model only a preview.
-    most_tokens: int = 10**6
-    # The reasons for a session start after which earlier context is gone.
-    forgets_on: tuple[str, ...] = ("clear", "compact")
-    # What appears in the transcript once it has compacted, if no hook tells.
-    compaction_mark: bytes = b""
+class Event(StrEnum):
+    SESSION_START = "session-start"
+    PROMPT = "prompt"
+    COMPACT = "compact"
+    SESSION_END = "session-end"
+    BEFORE_TOOL = "before-tool"
+    AFTER_TOOL = "after-tool"
+    SUBAGENT_START = "subagent-start"
 
 
-FORMATS = {
-    "claude": Format("UserPromptSubmit", most_tokens=2400),
-    "codex": Format("UserPromptSubmit", most_tokens=2400),
-    # Its PreCompress hook fires on every turn, whether or not it then compresses.
-    "gemini": Format("BeforeAgent", forgets_on=("clear", "compact", "resume"), compaction_mark=b"<state_snapshot>"),
-    "cursor": Format(None),
-    "vscode": Format("UserPromptSubmit"),
+HOSTS = ("claude", "codex", "gemini", "cursor", "vscode", "copilot", "opencode")
+_NAMES = {
+    Event.SESSION_START: "SessionStart",
+    Event.PROMPT: "UserPromptSubmit",
+    Event.BEFORE_TOOL: "PreToolUse",
+    Event.AFTER_TOOL: "PostToolUse",
+    Event.SUBAGENT_START: "SubagentStart",
+}
+_GEMINI_NAMES = {Event.PROMPT: "BeforeAgent", Event.AFTER_TOOL: "AfterTool"}
+# Whatever its command line says, a hook that the host calls by one of these names is about a tool or a subagent.
+_NAMED_EVENTS = {
+    "pretooluse": Event.BEFORE_TOOL,
+    "posttooluse": Event.AFTER_TOOL,
+    "posttoolbatch": Event.AFTER_TOOL,
+    "aftertool": Event.AFTER_TOOL,
+    "subagentstart": Event.SUBAGENT_START,
 }
 
 
-class Payload(NamedTuple):
-    host: str
-    conversation: str
-    folder: str
-    transcript: str
-    source: str
-    prompt: str
+class Payload:
+    """One event, in the same terms for every host."""
+
+    def __init__(self, event: str, host: str, fields: dict[str, object]) -> None:
+        self.fields = fields
+        self.event = _NAMED_EVENTS.get(self._text("hook_event_name").lower(), event)
+        self.host = _real_host(host, fields)
+        self.conversation = self._text("conversation_id", "session_id", "sessionId")
+        # Empty for the agent that the person talks to.
+        self.agent = self._text("agent_id", "agentId")
+        if self._text("parent_agent_id"):
+            # Copilot starts a subagent in its parent's session, and then gives it one of its own.
+            self.conversation = self.agent = self.agent or self.conversation
+        roots = fields.get("workspace_roots")
+        folder = first_text(fields.get("cwd"), *(roots if isinstance(roots, list) else ()))
+        self.folder = os.path.realpath(folder if os.path.isdir(folder) else ".")
+        self.transcript = self._text("transcript_path", "transcriptPath")
+        self.source = self._text("source")
+        self.prompt = self._text("prompt")
+
+        arguments = fields.get("tool_input")
+        if self.event == Event.SUBAGENT_START and isinstance(arguments, dict):
+            # Gemini CLI has no such event, so this is the call of the tool that starts a subagent.
+            self.prompt = first_text(arguments.get("prompt"))
+        if self.event == Event.SUBAGENT_START and not self.agent:
+            # What a subagent with no name is told must not go into its parent's record.
+            self.conversation = ""
+
+    def _text(self, *names: str) -> str:
+        return first_text(*map(self.fields.get, names))
 
 
-def read_payload(data: bytes, host: str) -> Payload:
+def read_payload(data: bytes, event: str, host: str) -> Payload:
     try:
-        fields = json.loads(normalise(data).decode().strip() or "{}")
+        fields = json.loads(data.decode().removeprefix("\ufeff").strip() or "{}")
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise Refused("The hook's input is not a JSON object in UTF-8. Run `engram link` to set the hook up again.")
-
-    def text(*values: Any) -> str:
-        found = next((value for value in values if value and isinstance(value, str)), "")
-        return found.replace("\0", " ").encode(errors="replace").decode()
-
-    roots = fields.get("workspace_roots")
-    folder = text(fields.get("cwd"), *(roots if isinstance(roots, list) else ()))
-    return Payload(
-        # Cursor also runs the hooks that were set up for Claude Code.
-        host="cursor" if "cursor_version" in fields else host,
-        conversation=text(*map(fields.get, ("conversation_id", "session_id", "sessionId"))),
-        folder=os.path.abspath(folder if os.path.isdir(folder) else "."),
-        transcript=text(fields.get("transcript_path")),
-        source=text(fields.get("source")),
-        prompt=text(fields.get("prompt")),
-    )
+    return Payload(event, host, fields)
 
 
-def render(host: str, event: str, context: str = "", notice: str = "") -> str:
-    """`context` is for the model, and `notice` for the person. Codex rejects any key that it does not know."""
-    output: dict[str, Any] = {}
-    if host == "cursor":
-        # It has no way to address the person.
-        if event == "session-start" and (context or notice):
-            output["additional_context"] = context + f"\nTell the person, once: {notice}" * bool(notice)
-        elif event == "prompt":
-            output["continue"] = True
+def first_text(*values: object) -> str:
+    """Returns the first value that is some text, without what no path or database can hold."""
+    for value in values:
+        if value and isinstance(value, str):
+            return value.replace("\0", " ").encode(errors="replace").decode()
+    return ""
+
+
+def can_add_context(payload: Payload) -> bool:
+    """Tells whether an answer to this event, short of a refusal, reaches the model."""
+    if payload.host == "cursor":
+        return payload.event in (Event.SESSION_START, Event.AFTER_TOOL)
+    if payload.host in ("gemini", "copilot", "opencode") and payload.event == Event.BEFORE_TOOL:
+        return False
+    return payload.event in _NAMES
+
+
+def render(payload: Payload, context: str = "", notice: str = "", refusal: str = "") -> str:
+    """Writes the answer. `context` and `refusal` are for the model, and `notice` is for the person.
+
+    No answer grants a permission, since that would skip the person's own prompt.
+    """
+    output: dict[str, object]
+    if payload.host == "cursor":
+        output = _for_cursor(payload, context, notice, refusal)
+    elif payload.host == "opencode":
+        output = {"context": context, "notice": notice, "deny": refusal}
+    elif payload.host == "gemini":
+        output = _for_gemini(payload, context, refusal) | {"systemMessage": notice}
     else:
-        if context:
-            name = FORMATS[host].prompt_event if event == "prompt" else "SessionStart"
-            output["hookSpecificOutput"] = {"hookEventName": name, "additionalContext": context}
-        if notice:
-            output["systemMessage"] = notice
-    return json.dumps(output, ensure_ascii=False)
+        output = _as_claude_code_has_it(payload, context, refusal) | {"systemMessage": notice}
+    return json.dumps({key: value for key, value in output.items() if value}, ensure_ascii=False)
+
+
+def _as_claude_code_has_it(payload: Payload, context: str, refusal: str) -> dict[str, object]:
+    answer: dict[str, object] = {"additionalContext": context}
+    if refusal:
+        answer = {"permissionDecision": "deny", "permissionDecisionReason": refusal}
+    elif not context:
+        return {}
+    name = _NAMES[Event(payload.event)]
+    if payload.fields.get("hook_event_name") == "PostToolBatch":
+        name = "PostToolBatch"
+    output: dict[str, object] = {"hookSpecificOutput": {"hookEventName": name, **answer}}
+    # Copilot reads the top level, and so does VS Code's newer harness. Codex rejects any key that it does not know.
+    return output | answer if payload.host in ("copilot", "vscode") else output
+
+
+def _for_gemini(payload: Payload, context: str, refusal: str) -> dict[str, object]:
+    if refusal:
+        return {"decision": "deny", "reason": refusal}
+    if not context:
+        return {}
+    if payload.event == Event.SUBAGENT_START:
+        task = {"prompt": f"{context}\n\n{payload.prompt}"}
+        return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": task}}
+    name = (_NAMES | _GEMINI_NAMES)[Event(payload.event)]
+    return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}
+
+
+def _for_cursor(payload: Payload, context: str, notice: str, refusal: str) -> dict[str, object]:
+    if refusal:
+        return {"permission": "deny", "agent_message": refusal, "user_message": f"{refusal}\n{notice}".strip()}
+    if not can_add_context(payload):
+        return {"continue": payload.event == Event.PROMPT}
+    # It has no other way to address the person.
+    return {"additional_context": f"{context}\nTell the person, once: {notice}" if notice else context}
+
+
+def _real_host(host: str, fields: dict[str, object]) -> str:
+    """Cursor also runs the hooks that were set up for Claude Code, and Copilot CLI runs those and VS Code's."""
+    if "cursor_version" in fields:
+        return "cursor"
+    # The variable alone could be inherited by a Claude Code that was started from Copilot's shell.
+    if host in ("claude", "vscode") and "timestamp" in fields and os.environ.get("COPILOT_CLI"):
+        return "copilot"
+    return host

@@ -3,15 +3,13 @@
 import os
 import sys
 import threading
-from contextlib import suppress
 
 from engram.agents import hooks
-from engram.agents.hook_formats import FORMATS
-from engram.text import printable
+from engram.agents.hook_formats import HOSTS
 
 
 def linked_call(arguments: list[str]) -> hooks.Call | None:
-    """What follows `engram hook`, if it is spelt as `link` writes it. Any other spelling is for click to read."""
+    """Reads what follows `engram hook`, if it is spelt as `link` writes it. Any other spelling is for click."""
     match arguments:
         case [event, "--host", host]:
             call = hooks.Call(event, host)
@@ -19,7 +17,7 @@ def linked_call(arguments: list[str]) -> hooks.Call | None:
             call = hooks.Call(event, host, identity)
         case _:
             return None
-    return call if event in hooks.DEADLINES and host in FORMATS else None
+    return call if event in hooks.DEADLINES and host in HOSTS else None
 
 
 def serve(call: hooks.Call) -> None:
@@ -35,20 +33,27 @@ def serve(call: hooks.Call) -> None:
     deadline = threading.Timer(hooks.DEADLINES[call.event], give_up)
     deadline.daemon = True
     deadline.start()
-    # A host passes on the person's Ctrl-C, and no longer wants an answer.
-    with suppress(KeyboardInterrupt):
+    try:
         reply = hooks.answer(call, sys.stdin.buffer if sys.stdin and not sys.stdin.isatty() else None)
         answering.acquire()
         write(reply)
+    except KeyboardInterrupt:
+        # A host passes on the person's Ctrl-C, and no longer wants an answer.
+        return
 
 
 def write(reply: hooks.Reply) -> None:
     _send(1, reply.output)
     if reply.problem:
+        from engram.text import printable
+
         _send(2, f"Warning: {printable(reply.problem)}")
 
 
 def _send(descriptor: int, line: str) -> None:
     # Hosts speak UTF-8, whatever the locale. Not through sys.stdout, whose flush at exit fails if the host has gone.
-    with suppress(OSError), open(descriptor, "wb", closefd=False) as stream:
-        stream.write(line.encode(errors="replace") + b"\n")
+    try:
+        with open(descriptor, "wb", closefd=False) as stream:
+            stream.write(line.encode(errors="replace") + b"\n")
+    except OSError:
+        return

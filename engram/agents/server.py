@@ -22,8 +22,8 @@ T = TypeVar("T")
 Context = ServerRequestContext[Any]
 
 _INSTRUCTIONS = (
-    "Engram is this project's memory, approved and signed by people. Call memory_load before a task, and "
-    "memory_search for a question. You may draft or propose memory; only a person approves it. Never edit its files."
+    "Engram is this project's memory, approved and signed by people. Call memory_search for a question. "
+    "You may draft or propose memory; only a person approves it. Never edit its files."
 )
 # A field to tick, since some clients accept an empty form without showing it.
 _APPROVAL_FORM = {
@@ -86,7 +86,7 @@ class _Handlers:
     async def _ask_then_promote(
         self, context: Context, call: types.CallToolRequestParams, tool: Tool, arguments: shapes.Promote
     ) -> types.CallToolResult | types.InputRequiredResult:
-        """The digest ties the answer to the text that the person saw."""
+        """Asks the person through their client. The digest ties the answer to the text that the person saw."""
 
         async def promote(apply: bool, digest: str) -> dict[str, Any]:
             changed = arguments.model_copy(update={"apply": apply, "expect": digest})
@@ -109,7 +109,7 @@ class _Handlers:
         return _reply({**shown, "decision": "declined", "id": None, "supersedes": None, "next_step": next_step})
 
     async def _work(self, work: Callable[[], T]) -> T:
-        """Off the event loop, so that pings are answered while an approval waits for a lock."""
+        """Runs the work off the event loop, so that pings are answered while an approval waits for a lock."""
         try:
             return await anyio.to_thread.run_sync(work, limiter=self._one_at_a_time)
         except EngramError:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
 
 from engram import limits
 from engram.oversight.status import Health
@@ -14,12 +15,28 @@ from engram.recall.explain import Hit
 
 
 def _model_of(name: str, record: type, *left_out: str) -> Any:
-    fields: dict[str, Any] = {key: (kind, ...) for key, kind in get_type_hints(record).items() if key not in left_out}
+    fields: dict[str, Any] = {}
+    for key, kind in get_type_hints(record).items():
+        if key not in left_out:
+            fields[key] = (kind, ...)
     return create_model(name, __config__=ConfigDict(from_attributes=True), **fields)
 
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Reads arguments as hosts send them: null for one that is left out, and any value as text."""
+        meant = {}
+        for name, value in given.items():
+            field = cls.model_fields.get(name)
+            if not field:
+                meant[name] = value
+            elif value is not None and (value != "" or field.annotation is str):
+                meant[name] = _converted(value, field.annotation)
+        return meant
 
     @field_validator("*")
     @classmethod
@@ -27,12 +44,35 @@ class Arguments(BaseModel):
         # The transport puts this character in place of bytes that it cannot decode.
         if "\ufffd" in str(value):
             raise ValueError("this is not UTF-8 text")
+        if any("\0" in str(text) for text in (value if isinstance(value, list) else [value])):
+            raise ValueError("this holds a NUL character")
         return value
+
+
+def _converted(value: object, kind: object) -> object:
+    if isinstance(value, str) and kind in (int, bool, list[str]):
+        try:
+            decoded = json.loads(value.lower() if kind is bool else value)
+        except (ValueError, RecursionError):
+            decoded = None
+        if kind == list[str] and not isinstance(decoded, list):
+            return [value]
+        value = decoded
+    return int(value) if kind is int and isinstance(value, float) and value.is_integer() else value
+
+
+def _texts(description: str) -> Any:
+    return Field([], max_length=100, description=description)
+
+
+def _offset() -> Any:
+    return Field(0, ge=0, description="Where to go on, as the `next_step` of an earlier result says.")
 
 
 class Search(Arguments):
     query: str = Field(max_length=limits.QUERY_CHARACTERS, description="Plain words, or a question.")
     limit: int = Field(10, ge=1, le=100)
+    semantic: bool = Field(False, description="Also search by meaning. Slower: use it when plain words find nothing.")
 
 
 class Load(Arguments):
@@ -43,6 +83,11 @@ class Load(Arguments):
 
 class Explain(Arguments):
     id: str = Field(max_length=1000, description="A memory's id, or the start of it.")
+    offset: int = _offset()
+
+
+class ListConflicts(Arguments):
+    offset: int = _offset()
 
 
 class SourceGet(Arguments):
@@ -62,11 +107,21 @@ class Propose(Arguments):
     confidence: Literal["high", "medium", "low"] | None = None
     update: str = Field("", description="The id of a memory that it adds to.")
     supersedes: str = Field("", description="The id of a memory that it replaces.")
+    quotes: list[str] = _texts("The exact words of this chat that support it, above all the person's own.")
+    context: str = Field("", description="When it applies, in a few words.")
+    tags: list[str] = _texts("Topics.")
+    triggers: list[str] = _texts("Other words for when it is needed.")
+    applies_to: list[str] = _texts("Globs of the files that it is about, if not all: src/api/**.")
+    anchors: list[str] = _texts("What must stay so for it to be true: PATH, or PATH::TEXT that the file holds.")
+    guard_commands: list[str] = _texts("For a rule: commands to stop an agent from running, such as npm install.")
+    guard_paths: list[str] = _texts("For a rule: globs of files that an agent should not edit.")
+    guard_text: list[str] = _texts("For a rule: literal text that should not be added, within applies_to.")
     apply: bool = Field(False, description="Put it in the inbox. Without this, it is only checked.")
 
 
 class ListPending(Arguments):
     limit: int = Field(50, ge=1, le=1000)
+    offset: int = _offset()
 
 
 class Promote(Arguments):
@@ -75,7 +130,7 @@ class Promote(Arguments):
     expect: str = Field("", description="The digest of a preview. Any other plan is then refused.")
 
 
-Memory = _model_of("Memory", Hit, "matched", "snippet")
+Memory = create_model("Memory", __base__=_model_of("Hit", Hit, "matched", "snippet"), next_step=(str, ""))
 Checked = _model_of("Health", Health)
 _Pending = _model_of("Candidate", Pending)
 _Side = _model_of("Side", Side)
@@ -89,6 +144,9 @@ class Found(Result):
     hits: list[Memory]  # type: ignore[valid-type]
     withheld: int
     warnings: list[str]
+    # These are given only when something did not fit.
+    omitted: list[str] = []
+    next_step: str = ""
 
 
 class _Named(Result):
@@ -122,6 +180,8 @@ class _Conflict(Result):
 
 class Conflicts(Result):
     conflicts: list[_Conflict]
+    omitted: int = 0
+    next_step: str = ""
 
 
 class _Hint(Result):
@@ -147,6 +207,12 @@ class Preview(Result):
     next_step: str
 
 
+class _Nearby(Result):
+    id: str
+    title: str
+    text: str
+
+
 class Proposed(Result):
     candidate_id: str
     dry_run: bool
@@ -157,12 +223,14 @@ class Proposed(Result):
     verdict: str
     target: str | None
     warnings: list[str]
+    nearest: list[_Nearby]
     next_step: str
 
 
 class Candidates(Result):
     candidates: list[_Pending]  # type: ignore[valid-type]
     omitted: int
+    next_step: str = ""
 
 
 class Promoted(Result):

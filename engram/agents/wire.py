@@ -1,6 +1,7 @@
 """The SDK's stdio transport, with two more promises.
 
-A line that is not JSON gets an error, and requests are still answered after the client has closed its end.
+A line that is not JSON or has no method gets an error, and requests are still answered after the client has
+closed its end.
 """
 
 from __future__ import annotations
@@ -33,11 +34,9 @@ async def stdio() -> AsyncIterator[tuple[Any, Any]]:
             async with to_server, from_client:
                 async for item in from_client:
                     if isinstance(item, Exception):
-                        if _is_not_json(item):
-                            error = types.ErrorData(code=types.PARSE_ERROR, message="Parse error")
-                            await to_client.send(
-                                SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=None, error=error))
-                            )
+                        reply = _reply_to(item)
+                        if reply:
+                            await to_client.send(SessionMessage(reply))
                         continue
                     if isinstance(item.message, types.JSONRPCRequest):
                         unanswered.add(str(item.message.id))
@@ -60,11 +59,27 @@ async def stdio() -> AsyncIterator[tuple[Any, Any]]:
         yield incoming, outgoing
 
 
-def _is_not_json(error: Exception) -> bool:
-    """The SDK itself answers any line in which Python's parser finds a request."""
-    line = error.errors()[0]["input"] if isinstance(error, ValidationError) else None
-    if not isinstance(line, str) or not line.strip():
-        return False
+def _reply_to(error: Exception) -> types.JSONRPCError | None:
+    """Answers a line that is not JSON or has no method. The SDK itself answers any other request that it refuses."""
+    if not isinstance(error, ValidationError):
+        return None
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        is_ours = bool(first["input"].strip()) and _is_not_json(first["input"])
+        return _error(None, types.PARSE_ERROR, "Parse error") if is_ours else None
+    for fault in error.errors():
+        message = fault["input"]
+        if fault["loc"][1:] == ("method",) and fault["type"] == "missing" and not {"result", "error"} & set(message):
+            identifier = message.get("id") if type(message.get("id")) in (int, str) else None
+            return _error(identifier, types.INVALID_REQUEST, "Invalid request: it has no method")
+    return None
+
+
+def _error(identifier: int | str | None, code: int, message: str) -> types.JSONRPCError:
+    return types.JSONRPCError(jsonrpc="2.0", id=identifier, error=types.ErrorData(code=code, message=message))
+
+
+def _is_not_json(line: str) -> bool:
     try:
         json.loads(line)
     except (ValueError, RecursionError) as fault:

@@ -1,4 +1,4 @@
-"""Saving without asking, within limits that a person signed into the policy."""
+"""What autosave may do without asking, within limits that a person signed into the policy."""
 
 from __future__ import annotations
 
@@ -8,16 +8,22 @@ from dataclasses import replace
 from typing import Any
 
 from engram.changes.policy_changes import plan_policy_edit
+from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
-from engram.plans.plan import Item, Plan, Proposal
+from engram.plans.plan import Item, Plan, Proposal, Verdict
 from engram.plans.planner import plan_proposals
 from engram.recall.view import View
-from engram.records.policy import PRIVATE_SOURCE
-from engram.ssh.signer import generate_key, read_public_key
+from engram.records.policy import PRIVATE_SOURCE, Policy
+from engram.ssh.signer import read_public_key
 from engram.store import events, keys
 from engram.text import content_hash
 
+PolicyEdit = Callable[[Any, Callable[[Any], Any]], None]
+
+TURN_ON = "Turn autosave on"
 PRIORITY = 10
+# By whether the store is the personal one.
+_SOURCES = {True: "autosave", False: "autosave-team"}
 _CONFIDENCE = {"high": 0.9, "medium": 0.6, "low": 0.3}
 DEFAULTS: dict[str, Any] = {
     "types": ["rule", "skill", "knowledge"],
@@ -29,7 +35,7 @@ DEFAULTS: dict[str, Any] = {
 
 
 def source_of(opened: OpenStore) -> str:
-    return "autosave" if opened.store.personal else "autosave-team"
+    return _SOURCES[opened.store.personal]
 
 
 def settings_of(opened: OpenStore) -> dict[str, Any]:
@@ -37,7 +43,7 @@ def settings_of(opened: OpenStore) -> dict[str, Any]:
 
 
 def active_store(view: View) -> OpenStore | None:
-    """The store whose policy lets this machine autosave. The workspace comes first."""
+    """Returns the store whose policy lets this machine autosave. The workspace comes first."""
     if not os.path.exists(keys.machine_key_path()):
         return None
     key = read_public_key(keys.machine_key_path())
@@ -45,29 +51,38 @@ def active_store(view: View) -> OpenStore | None:
     return next((opened for opened in allowed if settings_of(opened)["enabled"]), None)
 
 
-def plan_on(opened: OpenStore, settings: dict[str, Any]) -> Plan:
-    if not os.path.exists(keys.machine_key_path()):
-        generate_key(keys.machine_key_path(), "engram autosave")
-    key, source = read_public_key(keys.machine_key_path()), source_of(opened)
-    policy = opened.index.authority.policy
-    owner, visibility = ("assistant", "private") if opened.store.personal else ("agent", "team")
+def plan_on(opened: OpenStore, settings: dict[str, Any], key: str) -> Plan:
+    """Plans the policy that lets this key autosave."""
+    edit = turning_on(opened.index.authority.policy, opened.store.personal, settings, key)
+    return plan_policy_edit(opened, edit, TURN_ON)
+
+
+def turning_on(policy: Policy, personal: bool, settings: dict[str, Any], key: str) -> PolicyEdit:
+    """Returns the edit that adds the settings, a source of low priority, and a key that can only add to it."""
+    source = _SOURCES[personal]
+    owner, visibility = ("assistant", "private") if personal else ("agent", "team")
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
         document["autosave"] = node({"enabled": True, **DEFAULTS, **settings})
         if source not in policy.sources:
             document["sources"][source] = node({"priority": PRIORITY, "owner": owner, "visibility": visibility})
             for name, actor in policy.actors.items():
-                if opened.store.personal and PRIVATE_SOURCE in actor.reads:
+                if personal and PRIVATE_SOURCE in actor.reads:
                     document["actors"][name]["reads"] = node([*actor.reads, source])
         if key not in policy.approvers:
-            name = f"autosave-{content_hash(key)[:8]}"
-            document["approvers"].append(node({"name": name, "key": key, "sources": [source], "add_only": True}))
+            document["approvers"].append(
+                node({"name": name_of(key), "key": key, "sources": [source], "add_only": True})
+            )
 
-    return plan_policy_edit(opened, edit, "Turn autosave on")
+    return edit
+
+
+def name_of(key: str) -> str:
+    return f"autosave-{content_hash(key)[:8]}"
 
 
 def plan_off(opened: OpenStore) -> Plan:
-    """The machine keys go too, so that off is something the verifier enforces."""
+    """Plans turning autosave off. The machine keys go too, so that off is something the verifier enforces."""
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
         document["autosave"]["enabled"] = node(False)
@@ -79,38 +94,44 @@ def plan_off(opened: OpenStore) -> Plan:
 
 
 def plan_autosave(view: View, proposals: Sequence[Proposal]) -> Plan:
-    """What is not plainly new is planned as an ordinary candidate, with a warning that makes it wait."""
+    """Plans what autosave may take. Whatever is not plainly new gets a warning, which makes it wait for a person."""
     opened = active_store(view)
     if opened is None:
         return Plan(message="Autosave is off. Turn it on with `engram autosave on`.")
     settings = settings_of(opened)
     scope = "global" if settings["scopes"] == ["global"] or not view.workspace else ""
-    wanted = [proposal for proposal in proposals if _is_allowed(proposal, settings, opened)]
+    wanted = [proposal for proposal in proposals if may_take(opened, proposal)]
 
-    def planned(**place: str) -> list[Item]:
-        placed = [p._replace(candidate=replace(p.candidate, **place), proposer="") for p in wanted]  # type: ignore[arg-type]
+    def planned(source: str, scope: str) -> list[Item]:
+        placed = []
+        for proposal in wanted:
+            candidate = replace(proposal.candidate, source=source, scope=scope)
+            placed.append(proposal._replace(candidate=candidate, proposer=""))
         return plan_proposals(view, placed).candidates
 
-    saved = planned(source=source_of(opened), scope=scope)
-    private = planned(source=PRIVATE_SOURCE, scope=scope)
-    team = planned(source="", scope="workspace" if view.workspace else "global")
+    # Each is also compared with the person's and the team's memory, which it could repeat or contradict.
+    as_autosaved = planned(source_of(opened), scope)
+    as_private = planned(PRIVATE_SOURCE, scope)
+    as_team = planned("", "workspace" if view.workspace else "global")
     room = settings["daily_limit"] - _saved_today(opened)
     items = []
-    for own, *ordinary in zip(saved, private, team, strict=True):
-        related = [item for item in (*ordinary, own) if item.verdict != "ADD" or item.hints or item.conflict]
-        item = min(related, key=lambda item: item.verdict != "NOOP", default=own)
+    for own, private, team in zip(as_autosaved, as_private, as_team, strict=True):
+        related = [item for item in (private, team, own) if item.verdict != Verdict.ADD or item.hints or item.conflict]
+        repeats = [item for item in related if item.verdict == Verdict.NOOP]
+        item = (repeats or related or [own])[0]
         if item is own and own.writes and (related or own.warnings or room <= 0):
-            item = ordinary[0 if opened.store.personal else 1]
-        if item is own:
-            room -= own.writes
-        else:
+            item = private if opened.store.personal else team
+        if item is not own:
             item.warnings.append("Autosave leaves it to a person." if room > 0 else "The daily limit is reached.")
+        elif own.writes:
+            room -= 1
         items.append(item)
     return Plan(items, passed_over=len(proposals) - len(wanted), today=view.today)
 
 
-def _is_allowed(proposal: Proposal, settings: dict[str, Any], opened: OpenStore) -> bool:
-    candidate = proposal.candidate
+def may_take(opened: OpenStore, proposal: Proposal) -> bool:
+    """Tells whether the settings of this store allow such a candidate."""
+    candidate, settings = proposal.candidate, settings_of(opened)
     confidence = candidate.metadata.get("confidence", "high" if candidate.requested else "medium")
     return bool(
         candidate.type in settings["types"]
@@ -121,5 +142,5 @@ def _is_allowed(proposal: Proposal, settings: dict[str, Any], opened: OpenStore)
 
 
 def _saved_today(opened: OpenStore) -> int:
-    sql = "SELECT count(*) FROM versions JOIN receipts ON receipt = name WHERE via = 'autosave' AND time >= ?"
-    return int(opened.index.rows(sql, events.now()[:10])[0][0])
+    """Counts only this machine's key, since anyone can write a receipt that says it was autosaved."""
+    return Ledger.of(opened.index).count_changes(read_public_key(keys.machine_key_path()), events.now()[:10])

@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from engram.approval.consent import Consent
+from engram.approval import outcome, unattended
+from engram.approval.consent import Consent, Intent, Via
 from engram.approval.seeking import Grant, carry_out, seek_approval
 from engram.approval.setup import ensure_personal_store
 from engram.changes import autosave
+from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
+from engram.gates.reply import AnswerKind
 from engram.intake.notes.extract import extract_message
 from engram.intake.sanitise import sanitise
 from engram.plans import batches
-from engram.plans.plan import Plan, Proposal, Revisions
+from engram.plans.plan import UNREVISED, Plan, PolicyChange, Proposal, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
+from engram.records.policy import POLICY_PATH
+from engram.records.policy_text import default_policy, edit_policy, parse_policy
+from engram.records.trace import Basis
+from engram.ssh.signer import generate_key, read_public_key
 from engram.store import keys
+from engram.store.git import Git
+from engram.store.location import exists, personal_store
+
+_STAND_IN_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "B" * 43
 
 
 def autosave_on(
@@ -32,15 +44,58 @@ def autosave_on(
     consent: Consent,
 ) -> Plan:
     """Signs autosave into the personal policy or, if `scope` is workspace, into the team's."""
-    if scope != "workspace":
-        ensure_personal_store(stores.workspace)
-    elif not stores.workspace:
+    personal = scope != "workspace"
+    if not personal and not stores.workspace:
         raise Refused("There is no workspace store here. Run `engram init`.")
+    settings: dict[str, Any] = {"scopes": [scope], "requested_only": requested_only}
     given = {"types": list(types) or None, "min_confidence": min_confidence, "daily_limit": daily_limit}
-    settings = {"scopes": [scope], "requested_only": requested_only}
-    settings |= {name: value for name, value in given.items() if value is not None}
-    position = 0 if scope == "workspace" else -1
-    return seek_approval(stores, lambda view, _: autosave.plan_on(view.open_stores[position], settings), consent)
+    for name, value in given.items():
+        if value is not None:
+            settings[name] = value
+
+    def build(view: View, _: Revisions) -> Plan:
+        opened = view.opened(personal_store()) if personal else view.open_stores[0]
+        assert opened
+        return autosave.plan_on(opened, settings, read_public_key(keys.machine_key_path()))
+
+    if os.path.exists(keys.machine_key_path()) and (not personal or exists(personal_store())):
+        return seek_approval(stores, build, consent)
+
+    # The key and the personal store are made only after a yes, so the question is about a plan that lacks them.
+    stores = StoresToBe(stores)
+    previewing = Consent(expect=consent.expect) if consent.may_write else consent
+    preview = seek_approval(stores, lambda view, _: _preview_on(stores, view, personal, settings), previewing)
+    if not consent.may_write:
+        return preview
+    if consent.intent == Intent.ASK and consent.ask and consent.ask(preview).action != AnswerKind.ACCEPT:
+        return outcome.cancelled(preview)
+    unattended.check_force(stores.view(), preview, consent.via, consent.expect)
+    if personal:
+        ensure_personal_store(stores.workspace)
+    if not os.path.exists(keys.machine_key_path()):
+        generate_key(keys.machine_key_path(), "engram autosave")
+    return carry_out(stores.view, stores.workspace, build, Grant(consent.via, build(stores.view(), UNREVISED).digest))
+
+
+def _preview_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any]) -> Plan:
+    """Plans turning autosave on, with words in place of a key that is yet to be made."""
+    has_key = os.path.exists(keys.machine_key_path())
+    key = read_public_key(keys.machine_key_path()) if has_key else _STAND_IN_KEY
+    opened = view.opened(personal_store()) if personal else view.open_stores[0]
+    if opened:
+        plan = autosave.plan_on(opened, settings, key)
+    else:
+        git = Git.of_project(stores.workspace) if stores.workspace else Git(stores.folder)
+        first = default_policy(keys.own_name(git), keys.signer_for(git).public_key)
+        text = edit_policy(first, autosave.turning_on(parse_policy(first, POLICY_PATH), personal, settings, key))
+        # Settings that the policy would refuse are refused before the question.
+        parse_policy(text, POLICY_PATH)
+        plan = Plan(policy=PolicyChange(personal_store(), autosave.TURN_ON, first, text))
+        plan.notices.append("This also makes your personal store.")
+    if plan.policy and not has_key:
+        text = plan.policy.text.replace(autosave.name_of(key), "autosave").replace(key, "made when you approve")
+        plan.policy = plan.policy._replace(text=text)
+    return plan
 
 
 def autosave_off(stores: Stores, *, consent: Consent) -> Plan:
@@ -55,21 +110,27 @@ def autosave_off(stores: Stores, *, consent: Consent) -> Plan:
 
 
 def autosave_status(stores: Stores) -> dict[str, Any]:
-    """The settings in force on this machine."""
+    """Returns the settings in force on this machine."""
     opened = stores.read(autosave.active_store)
     return autosave.settings_of(opened) if opened else {"enabled": False}
 
 
 def autosave_run(stores: Stores, text: str | None = None, *, file: str | None = None) -> Plan:
     """Autosaves from what the person said: `text` is one message of theirs, and `file` a transcript."""
-    proposals = batches.from_chats([Path(file)]).proposals if file else []
-    for candidate in extract_message(sanitise(text).text, "user") if text else ():
-        proposals.append(Proposal(batches.with_confidence(replace(candidate, origin="chat")), trust="chat"))
-    return autosave_proposals(stores, proposals)
+    proposals = batches.from_chats([Path(file)], only_instructions=True).proposals if file else []
+    return autosave_proposals(stores, proposals + proposals_in(text or ""))
+
+
+def proposals_in(message: str) -> list[Proposal]:
+    """Returns the candidates in one message of the person's."""
+    proposals = []
+    for candidate in extract_message(sanitise(message).text, "user"):
+        proposals.append(Proposal(batches.with_confidence(replace(candidate, origin="chat")), trust=Basis.CHAT))
+    return proposals
 
 
 def autosave_proposals(stores: Stores, proposals: Sequence[Proposal]) -> Plan:
-    grant = Grant("autosave", key=keys.machine_key_path())
+    grant = Grant(Via.AUTOSAVE, key=keys.machine_key_path())
     return stores.retry_with_new_index(
         lambda: carry_out(stores.view, stores.workspace, lambda view, _: autosave.plan_autosave(view, proposals), grant)
     )

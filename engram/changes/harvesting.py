@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram.changes import autosave
-from engram.changes.autosaving import autosave_proposals
+from engram.changes.autosaving import autosave_proposals, proposals_in
 from engram.intake.chats.transcripts import is_transcript
-from engram.intake.notes.extract import extract_message
-from engram.intake.sanitise import sanitise
 from engram.plans import batches, inbox
 from engram.plans.plan import Item, Proposal
 from engram.plans.planner import plan_proposals
@@ -21,8 +19,6 @@ from engram.recall.view import View
 from engram.store.lock import Busy, writer_lock
 
 _LOCK_PATIENCE_SECONDS = 0.3
-
-
 # The best come first, and a hook has only seconds to plan them.
 _MOST_CONSIDERED = 50
 
@@ -35,44 +31,53 @@ class Harvest(NamedTuple):
 
 
 def harvest_chat(stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
-    """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
+    """Autosaves what the policy allows of the person's own instructions, and queues at most `most` of the rest."""
     path = Path(transcript)
-    proposals = batches.from_chats([path]).proposals if is_transcript(path) else []
-    return _harvest(stores, proposals, actor, most, handled, queue=True)
+    proposals = batches.from_chats([path], only_instructions=True).proposals if is_transcript(path) else []
+    return _harvest(stores, proposals, actor, most, handled)
 
 
 def harvest_message(stores: Stores, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
-    """Autosaves from one message of the person's. Only what autosave defers is queued."""
-    candidates = (replace(found, origin="chat") for found in extract_message(sanitise(text).text, "user"))
-    proposals = [Proposal(batches.with_confidence(candidate), trust="chat") for candidate in candidates]
-    return _harvest(stores, proposals, actor, most, handled, queue=False)
+    """Autosaves from one message of the person's. What autosave would take, but cannot now, is queued."""
+
+    def for_autosave(view: View) -> list[Proposal]:
+        opened = autosave.active_store(view)
+        if not opened:
+            return []
+        return [proposal for proposal in proposals_in(text) if autosave.may_take(opened, proposal)]
+
+    return _harvest(stores, stores.read(for_autosave), actor, most, handled)
 
 
-def _harvest(
-    stores: Stores, proposals: Sequence[Proposal], actor: str, most: int, handled: Collection[str], queue: bool
-) -> Harvest:
+def _harvest(stores: Stores, proposals: Sequence[Proposal], actor: str, most: int, handled: Collection[str]) -> Harvest:
     harvest = Harvest([], [], [])
     fresh = stores.read(lambda view: _fresh(view, proposals, actor, handled), actor) if proposals else []
-    autosaves = bool(fresh) and _can_autosave_now(stores)
-    # Autosave may defer any that it is given, so it never gets more than the inbox has room for.
-    while fresh and (room := most - len(harvest.queued)) > 0:
+    autosaves_in = stores.read(autosave.active_store) if fresh else None
+    may_sign = autosaves_in is not None and _is_unlocked(stores)
+    while fresh and len(harvest.queued) < most:
+        # Autosave may defer any that it is given, so it never gets more than the inbox has room for.
+        room = most - len(harvest.queued)
         turn, fresh = fresh[:room], fresh[room:]
-        if autosaves:
+        if may_sign:
             plan = autosave_proposals(stores, [proposal for proposal, _ in turn])
             harvest.autosaved.extend(plan.written)
             harvest.queued.extend(plan.deferred)
             harvest.handled.extend(_hash(item.proposal) for item in plan.candidates if item.proposal)
-        for proposal, item in turn if queue else ():
-            if _hash(proposal) not in harvest.handled:
+        for proposal, item in turn:
+            if _hash(proposal) in harvest.handled:
+                continue
+            if autosaves_in and autosaves_in.store.personal and autosave.may_take(autosaves_in, proposal):
+                # It would have been saved as private, so it must not wait as the team's.
+                private = proposal._replace(proposer=actor, candidate=proposal.candidate.with_scope("private"))
+                [item] = plan_proposals(stores.view(), [private]).candidates
+            if item.writes:
                 harvest.queued.append(inbox.enqueue(stores.view(), item, "it was said in a chat"))
-                harvest.handled.append(_hash(proposal))
+            harvest.handled.append(_hash(proposal))
     return harvest
 
 
-def _can_autosave_now(stores: Stores) -> bool:
-    """A hook does not wait for another writer."""
-    if not stores.read(autosave.active_store):
-        return False
+def _is_unlocked(stores: Stores) -> bool:
+    """Tells whether no other approval is being written. A hook does not wait for one."""
     try:
         for store in stores.existing():
             with writer_lock(store, wait=_LOCK_PATIENCE_SECONDS):
@@ -85,16 +90,22 @@ def _can_autosave_now(stores: Stores) -> bool:
 def _fresh(
     view: View, proposals: Sequence[Proposal], actor: str, handled: Collection[str]
 ) -> list[tuple[Proposal, Item]]:
-    """Those that pass the gates, and are not known, waiting or rejected already."""
-    source = next(iter(rights_of(view, actor).proposes), "")
-    seen = {*handled, *(_hash(waiting.proposal) for waiting in inbox.read_queue(view).waiting)}
+    """Returns those that pass the gates, and are not known, waiting or rejected already, each as it is planned."""
+    sources = list(rights_of(view, actor).proposes)
+    if not sources:
+        return []
+    seen = set(handled)
+    for waiting in inbox.read_queue(view).waiting:
+        seen.add(_hash(waiting.proposal))
     rejections = inbox.Rejections(view)
-    new = [p for p in proposals if _hash(p) not in seen and not rejections.reason_for(p.candidate.text)]
-    new = new[:_MOST_CONSIDERED] if source else []
-    placed = [
-        p._replace(proposer=actor, candidate=p.candidate if p.candidate.scope else replace(p.candidate, source=source))
-        for p in new
-    ]
+    new: list[Proposal] = []
+    placed = []
+    for proposal in proposals:
+        candidate = proposal.candidate
+        if len(new) < _MOST_CONSIDERED and _hash(proposal) not in seen and not rejections.reason_for(candidate.text):
+            new.append(proposal)
+            candidate = candidate if candidate.scope else replace(candidate, source=sources[0])
+            placed.append(proposal._replace(proposer=actor, candidate=candidate))
     items = plan_proposals(view, placed).candidates
     return [(proposal, item) for proposal, item in zip(new, items, strict=True) if item.writes]
 

@@ -39,7 +39,9 @@ class Action:
 
     def __init__(self) -> None:
         self.commands: list[list[str]] = []
-        # Of a shell line, these are only words that may be files.
+        # The files that a tool for reading opens.
+        self.opens: list[str] = []
+        # The words of a shell line that may be files which it prints.
         self.reads: list[str] = []
         self.edits: list[Edit] = []
 

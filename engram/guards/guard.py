@@ -41,7 +41,6 @@ class Guard:
 
     def text_added(self, path: str, new: str, old: str = "") -> str | None:
         """Returns the first guarded text that the file would hold more often, once `new` has replaced `old`."""
-        new, old = new.replace("\r\n", "\n"), old.replace("\r\n", "\n")
         for text in self.texts:
             if new.count(text) > old.count(text) and self.watches(path):
                 return text
@@ -84,7 +83,7 @@ def _words(command: str) -> list[str]:
 
 def _texts(value: object) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
-    return [item for item in values if isinstance(item, str) and item.strip()]
+    return [item for item in values if isinstance(item, str) and item.strip() and "\n" not in item]
 
 
 def _listed(texts: Iterable[str]) -> str:

@@ -48,8 +48,8 @@ def test_each_host_gets_its_own_form(project):
         assert start == {
             "hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context_of(start)}
         }
-        assert context_of(start) == project.api.load().text and RULE in context_of(start)
-        prompt = hook(project, "prompt", host, session_id=host, prompt="add a migration", transcript_path="")
+        assert RULE in context_of(start)
+        prompt = hook(project, "prompt", host, session_id=host, prompt="add an alembic migration", transcript_path="")
         assert prompt["hookSpecificOutput"]["hookEventName"] == name
         assert FACT in context_of(prompt) and RULE not in context_of(prompt)
         assert hook(project, "session-end", host, session_id="never started", reason="other") == {}
@@ -65,7 +65,7 @@ def test_a_conversation_gets_each_version_once_until_it_forgets(project):
     assert RULE in injected(project, "session-start", source="startup")
     assert hook(project, "prompt", prompt="install with pnpm") == {}
     assert hook(project, "session-start", source="resume") == {}
-    assert RULE in injected(project, "prompt", session_id="another", prompt="hello")
+    assert RULE in injected(project, "prompt", session_id="another", prompt="mend the login page")
     for source in ("compact", "clear"):
         assert RULE in injected(project, "session-start", source=source)
     assert hook(project, "compact", "vscode") == {}
@@ -136,7 +136,7 @@ def test_the_whole_output_fits_the_budget(project, tmp_path):
         assert kept == context.count("- Rule ") > 0 and context.index("Fridays") < context.index("- Rule ")
         assert f"{301 - kept} more left out" in context and "engram search" in context
     assert hook(project, "prompt", session_id="2000", prompt="hello") == {}, "the rest does not pour in"
-    assert texts[299] in injected(project, "prompt", session_id="2000", prompt="what about 299?")
+    assert texts[299] in injected(project, "prompt", session_id="2000", prompt="what does rule 299 say?")
 
 
 def test_only_approved_memory_that_the_identity_may_read_is_injected(project):
@@ -159,10 +159,10 @@ def test_the_person_is_told_what_waits_at_most_once_a_day(project):
     project.api.propose("", "CI runs on Debian.", actor="agent", apply=True)
     assert hook(project, "session-start") == {"systemMessage": "Engram: 1 candidate to review: run `engram review`."}
     project.memory_file(identifier).write_text("edited")
-    assert hook(project, "prompt", session_id="two", prompt="migrations") == {}
+    assert hook(project, "prompt", session_id="two", prompt="run the alembic migrations") == {}
     for path in project.person.home.glob("engram/cache/hooks/*"):
         os.utime(path, (time.time() - 25 * 3600,) * 2)
-    assert "1 memory withheld" in hook(project, "prompt", prompt="migrations")["systemMessage"]
+    assert "1 memory withheld" in hook(project, "prompt", prompt="run the alembic migrations")["systemMessage"]
 
 
 def test_the_end_queues_at_most_five_and_never_a_rejected_or_known_one(project, tmp_path):
@@ -199,7 +199,7 @@ def test_a_transcript_that_cannot_be_read_queues_nothing(project, tmp_path):
 def test_memory_is_written_only_through_autosave(project, tmp_path):
     first, second = "Remember that I prefer short commit subjects.", "Remember that the staging database is read-only."
     before = files_under(project.path, project.person.home)
-    assert hook(project, "prompt", prompt=first) == {}
+    assert "systemMessage" not in hook(project, "prompt", prompt=first)
     assert files_under(project.path, project.person.home) == before
 
     project.api.autosave_on(ask=accept)
@@ -231,9 +231,10 @@ def test_no_lock_holds_a_hook_up(project, tmp_path):
 def test_a_damaged_record_of_the_conversation_costs_only_a_repeat(project):
     approve(project, RULE, "rule")
     hook(project, "session-start")
-    for path in project.person.home.glob("engram/cache/hooks/*"):
-        path.write_bytes(b"not a database" * 100)
-    assert [RULE in injected(project, "prompt", prompt="hello") for _ in range(3)] == [True, True, False]
+    for damage in (b"not a database" * 100, b"{}", b"[" * 100_000, b"\xff\n", b""):
+        for path in project.person.home.glob("engram/cache/hooks/*"):
+            path.write_bytes(damage)
+        assert [RULE in injected(project, "prompt", prompt="mend the page") for _ in range(2)] == [True, False]
 
 
 def test_it_always_exits_0_with_one_json_object(project):
@@ -260,7 +261,7 @@ def test_any_spelling_of_the_command_gets_the_same_answer(project):
 
 
 def test_a_project_without_a_store_hears_nothing(repo):
-    assert [hook(repo, event) for event in hooks.DEADLINES] == [{}] * 4
+    assert [hook(repo, event) for event in hooks.DEADLINES] == [{}] * 7
 
 
 def test_a_hook_that_runs_out_of_time_gives_up_and_has_the_index_built(project):

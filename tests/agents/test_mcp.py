@@ -5,7 +5,7 @@ import pytest
 from mcp import MCPError, types
 from support.agents import approve, connect, files_under
 
-from engram import Engram
+from engram import Answer, Engram
 
 READING = {"memory_search", "memory_load", "memory_explain", "memory_source_get", "memory_health"}
 EVERYONE = READING | {"memory_save_session"}
@@ -304,3 +304,51 @@ def test_private_memory_looks_absent_in_every_tool(project):
     assert replies() == before
     with connect(project, "assistant") as agent:
         assert agent.found("zebra") == [secret_id] and not agent.call("memory_health")["ok"]
+
+
+def test_arguments_are_read_as_hosts_send_them(project):
+    identifier = approve(project, "Handlers return typed errors. | APPLIES_TO: src/**", "rule")
+    with connect(project, "agent", "allow_propose") as agent:
+        for limit in ("5", 5.0, None, ""):
+            assert len(agent.call("memory_search", query="typed errors", limit=limit, semantic="False")["hits"]) == 1
+        for paths in ('["src/a.py"]', "src/a.py"):
+            assert agent.call("memory_load", task=None, paths=paths)["hits"] == [{"id": identifier}]
+        assert not agent.call("memory_propose", content=RULE, key=None, type="", apply="true")["dry_run"]
+        assert "NUL" in agent.error("memory_load", paths=["src/a\0.py"])
+
+
+def test_a_proposal_takes_a_proposers_fields_and_names_the_nearest_memories(project):
+    old = approve(project, "Install packages with npm.", "rule")
+    given = {"content": "Install packages with pnpm.", "quotes": ["use pnpm"], "guard_commands": ["npm install"]}
+    with connect(project, "agent", "allow_propose") as agent:
+        assert [memory["id"] for memory in agent.call("memory_propose", **given)["nearest"]] == [old]
+        for field in ("guard_action", "load", "proposer"):
+            assert "Extra inputs" in agent.error("memory_propose", **given, **{field: "block"})
+        agent.call("memory_propose", **given, applies_to=["web/**"], supersedes=old, apply=True)
+    [item] = project.api.review().candidates
+    candidate = item.proposal.candidate
+    assert (item.target, candidate.guard_commands, candidate.applies_to) == (old, ("npm install",), ("web/**",))
+
+
+def test_a_result_fits_a_hosts_cap_and_says_how_to_get_the_rest(project, tmp_path):
+    texts = {f"long-{n}": " ".join(f"Ledger {n} step {k}." for k in range(800)) for n in range(5)}
+    texts["longest"] = " ".join(f"Manual step {k}." for k in range(4000))
+    (tmp_path / "long.jsonl").write_text("\n".join(json.dumps({"id": i, "text": t}) for i, t in texts.items()))
+    project.api.import_(tmp_path / "long.jsonl", ask=lambda _: Answer("accept"))
+    with connect(project, "agent") as agent:
+
+        def fitting(name, **arguments):
+            result = agent.call(name, **arguments)
+            assert len(json.dumps(result)) < 50_000
+            return result
+
+        found = fitting("memory_search", query="ledger")
+        assert all(hit["text"] == texts[hit["id"]] for hit in found["hits"]) and "memory_explain" in found["next_step"]
+        assert found["hits"] and len(found["hits"]) + len(found["omitted"]) == 5
+        assert "offset" in fitting("memory_search", query="manual")["hits"][0]["next_step"]
+        assert "left out" in fitting("memory_load", task="ledger step", budget_tokens=20_000)["text"]
+        text, page = "", {"next_step": "start"}
+        while "next_step" in page:
+            page = fitting("memory_explain", id="longest", offset=len(text))
+            text += page["text"]
+        assert text == texts["longest"]

@@ -32,6 +32,7 @@ def test_stdout_carries_only_the_protocol_whatever_comes_in(project):
         request("hidden", "memory_promote", candidate_id="x"),
         {"jsonrpc": "2.0", "id": "shape", "method": "tools/call", "params": {"name": 7}},
         {"jsonrpc": "2.0", "id": "method", "method": "no/such"},
+        {"jsonrpc": "2.0", "id": "none", "params": {}},
         request("last", "memory_save_session", text=f"TYPE: knowledge | TEXT: {FOREIGN}"),
     ]
     # The input ends at once, and each request is answered all the same.
@@ -40,13 +41,13 @@ def test_stdout_carries_only_the_protocol_whatever_comes_in(project):
     lines = [json.loads(line) for line in stdout.decode().splitlines()]
     replies = {line["id"]: line for line in lines}
 
-    assert server.returncode == 0 and all(line["jsonrpc"] == "2.0" for line in lines) and len(lines) == 9
+    assert server.returncode == 0 and all(line["jsonrpc"] == "2.0" for line in lines) and len(lines) == 10
     found = replies[1]["result"]["structuredContent"]
     assert [(hit["id"], hit["text"]) for hit in found["hits"]] == [(good, FOREIGN)] and broken in found["warnings"][0]
     assert FOREIGN in replies["last"]["result"]["structuredContent"]["preview"]
     assert "not UTF-8" in replies["bytes"]["result"]["content"][0]["text"] and replies["extra"]["result"]["isError"]
-    codes = [replies[name]["error"]["code"] for name in (None, "hidden", "shape", "method")]
-    assert codes == [-32700, -32602, -32602, -32601]
+    codes = [replies[name]["error"]["code"] for name in (None, "hidden", "shape", "method", "none")]
+    assert codes == [-32700, -32602, -32602, -32601, -32600]
     assert project.api.pending("agent") == []
     assert "Sundays" in project.run("search", "Łódź", environment={"PYTHONIOENCODING": "cp1252"}).stdout
 

@@ -1,4 +1,7 @@
 import pytest
+from support.agents import files_under
+
+from engram import Answer, Refused
 
 TABS = "Remember that I prefer tabs to spaces."
 
@@ -55,3 +58,25 @@ def test_a_team_can_allow_it_for_some_types(project):
     assert project.api.autosave_run("Remember that the cache is Redis 7.").written == []
     [identifier] = project.api.autosave_run("Remember: never deploy on Fridays.").written
     assert project.memory_file(identifier).exists() and project.api.verify().ok
+
+
+@pytest.mark.parametrize("scope", ["private", "workspace"])
+def test_no_key_or_store_is_made_before_a_yes(project, scope):
+    before = files_under(project.path, project.person.home)
+    digest = project.api.autosave_on(scope=scope, dry_run=True).digest
+    project.api.autosave_on(scope=scope, reply="no", expect=digest)
+    project.api.autosave_on(scope=scope, ask=lambda _: Answer("cancel"))
+    with pytest.raises(Refused, match="no longer the plan"):
+        project.api.autosave_on(scope=scope, force=True, expect="0" * 16)
+    assert files_under(project.path, project.person.home) == before
+    project.api.autosave_on(scope=scope, reply="yes", expect=digest)
+    assert project.api.autosave_run(TABS).written and project.api.verify().ok
+
+
+def test_only_this_machines_key_counts_against_the_limit(project):
+    project.api.autosave_on(scope="workspace", daily_limit=1, force=True)
+    assert project.api.autosave_run("Remember that the cache is Redis 7.").written
+    for path in project.person.home.glob("engram/keys/autosave*"):
+        path.unlink()
+    project.api.autosave_on(scope="workspace", daily_limit=1, force=True)
+    assert project.api.autosave_run("Remember that the staging host is called kestrel.").written

@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from functools import partial
 
@@ -135,3 +136,19 @@ def write_chat(path, *said):
     )
     path.write_bytes(as_lines(records))
     return str(path)
+
+
+def tool_hook(project, event, tool, arguments, host="claude", **payload):
+    return hook(project, event, host, tool_name=tool, tool_input=arguments, **payload)
+
+
+def refusal_of(output):
+    """The reason for which Claude Code would refuse the call, or nothing."""
+    answer = output.get("hookSpecificOutput", {})
+    assert answer.get("permissionDecision", "deny") == "deny"
+    return answer.get("permissionDecisionReason", "")
+
+
+def settle():
+    """Waits until a hook may trust the time stamps of what was just written."""
+    time.sleep(0.12)

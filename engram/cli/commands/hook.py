@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from engram.agents import hook_process, hooks
-from engram.agents.hook_formats import FORMATS
+from engram.agents.hook_formats import HOSTS
 from engram.cli.output import command, named_store
 
 
@@ -22,14 +22,15 @@ class _NeverFailing(click.Command):
 
 
 @command("engram hook prompt --host claude", cls=_NeverFailing)
-@click.argument("event", metavar="EVENT", type=click.Choice(list(hooks.DEADLINES), case_sensitive=False))
-@click.option("--host", required=True, type=click.Choice(list(FORMATS), case_sensitive=False), help="Who calls it.")
+@click.argument("event", metavar="EVENT", type=click.Choice(list(map(str, hooks.DEADLINES)), case_sensitive=False))
+@click.option("--host", required=True, type=click.Choice(HOSTS, case_sensitive=False), help="Who calls it.")
 @click.option("--identity", default="agent", show_default=True, metavar="ACTOR", help="Whom it acts as.")
 @click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
 def hook(event: str, **options: Any) -> int:
     """Answer an agent host's hook. It always exits 0.
 
-    EVENT is session-start, prompt, compact or session-end. The host's JSON comes on stdin.
+    EVENT is session-start, prompt, before-tool, after-tool, subagent-start, compact or session-end. The host's JSON
+    comes on stdin. With ENGRAM_HOOKS=off it does nothing.
     """
     hook_process.serve(hooks.Call(event, store=named_store(), **options))
     return 0

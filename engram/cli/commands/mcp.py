@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from engram.cli.output import bold, command, finish, named_store, warn
-
-if TYPE_CHECKING:
-    pass
 
 
 @command("engram mcp --identity agent --allow-propose")

@@ -1,0 +1,90 @@
+"""Giving an agent the memory that it lacks, within what its host will show it."""
+
+from collections.abc import Sequence
+
+from engram.agents.conversations import Record
+from engram.agents.hook_formats import Event, Payload, render
+from engram.agents.hooks import Call
+from engram.agents.notices import daily_notice
+from engram.api import Engram
+from engram.hosts.own_guidance import OwnGuidance
+from engram.recall.load import Moment, estimate_tokens, version_of
+
+# By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.
+_MOST_TOKENS = {"claude": 2400, "codex": 2400, "copilot": 2400}
+_ESCAPES_SHARE = 0.02
+_MOMENTS: dict[str, Moment] = {Event.PROMPT: Moment.PROMPT, Event.AFTER_TOOL: Moment.FILE}
+
+
+class Briefing:
+    """One answer. Set `advice` and `notice` before asking for it, since they take room too."""
+
+    def __init__(self, memory: Engram, call: Call, payload: Payload, record: Record) -> None:
+        self._memory, self._call, self._payload, self._record = memory, call, payload, record
+        self._budget = min(call.budget_tokens, _MOST_TOKENS.get(payload.host, call.budget_tokens))
+        # A line for the model, after the memory.
+        self.advice = ""
+        # A line for the person.
+        self.notice = ""
+
+    def give(self, task: str, paths: Sequence[str], opened: Sequence[str] = ()) -> str:
+        """Returns the hook's output, and notes in the record what it holds.
+
+        `opened` has those of the paths that the host's own tool has just read, and so has loaded guidance for.
+        """
+        payload, record = self._payload, self._record
+        guidance = OwnGuidance(payload.host, self._memory.project, payload.folder, opened)
+        # Hosts start some subagents without the project's guidance files.
+        has_guidance = not payload.agent and payload.event != Event.SUBAGENT_START
+        moment = _MOMENTS.get(payload.event, Moment.START)
+        # Not every host starts a session again once it has compacted.
+        if moment == Moment.PROMPT and record.compacted and not record.opened:
+            moment = Moment.START
+        is_start = moment == Moment.START
+        # A resumed chat has had its opening, and its next prompt brings any new rule.
+        is_opening = is_start and not record.opened
+        standing = is_opening or (payload.event == Event.PROMPT and not record.overflowed)
+        known = set(record.known)
+        notice = None
+        # With enough set aside for the JSON around the text, one load nearly always does.
+        room = int(self._budget * (1 - _ESCAPES_SHARE)) - self._cost(" ")
+        while True:
+            loaded = self._memory.load(
+                task,
+                max(room, 1),
+                paths=paths,
+                actor=self._call.identity,
+                known=known,
+                standing=standing,
+                moment=moment,
+            )
+            held = {version_of(hit) for hit in loaded.hits if has_guidance and guidance.holds(hit.text)}
+            if held:
+                known |= held
+                continue
+            if notice is None:
+                notice = daily_notice(self._memory, self._call.identity, payload.event, loaded)
+                self.notice = f"{self.notice} {notice}".strip()
+            # Counts alone are worth saying once, not with every prompt.
+            text = loaded.text if loaded.hits or loaded.retired or is_opening else ""
+            excess = self._cost(text) - self._budget
+            if not text or excess <= 0:
+                break
+            room = loaded.tokens - excess
+
+        if text:
+            known = known.difference(loaded.retired).union(map(version_of, loaded.hits))
+        record.known = sorted(known)
+        record.task = " ".join(loaded.task_words) or record.task
+        record.opened = record.opened or is_start
+        # Not merely one entry that is too long to ever fit.
+        if standing and loaded.omitted and 2 * loaded.tokens > self._budget:
+            record.overflowed = True
+        return render(payload, self._context(text), self.notice)
+
+    def _context(self, text: str) -> str:
+        return "\n".join(filter(None, (text, self.advice)))
+
+    def _cost(self, text: str) -> int:
+        """Counts the whole output, but the text only once for a host that is sent it in two shapes."""
+        return estimate_tokens(render(Payload(Event.PROMPT, "claude", {}), self._context(text), self.notice))

@@ -1,0 +1,155 @@
+"""The hooks of a chat itself: memory goes in at a start and with each prompt, and candidates come out at the end.
+
+A prompt costs what a search costs, so whatever else it might need is imported late.
+"""
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from engram.agents import hook_cache, prompts
+from engram.agents.briefing import Briefing
+from engram.agents.conversations import LockedRecord, Record, record_key
+from engram.agents.hook_formats import Event, Payload, can_add_context, render
+from engram.agents.hooks import NOTICE_WIDTH, Call
+from engram.agents.projects import open_memory
+from engram.api import Engram
+from engram.errors import EngramError
+from engram.intake.prompts import reads_like_instruction, typed_by_person
+from engram.text import count, one_line
+
+if TYPE_CHECKING:
+    from engram.changes.harvesting import Harvest
+
+MOST_QUEUED = 5
+_MOST_SUGGESTIONS = 3
+_PATIENCE_SECONDS = 2.0
+_MAY_ASK_TO_REMEMBER = ("remember", "memor", "forget", "in mind", "note", "记住")
+# Gemini CLI's PreCompress hook fires on every turn, so only this mark in its transcript says that it has compacted.
+_COMPACTION_MARK = b"<state_snapshot>"
+_LESSON = (
+    "Engram: when you are corrected, solve a failure that will come back, or something is decided, "
+    "propose it with memory_propose (apply: true), quoting the words. Usually there is nothing to propose."
+)
+_SUGGESTION = (
+    "Engram: this reads like a correction or a standing instruction. If it should outlast this chat, "
+    "propose it with memory_propose (apply: true), quoting the person's words."
+)
+
+
+def answer(call: Call, payload: Payload) -> str:
+    memory = open_memory(payload.folder, call.store, take_up=False)
+    if not memory.has_store():
+        return render(payload, notice=_absence(payload))
+    key = record_key(memory.project, call.identity, payload)
+    with LockedRecord(key, _PATIENCE_SECONDS) as locked:
+        chat = _Chat(memory, call, payload, locked.record)
+        if payload.event == Event.SESSION_END:
+            return chat.end()
+        if chat.has_forgotten():
+            locked.record.forget_context()
+        if payload.event == Event.PROMPT:
+            return chat.prompt()
+        return chat.start() if can_add_context(payload) else render(payload)
+
+
+def _absence(payload: Payload) -> str:
+    """Says which command brings a store that the repository has elsewhere. Hooks fetch and check out nothing."""
+    if payload.event != Event.SESSION_START:
+        return ""
+    from engram.store.absence import explain_absence
+
+    absence = explain_absence(payload.folder)
+    return f"Engram: {absence}" if absence else ""
+
+
+class _Chat:
+    def __init__(self, memory: Engram, call: Call, payload: Payload, record: Record) -> None:
+        self._memory, self._call, self._payload, self._record = memory, call, payload, record
+        self._briefing = Briefing(memory, call, payload, record)
+
+    def start(self) -> str:
+        if self._payload.source == "clear":
+            self._record.reminded, self._record.suggestions = [], 0
+        if self._payload.event == Event.SESSION_START and not self._record.opened and self._may_propose():
+            self._briefing.advice = _LESSON
+        return self._brief(self._payload.prompt)
+
+    def prompt(self) -> str:
+        record, prompt = self._record, prompts.without_echo(self._payload.prompt)
+        # Some hosts run two sets of hooks, and Copilot keeps only the last answer that says anything.
+        sent_at = str(self._payload.fields.get("timestamp", ""))
+        if sent_at and sent_at == record.last_prompt_at and record.last_caller != self._call.host:
+            return render(self._payload)
+        record.last_prompt_at, record.last_caller = sent_at, self._call.host
+
+        # A subagent's prompt was written by another agent.
+        typed = "" if self._payload.agent else typed_by_person(prompt)
+        self._briefing.notice = self._autosave(typed)
+        if not can_add_context(self._payload):
+            return render(self._payload)
+        may_suggest = not self._briefing.notice and record.suggestions < _MOST_SUGGESTIONS
+        if may_suggest and reads_like_instruction(typed) and self._may_propose():
+            record.suggestions += 1
+            self._briefing.advice = _SUGGESTION
+        return self._brief(prompt)
+
+    def end(self) -> str:
+        hook_cache.forget_old()
+        transcript = self._payload.transcript or _copilot_transcript(self._payload)
+        room = MOST_QUEUED - self._record.queued
+        if room <= 0 or self._payload.agent or not os.path.isfile(transcript):
+            return render(self._payload)
+        harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled)
+        return render(self._payload, notice=self._note(harvest))
+
+    def has_forgotten(self) -> bool:
+        """Tells whether the model has lost its earlier context."""
+        payload = self._payload
+        if payload.host == "gemini" and (self._has_compacted() or payload.source == "resume"):
+            return True
+        return payload.event == Event.COMPACT or payload.source in ("clear", "compact")
+
+    def _brief(self, prompt: str) -> str:
+        return self._briefing.give(prompt, prompts.paths_named_in(prompt, self._payload.folder))
+
+    def _may_propose(self) -> bool:
+        return bool(self._memory.rights(self._call.identity).proposes)
+
+    def _has_compacted(self) -> bool:
+        """Looks only at what the transcript has gained since the last hook."""
+        if not os.path.isfile(self._payload.transcript):
+            return False
+        with suppress(OSError), open(self._payload.transcript, "rb") as transcript:
+            size = os.fstat(transcript.fileno()).st_size
+            start, self._record.transcript_bytes = self._record.transcript_bytes, size
+            transcript.seek(start)
+            return size < start or any(_COMPACTION_MARK in line for line in transcript)
+        return False
+
+    def _autosave(self, typed: str) -> str:
+        """Returns what to tell the person."""
+        lowered = typed.lower()
+        if not any(cue in lowered for cue in _MAY_ASK_TO_REMEMBER) or not self._memory.may_autosave():
+            return ""
+        room = MOST_QUEUED - self._record.queued
+        try:
+            harvest = self._memory.harvest_message(typed, self._call.identity, room, self._record.handled)
+        except EngramError as error:
+            return f"Engram could not autosave. {one_line(str(error), NOTICE_WIDTH)}"
+        queued = f"Engram queued {count(len(harvest.queued), 'candidate')}: run `engram review`."
+        return f"{self._note(harvest)} {queued if harvest.queued else ''}".strip()
+
+    def _note(self, harvest: "Harvest") -> str:
+        """Counts a harvest against the chat, which may end many times, and says what was autosaved."""
+        self._record.queued += len(harvest.queued)
+        self._record.handled += harvest.handled
+        saved = one_line(", ".join(harvest.autosaved), NOTICE_WIDTH)
+        return f"Engram autosaved {saved}. To take it back: engram undo" if saved else ""
+
+
+def _copilot_transcript(payload: Payload) -> str:
+    if payload.host != "copilot":
+        return ""
+    home = os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot")
+    return os.path.join(home, "session-state", os.path.basename(payload.conversation), "events.jsonl")

@@ -1,0 +1,141 @@
+"""Guards, through the hook that a host calls before a tool."""
+
+import pytest
+from support.agents import approve, context_of, hook, refusal_of, settle, tool_hook
+
+from engram import Engram
+
+RULE = "Install with pnpm, never npm."
+BLOCKING = f"{RULE} | GUARD_COMMAND: npm install | GUARD_ACTION: block"
+
+
+def run(project, command="cd web && npm install left-pad", **payload):
+    return tool_hook(project, "before-tool", "Bash", {"command": command}, **payload)
+
+
+def stop_for(project, tool, **arguments):
+    return refusal_of(tool_hook(project, "before-tool", tool, arguments))
+
+
+def test_a_reminder_stops_each_agent_once(project):
+    identifier = approve(project, f"{RULE} | GUARD_COMMAND: npm install", "rule")
+    assert run(project, "pnpm install; echo npm install") == {}
+    for agent in ({}, {"agent_id": "helper"}, {"session_id": "two"}):
+        reason = refusal_of(run(project, **agent))
+        assert RULE in reason and f"engram archive {identifier}" in reason and "again" in reason
+        assert run(project, **agent) == {}
+
+
+def test_a_block_stops_every_time_in_each_hosts_words(project):
+    approve(project, BLOCKING, "rule")
+    reason = refusal_of(run(project))
+    answer = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    specific = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}
+    assert RULE in reason and run(project) == run(project, host="codex") == specific
+    assert run(project, host="copilot") == run(project, host="vscode") == specific | answer
+    assert run(project, host="gemini") == {"decision": "deny", "reason": reason}
+    assert run(project, host="cursor") == {"permission": "deny", "agent_message": reason, "user_message": reason}
+    assert run(project, host="opencode") == {"deny": reason}
+    call = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "npm install"}}
+    assert refusal_of(hook(project, "prompt", **call)), "the payload says what the event is"
+
+
+def test_paths_and_text_are_guarded_in_every_kind_of_edit(project, tmp_path):
+    approve(project, "The client is generated. | GUARD_PATH: gen/** | GUARD_ACTION: block", "rule")
+    approve(project, "Use the logger. | GUARD_TEXT: print( | APPLIES_TO: src/** | GUARD_ACTION: block", "rule")
+    old = str(project.write("src/old.py", "print(1)\n"))
+    project.write("gen/a.ts", "")
+    (project.path / "link").symlink_to("gen")
+    for path in ("gen/a.ts", "src/../gen/b.ts", "link/a.ts", str(project.path / "gen/a.ts")):
+        assert "generated" in stop_for(project, "Write", file_path=path, content="x")
+    assert "generated" in stop_for(project, "Bash", command="cd gen; sed -i s/a/b/ a.ts")
+    assert "generated" in stop_for(project, "apply_patch", command="*** Delete File: gen/a.ts\n")
+    assert not stop_for(project, "Read", file_path="gen/a.ts") and not stop_for(project, "Bash", command="cat gen/a.ts")
+    assert not stop_for(project, "Write", file_path=str(tmp_path / "gen/a.ts"), content="x")
+
+    assert "logger" in stop_for(project, "Edit", file_path=old, old_string="x", new_string="print(x)")
+    assert "logger" in stop_for(project, "MultiEdit", file_path=old, edits=[{"new_string": "print(x)"}])
+    assert "logger" in stop_for(project, "Write", file_path=old, content="print(1)\nprint(2)\n")
+    assert "logger" in stop_for(project, "Bash", command="cat >> src/old.py <<'END'\nprint(2)\nEND")
+    assert not stop_for(project, "Write", file_path=old, content="x = 1\nprint(x)\n")
+    assert not stop_for(project, "Edit", file_path=old, old_string="print(1)", new_string="print(2)")
+    assert not stop_for(project, "apply_patch", command="*** Update File: src/old.py\n print(1)\n+x = 1\n")
+    assert not stop_for(project, "Write", file_path="scripts/a.py", content="print(1)")
+
+
+def test_a_direct_edit_of_approved_memory_is_stopped_with_the_way_to_propose(project):
+    path = project.memory_file(approve(project, RULE, "rule"))
+    approve(project, "Answer briefly.", "rule", scope="private")
+    [personal] = project.person.home.glob("engram/personal/memory/**/answer*.md")
+    for _ in range(2):
+        assert "memory_propose" in stop_for(project, "Edit", file_path=str(path), new_string="x")
+    assert "memory_propose" in stop_for(project, "Bash", command=f"rm {personal}")
+    assert not stop_for(project, "Write", file_path=str(project.store / "inbox/note.md"), content="x")
+    assert not stop_for(project, "Write", file_path="memory/cache.py", content="x")
+
+
+def test_a_guard_acts_from_its_approval_until_it_is_retired(repo):
+    def is_stopped():
+        stopped = bool(run(repo))
+        settle()
+        # The second call leaves a lookout behind, which the next change must outdate.
+        assert bool(run(repo)) is stopped
+        return stopped
+
+    assert not is_stopped()
+    Engram.init(repo.path)
+    assert not is_stopped()
+    identifier = approve(repo, BLOCKING, "rule")
+    assert is_stopped()
+    repo.git("checkout", "-q", "HEAD~1")
+    assert not is_stopped()
+    repo.git("checkout", "-q", "main")
+    assert is_stopped()
+    repo.api.archive(identifier, force=True)
+    assert not is_stopped()
+    approve(repo, "Leave installing to me. | GUARD_COMMAND: npm | GUARD_ACTION: block", "rule", scope="private")
+    assert is_stopped()
+    assert run(repo, identity="team_member") == {}, "it may not read that rule"
+
+
+@pytest.mark.parametrize("is_warm", [True, False])
+@pytest.mark.parametrize("tampering", ["edit", "delete"])
+def test_a_tampered_guard_does_not_act_and_the_person_is_told(project, is_warm, tampering):
+    identifier = approve(project, BLOCKING, "rule")
+    path = project.memory_file(identifier)
+    approved = path.read_text()
+    if is_warm:
+        settle()
+        assert run(project, "ls") == {}
+    if tampering == "edit":
+        path.write_text(approved.replace("- npm install", "- ls").replace("[npm install]", "[ls]"))
+    else:
+        path.unlink()
+    [(key, notice)] = run(project, "ls").items()
+    assert key == "systemMessage" and identifier in notice and "engram verify" in notice
+    settle()
+    assert run(project) == run(project, "ls") == {}
+    path.write_text(approved)
+    assert refusal_of(run(project))
+
+
+def test_a_waiting_or_autosaved_guard_does_not_act(project):
+    project.api.propose("", RULE, actor="agent", scope="team", guard_commands=["npm install"], apply=True)
+    project.api.autosave_on(force=True)
+    project.api.autosave_run("Remember this rule: never run npm here. | GUARD_COMMAND: npm install")
+    assert run(project) == {}
+
+
+def test_a_reminder_that_cannot_be_noted_lets_the_call_go_on(project):
+    approve(project, f"{RULE} | GUARD_COMMAND: npm install", "rule")
+    output = run(project, session_id="")
+    assert not refusal_of(output) and RULE in context_of(output)
+
+
+def test_a_hook_that_fails_lets_the_call_go_on(project):
+    approve(project, BLOCKING, "rule")
+    for pin in project.person.home.glob("engram/pins/*"):
+        pin.write_text("[")
+    stdin = '{"tool_name": "Bash", "tool_input": {"command": "npm install"}}'
+    output = project.run("--hook", "before-tool", "--host", "claude", stdin=stdin).stdout
+    assert "damaged" in output and "permissionDecision" not in output
