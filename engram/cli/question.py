@@ -18,7 +18,7 @@ from engram.errors import Refused
 from engram.gates.reply import Answer, AnswerKind, read_answer
 from engram.plans import overview
 from engram.plans.plan import Plan
-from engram.plans.preview import item_preview, preview
+from engram.plans.preview import item_preview, preview, rewrite_previews
 from engram.text import one_line, printable
 
 # Only a person can be asked for ever.
@@ -57,6 +57,8 @@ class Question:
         if not (overview.is_large(plan) and has_terminal() and output.isatty() and not plan.policy):
             say(preview(plan) + "\n")
             return
+        for block in rewrite_previews(plan):
+            say(block + "\n")
         summary = "\n".join([*overview.opening_lines(plan), *overview.closing_lines(plan)])
         say(summary + "\n")
         self._unread = list(self._previews)
@@ -123,6 +125,8 @@ class Question:
         if answer.action == AnswerKind.EDIT and not answer.text:
             return answer_from_editor(plan, answer.numbers[0])
         check_answer(plan, answer)
+        if answer.action == AnswerKind.EXCERPT:
+            say("Only the supporting lines will be published.")
         if answer.action != AnswerKind.REJECT:
             self._show_unread_next(answer)
         return answer

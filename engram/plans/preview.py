@@ -53,6 +53,7 @@ def preview(plan: Plan) -> str:
     blocks += [item_preview(item) for item in plan.candidates if item.n not in hidden]
     if hidden:
         blocks.append(f"… and {len(hidden):,} more imported memories. `--dry-run --json` lists them all.")
+    blocks += rewrite_previews(plan)
     blocks.append("\n".join(overview.closing_lines(plan)))
     return "\n\n".join(filter(None, blocks))
 
@@ -60,6 +61,15 @@ def preview(plan: Plan) -> str:
 def item_preview(item: Item) -> str:
     """Returns one item's part of the preview: its text, its verdict, and only what adds something."""
     return f"\n{_INDENT}".join(line.rstrip() for line in _item_lines(item))
+
+
+def rewrite_previews(plan: Plan) -> list[str]:
+    """Returns the diff of each file of the user's that the plan changes."""
+    blocks = []
+    for rewrite in plan.rewrites:
+        heading = style(f"{one_line(rewrite.path)} loses the passages that you approve:", bold=True)
+        blocks.append("\n".join([heading, *_diff_lines(rewrite.diff)]))
+    return blocks
 
 
 def file_diff(old: str, new: str) -> str:
@@ -169,6 +179,9 @@ def _detail_rows(item: Item) -> Iterator[str]:
         del details["supersedes"]
     if _is_guidance(item):
         details.pop("context", None)
+    # Nearly all that comes from a chat has this.
+    if item.proposal and item.proposal.trust == Basis.CHAT and details.get("confidence") == "medium":
+        del details["confidence"]
     if _letters(str(details.get("title", ""))) in _letters(item.text):
         details.pop("title", None)
     line = ""
@@ -222,9 +235,10 @@ def _proof_rows(item: Item) -> Iterator[str]:
 
 
 def _quote(item: Item, quote: Quote) -> str:
-    words = f'"{one_line(quote.text, _EVIDENCE_WIDTH)}"'
     if not quote.found:
-        return style("not found: ", fg="yellow") + style(words, dim=True)
+        return style("not found: ", fg="yellow") + style(f'"{one_line(quote.text, _EVIDENCE_WIDTH)}"', dim=True)
+    # The sentence is shown whole, since its end may reverse its start.
+    words = f'"{one_line(quote.text)}"'
     # Who said it comes first, where the quote's own words cannot pass for it.
     where = [_SPEAKERS[quote.speaker or Speaker.NOTE]]
     if item.proposal and item.proposal.waiting_at and quote.origin:
@@ -235,7 +249,8 @@ def _quote(item: Item, quote: Quote) -> str:
 
 
 def _is_the_text(item: Item, line: str) -> bool:
-    return line.strip(" \t-*>.").split() == item.text.strip(" \t-*>.").split()
+    line, text = (words.replace("**", "").strip(" \t-*>.") for words in (line, item.text))
+    return line.split() == text.split()
 
 
 def _text_of_hint(item: Item, identifier: str) -> str:
