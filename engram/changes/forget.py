@@ -72,6 +72,7 @@ def _left_behind(view: View, name: str) -> Item | None:
         for trace in sorted(traces):
             if opened.index.tree.read(trace_path(trace), 0) is not None:
                 found.append(shown_path(opened.store.file(trace_path(trace))))
+                item.store = opened.store
                 _remove_evidence(view, item, opened, trace)
     if not found:
         return None
