@@ -19,7 +19,7 @@ from engram.intake.prompts import reads_like_instruction, typed_by_person
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.changes.harvesting import Harvest
+    from engram.changes.harvest import Harvest
 
 MOST_QUEUED = 5
 _MOST_SUGGESTIONS = 3

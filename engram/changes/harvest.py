@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram.changes import autosave
-from engram.changes.autosaving import autosave_proposals, proposals_in
+from engram.changes.autosave_commands import autosave_proposals, proposals_in
 from engram.intake.chats.transcripts import is_transcript
 from engram.plans import batches, inbox
 from engram.plans.plan import Item, Proposal
