@@ -57,7 +57,9 @@ def test_git_cannot_swallow_the_clients_requests(project, tmp_path):
     candidate = project.api.propose("", "CI runs on Debian.", actor="agent", scope="team", apply=True)["candidate_id"]
     wrapper = tmp_path / "bin" / "git"
     wrapper.parent.mkdir()
-    wrapper.write_text(f'#!/bin/sh\ncat > "$0.$$"\nexec {shutil.which("git")} "$@" < "$0.$$"\n')
+    # It reads all of its input first, unless Engram is in a dialogue with it.
+    git = f'exec {shutil.which("git")} "$@"'
+    wrapper.write_text(f'#!/bin/sh\ncase "$*" in *--batch*) {git};; esac\ncat > "$0.$$"\n{git} < "$0.$$"\n')
     wrapper.chmod(0o755)
     path = {"PATH": f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}"}
     calls = [request(1, "memory_promote", candidate_id=candidate, apply=True), request(2, "memory_health")]
@@ -68,7 +70,7 @@ def test_git_cannot_swallow_the_clients_requests(project, tmp_path):
         server.stdin.write(as_lines([*HANDSHAKE, *calls]))
         server.stdin.flush()
         try:
-            replies = pool.submit(lambda: [json.loads(server.stdout.readline()) for _ in range(3)]).result(120)
+            replies = pool.submit(lambda: [json.loads(server.stdout.readline()) for _ in range(3)]).result(60)
         finally:
             server.kill()
     assert [reply["result"].get("isError", False) for reply in replies] == [False] * 3
