@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
+from string import digits
 from typing import NamedTuple
 
 import click
@@ -25,18 +26,31 @@ import click
 HERE = Path(__file__).resolve().parent
 ENGRAM = str(Path(sys.executable).with_name("engram"))
 FLOOR = (sys.executable, "-c", "import click, sqlite3")
-LINKED_HOOK = ("hook", "prompt", "--host", "claude", "--identity", "agent")
+AS_LINKED = ("--host", "claude", "--identity", "agent")
+PYTHON_SEARCH = "import sys, engram; print(engram.Engram.open().search(sys.argv[1]))"
 STORE = ".agents/.engram"
 # Engram lists a folder again for as long as its time is too recent to be relied on.
 SETTLING_SECONDS = 2.2
 PULLED = 10
+# The letter after a size, with its title and the options that build it.
+VARIANTS = {"": ("", []), "r": (", a receipt each", ["--receipt-each"]), "u": (", three upstreams", ["--upstreams=3"])}
 
 SEARCH, LOAD, HOOK = "`search`", "`load` with a task and a path", "Prompt hook"
 APPROVE, PULL = "Approve one candidate", "First search after a pull of ten approvals"
 VERIFY, REBUILD, UPDATE_INDEX = "`verify`", "Rebuild the index", "`git update-index`"
+FROM_PYTHON, HELP, STATUS = "A search from Python, with its import", "`--help`", "`status`"
+RANKING_HOOK, IDLE_BEFORE, IDLE_AFTER = (
+    "Hook after a read, ranking",
+    "Hook before a command, with nothing to do",
+    "Hook after a read, with nothing to do",
+)
 # The most that each ratio may be: up to 10,000 memories, and above.
 TARGETS = {SEARCH: (1.5, 2), LOAD: (1.5, 2), HOOK: (1.5, 2), PULL: (6, 6), VERIFY: (2, 2), REBUILD: (3, 3)}
-APPROVAL_TARGET = 8
+TARGETS |= {RANKING_HOOK: (1.5, 2), IDLE_BEFORE: (0.75, 0.75), IDLE_AFTER: (0.75, 0.75), HELP: (1.5, 1.5)}
+TARGETS |= {FROM_PYTHON: (1.7, None)}
+APPROVAL_TARGET = 5
+# `status` hashes every file, so its target is for a store of this size.
+STATUS_TARGET, STATUS_SIZE = 3, 1000
 MEMORY_TARGETS = {"Peak memory: `search`, `load`, hook": ((SEARCH, LOAD, HOOK), 60)}
 MEMORY_TARGETS |= {"Peak memory: `verify`, rebuild": ((VERIFY, REBUILD), 600)}
 
@@ -57,7 +71,7 @@ class Bench:
     """One generated store, with a home of its own."""
 
     def __init__(self, folder: Path, name: str, runs: int, cpu_time: bool) -> None:
-        self.name, self.size = name, int(name.removesuffix("r"))
+        self.name, self.size = name, int(name.rstrip("ru"))
         self.folder, self.runs, self.cpu_time = folder / name, runs, cpu_time
         self.project = self.folder / "project"
         self.environment = {
@@ -70,7 +84,7 @@ class Bench:
         if not (self.folder / "material.json").exists():
             # In a process of its own: the peak memory of a child starts from that of its parent.
             build = [sys.executable, HERE / "stores.py", self.folder, str(self.size)]
-            subprocess.run(build + ["--receipt-each"] * name.endswith("r"), env=self.environment, check=True)
+            subprocess.run([*build, *VARIANTS[name.lstrip(digits)][1]], env=self.environment, check=True)
         self.material = json.loads((self.folder / "material.json").read_text())
 
     def run(self, *command: str, stdin: str = "") -> Run:
@@ -92,14 +106,14 @@ class Bench:
         return Run(usage.ru_utime + usage.ru_stime if self.cpu_time else elapsed, megabytes, text)
 
     def engram(self, *arguments: str, expect: str, stdin: str = "") -> Run:
-        """A command that did not do its work would look quick, so its output is checked."""
+        """Checks the output, since a command that did not do its work would look quick."""
         run = self.run(ENGRAM, *arguments, stdin=stdin)
         if expect not in run.output or "withheld as" in run.output:
             raise click.ClickException(f"engram {' '.join(arguments)} did not print `{expect}`:\n{run.output}")
         return run
 
     def record(self, row: str, pairs: Iterable[tuple[Run, Run]]) -> None:
-        """Each pair is a run of the yardstick and a run of the command."""
+        """Takes pairs, each of a run of the yardstick and a run of the command."""
         ratios, runs = zip(*((run.seconds / yardstick.seconds, run) for yardstick, run in pairs), strict=True)
         figure = Figure(median(ratios), median(run.seconds for run in runs), max(run.megabytes for run in runs))
         click.echo(f"{self.name:>8} {row}: {cell(figure)}, {figure.megabytes:.0f} MB", err=True)
@@ -116,6 +130,12 @@ class Bench:
         time.sleep(SETTLING_SECONDS)
         self.search(self.material["questions"][0])
 
+    def hook(self, event: str, chat: str, expect: str, **fields: object) -> Run:
+        """Runs a hook as `link` spells it."""
+        command = "hook" if event == "prompt" else "--hook"
+        payload = json.dumps({"session_id": chat, "cwd": str(self.project), **fields})
+        return self.engram(command, event, *AS_LINKED, stdin=payload, expect=expect)
+
     def checking(self) -> None:
         bare = (sys.executable, str(HERE / "bare.py"), STORE)
         rounds = [
@@ -126,19 +146,51 @@ class Bench:
         self.record(REBUILD, ((yardstick, run) for yardstick, _, run in rounds))
 
     def reading(self) -> None:
-        questions, prompts = self.material["questions"][: self.runs], self.material["prompts"][: self.runs]
-        path = self.material["path"]
+        questions, path = self.material["questions"][: self.runs], self.material["path"]
 
-        def hook(prompt: str) -> Run:
-            # A new conversation each time, so that nothing is left out as already known.
-            event = {"session_id": os.urandom(8).hex(), "cwd": str(self.project), "prompt": f"{prompt} See {path}"}
-            return self.engram(*LINKED_HOOK, stdin=json.dumps(event), expect="engram-memory")
+        def from_python(question: str) -> Run:
+            run = self.run(sys.executable, "-P", "-c", PYTHON_SEARCH, question)
+            if "Hit(" not in run.output:
+                raise click.ClickException(f"A search from Python found nothing:\n{run.output}")
+            return run
 
         self.settle()
         self.against_floor(SEARCH, self.search, questions)
+        self.against_floor(FROM_PYTHON, from_python, questions)
         self.against_floor(LOAD, lambda task: self.engram("load", task, "--path", path, expect="[rule;"), questions)
-        self.against_floor(HOOK, hook, prompts)
+        self.against_floor(HELP, lambda _: self.engram("--help", expect="search"), questions)
+        self.against_floor(STATUS, lambda _: self.engram("status", expect="rule"), questions[:7])
         self.against_floor("`grep -r`", lambda word: self.run("grep", "-ril", word, f"{STORE}/memory"), ["socket"] * 3)
+
+    def hooks(self) -> None:
+        prompts, path = self.material["prompts"][: self.runs], self.material["path"]
+        read = {"tool_name": "Read", "tool_input": {"file_path": str(self.project / path)}}
+        command = {"tool_name": "Bash", "tool_input": {"command": "git status --short && make test | tail -5"}}
+
+        def started(prompt: str = "") -> str:
+            """Starts another chat each time, so that little is left out as already known."""
+            chat = os.urandom(8).hex()
+            self.hook("session-start", chat, "engram-memory", source="startup")
+            if prompt:
+                self.hook("prompt", chat, "{", prompt=prompt)
+            return chat
+
+        def prompt_hook(prompt: str) -> tuple[Run, Run]:
+            chat = started()
+            return self.run(*FLOOR), self.hook("prompt", chat, "engram-memory", prompt=f"{prompt} See {path}")
+
+        def ranking_hook(prompt: str) -> tuple[Run, Run]:
+            chat = started(prompt)
+            return self.run(*FLOOR), self.hook("after-tool", chat, "engram-memory", **read)
+
+        self.settle()
+        self.record(HOOK, map(prompt_hook, prompts))
+        self.record(RANKING_HOOK, map(ranking_hook, prompts))
+        chat = started()
+        self.hook("after-tool", chat, "engram-memory", **read)
+        self.hook("before-tool", chat, "", **command)
+        self.against_floor(IDLE_BEFORE, lambda _: self.hook("before-tool", chat, "{}", **command), prompts)
+        self.against_floor(IDLE_AFTER, lambda _: self.hook("after-tool", chat, "{}", **read), prompts)
 
     def writing(self) -> None:
         def approve(fact: str) -> Run:
@@ -195,6 +247,8 @@ def target(row: str, bench: Bench, smallest: Bench) -> float | None:
     is_large = bench.size > 10_000
     if row == APPROVE and is_large:
         return 2 * smallest.figures[APPROVE].ratio + bench.figures[UPDATE_INDEX].ratio
+    if row == STATUS:
+        return STATUS_TARGET if bench.name == str(STATUS_SIZE) else None
     return APPROVAL_TARGET if row == APPROVE else TARGETS.get(row, (None, None))[is_large]
 
 
@@ -208,20 +262,20 @@ def table(benches: list[Bench]) -> str:
         figure = bench.figures.get(row)
         return judged(cell(figure), figure.ratio, target(row, bench, smallest)) if figure else ""
 
-    lines = [["", "Target", *(f"{b.size:,}{', a receipt each' * b.name.endswith('r')}" for b in benches)]]
+    lines = [["", "Target", *(f"{b.size:,}{VARIANTS[b.name.lstrip(digits)][0]}" for b in benches)]]
     lines.append(["---"] * len(lines[0]))
     for row in dict.fromkeys(row for bench in benches for row in bench.figures):
         limits = dict.fromkeys(f"{most:.2g} ×" for bench in benches if (most := target(row, bench, smallest)))
         yardstick = " bare script" if row in (VERIFY, REBUILD) else " floor"
-        lines.append([row, ", then ".join(limits) + yardstick * bool(limits), *(timing(row, b) for b in benches)])
+        lines.append([row, ", then ".join(limits) + yardstick if limits else "", *(timing(row, b) for b in benches)])
     for title, (rows, most) in MEMORY_TARGETS.items():
         if rows[0] in smallest.figures:
-            peaks = (max(bench.figures[row].megabytes for row in rows) for bench in benches)
+            peaks = (max(bench.figures[row].megabytes for row in rows if row in bench.figures) for bench in benches)
             lines.append([title, f"{most} MB", *(judged(f"{peak:.0f} MB", peak, most) for peak in peaks)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-PARTS = ("checking", "reading", "writing")
+PARTS = ("checking", "reading", "hooks", "writing")
 
 
 @click.command(help=__doc__)
@@ -229,12 +283,13 @@ PARTS = ("checking", "reading", "writing")
     "--size",
     "sizes",
     multiple=True,
-    default=("1000", "10000", "10000r", "100000"),
+    default=("1000", "10000", "10000r", "1000u", "100000"),
     show_default=True,
-    help="Memories in a store; with `r` after it, each has its own receipt and trace. May be repeated.",
+    help="Memories in a store. With `r` after it, each has its own receipt and trace; with `u`, the store has three "
+    "upstreams of 1,000. May be repeated.",
 )
 @click.option("--only", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS, help="May be repeated.")
-@click.option("--runs", type=click.IntRange(1, 40), default=31, show_default=True, help="Of search, load and the hook.")
+@click.option("--runs", type=click.IntRange(1, 40), default=31, show_default=True, help="Of each read and hook.")
 @click.option("--keep", type=click.Path(path_type=Path, resolve_path=True), help="Keep the stores here, to use again.")
 @click.option("--cpu-time", is_flag=True, help="Count CPU time, not the clock's: steadier on a busy machine.")
 @click.option("--basic-memory", type=click.Path(exists=True, resolve_path=True), help="Time this program too.")
@@ -246,8 +301,8 @@ def main(
     benches = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in sizes:
-            if not name.removesuffix("r").isdecimal():
-                raise click.BadParameter(f"`{name}` is not a number, or a number and `r`.", param_hint="--size")
+            if not name[:1].isdecimal() or name.lstrip(digits) not in VARIANTS:
+                raise click.BadParameter(f"`{name}` is not a number, or a number and `r` or `u`.", param_hint="--size")
             bench = Bench(keep or Path(scratch).resolve(), name, runs, cpu_time)
             bench.reset()
             for part in parts:
@@ -259,7 +314,7 @@ def main(
     click.echo(table(benches))
     click.echo(
         f"\nThe floor took {floor * 1000:.0f} ms. {platform.system()} on {platform.machine()}, {os.cpu_count()} cores, "
-        f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}{', CPU time' * cpu_time}."
+        f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}{', CPU time' if cpu_time else ''}."
     )
 
 

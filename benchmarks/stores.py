@@ -19,7 +19,7 @@ from pathlib import Path
 
 import click
 
-from engram import Engram
+from engram import Answer, Engram
 from engram.records import receipt
 from engram.records.body import Body, title_for
 from engram.records.memory import TYPE_FOLDERS, make_id
@@ -32,6 +32,8 @@ SOURCE = "project-memory"
 CHANGES_PER_RECEIPT, LINES_PER_TRACE, FLAT_FOLDER_FILES = 1000, 200, 1000
 SIGNED_AT_ONCE = 2000
 QUESTIONS = 40
+GUARDS = 10
+UPSTREAM_SIZE = 1000
 FRAMES = ("how do we {} {} the {}?", "what is the {} for {} in {}", "why does {} {} when the {} is set?", "{} {} {}")
 FRONTMATTER = """---
 schema_version: 3
@@ -111,6 +113,9 @@ def memories(writer: Writer, size: int, per_trace: int, files: dict[str, str]) -
             title = title_for(text)
             identifier = make_id(title, text)
             is_scoped = kind == "rule" and writer.random.random() < 0.5
+            scoping = f"applies_to: [src/{writer.random.choice(areas)}/**]\n" if is_scoped else ""
+            if kind == "rule" and folder_sizes[kind] < GUARDS:
+                scoping += f"guard_commands: [{writer.noun()} --{writer.noun()}]\n"
             content = FRONTMATTER.format(
                 id=identifier,
                 type=kind,
@@ -118,7 +123,7 @@ def memories(writer: Writer, size: int, per_trace: int, files: dict[str, str]) -
                 tags=", ".join(writer.random.sample(areas, writer.random.randrange(3))),
                 day=date(2024, 1, 1) + timedelta(writer.random.randrange(730)),
                 trace=trace.id,
-                scoping=f"applies_to: [src/{writer.random.choice(areas)}/**]\n" if is_scoped else "",
+                scoping=scoping,
             )
             content += Body(title, text).render()
             folder_sizes[kind] += 1
@@ -131,7 +136,7 @@ def memories(writer: Writer, size: int, per_trace: int, files: dict[str, str]) -
 
 
 def receipts(changes: list[dict], per_receipt: int, signer: Signer, store_id: str) -> dict[str, str]:
-    header = {"format": receipt.FORMAT, "kind": "memory", "store": store_id, "key": signer.public_key}
+    header = {"format": 1, "kind": "memory", "store": store_id, "key": signer.public_key}
     header |= {"approver": "approver@example.com", "proposer": "agent", "via": "force", "time": "2026-01-01T00:00:00Z"}
     lines = [
         receipt.payload_line(header | {"changes": changes[start : start + per_receipt]})
@@ -162,41 +167,56 @@ def imported_store(scratch: Path, memories: list[dict]) -> Path:
     return project
 
 
+def git(project: Path, *arguments: str) -> None:
+    subprocess.run(["git", *arguments], cwd=project, check=True, stdout=subprocess.DEVNULL)
+
+
+def build(project: Path, key: str, writer: Writer, size: int, receipt_each: bool) -> tuple[list[str], list[str]]:
+    """Makes a repository with a store. Returns the texts, and a file of the project for each scope."""
+    project.mkdir(parents=True)
+    git(project, "init", "-q", "-b", "main")
+    for name, value in (("user.name", "Example"), ("user.email", "approver@example.com"), ("gc.auto", "0")):
+        git(project, "config", name, value)
+    store_id = Engram.init(project, key=key).store_id
+
+    in_store: dict[str, str] = {}
+    changes, texts = memories(writer, size, 1 if receipt_each else LINES_PER_TRACE, in_store)
+    in_store |= receipts(changes, 1 if receipt_each else CHANGES_PER_RECEIPT, Signer(key), store_id)
+    folders = dict.fromkeys(re.findall(r"applies_to: \[(.*)\*\*", "".join(in_store.values())))
+    paths = [f"{folder}main.py" for folder in folders]
+    files = {f".agents/.engram/{name}": content for name, content in in_store.items()} | dict.fromkeys(paths, "")
+    for name, content in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_bytes(content.encode())
+    # Straight into one pack, as a clone has it.
+    git(project, "-c", "core.bigFileThreshold=1", "add", "-A")
+    git(project, "commit", "-q", "-m", "Add generated memories")
+    return texts, paths
+
+
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path, resolve_path=True))
 @click.argument("size", type=click.IntRange(min=1))
 @click.option("--receipt-each", is_flag=True, help="A receipt and a trace for each memory, as if saved one by one.")
-def main(folder: Path, size: int, receipt_each: bool) -> None:
+@click.option("--upstreams", default=0, help=f"How many upstreams of {UPSTREAM_SIZE:,} memories to add.")
+def main(folder: Path, size: int, receipt_each: bool, upstreams: int) -> None:
     project, key = folder / "project", str(folder / "key")
-    project.mkdir(parents=True)
-
-    def git(*arguments: str) -> None:
-        subprocess.run(["git", *arguments], cwd=project, check=True, stdout=subprocess.DEVNULL)
-
+    folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    git("init", "-q", "-b", "main")
-    for name, value in (("user.name", "Example"), ("user.email", "approver@example.com"), ("gc.auto", "0")):
-        git("config", name, value)
-    store_id = Engram.init(project, key=key).store_id
-
     writer = Writer(seed=size)
-    files: dict[str, str] = {}
-    changes, texts = memories(writer, size, 1 if receipt_each else LINES_PER_TRACE, files)
-    files |= receipts(changes, 1 if receipt_each else CHANGES_PER_RECEIPT, Signer(key), store_id)
-    for name, content in files.items():
-        path = project / ".agents" / ".engram" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode())
-    # Straight into one pack, as a clone has it.
-    git("-c", "core.bigFileThreshold=1", "add", "-A")
-    git("commit", "-q", "-m", "Add generated memories")
-    git("tag", "built")
+    texts, paths = build(project, key, writer, size, receipt_each)
+    for number in range(upstreams):
+        upstream = folder / f"upstream{number}"
+        build(upstream, key, writer, UPSTREAM_SIZE, receipt_each=False)
+        plan = Engram.open(project).upstream_add(upstream.name, str(upstream), ask=lambda _: Answer("accept"))
+        if not plan.commit:
+            raise click.ClickException(f"{upstream.name} was not added: {plan.message}")
+    git(project, "tag", "built")
 
-    scoped = re.search(r"applies_to: \[(.*)\*\*", "".join(files.values()))
     material = {
         "questions": [writer.question(writer.random.choice(texts)) for _ in range(QUESTIONS)],
         "prompts": [" ".join(writer.sentence() for _ in range(4)) for _ in range(QUESTIONS)],
-        "path": f"{scoped[1] if scoped else ''}main.py",
+        "path": paths[0] if paths else "main.py",
         "facts": [f"The {writer.noun()} {writer.noun()} is kept in {writer.name()}." for _ in range(QUESTIONS)],
     }
     (folder / "material.json").write_text(json.dumps(material))

@@ -13,7 +13,15 @@ def test_search_answers_three_quarters_of_the_conversation_questions(repo):
 
 
 def test_the_speed_benchmark_builds_a_store_that_verifies_and_prints_a_table(repo):
-    options = ("--size", "60r", "--runs", "1", "--only", "checking", "--only", "reading")
+    options = ("--size", "60r", "--runs", "1", "--only", "checking", "--only", "reading", "--only", "hooks")
     table = repo.process(sys.executable, PROJECT / "benchmarks" / "speed.py", *options).stdout
-    for row in ("`verify`", "`search`", "Prompt hook"):
+    for row in ("`verify`", "`search`", "Prompt hook", "`status`", "Hook after a read, ranking"):
         assert re.search(rf"(?m)^\| {row} \|.*\| [\d.]+ × \(", table)
+
+
+def test_the_hooks_bring_what_coding_tasks_need_and_little_else(repo):
+    command = (sys.executable, PROJECT / "benchmarks" / "tasks.py", shared_data("coding-tasks"), "--in-process")
+    [row] = re.findall(r"(?m)^\| All \|(.*)\|$", repo.process(*command).stdout)
+    recall, tokens, _, _, idle, _ = row.replace(",", "").split("|")
+    answered, asked = map(int, idle.split("of"))
+    assert float(recall) >= 0.7 and int(tokens) <= 1100 and answered / asked <= 0.15
