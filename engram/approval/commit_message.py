@@ -33,6 +33,8 @@ def commit_message(
 def _subject(items: Sequence[Item], changes: Sequence[Change]) -> str:
     if not changes and items and items[0].action in (Action.ENDORSE, Action.WITHDRAW):
         return f"{items[0].action.capitalize()} {count(len(items), 'change')}"
+    if not changes and items and items[0].action == Action.FORGET:
+        return "Forget evidence"
     if not changes:
         return "Restore receipts and evidence"
     # An item's text belongs to the store of its first change, and may be private.
