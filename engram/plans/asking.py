@@ -13,7 +13,7 @@ from dataclasses import replace
 from engram import home, limits
 from engram.errors import Refused
 from engram.intake.proposers import program
-from engram.intake.proposers.answer import read_answer
+from engram.intake.proposers.answer import read_answer, seems_to_hold_more
 from engram.intake.proposers.prompt import parts_of, prompt_for
 from engram.intake.quotes import Source
 from engram.language.verdict import fingerprint
@@ -23,6 +23,7 @@ from engram.records.candidate import Candidate, Extraction
 from engram.records.candidate_text import format_candidate, parse_candidates
 from engram.text import content_hash, read_text, write_atomically
 
+_FORM = "A candidate is a JSON object on one line, with a type and a text."
 _KEPT_SECONDS = 24 * 60 * 60
 _MEMORIES_SHOWN = 20
 # A part is compared with memory in pieces of about a paragraph, since a query uses only its rarest words.
@@ -81,8 +82,8 @@ class Asker:
         for part in tracked(parts, f"Asking {self.proposer.name}", long_from=1):
             printed = program.run(self.proposer, prompt_for(part, self._nearest(part)))
             candidates = read_answer(printed)
-            if printed.strip() and not candidates:
-                self._notices[name] = [f"{self.proposer.name} answered, but no line was a candidate as a JSON object."]
+            if seems_to_hold_more(printed, candidates):
+                self._notices[name] = [f"Some of what {self.proposer.name} printed was passed over. {_FORM}"]
             for candidate in candidates:
                 distinct.setdefault(fingerprint(candidate.text), candidate)
         self._keep(name, "\n".join([asked, *map(format_candidate, distinct.values())]))

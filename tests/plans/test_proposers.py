@@ -47,9 +47,10 @@ def test_other_lines_are_passed_over(line):
     assert len(read_answer(f"{line}\r\n{json.dumps(GOOD)}\r\n")) == 1
 
 
-def test_an_answer_in_another_form_is_not_taken_for_silence(project, note, program):
-    program.answer(json.dumps([GOOD], indent=2))
-    assert "no line was a candidate" in project.api.observe(note, proposer=program.command).notices[0]
+@pytest.mark.parametrize("lines", [[json.dumps([GOOD], indent=2)], [GOOD, '{"type": "rule", "text": "Cut sh']])
+def test_an_answer_in_another_form_is_not_taken_for_silence(project, note, program, lines):
+    program.answer(*lines)
+    assert "was passed over" in project.api.observe(note, proposer=program.command).notices[0]
 
 
 def test_its_candidates_pass_the_gates(project, note, program):

@@ -9,6 +9,7 @@ from engram.errors import Refused
 from engram.intake.sanitise import sanitise
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import format_candidate, memory_type, parse_candidates
+from engram.text import with_line_feeds
 
 # A proposer cannot choose who reads a memory, overrule a verdict, claim the start of every chat or block a call.
 _TEXT_FIELDS = ("context", "key", "supersedes")
@@ -18,7 +19,7 @@ _LIST_FIELDS = ("quotes", "tags", "triggers", "applies_to", "anchors", "guard_co
 def read_answer(printed: str) -> list[Candidate]:
     """Returns the candidate of each line that is a JSON object with a type and a text. Other lines are passed over."""
     candidates = []
-    for line in printed.split("\n"):
+    for line in with_line_feeds(printed).split("\n"):
         try:
             record = json.loads(line)
             if isinstance(record, dict):
@@ -26,6 +27,12 @@ def read_answer(printed: str) -> list[Candidate]:
         except (ValueError, RecursionError, Refused):
             continue
     return candidates
+
+
+def seems_to_hold_more(printed: str, candidates: list[Candidate]) -> bool:
+    """Says whether an answer has JSON that gave no candidate, or words and no candidate at all."""
+    lines = [line.strip() for line in printed.split("\n") if line.strip()]
+    return sum(line.startswith("{") for line in lines) > len(candidates) or bool(lines and not candidates)
 
 
 def _candidate(record: dict[str, Any]) -> Candidate:
@@ -50,5 +57,6 @@ def _clean(value: object) -> str:
     """Returns text that is safe to keep. What the gates take out leaves a mark, which blocks the candidate."""
     if not isinstance(value, str):
         return ""
-    text = value.encode(errors="replace").decode().replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = value.encode(errors="replace").decode().replace("\0", "").replace("\u00a0", " ")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     return sanitise(text).text.strip()
