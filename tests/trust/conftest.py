@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from support.forgery import Forger, Key, served
 
@@ -37,3 +39,16 @@ def port(project, save):
     identifier = save("The staging port is 8080.")
     assert served(project, "port") == ["The staging port is 8080."]
     return identifier
+
+
+@pytest.fixture
+def signing_as(monkeypatch, tmp_path):
+    """A context in which Engram signs with another key."""
+
+    @contextmanager
+    def signing_as(key):
+        with monkeypatch.context() as patch:
+            patch.setenv("ENGRAM_KEY", key.save(tmp_path))
+            yield
+
+    return signing_as
