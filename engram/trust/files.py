@@ -10,7 +10,7 @@ Example: an approved rule is edited by hand. Its hash is that of no version, so 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, home_folder, id_of_path
@@ -24,7 +24,7 @@ UNREADABLE = Finding(FileStatus.INVALID, "it is a symlink, or not a readable fil
 SECOND_COPY = Finding(FileStatus.INVALID, "it is a second copy of a memory")
 
 
-def judge_file(path: str, sha256: str, fields: dict[str, Any], history: History, authority: Authority) -> Finding:
+def judge_file(path: str, sha256: str, fields: Mapping[str, Any], history: History, authority: Authority) -> Finding:
     current = history.current
     if current is None:
         return history.finding

@@ -25,7 +25,7 @@ def require(project, people):
 
 
 def govern(project, text=RULE):
-    return project.api.save_session(f"TYPE: knowledge | TEXT: {text} | SOURCE: governance", actor="dispatcher", **YES)
+    return project.api.save("knowledge", text, source="governance", actor="dispatcher", **YES)
 
 
 def endorsement(forger, key, *receipts):
@@ -106,7 +106,9 @@ def test_three_people(project, member, stranger, endorse):
     assert served(project, "port") == [RULE]
 
 
-@pytest.mark.parametrize("consent", [{"dry_run": True}, {"ask": lambda _: Answer("cancel")}, {"force": True, "expect": "0"}])
+@pytest.mark.parametrize(
+    "consent", [{"dry_run": True}, {"ask": lambda _: Answer("cancel")}, {"force": True, "expect": "0"}]
+)
 def test_only_a_yes_endorses(project, two, endorse, consent):
     govern(project)
     head = project.git("rev-parse", "HEAD")
@@ -143,9 +145,10 @@ def test_a_receipt_is_endorsed_whole_and_only_with_its_bytes_in_hand(project, tw
     assert len(served(project, "port")) == 2
 
 
-def test_changes_that_need_endorsing_get_a_receipt_of_their_own(project, two):
-    lines = f"TYPE: knowledge | TEXT: {RULE} | SOURCE: governance\nTYPE: rule | TEXT: Squash merges. | SOURCE: project-memory"
-    plan = project.api.save_session(lines, actor="dispatcher", **YES)
+def test_changes_that_need_endorsing_get_a_receipt_of_their_own(project, two, forger):
+    forger.write("memory/knowledge/audit.md", memory_text("audit", RULE, "governance"))
+    forger.write("memory/knowledge/squash.md", memory_text("squash", "Squash merges."))
+    plan = project.api.review(**YES)
     assert (len(plan.receipts), len(plan.unendorsed)) == (2, 1)
     assert served(project, "squash") == ["Squash merges."]
 

@@ -5,9 +5,13 @@ import subprocess
 from datetime import date, timedelta
 
 import pytest
+from support.advice import run
 from support.forgery import Key, reported, served
 
 from engram.errors import Refused
+from engram.index.open_store import OpenStore
+from engram.recall.provenance import policy_records
+from engram.store.location import find_workspace
 
 
 def rights(project, **options):
@@ -224,3 +228,67 @@ def test_a_revoked_removal_can_be_approved_again(project, forger, port, member):
     assert reported(project)[port] == "revoked"
     project.run("review", stdin="A\n")
     assert reported(project) == {}
+
+
+def rights_of(project, name):
+    return [(key.key, key.sources, key.admin) for key in project.api.keys_list().keys if key.name == name]
+
+
+def test_replacing_a_key_keeps_its_rights_and_its_approvals(project, member, stranger, save):
+    project.api.keys_add(member.name, member.public, admin=True, sources=["project-memory"], force=True)
+    save("The staging port is 8080.", by=member)
+    run(project, ["engram", "keys", "replace", member.name, stranger.public])
+    assert rights_of(project, member.name) == [(stranger.public, ["project-memory"], True)]
+    assert served(project, "port") == ["The staging port is 8080."]
+    with pytest.raises(Refused, match="Your key was removed"):
+        save("Backups run nightly.", by=member)
+    with pytest.raises(Refused, match="is, or was, the key of"):
+        project.api.keys_replace(member.name, member.public, force=True)
+
+
+def test_the_only_admin_can_replace_their_own_key(project, approver, stranger, save, port):
+    project.api.keys_replace(approver.email, stranger.public, force=True)
+    save("Backups run nightly.", by=stranger)
+    assert project.api.verify()[:4] == (True, [], [], 2)
+
+
+def test_replacing_one_of_several_keys_takes_its_fingerprint(project, approver, member, stranger):
+    project.api.keys_add(approver.email, member.public, force=True)
+    with pytest.raises(Refused, match="several keys"):
+        project.api.keys_replace(approver.email, stranger.public, force=True)
+    project.api.keys_replace(project.api.keys_list().keys[1].fingerprint, stranger.public, force=True)
+    assert [key for key, *_ in rights_of(project, approver.email)] == [approver.public_key, stranger.public]
+
+
+@pytest.mark.parametrize("removed_first", [False, True])
+def test_a_persons_next_key_gets_the_sources_that_they_had(project, member, stranger, removed_first):
+    project.api.keys_add(member.name, member.public, sources=["governance"], force=True)
+    if removed_first:
+        project.api.keys_remove(member.name, force=True)
+    project.api.keys_add(member.name, stranger.public, force=True)
+    assert rights_of(project, member.name)[-1] == (stranger.public, ["governance"], False)
+
+
+def test_the_admin_is_told_that_a_key_was_removed_before(project, member):
+    project.api.keys_add(member.name, member.public, force=True)
+    project.api.keys_remove(member.name, force=True)
+    assert "was removed before" in project.api.keys_add("other@example.com", member.public, dry_run=True).notices[-1]
+
+
+def test_the_history_of_rights_says_who_gained_or_lost_what_by_whose_key(project, member):
+    project.api.keys_add(member.name, member.public, sources=["governance"], force=True)
+    project.api.keys_remove(member.name, force=True)
+    _, added, removed = policy_records(OpenStore.open(find_workspace(str(project.path)))).values()
+    admin = project.api.keys_list().keys[0]
+    assert (added.signed.name, added.signed.fingerprint, len(added.approvers)) == (admin.name, admin.fingerprint, 2)
+    assert [(c.name, c.before, c.after) for c in (*added.changes, *removed.changes)] == [
+        (member.name, None, "approve governance"),
+        (member.name, "approve governance", None),
+    ]
+
+
+def test_the_log_does_not_believe_an_add_only_key(project, forger, member):
+    forger.policy(forger.admin, [forger.root], forger.admin.entry(admin=True), member.entry(add_only=True))
+    forger.memory(member, "debug", "The debug port is 9229.", via="prompt")
+    assert [approval.via for approval in project.api.log("debug")] == ["autosave"]
+    assert [event.via for event in project.api.audit(id="debug").events] == ["autosave"]

@@ -25,8 +25,8 @@ def the_one(project, pattern):
     return min(project.store.glob(pattern))
 
 
-def replace_with_link(path):
-    moved = path.rename(path.parent.parent / "moved")
+def replace_with_link(project, path):
+    moved = path.rename(project.path / "moved")
     path.symlink_to(moved)
 
 
@@ -37,9 +37,9 @@ DAMAGE = {
     "a memory in the wrong folder": lambda p, f, name: p.memory_file(name).rename(p.store / f"memory/rules/{name}.md"),
     "a second copy": lambda p, f, name: f.write(f"memory/knowledge/z/{name}.md", p.memory_file(name).read_text()),
     "a file that is no memory": lambda p, f, name: f.write("memory/knowledge/broken.md", "---\nid: [\n---\nport"),
-    "a link in place of a memory": lambda p, f, name: replace_with_link(p.memory_file(name)),
-    "a link in place of the policy": lambda p, f, name: replace_with_link(p.store / "policies/policy.yaml"),
-    "a link in place of the memories": lambda p, f, name: replace_with_link(p.store / "memory"),
+    "a link in place of a memory": lambda p, f, name: replace_with_link(p, p.memory_file(name)),
+    "a link in place of the policy": lambda p, f, name: replace_with_link(p, p.store / "policies/policy.yaml"),
+    "a link in place of the memories": lambda p, f, name: replace_with_link(p, p.store / "memory"),
     "deleted evidence": lambda p, f, name: the_one(p, "traces/*/tr_*").unlink(),
     "altered evidence": lambda p, f, name: append(the_one(p, "traces/*/tr_*")),
     "a damaged receipt": lambda p, f, name: append(f.path_of(p.api.log(name)[0].receipt)),

@@ -39,6 +39,16 @@ def add(consent: ConsentOptions, **options: Any) -> Plan:
     return connect().keys_add(**options, **consent)
 
 
+@command("engram keys replace colleague@example.com new.pub", group=keys)
+@click.argument("name")
+@click.argument("key")
+@personal_option
+@with_consent
+def replace(consent: ConsentOptions, **options: Any) -> Plan:
+    """Rotate a key: KEY gets the rights of the old one, whose approvals stay good."""
+    return connect().keys_replace(**options, **consent)
+
+
 @command("engram keys remove colleague@example.com --since 2026-03-01", group=keys)
 @click.argument("name")
 @click.option("--keep", is_flag=True, help="What it has approved stays good.  [default]")
