@@ -2,13 +2,18 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from support.shared import PROJECT
 
 from engram import home
 
 FORMATS = sorted(Path(__file__).with_name("frozen").iterdir())
+# The last commit that reads only format 1.
+FORMAT_1_RELEASE = "9a12cee2ccfe86337685bb3ce983a536f22db073"
 
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
@@ -50,3 +55,23 @@ def test_a_maintainer_can_take_it_over_and_go_on(repo, expected):
 
     assert repo.api.show("缓存-1")["fields"]["ticket"] == "unknown keys stay"
     assert repo.problems() == {}
+
+
+@pytest.mark.parametrize("expected", FORMATS[1:2], indirect=True, ids=["format-2"])
+def test_format_2_has_an_endorsement_and_an_upstream(repo, expected):
+    assert [hit.id for hit in repo.api.search("health check services").hits] == expected["upstream"]
+    [approval] = repo.api.log("keep-audit-records")
+    assert [signing.name for signing in approval.endorsers] == ["endorser@example.com"]
+
+
+@pytest.mark.parametrize("expected", FORMATS[1:2], indirect=True, ids=["format-2"])
+def test_the_release_that_reads_only_format_1_asks_for_an_upgrade(repo, expected, tmp_path):
+    archive = subprocess.run(["git", "archive", FORMAT_1_RELEASE, "engram"], cwd=PROJECT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this clone's history lacks that release")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    for command in (["search", "audit"], ["verify"]):
+        release = {"PYTHONPATH": str(tmp_path)}
+        result = repo.process(sys.executable, "-P", "-m", "engram", *command, status=1, environment=release)
+        assert "Upgrade Engram" in result.stdout + result.stderr
+        assert "seven years" not in result.stdout

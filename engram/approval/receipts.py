@@ -54,6 +54,8 @@ class Receipts:
         self._lines = [self._policy_line(policy_change)] if policy_change else []
         self.new_root = self.names[0] if is_root else None
         self._root = self._root or self.new_root
+        # A reset of a store that still verified carries over only what counted.
+        self._carried_policy = policy_change.text if policy_change and is_root and policy_change.old_text else None
         # The names of the receipts that will not count until more people endorse them.
         self.unendorsed: list[str] = []
 
@@ -72,7 +74,13 @@ class Receipts:
                 waiting.append(record)
         body = {"proposer": ", ".join(sorted(proposers)) or self.approver.name, "plan": digest}
         self._add_in_parts(counting, body)
-        self.unendorsed += self._add_in_parts(waiting, body)
+        names = self._add_in_parts(waiting, body)
+        if names and self._carried_policy:
+            # The root cannot keep these itself, since they name it.
+            kept = {"after": [self._root], "policy": self._carried_policy, "keep": names}
+            self._lines.append(self._line(Kind.POLICY, kept))
+        else:
+            self.unendorsed += names
 
     def add_endorsement(self, items: Sequence[Item]) -> None:
         """Adds one endorsement of the receipts that the items show, each of which must be there whole."""

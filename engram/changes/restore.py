@@ -16,6 +16,7 @@ from engram.index.open_store import OpenStore
 from engram.index.refresh import policy_receipts
 from engram.recall.verify import catch_up, judge_alone
 from engram.recall.view import View
+from engram.records.layout import KEPT_EDITS, RECEIPTS
 from engram.records.memory import home_folder, parse_memory
 from engram.records.policy import POLICY_PATH
 from engram.records.receipt import Kind, is_hash
@@ -29,11 +30,9 @@ from engram.store.location import Store, shown_path
 from engram.text import content_hash, normalise
 from engram.trust import inspection, policy_chain
 from engram.trust.authority import NoRoot, Untrusted
-from engram.trust.inspection import RECEIPTS
 from engram.trust.problems import FileStatus, Problem, Remedy
 from engram.trust.serving import is_intact_trace
 
-EDITS = "inbox/edits"
 _FETCH = "Run `git fetch --all`, with --unshallow in a shallow clone, and try again."
 
 
@@ -68,7 +67,7 @@ def restore(view: View, identifier: str | None, result: Restored | None = None) 
 
 def keep_edit(store: Store, name: str, text: str) -> str:
     """Keeps a text in the inbox, and returns where."""
-    path = f"{EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
+    path = f"{KEPT_EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
     write_files(inbox_of(store), {path: text})
     return shown_path(inbox_of(store).file(path))
 
@@ -231,8 +230,8 @@ def _set_aside(store: Store, path: str, result: Restored) -> None:
     inbox = inbox_of(store)
     folder, _, name = path.rpartition("/")
     check_writable(store, [folder] if folder else [])
-    check_writable(inbox, [EDITS])
-    target = inbox.file(f"{EDITS}/{os.urandom(4).hex()}-{name}")
+    check_writable(inbox, [KEPT_EDITS])
+    target = inbox.file(f"{KEPT_EDITS}/{os.urandom(4).hex()}-{name}")
     os.makedirs(os.path.dirname(target), exist_ok=True)
     shutil.move(store.file(path), target)
     result.kept.append(shown_path(target))

@@ -18,9 +18,10 @@ from engram.plans.drafting import Drafter, change_to, item_for
 from engram.plans.plan import Item, Plan, PolicyChange
 from engram.recall.verify import survey
 from engram.recall.view import View, pick_id
+from engram.records.layout import RECEIPTS
 from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import default_policy, parse_policy, with_sole_admin
-from engram.records.policy_writer import plain_entry
+from engram.records.policy_writer import plain_entry, rewritten
 from engram.records.receipt import Kind, Receipt, fingerprint
 from engram.records.trace import receipt_path
 from engram.ssh.signatures import intact_receipt
@@ -31,7 +32,7 @@ from engram.store.tree import FILE, FOLDER, DiskTree, Tree
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Disputed, NoRoot, Pin
-from engram.trust.inspection import RECEIPTS
+from engram.trust.common_ground import granted_by_both
 
 # Whoever makes a root can try many, until one begins like the real one.
 _SHORTEST_ROOT = 16
@@ -143,10 +144,12 @@ def plan_reset(view: View, name: str, key: str) -> Plan:
     plan = Plan(today=view.today)
     if authority.heads:
         old_text = authority.heads[min(authority.heads)]
-        sources = {"*", *parse_policy(old_text, POLICY_PATH).sources}
+        # After a merge or in a gap, one head's text may grant more than is in force.
+        granted = granted_by_both(parse_policy(old_text, POLICY_PATH), authority.policy)
+        sources = {"*", *granted.sources}
         staying = [a for a in authority.policy.approvers.values() if not a.admin and a.key != key]
         others = [plain_entry(approver) for approver in staying if sources.issuperset(approver.sources)]
-        text = with_sole_admin(old_text, name, key, others)
+        text = with_sole_admin(rewritten(old_text, granted), name, key, others)
         plan.candidates = [_carried(n, entry) for n, entry in enumerate(view.entries(ALL), 1)]
         if others:
             plan.notices.append(f"These approvers keep their rights: {', '.join(entry['name'] for entry in others)}.")
@@ -157,8 +160,6 @@ def plan_reset(view: View, name: str, key: str) -> Plan:
         old_text, text = "", with_sole_admin(_unsigned_policy(opened.index.tree), name, key)
         plan.candidates = list(_unverified(view))
         plan.notices.append("The old root is gone, so nothing here is verified. Read the policy and every memory.")
-    if any(authority.policy.approvals_of(item.source) > 1 for item in plan.candidates):
-        plan.notices.append("Memory that needs several people is withheld until they run `engram endorse` again.")
     plan.notices.append(f"{name} becomes the only admin. Every other clone refuses the store until it accepts this.")
     plan.policy = PolicyChange(
         opened.store,

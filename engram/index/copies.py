@@ -2,6 +2,7 @@
 
 from engram import limits
 from engram.index.database import Index
+from engram.records.layout import UPSTREAMS
 from engram.store.tree import FOLDER, Tree
 from engram.trust import upstreams
 
@@ -12,8 +13,8 @@ class CopyTree:
     def __init__(self, tree: Tree, name: str) -> None:
         self._tree = tree
         self._folder = upstreams.folder_of(name)
-        in_place = tree.entries("").get(upstreams.FOLDER) == FOLDER
-        self.exists = in_place and tree.entries(upstreams.FOLDER).get(name) == FOLDER
+        in_place = tree.entries("").get(UPSTREAMS) == FOLDER
+        self.exists = in_place and tree.entries(UPSTREAMS).get(name) == FOLDER
 
     def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
         return self._tree.read(f"{self._folder}/{path}", limit) if self.exists else None

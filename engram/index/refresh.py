@@ -11,6 +11,7 @@ from engram.index import tables
 from engram.index.examine import Refreshable, examine
 from engram.index.rows import listing_digest
 from engram.progress import tracked
+from engram.records.layout import RECEIPTS
 from engram.records.memory import id_of_path
 from engram.records.receipt import Kind, Receipt
 from engram.ssh.signatures import checked_receipt
@@ -19,7 +20,6 @@ from engram.text import content_hash
 from engram.trust import policy_chain
 from engram.trust.authority import Authority
 from engram.trust.inspection import DESKTOP_LITTER
-from engram.trust.inspection import RECEIPTS as RECEIPTS
 
 _DEEPEST_FOLDER = 32
 # The receipts that the authority is worked out from.

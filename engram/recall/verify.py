@@ -9,20 +9,19 @@ from engram.index.database import Index, pin_first_use, trusted_pin
 from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED
 from engram.index.ledger import Ledger
 from engram.index.open_store import finish_interrupted_approval
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, UPSTREAMS, VERIFIED_FOLDERS
 from engram.records.receipt import Kind
 from engram.records.trace import is_hex, trace_id, trace_path
 from engram.store.location import Store, shown_path
 from engram.store.tree import FOLDER, OTHER, DiskTree, Tree
 from engram.trust import inspection, upstreams
 from engram.trust.authority import Untrusted
-from engram.trust.inspection import DESKTOP_LITTER, RECEIPTS
+from engram.trust.inspection import DESKTOP_LITTER
 from engram.trust.problems import USUAL_REMEDIES, FileStatus, Remedy
 from engram.trust.problems import Problem as Problem
 from engram.trust.problems import Verification as Verification
 from engram.trust.serving import is_intact_trace
 
-REMEDIES = USUAL_REMEDIES
 # Opens the index of a store's copy of the named upstream.
 OpenCopy = Callable[[Index, str], Index]
 
@@ -139,8 +138,8 @@ def _verify_store(store: Store) -> Verification:
 
 def _symlinks(tree: Tree) -> Iterator[Problem]:
     """Yields those that are not found with the files under memory/ and among the receipts."""
-    paths = [name for name in ("memory", "traces", "policies", "inbox") if tree.entries("").get(name) == OTHER]
-    for folder in ("policies", "inbox"):
+    paths = [name for name in (*VERIFIED_FOLDERS, INBOX) if tree.entries("").get(name) == OTHER]
+    for folder in (POLICIES, INBOX):
         paths += [f"{folder}/{name}" for name, kind in tree.entries(folder).items() if kind == OTHER]
     for path in paths:
         yield Problem(path, FileStatus.INVALID, "it is a symlink")
@@ -193,9 +192,9 @@ def _shared_keys(index: Index) -> Iterator[Problem]:
 
 def _copy_problems(index: Index, open_copy: OpenCopy) -> Iterator[Problem]:
     named = index.authority.policy.upstreams
-    kind = index.tree.entries("").get(upstreams.FOLDER, FOLDER)
-    unknown = index.tree.entries(upstreams.FOLDER).keys() - named.keys() - DESKTOP_LITTER
-    for path in map(upstreams.folder_of, unknown) if kind == FOLDER else [upstreams.FOLDER]:
+    kind = index.tree.entries("").get(UPSTREAMS, FOLDER)
+    unknown = index.tree.entries(UPSTREAMS).keys() - named.keys() - DESKTOP_LITTER
+    for path in map(upstreams.folder_of, unknown) if kind == FOLDER else [UPSTREAMS]:
         yield Problem(path, FileStatus.UNAPPROVED, "it is no copy of an upstream that the policy names", Remedy.DELETE)
     for name in named:
         folder = upstreams.folder_of(name)
@@ -211,7 +210,7 @@ def _problems_in_copy(index: Index, name: str, open_copy: OpenCopy) -> list[Prob
         result = judge_alone(open_copy(index, name))
     except Untrusted as error:
         return [Problem("", FileStatus.INVALID, f"this copy does not verify under its signed root. {error.cause}")]
-    strays = [name for name in tree.entries("") if name not in ("memory", "traces", "policies")]
+    strays = [name for name in tree.entries("") if name not in VERIFIED_FOLDERS]
     strays += [f"policies/{name}" for name in tree.entries("policies") if f"policies/{name}" != POLICY_PATH]
     strays += _strays_in_traces(tree)
     problems = list(result.problems)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-POLICY_PATH = "policies/policy.yaml"
+from engram.records.layout import POLICY_PATH as POLICY_PATH
+
 EVERYTHING = "*"
 # From the narrowest audience to the widest.
 VISIBILITIES = ("private", "team", "public")

@@ -13,15 +13,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from engram.records.policy import POLICY_PATH
-from engram.records.trace import receipt_path
+from engram.records.layout import POLICY_PATH, receipt_path
+from engram.records.layout import RECEIPTS as RECEIPTS
 from engram.trust.authority import Authority
 from engram.trust.problems import FileStatus, Problem, Remedy
 
 if TYPE_CHECKING:
     from engram.trust.verifier import History
 
-RECEIPTS = "traces/receipts"
 # What file managers leave behind is ignored wherever it is.
 DESKTOP_LITTER = frozenset({".DS_Store", "Thumbs.db"})
 

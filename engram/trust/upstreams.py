@@ -16,11 +16,12 @@ Every search and hook imports this, so it imports little.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from engram.records.policy import EVERYTHING, POLICY_PATH, Policy, Upstream
+from engram.records.layout import MEMORY, POLICY_PATH, TRACES, UPSTREAMS, is_under
+from engram.records.policy import EVERYTHING, Policy, Upstream
 from engram.trust.authority import Pin
 from engram.trust.serving import is_approved_by_a_person
 
-FOLDER = "upstream"
+FOLDER = UPSTREAMS
 _ABOUT_ITS_OWN_PROJECT = ("anchors", "follows", "source_files", "source_hashes", "project")
 
 
@@ -35,7 +36,7 @@ def pin_of(upstream: Upstream) -> Pin:
 
 def belongs_in_copy(path: str) -> bool:
     """Says whether a path of the upstream store is copied. The copy must then verify, with no stray file."""
-    return path == POLICY_PATH or path.startswith(("memory/", "traces/"))
+    return path == POLICY_PATH or is_under(path, MEMORY) or is_under(path, TRACES)
 
 
 def qualified_id(name: str, identifier: str) -> str:

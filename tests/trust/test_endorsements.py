@@ -287,3 +287,10 @@ def test_a_deleted_endorsement(project, rule, forger, fate):
     project.commit()
     assert served(project, "port") == []
     assert name in {problem.path[-64:] for problem in project.api.verify("main").problems}
+
+
+def test_a_reset_carries_over_what_counted_and_nothing_else(project, rule):
+    [waiting] = govern(project, "The backup port is 873.").written
+    project.api.trust_reset(**YES)
+    assert served(project, "port") == [RULE]
+    assert reported(project) == {waiting: "unapproved"}

@@ -2,210 +2,292 @@
 
 import itertools
 import os
+import re
 import shutil
-from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
-from support.forgery import memory_text, reported
+from support.advice import commands_in, follow, run
+from support.forgery import Key, memory_text
+from support.model import Model
 from support.people import Checkout
 
+from engram import Engram
+from engram.errors import EngramError
 from engram.gates.reply import Answer
+from engram.trust.problems import Remedy
 
 # A longer search: ENGRAM_TEST_HISTORIES=200 pytest tests/trust/test_model.py
-HISTORIES = int(os.environ.get("ENGRAM_TEST_HISTORIES", 4))
+HISTORIES = int(os.environ.get("ENGRAM_TEST_HISTORIES", 3))
+SEED = int(os.environ.get("ENGRAM_TEST_SEED", 1))
 PICK = st.integers(0, 99)
+SIDE = st.sampled_from(["ours", "theirs", "patience"])
+YES = {"ask": lambda _: Answer("accept")}
+MEMBER, ENDORSER = Key("member"), Key("endorser")
 
 
-class Version(NamedTuple):
-    id: str
-    text: str
-    active: bool
-    by_member: bool
-    number: int
-    follows: frozenset[int]
-    content: str
+def one_of(things, choice):
+    return things[choice % len(things)]
 
 
-class Branch(NamedTuple):
-    versions: frozenset[Version] = frozenset()
-    # The versions that stayed good when the member's key was removed. None while it is not.
-    kept: frozenset[Version] | None = None
-
-    def heads(self, identifier):
-        versions = [version for version in self.versions if version.id == identifier]
-        return [version for version in versions if not any(version.number in other.follows for other in versions)]
-
-    def status(self, identifier):
-        head, *others = self.heads(identifier)
-        if others:
-            return "forked"
-        return "revoked" if head.by_member and self.kept is not None and head not in self.kept else "ok"
-
-    def merged(self, other):
-        return Branch(self.versions | other.versions, other.kept if self.kept is None else self.kept)
+def marker_in(path):
+    return re.findall(r"The marker \w+ \d+\.", path.read_text())[-1]
 
 
 class Team(RuleBasedStateMachine):
-    def __init__(self, checkout, member, member_key, monkeypatch):
+    """An admin, an endorser, and a member whose key may be removed. Every move ends in a commit."""
+
+    def __init__(self, checkout, signing_as):
         super().__init__()
-        self.checkout, self.member, self.member_key, self.monkeypatch = checkout, member, member_key, monkeypatch
-        self.branches, self.here, self.tampered = {"main": Branch()}, "main", {}
-        self.numbers = itertools.count()
-        self.approve(by_member=True)
-        self.approve(by_member=False)
+        self.checkout, self.api, self.signing_as = checkout, checkout.api, signing_as
+        self.branches, self.numbers, self.signed = ["main"], itertools.count(), {}
+        self.start = checkout.git("rev-parse", "HEAD")
+        # Each policy signed since the member's removal, with the receipts of theirs that the admin meant to keep.
+        self.removals = {}
+        self.api.keys_add(MEMBER.name, MEMBER.public, force=True)
+        self.look()
+        self.approve(by_member=True, guarded=False)
+        self.add_actor()
         self.branch()
         self.update(choice=0, by_member=True)
         self.switch(choice=0)
 
-    @property
-    def model(self):
-        return self.branches[self.here]
+    def look(self, after_signing=True):
+        if after_signing:
+            for path in self.checkout.store.glob("traces/receipts/*/*"):
+                self.signed.setdefault(path.name, path.read_text())
+        self.model = Model(self.checkout.store, self.signed)
 
-    def statuses(self):
-        return {version.id: self.model.status(version.id) for version in self.model.versions} | self.tampered
+    def moved(self):
+        """Commits whatever git or an editor has left, conflict markers and all."""
+        self.checkout.commit()
+        self.look(after_signing=False)
 
-    def current(self):
-        """The versions that may be served."""
-        heads = (self.model.heads(name)[0] for name, status in self.statuses().items() if status == "ok")
-        return sorted((version for version in heads if version.active), key=lambda version: version.number)
+    def meant_to_keep(self):
+        """Returns the member's receipts that may count, or None if no policy here knows of their removal."""
+        kept = [self.removals[name] for name in self.model.receipts if name in self.removals]
+        return set.union(*kept) if kept else None
 
-    def pick(self, choice):
-        return self.current()[choice % len(self.current())]
+    def signing(self, act):
+        """Does something that may sign. A policy signed after a removal has to uphold it."""
+        kept, before = self.meant_to_keep(), set(self.signed)
+        result = act()
+        self.look()
+        for name in self.signed.keys() - before:
+            if kept is not None and self.model.receipts[name]["kind"] == "policy":
+                self.removals[name] = kept
+        return result
 
     def sign(self, by_member, approve):
-        """Runs `approve(text)` with one key or the other. Returns the plan, and what records a version of it."""
-        by_member = by_member and self.model.kept is None
+        """Runs `approve(text)` with one key or the other. What it signs is served, or waits for a second person."""
         text = f"The marker reads {next(self.numbers)}."
-        with self.monkeypatch.context() as patch:
-            if by_member:
-                patch.setenv("ENGRAM_KEY", self.member_key)
-            plan = approve(text)
+        if by_member and self.model.may_sign(MEMBER.public):
+            with self.signing_as(MEMBER):
+                plan = self.signing(lambda: approve(text))
+        else:
+            plan = self.signing(lambda: approve(text))
         assert plan.outcome == "written", plan
+        assert (text in map(marker_in, self.model.served())) != bool(plan.unendorsed)
 
-        def record(identifier, active=True):
-            follows = frozenset(version.number for version in self.model.versions if version.id == identifier)
-            content = self.checkout.memory_file(identifier).read_text()
-            version = Version(identifier, text, active, by_member, next(self.numbers), follows, content)
-            self.branches[self.here] = self.model._replace(versions=self.model.versions | {version})
+    def policy_is_signed(self):
+        return self.api.policy_show()["applied"]
 
-        return plan, record
+    def earlier_commit(self, choice, *revisions):
+        commits = self.checkout.git("rev-list", "--topo-order", *revisions, f"^{self.start}").split()
+        return one_of(commits, choice)
 
-    def save(self, candidate):
-        return self.checkout.api.save_session(f"TYPE: knowledge | TEXT: {candidate}", ask=lambda _: Answer("accept"))
+    @rule(by_member=st.booleans(), guarded=st.booleans())
+    def approve(self, by_member, guarded):
+        where = {"source": "governance", "actor": "dispatcher"} if guarded else {}
+        self.sign(by_member, lambda text: self.api.save("knowledge", f"{text} | VERDICT: add", **where, **YES))
 
-    @rule(by_member=st.booleans())
-    def approve(self, by_member):
-        plan, record = self.sign(by_member, lambda text: self.save(f"{text} | VERDICT: add"))
-        record(*plan.written)
-
-    @precondition(lambda self: self.current())
+    @precondition(lambda self: self.model.served())
     @rule(choice=PICK, by_member=st.booleans())
     def update(self, choice, by_member):
-        old, api = self.pick(choice), self.checkout.api
-        _, record = self.sign(
-            by_member, lambda text: api.edit(old.id, api.content(old.id).replace(old.text, text), force=True)
-        )
-        record(old.id)
+        old = one_of(self.model.served(), choice)
+        self.sign(by_member, lambda text: self.api.edit(old.stem, old.read_text().replace(marker_in(old), text), **YES))
 
-    @precondition(lambda self: self.current())
+    @precondition(lambda self: self.model.served())
     @rule(choice=PICK, by_member=st.booleans())
     def supersede(self, choice, by_member):
-        old = self.pick(choice)
-        plan, record = self.sign(by_member, lambda text: self.save(f"{text} | SUPERSEDES: {old.id}"))
-        record(*plan.written)
-        record(old.id, active=False)
+        old = one_of(self.model.served(), choice)
+        where = {"source": "governance", "actor": "dispatcher"} if "governance" in old.read_text() else {}
+        self.sign(
+            by_member, lambda text: self.api.save("knowledge", f"{text} | SUPERSEDES: {old.stem}", **where, **YES)
+        )
+        assert old not in self.model.served()
 
-    @precondition(lambda self: {"forked", "revoked"} & set(self.statuses().values()))
     @rule(by_member=st.booleans())
-    def settle(self, by_member):
-        identifier = min(name for name, status in self.statuses().items() if status in ("forked", "revoked"))
+    def endorse(self, by_member):
+        with self.signing_as(MEMBER if by_member else ENDORSER):
+            self.signing(lambda: self.api.endorse(**YES))
 
-        def only_that(plan):
-            return Answer("accept", tuple(item.n for item in plan.candidates if item.id == identifier))
+    @precondition(policy_is_signed)
+    @rule()
+    def add_actor(self):
+        self.signing(lambda: self.api.actor_add(f"scout{next(self.numbers)}", force=True))
 
-        def review(text):
-            for path in self.checkout.store.glob(f"memory/*/{identifier}.md"):
-                path.unlink()
-            self.checkout.write(
-                self.checkout.store / f"memory/knowledge/{identifier}.md", memory_text(identifier, text)
-            )
-            self.checkout.git("add", "-A", "--", f"*/{identifier}.md")
-            self.checkout.git("commit", "-qm", "Settle")
-            return self.checkout.api.review(ask=only_that)
-
-        self.sign(by_member, review)[1](identifier)
+    @precondition(lambda self: self.model.may_sign(MEMBER.public) and self.policy_is_signed())
+    @rule(keep=st.booleans())
+    def revoke(self, keep):
+        before = self.model.served()
+        theirs = {name for name, receipt in self.model.receipts.items() if receipt["key"] == MEMBER.public}
+        [name] = self.signing(lambda: self.api.keys_remove(MEMBER.name, revoke=not keep, force=True)).receipts
+        self.removals[name] = theirs if keep else set()
+        assert not keep or self.model.served() == before
 
     @precondition(lambda self: len(self.branches) < 3)
     @rule()
     def branch(self):
-        name = f"branch-{len(self.branches)}"
-        self.checkout.git("switch", "-qc", name)
-        self.branches[name], self.here = self.model, name
+        self.branches.append(f"branch-{len(self.branches)}")
+        self.checkout.git("switch", "-qc", self.branches[-1])
 
     def other_branch(self, choice):
-        self.checkout.git("reset", "-q", "--hard")
-        self.tampered = {}
-        others = [name for name in self.branches if name != self.here]
-        return others[choice % len(others)]
+        here = self.checkout.git("branch", "--show-current")
+        return one_of([name for name in self.branches if name != here], choice)
 
     @rule(choice=PICK)
     def switch(self, choice):
-        self.here = self.other_branch(choice)
-        self.checkout.git("switch", "-q", self.here)
+        self.checkout.git("switch", "-q", self.other_branch(choice))
+        self.look(after_signing=False)
 
-    @rule(choice=PICK, squash=st.booleans())
-    def merge(self, choice, squash):
-        other = self.other_branch(choice)
-        merge = self.checkout.process(
-            "git", "merge", "--squash" if squash else "--no-edit", "-X", "ours", other, status=None
-        )
-        self.checkout.commit()
-        # Git knows nothing of versions: after a squash or a conflict it can leave the older file.
-        if squash or merge.returncode or "Auto-merging" in merge.stdout:
-            self.checkout.api.restore()
-            self.checkout.commit()
-        self.branches[self.here] = self.model.merged(self.branches[other])
+    @rule(choice=PICK, squash=st.booleans(), side=SIDE)
+    def merge(self, choice, squash, side):
+        how = "--squash" if squash else "--no-edit"
+        self.checkout.git("merge", how, "-X", side, self.other_branch(choice), status=None)
+        self.moved()
 
-    @precondition(lambda self: self.current())
-    @rule(choice=PICK, status=st.sampled_from(["modified", "missing", "replayed"]))
-    def tamper(self, choice, status):
-        version = self.pick(choice)
-        path = self.checkout.memory_file(version.id)
-        if status == "missing":
+    @rule(choice=PICK, side=SIDE)
+    def revert(self, choice, side):
+        self.checkout.git("revert", "-n", "-m", "1", "-X", side, self.earlier_commit(choice, "HEAD"), status=None)
+        self.moved()
+
+    @rule(choice=PICK, side=SIDE)
+    def cherry_pick(self, choice, side):
+        self.checkout.git("cherry-pick", "-n", "-m", "1", "-X", side, self.earlier_commit(choice, "--all"), status=None)
+        self.moved()
+
+    @rule(choice=PICK, part=st.sampled_from(["memory", "traces", "policies"]))
+    def check_out_a_part(self, choice, part):
+        commit = self.earlier_commit(choice, "--all")
+        self.checkout.git("restore", "--source", commit, "--", self.checkout.store / part)
+        self.moved()
+
+    @rule(choice=PICK)
+    def leave_out_a_receipt(self, choice):
+        """A sparse checkout of all but one receipt."""
+        names = [name for name in self.signed if self.model.receipts.get(name, {}).get("store")]
+        if names:
+            self.checkout.git("sparse-checkout", "set", "--no-cone", "/*", f"!{one_of(names, choice)}")
+            self.look(after_signing=False)
+            self.only_what_the_model_allows_is_served()
+            self.checkout.git("sparse-checkout", "disable")
+            self.look(after_signing=False)
+
+    @rule()
+    def leave_out_the_store(self):
+        """A sparse checkout without the store, in which `init` makes no second root."""
+        head = self.checkout.git("rev-parse", "HEAD")
+        self.checkout.git("sparse-checkout", "set", "--cone", "docs")
+        with pytest.raises(EngramError):
+            Engram.init(self.checkout.path)
+        with pytest.raises(EngramError) as advice:
+            self.checkout.api.search("marker")
+        run(self.checkout, commands_in(str(advice.value))[0])
+        self.only_what_the_model_allows_is_served()
+        assert self.checkout.git("rev-parse", "HEAD") == head
+        self.checkout.git("sparse-checkout", "disable")
+
+    @rule(option=st.sampled_from(["--depth=1", "--filter=blob:none"]))
+    def clone_a_part(self, option):
+        place = self.checkout.path.with_name(f"{self.checkout.path.name}-clone-{next(self.numbers)}")
+        clone = self.checkout.person.clone(self.checkout, place, option)
+        assert sorted(hit.id for hit in clone.api.search("marker", limit=100).hits) == self.served_ids()
+
+    @precondition(lambda self: self.model.served())
+    @rule(choice=PICK, how=st.sampled_from(["edit", "delete", "damage a receipt"]))
+    def tamper(self, choice, how):
+        path = one_of(self.model.served(), choice)
+        if how == "delete":
             path.unlink()
-        elif status == "replayed" and version.follows:
-            path.write_text(next(old.content for old in self.model.versions if old.number == min(version.follows)))
+        elif how == "edit":
+            path.write_text(path.read_text().replace("reads", "lies"))
         else:
-            path.write_text(path.read_text().replace("reads", "lies:"))
-            status = "modified"
-        self.tampered[version.id] = status
+            name = one_of([name for name in self.signed if self.model.receipts.get(name, {}).get("store")], choice)
+            self.checkout.write(self.checkout.store / f"traces/receipts/{name[:2]}/{name}", self.signed[name] + "\n")
+        self.moved()
 
-    @precondition(lambda self: not self.tampered and all(b.kept is None for b in self.branches.values()))
-    @rule(keep=st.booleans())
-    def revoke(self, keep):
-        self.checkout.api.keys_remove(self.member.name, revoke=not keep, force=True)
-        self.branches[self.here] = self.model._replace(kept=self.model.versions if keep else frozenset())
+    @rule()
+    def follow_the_advice(self):
+        """Takes the first printed remedy, again and again. The store must come to verify."""
+        for _ in range(12):
+            problems = self.api.verify().problems
+            if not problems:
+                return
+            # Receipts and the policy explain the rest, so a person starts with those.
+            problem = min(
+                problems, key=lambda p: (p.remedy not in (Remedy.RESTORE, Remedy.APPLY), "/memory/" in p.path)
+            )
+            self.take(problem.remedy, [p for p in problems if p.remedy == problem.remedy and "/memory/" in p.path])
+            self.only_what_the_model_allows_is_served()
+        raise AssertionError(self.api.verify().problems)
+
+    def take(self, remedy, problems):
+        for problem in problems if remedy in (Remedy.REVIEW, Remedy.CHOOSE) else ():
+            identifier = os.path.basename(problem.path).removesuffix(".md")
+            for path in self.checkout.store.glob(f"memory/*/{identifier}.md"):
+                path.unlink()
+            if remedy == Remedy.CHOOSE:
+                source = self.model.versions(identifier)[0].source
+                text = memory_text(identifier, f"The marker reads {next(self.numbers)}.", source)
+                self.checkout.write(self.checkout.store / f"memory/knowledge/{identifier}.md", text)
+        self.moved()
+        if remedy == Remedy.ENDORSE:
+            with self.signing_as(ENDORSER):
+                self.signing(lambda: follow(self.checkout, remedy))
+        else:
+            self.signing(lambda: follow(self.checkout, remedy))
+        self.moved()
+
+    def served_ids(self):
+        return sorted(path.stem for path in self.model.served())
 
     @invariant()
     def only_what_the_model_allows_is_served(self):
-        hits = self.checkout.api.search("marker", limit=100).hits
-        assert sorted((hit.id, hit.text) for hit in hits) == sorted((v.id, v.text) for v in self.current())
-        bad = {name: status for name, status in self.statuses().items() if status != "ok"}
-        assert {name: status for name, status in reported(self.checkout).items() if name != "receipt"} == bad
+        found = self.api.search("marker", limit=100)
+        assert sorted((hit.id, hit.text) for hit in found.hits) == sorted(
+            (path.stem, marker_in(path)) for path in self.model.served()
+        )
+        problems = {os.path.abspath(problem.path): problem.status for problem in self.api.verify().problems}
+        for path, status in self.model.statuses().items():
+            # The model parses nothing, so it cannot tell when conflict markers have broken the frontmatter.
+            assert problems.get(str(path), "ok") == status or "<<<<<<<" in path.read_text(), (path, status, problems)
+        assert list(problems.values()).count("stranded") == len(self.model.limiting)
+        assert found.warnings or not self.model.limiting
+
+        kept = self.meant_to_keep()
+        if kept is not None:
+            assert MEMBER.public not in [key.key for key in self.api.keys_list().keys]
+            for path in self.model.served():
+                version = self.model.current(path.stem)[1]
+                assert version.key != MEMBER.public or version.receipt in kept
 
 
 @pytest.fixture
-def new_team(project, member, monkeypatch, tmp_path):
-    project.api.keys_add(member.name, member.public, force=True)
-    key, copies = member.save(tmp_path), itertools.count()
+def new_team(project, signing_as, tmp_path):
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.api.keys_add(ENDORSER.name, ENDORSER.public, force=True)
+    policy = project.store / "policies/policy.yaml"
+    policy.write_text(policy.read_text().replace("priority: 100\n", "priority: 100\n    approvals: 2\n"))
+    project.api.policy_apply(force=True)
+    copies = itertools.count()
 
-    @seed(1)
+    @seed(SEED)
     def new_team():
         copy = shutil.copytree(project.path, tmp_path / f"copy-{next(copies)}")
-        return Team(Checkout(project.person, copy), member, key, monkeypatch)
+        return Team(Checkout(project.person, copy), signing_as)
 
     return new_team
 
@@ -227,18 +309,26 @@ def test_a_history_with_every_step_and_status_follows_the_model(new_team):
     team, seen = new_team(), set()
     for step, arguments in [
         (team.supersede, {"choice": 0, "by_member": False}),
-        (team.merge, {"choice": 0, "squash": False}),
-        (team.settle, {"by_member": True}),
+        (team.merge, {"choice": 0, "squash": False, "side": "ours"}),
+        (team.follow_the_advice, {}),
+        (team.approve, {"by_member": True, "guarded": True}),
+        (team.endorse, {"by_member": False}),
+        (team.add_actor, {}),
         (team.revoke, {"keep": False}),
-        (team.settle, {"by_member": False}),
-        (team.tamper, {"choice": 2, "status": "replayed"}),
-        (team.tamper, {"choice": 0, "status": "missing"}),
-        (team.tamper, {"choice": 0, "status": "modified"}),
+        (team.revert, {"choice": 1, "side": "ours"}),
+        (team.clone_a_part, {"option": "--depth=1"}),
+        (team.follow_the_advice, {}),
+        (team.update, {"choice": 0, "by_member": False}),
+        (team.check_out_a_part, {"choice": 1, "part": "memory"}),
+        (team.tamper, {"choice": 0, "how": "edit"}),
+        (team.leave_out_a_receipt, {"choice": 3}),
+        (team.leave_out_the_store, {}),
         (team.switch, {"choice": 0}),
-        (team.approve, {"by_member": True}),
-        (team.merge, {"choice": 0, "squash": True}),
+        (team.cherry_pick, {"choice": 2, "side": "theirs"}),
+        (team.merge, {"choice": 0, "squash": True, "side": "patience"}),
+        (team.follow_the_advice, {}),
     ]:
         step(**arguments)
         team.only_what_the_model_allows_is_served()
-        seen.update(team.statuses().values())
-    assert seen == {"ok", "modified", "missing", "replayed", "forked", "revoked"}
+        seen.update(team.model.statuses().values(), ["stranded"] if team.model.limiting else [])
+    assert seen >= {"ok", "modified", "replayed", "forked", "revoked", "unendorsed", "stranded"}

@@ -170,7 +170,7 @@ def test_a_problem_is_still_a_tuple_of_three():
 def test_a_damaged_pin_file_is_never_taken_for_no_pin(project, approver, port, content):
     [path] = (approver.home / "engram" / "pins").iterdir()
     path.write_bytes(content.encode("latin-1"))
-    with pytest.raises(EngramError, match="pin file .* is damaged. Delete it"):
+    with pytest.raises(EngramError, match=r"pin file .* is damaged\. Delete it"):
         project.api.search("port")
     path.unlink()
     assert len(served(project, "port")) == 1
