@@ -43,8 +43,7 @@ def policy_problems(
     problems = []
     forks = len(merged.heads) > 1 and merged.heads != base.heads
     if forks or any(_is_overruled(head, base, merged) for head in base.heads):
-        remedy = f"Merge the base. {Remedy.APPLY}"
-        problems.append(Problem(POLICY_PATH, FileStatus.FORKED, "it does not extend the base's policy", remedy))
+        problems.append(Problem(POLICY_PATH, FileStatus.FORKED, "it does not extend the base's policy", Remedy.APPLY))
     for name in base.stranded:
         is_lifted = name in merged.lifted and (name not in merged.settled or _is_settled(name, base, merged))
         if not is_lifted and name not in merged.stranded and name not in merged.accepted:
