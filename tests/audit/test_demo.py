@@ -26,7 +26,7 @@ def test_the_flow_shows_real_output_and_touches_nothing_of_the_users(project, ap
     assert files_under(project.path, approver.home) == before and not list((tmp_path / "scratch").iterdir())
 
 
-@pytest.mark.parametrize("name", ["personal-assistant", "multi-agent-team", "public-private"])
+@pytest.mark.parametrize("name", ["correction", "personal-assistant", "multi-agent-team", "public-private"])
 def test_each_scenario_holds(name):
     result = Engram.demo(name)
     assert result.ok and result.checks >= 5, result.steps[-3:]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.oversight.demo import flow, governance
+from engram.oversight.demo import correction, flow, governance
 from engram.oversight.demo.stage import Stage, Step, Stopped
 
 
@@ -20,6 +20,7 @@ class Scenario(NamedTuple):
 
 SCENARIOS = {
     "flow": Scenario("From a session note to signed, searchable memory.", flow.flow),
+    "correction": Scenario("A correction becomes a rule that stops the same slip.", correction.correction),
     "personal-assistant": Scenario("Private memory that follows a change of mind.", governance.personal_assistant),
     "multi-agent-team": Scenario("Two agents disagree, and the policy settles it.", governance.multi_agent_team),
     "public-private": Scenario("Who sees what, and what may be published.", governance.public_private),

@@ -84,6 +84,11 @@ class Stage:
             self.check(f"It exits with status {status}, not {result.returncode}.", False)
         return _COLOUR.sub("", output)
 
+    def hook(self, event: str, chat: str, payload: dict[str, Any]) -> str:
+        """Calls a hook as Claude Code would in one chat, and shows the call and the answer."""
+        sent = json.dumps({"session_id": chat, **payload})
+        return self.run("engram", "hook", event, "--host", "claude", answer=sent)
+
     def quietly(self, *command: str) -> bytes:
         result = self._execute(command, "", subprocess.PIPE)
         if result.returncode:
