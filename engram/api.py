@@ -17,7 +17,7 @@ from engram.recall.view import existing_stores
 if TYPE_CHECKING:
     from engram.approval import setup
     from engram.changes import roots
-    from engram.changes.harvesting import Harvest
+    from engram.changes.harvest import Harvest
     from engram.changes.observing import Observed, PathLike
     from engram.changes.policy_changes import ShownPolicy, ValidPolicy
     from engram.changes.proposing import Promotion
@@ -535,7 +535,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Signs autosave into the personal policy or, if `scope` is workspace, into the team's."""
-        from engram.changes.autosaving import autosave_on
+        from engram.changes.autosave_commands import autosave_on
 
         return autosave_on(
             self._stores,
@@ -550,31 +550,31 @@ class Engram:
     @_asks_first
     def autosave_off(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Turns autosave off and removes its machine key. What it saved stays."""
-        from engram.changes.autosaving import autosave_off
+        from engram.changes.autosave_commands import autosave_off
 
         return autosave_off(self._stores, consent=read_consent(consent))
 
     def autosave_status(self) -> dict[str, Any]:
         """Returns the settings in force on this machine."""
-        from engram.changes.autosaving import autosave_status
+        from engram.changes.autosave_commands import autosave_status
 
         return autosave_status(self._stores)
 
     def autosave_run(self, text: str | None = None, *, file: str | None = None) -> Plan:
         """Autosaves from what the person said: `text` is one message of theirs, and `file` a transcript."""
-        from engram.changes.autosaving import autosave_run
+        from engram.changes.autosave_commands import autosave_run
 
         return autosave_run(self._stores, text, file=file)
 
     def harvest_chat(self, transcript: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
         """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
-        from engram.changes.harvesting import harvest_chat
+        from engram.changes.harvest import harvest_chat
 
         return harvest_chat(self._stores, transcript, actor, most, handled)
 
     def harvest_message(self, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
         """Autosaves from one message of the person's. Only what autosave defers is queued."""
-        from engram.changes.harvesting import harvest_message
+        from engram.changes.harvest import harvest_message
 
         return harvest_message(self._stores, text, actor, most, handled)
 
