@@ -175,7 +175,7 @@ class Engram:
         `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
         `proposer` is as for `observe`.
         """
-        from engram.changes.saving import save_session
+        from engram.changes.sessions import save_session
 
         return save_session(
             self._stores,
