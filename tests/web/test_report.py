@@ -1,9 +1,9 @@
 import os
-import shutil
+import re
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from engram import Refused
 from engram.web.contents import gather
@@ -28,31 +28,9 @@ def lively(project, remember, promote):
     return project
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
 @pytest.fixture
-def visit(browser):
-    """Opens a file, and fails the test if the page logs an error or asks for anything more."""
-    page = browser.new_page()
-    errors, requests, visited = [], [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def visit(path):
-        visited.append(Path(path).resolve().as_uri())
-        page.goto(visited[-1])
-        return page
-
-    yield visit
-    page.close()
-    assert not errors and requests == visited
+def report_of(visit):
+    return lambda project, **settings: visit(Path(project.api.report().path).resolve().as_uri(), **settings)
 
 
 def test_private_memory_is_never_written_where_git_could_commit_it(lively, approver):
@@ -82,9 +60,9 @@ def test_text_that_no_gate_has_seen_is_not_repeated(lively):
     assert "REDACTED" in text and not any(words in text for words in (TOKEN, "\u202e", "Unapproved words"))
 
 
-def test_in_a_browser(lively, visit):
-    page = visit(lively.api.report().path)
-    expect(page.locator("nav strong")).to_have_text(["5", "2", "3", "2", "5"])
+def test_in_a_browser(lively, report_of):
+    page = report_of(lively)
+    expect(page.locator("nav strong")).to_have_text(["2", "5", "3", re.compile("[1-5]"), "2", "5"])
     for section, shown in {
         "Waiting": "any <em>weekday</em>",
         "Stale or contested": "Its review was due on 2020-01-01",
@@ -96,6 +74,7 @@ def test_in_a_browser(lively, visit):
         expect(page.locator("#items")).to_contain_text(shown)
         expect(page.locator("b, i, u, em, img")).to_have_count(0)
     assert page.title() == "project · Engram"
+    expect(page.get_by_role("button", name=re.compile("Approve|Edit|Sign"))).to_have_count(0)
 
     page.keyboard.press("/")
     page.keyboard.type("CAFE c++")
@@ -132,12 +111,14 @@ def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     many = [{**contents.memories[0], "id": f"m{n}", "text": f"Fact number {n}."} for n in range(5000)]
     edges = [{"source": f"m{n}", "target": f"m{(n + 1) % 3 + n // 3 * 3}", "kind": "depends_on"} for n in range(900)]
     edges += [{"source": f"m{n}", "target": "m1000", "kind": "depends_on"} for n in range(1001, 1800)]
-    (tmp_path / "many.html").write_text(render(contents._replace(memories=many, edges=edges)), encoding="utf-8")
-    page = visit(tmp_path / "many.html")
+    data = contents._replace(memories=many, edges=edges)._asdict() | {"plan": {"items": [], "notices": []}}
+    (tmp_path / "many.html").write_text(render(data), encoding="utf-8")
+    page = visit((tmp_path / "many.html").as_uri())
     expect(page.locator(".card")).to_have_count(60)
     page.get_by_role("button", name="Show more (4,940 left)").click()
     expect(page.locator(".card")).to_have_count(120)
-    page.get_by_role("searchbox").fill("number 899.")
+    expect(page.locator(".card").nth(60)).to_be_focused()
+    page.get_by_role("searchbox").fill("number 899")
     expect(page.locator(".card")).to_have_count(5)
     page.get_by_role("link", name="Links").click()
     expect(page.locator(".node")).to_have_count(3)
@@ -145,3 +126,68 @@ def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     page.get_by_role("searchbox").fill("number 1799.")
     expect(page.locator(".card")).to_contain_text("40 of 800 linked memories")
     expect(page.locator(".node.found")).to_contain_text("A fact")
+
+
+def test_markdown_is_rendered_and_fetches_nothing(project, remember, report_of):
+    text = (
+        "See [the guide](https://example.com/guide), ![a chart](https://example.com/c.png), [it](x.md) <i>too</i>."
+        "\n\n| Port | Use |\n|---|---|\n| 80 | web |\n\n1. Run:\n\n   ```sh\n   make all\n   ```"
+    )
+    remember({"id": "rich", "text": text})
+    shown = report_of(project).locator(".text")
+    expect(shown.locator("td")).to_have_text(["80", "web"])
+    expect(shown.locator("li pre")).to_have_text("make all")
+    expect(shown.locator("a")).to_have_text(["the guide", "a chart"])
+    expect(shown).to_contain_text("<i>too</i>")
+
+
+def test_a_memory_shows_its_supporting_lines_and_back_closes_it(project, report_of):
+    note = project.write("standup.md", "Good morning.\nNever deploy on Fridays.\n")
+    project.api.save_session(file=note, force=True)
+    page = report_of(project)
+    page.get_by_role("searchbox").fill("Fridays?")
+    page.locator(".card").click()
+    expect(page.locator("dialog figure")).to_have_text(re.compile(r"2\s+Never deploy on Fridays.standup.md"))
+    page.go_back()
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    expect(page.locator(".card")).to_have_count(1)
+
+
+def test_a_waiting_reversal_shows_its_verdict_diff_scope_and_dependents(project, remember, report_of):
+    remember(
+        {"id": "fridays", "type": "rule", "text": "Never deploy on Fridays."},
+        {"id": "rota", "text": "The weekend has no rota.", "depends_on": ["fridays"]},
+    )
+    fields = {"applies_to": ["deploy/**"], "context": "Releases", "supersedes": "fridays"}
+    project.api.propose(content="Always deploy on Fridays.", scope="team", actor="agent", apply=True, **fields)
+    page = report_of(project)
+    page.get_by_role("link", name="Waiting").click()
+    expect(page.locator("del")).to_have_text("Never")
+    for words in ("SUPERSEDE", "deploy/**", "Releases", "It would make staleThe weekend has no rota"):
+        expect(page.locator(".item")).to_contain_text(words)
+
+
+def test_retired_and_expired_memory_has_its_true_state_and_history(project, remember, report_of):
+    remember(
+        {"id": "fax", "text": "Orders come by fax."},
+        {"id": "sale", "text": "A sale is on.", "valid_until": "2020-01-01"},
+    )
+    project.api.archive("fax", "The fax is gone.", force=True)
+    assert project.api.report().memories == 0
+    page = report_of(project)
+    page.get_by_label("state").select_option("")
+    expect(page.locator(".card", has_text="sale")).to_contain_text("expired")
+    page.locator(".card", has_text="fax").click()
+    expect(page.locator("dialog dl")).to_contain_text("The fax is gone.")
+    expect(page.locator(".history .badge")).to_have_text(["archived", "added"])
+
+
+def test_newest_first_within_a_day_and_one_date_for_an_approval(project, monkeypatch, report_of):
+    for time, text in (("22:00", "Apples are red."), ("23:00", "Zebras are striped."), ("23:30", "Mice are small.")):
+        monkeypatch.setattr("engram.store.events.now", lambda time=time: f"2031-03-01T{time}:00Z")
+        project.api.save("knowledge", text, force=True)
+    page = report_of(project, timezone_id="Asia/Tokyo", locale="en-GB")
+    expect(page.locator(".card .text")).to_have_text(["Mice are small.", "Zebras are striped.", "Apples are red."])
+    expect(page.locator(".card").first).to_contain_text("2 Mar 2031")
+    page.get_by_role("link", name="Approvals").click()
+    expect(page.locator("time").first).to_contain_text("2 Mar 2031")

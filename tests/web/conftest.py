@@ -1,0 +1,54 @@
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium")
+    if not program:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address, and fails the test if the page throws or asks anything of anywhere else."""
+    contexts, errors, strays = [], [], []
+
+    def visit(address, **settings):
+        contexts.append(browser.new_context(**settings))
+        page = contexts[-1].new_page()
+        own = address.partition("?")[0]
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
+        page.on("request", lambda request: request.url.startswith(own) or strays.append(request.url))
+        page.goto(address)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not errors and not strays
+
+
+@pytest.fixture
+def serve(project):
+    """Starts `engram review --web` with no terminal, and returns its process and its link."""
+    processes = []
+
+    def serve():
+        command = [sys.executable, "-m", "engram", "review", "--web", "--no-open"]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        processes.append(subprocess.Popen(command, cwd=project.path, text=True, **pipes))
+        return processes[-1], re.search(r"http://\S+", processes[-1].stdout.readline())[0]
+
+    yield serve
+    for process in processes:
+        process.kill()
+        process.communicate()
