@@ -9,6 +9,7 @@ from engram.language.substitution import EXCLUSIVE_STEMS
 from engram.language.words import stem_of, topic_words
 
 _CHANGES = word_lists.CHANGE_MARKS | word_lists.CHANGE_VERBS
+_LONGEST_VALUE = 3
 _LIGHT_VERBS = frozenset(map(stem_of, ("go", "run", "live", "get", "make", "need", "keep", "take", "put")))
 
 
@@ -63,9 +64,14 @@ def may_disagree(old: Reading, new: Reading) -> bool:
     if not old.statements or not new.statements:
         return False
     first, other = old.statements[0], new.statements[0]
-    if _label(first) and _label(first) == _label(other):
-        return True
     shared = first.topics & other.topics
+    label = _label(first)
+    if label and label == _label(other):
+        # Before a whole sentence, a label such as "Rule:" or "Tip:" names the kind of line, and not its subject.
+        named = topic_words(first.words[: len(label)])
+        is_value = min(len(first.topics - named), len(other.topics - named)) <= _LONGEST_VALUE
+        if is_value or shared - named or len(named) > 1:
+            return True
     ban = first if first.is_negative else other
     return first.is_negative != other.is_negative and len(shared) >= max(2, 0.6 * len(ban.topics))
 

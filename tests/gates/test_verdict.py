@@ -263,3 +263,13 @@ def test_an_entry_for_another_command_replaces_nothing():
     assert (
         compare("`report daily` - Show the daily report", "`report weekly` - Show the weekly report").verdict == "ADD"
     )
+
+
+def test_a_label_that_only_names_the_kind_of_line_is_no_likeness():
+    tips = (
+        "Tip: warm the image cache before timing a deploy.",
+        "Tip: invoices need a purchase order number from finance.",
+    )
+    assert not compare(*tips).hint
+    other_value = compare("Linter: ruff", "Linter: biome")
+    assert other_value.verdict == "SUPERSEDE" or other_value.hint
