@@ -91,14 +91,13 @@ def status(stores: Stores) -> Status:
 
 
 def health(stores: Stores, *, actor: str | None = None) -> Health:
-    """Hashes every file. It counts only those that the actor may read, and is never well if `verify` would fail."""
+    """Hashes every file. An actor learns nothing of a memory that it may not read, not even that one is broken."""
 
     def read(view: View) -> Health:
-        verified = not _problems(stores, view)
-        warnings = view.warnings()
-        if not verified and not warnings:
-            warnings.append("The store does not verify. A person can see why with `engram verify`.")
-        return Health(verified, view.count(ACTIVE), view.count(BAD), warnings)
+        problems = _problems(stores, view)
+        withheld = view.count(BAD)
+        is_well = not problems if actor is None else not (withheld or view.problems() or stores.absence)
+        return Health(is_well, view.count(ACTIVE), withheld, view.warnings())
 
     return stores.read(read, actor)
 
