@@ -1,4 +1,5 @@
 import gc
+import os
 import sys
 
 
@@ -20,8 +21,11 @@ def _run() -> None:
         from engram.agents.hook_process import linked_call, serve
 
         # A person waits for this on every prompt, and importing click takes as long as finding their memories.
-        if call := linked_call(sys.argv[2:]):
-            return serve(call)
+        call = linked_call(sys.argv[2:])
+        if call:
+            serve(call)
+            # The host waits for the exit, and all that a hook writes is written. Python need not tidy up.
+            os._exit(0)
     from engram.cli.main import main as run
 
     return run()

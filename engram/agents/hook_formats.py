@@ -132,7 +132,11 @@ def _for_gemini(payload: Payload, context: str, refusal: str) -> dict[str, objec
     if not context:
         return {}
     if payload.event == Event.SUBAGENT_START:
-        task = {"prompt": f"{context}\n\n{payload.prompt}"}
+        # These take the place of all of the call's arguments.
+        arguments = payload.fields.get("tool_input")
+        if not isinstance(arguments, dict):
+            return {}
+        task = arguments | {"prompt": f"{context}\n\n{payload.prompt}"}
         return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": task}}
     name = (_NAMES | _GEMINI_NAMES)[Event(payload.event)]
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}

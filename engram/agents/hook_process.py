@@ -1,8 +1,9 @@
 """A hook as a whole process: one reply on stdout, before the host's patience runs out."""
 
+import _thread
 import os
 import sys
-import threading
+import time
 
 from engram.agents import hooks
 from engram.agents.hook_formats import HOSTS
@@ -21,18 +22,18 @@ def linked_call(arguments: list[str]) -> hooks.Call | None:
 
 
 def serve(call: hooks.Call) -> None:
-    answering = threading.Lock()
+    # `threading` would be a twentieth of an idle hook to import.
+    answering = _thread.allocate_lock()
 
     def give_up() -> None:
+        time.sleep(hooks.DEADLINES[call.event])
         with answering:
             try:
                 write(hooks.too_slow(call))
             finally:
                 os._exit(0)
 
-    deadline = threading.Timer(hooks.DEADLINES[call.event], give_up)
-    deadline.daemon = True
-    deadline.start()
+    _thread.start_new_thread(give_up, ())
     try:
         reply = hooks.answer(call, sys.stdin.buffer if sys.stdin and not sys.stdin.isatty() else None)
         answering.acquire()

@@ -11,10 +11,10 @@ from engram.text import read_text
 
 def open_memory(folder: str, store: str | None, take_up: bool = True) -> Engram:
     """Opens the memory of this folder. In a submodule that has no store, that is the project's around it."""
-    start: str | None = folder
-    while start and not (store or os.environ.get("ENGRAM_STORE") or find_workspace(start)):
-        start = _superproject(start)
-    return Engram(start or folder, store, take_up=take_up)
+    above = None if store or os.environ.get("ENGRAM_STORE") else _superproject(folder)
+    if above and not find_workspace(folder):
+        return open_memory(above, store, take_up)
+    return Engram(folder, store, take_up=take_up)
 
 
 def _superproject(folder: str) -> str | None:

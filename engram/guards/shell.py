@@ -8,10 +8,11 @@ import posixpath
 import re
 
 _DEEPEST = 20
-_BLANKS = re.compile(r"(?:[ \t\r]|\\\r?\n)*")
-_PLAIN = re.compile(r"""[^ \t\r\n;&|()<>'"\\$`]+""")
+# These are compiled when a line is first read, since most tool calls have none.
+_BLANKS = r"(?:[ \t\r]|\\\r?\n)*"
+_PLAIN = r"""[^ \t\r\n;&|()<>'"\\$`]+"""
 _PLAIN_IN_QUOTES = re.compile(r'[^"\\$`]+')
-_REDIRECTION = re.compile(r"[0-9]*(<<<|<<-?|&?>>|>\||[<>]&|<>|&?>|<)(?!\()")
+_REDIRECTION = r"[0-9]*(<<<|<<-?|&?>>|>\||[<>]&|<>|&?>|<)(?!\()"
 # These may stand before a command, and are not its program.
 _KEYWORDS = ("!", "{", "}", "if", "then", "elif", "else", "while", "until", "do")
 
@@ -52,7 +53,7 @@ class _Reader:
         while self._take(_BLANKS) is not None and self._at < len(self._text):
             if self._skip("#"):
                 self._at += len(self._peek_until("\n"))
-            elif redirection := _REDIRECTION.match(self._text, self._at):
+            elif redirection := re.compile(_REDIRECTION).match(self._text, self._at):
                 self._at = redirection.end()
                 self._read_redirection(command, redirection[1])
             elif self._skip("(("):
@@ -194,8 +195,8 @@ class _Reader:
                 return True
         return False
 
-    def _take(self, pattern: re.Pattern[str]) -> str | None:
-        found = pattern.match(self._text, self._at)
+    def _take(self, pattern: str) -> str | None:
+        found = re.compile(pattern).match(self._text, self._at)
         if not found:
             return None
         self._at = found.end()

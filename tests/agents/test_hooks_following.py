@@ -73,8 +73,9 @@ def test_each_agent_of_a_chat_has_its_own_record(scoped):
         assert TYPED in context_of(read(scoped, "src/api/users.py", agent_id=agent))
         assert hook(scoped, "prompt", agent_id=agent, prompt="install packages with pnpm") == {}
 
-    task = hook(scoped, "subagent-start", "gemini", tool_input={"prompt": "Look around."})["hookSpecificOutput"]
-    assert RULE in task["tool_input"]["prompt"] and task["tool_input"]["prompt"].endswith("\n\nLook around.")
+    call = {"agent_name": "generalist", "prompt": "Look around."}
+    task = hook(scoped, "subagent-start", "gemini", tool_input=call)["hookSpecificOutput"]["tool_input"]
+    assert RULE in task["prompt"] and task["prompt"].endswith("\n\nLook around.") and task.keys() == call.keys()
     assert RULE in context_of(hook(scoped, "session-start", "gemini"))
 
     copilot = {"host": "copilot", "parent_agent_id": "one"}
