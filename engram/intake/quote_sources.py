@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from engram.intake.chats.exports import speakers_by_line
 from engram.intake.chats.transcripts import chat_name, read_turns
@@ -24,7 +23,7 @@ def trace_source(trace: Trace) -> Source:
     """Reads a trace. Candidate lines are left out, or each would be its own proof."""
     record = trace.record
     texts = without_candidates(record["text"]).split("\n")
-    places = _said_by(record)
+    places = trace.said_by()
     if len(places) == len(texts):
         lines = []
         for (number, speaker), text in zip(places, texts, strict=True):
@@ -53,14 +52,6 @@ def turns_that_may_hold(path: Path, quotes: Collection[str]) -> Iterator[tuple[d
         text = squeezed(turn.text)
         if any(piece in text for piece in pieces):
             yield turn.time or last_written, Source(origin, _lines(turn))
-
-
-def _said_by(record: dict[str, Any]) -> list[tuple[int, Speaker]]:
-    """Returns where in a chat each line of a trace was said, and by whom. Other traces give nothing."""
-    try:
-        return [(int(line), Speaker(speaker)) for line, speaker in record.get("said_by", ())]
-    except (TypeError, ValueError):
-        return []
 
 
 def _lines(turn: Turn) -> list[Line]:

@@ -3,12 +3,15 @@
 import json
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from engram.records.layout import inbox_trace_path as inbox_trace_path
 from engram.records.layout import receipt_path as receipt_path
 from engram.records.layout import trace_path as trace_path
 from engram.text import content_hash
+
+if TYPE_CHECKING:
+    from engram.records.quote import Speaker
 
 
 class Basis(StrEnum):
@@ -29,6 +32,16 @@ class Trace(NamedTuple):
     def record(self) -> dict[str, Any]:
         record: dict[str, Any] = json.loads(self.content)
         return record
+
+    def said_by(self) -> "list[tuple[int, Speaker]]":
+        """Returns where in a chat each line of the text was said, and by whom. Other traces give nothing."""
+        # Every search imports this module, and none needs speakers.
+        from engram.records.quote import Speaker
+
+        try:
+            return [(int(line), Speaker(speaker)) for line, speaker in self.record.get("said_by", ())]
+        except (TypeError, ValueError):
+            return []
 
 
 def make_trace(
