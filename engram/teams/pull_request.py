@@ -16,7 +16,7 @@ from functools import cached_property
 from engram.errors import Refused
 from engram.index.ledger import Ledger
 from engram.recall.verify import judge
-from engram.records.trace import receipt_path
+from engram.records.layout import POLICY_PATH, receipt_path
 from engram.store import branch
 from engram.store.git import NOBODY, Git
 from engram.store.history import CommitTree
@@ -139,11 +139,12 @@ class _Checker:
         result.warnings += [warning._replace(path=after.shown(warning.path)) for warning in warnings]
 
         found = [*verdict.problems, *map(_as_problem, litter), *merge_rules.look_alikes(after.tree.entries(""))]
-        if merged.is_behind:
-            found = [self._after_merging(problem, prefix + problem.path in merged.conflicts) for problem in found]
         if before and before.index:
             memories_in = Ledger.of(after.index).memories_in
             found += succession.policy_problems(before.index.authority, after.index.authority, memories_in)
+        if merged.is_behind:
+            found = [self._after_merging(problem, prefix + problem.path in merged.conflicts) for problem in found]
+        if before and before.index:
             lost = merge_rules.lost_files(lasting_and_touched(before, after))
             if lost:
                 # A lost receipt explains the rest.
@@ -161,7 +162,9 @@ class _Checker:
         if self._is_memory_branch:
             command = shlex.join(["engram", "sync", "--merge", self._base_name])
         # What is wrong with such a file is git's markers, which are in nobody's checkout yet.
-        if is_conflict and problem.status in (FileStatus.MODIFIED, FileStatus.INVALID):
+        if is_conflict and problem.path == POLICY_PATH:
+            problem = Problem(POLICY_PATH, FileStatus.FORKED, "git cannot merge it", Remedy.APPLY)
+        elif is_conflict and problem.status in (FileStatus.MODIFIED, FileStatus.INVALID):
             remedy = f"Run `{command}`, and keep the version that was approved last."
             return Problem(problem.path, FileStatus.FORKED, "git cannot merge it", remedy)
         return problem._replace(remedy=f"Merge the base with `{command}`. {problem.remedy}")

@@ -5,7 +5,21 @@ import re
 
 from markdown_it import MarkdownIt
 from support.people import Checkout
-from support.teams import ALEMBIC, PNPM, PORT, acting, admit, approve, branch, call, reword, save, tamper
+from support.teams import (
+    ALEMBIC,
+    PNPM,
+    PORT,
+    acting,
+    admit,
+    approve,
+    ask_for_two_people,
+    branch,
+    call,
+    follow,
+    reword,
+    save,
+    tamper,
+)
 
 from engram.teams import reports
 
@@ -117,3 +131,71 @@ def test_receipts_are_collapsed_in_diffs_and_memory_is_not(project):
     receipt = next(project.store.glob("traces/receipts/*/*"))
     assert project.git("check-attr", "linguist-generated", receipt).endswith(": true")
     assert project.git("check-attr", "linguist-generated", project.memory_file(port)).endswith(": unspecified")
+
+
+def test_evidence_that_no_listed_memory_rests_on_is_listed_too(project):
+    branch(project, "feature")
+    save(project, "The night porter is leaving in March.")
+    approve(project, "undo")
+    [trace] = project.store.glob("traces/*/tr_*")
+    assert [evidence.trace for evidence in call(project, "verify", "main").evidence] == [trace.stem]
+    assert trace.name in render(project, reports.markdown).partition("### Other evidence")[2]
+    assert trace.name in project.run("verify", "--base", "main").stdout
+
+
+def test_every_key_of_a_memory_or_candidate_is_shown(project):
+    project.write("package.json", "{}")
+    project.commit()
+    branch(project, "feature")
+    fields = {"LOAD": "always", "TRIGGERS": "yarn", "ANCHOR": "package.json", "GUARD_COMMAND": "npm install"}
+    fields |= {"GUARD_PATH": "*.lock", "GUARD_TEXT": "npm ci", "GUARD_ACTION": "block", "APPLIES_TO": "web/**"}
+    written = "".join(f" | {name}: {value}" for name, value in fields.items())
+    pnpm = save(project, PNPM + written, "rule")
+    reword(project, pnpm, "load: always", "load: always\nfollows: AGENTS.md#abc123")
+    call(project, "save", "rule", f"Keep the lockfile sorted.{written}", share=True)
+    added, _, candidates = render(project, reports.markdown).partition("### Shared candidates")
+    for section in (added, candidates):
+        assert [value for value in fields.values() if value not in section] == []
+    assert "AGENTS.md#abc123" in added and "Stops an agent every time" in added
+
+
+def test_it_says_who_has_signed_and_who_still_could(project, colleague, tmp_path):
+    admit(project, colleague)
+    ask_for_two_people(project)
+    branch(project, "feature")
+    save(project, "Never deploy on Fridays.", "rule", source="governance")
+    check = call(project, "verify", "main")
+    assert ([problem.status for problem in check.problems], check.changes) == (["unendorsed"], [])
+    assert check.unendorsed[0][3:6] == (2, [project.person.email], [colleague.email])
+    summary = render(project, reports.markdown)
+    assert f"`{colleague.email}` could sign" in summary and "+Never deploy on Fridays." in summary
+    theirs = colleague.clone(project, tmp_path / "theirs")
+    follow(theirs, check.problems[0].remedy)
+    check = call(theirs, "verify", "origin/main")
+    assert check.ok and check.changes[0].approvers == [project.person.email, colleague.email]
+
+
+def test_an_upstreams_update_is_summed_up_and_its_copy_guards_and_lasts(project, colleague, tmp_path):
+    company = colleague.new_repository(tmp_path / "company")
+    call(company, "init", company.path)
+    save(company, "Log with the logger. | GUARD_TEXT: console.log | GUARD_ACTION: block", "rule")
+    approve(project, "upstream_add", "company", str(company.path))
+    branch(project, "feature")
+    save(company, ALEMBIC)
+    call(project, "upstream_update", "company", str(company.path))
+    project.commit()
+    check = call(project, "verify", "main")
+    assert (check.ok, len(check.stores), [change.text for change in check.upstreams[0].changes]) == (True, 1, [ALEMBIC])
+    assert ALEMBIC in render(project, reports.markdown).partition("### Upstream `company`")[2]
+
+    branch(project, "rollback", "feature")
+    project.git("restore", "--source=main", "--staged", "--worktree", project.store)
+    project.write("app.js", "console.log(1)\n")
+    project.commit()
+    check = call(project, "verify", "feature")
+    lost, guarded = check.problems
+    assert (lost.status, guarded.rule.partition(":")[0]) == ("missing", "company")
+    follow(project, lost.remedy)
+    project.git("rm", "-q", "app.js")
+    project.commit()
+    assert call(project, "verify", "feature")

@@ -1,11 +1,15 @@
 """`ci init`, and the steps of the workflow that it writes, run as a runner would."""
 
+import re
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from support.teams import ALEMBIC, PORT, approve, branch, call, save, switch, tamper
 
 from engram import Refused
@@ -102,3 +106,64 @@ def test_the_verify_step(project, colleague, tmp_path, case):
     assert ("::error" in result.stdout) != passes
     assert (tmp_path / "summary.md").read_text().startswith("## Memory verifies" if passes else "## Memory has")
     assert (runner.git("rev-parse", "HEAD"), runner.git("status", "--porcelain")) == (base, "")
+
+
+def test_everything_that_runs_is_pinned(project):
+    assert "pull_request_target" in project.run("ci", "init").stdout
+    steps = workflow_of(project)["jobs"]["memory"]["steps"]
+    assert all(re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"]) for step in steps if "uses" in step)
+    installs = [line for line in steps[1]["run"].splitlines() if " install " in line]
+    assert len(installs) == 2 and all("--no-deps" in line for line in installs)
+    pins = [Requirement(pin) for pin in steps[1]["env"]["PACKAGES"].split()]
+    assert all(re.fullmatch(r"==[\d.]+", str(pin.specifier)) for pin in pins)
+
+    # Only the MCP server and the browser's review need these.
+    servers = {"anyio", "mcp", "pydantic", "starlette", "uvicorn"}
+    versions = {canonicalize_name(pin.name): str(pin.specifier)[2:] for pin in pins}
+    pyproject = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    for needed in map(Requirement, pyproject["project"]["dependencies"] + pyproject["build-system"]["requires"]):
+        assert needed.name in servers or versions[canonicalize_name(needed.name)] in needed.specifier
+
+
+def test_the_verify_step_covers_the_memory_branch(repo, colleague, tmp_path):
+    root = call(repo, "init", repo.path, branch=True).store_id
+    repo.store = repo.path / ".git/engram/engram-memory"
+    port = save(repo, PORT)
+    call(repo, "ci_init", SOURCE)
+    repo.write(".agents/engram.json", f'{{"root": "{root}"}}')
+    repo.commit()
+    runner = colleague.clone(repo, tmp_path / "runner")
+    base = repo.git("rev-parse", "engram-memory")
+    (tmp_path / "engram").symlink_to(Path(sys.executable).parent.parent)
+    step = workflow_of(runner)["jobs"]["memory"]["steps"][-1]["run"]
+
+    def check(status):
+        environment = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+        environment |= {"BASE_BRANCH": "engram-memory", "BASE_COMMIT": base}
+        environment |= {"HEAD_COMMIT": repo.git("rev-parse", "engram-memory")}
+        return runner.process("bash", "-ec", step, environment=environment, status=status).stdout
+
+    save(repo, ALEMBIC)
+    assert "1 added" in check(0)
+    tamper(repo, port, "8100", "1")
+    repo.git("-C", repo.store, "commit", "-q", "-a", "-m", "By hand")
+    assert f"::error file=memory/knowledge/{port}.md," in check(1)
+
+
+@pytest.mark.parametrize("tampered", [False, True])
+def test_the_manuals_gitlab_job(project, tmp_path, tampered):
+    page = (Path(__file__).parents[2] / "docs" / "teams.md").read_text()
+    [job] = yaml.safe_load(page.partition("```yaml")[2].partition("```")[0]).values()
+    port = save(project, PORT)
+    branch(project, "feature")
+    save(project, ALEMBIC)
+    if tampered:
+        tamper(project, port, "8100", "1")
+    project.write("engram/__main__.py", "")
+    project.commit()
+    environment = {"CI_REPOSITORY_URL": project.path.as_uri(), "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
+    environment |= {"CI_COMMIT_SHA": project.git("rev-parse", "HEAD"), "TMPDIR": str(tmp_path)}
+    # The Engram under test stands in for the one that pip would install.
+    script = "\n".join(line for line in job["script"] if not line.startswith("pip install"))
+    summary = project.process("bash", "-ec", script, environment=environment, status=int(tampered)).stdout
+    assert ALEMBIC in summary and summary.startswith("## Memory has" if tampered else "## Memory verifies")

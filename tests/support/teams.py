@@ -94,3 +94,31 @@ def self_signed_store(person, scratch, target):
     save(other, "Deploy from a laptop on Fridays.", "rule")
     shutil.copytree(other.store, target, dirs_exist_ok=True)
     return root
+
+
+def commands_in(text):
+    """The commands that a message puts in backticks."""
+    return [part for part in text.split("`")[1::2] if part.startswith(("git ", "engram "))]
+
+
+def follow(checkout, advice, status=0):
+    """Runs each command of the advice in a shell, and answers yes."""
+    commands = commands_in(advice)
+    assert commands, advice
+    for command in commands:
+        checkout.process("sh", "-c", command, stdin="A\n", status=status)
+
+
+def set_policy(checkout, old, new):
+    """Signs the policy with a piece of its text replaced."""
+    path = checkout.store / "policies" / "policy.yaml"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+    return approve(checkout, "policy_apply")
+
+
+def ask_for_two_people(checkout):
+    """Makes the source `governance` need two approvers."""
+    policy = checkout.store / "policies" / "policy.yaml"
+    policy.write_text(policy.read_text().replace("format: 1", "format: 2"))
+    set_policy(checkout, "priority: 100", "priority: 100\n    approvals: 2")
