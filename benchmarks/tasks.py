@@ -46,7 +46,8 @@ class Chat:
         """Returns the text that the model would be given."""
         payload = json.dumps({"session_id": self.session, "cwd": str(self.project), **fields}).encode()
         if self.in_process:
-            output, problem = hooks.answer(hooks.Call(event, HOST), io.BytesIO(payload))
+            reply = hooks.answer(hooks.Call(event, HOST), io.BytesIO(payload))
+            output, problem = reply.output, reply.problem
         else:
             command = [sys.executable, "-P", "-m", "engram", "hook", event, "--host", HOST]
             done = subprocess.run(command, input=payload, cwd=self.project, capture_output=True, check=True)

@@ -1,14 +1,18 @@
-"""Printing a memory that was found."""
+"""What the commands that read memory share."""
 
 from __future__ import annotations
 
 from typing import Any
+
+import click
 
 from engram.cli.output import (
     dim,
 )
 from engram.recall.explain import Hit
 from engram.text import one_line
+
+at_option = click.option("--at", metavar="REV", help="Answer as of this commit.")
 
 
 def fact_rows(facts: dict[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ import os
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from engram import home
 from engram.errors import Refused
@@ -19,11 +19,13 @@ from engram.index.memories import Memories
 from engram.index.rows import listing_digest
 from engram.records.policy import POLICY_PATH
 from engram.search import stems
-from engram.store.location import Store, find_workspace
-from engram.store.pointer import rival_of
+from engram.store.location import Store, find_workspace, has_pointer
 from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Authority, Pin, Untrusted
+
+if TYPE_CHECKING:
+    from engram.trust.problems import Problem
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
 FORMAT = 6
@@ -47,6 +49,8 @@ class Index:
         self.searchable = searchable
         self.db = db or _connect(":memory:")
         self.authority: Authority
+        self._state: dict[str, str] = {}
+        self._as_checked = ""
 
     def __del__(self) -> None:
         # A connection refers to itself, so it would stay open until the next full garbage collection.
@@ -88,6 +92,7 @@ class Index:
             self.db.execute(_WRITING_CACHE)
             try:
                 refresh(self, suspects)
+                self.db.execute("REPLACE INTO state VALUES ('refresh', ?)", (os.urandom(8).hex(),))
             except BaseException:
                 self.db.rollback()
                 raise
@@ -96,7 +101,17 @@ class Index:
             self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             state = self.state()
         self.authority = Authority.from_json(state["authority"])
+        self._state = state
         return self
+
+    def is_untroubled(self) -> bool:
+        """Says whether an earlier read found nothing to warn of, with these very receipts and this policy file."""
+        self._as_checked = f"{self._state.get('refresh')} {self.file_hash(POLICY_PATH)}"
+        return self._state.get("untroubled") == self._as_checked
+
+    def note_untroubled(self) -> None:
+        """Spares later reads the check, and its imports, for as long as all is as `is_untroubled` saw it."""
+        self._write_unless_busy("REPLACE INTO state VALUES ('untroubled', ?)", [(self._as_checked,)])
 
     def state(self) -> dict[str, str]:
         if not self.db.execute("PRAGMA user_version").fetchone()[0]:
@@ -106,11 +121,6 @@ class Index:
         if state.get("checksum") != content_hash(str(state.get("authority"))):
             raise sqlite3.DatabaseError("the index's copy of the policy is damaged")
         return state
-
-    def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
-        cursor = self.db.cursor()
-        cursor.row_factory = sqlite3.Row
-        return cursor.execute(sql, parameters).fetchall()
 
     def file_hash(self, path: str) -> str:
         data = self.tree.read(path)
@@ -130,13 +140,16 @@ class Index:
                 if stamp != UNSETTLED:
                     settled.append((stamp, folder, listed))
         if settled:
-            # Only saves the next reader some work, so it is not worth a wait.
-            with suppress(sqlite3.OperationalError), self.db:
-                self.db.execute("PRAGMA busy_timeout = 0")
-                self.db.execute("BEGIN IMMEDIATE")
-                self.db.executemany("UPDATE folders SET stamp = ? WHERE path = ? AND digest = ?", settled)
-            self.db.execute(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000:.0f}")
+            self._write_unless_busy("UPDATE folders SET stamp = ? WHERE path = ? AND digest = ?", settled)
         return bool(self.changed_watched_files())
+
+    def _write_unless_busy(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
+        """Writes what only saves the next reader some work, and so is not worth a wait."""
+        with suppress(sqlite3.OperationalError), self.db:
+            self.db.execute("PRAGMA busy_timeout = 0")
+            self.db.execute("BEGIN IMMEDIATE")
+            self.db.executemany(statement, rows)
+        self.db.execute(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000:.0f}")
 
     def _lock_or_copy(self) -> None:
         try:
@@ -188,7 +201,7 @@ def trusted_pin(store: Store) -> Pin:
             f"{store.path} is a second store in a repository where you trust the one at ./{min(pins)}. "
             "If an admin confirms it, run `engram trust accept`."
         )
-    rival = None if pins else rival_of(store)
+    rival = None if pins else rival_store(store)
     if rival:
         raise Untrusted(
             f"{store.path} and {rival.path} disagree on the project's memory, so neither is served.",
@@ -200,6 +213,15 @@ def trusted_pin(store: Store) -> Pin:
             f"{store.path} is a second store, below {above.path}. If an admin confirms it, run `engram trust accept`."
         )
     return pins.get(store.prefix, Pin())
+
+
+def rival_store(store: Store) -> Problem | None:
+    """Returns what claims another store for the project. Most have no pointer, and are spared the imports."""
+    if not store.on_branch and not has_pointer(store):
+        return None
+    from engram.store.pointer import rival_of
+
+    return rival_of(store)
 
 
 def pin_first_use(store: Store, index: Index) -> None:

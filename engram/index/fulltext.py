@@ -1,5 +1,6 @@
 """The full-text part of the index: `shortlist` finds candidates and `scoring` puts them in order."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,8 @@ from engram.index import scoring, term_counts
 from engram.index.shortlist import Search, facets
 from engram.search.dates import date_terms
 from engram.search.terms import FILLER_MARK, index_terms, is_filler
+
+_BEYOND_ITS_SHARE = 3
 
 
 class Document(NamedTuple):
@@ -64,13 +67,18 @@ def rank(
     parameters: Sequence[object] = (),
     limit: int = 10,
     peers: Sequence[sqlite3.Connection] = (),
+    only_its_share: bool = False,
 ) -> list[Match]:
-    """The best matches for plain text among the rows of `memories` that satisfy `where`.
+    """Returns the best matches for plain text among the rows of `memories` that satisfy `where`.
 
     `peers` are the other indexes whose matches will be merged with these.
     """
     words, dates = term_counts.look_up(db, query, peers)
-    search = Search(db, where, parameters, limit)
+    # Scoring is the costly part, so stores that are searched together share one shortlist between them.
+    share = term_counts.share_of(words)
+    if only_its_share:
+        limit = min(limit, math.ceil(limit * share) + _BEYOND_ITS_SHARE)
+    search = Search(db, where, parameters, limit, share)
     # A date favours some of the words' matches. Only a month or a day with no words finds memories itself.
     periods = {term.text: term.holders for term in dates if "-" in term.text}
     holders = {term.text: term.holders for term in words}
@@ -88,7 +96,7 @@ def rank(
 def similar(
     db: sqlite3.Connection, text: str, where: str = "1", parameters: Sequence[object] = (), limit: int = 20
 ) -> list[int]:
-    """The rowids of the memories most like a text. An exact copy comes first, whatever its words."""
+    """Returns the rowids of the memories most like a text. An exact copy comes first, whatever its words."""
     body = _body(text)
     terms = body.split()
     search = Search(db, where, parameters, limit)

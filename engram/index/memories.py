@@ -49,6 +49,11 @@ class Memories:
         select = f"SELECT count(*) FROM memories WHERE {wanted.where}"
         return int(self._db.execute(select, wanted.parameters).fetchone()[0])
 
+    def count_bad(self, wanted: Filter) -> int:
+        """Counts what a filter keeps of the few files that failed verification, without a look at the rest."""
+        select = f"SELECT count(*) FROM memories INDEXED BY bad_memories WHERE status != 'ok' AND {wanted.where}"
+        return int(self._db.execute(select, wanted.parameters).fetchone()[0])
+
     def count_by_type(self, wanted: Filter) -> dict[str, int]:
         select = f"SELECT type, count(*) FROM memories WHERE {wanted.where} GROUP BY type"
         return dict(self._db.execute(select, wanted.parameters))
@@ -78,6 +83,10 @@ class Memories:
     ) -> list[fulltext.Match]:
         """Ranks by words. `peers` are the other indexes whose matches will be merged with these."""
         return fulltext.rank(self._db, query, *wanted, limit, [peer._db for peer in peers])
+
+    def leading(self, query: str, wanted: Filter, limit: int, peers: Sequence["Memories"]) -> list[fulltext.Match]:
+        """Ranks as `matching` does, but `limit` is for all the indexes together, and this one fills about its share."""
+        return fulltext.rank(self._db, query, *wanted, limit, [peer._db for peer in peers], only_its_share=True)
 
     def similar(self, text: str, wanted: Filter, limit: int) -> list[MemoryRow]:
         """Returns the memories most like a text. An exact copy comes first, whatever its words."""

@@ -4,18 +4,20 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from engram import limits
 from engram.index.database import Index, open_index
 from engram.index.memories import Memories
 from engram.index.rows import MemoryRow, row_checksum
 from engram.records.body import Body, read_body, title_for
-from engram.records.frontmatter import Frontmatter
-from engram.records.trace import receipt_path, trace_path
+from engram.records.layout import receipt_path, trace_path
 from engram.store.location import Store, shown_path
 from engram.text import content_hash, normalise
 from engram.trust import serving, upstreams
+
+if TYPE_CHECKING:
+    from engram.records.frontmatter import Frontmatter
 
 
 class VerifiedMemory(NamedTuple):
@@ -25,7 +27,7 @@ class VerifiedMemory(NamedTuple):
     store: Store
     path: str
     content: str
-    fields: Frontmatter
+    fields: "Frontmatter"
     body: Body
     source: str
     visibility: str
@@ -53,6 +55,7 @@ class OpenStore:
         self.upstream = upstream
         self.index = index
         self._hashes: dict[str, str] = {}
+        self._signed: dict[str, tuple[str | None, str, str]] = {}
 
     @classmethod
     def open(cls, store: Store) -> "OpenStore":
@@ -81,12 +84,13 @@ class OpenStore:
         entries = [self._entry(row, suspects) for row in rows]
         if suspects:
             self._hashes.clear()
+            self._signed.clear()
             self.index.update(suspects)
         return entries
 
     def unchecked(self, row: MemoryRow) -> VerifiedMemory:
         """Returns a row in a memory's shape, without its text. It only serves to choose which files to check."""
-        fields = cast(Frontmatter, row.frontmatter)
+        fields = cast("Frontmatter", row.frontmatter)
         known = row.id, self.store, row.path, "", fields, Body("", ""), row.source, row.visibility
         return VerifiedMemory(*known, receipt=row.receipt, approved=row.approved)
 
@@ -97,8 +101,10 @@ class OpenStore:
         fields = json.loads(row.fields)
         data = index.tree.read(row.path, limits.MEMORY_BYTES) or b""
         receipt = receipt_path(row.receipt)
-        signed = index.db.execute("SELECT sha256, key, via FROM receipts WHERE path = ?", (receipt,)).fetchone()
-        sha256, key, via = signed or (None, "", "")
+        if receipt not in self._signed:
+            signed = index.db.execute("SELECT sha256, key, via FROM receipts WHERE path = ?", (receipt,)).fetchone()
+            self._signed[receipt] = signed or (None, "", "")
+        sha256, key, via = self._signed[receipt]
         if self._hash(receipt) != sha256:
             suspects.update((receipt, row.path))
             return None

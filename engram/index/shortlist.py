@@ -11,6 +11,7 @@ from engram.index import term_counts
 _MATCH_BUDGET = 600
 _NARROWED_MATCHES = 150
 _SHORTLIST = 40
+_LEAST_SHARE = 0.4
 _OPENING_TERMS = 24
 _SIZE_MARK = "#"
 _HEADING_MARK = "+"
@@ -27,7 +28,7 @@ class Row(NamedTuple):
 
 
 def facets(heading: str, body: str) -> str:
-    """Terms that narrow a common word to its likeliest matches: short memories, and those that it heads."""
+    """Returns terms that narrow a common word to its likeliest matches: short memories, and those that it heads."""
     size = round(8 * math.log2(body.count(" ") + 1))
     return " ".join([f"{_SIZE_MARK}{size:03}", *(_HEADING_MARK + term for term in heading.split())])
 
@@ -35,11 +36,15 @@ def facets(heading: str, body: str) -> str:
 class Search:
     """Looks for at least `limit` memories among the rows of `memories` that satisfy `where`."""
 
-    def __init__(self, db: sqlite3.Connection, where: str, parameters: Sequence[object], limit: int) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, where: str, parameters: Sequence[object], limit: int, share: float = 1
+    ) -> None:
+        self._size = max(limit, math.ceil(_SHORTLIST * share))
+        self._budget = _MATCH_BUDGET * max(share, _LEAST_SHARE)
         self._db, self._where, self._parameters, self._limit = db, where, parameters, limit
 
     def holding(self, holders: dict[str, int], also: Sequence[str] = ()) -> list[Row]:
-        """The likeliest memories with any of these terms, and with one of `also` if that is given."""
+        """Returns the likeliest memories with any of these terms, and with one of `also` if that is given."""
         condition = f" AND {_any_of(also)}" if also else ""
         rows: dict[int, Row] = {}
         for queries in self._rounds(holders):
@@ -51,18 +56,18 @@ class Search:
         return list(rows.values())
 
     def opening_like(self, body: str) -> list[Row]:
-        """Memories that start with the same terms, exact copies first."""
+        """Returns memories that start with the same terms, exact copies first."""
         opening = " ".join(body.split()[:_OPENING_TERMS])
         return self._select(f'body : ^"{opening}"', f"body != ?, {_BY_LENGTH}", body)
 
     def _rounds(self, holders: dict[str, int]) -> Iterator[list[tuple[str, str]]]:
-        """FTS5 queries with their order, cheapest first. A round is run only if too little was found yet."""
+        """Yields FTS5 queries with their order, cheapest first. A round is run only if too little was found yet."""
         rare: list[str] = []
         common: list[str] = []
         matches = 0
         for term in sorted(holders, key=lambda term: (holders[term], term)):
             matches += holders[term]
-            (rare if matches <= _MATCH_BUDGET else common).append(term)
+            (rare if matches <= self._budget else common).append(term)
         first_round = [(_any_of(rare), _BY_RELEVANCE)] if rare else []
         # Several common words together can say as much as a rare one.
         for together in (common[:size] for size in (2, 4) if len(common) > size // 2):
@@ -77,9 +82,9 @@ class Search:
             yield [(_any_of(common), _BY_RELEVANCE)]
 
     def _shortest_with(self, terms: list[str], matches: float) -> tuple[str, str]:
-        """A query for all of these terms, narrowed to short memories if many `matches` are expected."""
+        """Returns a query for all of these terms, narrowed to short memories if many `matches` are expected."""
         expression = " AND ".join(f'"{term}"' for term in terms)
-        if matches <= _MATCH_BUDGET:
+        if matches <= self._budget:
             return expression, _BY_LENGTH
         wanted = term_counts.total(self._db) * _NARROWED_MATCHES / matches
         sizes = []
@@ -99,7 +104,7 @@ class Search:
                 ON number = fulltext.rowid
                 WHERE fulltext MATCH ? ORDER BY {order} LIMIT ?
             ) CROSS JOIN fulltext ON fulltext.rowid = number""",
-            (*self._parameters, expression, *order_parameters, max(self._limit, _SHORTLIST)),
+            (*self._parameters, expression, *order_parameters, self._size),
         )
         return [Row(*row) for row in rows]
 

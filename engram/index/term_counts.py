@@ -7,6 +7,7 @@ import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -38,6 +39,8 @@ class Term(NamedTuple):
     word: str  # as the query spelt it; a word and its guesses share it
     holders: int
     weight: float
+    # Of all its holders, the share that this index has.
+    share: float = 1
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -45,7 +48,7 @@ def create(db: sqlite3.Connection) -> None:
 
 
 def entries(columns: Iterable[str]) -> set[str]:
-    """What one memory is counted under."""
+    """Returns what one memory is counted under."""
     return {_EVERY_MEMORY, *" ".join(columns).split()}
 
 
@@ -64,7 +67,7 @@ def remove(db: sqlite3.Connection, terms: Iterable[str]) -> None:
 
 
 def rarest(db: sqlite3.Connection, terms: Iterable[str], most: int = _MOST_TERMS) -> dict[str, int]:
-    """The rarest of these terms that the index holds, with the number of memories that hold each."""
+    """Returns the rarest of these terms that the index holds, with the number of memories that hold each."""
     distinct = list(dict.fromkeys(terms))[:_MOST_LOOKED_UP]
     marks = ",".join("?" * len(distinct))
     select = f"SELECT term, holders FROM vocabulary WHERE term IN ({marks}) ORDER BY holders, term LIMIT ?"
@@ -76,18 +79,18 @@ def total(db: sqlite3.Connection) -> int:
 
 
 def starting_with(db: sqlite3.Connection, prefix: str) -> dict[str, int]:
-    """The longer terms with this start, in order, with the number of memories that hold each."""
+    """Returns the longer terms with this start, in order, with the number of memories that hold each."""
     select = "SELECT term, holders FROM vocabulary WHERE term > ? AND term < ? ORDER BY term LIMIT ?"
     return dict(db.execute(select, (prefix, prefix + "\U0010ffff", _MOST_WITH_A_PREFIX)))
 
 
 def look_up(db: sqlite3.Connection, query: str, peers: Sequence[sqlite3.Connection]) -> tuple[list[Term], list[Term]]:
-    """The words and the dates of a query that are worth scoring, in the query's order.
+    """Returns the words and the dates of a query that are worth scoring, in the query's order.
 
     Rarity is judged over this index and its `peers` together, so that their scores can be compared.
     """
-    words, dates = query_terms(query), query_dates(query)
-    known = rarest(db, words) | rarest(db, dates)
+    words, dates = _words_and_dates(query)
+    known = rarest(db, words) | (rarest(db, dates) if dates else {})
     guesses = _guesses(db, words, known) if len(words) <= _MOST_TERMS_FOR_GUESSING else {}
     everywhere = Counter({_EVERY_MEMORY: total(db), **known, **dict(chain(*guesses.values()))})
     for peer in peers:
@@ -100,14 +103,29 @@ def look_up(db: sqlite3.Connection, query: str, peers: Sequence[sqlite3.Connecti
     terms = []
     for text, word in words.items():
         if text in known:
-            terms.append(Term(text, word, known[text], (_WEAK_SHARE if text in _WEAK_TERMS else 1) * rarity(text)))
+            weight = (_WEAK_SHARE if text in _WEAK_TERMS else 1) * rarity(text)
+            terms.append(Term(text, word, known[text], weight, known[text] / everywhere[text]))
         # A guess is never worth more than the word that was typed.
         terms += [
-            Term(guess, word, count, _GUESS_SHARE * rarity(guess, text)) for guess, count in guesses.get(text, ())
+            Term(guess, word, count, _GUESS_SHARE * rarity(guess, text), count / everywhere[guess])
+            for guess, count in guesses.get(text, ())
         ]
     return terms, [
         Term(text, word, known[text], _DATE_SHARE * rarity(text)) for text, word in dates.items() if text in known
     ]
+
+
+@lru_cache(maxsize=4)
+def _words_and_dates(query: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Cuts a query up once, though each store asks."""
+    return query_terms(query), query_dates(query)
+
+
+def share_of(terms: Sequence[Term]) -> float:
+    """Estimates how many of the best matches for these terms are in this index, and not in its peers."""
+    if all(term.share == 1 for term in terms):
+        return 1
+    return sum(term.share * term.weight for term in terms) / sum(term.weight for term in terms)
 
 
 def _guesses(db: sqlite3.Connection, words: dict[str, str], known: dict[str, int]) -> dict[str, list[tuple[str, int]]]:

@@ -1,6 +1,7 @@
 """Opening the copies of a project's upstreams, each under the root that the project's policy signs."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from engram.index.database import Index, cached_index
 from engram.index.open_store import OpenStore
@@ -8,31 +9,35 @@ from engram.store.location import Store, shown_path
 from engram.store.tree import DiskTree
 from engram.trust import upstreams
 from engram.trust.authority import Untrusted
-from engram.trust.problems import FileStatus, Problem, Remedy
+
+if TYPE_CHECKING:
+    from engram.trust.problems import Problem
 
 
-class Copies(NamedTuple):
-    opened: list[OpenStore]
-    # One for each copy that is absent or cannot be trusted. The project's own memory is served all the same.
-    problems: list[Problem]
+class Copies:
+    """The copies that open, and a problem for each of the rest. The project's own memory is served all the same."""
 
+    def __init__(self, workspace: OpenStore | None) -> None:
+        self.opened: list[OpenStore] = []
+        self.problems: list[Problem] = []
+        if workspace:
+            for name in workspace.index.authority.policy.upstreams:
+                self._open(workspace, name)
 
-def open_copies(workspace: OpenStore) -> Copies:
-    from engram.index.copies import CopyTree
+    def _open(self, workspace: OpenStore, name: str) -> None:
+        from engram.index.copies import CopyTree
 
-    copies = Copies([], [])
-    for name in workspace.index.authority.policy.upstreams:
         place = place_of_copy(workspace.store, name)
-        if not CopyTree(workspace.index.tree, name).exists:
-            status, cause = FileStatus.MISSING, "the copy of this upstream is gone"
-        else:
-            try:
-                copies.opened.append(OpenStore(place, index_of_copy(workspace, name), name))
-                continue
-            except Untrusted:
-                status, cause = FileStatus.INVALID, "it does not verify under the root that the policy names"
-        copies.problems.append(Problem(shown_path(place.path), status, cause, Remedy.UPDATE_UPSTREAM))
-    return copies
+        exists = CopyTree(workspace.index.tree, name).exists
+        if exists:
+            with suppress(Untrusted):
+                self.opened.append(OpenStore(place, index_of_copy(workspace, name), name))
+                return
+        from engram.trust.problems import FileStatus, Problem, Remedy
+
+        status = FileStatus.INVALID if exists else FileStatus.MISSING
+        cause = "it does not verify under the root that the policy names" if exists else "this upstream's copy is gone"
+        self.problems.append(Problem(shown_path(place.path), status, cause, Remedy.UPDATE_UPSTREAM))
 
 
 def index_of_copy(workspace: OpenStore, name: str) -> Index:

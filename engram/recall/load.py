@@ -34,7 +34,7 @@ class Moment(StrEnum):
 
 
 # The least that a memory must be worth, and the tokens that one call usually stays within.
-_LEAST_WORTH = {Moment.PROMPT: 0.3, Moment.FILE: 0.58}
+_LEAST_WORTH = {Moment.PROMPT: 0.3, Moment.FILE: 0.62}
 _USUAL_TOKENS = {Moment.PROMPT: 400, Moment.FILE: 350}
 
 

@@ -15,7 +15,7 @@ from engram.errors import EngramError
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.recall.project_files import CheckedOutFiles
 from engram.records.globs import covered, fixed_folders
-from engram.records.trace import receipt_path
+from engram.records.layout import receipt_path
 from engram.text import content_hash, write_atomically
 
 _NEVER, _IN_HEAD = "never", "in HEAD"

@@ -130,6 +130,8 @@ class Relevance:
             for opened in self._view.served_stores:
                 self._scope_sizes.update(opened.memories.scopes())
         for scope in self._scope_sizes:
+            if not folders and _is_plainly_elsewhere(scope, files):
+                continue
             globs = json.loads(scope)
             path = covered(globs, [*files, *folders]) or _folder_of(globs, folders)
             if path:
@@ -165,7 +167,7 @@ class Relevance:
         query = query.encode(errors="replace").decode()
         for opened in stores if query.strip() else ():
             peers = [other.memories for other in stores if other is not opened]
-            matches = opened.memories.matching(query, self._view.servable(opened), limit, peers)
+            matches = opened.memories.leading(query, self._view.servable(opened), limit, peers)
             by_rowid = {match.rowid: match for match in matches}
             for brief in opened.memories.briefs(ALL.with_rowids(by_rowid)):
                 found.append((Located(opened, brief), by_rowid[brief.rowid]))
@@ -174,7 +176,17 @@ class Relevance:
 
     def _worth_of(self, opened: OpenStore, brief: Brief) -> Worth:
         located = Located(opened, brief)
-        return self._found.setdefault(located.id, Worth(located))
+        identifier = located.id
+        if identifier not in self._found:
+            self._found[identifier] = Worth(located)
+        return self._found[identifier]
+
+
+def _is_plainly_elsewhere(scope: str, files: Sequence[str]) -> bool:
+    """Rules out the commonest kind of scope, one folder, without parsing it. A large store has hundreds."""
+    folder = scope.removeprefix('["').removesuffix('/**"]')
+    is_plain = folder.replace("/", "").replace("-", "").replace("_", "").isalnum()
+    return is_plain and not any(folder.strip("/") in file for file in files)
 
 
 def _folder_of(globs: list[str], folders: Sequence[str]) -> str | None:

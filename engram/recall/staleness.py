@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from engram.index.filters import ACTIVE
 from engram.index.open_store import VerifiedMemory
 from engram.recall.view import View
-from engram.records.trace import trace_path
+from engram.records.layout import trace_path
 from engram.store.tree import FILE, FOLDER
 from engram.text import content_hash
 from engram.trust.serving import is_in_date, outlasts_its_passage

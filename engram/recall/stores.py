@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import TypeVar
 
 from engram.errors import Refused
-from engram.index.database import IndexFault, discard_index
+from engram.index.database import IndexFault, discard_index, rival_store
 from engram.recall.copies import place_of_copy
 from engram.recall.view import View, existing_stores
 from engram.store.location import Store, find_workspace
-from engram.store.pointer import rival_of
 from engram.store.tree import DiskTree
 from engram.text import one_line
 from engram.trust import upstreams
@@ -61,9 +60,9 @@ class Stores:
         view = View.open(self.workspace, actor)
         if self.absence:
             view.notices.append(self.absence)
-        rival = rival_of(self.workspace) if self.workspace else None
+        rival = rival_store(self.workspace) if self.workspace else None
         if rival:
-            view.notices.append(one_line(f"{rival.path}: {rival.detail}. {rival.remedy}"))
+            view.notices.append(one_line(rival.sentence()))
         return view
 
     def read(self, read: Callable[[View], T], actor: str | None = None) -> T:

@@ -3,22 +3,23 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engram import limits
 from engram.errors import Refused
 from engram.gates.paths import collision_key
 from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, Order
-from engram.index.health import standing_problems
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
-from engram.recall.copies import Copies, open_copies
+from engram.recall.copies import Copies
 from engram.records.policy import VISIBILITIES, Source
 from engram.store.location import Store, exists, personal_store, shown_path
 from engram.store.tree import Tree
 from engram.text import one_line
 from engram.trust import access, upstreams
-from engram.trust.problems import Problem, Remedy
+
+if TYPE_CHECKING:
+    from engram.trust.problems import Problem
 
 _NAMED_BAD_FILES = 10
 _NO_SOURCE = Source(0, "", "private")
@@ -49,11 +50,9 @@ class View:
     @cached_property
     def copies(self) -> Copies:
         """Opens the copies of the project's upstreams. They are only ever read."""
-        if not self.workspace or not self.policy.upstreams:
-            return Copies([], [])
-        return open_copies(self.workspace)
+        return Copies(self.workspace)
 
-    @property
+    @cached_property
     def served_stores(self) -> list[OpenStore]:
         return [*self.open_stores, *self.copies.opened]
 
@@ -157,7 +156,7 @@ class View:
                 identifier = pick_id(text.strip(), [opened.served_id(row.id) for row in rows], "memory", "engram list")
                 if entry := self.find(identifier):
                     return entry
-                raise Refused(f"{identifier} is not as it was approved. {Remedy.UPDATE_UPSTREAM}")
+                raise Refused(f"{identifier} is not as it was approved. See `engram verify` for the remedy.")
         return self.require(text)
 
     def similar(self, store: Store, text: str, limit: int) -> list[VerifiedMemory]:
@@ -230,15 +229,14 @@ class View:
 
     def count_withheld(self) -> int:
         """Counts the memories that would be served if they verified."""
-        return sum(opened.memories.count(self.visible(opened).within(WITHHELD)) for opened in self.served_stores)
+        return sum(opened.memories.count_bad(self.visible(opened).within(WITHHELD)) for opened in self.served_stores)
 
-    def problems(self) -> list[Problem]:
+    def problems(self) -> "list[Problem]":
         """Lists what is wrong with the stores' policies, receipts and copies, by paths that can be opened from here."""
         found = list(self.copies.problems)
         for opened in self.served_stores:
-            for problem in standing_problems(opened.index):
-                remedy = Remedy.UPDATE_UPSTREAM if opened.upstream else problem.remedy
-                found.append(problem._replace(path=shown_path(opened.store.file(problem.path)), remedy=remedy))
+            if not opened.index.is_untroubled():
+                found += _problems_of(opened)
         return found
 
     def warnings(self) -> list[str]:
@@ -254,6 +252,19 @@ class View:
         if len(named) > _NAMED_BAD_FILES:
             named[_NAMED_BAD_FILES:] = ["more files are withheld: see `engram verify`"]
         return warnings + named
+
+
+def _problems_of(opened: OpenStore) -> "list[Problem]":
+    from engram.index.health import standing_problems
+    from engram.trust.problems import Remedy
+
+    found = []
+    for problem in standing_problems(opened.index):
+        remedy = Remedy.UPDATE_UPSTREAM if opened.upstream else problem.remedy
+        found.append(problem._replace(path=shown_path(opened.store.file(problem.path)), remedy=remedy))
+    if not found:
+        opened.index.note_untroubled()
+    return found
 
 
 def describe_bad_file(opened: OpenStore, row: MemoryRow) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from engram import limits
 from engram.search.english import WEAK_WORDS
@@ -75,6 +76,7 @@ class Prompt:
                 self.terms.add(term)
 
 
+@lru_cache(maxsize=256)
 def _key(word: str) -> str:
     """Returns the term of a whole word, which comes after those of its parts."""
     return next(reversed(query_terms(word)), "")

@@ -6,9 +6,7 @@ from typing import Any
 
 import click
 
-from engram.cli.options import (
-    at_option,
-)
+from engram.cli.hits import at_option
 from engram.cli.output import (
     actor_option,
     command,

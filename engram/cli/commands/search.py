@@ -7,10 +7,7 @@ from typing import Any
 
 import click
 
-from engram.cli.hits import marks
-from engram.cli.options import (
-    at_option,
-)
+from engram.cli.hits import at_option, marks
 from engram.cli.output import (
     actor_option,
     bold,
