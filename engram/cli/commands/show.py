@@ -18,7 +18,7 @@ from engram.records.trace import Basis
 from engram.text import one_line, printable
 
 if TYPE_CHECKING:
-    from engram.oversight.provenance import Line
+    from engram.oversight.evidence import Line
 
 
 @command("engram show use-pnpm")
