@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint bench reference
+.PHONY: demo test quick lint bench hosts reference
 
 demo: .venv/installed
 	$(BIN)/engram demo flow
@@ -20,6 +20,9 @@ lint: .venv/installed-for-development
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(OPTIONS)
+
+hosts: .venv/installed
+	$(BIN)/python scripts/hosts/check.py $(OPTIONS)
 
 reference: .venv/installed
 	$(BIN)/python scripts/command_reference.py > docs/commands.md
