@@ -462,7 +462,7 @@ class Engram:
 
         Given the id of a trace, it returns that trace, with the memories that cite it.
         """
-        from engram.oversight.provenance import show
+        from engram.oversight.evidence import show
 
         return show(self._stores, id, actor=actor)
 

@@ -10,7 +10,7 @@ from engram.gates.secrets import redact
 from engram.guards.guard import Guard
 from engram.index.filters import ACTIVE, ALL, BAD, Order
 from engram.index.open_store import VerifiedMemory
-from engram.oversight.provenance import Evidence
+from engram.oversight.evidence import Evidence
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit

@@ -11,7 +11,7 @@ from engram.approval.seeking import Build, Grant, build_to_show, carry_out
 from engram.changes.resolve import resolve
 from engram.changes.review import Agenda, Request, plan_review
 from engram.errors import PlanChanged, Refused
-from engram.oversight.provenance import Evidence
+from engram.oversight.evidence import Evidence
 from engram.plans.plan import UNREVISED, Action, Item, Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
