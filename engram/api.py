@@ -10,12 +10,12 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from engram.approval.consent import ConsentOptions, read_consent
 from engram.recall.stores import Stores
 from engram.recall.view import existing_stores
 
 if TYPE_CHECKING:
     from engram.approval import setup
+    from engram.approval.consent import Consent, ConsentOptions
     from engram.changes import roots
     from engram.changes.harvest import Harvest
     from engram.changes.observing import Observed, PathLike
@@ -68,6 +68,13 @@ def _asks_first(method: Method) -> Method:
     """Adds the consent arguments to a method's help."""
     method.__doc__ = (method.__doc__ or "").rstrip() + _CONSENT_HELP
     return method
+
+
+def read_consent(options: ConsentOptions) -> Consent:
+    """Checks the consent arguments before anything else is done. A read never needs their module."""
+    from engram.approval import consent
+
+    return consent.read_consent(options)
 
 
 class Engram:
