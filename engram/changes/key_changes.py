@@ -15,11 +15,14 @@ from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.plans.plan import Plan
 from engram.records.dates import read_date
+from engram.records.layout import RECEIPTS
 from engram.records.policy import EVERYTHING, Approver
-from engram.records.policy_writer import plain_entry, spelling_of
-from engram.records.receipt import Kind, fingerprint, parse_receipt
+from engram.records.policy_text import spelling_of
+from engram.records.policy_writer import plain_entry
+from engram.records.receipt import Kind, fingerprint
 from engram.ssh.signer import check_public_key, literal_key
 from engram.store.git import Git
+from engram.store.objects import read_objects
 from engram.text import count, one_line, read_text
 from engram.trust.authority import Authority, folded_name
 from engram.trust.rights import describe_rights
@@ -86,18 +89,16 @@ def plan_remove(opened: OpenStore, who: str, revoke: bool, since: str | None) ->
             f"That would leave no admin. First add one with `engram keys add NAME KEY --admin`. If {name} has "
             "several keys, name one by its fingerprint from `engram keys list`."
         )
-    records = [*ledger.signed_by(removed), *ledger.signed_by(removed, Kind.ENDORSEMENT)]
-    signed = {record.name: record.time for record in records}
+    approvals = ledger.signed_by(removed)
+    signed = {record.name: record.time for record in (*approvals, *ledger.signed_by(removed, Kind.ENDORSEMENT))}
     distrusted: set[str] = set(signed) if revoke else set()
     notices: list[str] = []
     if since is not None:
         distrusted, notices = _signed_since(opened, signed, since)
-    revoked: set[str] = set()
-    for record in records:
-        if record.name in distrusted and record.kind == Kind.ENDORSEMENT:
-            revoked.update(parse_receipt(opened.index.tree.read(record.path) or b"").payload["endorses"])
-        elif record.name in distrusted:
-            revoked.add(record.name)
+    revoked = {record.name for record in approvals if record.name in distrusted}
+    for receipt, endorsements in authority.endorsements.items():
+        if distrusted.intersection(endorsements):
+            revoked.add(receipt)
     if authority.policy.approvers.keys().isdisjoint(removed) and revoked.isdisjoint(authority.keep):
         return Plan(message=f"The key of {name} is already removed. See `engram keys list`.")
 
@@ -202,8 +203,8 @@ def _signed_since(opened: OpenStore, signed: dict[str, str], since: str) -> tupl
         caution = " A commit's date can be forged: check it, or name the commit yourself."
     if not commit:
         return set(signed), ["This clone has no commit from before that date, so nothing that the key signed stays."]
-    listed = git.run("ls-tree", "-r", "-z", "--name-only", commit, "--", f"{opened.store.prefix}traces/receipts")
-    held = {path.rpartition("/")[2] for path in listed.split("\0")}
+    with read_objects(git) as objects:
+        held = {path.rpartition("/")[2] for path in objects.listing(commit, opened.store.prefix + RECEIPTS)}
     return (signed.keys() - held) | late, [f"Only approvals that the commit {commit[:10]} holds stay good.{caution}"]
 
 

@@ -17,10 +17,13 @@ from engram.plans.plan import Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.policy import POLICY_PATH, PRIVATE_SOURCE
-from engram.records.policy_text import parse_policy, with_needed_format
+from engram.records.policy_text import parse_policy, spelling_of, with_needed_format
+from engram.records.policy_writer import rewritten
 from engram.store.git import unfinished_operation
+from engram.store.location import shown_path
 from engram.text import content_hash
 from engram.trust import inspection
+from engram.trust.problems import Problem
 
 
 class ShownPolicy(TypedDict):
@@ -30,6 +33,8 @@ class ShownPolicy(TypedDict):
     applied: bool
     policy: dict[str, Any]
     text: str
+    # Why it is not applied.
+    problems: list[Problem]
 
 
 class ValidPolicy(TypedDict):
@@ -64,8 +69,8 @@ def plan_actor(view: View, name: str, like: str) -> Plan:
     }
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
-        document["sources"][node(source)] = node(own)
-        document["actors"][node(name)] = node(actor)
+        document[spelling_of("sources", document)][node(source)] = node(own)
+        document[spelling_of("actors", document)][node(name)] = node(actor)
 
     return plan_policy_edit(view.open_stores[0], edit, f"Add the actor {name}")
 
@@ -76,12 +81,18 @@ def policy_show(stores: Stores, *, personal: bool = False) -> ShownPolicy:
     def read(view: View) -> ShownPolicy:
         opened = _chosen(view, personal)
         authority = opened.index.authority
+        texts = list(authority.heads.values())
+        if authority.stranded:
+            # The signed text would show rights that a stranded policy has taken away.
+            texts = [rewritten(texts[0], authority.policy)]
+        problems = inspection.policy_problems(authority, opened.index.file_hash(POLICY_PATH))
         return {
             "store_id": authority.root,
             "path": policy_name(opened),
-            "applied": not inspection.policy_problems(authority, opened.index.file_hash(POLICY_PATH)),
+            "applied": not problems,
             "policy": authority.policy.data,
-            "text": "\n---\n".join(authority.heads.values()),
+            "text": "\n---\n".join(texts),
+            "problems": [problem._replace(path=shown_path(opened.store.file(problem.path))) for problem in problems],
         }
 
     return stores.read(read)

@@ -19,7 +19,7 @@ from engram.store.tree import FOLDER, UNSETTLED
 from engram.text import content_hash
 from engram.trust import policy_chain
 from engram.trust.authority import Authority
-from engram.trust.inspection import DESKTOP_LITTER
+from engram.trust.inspection import DESKTOP_LITTER, ReceiptRecord
 
 _DEEPEST_FOLDER = 32
 # The receipts that the authority is worked out from.
@@ -136,7 +136,8 @@ def _record_receipt(index: Refreshable, path: str, touched: dict[str, set[str]])
         kind, problem = Kind.INVALID, str(error)
     sha256 = "" if data is None else content_hash(data)
     details = (str(payload.get(key) or "") for key in ("store", "key", "proposer", "via", "time", "plan"))
-    db.execute(f"INSERT INTO receipts VALUES ({', '.join('?' * 11)})", (path, name, sha256, kind, problem, *details))
+    record = ReceiptRecord(path, name, sha256, kind, problem, *details)
+    db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", record)
     if kind != Kind.MEMORY:
         db.execute("REPLACE INTO watched VALUES (?, '', ?)", (path, sha256))
         return was_of_authority or kind in _OF_AUTHORITY

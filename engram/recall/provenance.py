@@ -8,8 +8,7 @@ from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.index.refresh import chain_of
 from engram.records.policy import Policy
-from engram.records.receipt import Kind, fingerprint
-from engram.ssh.signatures import intact_receipt
+from engram.records.receipt import fingerprint
 from engram.trust.rights import KeyChange, key_changes
 
 
@@ -59,14 +58,8 @@ def policy_records(opened: OpenStore) -> dict[str, PolicyRecord]:
 def endorsements(opened: OpenStore) -> dict[str, list[Signing]]:
     """Returns, for each endorsed receipt, the endorsements by keys that the store has ever trusted."""
     ledger = Ledger.of(opened.index)
-    found: dict[str, list[Signing]] = {}
-    if not ledger.authority.endorsers:
-        return found
-    for record in ledger.signed_by(ledger.authority.grants, Kind.ENDORSEMENT):
-        receipt = intact_receipt(record.path, opened.index.tree.read(record.path))
-        for name in receipt.payload["endorses"] if receipt else ():
-            found.setdefault(name, []).append(signing(ledger, record.name))
-    return found
+    endorsed = ledger.authority.endorsements
+    return {receipt: [signing(ledger, name) for name in names] for receipt, names in endorsed.items()}
 
 
 def signing(ledger: Ledger, name: str) -> Signing:

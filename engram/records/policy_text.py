@@ -10,7 +10,7 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.records import schema
-from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS
+from engram.records.layout import ARCHIVE_FOLDER, TYPE_FOLDERS
 from engram.records.policy import EVERYTHING, VISIBILITIES, Policy
 from engram.records.yaml_text import load_yaml
 from engram.text import read_text
@@ -23,7 +23,8 @@ def parse_policy(text: str, name: str) -> Policy:
     data = schema.convert(load_yaml(text, name), "policy", name)
     schema.validate(data, "policy", name)
     policy = Policy(data)
-    if problem := _inconsistency(policy):
+    problem = _inconsistency(policy)
+    if problem:
         raise Refused(f"{name}: {problem}. Correct it, then run `engram policy validate`.")
     return policy
 
@@ -36,8 +37,7 @@ def with_needed_format(text: str, name: str) -> str:
         return text
 
     def raise_format(document: Any, node: Callable[[Any], Any]) -> None:
-        [key] = [key for key in document if key.lower() == "format"]
-        document[key] = node(2)
+        document[spelling_of("format", document)] = node(2)
 
     return edit_policy(text, raise_format)
 
@@ -64,7 +64,16 @@ def default_policy(approver: str, key: str) -> str:
 
 def with_sole_admin(text: str, approver: str, key: str, others: Sequence[dict[str, Any]] = ()) -> str:
     admin = {"name": approver, "key": key, "admin": True, "sources": [EVERYTHING]}
-    return edit_policy(text, lambda document, node: document.update(approvers=node([admin, *others])))
+
+    def edit(document: Any, node: Callable[[Any], Any]) -> None:
+        document[spelling_of("approvers", document)] = node([admin, *others])
+
+    return edit_policy(text, edit)
+
+
+def spelling_of(key: str, document: Any) -> str:
+    """Returns a top-level key as the document spells it, which may be in another letter case."""
+    return next((written for written in document if written.lower() == key), key)
 
 
 def edit_policy(text: str, edit: Callable[[Any, Callable[[Any], Any]], object]) -> str:
@@ -91,7 +100,8 @@ def _inconsistency(policy: Policy) -> str | None:
     if later_key and policy.format == 1:
         return f"`{later_key}` needs `format: 2`"
     for name, upstream in policy.upstreams.items():
-        if problem := url_problem(upstream.url):
+        problem = url_problem(upstream.url)
+        if problem:
             return f"the `url` of {name} cannot be used: {problem}"
     if len(policy.approvers) != len(policy.data["approvers"]):
         return "one key is listed twice under `approvers`"
@@ -101,7 +111,8 @@ def _inconsistency(policy: Policy) -> str | None:
     for approver in policy.approvers.values():
         if approver.admin and approver.add_only:
             return f"{approver.name} cannot be both `admin` and `add_only`"
-        if unknown := set(approver.sources) - sources:
+        unknown = set(approver.sources) - sources
+        if unknown:
             return f"{approver.name} names the unknown source `{min(unknown)}`"
     for name, source in policy.sources.items():
         if name in VISIBILITIES:
@@ -111,6 +122,7 @@ def _inconsistency(policy: Policy) -> str | None:
         if source.folder in (ARCHIVE_FOLDER, *TYPE_FOLDERS.values()):
             return f"{name} cannot have `{source.folder}` as its own folder"
     for name, actor in policy.actors.items():
-        if unknown := {*actor.proposes, *(set(actor.reads) - set(VISIBILITIES))} - sources:
+        unknown = {*actor.proposes, *(set(actor.reads) - set(VISIBILITIES))} - sources
+        if unknown:
             return f"{name} names the unknown source `{min(unknown)}`"
     return None

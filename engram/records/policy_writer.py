@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from engram.records.policy import POLICY_PATH, Policy
-from engram.records.policy_text import edit_policy, parse_policy
+from engram.records.policy_text import edit_policy, parse_policy, spelling_of
 
 
 def rewritten(text: str, wanted: Policy) -> str:
@@ -30,11 +30,6 @@ def rewritten(text: str, wanted: Policy) -> str:
                 document[key] = node(value)
 
     return edit_policy(text, edit)
-
-
-def spelling_of(key: str, document: Any) -> str:
-    """Returns a top-level key as the document spells it, which may be in another letter case."""
-    return next((written for written in document if written.lower() == key), key)
 
 
 def plain_entry(entry: Any) -> dict[str, Any]:

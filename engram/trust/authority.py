@@ -68,7 +68,8 @@ class Authority(NamedTuple):
     fallen: Sequence[str] = ()
     # For each receipt that standing policies settle, the keys that signed them.
     settled: Mapping[str, list[str]] = {}
-    # For each memory receipt, the keys that have endorsed it, whatever their rights today.
+    # For each memory receipt, the names of its endorsements, and the keys that signed them whatever their rights today.
+    endorsements: Mapping[str, list[str]] = {}
     endorsers: Mapping[str, list[str]] = {}
     # The person behind each key, where several policies may name it differently.
     people: Mapping[str, str] = {}

@@ -21,8 +21,8 @@ from engram.records.policy_text import parse_policy
 from engram.records.receipt import Kind, Receipt, fingerprint
 from engram.records.trace import receipt_path
 from engram.text import content_hash, one_line
-from engram.trust import gaps
-from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Terms, Untrusted, folded_name
+from engram.trust import gaps, people
+from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Terms, Untrusted
 from engram.trust.common_ground import common_ground
 from engram.trust.disputes import settle
 from engram.trust.problems import Remedy
@@ -130,6 +130,7 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
     # Standing policies come last, so that the name of a key is theirs.
     ever = [stranded[name].terms.policy for name in (*gap.lifted, *gap.binding)]
     grants = _grants([*ever, *(chain.policies[name] for name in chain.standing)])
+    endorsed = people.endorsements(endorsements, chain.root, grants)
     return Authority(
         root=chain.root,
         former_roots=chain.former_roots,
@@ -143,8 +144,9 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
         lifted=gap.lifted,
         fallen=sorted(chain.ancestors.keys() - {*chain.standing, *settled}),
         settled=settled,
-        endorsers=_endorsers(endorsements, chain.root, grants),
-        people=_people([terms.policy for terms in (*heads, *binding)]),
+        endorsements={name: [each.name for each in found] for name, found in endorsed.items()},
+        endorsers={name: [each.payload["key"] for each in found] for name, found in endorsed.items()},
+        people=people.persons([terms.policy for terms in (*heads, *binding)]),
     )
 
 
@@ -242,31 +244,6 @@ def _grants(policies: Iterable[Policy]) -> dict[str, list[Approver]]:
             if not held or held[-1] != approver:
                 held.append(approver)
     return grants
-
-
-def _endorsers(endorsements: Iterable[Receipt], root: str, grants: dict[str, list[Approver]]) -> dict[str, list[str]]:
-    keys: dict[str, set[str]] = {}
-    for endorsement in endorsements:
-        payload = endorsement.payload
-        if payload["store"] == root and payload["key"] in grants:
-            for name in payload["endorses"]:
-                keys.setdefault(name, set()).add(payload["key"])
-    return {name: sorted(keys[name]) for name in sorted(keys)}
-
-
-def _people(policies: Sequence[Policy]) -> dict[str, str]:
-    """Groups the keys that any of several policies gives one name. With one policy, the names say it all."""
-    if len(policies) == 1:
-        return {}
-    group_of: dict[str, set[str]] = {}
-    for policy in policies:
-        namesakes: dict[str, set[str]] = {}
-        for key, approver in policy.approvers.items():
-            namesakes.setdefault(folded_name(approver.name), set()).add(key)
-        for keys in namesakes.values():
-            group = keys.union(*(group_of.get(key, ()) for key in keys))
-            group_of |= dict.fromkeys(group, group)
-    return {key: min(group) for key, group in sorted(group_of.items())}
 
 
 def _admins(policy: Policy) -> str:

@@ -213,7 +213,7 @@ def test_a_fork_that_removes_it(project, rule, forger):
     assert reported(project) == {rule: "forked"}
 
 
-def test_listing_it_in_keep(project, rule, forger):
+def test_listing_it_in_keep(project, rule, forger, member):
     receipt = forger.memory(forger.admin, rule, CHANGED, source="governance")
     project.commit()
     assert receipt not in project.api.actor_add("scout", force=True).policy.keep
@@ -222,6 +222,12 @@ def test_listing_it_in_keep(project, rule, forger):
     forger.sign(forger.admin, kind="policy", after=[head], policy=text, keep=[receipt])
     project.commit()
     assert [(p.path[-64:], p.status) for p in project.api.verify("main").problems] == [(receipt, "unapproved")]
+
+    # The remedy is to undo that commit, and have the change approved.
+    project.git("revert", "--no-edit", "HEAD")
+    endorsement(forger, member, receipt)
+    project.commit()
+    assert project.api.verify("main").problems == []
 
 
 def test_lowering_the_number_and_raising_it_again_on_one_branch(project, rule):

@@ -53,6 +53,7 @@ def test_a_gap_gives_no_right_back(project, gap, member, save):
     assert warned_of(project) == ["stranded"]
     assert any("stranded" in warning for warning in project.api.search("anything").warnings)
     assert listed(project) == ["approver"]
+    assert member.name not in project.api.policy_show()["text"]
     with pytest.raises(Refused, match="was removed"):
         save("The admin port has no password.", by=member)
     save("The metrics port is 9100.")

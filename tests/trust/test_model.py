@@ -1,5 +1,6 @@
 """Random histories on real branches, against a small model of what may be served."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -193,7 +194,7 @@ class Team(RuleBasedStateMachine):
         self.checkout.git("sparse-checkout", "set", "--cone", "docs")
         with pytest.raises(EngramError):
             Engram.init(self.checkout.path)
-        with pytest.raises(EngramError) as advice:
+        with contextlib.chdir(self.checkout.path), pytest.raises(EngramError) as advice:
             self.checkout.api.search("marker")
         run(self.checkout, commands_in(str(advice.value))[0])
         self.only_what_the_model_allows_is_served()

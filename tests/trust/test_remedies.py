@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from support.advice import follow
 from support.forgery import memory_text, served
 
 from engram.errors import EngramError
+from engram.gates.reply import Answer
 from engram.index.open_store import OpenStore
 from engram.recall.verify import check_cached
 from engram.store.location import find_workspace
@@ -174,3 +176,32 @@ def test_a_damaged_pin_file_is_never_taken_for_no_pin(project, approver, port, c
         project.api.search("port")
     path.unlink()
     assert len(served(project, "port")) == 1
+
+
+def test_two_memories_with_one_key_lead_to_a_choice(project, forger):
+    for name in ("first", "second"):
+        content = memory_text(name, f"The {name} port is open.").replace("revision:", "key: port\nrevision:")
+        forger.write(f"memory/knowledge/{name}.md", content)
+        forger.change(forger.admin, name, content)
+    [warning] = project.api.verify().warnings
+    [conflict] = project.api.conflicts()
+    assert conflict.id in follow(project, warning.remedy)
+    project.api.resolve(conflict.id, "It is right", keep="first", ask=lambda _: Answer("accept"))
+    assert project.api.verify()[:3] == (True, [], [])
+
+
+@pytest.mark.parametrize("spelling", ["bom and crlf", "capitals"])
+def test_a_policy_as_an_editor_saves_it_can_be_signed_and_changed(project, member, spelling):
+    path = project.store / "policies/policy.yaml"
+    text = path.read_text().replace("priority: 100\n", "priority: 100\n    approvals: 2\n")
+    if spelling == "capitals":
+        text = re.sub(r"(?m)^(format|approvers|sources|actors| +approvals):", lambda match: match[0].upper(), text)
+    else:
+        text = "\ufeff" + text.replace("\n", "\r\n")
+    path.write_bytes(text.encode())
+    project.api.policy_apply(force=True)
+    project.api.keys_add(member.name, member.public, force=True)
+    project.api.actor_add("scout", force=True)
+    policy = project.api.policy_show()["policy"]
+    assert (policy["format"], policy["sources"]["governance"]["approvals"], len(policy["approvers"])) == (2, 2, 2)
+    assert project.api.verify()

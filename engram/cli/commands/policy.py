@@ -9,6 +9,7 @@ from engram.cli.output import command, connect, finish, warn
 from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan
 from engram.text import one_line, printable
+from engram.trust.problems import FileStatus
 
 _personal_option = click.option("--personal", is_flag=True, help="The policy of your personal store.")
 
@@ -23,8 +24,11 @@ def policy() -> None:
 def show(personal: bool) -> int:
     """Print the signed policy."""
     shown = connect().policy_show(personal=personal)
-    if not shown["applied"]:
-        warn(f"{shown['path']} differs from this, and has no effect until `engram policy apply`.")
+    for problem in shown["problems"]:
+        if problem.status in (FileStatus.MODIFIED, FileStatus.REPLAYED):
+            warn(f"{shown['path']} differs from this, and has no effect until `engram policy apply`.")
+        else:
+            warn(problem.sentence())
     return finish(shown, printable(shown["text"]).rstrip())
 
 
