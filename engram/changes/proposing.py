@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 from engram.approval.consent import Consent
 from engram.approval.seeking import Grant, carry_out, seek_approval
@@ -70,7 +70,7 @@ class Promotion(NamedTuple):
     plan: Plan
 
 
-def classify_text(text: str) -> dict[str, Any]:
+def classify_text(text: str) -> Classified:
     """Returns the class of a text, the rule that fired, and the source where such text belongs."""
     kind = classify(text)
     return {
@@ -109,7 +109,7 @@ def propose(
     guard_commands: Texts = (),
     guard_paths: Texts = (),
     guard_text: Texts = (),
-) -> dict[str, Any]:
+) -> Proposed:
     """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory.
 
     Its quotes are looked for only when a person reviews it, or a proposer could probe other chats with them.
@@ -149,7 +149,7 @@ def propose(
         guard_text=_entries("guard_text", guard_text),
     )
 
-    def read(view: View) -> dict[str, Any]:
+    def read(view: View) -> Proposed:
         [item] = plan_proposals(view, [Proposal(candidate, actor)]).candidates
         if item.blocked and not item.conflict:
             raise Refused(item.blocked)

@@ -177,9 +177,3 @@ def _untyped_candidate(text: str) -> Candidate:
 def placed(candidate: Candidate, scope: str, source: str) -> Candidate:
     """Gives a candidate the command's scope and source, where it names none of its own."""
     return replace(candidate, scope=candidate.scope or scope, source=candidate.source or source)
-
-
-def save_session(*arguments: Any, **options: Any) -> Plan:
-    from engram.changes import sessions
-
-    return sessions.save_session(*arguments, **options)

@@ -81,6 +81,3 @@ class TrackedFiles:
                 return file.read(limits.NOTE_BYTES).decode(errors="replace")
         except OSError:
             return ""
-
-
-ProjectFiles = TrackedFiles

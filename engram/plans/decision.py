@@ -24,7 +24,7 @@ _MOST_HINTS = 3
 
 
 class Decision(NamedTuple):
-    verdict: str
+    verdict: Verdict
     reason: str
     targets: Sequence[VerifiedMemory] = ()
     hints: Sequence[Hint] = ()

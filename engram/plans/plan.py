@@ -122,8 +122,7 @@ class Change(NamedTuple):
 
 class Hint(NamedTuple):
     id: str
-    # A HintKind.
-    kind: str
+    kind: HintKind
     title: str
 
 
@@ -150,7 +149,7 @@ class Item:
     type: str
     text: str
     id: str | None = None
-    verdict: str = Verdict.ADD
+    verdict: Verdict = Verdict.ADD
     target: str | None = None
     reason: str = ""
     hints: list[Hint] = field(default_factory=list)
@@ -250,7 +249,7 @@ class Plan:
     passed_over: int = 0
     notices: list[str] = field(default_factory=list)
     today: str = ""
-    outcome: str = Outcome.PREVIEW
+    outcome: Outcome = Outcome.PREVIEW
     # What happened, and what to do next.
     message: str = ""
     written: list[str] = field(default_factory=list)
@@ -306,10 +305,10 @@ class Plan:
 
     @property
     def exit_status(self) -> int:
-        statuses: dict[str, int] = {Outcome.REFUSED: Refused.exit_status, Outcome.PAUSED: Paused.exit_status}
+        statuses = {Outcome.REFUSED: Refused.exit_status, Outcome.PAUSED: Paused.exit_status}
         return statuses.get(self.outcome, 0)
 
-    def ended(self, outcome: str, message: str) -> Plan:
+    def ended(self, outcome: Outcome, message: str) -> Plan:
         self.outcome, self.message = outcome, message
         return self
 

@@ -1,7 +1,7 @@
 """The optional keys that say when a memory is served, what it rests on and what it guards.
 
 They take no part in verifying, so the schema does not list them: a value that does not fit is ignored.
-Hooks read them on every call, so this module imports next to nothing.
+Hooks read them on every call, so this module imports next to nothing. Guards are read by guards/guard.py.
 """
 
 from collections.abc import Mapping
@@ -43,13 +43,6 @@ class Follows(NamedTuple):
         return f"{self.path}#{self.hash}"
 
 
-class Guard(NamedTuple):
-    commands: tuple[str, ...]
-    paths: tuple[str, ...]
-    text: tuple[str, ...]
-    action: GuardAction
-
-
 def read_load(fields: Mapping[str, Any]) -> Load | None:
     """Returns a memory's `load`, or None if it has none that fits."""
     for load in Load:
@@ -73,19 +66,6 @@ def read_follows(fields: Mapping[str, Any]) -> Follows | None:
     if is_project_path(path) and passage and not passage.strip("0123456789abcdef"):
         return Follows(path, passage)
     return None
-
-
-def read_guard(fields: Mapping[str, Any]) -> Guard | None:
-    """Returns what a memory guards, or None. Only a rule can guard."""
-    if fields.get("type") != "rule":
-        return None
-    commands = read_lines(fields.get("guard_commands"))
-    paths = read_lines(fields.get("guard_paths"))
-    text = read_lines(fields.get("guard_text"))
-    if not (commands or paths or text):
-        return None
-    blocks = fields.get("guard_action") == GuardAction.BLOCK
-    return Guard(commands, paths, text, GuardAction.BLOCK if blocks else GuardAction.REMIND)
 
 
 def parse_anchor(written: str) -> Anchor | None:

@@ -4,6 +4,7 @@ import json
 
 from engram.errors import Refused
 from engram.gates.reply import read_answer, read_reply
+from engram.intake.proposers.answer import read_answer as read_proposers_answer
 from engram.records import schema
 from engram.records.candidate_text import format_candidate, parse_candidates
 from engram.records.memory import parse_memory
@@ -29,6 +30,14 @@ def candidates(text):
         [again] = parse_candidates(format_candidate(candidate), "x")
         assert (again.type, again.text.split()) == (candidate.type, candidate.text.split())
         assert again.key.split() == candidate.key.split()
+        assert (again.quotes, again.guard_text) == (candidate.quotes, candidate.guard_text)
+
+
+def answers(text):
+    """Whatever a proposer prints is passed over, or reads back the same from a wrapper."""
+    for candidate in read_proposers_answer(text):
+        written = format_candidate(candidate).encode().decode()
+        assert parse_candidates(written, "x") == [candidate]
 
 
 def receipts(text):
@@ -59,6 +68,10 @@ LAWS = {
     candidates: [
         "TYPE: rule | TEXT: a \\| KEY: b\n  c | KEY: k | TAGS: x, *.{a,b}",
         "<!-- a -->\n- text: a | type: fact",
+        "TYPE: rule | TEXT: a | QUOTE: b, \\| LOAD: c | QUOTE: d\n  e | GUARD_TEXT: f | LOAD: always",
+    ],
+    answers: [
+        json.dumps({"type": "rule", "text": "a | KEY: b\n\n c", "quotes": ["d | QUOTE: e"], "tags": ["f", "{g,h}"]})
     ],
     receipts: [
         json.dumps({"format": 1, "kind": "memory", "store": "0" * 64, "key": "k", "changes": [_CHANGE]}),
