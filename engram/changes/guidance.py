@@ -4,21 +4,120 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from engram.approval.consent import Consent
+from engram.changes.broken_links import PASSAGES
+from engram.changes.guidance_move import Move
 from engram.changes.saving import PathLike, save_batches
-from engram.plans.from_guidance import from_guidance
-from engram.plans.plan import Plan
+from engram.changes.stale_offers import StaleOffers, Word
+from engram.index.open_store import VerifiedMemory
+from engram.intake.guidance.files import read_with_imports
+from engram.intake.guidance.places import find_guidance
+from engram.plans.batches import Batch
+from engram.plans.bulk import already_there, held_back, plan_bulk, remember_declined
+from engram.plans.from_guidance import Instruction, TakenPassages, as_proposal, distinct_instructions
+from engram.plans.plan import Item, Outcome, Plan, Proposal, Revisions
+from engram.plans.routing import is_for_personal_store
 from engram.recall.stores import Stores
+from engram.recall.view import View
+from engram.records.frontmatter import Lifecycle
 
 
-def take_control(stores: Stores, files: Sequence[PathLike] = (), *, consent: Consent) -> Plan:
-    """Plans the instructions of guidance files, by default all that the project has. It leaves them alone."""
-    from engram.intake.guidance.files import find_guidance
+def take_control(stores: Stores, files: Sequence[PathLike] = (), *, move: bool = False, consent: Consent) -> Plan:
+    """Plans the instructions of guidance files, by default all that the project has.
 
+    Each memory follows its passage. With `move`, the approved passages are taken out of the files instead.
+    """
     project = Path(stores.existing()[0].project if stores.workspace else stores.folder)
-    paths = [Path(os.path.abspath(file)) for file in files] or find_guidance(project)
+    paths = list(dict.fromkeys(Path(os.path.abspath(file)) for file in files))
+    notices: list[str] = []
+    if not files:
+        paths, notices = find_guidance(project)
     if not paths:
-        return Plan(outcome="nothing", message="No guidance file was found. Name one: engram take-control FILE")
-    return save_batches(stores, lambda _: [from_guidance(paths, project, skip_unreadable=not files)], consent=consent)
+        message = "No guidance file was found. Name one: engram take-control FILE"
+        return Plan(notices=notices, outcome=Outcome.NOTHING, message=message)
+
+    takeover = _Takeover(project, paths, notices, named=bool(files), move=move)
+    plan = save_batches(stores, takeover.gather, planner=takeover.plan, consent=consent)
+    if plan.left_out:
+        remember_declined(stores.view(), plan)
+    if takeover.move and plan.commit:
+        takeover.move.carry_out(stores.view(), plan)
+    return plan
+
+
+class _Takeover:
+    """Reads the files afresh for each build of the plan, so that what is signed is what they say then."""
+
+    def __init__(self, project: Path, paths: list[Path], notices: list[str], named: bool, move: bool) -> None:
+        self._project, self._paths, self._notices = project, paths, notices
+        self._named, self._moves = named, move
+        self._instructions: list[Instruction] = []
+        self.move: Move | None = None
+
+    def gather(self, view: View) -> list[Batch]:
+        files, notices = read_with_imports(self._paths, self._project, skip_unreadable=not self._named)
+        self._instructions = distinct_instructions(files)
+        self.move = Move(files, self._instructions, self._named) if self._moves else None
+        proposals = []
+        for n, instruction in enumerate(self._instructions, 1):
+            leaves_its_file = bool(self.move and self.move.can_take(n))
+            proposals.append(as_proposal(instruction.candidate, follows=bool(view.workspace) and not leaves_its_file))
+        return [Batch(proposals, sum(guidance.passed_over for guidance in files), [*self._notices, *notices])]
+
+    def plan(self, view: View, proposals: Sequence[Proposal], revisions: Revisions) -> Plan:
+        proposals, edits = list(proposals), dict(revisions.edits)
+        for n, edit in revisions.edits.items():
+            # The team's memory cannot follow a file that only one person has.
+            if proposals[n - 1].candidate.scope and not is_for_personal_store(view, edit):
+                edits[n] = replace(edit, follows="")
+                proposals[n - 1] = proposals[n - 1]._replace(attached=as_proposal(edit, follows=False).attached)
+        settled = self._recognise(view, revisions) if view.open_stores else {}
+        plan = plan_bulk(view, proposals, revisions._replace(edits=edits), settled)
+        if self.move:
+            self.move.add_to(view, plan)
+        return plan
+
+    def _recognise(self, view: View, revisions: Revisions) -> dict[int, Item]:
+        """Returns the items for passages that are memory already, or were, or are a memory's passage reworded."""
+        taken, offers = TakenPassages(view), StaleOffers(view)
+        changed = _changed_passages(offers)
+        settled = {}
+        for n, instruction in enumerate(self._instructions, 1):
+            if n in revisions.rejected or n in revisions.edits or n in revisions.plain_adds:
+                continue
+            memory = taken.follower_of(instruction)
+            if not memory and instruction.candidate.follows in changed:
+                word = revisions.choices.get(n, Word.UPDATE)
+                settled[n] = offers.item(n, changed.pop(instruction.candidate.follows), word)
+                continue
+            memory = memory or taken.memory_of(instruction)
+            if memory:
+                settled[n] = _settled_item(n, instruction, memory)
+        return settled
+
+
+def _changed_passages(offers: StaleOffers) -> dict[str, str]:
+    """Returns the id of each stale memory that review would tie to another passage, by the `follows` of that."""
+    changed: dict[str, str] = {}
+    for identifier, (_, reasons) in offers.broken.items():
+        if any(stale.kind in PASSAGES for stale in reasons):
+            item = offers.item(0, identifier, Word.UPDATE)
+            if item.writes and item.details.get("follows"):
+                changed.setdefault(item.details["follows"], identifier)
+    return changed
+
+
+def _settled_item(n: int, instruction: Instruction, memory: VerifiedMemory) -> Item:
+    candidate = instruction.candidate
+    if memory.is_active:
+        return already_there(n, candidate, memory, "it was taken from this passage")
+    fate = f"was {memory.fields['lifecycle']}"
+    if memory.fields["lifecycle"] == Lifecycle.SUPERSEDED and memory.fields.get("superseded_by"):
+        fate += f" by {memory.fields['superseded_by']}"
+    item = held_back(n, candidate, f"{memory.id} said this, and {fate}")
+    for place in instruction.places:
+        item.warnings.append(f"{place.candidate.origin}, line {place.candidate.line} still says it. Change that line.")
+    return item

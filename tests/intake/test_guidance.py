@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from support.shared import shared_data
 
 from engram.errors import Refused
-from engram.intake.guidance.files import find_guidance, read_guidance
+from engram.intake.guidance.files import read_guidance
 from engram.intake.guidance.passages import cut
+from engram.intake.guidance.places import find_guidance
 from engram.intake.host_folders import claude_project_name
 
 RULE = "Never push to main.\n"
@@ -51,7 +52,7 @@ def test_finds_every_hosts_files_and_nothing_else(project):
     write(project / ".gitignore", "build/\nCLAUDE.local.md\n")
     (project / "CLAUDE.md").symlink_to("AGENTS.md")
     (project / "api" / "CLAUDE.md").symlink_to("gone.md")
-    assert [path.relative_to(project).as_posix() for path in find_guidance(project)] == wanted
+    assert [path.relative_to(project).as_posix() for path in find_guidance(project).paths] == wanted
 
 
 def test_auto_memory_is_found_private_and_named_without_its_path(project, tmp_path, monkeypatch):
@@ -60,7 +61,7 @@ def test_auto_memory_is_found_private_and_named_without_its_path(project, tmp_pa
     text = "Never mock the database.\n\n**Why:** a mock once hid a broken migration."
     note = write(folder / claude_project_name(project) / "memory" / "db.md", text)
     write(folder / "-another" / "memory" / "other.md")
-    assert find_guidance(project) == [note]
+    assert find_guidance(project).paths == [note]
     [candidate] = read_guidance(note, project).candidates
     assert (candidate.text, candidate.origin) == (text, "claude auto memory db.md")
     assert (candidate.scope, candidate.metadata) == ("private", {"visibility": "private"})

@@ -11,7 +11,10 @@ from engram.records.yaml_text import load_yaml
 
 _KEY = re.compile(r"([A-Za-z][\w-]*)[ \t]*:")
 _HOST_KEYS = {"description", "globs", "applyto", "paths", "alwaysapply"}
-_GLOB_KEYS = ("globs", "applyto", "paths")
+# Windsurf and Kiro say by these when a rule is loaded.
+_OTHER_HOST_KEYS = {"trigger", "inclusion", "filematchpattern"}
+_ON_REQUEST = ("manual", "model_decision", "auto")
+_GLOB_KEYS = ("globs", "applyto", "paths", "filematchpattern")
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,23 @@ class Header:
         globs = (glob.replace("\\", "/").removeprefix("./") for item in written for glob in split_list(item))
         return tuple(dict.fromkeys(glob for glob in globs if glob not in ("null", "~")))
 
+    def is_on_request(self, file_name: str) -> bool:
+        """Says whether the host loads the rule only when someone, or the task, calls for it."""
+        if self.text("trigger").lower() in _ON_REQUEST or self.text("inclusion").lower() in _ON_REQUEST:
+            return True
+        always = self.text("alwaysapply").lower()
+        if self.globs or always == "true":
+            return False
+        return always == "false" or (bool(self.values) and file_name.lower().endswith((".mdc", ".instructions.md")))
+
     def unused(self, labels: tuple[str, ...]) -> list[str]:
-        return [f"{key}: {self.text(key)}" for key in self.values if key not in _HOST_KEYS and key not in labels]
+        """Lists the entries that mean nothing to Engram, apart from these labels."""
+        used = {*_HOST_KEYS, *_OTHER_HOST_KEYS, *labels}
+        return [f"{key}: {self.text(key)}" for key in self.values if key not in used]
 
 
 def read_header(lines: list[str], name: str) -> Header:
-    """Each key is read alone, so that one that is not YAML spoils no other."""
+    """Reads the header, if there is one. Each key is read alone, so that one that is not YAML spoils no other."""
     filled = (number for number, line in enumerate(lines) if line.strip())
     opening = next(filled, None)
     if opening is None or lines[opening].strip() != "---":
@@ -48,7 +62,8 @@ def read_header(lines: list[str], name: str) -> Header:
             for key, entry in entries:
                 values.setdefault(key, []).extend(_value(entry))
             return Header(values, number + 1)
-        if key_match := _KEY.match(line):
+        key_match = _KEY.match(line)
+        if key_match:
             entries.append((key_match[1].lower(), [line[key_match.end() :]]))
         elif entries:
             entries[-1][1].append(line)

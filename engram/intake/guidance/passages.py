@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import re
-import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 
-from markdown_it import MarkdownIt
-
-# Only the block structure matters. Link definitions stay paragraphs, or they would vanish.
-_PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])
+from engram.intake.guidance.markdown import Block, blocks, joined, without_bullet
 
 # A longer list under one lead-in is too many things for one memory; each item repeats the lead-in.
 _LONGEST_WHOLE_LIST = 1500
@@ -29,26 +25,13 @@ _FORBIDDING = re.compile(
     r"|bad|wrong|ask first)\b|[❌🚫⛔]|禁止|不要",
     re.IGNORECASE,
 )
-_CONDITIONAL = re.compile(r"^\W{0,6}(?:when|before|after|if|unless)\b|[:：]$", re.IGNORECASE)
+# Under "Example reply", an item is a sample, and no instruction of its own.
+_CONDITIONAL = re.compile(r"^\W{0,6}(?:when|before|after|if|unless|examples?|samples?)\b|[:：]$", re.IGNORECASE)
 # "`src/`: the code", "fix: a repair" and "Build: `make`" only mean something beside their neighbours.
 _GLOSSARY_ENTRY = re.compile(r"\*{0,2}`[^`\n]+`\*{0,2} ?[-:：–—(]|[a-z]+: |[^:`\n]{1,30}:\*{0,2} `[^`\n]+`(?:\n|$)")
-_BULLET = re.compile(r" *[-*+][ \t\u00a0]*")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 _IMPORTS = re.compile(r"(?:[-*+] +)?@[^\s@]*[./][^\s@]*")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]*>")
-
-
-@dataclass
-class Block:
-    """A top-level piece of a document. Lines count from 0, and `end` is the first one after it."""
-
-    kind: str
-    start: int
-    end: int
-    heading: str = ""
-    depth: int = 0
-    item_starts: list[int] = field(default_factory=list)
-    first_number: int = 1
 
 
 @dataclass
@@ -70,38 +53,8 @@ class Omission:
     reason: str
 
 
-def blocks(lines: list[str]) -> list[Block]:
-    found: list[Block] = []
-    # A lone CR would count as a line of its own, and pasted text has no-break spaces after its markers.
-    for token in _PARSER.parse("\n".join(lines).replace("\r", " ").replace("\u00a0", " ")):
-        if token.map is None:
-            continue
-        if token.level == 0:
-            block = Block(token.type.removesuffix("_open"), token.map[0], token.map[1])
-            block.depth = int(token.tag[1]) if block.kind == "heading" else 0
-            block.first_number = int(token.attrs.get("start", 1))
-            found.append(block)
-        elif token.level == 1 and token.type == "list_item_open":
-            found[-1].item_starts.append(token.map[0])
-        elif found[-1].kind == "heading":
-            found[-1].heading = " ".join(token.content.split())
-    return found
-
-
-def joined(lines: list[str]) -> str:
-    """Without blank lines at either end. The first line keeps its indentation, which may mean code."""
-    text = "\n".join(lines).rstrip()
-    return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :]
-
-
-def without_bullet(lines: list[str]) -> str:
-    bullet = _BULLET.match(lines[0])
-    first = lines[0][bullet.end() :] if bullet else lines[0]
-    return joined([first, textwrap.dedent("\n".join(lines[1:]))])
-
-
 def cut(lines: list[str]) -> tuple[list[Passage], list[Omission]]:
-    """Every line with words on it ends up in a passage, in its headings, or in an omission."""
+    """Cuts a document so that every line with words on it is in a passage, in its headings, or in an omission."""
     passages: list[Passage] = []
     omissions: list[Omission] = []
     sections: list[tuple[Block, list[Block]]] = [(Block("heading", 0, 0), [])]
@@ -109,9 +62,10 @@ def cut(lines: list[str]) -> tuple[list[Passage], list[Omission]]:
         if len(block.heading) > _LONGEST_LEAD_IN:
             # Prose with a rule under it parses as a heading, which every passage below would repeat.
             block.kind = "paragraph"
+        reason = _reason_to_omit(block, lines)
         if block.kind == "heading":
             sections.append((block, []))
-        elif reason := _reason_to_omit(block, lines):
+        elif reason:
             omissions.append(Omission(block.start, block.end, reason))
         elif block.kind != "hr":
             sections[-1][1].append(block)
@@ -145,12 +99,12 @@ def _reason_to_omit(block: Block, lines: list[str]) -> str:
     if block.kind in ("paragraph", "bullet_list") and all(
         _IMPORTS.fullmatch(line.strip()) for line in text.split("\n") if line.strip()
     ):
-        return "an import, which is not followed (name that file too, if it is not listed)"
+        return "an import"
     return ""
 
 
 def _only_introduces(passage: Passage, last: Block) -> bool:
-    """Such a lead-in belongs with the headings of the sections that it announces."""
+    """Says whether a passage is only a lead-in, which belongs with the headings of the sections that it announces."""
     is_alone = last.kind == "paragraph" and passage.line_numbers[0] == last.start
     return is_alone and passage.text.endswith((":", "：")) and len(passage.text) <= _LONGEST_LEAD_IN
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.guidance.passages import blocks, joined
+from engram.intake.guidance.markdown import blocks, joined
 from engram.intake.imports.imported import Imported, as_list, candidate_from, quoted, with_known_keys
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import memory_type

@@ -10,7 +10,7 @@ from typing import Any
 from engram import limits
 from engram.errors import Refused
 from engram.intake.chats.log import parse_record, string
-from engram.intake.guidance.passages import blocks, joined, without_bullet
+from engram.intake.guidance.markdown import blocks, joined, without_bullet
 from engram.intake.imports.imported import Imported, as_list, candidate_from, quoted
 from engram.intake.imports.note_folder import carried_over, read_each, read_inside
 from engram.records.candidate import Candidate

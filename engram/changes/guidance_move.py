@@ -1,0 +1,207 @@
+"""`take-control --move`: a passage leaves its file only once a memory that is served holds it.
+
+The memory is signed first, and the file is written after. A crash in between leaves the words in both, and the same
+command then finishes the move.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Collection, Iterable, Sequence
+
+from engram import limits
+from engram.errors import Refused
+from engram.index.filters import ACTIVE
+from engram.index.open_store import VerifiedMemory
+from engram.intake.guidance.files import Guidance
+from engram.intake.guidance.removal import without_passages
+from engram.plans.drafting import Drafter, change_to, describe
+from engram.plans.from_guidance import Instruction, as_proposal
+from engram.plans.plan import Action, Item, Plan, Rewrite, Verdict
+from engram.plans.preview import file_diff
+from engram.recall.passages import GuidanceText
+from engram.recall.view import View
+from engram.records.layout import trace_path
+from engram.records.memory_keys import read_follows
+from engram.records.memory_writer import edit_memory
+from engram.text import count, write_atomically
+
+_BOM = "\ufeff"
+_AFTER_A_LINE = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")
+
+
+class Move:
+    """Takes passages out of the files as they were read for one build of the plan."""
+
+    def __init__(self, files: Sequence[Guidance], instructions: Sequence[Instruction], named: bool) -> None:
+        self._instructions = instructions
+        self._files: list[Guidance] = []
+        self._notices = []
+        for guidance in files:
+            reason = _reason_to_leave(guidance, named)
+            if not reason:
+                self._files.append(guidance)
+            elif guidance.candidates:
+                self._notices.append(f"{guidance.file.name} stays as it is: {reason}.")
+        self._paths = {guidance.file.path for guidance in self._files}
+        # The id of the memory that will hold each item's passage, by the item's number.
+        self._holders: dict[int, str] = {}
+
+    def can_take(self, n: int) -> bool:
+        """Says whether an item's passage may leave its file."""
+        guidance, position = self._instructions[n - 1].places[0]
+        return guidance.file.path in self._paths and _can_leave(guidance, position)
+
+    def add_to(self, view: View, plan: Plan) -> None:
+        """Unties the plan's memories from their passages, and gives it the diff of each file."""
+        drafter = Drafter(view)
+        changed = {change.id for item in plan.candidates if item.writes for change in item.changes}
+        for item in plan.candidates:
+            if not self.can_take(item.n) or not self._keeps_its_readers(item):
+                continue
+            try:
+                if item.writes and item.changes[0].action != Action.ARCHIVE:
+                    _untie(drafter, item)
+                elif not (item.identical and item.target):
+                    continue
+                elif item.target not in changed:
+                    memory = view.get(item.target)
+                    if not memory or (memory.store, memory.source) != (item.store, _usual_source(item)):
+                        continue
+                    self._confirm(drafter, item, memory)
+                    changed.add(memory.id)
+            except Refused as error:
+                item.warnings.append(f"It stays in its file: {error}")
+                continue
+            self._holders[item.n] = str(item.id)
+
+        plan.notices += self._notices
+        others = [memory for memory in _followers(view) if memory.id not in changed]
+        for guidance in self._files:
+            old, new, _ = self._rewritten(guidance, self._holders, others)
+            if new != old:
+                plan.rewrites.append(Rewrite(guidance.file.name, file_diff(old.lstrip(_BOM), new.lstrip(_BOM))))
+
+    def carry_out(self, view: View, plan: Plan) -> None:
+        """Rewrites the files after an approval, and adds what happened to the plan's message."""
+        left_out = {item.n for item in plan.left_out}
+        numbers = []
+        for n, identifier in self._holders.items():
+            # What waits for a second approver is signed, but not served.
+            memory = view.get(identifier) if identifier in plan.written and n not in left_out else None
+            if memory and memory.is_active:
+                numbers.append(n)
+        followers = _followers(view)
+        lines, has_moved = [], False
+        for guidance in self._files:
+            name, real = guidance.file.name, os.path.realpath(guidance.file.path)
+            try:
+                old, new, moved = self._rewritten(guidance, numbers, followers)
+                if new == old:
+                    continue
+                write_atomically(real, new.encode(), durable=True, mode=stat.S_IMODE(os.stat(real).st_mode))
+            except (OSError, Refused) as error:
+                cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+                lines.append(f"{name} was left as it is ({cause}). To finish, run this again.")
+                continue
+            has_moved = True
+            emptied = "" if new.strip(_BOM + " \t\r\n") else ", which is now empty"
+            lines.append(f"Moved {count(moved, 'passage')} out of {name}{emptied}.")
+        if has_moved:
+            lines.append("Commit that, unless git ignores the file. Agents need `engram link` to be told these rules.")
+        plan.message = "\n".join([plan.message, *lines])
+
+    def _keeps_its_readers(self, item: Item) -> bool:
+        """Says whether the file's readers get the memory. The team keeps a rule that one person saves as private."""
+        is_personal_file = bool(self._instructions[item.n - 1].candidate.scope)
+        return bool(item.store) and not item.blocked and (is_personal_file or item.visibility != "private")
+
+    def _confirm(self, drafter: Drafter, item: Item, memory: VerifiedMemory) -> None:
+        """Has a memory that is already there stand by itself, with the passage as its evidence."""
+        [evidence] = as_proposal(self._instructions[item.n - 1].candidate, follows=False).attached
+        cited = list(dict.fromkeys([*memory.fields.get("evidence_refs", ()), evidence.id]))
+        new = drafter.revised(memory, {"follows": None, "evidence_refs": cited})
+        item.old_text = item.text
+        describe(item, new)
+        item.verdict, item.reason, item.identical = Verdict.UPDATE, "it no longer rests on the file", False
+        item.changes.append(change_to(new, Action.UPDATE, memory.path))
+        item.files[memory.store, trace_path(evidence.id)] = evidence.content
+
+    def _rewritten(
+        self, guidance: Guidance, numbers: Iterable[int], followers: Sequence[VerifiedMemory]
+    ) -> tuple[str, str, int]:
+        """Returns a file's text before and after the move of these items, and how many of its passages go."""
+        positions = set()
+        for n in numbers:
+            for place in self._instructions[n - 1].places:
+                if place.guidance is guidance and _can_leave(guidance, place.position):
+                    positions.add(place.position)
+        if not positions:
+            return "", "", 0
+        old = _exact_text(guidance)
+        bom = _BOM if old.startswith(_BOM) else ""
+        lines = _AFTER_A_LINE.split(old.removeprefix(_BOM))
+        if [line.rstrip("\r\n") for line in lines] != guidance.lines:
+            raise Refused(f"{guidance.file.name} has changed since it was read.")
+        positions -= _still_followed(guidance, positions, followers)
+        return old, bom + without_passages(guidance, lines, positions), len(positions)
+
+
+def _reason_to_leave(guidance: Guidance, named: bool) -> str:
+    if guidance.is_imported:
+        return "it is only imported, and people may read it too. To move it, name it"
+    if not named and not guidance.file.followed_as:
+        return "it is outside the project. To move it, name it"
+    real = os.path.realpath(guidance.file.path)
+    if not os.path.isfile(real) or not os.access(real, os.W_OK) or not os.access(os.path.dirname(real), os.W_OK):
+        return "it cannot be written"
+    return ""
+
+
+def _can_leave(guidance: Guidance, position: int) -> bool:
+    """Says no to a passage that makes hosts load another file, or that has private words which no memory holds."""
+    numbers = guidance.line_numbers[position]
+    if any(mention.line in numbers for mention in guidance.mentions):
+        return False
+    return all(guidance.body[number] == guidance.lines[number] for number in numbers)
+
+
+def _usual_source(item: Item) -> str:
+    """Names the source that the passage itself would go to. The person may have no right to sign for another."""
+    return item.proposal.candidate.source if item.proposal else ""
+
+
+def _untie(drafter: Drafter, item: Item) -> None:
+    """Drops `follows` from what an item writes. An update may have kept it from the version before."""
+    change = item.changes[0]
+    if change.content and "follows" in item.details:
+        new = drafter.entry(change.store, edit_memory(change.content, {"follows": None}), change.path)
+        item.changes[0] = change._replace(content=new.content)
+        del item.details["follows"]
+
+
+def _followers(view: View) -> list[VerifiedMemory]:
+    return list(view.entries(ACTIVE.with_field("follows")))
+
+
+def _still_followed(guidance: Guidance, positions: Collection[int], followers: Sequence[VerifiedMemory]) -> set[int]:
+    """Returns the passages that hold what some other memory follows, which their going would switch off."""
+    hashes = []
+    for memory in followers:
+        follows = read_follows(memory.fields)
+        if follows and follows.path == guidance.file.followed_as:
+            hashes.append(follows.hash)
+    found = set()
+    for position in positions if hashes else ():
+        text = GuidanceText("\n".join(guidance.lines[number] for number in guidance.line_numbers[position]))
+        if any(map(text.holds, hashes)):
+            found.add(position)
+    return found
+
+
+def _exact_text(guidance: Guidance) -> str:
+    """Reads the file with its byte order mark and line endings, which are the user's."""
+    with guidance.file.path.open("rb") as file:
+        return file.read(limits.NOTE_BYTES + 1).decode(errors="replace")
