@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from engram.changes.harvest import Harvest
     from engram.changes.observing import Observed, PathLike
     from engram.changes.policy_changes import ShownPolicy, ValidPolicy
-    from engram.changes.proposing import Promotion
+    from engram.changes.proposing import Classified, Promotion, Proposed
     from engram.changes.restore import Restored
     from engram.changes.trusting import Keys
     from engram.changes.upstream.update import UpdatedUpstreams
@@ -637,7 +637,7 @@ class Engram:
         return pending(self._stores, actor)
 
     @staticmethod
-    def classify(text: str) -> dict[str, Any]:
+    def classify(text: str) -> Classified:
         """Returns the class of a text, the rule that fired, and the source where such text belongs."""
         from engram.changes.proposing import classify_text
 
@@ -669,7 +669,7 @@ class Engram:
         guard_commands: str | Sequence[str] = (),
         guard_paths: str | Sequence[str] = (),
         guard_text: str | Sequence[str] = (),
-    ) -> dict[str, Any]:
+    ) -> Proposed:
         """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory."""
         from engram.changes.proposing import propose
 
