@@ -123,7 +123,10 @@ def _restore_receipt_of_policy_file(opened: OpenStore, result: Restored) -> bool
     sha256 = index.file_hash(POLICY_PATH)
     if not sha256 or sha256 in (index.authority.accepted[head] for head in index.authority.heads):
         return False
-    with read_objects(Git.of(store)) as objects:
+    git = Git.of(store)
+    if not git.commit_of("HEAD"):
+        return False
+    with read_objects(git) as objects:
         for path, blob in past_files(store, f"{RECEIPTS}/**", "HEAD"):
             if os.path.lexists(store.file(path)):
                 continue

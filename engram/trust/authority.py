@@ -62,6 +62,8 @@ class Authority(NamedTuple):
     stranded: Mapping[str, str] = {}
     # Empty unless there are such: the terms in force, and then those of each.
     gap_terms: Sequence[Terms] = ()
+    # The receipts that some of the heads and binding policies keep, and others do not.
+    partly_kept: Sequence[str] = ()
     # The stranded policies that are lifted, and so are no problem.
     lifted: Sequence[str] = ()
     # The annulled policies that no standing policy has settled.

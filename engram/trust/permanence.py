@@ -30,8 +30,11 @@ def is_lasting(record: ReceiptRecord, authority: Authority, histories_of: Histor
 
 
 def may_be_withdrawn(receipt: str, histories: list[History], authority: Authority) -> bool:
-    """Takes the history of each memory that the receipt changes."""
+    """Says whether a signer may take a receipt back. It takes the history of each memory that the receipt changes."""
     if not histories or receipt in authority.endorsers:
+        return False
+    # Until the policy is one again, what had enough people may only seem to lack them.
+    if len(authority.heads) > 1 or authority.stranded:
         return False
     for history in histories:
         if receipt not in history.unendorsed or not any(head.receipt == receipt for head in history.heads):

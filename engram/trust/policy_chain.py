@@ -141,6 +141,7 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
         grants=grants,
         stranded={name: _first_absent(chain, name) for name in gap.binding},
         gap_terms=gap_terms,
+        partly_kept=sorted({name for terms in (*heads, *binding) for name in terms.keep} - today.keep),
         lifted=gap.lifted,
         fallen=sorted(chain.ancestors.keys() - {*chain.standing, *settled}),
         settled=settled,

@@ -49,7 +49,7 @@ def policy_problems(
         if not is_lifted and name not in merged.stranded and name not in merged.accepted:
             detail = "this policy binds in the base, and the change removes the admin who signed it"
             problems.append(Problem(receipt_path(name), FileStatus.STRANDED, detail))
-    for name in sorted(merged.keep - base.keep):
+    for name in sorted(merged.keep.difference(base.keep, base.partly_kept)):
         if _is_unearned(name, base, merged, memories_of(name)):
             detail = "the policy's `keep` gains this receipt, which did not count"
             remedy = "Undo the commit that signed that policy, and have the change approved first."

@@ -220,3 +220,29 @@ def test_a_staged_edit_of_the_policy_is_not_overwritten(project):
     with pytest.raises(Refused, match="staged"):
         project.api.actor_add("scout", force=True)
     assert "force: digest" in project.git("show", ":.agents/.engram/policies/policy.yaml")
+
+
+@pytest.mark.parametrize("trouble", ["two heads", "a gap"])
+def test_the_change_that_mends_the_main_branch_passes_its_check(project, member, save, forger, trouble):
+    project.git("branch", "other")
+    added = project.api.keys_add(member.name, member.public, force=True)
+    save(GOOD, by=member)
+    if trouble == "two heads":
+        project.git("branch", "-f", "other")
+    project.api.keys_remove(member.name, force=True)
+    if trouble == "two heads":
+        project.git("switch", "-q", "other")
+        project.api.actor_add("scout", force=True)
+        project.git("switch", "-q", "main")
+        project.git("merge", "--no-edit", "other")
+    else:
+        forger.path_of(*added.receipts).unlink()
+        project.commit()
+    assert served(project, "port") == []
+
+    project.git("switch", "-qc", "mend")
+    follow(project, next(p.remedy for p in project.api.verify().problems if p.status in ("forked", "stranded")))
+    project.commit()
+
+    assert project.api.verify("main").problems == []
+    assert served(project, "port") == [GOOD]
