@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from engram.errors import EngramError
-from engram.plans import inbox
+from engram.plans import inbox, turned_down
 from engram.plans.endorsements import Endorsement
 from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
 from engram.recall.view import View
@@ -43,14 +43,14 @@ def update_inbox(view: View, plan: Plan, taken: list[Item], written: list[Item],
     """Records conflicts, clears duplicates and queues what was deferred. Returns the shared files that it deleted."""
     for item in plan.candidates:
         if item.conflict:
-            inbox.record_conflict(view, item)
+            turned_down.record_conflict(view, item)
     deleted = []
     for item in taken:
         waiting_at = item.proposal.waiting_at if item.proposal else None
         # A duplicate of another candidate stays until that one is written.
         is_known = item.needs <= {other.n for other in written}
         if waiting_at and item.verdict == Verdict.NOOP and not item.blocked and is_known:
-            deleted.append(inbox.remove(waiting_at))
+            deleted.append(turned_down.remove(waiting_at))
             _log_acceptance(view, item)
     for item in written:
         _log_acceptance(view, item)
@@ -64,7 +64,7 @@ def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]
     deleted = []
     for item in plan.candidates:
         if item.rejected and item.proposal:
-            deleted.append(inbox.drop(view, item.proposal, Event.REJECTED, revisions.reasons.get(item.n, "")))
+            deleted.append(turned_down.drop(view, item.proposal, Event.REJECTED, revisions.reasons.get(item.n, "")))
     return [path for path in deleted if path]
 
 
@@ -125,7 +125,7 @@ def concluded(view: View, plan: Plan, written: list[Item], deferred: list[Item],
         plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
     else:
         without_writes(plan)
-    lines = [plan.message, inbox.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
+    lines = [plan.message, turned_down.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
     plan.message = "\n".join(filter(None, lines))
     return plan
 

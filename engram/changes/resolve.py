@@ -9,7 +9,7 @@ from engram.approval.seeking import seek_agreement, seek_approval
 from engram.changes import lifecycle
 from engram.errors import Refused
 from engram.gates.content import check_text
-from engram.plans import inbox
+from engram.plans import inbox, turned_down
 from engram.plans.drafting import Drafter, item_for
 from engram.plans.neighbours import Neighbours
 from engram.plans.plan import Action, Choice, Item, Nearby, Outcome, Plan, Revisions, Verdict
@@ -108,8 +108,8 @@ def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Co
         for waiting in inbox.read_queue(view).waiting:
             candidate, challenger = waiting.proposal.candidate, conflict.challenger
             if candidate.source == challenger.source and candidate.text.split() == challenger.text.split():
-                deleted.append(inbox.drop(view, waiting.proposal, Event.REJECTED, reason))
-        next_step = inbox.how_to_commit(view, [path for path in deleted if path], reason)
+                deleted.append(turned_down.drop(view, waiting.proposal, Event.REJECTED, reason))
+        next_step = turned_down.how_to_commit(view, [path for path in deleted if path], reason)
         return plan.ended(Outcome.WRITTEN, f"Closed {identifier}. {conflict.existing.id} stands.\n{next_step}".strip())
 
     return seek_agreement(stores, build, consent, close)

@@ -15,7 +15,7 @@ from engram.changes.resolve import contested_item
 from engram.changes.stale_offers import StaleOffers
 from engram.errors import PlanChanged, Refused
 from engram.gates.content import check_text
-from engram.plans import inbox
+from engram.plans import inbox, turned_down
 from engram.plans.dependencies import check_dependencies
 from engram.plans.plan import UNREVISED, Action, Item, Plan, Revisions
 from engram.plans.planner import plan_proposals
@@ -178,8 +178,8 @@ def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: s
         if actor is not None:
             queue = inbox.Queue([entry for entry in queue.waiting if entry.proposal.proposer == actor], [])
         waiting = queue.require(candidate_id)
-        deleted = inbox.drop(view, waiting.proposal, event, reason, actor)
+        deleted = turned_down.drop(view, waiting.proposal, event, reason, actor)
     dropped = Dropped(waiting.id)
     if deleted:
-        dropped.next_step = inbox.how_to_commit(view, [deleted], reason)
+        dropped.next_step = turned_down.how_to_commit(view, [deleted], reason)
     return dropped

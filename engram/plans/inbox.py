@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -16,20 +15,19 @@ from engram.errors import Refused
 from engram.intake.sanitise import sanitise
 from engram.language.verdict import fingerprint
 from engram.plans.plan import Item, Proposal
-from engram.plans.routing import is_for_personal_store
 from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
-from engram.records.layout import CONFLICTS, LOCAL_CANDIDATES, SHARED_CANDIDATES
+from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.records.trace import Basis, Trace, inbox_trace_path, trace_id, trace_path
 from engram.store import events
 from engram.store.events import Event
 from engram.store.files import write_files
 from engram.store.git import Git
-from engram.store.inboxes import inbox_of, inboxes_of
+from engram.store.inboxes import inboxes_of
 from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
-from engram.text import content_hash, decode, one_line
+from engram.text import content_hash, decode
 
 LOCAL, SHARED = LOCAL_CANDIDATES, SHARED_CANDIDATES
 
@@ -135,7 +133,7 @@ def dated_proposals(entries: Sequence[Waiting]) -> list[Proposal]:
 
     The time lets the planner look for quotes in this project's chats, so it is only for a person's review.
     """
-    tracked = cache(_tracked_candidates)
+    tracked = cache(tracked_candidates)
     proposals = []
     for waiting in entries:
         is_local = waiting.path.startswith(LOCAL) and waiting.path not in tracked(waiting.store)
@@ -143,7 +141,7 @@ def dated_proposals(entries: Sequence[Waiting]) -> list[Proposal]:
     return proposals
 
 
-def _tracked_candidates(store: Store) -> set[str]:
+def tracked_candidates(store: Store) -> set[str]:
     """Lists the candidate files that git tracks, which anyone who can push may have written."""
     if store.personal or not store.worktree:
         return set()
@@ -211,69 +209,6 @@ def read_trace(store: Store, identifier: str) -> Trace:
             pass
         raise Refused(f"hash integrity: {name} is not a sanitised trace. Run `engram observe` on the note again.")
     raise Refused(f"hash integrity: the trace {identifier} is missing. Run `engram observe` on the note again.")
-
-
-def drop(view: View, proposal: Proposal, event: Event, reason: str, actor: str | None = None) -> str:
-    """Records that a candidate was rejected or withdrawn, and deletes its file if it was waiting.
-
-    Returns the path of that file if git tracks it, since its deletion then has to be committed.
-    """
-    candidate = proposal.candidate
-    source = candidate.source or "unknown"
-    visibility = view.source(source).visibility
-    item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility)
-    if proposal.waiting_at:
-        item.store = proposal.waiting_at[0]
-    elif is_for_personal_store(view, candidate):
-        item.store = personal_store()
-    to_commit = remove(proposal.waiting_at) if proposal.waiting_at else ""
-    hashed = text_hash(candidate.text)
-    details = {"reason": reason, "actor": actor, "proposer": proposal.proposer, "text_hash": hashed}
-    log(view, event, proposal.waiting_id or f"cand-{hashed[:12]}", item, **details)
-    return to_commit
-
-
-def remove(waiting_at: tuple[Store, str]) -> str:
-    """Deletes a candidate's file, and returns its path if git tracks it."""
-    store, path = waiting_at
-    write_files(store, {path: None})
-    if path.startswith(SHARED) and path in _tracked_candidates(store):
-        return store.file(path)
-    return ""
-
-
-def how_to_commit(view: View, paths: Sequence[str], reason: str = "") -> str:
-    """Tells how to commit the deletion of shared candidates. The text is empty if there are none."""
-    if not paths:
-        return ""
-    store = view.open_stores[0].store
-    git, names = "git", [shown_path(path) for path in paths]
-    if store.on_branch:
-        git, names = f"git -C {shlex.quote(store.path)}", [os.path.relpath(path, store.path) for path in paths]
-    message = f"Drop a shared candidate: {one_line(reason)}" if reason else "Drop shared candidates"
-    command = f"{git} commit -m {shlex.quote(message)} -- {shlex.join(names)}"
-    return f"Others still see what was shared, until you commit its deletion:\n  {command}"
-
-
-def record_conflict(view: View, item: Item) -> None:
-    """Keeps the record of a candidate that lost to a memory of higher priority."""
-    conflict = item.conflict
-    assert conflict and item.store
-    winner = view.seen_by(None).get(conflict.existing.id)
-    store = winner.store if winner and winner.store.personal else item.store
-    path = f"{CONFLICTS}/{conflict.id}.json"
-    if any(os.path.exists(place.file(path)) for place in inboxes_of(store)):
-        return
-    record = {
-        "project": view.project_ids[0],
-        "key": conflict.key,
-        "existing": conflict.existing.id,
-        "challenger": conflict.challenger._asdict(),
-    }
-    write_files(inbox_of(store), {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
-    identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
-    details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
-    log(view, Event.CONFLICT, identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
 
 
 def log(view: View, event: Event, identifier: str, item: Item, **details: Any) -> None:
