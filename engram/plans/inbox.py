@@ -32,6 +32,10 @@ from engram.text import content_hash, decode
 LOCAL, SHARED = LOCAL_CANDIDATES, SHARED_CANDIDATES
 
 
+class UncleanTrace(Refused):
+    """A trace that matches its hash, but may not be published as it is."""
+
+
 class Waiting(NamedTuple):
     id: str
     store: Store
@@ -164,11 +168,18 @@ def _read(view: View, store: Store, path: str) -> Waiting:
     owner = view.workspace.store if view.workspace and not store.personal else store
     name = shown_path(store.file(path))
     record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", name)
+    note, excerpt_of = None, record.get("excerpt_of", "")
+    if "trace" in record:
+        try:
+            note = read_trace(owner, record["trace"])
+        except UncleanTrace:
+            # Today's scanners may object to a note that earlier ones let through. Its excerpt is cleaned afresh.
+            excerpt_of = record["trace"]
     proposal = Proposal(
         Candidate.from_json(record["candidate"]),
         proposer=record["proposer"] or "nobody",
-        note=read_trace(owner, record["trace"]) if "trace" in record else None,
-        excerpt_of=record.get("excerpt_of", ""),
+        note=note,
+        excerpt_of=excerpt_of,
         # Imports are spared some gates, and a file cannot claim that for itself.
         trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
         waiting_at=(store, path),
@@ -207,7 +218,7 @@ def read_trace(store: Store, identifier: str) -> Trace:
                 return trace
         except (ValueError, KeyError, TypeError):
             pass
-        raise Refused(f"hash integrity: {name} is not a sanitised trace. Run `engram observe` on the note again.")
+        raise UncleanTrace(f"hash integrity: {name} is not a sanitised trace. Run `engram observe` on the note again.")
     raise Refused(f"hash integrity: the trace {identifier} is missing. Run `engram observe` on the note again.")
 
 

@@ -8,6 +8,7 @@ import pytest
 from support.people import Checkout
 
 from engram import Answer
+from engram.records.trace import make_trace
 
 POOL = "The database pool holds 10 connections."
 INVOICES = "Invoices are sent on the first of the month."
@@ -116,3 +117,13 @@ def test_junk_in_the_event_log_is_passed_over(project, queue, junk):
     [log] = (project.person.home / "engram" / "events").iterdir()
     log.write_text(f"{log.read_text()}\n{junk}")
     assert project.api.review().writes and len(project.api.pending("agent")) == 1
+
+
+def test_a_candidate_outlives_a_note_that_the_scanners_have_come_to_refuse(project, queue):
+    [candidate] = queue(POOL)
+    trace = make_trace(f"{POOL}\n<private>My desk is by the window.</private>\n", "note.md", "workspace", "note")
+    project.write(project.store / "inbox" / "traces" / f"{trace.id}.jsonl", trace.content)
+    path = project.store / "inbox" / "candidates" / f"{candidate}.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "trace": trace.id}))
+
+    assert project.api.review(force=True).written and project.process("git", "grep", "window", status=1)
