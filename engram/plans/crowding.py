@@ -16,6 +16,9 @@ _AGENT = "agent"
 
 def note_crowding(view: View, plan: Plan) -> None:
     """Adds a notice if the plan adds a standing rule, and some will then be left out of the start."""
+    # Repairs add nothing to the start.
+    if all(item.choices or not item.writes for item in plan.candidates):
+        return
     changes = {change.id: (item.n, change) for item in plan.candidates if item.writes for change in item.changes}
     drafts = [_draft(change) for _, change in changes.values() if change.content]
     standing = [d for d in drafts if d.is_active and standing_of(d.fields, autosaved=False) >= Standing.RULE]
