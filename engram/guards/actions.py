@@ -92,15 +92,20 @@ class Action:
 
 def program_of(words: list[str]) -> str:
     """Returns the name of a command's program, without its folder."""
-    return words[0].replace("\\", "/").rpartition("/")[2].removesuffix(".exe") if words else ""
+    first = words[0] if words else ""
+    # The end of `CC=/usr/bin/gcc` is no program.
+    return first if _is_assignment(first) else first.replace("\\", "/").rpartition("/")[2].removesuffix(".exe")
+
+
+def _is_assignment(word: str) -> bool:
+    return "=" in word and word.partition("=")[0].removesuffix("+").isidentifier()
 
 
 def _layers(words: list[str]) -> list[list[str]]:
     """Returns the command as it is written, and then what is left as each assignment or wrapper comes off."""
     layers = [words]
     while words and len(layers) < 100:
-        name, is_assignment, _ = words[0].partition("=")
-        if is_assignment and name.removesuffix("+").isidentifier():
+        if _is_assignment(words[0]):
             words = words[1:]
         elif program_of(words) in _WRAPPERS and words[:2] not in (["command", "-v"], ["command", "-V"]):
             words = _wrapped(words)

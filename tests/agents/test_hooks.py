@@ -289,3 +289,35 @@ def test_text_survives_any_locale_and_a_warm_hook_imports_little(project):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     heavy = {"mcp", "pydantic", "jsonschema", "yaml", "dulwich", "cryptography", "engram.plans", "engram.hosts.link"}
     assert "sqlite3" in imported and not imported & {*heavy, "click"}
+
+
+def test_the_notice_has_the_problem_and_the_remedy_that_verify_gives(project):
+    approve(project, RULE, "rule")
+    with (project.store / "policies" / "policy.yaml").open("a") as policy:
+        policy.write("# Not signed.\n")
+    [problem] = project.api.verify().problems
+    output = hook(project, "session-start")
+    assert RULE in context_of(output) and problem.remedy in output["systemMessage"]
+    assert "systemMessage" not in hook(project, "session-start", session_id="two")
+
+
+def test_a_memory_branch_is_never_taken_up_and_the_start_says_what_will(repo, tmp_path):
+    repo.run("init", "--branch")
+    approve(repo, RULE, "rule")
+    repo.write(".agents/engram.json", json.dumps({"root": repo.api.policy_show()["store_id"]}))
+    repo.commit()
+    clone = repo.person.clone(repo, tmp_path / "clone")
+    call = {"tool_name": "Bash", "tool_input": {"command": "cat README.md"}, "prompt": "install with pnpm"}
+    start, *others = [hook(clone, event, **call) for event in hooks.DEADLINES]
+    assert "`engram " in start["systemMessage"] and others == [{}] * 6
+    assert not list(clone.path.glob(".git/engram/*"))
+
+
+def test_a_home_that_cannot_be_written_to_gets_one_true_message(project, tmp_path):
+    (tmp_path / "file").write_text("")
+    home = {"ENGRAM_HOME": str(tmp_path / "file" / "engram")}
+    outputs = [
+        project.run("hook", event, "--host", "claude", stdin="{}", environment=home).stdout
+        for event in ("session-start", "prompt")
+    ]
+    assert "ENGRAM_HOME" in json.loads(outputs[0])["systemMessage"] and outputs[1] == "{}\n"

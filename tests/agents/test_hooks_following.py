@@ -145,3 +145,18 @@ def test_a_submodule_gets_the_projects_memory_and_a_mere_clone_does_not(project,
     assert RULE in context_of(hook(project, "session-start", **inside))
     assert TYPED in context_of(tool_hook(project, "after-tool", "Read", {"file_path": "README.md"}, **inside))
     assert hook(project, "session-start", session_id="two", cwd=str(project.path / "vendor/other")) == {}
+
+
+def test_a_chat_is_told_once_that_a_memory_was_retired(scoped):
+    identifier = approve(scoped, RULE, "rule")
+    hook(scoped, "session-start")
+    scoped.api.archive(identifier, force=True)
+    assert identifier in context_of(hook(scoped, "prompt", prompt="continue"))
+    assert hook(scoped, "prompt", prompt="continue") == {}
+
+    read(scoped, "src/api/users.py")
+    [old] = [hit.id for hit in scoped.api.list().memories]
+    approve(scoped, f"Handlers raise exceptions. | APPLIES_TO: src/api/** | SUPERSEDES: {old}", "rule")
+    context = context_of(read(scoped, "src/api/users.py"))
+    assert old in context and "raise exceptions" in context
+    assert hook(scoped, "prompt", prompt="continue") == {}

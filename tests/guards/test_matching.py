@@ -71,6 +71,7 @@ def test_a_guard_sees_its_command_wherever_a_shell_would_run_it(line):
         "bash deploy.sh <<END\ngit push --force\nEND",
         "words=(git push --force)",
         "command -v git push --force",
+        "GIT=/usr/bin/git make push --force",
         "legit push --force",
     ],
 )

@@ -1,5 +1,7 @@
 """Guards, through the hook that a host calls before a tool."""
 
+import shutil
+
 import pytest
 from support.agents import approve, context_of, hook, refusal_of, settle, tool_hook
 
@@ -139,3 +141,30 @@ def test_a_hook_that_fails_lets_the_call_go_on(project):
     stdin = '{"tool_name": "Bash", "tool_input": {"command": "npm install"}}'
     output = project.run("--hook", "before-tool", "--host", "claude", stdin=stdin).stdout
     assert "damaged" in output and "permissionDecision" not in output
+
+
+def test_an_upstreams_guard_acts_like_the_projects_own(project, tmp_path):
+    company = project.person.new_repository(tmp_path / "company")
+    Engram.init(company.path)
+    identifier = approve(company, BLOCKING, "rule")
+    settle()
+    assert run(project) == {}
+    project.api.upstream_add("company", str(company.path), force=True)
+    settle()
+    reason = refusal_of(run(project))
+    assert f"company:{identifier}" in reason and "`except`" in reason
+    [copied] = project.store.glob("upstream/company/memory/rules/*.md")
+    assert "approved memory" in stop_for(project, "Write", file_path=str(copied), content="x")
+    shutil.rmtree(project.store / "upstream")
+    [(key, notice)] = run(project).items()
+    assert key == "systemMessage" and "company" in notice
+
+
+def test_a_store_on_its_own_branch_guards_every_worktree(repo, tmp_path):
+    Engram.init(repo.path, branch=True)
+    approve(repo, "The client is generated. | GUARD_PATH: gen/** | GUARD_ACTION: block", "rule")
+    repo.git("worktree", "add", "-q", tmp_path / "second")
+    for folder in (repo.path, tmp_path / "second"):
+        assert refusal_of(run(repo, "touch gen/a.ts", cwd=str(folder)))
+    [path] = repo.path.glob(".git/engram/**/memory/rules/*.md")
+    assert "approved memory" in stop_for(repo, "Write", file_path=str(path), content="x")
