@@ -82,7 +82,7 @@ class Index:
         return [POLICY_PATH, *folders] + [path for (path,) in self.db.execute("SELECT DISTINCT path FROM watched")]
 
     def update(self, suspects: Iterable[str] = ()) -> Index:
-        """Catch up with the files. `suspects` are paths that were found to differ from what is recorded."""
+        """Catches up with the files. `suspects` are paths that were found to differ from what is recorded."""
         suspects = set(suspects)
         state = self.state()
         if suspects or state.get("pin") != json.dumps(self.pin) or self._has_changed():
@@ -168,7 +168,7 @@ class Index:
 
 
 def open_index(store: Store) -> Index:
-    """The store's cached index, brought up to date. The root is pinned on first use."""
+    """Returns the store's cached index, brought up to date. The root is pinned on first use."""
     pin, tree = trusted_pin(store), DiskTree(store.path)
     index = cached_index(store, tree, pin)
     pin_first_use(store, index)
@@ -181,7 +181,7 @@ def cached_index(store: Store, tree: Tree, pin: Pin) -> Index:
 
 
 def _cached(store: Store, tree: Tree, pin: Pin) -> Index | None:
-    """None if the file cannot be used. A damaged one is built again."""
+    """Returns None if the file cannot be used. A damaged one is built again."""
     for _ in range(2):
         try:
             return _in_file(store, tree, pin).update()

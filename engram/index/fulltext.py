@@ -12,7 +12,9 @@ from engram.index.shortlist import Search, facets
 from engram.search.dates import date_terms
 from engram.search.terms import FILLER_MARK, index_terms, is_filler
 
-_BEYOND_ITS_SHARE = 3
+_BEYOND_ITS_SHARE = 2
+# Words are only one of the signals that `load` ranks by, so it makes do with part of a search's effort.
+_QUICK_SHARE = 0.6
 
 
 class Document(NamedTuple):
@@ -78,6 +80,7 @@ def rank(
     share = term_counts.share_of(words)
     if only_its_share:
         limit = min(limit, math.ceil(limit * share) + _BEYOND_ITS_SHARE)
+        share *= _QUICK_SHARE
     search = Search(db, where, parameters, limit, share)
     # A date favours some of the words' matches. Only a month or a day with no words finds memories itself.
     periods = {term.text: term.holders for term in dates if "-" in term.text}

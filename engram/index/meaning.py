@@ -51,7 +51,7 @@ def rank(
 
 
 def _token_weights(query: str, texts: Sequence[str], encoder: Encoder) -> Vectors:
-    """How rare each token of the query is here. A name that every memory holds says little."""
+    """Says how rare each token of the query is here. A name that every memory holds says little."""
     sample = texts[:: len(texts) // _RARITY_SAMPLE + 1]
     counts = Counter(token for text in sample for token in set(encoder.tokens(text)))
     holders = np.array([counts[token] for token in encoder.tokens(query)])

@@ -18,7 +18,7 @@ _COVERAGE_EXPONENT = 0.4
 
 
 def score(wanted: dict[str, Term], heading: str, body: str, facets: str) -> tuple[float, tuple[str, ...]]:
-    """The score of a memory's indexed columns, and the query's words that matched."""
+    """Returns the score of a memory's indexed columns, and the query's words that matched."""
     terms = body.split()
     places = [(n, wanted[term]) for n, term in enumerate(terms) if term in wanted]
     labels = [term for term in heading.split() * _HEADING_REPEATS + facets.split() if term in wanted]
@@ -38,7 +38,7 @@ def overlap(one: set[str], other: set[str]) -> float:
 
 
 def _placement(places: list[tuple[int, Term]]) -> float:
-    """Credit for words that stand together, and for the first word, which tends to be the subject."""
+    """Gives credit for words that stand together, and for the first word, which tends to be the subject."""
     nearby = {
         (one.text, other.text): min(one.weight, other.weight)
         for (first, one), (second, other) in pairwise(places)

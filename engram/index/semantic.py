@@ -19,7 +19,7 @@ def rank(
     cache_folder: Path,
     model: str | None = None,
 ) -> list[Match]:
-    """The best of `documents` (rowid, text, ISO day), by their meaning and their full-text scores."""
+    """Returns the best of `documents` (rowid, text, ISO day), by their meaning and their full-text scores."""
     try:
         from engram.index import meaning
         from engram.search import encoder

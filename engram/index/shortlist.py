@@ -11,7 +11,7 @@ from engram.index import term_counts
 _MATCH_BUDGET = 600
 _NARROWED_MATCHES = 150
 _SHORTLIST = 40
-_LEAST_SHARE = 0.4
+_LEAST_SHARE = 0.15
 _OPENING_TERMS = 24
 _SIZE_MARK = "#"
 _HEADING_MARK = "+"

@@ -20,7 +20,7 @@ _SAVE_EVERY = 256
 
 
 def vectors_of(texts: Sequence[str], encoder: Encoder, cache_folder: Path) -> Vectors:
-    """One row for each text. A cache that cannot be read or written costs time and changes no answer."""
+    """Returns one row for each text. A cache that cannot be read or written costs time and changes no answer."""
     path = cache_folder / f"vectors-{encoder.fingerprint}.sqlite"
     keys = [hashlib.sha256(text.encode()).digest() for text in texts]
     known = _read(path)

@@ -1,12 +1,16 @@
 """A memory as it is served: its text, where it comes from, and any reason to doubt it."""
 
+import os
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from engram.index.open_store import VerifiedMemory
-from engram.recall.conflicts import recorded_conflicts, rival_holders, rival_successors
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
+from engram.records.layout import CONFLICTS
+from engram.store.inboxes import inboxes_of
+from engram.store.location import personal_store
 from engram.trust.serving import is_approved_by_a_person, precedence
 
 
@@ -47,7 +51,6 @@ class Explainer:
     def __init__(self, view: View, thorough: bool = False) -> None:
         self._view = view
         self.staleness = Staleness(view, thorough)
-        self._challenged = {conflict.existing.id: conflict.id for _, conflict in recorded_conflicts(view)}
 
     def hit(self, entry: VerifiedMemory, reason: str) -> Hit:
         fields = self._view.readable_fields(entry)
@@ -80,14 +83,33 @@ class Explainer:
             evidence=fields.get("evidence_refs", []),
         )
 
+    @cached_property
+    def _challenged(self) -> dict[str, str]:
+        """Maps each memory that a candidate disputes to the conflict. Most projects have none, and import nothing."""
+        places = [*inboxes_of(self._view.open_stores[0].store), personal_store()]
+        if not any(os.path.isdir(place.file(CONFLICTS)) for place in places):
+            return {}
+        from engram.recall.conflicts import recorded_conflicts
+
+        return {conflict.existing.id: conflict.id for _, conflict in recorded_conflicts(self._view)}
+
     def _contest(self, entry: VerifiedMemory) -> str | None:
+        if "key" in entry.fields or "supersedes" in entry.fields:
+            rivalry = self._rivalry(entry)
+            if rivalry:
+                return rivalry
+        conflict = self._challenged.get(entry.id)
+        return f"a lower-priority candidate disputes it ({conflict})" if conflict else None
+
+    def _rivalry(self, entry: VerifiedMemory) -> str | None:
+        from engram.recall.conflicts import rival_holders, rival_successors
+
         view = self._view
         for rival in rival_holders(view, entry):
             return f"{rival.id} claims the same key{self._outcome(entry, rival)}"
         for rival, replaced in rival_successors(view, entry):
             return f"{rival.id} also replaced {replaced}, and nobody has chosen between them"
-        conflict = self._challenged.get(entry.id)
-        return f"a lower-priority candidate disputes it ({conflict})" if conflict else None
+        return None
 
     def _outcome(self, entry: VerifiedMemory, rival: VerifiedMemory) -> str:
         """Says which prevails. The priorities of two stores' policies cannot be compared."""

@@ -59,7 +59,7 @@ class Graph(NamedTuple):
 
 
 def graph(view: View) -> Graph:
-    """Only the memories that are linked to another."""
+    """Draws only the memories that are linked to another."""
     edges = [
         Edge(entry.id, target, kind)
         for entry in view.entries(ALL.with_field("depends_on", "supersedes"))

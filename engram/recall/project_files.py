@@ -6,7 +6,6 @@ from collections import deque
 from functools import cached_property
 
 from engram import limits
-from engram.gates.paths import is_inside
 from engram.records.globs import covered, fixed_folders
 from engram.store.location import Store, store_at
 from engram.store.tree import FILE, FOLDER, OTHER, DiskTree, Tree
@@ -26,7 +25,7 @@ class ProjectFiles:
         kind: str | None = FOLDER
         reached = ""
         for name in path.split("/"):
-            if kind != FOLDER or name == ".." or not is_inside(path):
+            if kind != FOLDER or name in ("", "..") or "\\" in name or name[1:2] == ":":
                 return None
             kind = self._kind_in(reached, name)
             reached = f"{reached}/{name}" if reached else name

@@ -26,7 +26,7 @@ _USUAL_TOKENS, _LABEL_TOKENS, _LONG_TOKENS = 50, 4, 150
 _SMALLEST_STORE = 100
 # So few memories for one scope are all wanted with its files, however long they are.
 _FEW = 5
-_MATCHES = 30
+_MATCHES, _NAME_MATCHES = 30, 15
 _MOST_FOR_A_SCOPE = 60
 _COMMON_FOLDERS = frozenset(("src", "lib", "libs", "source", "sources", "packages", "pkg"))
 
@@ -118,7 +118,7 @@ class Relevance:
 
     def add_names(self, paths: Sequence[str]) -> None:
         names = [name for path in paths for name in os.path.splitext(path)[0].split("/")]
-        matches = self._matches(" ".join(name for name in names if name.lower() not in _COMMON_FOLDERS), _MATCHES)
+        matches = self._matches(" ".join(name for name in names if name.lower() not in _COMMON_FOLDERS), _NAME_MATCHES)
         # The best of several poor matches should not count in full, so a word that one memory holds is the least.
         least = math.log(1 + self._total / 1.5)
         for worth, match in matches:

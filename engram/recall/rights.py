@@ -20,7 +20,7 @@ class Rights(NamedTuple):
 
 
 def may_autosave(stores: Stores) -> bool:
-    """Whether any policy here has autosave on. Much quicker than `autosave_status`."""
+    """Says whether any policy here has autosave on. It is much quicker than `autosave_status`."""
     return stores.read(lambda view: any(s.index.authority.policy.autosave["enabled"] for s in view.open_stores))
 
 
@@ -30,7 +30,7 @@ def rights(stores: Stores, actor: str) -> Rights:
 
 
 def source(stores: Stores, name: str, *, actor: str | None = None) -> dict[str, Any]:
-    """A source of the policy. One that the actor may not read looks like one that does not exist."""
+    """Returns a source of the policy. One that the actor may not read looks like one that does not exist."""
 
     def read(view: View) -> dict[str, Any]:
         readable = {

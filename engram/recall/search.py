@@ -67,7 +67,7 @@ def reason_for(match: Match) -> str:
 
 
 def matches(view: View, query: Query) -> tuple[list[tuple[VerifiedMemory, Match]], set[str]]:
-    """The best verified matches, and the ids of those that turned out to have changed."""
+    """Returns the best verified matches, and the ids of those that turned out to have changed."""
     query = query._replace(text=query.text.encode(errors="replace").decode())
     wanted = query.limit
     spoiled: set[str] = set()
@@ -102,12 +102,13 @@ def narrowed(found: Filter, query: Query) -> Filter:
 
 
 def _withheld(view: View, text: str, spoiled: set[str]) -> int:
-    """The bad files that match by what they say now or, as that may be anything, by their name."""
+    """Counts the bad files that match by what they say now or, as that may be anything, by their name."""
     terms = query_terms(text).keys()
     withheld = 0
     for opened in view.served_stores:
         bad = view.visible(opened).within(WITHHELD)
-        if rows := opened.memories.rows(bad):
+        if opened.memories.count_bad(bad):
+            rows = opened.memories.rows(bad)
             rowids = {match.rowid for match in opened.memories.matching(text, bad, len(rows))}
             withheld += sum(
                 row.rowid in rowids
@@ -135,7 +136,7 @@ def _by_words(view: View, query: Query) -> list[_Ranked]:
 
 
 def _by_meaning(view: View, query: Query) -> list[_Ranked]:
-    """The stores are ranked as one, because these scores mean nothing outside one ranking."""
+    """Ranks the stores as one, because these scores mean nothing outside one ranking."""
     from pathlib import Path
 
     from engram.index import semantic

@@ -1,7 +1,5 @@
 """Why a memory may no longer be true. It is worked out when the memory is served, and is never stored."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -90,7 +88,7 @@ class Staleness:
         return None if data is None else content_hash(data)
 
     @cached_property
-    def _files(self) -> ProjectFiles:
+    def _files(self) -> "ProjectFiles":
         from engram.recall.project_files import CheckedOutFiles, ProjectFiles
 
         if self._view.past_tree:
@@ -136,7 +134,7 @@ class Staleness:
         return [_lost_glob(glob) for glob in empty if self._history.once_matched(glob, entry)]
 
     @cached_property
-    def _history(self) -> LostScopes:
+    def _history(self) -> "LostScopes":
         from engram.recall.lost_scopes import LostScopes
         from engram.recall.project_files import CheckedOutFiles
 
@@ -162,7 +160,7 @@ class Staleness:
             return []
         return [Stale(kind, path, f"{path} no longer says this")]
 
-    def _guidance_in(self, path: str) -> GuidanceText:
+    def _guidance_in(self, path: str) -> "GuidanceText":
         if path not in self._guidance:
             self._guidance[path] = guidance_in(path, self._files)
         return self._guidance[path]
@@ -178,7 +176,7 @@ class Staleness:
         return self._imports.get(trace)
 
 
-def broken_anchors(fields: Mapping[str, Any], files: ProjectFiles) -> list[Stale]:
+def broken_anchors(fields: Mapping[str, Any], files: "ProjectFiles") -> list[Stale]:
     from engram.records.memory_keys import read_anchors
 
     reasons = []
@@ -191,7 +189,7 @@ def broken_anchors(fields: Mapping[str, Any], files: ProjectFiles) -> list[Stale
     return reasons
 
 
-def broken_between(fields: Mapping[str, Any], before: ProjectFiles, after: ProjectFiles) -> list[Stale]:
+def broken_between(fields: Mapping[str, Any], before: "ProjectFiles", after: "ProjectFiles") -> list[Stale]:
     """Lists what a change of the project breaks of a memory's anchors, globs and passage. It needs no history."""
     from engram.records.memory_keys import read_follows
 
@@ -208,7 +206,7 @@ def broken_between(fields: Mapping[str, Any], before: ProjectFiles, after: Proje
     return reasons
 
 
-def guidance_in(path: str, files: ProjectFiles) -> GuidanceText:
+def guidance_in(path: str, files: "ProjectFiles") -> "GuidanceText":
     from engram.recall.passages import GuidanceText
 
     return GuidanceText((files.read_guidance(path) or b"").decode(errors="replace"))

@@ -11,13 +11,13 @@ _BEFORE_A_MONTH = frozenset(("in", "of", "during", "since", "last", "early", "mi
 
 
 def date_terms(day: str) -> str:
-    """An ISO day as its year, its month of that and of any year, and its day of that and of any year."""
+    """Spells an ISO day as its year, its month of that and of any year, and its day of that and of any year."""
     year, month, month_day = day[:4], day[5:7], day[5:10]
     return f"@{year} @{year}-{month} @-{month} @{year}-{month_day} @-{month_day}" if day else ""
 
 
 def query_dates(query: str) -> dict[str, str]:
-    """The date terms that a query names, each with the words that named it."""
+    """Returns the date terms that a query names, each with the words that named it."""
     found: dict[str, str] = {}
     words = ["", *(word.strip(".,;:?!()\"'") for word in query.replace(",", ", ").split()), "", ""]
     for n, word in enumerate(words):

@@ -57,7 +57,7 @@ def unit(vectors: Vectors) -> Vectors:
 
 @lru_cache(maxsize=1)
 def load(model: str | None) -> Encoder:
-    """The model in the folder that is named, or else the default one, which is downloaded once."""
+    """Loads the model in the folder that is named, or else the default one, which is downloaded once."""
     tokenizer, weights = _files_in(Path(model).expanduser()) if model else map(_fetch, (_TOKENIZER, _WEIGHTS[0]))
     try:
         return Encoder(tokenizer, weights)

@@ -14,7 +14,7 @@ def plain_snippet(text: str, terms: Iterable[str]) -> str:
 
 
 def snippet(text: str, terms: Iterable[str], width: int = _WIDTH) -> list[tuple[str, bool]]:
-    """At most `width` characters of the text, in pieces, with `…` where it was cut. True marks a match."""
+    """Returns at most `width` characters of the text, in pieces, with `…` where it was cut. True marks a match."""
     places = _places(text, terms)
     start, end = _window(text, places, width)
     pieces = [_ELLIPSIS] if start else []
@@ -46,7 +46,7 @@ def _places(text: str, words: Iterable[str]) -> list[tuple[int, int, str]]:
 
 
 def _window(text: str, places: list[tuple[int, int, str]], width: int) -> tuple[int, int]:
-    """The earliest stretch with the most different terms, cut between words where that is possible."""
+    """Finds the earliest stretch with the most different terms, cut between words where that is possible."""
     lead = width // 5
     anchor, most = 0, 0
     latest: dict[str, int] = {}

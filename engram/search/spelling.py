@@ -9,12 +9,12 @@ _LONGEST_MISSPELLING = 20
 
 
 def roots(term: str) -> list[str]:
-    """What a term may be a longer form of, as `postgresql` is of `postgres`."""
+    """Returns what a term may be a longer form of, as `postgresql` is of `postgres`."""
     return [term[:length] for length in range(max(_SHORTEST_ROOT, len(term) - 5), len(term))]
 
 
 def corrections(word: str) -> set[str]:
-    """The terms that a word gives once a swap, an extra letter, a vowel or a doubling is put right."""
+    """Returns the terms that a word gives once a swap, an extra letter, a vowel or a doubling is put right."""
     if not (_SHORTEST_MISSPELLING <= len(word) <= _LONGEST_MISSPELLING and word.isascii() and word.isalpha()):
         return set()
     word = word.lower()

@@ -32,12 +32,12 @@ _LONGEST_TERM = 64
 
 
 def index_terms(text: str) -> str:
-    """The terms of a text, in order, joined by spaces."""
+    """Returns the terms of a text, in order, joined by spaces."""
     return " ".join(filter(None, map(_chunk_terms, text.split())))
 
 
 def query_terms(query: str) -> dict[str, str]:
-    """The terms worth looking for, in order, each with the word that it came from."""
+    """Returns the terms worth looking for, in order, each with the word that it came from."""
     found: dict[str, str] = {}
     chunks = query.split()
     asking = {n for n, pair in enumerate(pairwise(query.lower().split())) if pair in FILLER_PAIRS}
@@ -56,7 +56,7 @@ def is_filler(term: str) -> bool:
 def spans(
     text: str, *, lone_characters: bool = True, initials: Set[str] | None = None
 ) -> Iterator[tuple[int, int, str]]:
-    """Each term with its start and end in the text. An identifier gives its parts, then itself.
+    """Yields each term with its start and end in the text. An identifier gives its parts, then itself.
 
     Scripts without spaces give pairs of characters and, with `lone_characters`, single ones too.
     With `initials`, plain words whose term cannot begin with one of them are passed over, which is much quicker.
@@ -85,7 +85,7 @@ def spans(
 
 
 def _is_plain(word: str) -> bool:
-    """True of most words, which need no pattern."""
+    """Says whether a word needs no pattern to cut it up, as most do not."""
     return word.isascii() and word.isalpha() and word[1:].islower()
 
 
@@ -96,7 +96,7 @@ def _chunk_terms(chunk: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _outline(character: str) -> str:
-    """A stand-in of the same kind, so that small patterns serve every script and positions stay true."""
+    """Returns a stand-in of the same kind, so that small patterns serve every script and positions stay true."""
     if character.isascii():
         return character
     if character == "’":
