@@ -108,6 +108,11 @@ class OpenStore:
         if self._hash(receipt) != sha256:
             suspects.update((receipt, row.path))
             return None
+        for path in map(receipt_path, index.authority.endorsements.get(row.receipt, ())):
+            recorded = index.db.execute("SELECT sha256 FROM receipts WHERE path = ?", (path,)).fetchone()
+            if (self._hash(path),) != recorded:
+                suspects.update((path, row.path))
+                return None
         evidence = fields.get("evidence_refs", ())
         if content_hash(data) != row.sha256 or not all(map(self._is_intact, evidence)):
             suspects.add(row.path)
