@@ -14,6 +14,7 @@ from engram.search.tokens import estimate_tokens
 from engram.trust.serving import is_in_date, precedence
 
 _SMALLEST_ENTRY = 5
+_LABEL_CHARACTERS = len("-  []")
 _MOST_DRAWN = 10**6
 _STANDING_REASONS: dict[int, str] = {
     Care.SINGLE: "a standing rule, saved singly",
@@ -99,10 +100,12 @@ class Packer:
     def offer(self, located: Located, reason: str, leaving: int = 0) -> None:
         """Takes a memory if that leaves so many tokens of the room."""
         opened, brief = located
+        if not self._known and brief.size > self.room - leaving:
+            return
         identifier = located.id
         if version(identifier, brief.receipt) in self._known:
             self._settled.add(identifier)
-        if identifier in self._settled or brief.size + len(identifier) // 4 > self.room - leaving:
+        if identifier in self._settled or brief.size + (len(identifier) + _LABEL_CHARACTERS) // 4 > self.room - leaving:
             return
         for row in opened.memories.rows(self._view.servable(opened).with_id(brief.id)):
             if entry := opened.verified(row):
@@ -151,9 +154,10 @@ class Packer:
 
     def _prevails(self, entry: VerifiedMemory) -> bool:
         """Says whether it is a rule of a source that outranks the project's own, which may say otherwise."""
-        if entry.upstream or entry.fields["type"] != "rule" or TEAM_SOURCE not in self._view.policy.sources:
+        if entry.upstream or entry.source == TEAM_SOURCE or entry.fields["type"] != "rule":
             return False
-        return precedence(self._view.source_of(entry)) > precedence(self._view.source(TEAM_SOURCE))
+        usual = self._view.policy.sources.get(TEAM_SOURCE)
+        return usual is not None and precedence(self._view.source_of(entry)) > precedence(usual)
 
     def _prerequisites(self, hit: Hit) -> Iterator[VerifiedMemory]:
         for identifier in hit.depends_on:

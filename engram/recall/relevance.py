@@ -104,7 +104,7 @@ class Relevance:
             for row in opened.memories.rows(ALL.with_rowids(rowids).with_field("triggers")):
                 for trigger in row.frontmatter["triggers"]:
                     terms = query_terms(str(trigger)).keys()
-                    if terms and terms <= prompt.terms:
+                    if terms and terms <= prompt.weights.keys():
                         return True
         return False
 

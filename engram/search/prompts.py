@@ -1,8 +1,8 @@
 """What a prompt is about, if anything. Most turns of a chat are about the chat, and need no memory."""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 
 from engram import limits
 from engram.search.english import WEAK_WORDS
@@ -19,7 +19,6 @@ _STEERING = """continue proceed carry ahead resume stop wait pause undo redo ret
 _FAILING = """error exception fatal uncaught unhandled panic panicked traceback stack trace backtrace thread main call
     recent last file line module function method class object attribute type undefined null nil none runtime invalid
     return info warn warning debug"""
-_STEERING_TERMS = frozenset(map(stem, f"{_STEERING} {WEAK_WORDS}".split()))
 _PROGRAM_OUTPUT = r"^\s\s|^\t|^#\d|(?:Error|Exception|error|panic)(?::| in | \()|^Traceback|\.\w+:\d+:|\d\d:\d\d:\d\d"
 # A word that a program printed says less than one that a person chose: it takes three to count as two.
 _PRINTED_WEIGHT = 0.7
@@ -36,44 +35,46 @@ class Prompt:
         self.text = text.strip()
         if len(self.text) > 2 * half:
             self.text = f"{self.text[: half - 1]}\n{self.text[-half:]}"
-        # The words that could name a subject, with what each counts for, and their terms.
-        self._weights: dict[str, float] = {}
-        self.terms: set[str] = set()
+
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        """Maps the term of each word that could name a subject to what it counts for."""
         said, printed = _said_and_printed(self.text)
+        weights = {}
         if printed:
-            self._add_words(printed, _PRINTED_WEIGHT, _STEERING_TERMS | set(map(stem, _FAILING.split())))
-        self._add_words(said, 1, _STEERING_TERMS)
-        self._said = said
+            weights = dict.fromkeys(_telling_terms(printed, f"{_STEERING} {_FAILING}"), _PRINTED_WEIGHT)
+        return weights | dict.fromkeys(_telling_terms(said, _STEERING), 1.0)
 
     @property
     def is_idle(self) -> bool:
-        return not self._weights
+        return not self.weights
 
     def queries(self) -> list[str]:
         """Returns what to search for. People put their question before or after what they paste, so both ends count."""
         if len(self.text) <= _LONG_CHARACTERS:
             return [self.text]
-        lines = (self._said or self.text).split("\n")
+        lines = (_said_and_printed(self.text)[0] or self.text).split("\n")
         return [f"{lines[0][:_END_CHARACTERS]}\n{lines[-1][-_END_CHARACTERS:]}", self.text]
 
     def telling(self, matched: Iterable[str]) -> list[str]:
         """Keeps those of the words that a memory matched which could name a subject."""
-        return [word for word in matched if _key(word) in self._weights]
+        return [word for word in matched if _key(word) in self.weights]
 
     def is_answered_by(self, matched: Iterable[str]) -> bool:
         """Says whether a memory matched enough words: two, or the only subject of a short request."""
         words = set(map(_key, self.telling(matched)))
-        if sum(self._weights[word] for word in words) >= _ENOUGH_WEIGHT:
+        if sum(self.weights[word] for word in words) >= _ENOUGH_WEIGHT:
             return True
         is_request = len(self.text.split()) >= _FEWEST_WORDS_OF_A_REQUEST
-        return is_request and len(words) == len(self._weights) == 1 and len(min(words)) >= _SHORTEST_SUBJECT
+        return is_request and len(words) == len(self.weights) == 1 and len(min(words)) >= _SHORTEST_SUBJECT
 
-    def _add_words(self, text: str, weight: float, passed_over: frozenset[str]) -> None:
-        for term, word in query_terms(text).items():
-            is_small_number = word.isdecimal() and len(word) < 3
-            if not (term in passed_over or is_filler(term) or is_small_number):
-                self._weights[term] = weight
-                self.terms.add(term)
+
+def _telling_terms(text: str, passed_over: str) -> Iterator[str]:
+    idle = set(map(stem, f"{passed_over} {WEAK_WORDS}".split()))
+    for term, word in query_terms(text).items():
+        is_small_number = word.isdecimal() and len(word) < 3
+        if not (term in idle or is_filler(term) or is_small_number):
+            yield term
 
 
 @lru_cache(maxsize=256)
