@@ -138,8 +138,10 @@ def _record_receipt(index: Refreshable, path: str, touched: dict[str, set[str]])
     details = (str(payload.get(key) or "") for key in ("store", "key", "proposer", "via", "time", "plan"))
     record = ReceiptRecord(path, name, sha256, kind, problem, *details)
     db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", record)
-    if kind != Kind.MEMORY:
+    # Memory receipts and endorsements may be many, so each is hashed again only when its memory is a hit.
+    if kind not in (Kind.MEMORY, Kind.ENDORSEMENT):
         db.execute("REPLACE INTO watched VALUES (?, '', ?)", (path, sha256))
+    if kind != Kind.MEMORY:
         return was_of_authority or kind in _OF_AUTHORITY
     for change in payload["changes"]:
         touched.setdefault(change["id"], set())
