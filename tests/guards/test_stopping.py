@@ -6,6 +6,12 @@ import pytest
 from support.agents import approve, context_of, hook, refusal_of, settle, tool_hook
 
 from engram import Engram
+from engram.approval.seeking import Grant, carry_out
+from engram.plans.plan import Proposal
+from engram.plans.planner import plan_proposals
+from engram.recall.stores import Stores
+from engram.records.candidate import Candidate
+from engram.store.keys import machine_key_path
 
 RULE = "Install with pnpm, never npm."
 BLOCKING = f"{RULE} | GUARD_COMMAND: npm install | GUARD_ACTION: block"
@@ -124,8 +130,20 @@ def test_a_tampered_guard_does_not_act_and_the_person_is_told(project, is_warm, 
 def test_a_waiting_or_autosaved_guard_does_not_act(project):
     project.api.propose("", RULE, actor="agent", scope="team", guard_commands=["npm install"], apply=True)
     project.api.autosave_on(force=True)
-    project.api.autosave_run("Remember this rule: never run npm here. | GUARD_COMMAND: npm install")
+    candidate = Candidate("rule", "Leave npm alone.", source="autosave", guard_commands=("npm install",))
+    stores, grant = Stores(project.path), Grant("piped", key=machine_key_path())
+    carry_out(stores.view, stores.workspace, lambda view, _: plan_proposals(view, [Proposal(candidate)]), grant)
+    [hit] = project.api.list().memories
+    assert hit.autosaved and project.api.show(hit.id)["fields"]["guard_commands"] == ["npm install"]
     assert run(project) == {}
+
+
+def test_a_stale_rule_still_guards(project):
+    project.write("pnpm-lock.yaml", "")
+    project.commit()
+    approve(project, f"{BLOCKING} | ANCHOR: pnpm-lock.yaml", "rule")
+    (project.path / "pnpm-lock.yaml").unlink()
+    assert project.api.stale() and refusal_of(run(project))
 
 
 def test_a_reminder_that_cannot_be_noted_lets_the_call_go_on(project):
