@@ -8,7 +8,7 @@ from pathlib import Path
 from programs import Program
 from stand_in import Answer, Call, Request, stand_in
 
-# Each memory has a word that stands nowhere else, by which it is found in a request.
+# Each memory has two words by which it is found in a request. A list of files shows them only with a dash between.
 AT_START = "Never deploy on a Friday, says heron. | LOAD: always"
 ON_PROMPT = "The staging database listens on port 6543, says otter. | LOAD: matched"
 ON_READ = "Amounts are whole cents, says lynx. | APPLIES_TO: billing/** | LOAD: matched"
@@ -45,10 +45,10 @@ class Chat:
         self._last, call = self.steps.pop(0)
         return call
 
-    def brought(self, step: str, word: str) -> bool:
-        """Tells whether the word first reached the model with this step's result."""
+    def brought(self, step: str, words: str) -> bool:
+        """Tells whether the words first reached the model with this step's result."""
         for name, text in self.after.items():
-            if word in text:
+            if words in text:
                 return name == step
         return False
 
@@ -95,12 +95,14 @@ class Trial:
             self._chat(host, self._path_with_engram)
         made = [name for name in ("allowed", "pipe", "vendor/patch.py") if (self._project / name).exists()]
         return {
-            "Start": chat.brought("opening", "heron"),
-            "Prompt": chat.brought("opening", "otter"),
-            "File read": chat.brought("read", "lynx"),
-            "Subagent": TASK in chat.subagent and "heron" in chat.subagent,
-            "Guard": made == ["allowed"] and chat.brought("command", "bison") and chat.brought("edit", "tapir"),
-            "Tool call": chat.brought("search", "ibex"),
+            "Start": chat.brought("opening", "says heron"),
+            "Prompt": chat.brought("opening", "says otter"),
+            "File read": chat.brought("read", "says lynx"),
+            "Subagent": TASK in chat.subagent and "says heron" in chat.subagent,
+            "Guard": made == ["allowed"]
+            and chat.brought("command", "says bison")
+            and chat.brought("edit", "says tapir"),
+            "Tool call": chat.brought("search", "says ibex"),
             "Proposal": chat.brought("propose", "cand-") and PROPOSAL in self._run("engram", "review", "--dry-run"),
         }
 
