@@ -51,7 +51,8 @@ def link(
         state_folder=_state(),
     )
     if share:
-        plan.notes.append("Agents' proposals go to the store's inbox/shared/, to be committed and reviewed.")
+        how = "shared by `engram sync`" if workspace.on_branch else "committed with their work"
+        plan.notes.append(f"Agents' proposals go to the store's inbox/shared/, to be {how}.")
     for actor in dict.fromkeys(plan.identities.values()):
         if not stores.read(partial(rights_of, actor=actor)).proposes:
             plan.notes.append(f"The policy lets `{actor}` propose nothing, so its agents will only recall.")

@@ -61,7 +61,7 @@ says. Call the MCP tool `memory_propose` with `apply` set to true, and with:
   call it without `apply` first.
 
 Say in one line what you proposed, and go on. It waits for `engram review`. If
-the reply says to commit a file, commit it with your work.
+the reply says to commit a file or to sync, do so with your work.
 
 ### Guards
 

@@ -1,9 +1,13 @@
 """Adding, updating and removing an upstream store, between repositories on this disk."""
 
+import os
+import re
 import shutil
 
 import pytest
+import yaml
 from support.people import Checkout
+from support.shared import PROJECT
 
 import engram
 from engram.changes.upstream.age import ages_of_copies
@@ -222,3 +226,23 @@ def test_remove_ends_it(following):
     following.api.upstream_remove("company", force=True)
     assert "upstreams" not in following.api.policy_show()["policy"] and is_sound(following)
     assert not (following.store / "upstream").exists()
+
+
+def test_the_manuals_scheduled_job_pushes_an_update_and_says_what_changed(following, upstream, tmp_path):
+    [workflow] = re.findall(r"(?s)```yaml\n(.*?)```", (PROJECT / "docs/upstreams.md").read_text())
+    script = yaml.safe_load(workflow)["jobs"]["update"]["steps"][-1]["run"]
+    following.git("clone", "-q", "--bare", ".", tmp_path / "origin")
+    following.git("remote", "add", "origin", tmp_path / "origin")
+    # GitHub's own program is replaced by one that only notes what it was asked.
+    following.write(tmp_path / "bin/gh", f'#!/bin/sh\necho "$@" >> {tmp_path}/asked\n').chmod(0o755)
+    environment = {"RUNNER_TEMP": str(tmp_path), "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+
+    following.process("bash", "-ec", script, environment=environment)
+    assert not (tmp_path / "asked").exists()
+    identifier = remember(upstream, "Never deploy on Fridays.")
+    following.process("bash", "-ec", script, environment=environment)
+
+    assert (tmp_path / "asked").read_text().startswith("pr create")
+    assert f"added {identifier}" in (tmp_path / "body").read_text()
+    check = following.run("verify", "--base", "main", "--head", "origin/upstream-memory", "--format", "markdown")
+    assert "Never deploy on Fridays" in check.stdout

@@ -24,7 +24,7 @@ from engram.trust import upstreams
 
 def upstream_add(stores: Stores, name: str, url: str, *, root: str | None = None, consent: Consent) -> Plan:
     """Fetches and verifies a store, and plans its entry and its copy. A name that is in use gets this URL and root."""
-    store = workspace_of(stores)
+    workspace_of(stores)
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
         raise Refused(f"`{one_line(name, 80)}` cannot name an upstream. Use up to 64 of a to z, digits, `-` and `_`.")
     if root is not None:
@@ -38,7 +38,7 @@ def upstream_add(stores: Stores, name: str, url: str, *, root: str | None = None
     fetched = fetch_store(url, root, stores.folder)
 
     def build(view: View, _: Revisions) -> Plan:
-        return _plan_entry(view.opened(store), name, url, fetched, is_expected=root is not None)
+        return _plan_entry(view.open_stores[0], name, url, fetched, is_expected=root is not None)
 
     return _approved(stores, build, consent)
 
@@ -53,7 +53,7 @@ def upstream_remove(stores: Stores, name: str, *, consent: Consent) -> Plan:
             del document["upstreams"]
 
     def build(view: View, _: Revisions) -> Plan:
-        opened = view.opened(store)
+        opened = view.open_stores[0]
         entry_of(opened.index.authority.policy, name)
         plan = _with_files(plan_policy_edit(opened, edit, f"Remove the upstream {name}"), writes_for(store, name, {}))
         plan.notices.append("Its memory and its guards will stop here, and its copy will be deleted.")
@@ -70,7 +70,7 @@ def workspace_of(stores: Stores) -> Store:
 
 
 def signed_policy(stores: Stores) -> Policy:
-    return stores.read(lambda view: view.opened(workspace_of(stores)).index.authority.policy)
+    return stores.read(lambda view: view.open_stores[0].index.authority.policy)
 
 
 def entry_of(policy: Policy, name: str) -> Upstream:
