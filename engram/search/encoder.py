@@ -14,6 +14,8 @@ from engram.errors import EngramError
 Vectors = NDArray[np.float32]
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+# The commit that the quality was measured with. A later push to the model changes nobody's results.
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MOST_TOKENS = 256
@@ -80,11 +82,12 @@ def _files_in(folder: Path) -> tuple[Path, Path]:
 def _fetch(name: str) -> Path:
     import huggingface_hub
 
-    # A download asks the hub for a newer version even when the file is here.
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(DEFAULT_MODEL, name), str):
+    # A model that is here needs no word with the hub.
+    cached = huggingface_hub.try_to_load_from_cache(DEFAULT_MODEL, name, revision=REVISION)
+    if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(DEFAULT_MODEL, name))
+        return Path(huggingface_hub.hf_hub_download(DEFAULT_MODEL, name, revision=REVISION))
     except Exception as error:  # The hub's errors, its HTTP client's and the disk's share no narrower base.
         raise EngramError(
             f"Cannot download {name} of the model {DEFAULT_MODEL}: {error} "

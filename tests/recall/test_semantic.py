@@ -115,7 +115,9 @@ def test_a_named_folder_is_used_and_checked(tmp_path):
     (tmp_path / "model.onnx").write_text("junk")
     with pytest.raises(EngramError, match=r"Cannot use .*model\.onnx"):
         search("puppy", tmp_path, model=str(tmp_path))
-    folder = os.path.dirname(hub.try_to_load_from_cache(encoder.DEFAULT_MODEL, "tokenizer.json"))
+    folder = os.path.dirname(
+        hub.try_to_load_from_cache(encoder.DEFAULT_MODEL, "tokenizer.json", revision=encoder.REVISION)
+    )
     assert search("puppy", tmp_path, model=folder)[0].rowid == 0
 
 
