@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 
 from engram.errors import Refused
 from engram.store.git import Git
 from engram.store.location import Store, shown_path, store_at
+from engram.text import write_atomically
 
 _STORE_FOLDERS = ("memory", "traces", "policies")
 
 
 def could_be_committed(path: str) -> bool:
-    """True inside a checkout, unless git ignores the path and does not track it."""
+    """Says whether a path is inside a checkout, and git tracks it or does not ignore it."""
     path = os.path.realpath(path)
     worktree = store_at(os.path.dirname(path)).worktree
     return worktree is not None and Git(worktree).attempt("check-ignore", "-q", "--", path).returncode != 0
@@ -27,7 +27,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def check_destination(path: str, stores: Iterable[Store], private: bool, otherwise: str) -> None:
-    """`otherwise` says how to leave private memory out."""
+    """Refuses a place where an export must not go. `otherwise` says how to leave private memory out."""
     name = shown_path(path)
     if os.path.exists(path) and not os.path.isfile(path):
         raise Refused(f"{name} is not a regular file. Give --output the name of a file.")
@@ -41,15 +41,10 @@ def check_destination(path: str, stores: Iterable[Store], private: bool, otherwi
 
 
 def write_file(path: str, text: str, private: bool) -> None:
-    """Through a symlink, and keeping the mode of a file that is there. A private file is for its owner alone."""
+    """Writes through a symlink, and keeps the mode of a file that is there. A private file is for its owner alone."""
     path = os.path.realpath(path)
+    mode = stat.S_IMODE(os.stat(path).st_mode) if os.path.exists(path) else None
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    # The new file is made ready where nobody else can read it.
+    # The new file is made ready where nobody else can open it.
     with tempfile.TemporaryDirectory(prefix=".engram-", dir=os.path.dirname(path)) as folder:
-        ready = Path(folder, "file")
-        ready.write_bytes(text.encode())
-        if private:
-            ready.chmod(0o600)
-        elif os.path.exists(path):
-            shutil.copymode(path, ready)
-        ready.replace(path)
+        write_atomically(path, text.encode(), scratch=folder, mode=0o600 if private else mode)

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from engram.errors import Refused
+from engram.records.memory_keys import Load, read_load
 from engram.text import content_hash
 
 FORMATS = ("agents-md", "claude-md", "cursor", "jsonl")
@@ -21,7 +22,7 @@ Memory = dict[str, Any]
 
 
 def export(memories: list[Memory], format: str) -> dict[str, str]:
-    """File contents by relative name. Only `jsonl` holds memory that is no longer active."""
+    """Returns the files' contents by relative name. Only `jsonl` holds memory that is no longer active."""
     if format not in FORMATS:
         raise Refused(f"There is no export format {format!r}. Choose one of: {', '.join(FORMATS)}.")
     ordered = sorted(memories, key=lambda memory: str(memory["id"]))
@@ -34,12 +35,19 @@ def export(memories: list[Memory], format: str) -> dict[str, str]:
 
 
 def _cursor_rules(memories: list[Memory]) -> dict[str, str]:
-    """Cursor scopes whole files, so there is one for each set of globs."""
+    """Returns a rule file for each set of globs, since Cursor scopes whole files."""
     groups: dict[str, list[Memory]] = {}
+    on_request = []
     for memory in memories:
         globs = ",".join(sorted(_one_line(glob) for glob in memory.get("applies_to") or ()))
-        groups.setdefault(globs, []).append(memory)
+        if not globs and read_load(memory) == Load.MATCHED:
+            on_request.append(memory)
+        else:
+            groups.setdefault(globs, []).append(memory)
     files = {}
+    if on_request:
+        header = ["description: Approved project memory, for tasks that call for it", "globs:", "alwaysApply: false"]
+        files[".cursor/rules/engram-on-request.mdc"] = "\n".join(["---", *header, "---", "", _markdown(on_request)])
     for globs, group in sorted(groups.items()):
         words = re.findall(r"[a-z0-9]+", globs.lower())[:4]
         name = "-".join(["engram", *(word[:20] for word in words), content_hash(globs)[:8]])
@@ -54,13 +62,14 @@ def _cursor_rules(memories: list[Memory]) -> dict[str, str]:
 def _markdown(memories: list[Memory]) -> str:
     parts = [BEGIN, _NOTE]
     for memory_type, heading in _SECTIONS.items():
-        if entries := [_entry(memory) for memory in memories if memory["type"] == memory_type]:
+        entries = [_entry(memory) for memory in memories if memory["type"] == memory_type]
+        if entries:
             parts += [f"## {heading}", *entries]
     return "\n\n".join([*parts, END]) + "\n"
 
 
 def _entry(memory: Memory) -> str:
-    """One list item: indented under it, a memory's own headings and fences cannot reach the next."""
+    """Writes one list item. Indented under it, a memory's own headings and fences cannot reach the next."""
     text, title = str(memory["text"]).strip("\n"), _one_line(memory.get("title") or "")
     parts = [text]
     if title and title.rstrip("….:").casefold() not in _one_line(text).casefold():
@@ -74,7 +83,7 @@ def _entry(memory: Memory) -> str:
 
 
 def _inert(text: str) -> str:
-    """Hosts load the file that a bare `@path` names, and our own markers would end the block."""
+    """Defuses a bare `@path`, whose file hosts would load, and our own markers, which would end the block."""
     text = _CODE_OR_MENTION.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
     return text.replace("<!-- engram:", "&lt;!-- engram:")
 

@@ -13,15 +13,18 @@ from engram.index.filters import ALL, BAD
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
 from engram.oversight.export_formats import Memory
+from engram.recall.staleness import Staleness
 from engram.recall.view import View
+from engram.records.memory_keys import Load, read_load
 from engram.records.policy import VISIBILITIES, narrower
 from engram.store.location import Store
 from engram.text import count
+from engram.trust.serving import GUARD_KEYS, is_approved_by_a_person, is_in_date
 
-# Any other key may tell of the team: its files, its people, its evidence.
+# Any other key may tell of the team: its files, its people, its evidence. So may a guard or an anchor.
 _PUBLIC_FIELDS = (
     *("id", "type", "title", "text", "context", "scope", "visibility", "source", "key", "tags", "confidence"),
-    *("level", "authority", "applies_to", "triggers", "depends_on", "created", "updated"),
+    *("level", "authority", "applies_to", "triggers", "load", "depends_on", "created", "updated"),
     *("valid_from", "valid_until", "review_after"),
 )
 
@@ -34,21 +37,27 @@ class Selection(NamedTuple):
 
 
 def select(view: View, audience: str, with_retired: bool) -> Selection:
+    """Selects among the project's own memory. An upstream's is not this project's to pass on."""
     if audience not in VISIBILITIES:
         raise Refused("The visibility must be public, team or private.")
-    entries = [
-        entry
-        for entry in view.entries(ALL)
-        if narrower(_audience_of(view, entry), audience) == audience
-        and ((with_retired and audience != "public") or _is_current(entry, view.today))
-    ]
+    entries, warnings = [], []
+    staleness = Staleness(view)
+    for entry in view.entries(ALL):
+        if narrower(_audience_of(view, entry), audience) != audience:
+            continue
+        if with_retired and audience != "public":
+            entries.append(entry)
+        elif entry.is_active and staleness.is_switched_off(entry):
+            warnings.append(f"{entry.id} is left out: its guidance file no longer says it. See `engram review`.")
+        elif _is_current(entry, view.today):
+            entries.append(entry)
     exported = {entry.id for entry in entries}
-    memories, warnings = [], []
-    guarded = _guarded_ids(view, audience) - exported
+    memories = []
+    hidden = _hidden_ids(view, audience) - exported
     for entry in entries:
         memory = _as_memory(entry, exported, audience)
         text = "\n".join(strings_in({key: value for key, value in memory.items() if key != "id"}))
-        if guarded.intersection(_names_in(text)):
+        if hidden.intersection(_names_in(text)):
             warnings.append(f"{entry.id} is left out: it names a memory that this audience may not know of.")
         elif audience == "public" and find_secrets(text):
             warnings.append(f"{entry.id} is left out: it holds a secret. See `engram scan`.")
@@ -60,7 +69,8 @@ def select(view: View, audience: str, with_retired: bool) -> Selection:
     kept = {memory["id"] for memory in memories}
     private = any(_audience_of(view, entry) == "private" for entry in entries)
     # Counted, not named: a warning may be published along with the export.
-    if withheld := sum(_row_is_for(audience, view, *found) for found in view.select(BAD)):
+    withheld = sum(_row_is_for(audience, view, opened, row) for opened, row in view.select(BAD))
+    if withheld:
         warnings.append(f"Left out as unverified: {count(withheld, 'memory', 'memories')}. See `engram verify`.")
     return Selection([_linked_within(memory, kept) for memory in memories], private, warnings)
 
@@ -70,7 +80,7 @@ def _audience_of(view: View, entry: VerifiedMemory) -> str:
 
 
 def _audience(view: View, store: Store, source_name: str, visibility: str) -> str:
-    """The widest that may have it. What is kept for all one's projects is not this project's to share."""
+    """Returns the widest audience. What is kept for all one's projects is not this project's to share."""
     source = view.source(source_name)
     if source.exclusive or visibility not in VISIBILITIES or (store.personal and view.workspace):
         return "private"
@@ -78,12 +88,11 @@ def _audience(view: View, store: Store, source_name: str, visibility: str) -> st
 
 
 def _is_current(entry: VerifiedMemory, today: str) -> bool:
-    first, last = entry.fields.get("valid_from", today), entry.fields.get("valid_until", today)
-    return entry.is_active and bool(first <= today <= last)
+    return entry.is_active and is_in_date(entry.fields.get("valid_from"), entry.fields.get("valid_until"), today)
 
 
-def _guarded_ids(view: View, audience: str) -> set[str]:
-    """An id that is a plain word, as an import may give, cannot be told from prose."""
+def _hidden_ids(view: View, audience: str) -> set[str]:
+    """Returns the ids that the audience may not know of. One that is a plain word cannot be told from prose."""
     return {
         row.id
         for opened, row in view.seen_by(None).select(ALL)
@@ -104,9 +113,21 @@ def _as_memory(entry: VerifiedMemory, exported: set[str], audience: str) -> Memo
     memory = _linked_within({**entry.fields, **entry.body._asdict()}, exported)
     # It binds a memory to this store, and an import gives its own.
     memory.pop("project", None)
+    # These do not act here, and would once somebody approved an import of them.
+    if not is_approved_by_a_person(entry.via):
+        for key in (*GUARD_KEYS, "guard_action"):
+            memory.pop(key, None)
+        if read_load(memory) == Load.ALWAYS:
+            del memory["load"]
     return {key: memory[key] for key in _PUBLIC_FIELDS if key in memory} if audience == "public" else memory
 
 
 def _linked_within(memory: Memory, identifiers: set[str]) -> Memory:
-    links = {key: [n for n in memory[key] if n in identifiers] for key in ("depends_on", "supersedes") if key in memory}
-    return {key: value for key, value in (memory | links).items() if key != "superseded_by" or value in identifiers}
+    """Returns the memory without its links to any but these."""
+    linked = dict(memory)
+    for key in ("depends_on", "supersedes"):
+        if key in linked:
+            linked[key] = [other for other in linked[key] if other in identifiers]
+    if linked.get("superseded_by") not in identifiers:
+        linked.pop("superseded_by", None)
+    return linked

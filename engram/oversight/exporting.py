@@ -5,27 +5,35 @@ from __future__ import annotations
 import glob
 import os
 import re
-from pathlib import Path
+from enum import StrEnum
 from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
 from engram.oversight.destination import check_destination, is_within, write_file
-from engram.oversight.export_formats import BEGIN, END, export
+from engram.oversight.export_formats import BEGIN, END, Memory, export
 from engram.oversight.exportable import select
 from engram.recall.view import View
+from engram.records.marked_block import MarkedBlock
+from engram.records.memory_keys import read_follows
 from engram.store.location import shown_path
 from engram.text import decode
 
 STDOUT = "-"
-_MARK = re.compile(rf"(?m)(?:^|(?<=\A\ufeff))[ \t]*({BEGIN}|{END})(?=[ \t]*\r?$)")
+_BLOCK = MarkedBlock(BEGIN, END)
 _CURSOR_HEADER = re.compile(r"\ufeff?---\r?\n.*?\n---", re.DOTALL)
+
+
+class FileChange(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    UNCHANGED = "unchanged"
+    REMOVED = "removed"
 
 
 class ExportedFile(NamedTuple):
     path: str
-    # created, updated, unchanged or removed.
-    change: str
+    change: FileChange
 
 
 class Export(NamedTuple):
@@ -40,9 +48,10 @@ class Export(NamedTuple):
 
 
 def export_memory(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
+    """Writes the memory that an audience may have into a format's files, or returns it as text."""
     memories, private, warnings = select(view, visibility, with_retired=format == "jsonl")
     rendered = export(memories, format)
-    result = Export(format, visibility, sorted(m["id"] for m in memories), [], None, dry_run, warnings)
+    result = Export(format, visibility, sorted(memory["id"] for memory in memories), [], None, dry_run, warnings)
     if output == STDOUT or (output is None and format == "jsonl"):
         if format == "cursor":
             raise Refused("The cursor format is several files. Give --output the project's folder.")
@@ -50,28 +59,33 @@ def export_memory(view: View, format: str, visibility: str, output: str | None, 
 
     if output is None and view.workspace is None:
         raise Refused("There is no project here to export into. Name a place with --output.")
-    root = output or view.open_stores[0].store.project
+    project = view.open_stores[0].store.project
+    root = output or project
     is_folder = output is None or format == "cursor" or os.path.isdir(output) or output.endswith(("/", os.sep))
-    wanted: dict[str, str | None] = {}
-    if format == "cursor":
-        wanted |= dict.fromkeys(_earlier_cursor_rules(root))
-    wanted |= {os.path.join(root, *name.split("/")) if is_folder else root: text for name, text in rendered.items()}
+    wanted: dict[str, str | None] = dict.fromkeys(_earlier_cursor_rules(root) if format == "cursor" else ())
+    for name, text in rendered.items():
+        path = os.path.join(root, *name.split("/")) if is_folder else root
+        if format in ("agents-md", "claude-md"):
+            # A copy in the block would say it twice, and would hide that the passage itself has been deleted.
+            text = export([memory for memory in memories if not _follows(memory, project, path)], format)[name]
+        wanted[path] = text
 
     # Every file is judged before the first is written.
     changes = {}
-    for path, text in wanted.items():
+    for path, content in wanted.items():
         # A link that came with the repository must not steer the write elsewhere.
         if is_folder and not is_within(path, root):
             raise Refused(
                 f"path safety: {shown_path(path)} is a symlink out of the project. Remove it, or use --output."
             )
         check_destination(path, (opened.store for opened in view.open_stores), private, "drop --visibility private")
-        old = _read(path)
-        if old is not None or memories or format == "jsonl":
-            changes[path] = old, text if format == "jsonl" else _splice(old, text, shown_path(path))
+        if format == "jsonl":
+            changes[path] = _read(path, limits.BATCH_FILE_BYTES), content
+        elif memories or os.path.exists(path):
+            old = _read(path, limits.NOTE_BYTES)
+            changes[path] = old, _with_agents_md(path, _spliced(old, content, shown_path(path)))
     for path, (old, new) in changes.items():
-        change = "unchanged" if new == old else "removed" if new is None else "created" if old is None else "updated"
-        result.files.append(ExportedFile(shown_path(path), change))
+        result.files.append(ExportedFile(shown_path(path), _change(old, new)))
         if dry_run or new == old:
             continue
         if new is None:
@@ -81,34 +95,62 @@ def export_memory(view: View, format: str, visibility: str, output: str | None, 
     return result
 
 
+def _change(old: str | None, new: str | None) -> FileChange:
+    if new == old:
+        return FileChange.UNCHANGED
+    if new is None:
+        return FileChange.REMOVED
+    return FileChange.CREATED if old is None else FileChange.UPDATED
+
+
+def _follows(memory: Memory, project: str, path: str) -> bool:
+    follows = read_follows(memory)
+    return follows is not None and os.path.realpath(os.path.join(project, follows.path)) == os.path.realpath(path)
+
+
 def _earlier_cursor_rules(root: str) -> list[str]:
-    paths = sorted(glob.glob(os.path.join(glob.escape(root), ".cursor", "rules", "engram*.mdc")))
-    return [path for path in paths if os.path.isfile(path) and BEGIN.encode() in Path(path).read_bytes()]
+    found = []
+    for path in sorted(glob.glob(os.path.join(glob.escape(root), ".cursor", "rules", "engram*.mdc"))):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                if BEGIN.encode() in file.read(limits.NOTE_BYTES):
+                    found.append(path)
+    return found
 
 
-def _read(path: str) -> str | None:
-    """With its byte order mark and line endings, which are the user's."""
+def _read(path: str, limit: int) -> str | None:
+    """Reads a file with its byte order mark and line endings, which are the user's."""
     if not os.path.exists(path):
         return None
-    data = Path(path).read_bytes()
-    decode(data, shown_path(path), limits.BATCH_FILE_BYTES)
+    with open(path, "rb") as file:
+        data = file.read(limit + 1)
+    decode(data, shown_path(path), limit)
     return data.decode()
 
 
-def _splice(old: str | None, new: str | None, name: str) -> str | None:
-    """Replaces what lies between the marks. With no `new` it is cut out, and a file with nothing else goes."""
+def _spliced(old: str | None, new: str | None, name: str) -> str | None:
+    """Replaces the block. With no `new` it is cut out, and a file with nothing else goes."""
     if old is None or not old.strip():
         return new
-    newline = "\r\n" if "\r\n" in old else "\n"
-    block = new[new.index(BEGIN) :].rstrip("\n").replace("\n", newline) if new else ""
-    marks = list(_MARK.finditer(old))
-    if not marks:
-        return f"{old}{newline * (1 if old.endswith(newline) else 2)}{block}{newline}" if block else old
-    if [mark[1] for mark in marks] != [BEGIN, END]:
-        line = old.count("\n", 0, marks[-1].start()) + 1
-        raise Refused(
-            f"{name}, line {line}: expected one {BEGIN} followed by one {END}. "
-            "Nothing was changed. Restore or remove the marks, then export again."
-        )
-    spliced = old[: marks[0].start(1)] + block + old[marks[1].end() :]
-    return spliced if block or not _CURSOR_HEADER.fullmatch(spliced.strip()) else None
+    if new:
+        # An export ends its file with a line break, whether or not the user's text did.
+        if not old.endswith("\n") and not _BLOCK.find(old, name):
+            old += "\r\n" if "\r\n" in old else "\n"
+        return _BLOCK.put(old, new[new.index(BEGIN) :].rstrip("\n"), name)
+    rest = _BLOCK.remove(old, name)
+    return None if _CURSOR_HEADER.fullmatch(rest.strip()) else rest
+
+
+def _with_agents_md(path: str, text: str | None) -> str | None:
+    """Has a CLAUDE.md that is all ours import AGENTS.md, which Claude Code loads only where there is no CLAUDE.md."""
+    folder, name = os.path.split(path)
+    agents = os.path.join(folder, "AGENTS.md")
+    if not text or name not in ("CLAUDE.md", "CLAUDE.local.md") or not os.path.isfile(agents):
+        return text
+    others = {"CLAUDE.md", ".claude/CLAUDE.md"} - {name}
+    if os.path.realpath(agents) == os.path.realpath(path) or any(os.path.exists(f"{folder}/{n}") for n in others):
+        return text
+    if _BLOCK.remove(text, shown_path(path)).strip():
+        return text
+    newline = "\r\n" if "\r\n" in text else "\n"
+    return f"@AGENTS.md{newline}{newline}{text}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +11,6 @@ from engram.cli.output import actor_option, command, connect, finish, wants_json
 from engram.oversight.export_formats import FORMATS
 from engram.records.policy import VISIBILITIES
 from engram.text import count, one_line, printable
-
-if TYPE_CHECKING:
-    pass
 
 
 @command("engram export --format agents-md")
