@@ -41,8 +41,7 @@ def take_control(stores: Stores, files: Sequence[PathLike] = (), *, move: bool =
 
     takeover = _Takeover(project, paths, notices, named=bool(files), move=move)
     plan = save_batches(stores, takeover.gather, planner=takeover.plan, consent=consent)
-    if plan.left_out:
-        remember_declined(stores.view(), plan)
+    remember_declined(stores, plan)
     if takeover.move and plan.commit:
         takeover.move.carry_out(stores.view(), plan)
     return plan

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from engram.index.open_store import VerifiedMemory
-from engram.plans import inbox
+from engram.plans import inbox, turned_down
+from engram.plans.dependencies import check_dependencies
 from engram.plans.neighbours import Neighbours
 from engram.plans.overview import number_ranges
 from engram.plans.plan import Item, Plan, Proposal, Revisions, Verdict
 from engram.plans.planner import plan_proposals
-from engram.recall.view import View
+from engram.recall.stores import Stores
+from engram.recall.view import View, existing_stores
 from engram.records.candidate import Candidate
 from engram.store.events import Event
 
@@ -36,7 +38,7 @@ def plan_bulk(
     held = [item.n for item in plan.candidates if item.can_be_added and item.proposal and not item.target]
     if held:
         numbers = number_ranges(held)
-        plan.notices.append(f"Declined or corrected before, so not offered: {numbers}. To take one, answer N {held[0]}")
+        plan.notices.append(f"Held back, as declined or outdated: {numbers}. To take one, answer N {held[0]} first.")
         if not plan.writes:
             plan.message = "Nothing is new. Nothing to write."
     return plan
@@ -54,11 +56,14 @@ def already_there(n: int, candidate: Candidate, memory: VerifiedMemory, reason: 
     return item
 
 
-def remember_declined(view: View, plan: Plan) -> None:
+def remember_declined(stores: Stores, plan: Plan) -> None:
     """Records the candidates that the person left out of their yes. Those that they rejected are recorded already."""
-    for item in plan.left_out:
-        if item.proposal and not item.rejected and item.id != item.target:
-            inbox.drop(view, item.proposal, Event.REJECTED, _LEFT_OUT)
+    # An update is offered for as long as the memory differs.
+    new = [item.proposal for item in plan.left_out if item.proposal and not item.rejected and item.id != item.target]
+    if new and existing_stores(stores.workspace):
+        view = stores.view()
+        for proposal in new:
+            turned_down.drop(view, proposal, Event.REJECTED, _LEFT_OUT)
 
 
 def _plan_the_rest(
@@ -75,8 +80,8 @@ def _plan_the_rest(
     plan = plan_proposals(view, proposals, revisions._replace(rejected=revisions.rejected.union(settled)), known)
     for n, item in settled.items():
         screened = plan.candidates[n - 1]
-        if screened.blocked:
-            screened.rejected = False
+        if screened.blocked or item.blocked:
+            screened.rejected, screened.blocked = False, screened.blocked or item.blocked
             continue
         # An item that may have to wait for a person is no candidate for the inbox: it can be planned again.
         if not item.choices and item.verdict != Verdict.SUPERSEDE:
@@ -85,6 +90,8 @@ def _plan_the_rest(
             item.scope, item.visibility, item.source = screened.scope, screened.visibility, screened.source
         item.store = screened.store
         plan.candidates[n - 1] = item
+    if drafts:
+        check_dependencies(plan.candidates, known)
     return plan
 
 

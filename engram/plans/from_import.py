@@ -6,12 +6,16 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from engram.intake.imports.imported import Imported
+from engram.intake.imports.reading import read_import
 from engram.plans.batches import Batch
 from engram.plans.evidence import excerpt, sanitised_trace
 from engram.plans.plan import Proposal
 from engram.plans.routing import is_for_personal_store
 from engram.recall.view import View
 from engram.records.candidate import Candidate
+from engram.records.frontmatter import Scope
+from engram.records.trace import Basis
 from engram.text import count
 
 # A file of evidence for each memory would double the files of a large import.
@@ -20,41 +24,48 @@ _LINES_PER_TRACE = 200
 
 
 def from_import(view: View, path: Path, scope: str) -> Batch:
-    from engram.intake.imports.reading import read_import
-
+    """Reads an import, and gives each of its memories the evidence that it may have."""
     imported = read_import(path)
     candidates = [replace(candidate, scope=scope) if scope else candidate for candidate in imported.candidates]
     proposals = []
-    published = set()
-    numbered = enumerate(candidates)
-    for (personal, _, _), group in groupby(numbered, key=lambda pair: _trace_group(view, *pair)):
+    published: set[str] = set()
+    for (personal, _, _), group in groupby(enumerate(candidates), key=lambda pair: _trace_group(view, *pair)):
         members = [candidate for _, candidate in group]
-        trace_scope = "global" if members[0].scope == "global" else "workspace"
+        trace_scope = Scope.GLOBAL if members[0].scope == Scope.GLOBAL else Scope.WORKSPACE
         lines = [line for candidate in members for line in candidate.support]
-        together = len(candidates) > _OWN_TRACE_UP_TO and lines
-        shared = (excerpt(lines, members[0].origin, trace_scope, "import"),) if together else ()
+        shared = []
+        if len(candidates) > _OWN_TRACE_UP_TO and lines:
+            shared.append(excerpt(lines, members[0].origin, trace_scope, Basis.IMPORT))
         for candidate in members:
-            cited = candidate.metadata.get("evidence_refs")
             carried = []
-            for name in filter(imported.traces.__contains__, map(str, cited) if isinstance(cited, list) else ()):
+            for name in _cited_traces(candidate, imported):
                 text = imported.traces[name]
                 if not personal and name in imported.private_traces:
                     text = "\n".join(_sentences_within(candidate.text, text))
                 elif not personal:
                     published.add(name)
-                carried += [sanitised_trace(text, name, trace_scope, "import")] if text else []
-            proposals.append(Proposal(candidate, trust="import", attached=tuple(carried) or shared))
-    notice = f"Approving publishes {count(len(published), 'trace')} of the old store in git, whole, as evidence."
-    return Batch(proposals, notices=[*imported.notices, *[notice] * bool(published)])
+                if text:
+                    carried.append(sanitised_trace(text, name, trace_scope, Basis.IMPORT))
+            proposals.append(Proposal(candidate, trust=Basis.IMPORT, attached=tuple(carried or shared)))
+    notices = list(imported.notices)
+    if published:
+        traces = count(len(published), "trace")
+        notices.append(f"Approving publishes {traces} of the old store in git, whole, as evidence.")
+    return Batch(proposals, notices=notices)
+
+
+def _cited_traces(candidate: Candidate, imported: Imported) -> list[str]:
+    cited = candidate.metadata.get("evidence_refs")
+    return [name for name in map(str, cited) if name in imported.traces] if isinstance(cited, list) else []
 
 
 def _sentences_within(memory: str, evidence: str) -> list[str]:
-    """The memory's lines that the evidence has word for word. Quoting these gives nothing more away."""
+    """Returns the memory's lines that the evidence has word for word. Quoting these gives nothing more away."""
     lines = (line.strip().removeprefix("- ") for line in memory.split("\n"))
     return [line for line in lines if line and line.rstrip(".") in evidence]
 
 
 def _trace_group(view: View, position: int, candidate: Candidate) -> tuple[bool, object, int]:
-    """Only neighbours with one audience share a trace."""
+    """Names the group whose lines share a trace: only neighbours with one audience do."""
     audience = (candidate.scope, candidate.source, candidate.metadata.get("visibility"), candidate.origin)
     return is_for_personal_store(view, candidate), audience, position // _LINES_PER_TRACE

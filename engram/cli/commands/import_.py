@@ -5,9 +5,7 @@ from __future__ import annotations
 import click
 
 from engram.approval.consent import ConsentOptions
-from engram.cli.options import (
-    scope_option,
-)
+from engram.cli.options import scope_option
 from engram.cli.output import command, connect
 from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan

@@ -12,7 +12,8 @@ from engram.plans.plan import Plan
 
 @command("engram take-control AGENTS.md")
 @click.argument("files", nargs=-1)
+@click.option("--move", is_flag=True, help="Take the approved passages out of the files, after showing the diff.")
 @with_consent
-def take_control(files: tuple[str, ...], consent: ConsentOptions) -> Plan:
+def take_control(files: tuple[str, ...], move: bool, consent: ConsentOptions) -> Plan:
     """Turn AGENTS.md and other guidance files into memory."""
-    return connect().take_control(files, **consent)
+    return connect().take_control(files, move=move, **consent)

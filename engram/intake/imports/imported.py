@@ -33,9 +33,11 @@ class Imported:
 
 
 def with_known_keys(fields: dict[str, Any], where: str) -> dict[str, Any]:
+    """Returns the fields, with each of Engram's own keys in its usual spelling."""
     folded: dict[str, Any] = {}
     for key, value in fields.items():
-        if key not in _KNOWN_KEYS and (usual := re.sub("[ -]", "_", key.strip().lower())) in _KNOWN_KEYS:
+        usual = re.sub("[ -]", "_", key.strip().lower())
+        if usual in _KNOWN_KEYS:
             key = usual
         if key in folded:
             raise Refused(f"{where}: the key `{key}` appears twice. Keep one.")
@@ -44,7 +46,10 @@ def with_known_keys(fields: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def candidate_from(fields: dict[str, Any], where: str, origin: str, line: int, support: tuple[str, ...]) -> Candidate:
-    """Keys that a candidate has no field for become its metadata. `where` opens any refusal."""
+    """Makes a candidate of a memory's fields. Those that it has no field for become its metadata.
+
+    `where` opens any refusal.
+    """
     values: dict[str, Any] = {}
     metadata = {}
     for key, value in with_known_keys(fields, where).items():

@@ -20,6 +20,7 @@ _SHAPE = 'Write each memory on one line, like {"id": "…", "type": "rule", "tex
 
 
 def read_lines(path: Path) -> Imported:
+    """Reads a whole file, and refuses it at the first line that is not a memory."""
     lines = read_text(path, limits.BATCH_FILE_BYTES).split("\n")
     if sum(1 for line in lines if line.strip()) > limits.BATCH_CANDIDATES:
         raise Refused(f"{path} holds more than {limits.BATCH_CANDIDATES:,} memories. Split it into parts.")
@@ -28,14 +29,21 @@ def read_lines(path: Path) -> Imported:
     origin = path.name
     for number, line in enumerate(lines, 1):
         # Files that were joined with `cat` keep their byte order marks.
-        if not (line := line.removeprefix("\ufeff").strip()):
+        line = line.removeprefix("\ufeff").strip()
+        if not line:
             continue
         where = f"{path}, line {number}"
-        candidate = candidate_from(_parse(line, where), where, origin, number, (line,))
-        if candidate.id and (first := first_lines.setdefault(candidate.id.casefold(), number)) != number:
+        candidate = read_line(line, where, origin, number)
+        first = first_lines.setdefault(candidate.id.casefold(), number)
+        if candidate.id and first != number:
             raise Refused(f"{where}: the id `{quoted(candidate.id)}` is also on line {first}. Change one.")
         candidates.append(candidate)
     return Imported(candidates, notices=[] if candidates else [f"{origin} is empty."])
+
+
+def read_line(line: str, where: str, origin: str, number: int) -> Candidate:
+    """Reads one memory. `where` opens any refusal."""
+    return candidate_from(_parse(line, where), where, origin, number, (line,))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -48,7 +56,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _finite(written: str) -> float:
-    if not math.isfinite(number := float(written)):
+    number = float(written)
+    if not math.isfinite(number):
         raise Refused(f"`{quoted(written)}` is not a number that JSON can hold. Put it in double quotes.")
     return number
 
@@ -74,7 +83,7 @@ def _parse(line: str, where: str) -> dict[str, Any]:
 
 
 def _check_storable(value: Any, depth: int) -> None:
-    """JSON can hold what a memory file cannot."""
+    """Refuses what JSON can hold and a memory file cannot."""
     if isinstance(value, str):
         if "\0" in value or value.encode(errors="replace").decode() != value:
             raise Refused("a \\u escape gives a NUL or half a character. Remove it.")

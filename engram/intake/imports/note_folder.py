@@ -33,6 +33,7 @@ _NULLS: tuple[object, ...] = ("", "null", "~", [])
 
 
 def read_notes(folder: Path) -> Imported:
+    """Reads each Markdown file below a folder as one memory."""
     candidates, notices = read_each(folder, [folder], _read_note)
     if not candidates and not notices:
         raise Refused(f"{folder} holds no Markdown files. Give a folder of notes, or a .jsonl file.")
@@ -42,7 +43,7 @@ def read_notes(folder: Path) -> Imported:
 def read_each(
     root: Path, folders: Iterable[Path], read: Callable[[str, str], Candidate]
 ) -> tuple[list[Candidate], list[str]]:
-    """`read` gets each file's text and its name within `root`. One that it refuses becomes a notice."""
+    """Has `read` make a candidate of each file's text and name. A file that it refuses becomes a notice."""
     notices: list[str] = []
     paths = [path for folder in folders for path in _markdown_files(folder, notices)]
     if len(paths) > limits.BATCH_CANDIDATES:
@@ -56,7 +57,8 @@ def read_each(
         except Refused as error:
             notices.append(f"Not imported: {error}")
             continue
-        if candidate.id and (owner := owners.setdefault(candidate.id.casefold(), name)) != name:
+        owner = owners.setdefault(candidate.id.casefold(), name)
+        if candidate.id and owner != name:
             notices.append(f"{name} gets a new id, because {owner} also has `{quoted(candidate.id)}`.")
             candidate = replace(candidate, id="")
         candidates.append(candidate)
@@ -64,6 +66,7 @@ def read_each(
 
 
 def read_inside(root: Path, path: Path, limit: int) -> str:
+    """Reads a file, unless it is a link that leaves the folder."""
     name = printable(path.relative_to(root).as_posix())
     if not os.path.isfile(path) or not path.resolve().is_relative_to(root.resolve()):
         raise Refused(f"{name} is not a file within the folder. If it is a link, copy the real file in.")
@@ -75,7 +78,7 @@ def read_inside(root: Path, path: Path, limit: int) -> str:
 
 
 def carried_over(header: dict[str, Any], name: str) -> dict[str, Any]:
-    """Foreign frontmatter in Engram's terms. Whatever was private stays so; nothing becomes public."""
+    """Puts foreign frontmatter in Engram's terms. Whatever was private stays so; nothing becomes public."""
     fields = with_known_keys({key: value for key, value in header.items() if value not in _NULLS}, name)
     fields = {key: value for key, value in fields.items() if key not in _NOT_CARRIED}
     marks = {str(fields.pop(key, "")).lower() for key in ("scope", "visibility", "sensitivity")}
@@ -120,5 +123,7 @@ def _read_note(text: str, name: str) -> Candidate:
     first, *rest = blocks(lines)
     fields.setdefault("title", first.heading if first.depth == 1 else Path(name).stem)
     is_title = first.depth == 1 and first.heading == fields["title"]
-    fields["text"] = (joined(lines[first.end :]) if rest else first.heading) if is_title else joined(lines)
+    fields["text"] = joined(lines)
+    if is_title:
+        fields["text"] = joined(lines[first.end :]) if rest else first.heading
     return candidate_from(fields, name, name, 1, tuple(line for line in lines if line.strip()))

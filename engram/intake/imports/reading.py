@@ -19,11 +19,12 @@ _FILES_TO_SAMPLE = 5
 
 
 def is_typescript_store(folder: Path) -> bool:
-    """Whether the folder is such a store, or a project that has one."""
+    """Says whether the folder is a store of the TypeScript Engram, or a project that has one."""
     return _typescript_store(folder) is not None
 
 
 def read_import(path: Path) -> Imported:
+    """Reads a file or a folder, in whichever of the three forms it has."""
     # Imported late: `init` asks the question above, and should not pay for the parsers.
     from engram.intake.imports.lines import read_lines
     from engram.intake.imports.note_folder import read_notes
@@ -31,7 +32,8 @@ def read_import(path: Path) -> Imported:
 
     if not os.path.isdir(path):
         return read_lines(path)
-    if store := _typescript_store(path):
+    store = _typescript_store(path)
+    if store:
         return read_store(store)
     if (path / "policies" / "policy.yaml").exists() and (path / "traces" / "receipts").exists():
         raise Refused(f"{path} is an Engram store. Run `engram export --format jsonl` there and import that.")

@@ -40,6 +40,7 @@ _LEVELS = {
 
 
 def read_store(store: Path) -> Imported:
+    """Reads the store's approved memory, with the traces that it cites."""
     folders = [store / name for name in _FOLDERS if (store / name).is_dir()]
     candidates, notices = read_each(store, folders, _read_memory)
     traces, private = _read_traces(store, notices)
@@ -47,7 +48,8 @@ def read_store(store: Path) -> Imported:
     for candidate in candidates:
         if candidate.scope != "global" and private.intersection(candidate.metadata.get("evidence_refs", ())):
             notices.append(f"{candidate.origin} cites evidence that the old store marked private. {_QUOTED}")
-    if waiting := len(list(store.glob("inbox/*.md"))):
+    waiting = len(list(store.glob("inbox/*.md")))
+    if waiting:
         notices.append(f"Left {count(waiting, 'note')} in inbox/: only approved memory is imported.")
     if (store / "policies" / "policy.yaml").exists():
         notices.append(
@@ -88,7 +90,8 @@ def _with_known_evidence(candidate: Candidate, traces: dict[str, str], notices: 
 
 
 def _read_memory(text: str, name: str) -> Candidate:
-    banner = found[0] if (found := _ARCHIVE_BANNER.match(text)) else ""
+    found = _ARCHIVE_BANNER.match(text)
+    banner = found[0] if found else ""
     header, body = split_frontmatter("\n" * banner.count("\n") + text[len(banner) :], name)
     title, sections = _sections(body.split("\n"))
     content = sections.pop("Content", "")
@@ -99,7 +102,8 @@ def _read_memory(text: str, name: str) -> Candidate:
     fields["evidence_refs"] = list(as_list(header.get("evidence_refs"), "evidence_refs", name))
     if name.startswith("archive/"):
         fields["lifecycle"] = "archived"
-        if reason := _ARCHIVE_REASON.search(banner):
+        reason = _ARCHIVE_REASON.search(banner)
+        if reason:
             fields["archive_reason"] = reason[1]
     variants = _own_variants(sections.pop("Rule Variants", ""), content)
     written = {key: text for key, text in sections.items() if text and not _GENERATED_SECTION.fullmatch(text)}
@@ -112,7 +116,8 @@ def _read_memory(text: str, name: str) -> Candidate:
 
 
 def _translate(fields: dict[str, Any]) -> dict[str, Any]:
-    if author := fields.pop("author", ""):
+    author = fields.pop("author", "")
+    if author:
         fields.setdefault("author_email" if "@" in author else "author_name", author)
     depths = [str(fields.pop(key)).lower() for key in ("level", "dependency_depth", "depth") if key in fields]
     if depths and (depths[0] in _LEVELS or depths[0].isdigit()):
@@ -128,7 +133,7 @@ def _translate(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _sections(lines: list[str], depth: int = 2) -> tuple[str, dict[str, str]]:
-    """The title, and the text under each heading of that depth. Text under none has the key ""."""
+    """Returns the title, and the text under each heading of that depth. Text under none has the key ""."""
     headings = [block for block in blocks(lines) if block.kind == "heading"]
     title = headings[0] if headings and headings[0].depth == 1 else None
     sections: dict[str, list[str]] = {}
@@ -141,7 +146,7 @@ def _sections(lines: list[str], depth: int = 2) -> tuple[str, dict[str, str]]:
 
 
 def _own_variants(section: str, content: str) -> dict[str, str]:
-    """Variants that say more than the content: someone wrote those, and that tool served them."""
+    """Returns the variants that say more than the content: someone wrote those, and that tool served them."""
     own = {}
     seen = {"", _wording(content)}
     for strength, text in _sections(section.split("\n"), depth=3)[1].items():
@@ -157,5 +162,5 @@ def _wording(text: str) -> str:
 
 
 def _unwrapped(content: str) -> str:
-    """That tool writes even a single sentence as a list."""
+    """Drops the bullet of a single sentence, which that tool writes as a list."""
     return content if "\n" in content or not content.startswith("- ") else without_bullet([content])
