@@ -28,6 +28,7 @@ _SHOWN_OF_A_HIT = (
     *("id", "title", "text", "context", "type", "scope", "lifecycle", "key", "tags", "applies_to", "source"),
     *("visibility", "conflict_signal", "staleness_signal", "autosaved"),
 )
+_LONGEST_TOPIC = 60
 
 
 class Contents(NamedTuple):
@@ -115,8 +116,10 @@ def _shown_memory(view: View, entry: VerifiedMemory, hit: Hit) -> Record:
     fields = entry.fields
     anchors, follows = read_anchors(fields), read_follows(fields)
     may_act = serving.may_act(fields, entry.via, view.today, readable=True)
-    # An import of guidance gives its headings as the context, the widest first.
-    heading = hit.context.partition(" > ")[0] if len(hit.context) < 100 else ""
+    # An import of guidance gives its headings as the context, the narrowest last.
+    heading = hit.context.rpartition(" > ")[2]
+    if len(heading) > _LONGEST_TOPIC:
+        heading = ""
     record = {name: getattr(hit, name) for name in _SHOWN_OF_A_HIT}
     record |= {
         "state": _state(entry, view.today),

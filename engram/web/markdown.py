@@ -54,7 +54,9 @@ def _children(parent: SyntaxTreeNode) -> list[Node]:
 
 
 def _convert(node: SyntaxTreeNode) -> list[Node]:
-    if node.type in ("softbreak", "hardbreak"):
+    if node.type == "softbreak":
+        return [" "]
+    if node.type == "hardbreak":
         return ["\n"]
     if node.type == "code_inline":
         return [["code", {}, [node.content]]]

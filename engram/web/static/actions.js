@@ -32,7 +32,12 @@ function input({ name, label, lines, choices }, value, autofocus) {
 // `save` gets only what was changed.
 function showForm(title, fields, values, focus, save) {
   const controls = fields.map((field) => input(field, values[field.name], field.name === focus));
-  const submit = html("button", { class: "button primary" }, "Preview", html("kbd", { "aria-hidden": "true" }, "Ctrl ↵"));
+  const submit = html(
+    "button",
+    { class: "button primary" },
+    "Preview",
+    html("kbd", { "aria-hidden": "true" }, "Ctrl ↵"),
+  );
   const form = html("form", {}, controls, html("div", { class: "notice wide", role: "alert" }), row(submit));
   const before = new FormData(form);
   form.onsubmit = (event) => {
@@ -106,19 +111,54 @@ function wholeNotes(notes) {
     const before = new Map(plan.items.map((item) => [item.key, item.wording]));
     if (!(await attempt("Planning…", () => revise((next) => (next.excerpt = excerpt))))) return;
     // Only the evidence has changed, and the new files are shown before anything is signed.
-    for (const item of plan.items) if (approved.has(item.key) && before.get(item.key) === item.wording) decide(item, "approve");
+    for (const item of plan.items)
+      if (approved.has(item.key) && before.get(item.key) === item.wording) decide(item, "approve");
     showSigning();
   };
-  if (draft.excerpt) return row(advice("Only the supporting lines are published."), button("Publish whole notes", () => setExcerpt(false)));
+  if (draft.excerpt)
+    return row(
+      advice("Only the supporting lines are published."),
+      button("Publish whole notes", () => setExcerpt(false)),
+    );
   return notes.map((note) => [
-    signal("stale", `This publishes the whole of ${note.origin} in git, with ${count(note.other_lines, "other line")}.`),
+    signal(
+      "stale",
+      `This publishes the whole of ${note.origin} in git, with ${count(note.other_lines, "other line")}.`,
+    ),
     html("details", {}, html("summary", {}, "Read the note"), source(note.text)),
     row(button("Publish only the supporting lines", () => setExcerpt(true))),
   ]);
 }
 
 function signedFile({ path, content }) {
-  return html("figure", {}, html("figcaption", {}, quiet(path)), content === null ? advice("Removed.") : source(content));
+  return html(
+    "figure",
+    {},
+    html("figcaption", {}, quiet(path)),
+    content === null ? advice("Removed.") : source(content),
+  );
+}
+
+function signedItem(item) {
+  const heading = row(
+    html("strong", {}, `${item.n}.`),
+    badge(item.verdict.toLowerCase(), item.verdict),
+    quiet(item.target),
+  );
+  const files = html(
+    "details",
+    {},
+    html("summary", {}, count(item.files.length, "whole file")),
+    item.files.map(signedFile),
+  );
+  return html(
+    "section",
+    {},
+    heading,
+    source(item.text),
+    item.guards.map((words) => signal("guard", words)),
+    files,
+  );
 }
 
 function showSigning() {
@@ -132,8 +172,9 @@ function showSigning() {
     "signing",
     html("h2", {}, "What you are signing"),
     wholeNotes(notes),
-    html("div", { class: "files", tabindex: 0 }, approved.flatMap((item) => item.files).map(signedFile)),
-    rejected.length > 0 && advice(`${count(rejected.length, "candidate")} will be rejected. The undecided keep waiting.`),
+    html("div", { class: "files", tabindex: 0 }, approved.map(signedItem)),
+    rejected.length > 0 &&
+      advice(`${count(rejected.length, "candidate")} will be rejected. The undecided keep waiting.`),
     html("div", { class: "notice", role: "alert" }),
     row(sign, quiet(`digest ${plan.digest}`)),
   );
@@ -161,6 +202,11 @@ async function finish() {
 }
 
 function showEnd(message) {
-  const ending = html("div", { class: "empty" }, signal("add", message), html("p", {}, "The review has ended. You can close this tab."));
+  const ending = html(
+    "div",
+    { class: "empty" },
+    signal("add", message),
+    html("p", {}, "The review has ended. You can close this tab."),
+  );
   refill(document.body, ending);
 }

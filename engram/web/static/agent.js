@@ -4,7 +4,8 @@ const UNFIT_SHOWN = 200;
 const asked = { prompt: "", path: "", answer: null };
 
 function toldList(title, told) {
-  const line = (entry) => html("li", {}, link(entry.id, entry.text), quiet(entry.reason, count(entry.tokens, "token")));
+  const line = (entry) =>
+    html("li", {}, link(entry.id, clipped(entry.text)), quiet(entry.reason, count(entry.tokens, "token")));
   const heading = `${title}: ${count(told.entries.length, "memory", "memories")}, ${count(told.tokens, "token")}`;
   const exact = told.text && html("details", {}, html("summary", {}, "The exact words"), source(told.text));
   const list = told.entries.length ? html("ul", { class: "told" }, told.entries.map(line)) : advice("Nothing is said.");
@@ -13,10 +14,15 @@ function toldList(title, told) {
 
 function unfitList(rules) {
   const lines = rules.slice(0, UNFIT_SHOWN).map((id) => html("li", {}, link(id)));
-  const how = "They come only when a prompt or a file calls for them. `load: always` puts one first; `load: matched` frees its room.";
+  const how =
+    "They come only when a prompt or a file calls for them. `load: always` puts one first; `load: matched` frees its room.";
   const title = `${count(rules.length, "standing rule does", "standing rules do")} not fit at the start`;
   const rest = rules.length > UNFIT_SHOWN && quiet(`… and ${number(rules.length - UNFIT_SHOWN)} more`);
-  return html("article", { class: "card wide" }, section(title, advice(how), html("ul", { class: "told" }, lines), rest));
+  return html(
+    "article",
+    { class: "card wide" },
+    section(title, advice(how), html("ul", { class: "told" }, lines), rest),
+  );
 }
 
 function askForm() {

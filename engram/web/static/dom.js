@@ -23,6 +23,7 @@ function refill(element, ...children) {
 const number = (n) => n.toLocaleString("en");
 const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const clipped = (text) => (text.length > 240 ? `${text.slice(0, 239)}…` : text);
 const badge = (name, label = name) => html("span", { class: `badge ${name}` }, label);
 const row = (...children) => html("div", { class: "row" }, children);
 const quiet = (...parts) => html("p", { class: "quiet" }, marked(parts.filter(Boolean).join(" · ")));

@@ -54,7 +54,11 @@ function memoryCard(memory, withChoices = false) {
     body(memory),
     signals(memory),
     withChoices && memoryActions(memory),
-    quiet(when(memory.time, { clock: false }), ...(memory.paths ?? []).slice(0, 2), ...(memory.topics ?? []).slice(0, 3)),
+    quiet(
+      when(memory.time, { clock: false }),
+      ...(memory.paths ?? []).slice(0, 2),
+      ...(memory.topics ?? []).slice(0, 3),
+    ),
   );
 }
 
@@ -69,7 +73,12 @@ function conflictCard(conflict) {
     "article",
     { class: "card wide", tabindex: -1 },
     row(badge("contested"), html("h2", {}, marked(conflict.key || "Two answers"))),
-    html("div", { class: "sides" }, side("add", "In force", conflict.existing), side("contested", other, conflict.challenger)),
+    html(
+      "div",
+      { class: "sides" },
+      side("add", "In force", conflict.existing),
+      side("contested", other, conflict.challenger),
+    ),
     next,
   );
 }
@@ -81,7 +90,12 @@ function withheldCard(file) {
 
 function signedBy(approval) {
   const proposer = approval.proposer && `proposed by ${approval.proposer}`;
-  return [`Signed by ${[approval.approver, ...approval.endorsers].join(" and ")}`, `via ${approval.via}`, proposer, approval.receipt.slice(0, 12)];
+  return [
+    `Signed by ${[approval.approver, ...approval.endorsers].join(" and ")}`,
+    `via ${approval.via}`,
+    proposer,
+    approval.receipt.slice(0, 12),
+  ];
 }
 
 function approvalRow(approval) {
@@ -144,7 +158,8 @@ function graphNode({ id, x, y }) {
 }
 
 function evidenceList(evidence) {
-  if (!evidence.length) return advice(data.actor === null ? "It cites no evidence." : "Evidence is left out of a page for an actor.");
+  if (!evidence.length)
+    return advice(data.actor === null ? "It cites no evidence." : "Evidence is left out of a page for an actor.");
   return evidence.map(({ origin, kind, lines }) => {
     const quoted = lines.map(([line, text]) => html("p", {}, html("span", { class: "quiet" }, `${line}  `), text));
     if (kind === "statement") return advice("Stated by whoever proposed it, with no other source.");

@@ -30,7 +30,12 @@ const SECTIONS = {
   waiting: {
     label: "Waiting",
     tone: "rule",
-    find: () => cards(plan.items.filter((item) => !item.choices.length), itemCard, itemText),
+    find: () =>
+      cards(
+        plan.items.filter((item) => !item.choices.length),
+        itemCard,
+        itemText,
+      ),
     summary: (n) =>
       served
         ? "`j` and `k` move, and each button shows its key. Nothing is written until you sign."
@@ -237,7 +242,8 @@ async function start() {
     byId("tabs").append(section.tab);
   }
   state.home = "memory";
-  if (served && plan.items.length) state.home = plan.items.every((item) => item.choices.length) ? "attention" : "waiting";
+  if (served && plan.items.length)
+    state.home = plan.items.every((item) => item.choices.length) ? "attention" : "waiting";
   listen();
   route();
   if (served) {

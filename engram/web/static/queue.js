@@ -17,7 +17,8 @@ function quoteFigure(quote) {
   }
   const [before, ...after] = quote.around.split(quote.text);
   let lines = html("p", {}, html("strong", {}, quote.text));
-  if (after.length) lines = html("p", { class: "around" }, before, html("strong", {}, quote.text), after.join(quote.text));
+  if (after.length)
+    lines = html("p", { class: "around" }, before, html("strong", {}, quote.text), after.join(quote.text));
   else if (quote.around) lines = [lines, html("p", { class: "around" }, quote.around)];
   const caption = quiet(SPEAKERS[quote.speaker], quote.origin, quote.line && `line ${quote.line}`);
   return html("figure", {}, html("figcaption", {}, caption), html("blockquote", { class: quote.speaker }, lines));
@@ -38,18 +39,35 @@ function fileDiff(diff) {
 function nearestList(item) {
   const line = (near) => {
     const replace = () => editItem(item, { supersedes: near.id });
-    const offer = served && item.fields && html("button", { class: "link quiet", type: "button", onclick: replace }, "Supersede it");
-    return html("li", {}, near.relation && [badge("stale", near.relation), " "], link(near.id, near.text), " ", offer);
+    const offer =
+      served &&
+      item.fields &&
+      html("button", { class: "link quiet", type: "button", onclick: replace }, "Supersede it");
+    return html(
+      "li",
+      {},
+      near.relation && [badge("stale", near.relation), " "],
+      link(near.id, clipped(near.text)),
+      " ",
+      offer,
+    );
   };
   return section("Nearest memories", html("ul", { class: "nearest" }, item.nearest.map(line)));
 }
 
 function besideItem(item) {
   return [
-    item.change && section(["It would change ", link(item.target, item.target ?? "this memory")], wordDiff(item.change)),
+    item.change && section(["It would change ", link(item.target ?? item.id, "this memory")], wordDiff(item.change)),
     item.quotes.length > 0 && section("Proof", item.quotes.map(quoteFigure)),
     item.made_stale.length > 0 &&
-      section("It would make stale", html("ul", {}, item.made_stale.map((id) => html("li", {}, link(id))))),
+      section(
+        "It would make stale",
+        html(
+          "ul",
+          {},
+          item.made_stale.map((id) => html("li", {}, link(id))),
+        ),
+      ),
     item.nearest.length > 0 && !item.choices.length && nearestList(item),
   ].filter(Boolean);
 }

@@ -47,7 +47,8 @@ function keepDraft() {
   // The tab's own storage, unlike a cookie, is never sent to another port of this machine.
   sessionStorage.setItem("draft", JSON.stringify(draft));
   // Deciding needs no server, which would otherwise take the person for gone.
-  if (Date.now() - lastCall > 60_000) call("stay").catch((error) => refill(byId("notice"), signal("contested", error.message)));
+  if (Date.now() - lastCall > 60_000)
+    call("stay").catch((error) => refill(byId("notice"), signal("contested", error.message)));
 }
 
 async function call(path, body = {}) {
@@ -77,7 +78,8 @@ async function enter() {
 const revisionsOf = ({ decided, ...revisions }) => revisions;
 
 function forget(keys) {
-  for (const part of [draft.decided, draft.edits, draft.choices, draft.actions]) for (const key of keys) delete part[key];
+  for (const part of [draft.decided, draft.edits, draft.choices, draft.actions])
+    for (const key of keys) delete part[key];
   draft.plain_adds = draft.plain_adds.filter((key) => !keys.includes(key));
   keepDraft();
 }
