@@ -10,7 +10,7 @@ from pathlib import Path
 import engram
 
 _NOT_INHERITED = (
-    *("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI"),
+    *("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "COPILOT", "GEMINI"),
     *("NO_COLOR", "FORCE_COLOR", "EDITOR", "VISUAL"),
 )
 

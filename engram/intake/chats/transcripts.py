@@ -12,7 +12,7 @@ from pathlib import Path
 
 from engram import limits
 from engram.errors import Refused
-from engram.intake.chats import claude, codex, gemini
+from engram.intake.chats import claude, codex, copilot, gemini
 from engram.intake.chats.log import Chat, ChatLog, parse_record
 from engram.intake.chats.turns import Turn
 from engram.intake.notes.extract import read_turn
@@ -21,7 +21,7 @@ from engram.records.candidate import Candidate, Extraction, PassedLine
 from engram.records.quote import Speaker
 from engram.text import HOW_TO_CONVERT, count, decode
 
-_HOSTS = {"claude": claude, "codex": codex, "gemini": gemini}
+_HOSTS = {"claude": claude, "codex": codex, "copilot": copilot, "gemini": gemini}
 _HEAD_BYTES = 1024 * 1024
 # Older Gemini versions wrote one indented JSON document, which has to be read whole.
 _DOCUMENT = "gemini document"
@@ -108,7 +108,7 @@ def _open_chat(path: Path) -> Iterator[tuple[Chat, ChatLog]]:
             chat = _identify(log)
             if chat is None:
                 raise Refused(
-                    f"{path} is not a Claude Code, Codex or Gemini CLI transcript in UTF-8. "
+                    f"{path} is not a Claude Code, Codex, Copilot CLI or Gemini CLI transcript in UTF-8. "
                     "Give the file as the host wrote it."
                 )
             yield chat, log
@@ -139,8 +139,10 @@ def _identify(log: ChatLog) -> Chat | None:
     if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         return None
     for _, record in log.records(stop=_HEAD_BYTES + limits.NOTE_BYTES):
-        if chat := claude.identify(record) or codex.identify(record) or gemini.identify(record):
-            return chat
+        for host in _HOSTS.values():
+            identified: Chat | None = host.identify(record)
+            if identified:
+                return identified
     return None
 
 
