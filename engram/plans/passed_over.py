@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from engram.index.open_store import VerifiedMemory
 from engram.language.verdict import compare, content_words
+from engram.language.word_lists import CHANGE_MARKS, CHANGE_VERBS
 from engram.plans.plan import Verdict
 from engram.recall.view import View
 from engram.records.candidate import PassedLine
@@ -15,6 +17,8 @@ from engram.text import one_line
 _MOST_COMPARED = 1000
 _LONGEST_LINE = 600
 _MOST_NAMED = 5
+_DOUBTS = frozenset(("wrong", "mistake", "correction", "outdated", "not", "never", "longer", "too"))
+_CASTS_DOUBT = _DOUBTS | CHANGE_MARKS | CHANGE_VERBS
 
 
 def with_bearings(view: View, lines: Sequence[PassedLine]) -> list[PassedLine]:
@@ -46,17 +50,24 @@ def notices_for(lines: Sequence[PassedLine]) -> list[str]:
 
 def _memory_behind(view: View, text: str) -> VerifiedMemory | None:
     """Finds a memory that the line is about, and does not merely repeat."""
-    if len(text) > _LONGEST_LINE or text.startswith("#"):
-        return None
-    words = content_words(text)
-    if len(words) < 3:
+    if len(text) > _LONGEST_LINE or len(content_words(text)) < 3 or text.startswith(("#", ">")):
         return None
     for opened in view.open_stores:
         for entry in view.similar(opened.store, text, 3):
-            about = content_words(entry.body.text)
-            shared = words & about
-            # Two words can be chance, unless they are much of a short memory and the line has more to say.
-            enough = len(shared) >= max(2, 0.4 * len(about)) or len(shared) >= max(4, 0.6 * len(words))
-            if enough and words - about and compare(entry.body.text, text).verdict != Verdict.NOOP:
+            if _is_about(text, entry.body.text) and compare(entry.body.text, text).verdict != Verdict.NOOP:
                 return entry
     return None
+
+
+def _is_about(line: str, memory: str) -> bool:
+    """Says whether a line has most of a memory's words, or a good part of them and a doubt or another figure."""
+    words, about = content_words(line), content_words(memory)
+    shared = len(words & about)
+    if words <= about:
+        return False
+    if shared >= max(3, 0.6 * len(about)):
+        return True
+    has_figures = all(re.search(r"\b\d", text) for text in (line, memory))
+    is_close = shared >= max(2, 0.4 * len(about)) or shared >= max(3, 0.5 * len(words))
+    forms = re.findall(r"\w+", re.sub("n['’]t", " not", line.lower()))
+    return is_close and (has_figures or not _CASTS_DOUBT.isdisjoint(forms))

@@ -80,6 +80,8 @@ def test_a_proposal_is_told_the_nearest_memories_that_it_may_read(project):
     [
         ("wrong about clock skew yesterday, it's actually 30s not 60", True),
         ("hm, the skew allowance felt too tight today?", True),
+        ("ugh, clock skew again, saw 45 on staging", True),
+        ("read up on clock skew over lunch", False),
         ("spent the morning fixing the wall clock in the kitchen", False),
     ],
 )
