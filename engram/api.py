@@ -231,11 +231,16 @@ class Engram:
         )
 
     @_asks_first
-    def take_control(self, files: Sequence[PathLike] = (), **consent: Unpack[ConsentOptions]) -> Plan:
-        """Plans the instructions of guidance files, by default all that the project has. It leaves them alone."""
+    def take_control(
+        self, files: Sequence[PathLike] = (), *, move: bool = False, **consent: Unpack[ConsentOptions]
+    ) -> Plan:
+        """Plans the instructions of guidance files, by default all that the project has.
+
+        Each memory follows its passage. With `move`, the approved passages are taken out of the files instead.
+        """
         from engram.changes.guidance import take_control
 
-        return take_control(self._stores, files, consent=read_consent(consent))
+        return take_control(self._stores, files, move=move, consent=read_consent(consent))
 
     @_asks_first
     def import_(self, path: PathLike, *, scope: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
