@@ -76,8 +76,9 @@ def _restore_records(opened: OpenStore, result: Restored) -> None:
     """Mends receipts first, since they say what the policy file should be."""
     index, store = opened.index, opened.store
     for record in Ledger.of(index).receipts_of_kind(Kind.INVALID):
+        # It may be whole but in the wrong folder, where a merge can put it if git thinks that its own was renamed.
         name = record.path.rpartition("/")[2]
-        if record.path == receipt_path(name):
+        if not Ledger.of(index).receipt(name):
             _restore_receipt(store, name, result)
     _fill_gaps(opened, result)
     if _restore_receipt_of_policy_file(opened, result):
@@ -90,7 +91,8 @@ def _restore_records(opened: OpenStore, result: Restored) -> None:
         if problem.status != FileStatus.INVALID or problem.path.startswith("memory/"):
             continue
         # If the policy file is ahead of the receipts, the damaged one may be what removed a key.
-        if about_policy and problem.path.startswith(RECEIPTS) and is_hash(problem.path.rpartition("/")[2]):
+        name = problem.path.rpartition("/")[2]
+        if about_policy and problem.path.startswith(RECEIPTS) and is_hash(name) and not Ledger.of(index).receipt(name):
             is_in_doubt = True
             cause = "it is damaged, and this clone has no intact copy"
             _leave(store, problem, f"{cause}. {_FETCH} Delete it only if an admin says that it is nothing.", result)

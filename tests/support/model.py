@@ -23,7 +23,8 @@ class Model:
     def __init__(self, store, signed):
         """`signed` has the text of every receipt as it was signed, so that no signature need be checked."""
         self.store = store
-        intact = [path for path in store.glob("traces/receipts/*/*") if signed.get(path.name) == path.read_text()]
+        in_place = [path for path in store.glob("traces/receipts/*/*") if path.name.startswith(path.parent.name)]
+        intact = [path for path in in_place if signed.get(path.name) == path.read_text()]
         self.receipts = {path.name: json.loads(signed[path.name].partition("\n")[0]) for path in intact}
         policies = {name: r for name, r in self.receipts.items() if r["kind"] == "policy"}
 

@@ -119,11 +119,13 @@ def test_an_actor_loses_across_a_gap_what_it_had_lost(project, forger, port):
     assert project.api.verify()
 
 
-@pytest.mark.parametrize("damage", ["a blank line", "deleted"])
+@pytest.mark.parametrize("damage", ["a blank line", "moved", "deleted"])
 def test_a_revocation_whose_receipt_is_damaged_is_warned_of_and_restored(project, history, forger, damage):
     path = forger.path_of(*history[1].receipts)
     if damage == "deleted":
         path.unlink()
+    elif damage == "moved":
+        path.rename(path.parent.parent / path.name)
     else:
         path.write_text(path.read_text() + "\n")
     assert warned_of(project) == (["modified"] if damage == "deleted" else ["invalid", "modified"])

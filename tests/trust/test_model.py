@@ -66,6 +66,13 @@ class Team(RuleBasedStateMachine):
         self.checkout.commit()
         self.look(after_signing=False)
 
+    def combine(self, *arguments):
+        """Runs a merge, revert or cherry-pick, whatever its conflicts."""
+        if self.checkout.process("git", *arguments, status=None).returncode < 0:
+            # Git 2.39 can fail an assertion of its own while it follows renamed folders.
+            (self.checkout.path / ".git/index.lock").unlink(missing_ok=True)
+        self.moved()
+
     def meant_to_keep(self):
         """Returns the member's receipts that may count, or None if no policy here knows of their removal."""
         kept = [self.removals[name] for name in self.model.receipts if name in self.removals]
@@ -157,18 +164,15 @@ class Team(RuleBasedStateMachine):
     @rule(choice=PICK, squash=st.booleans(), side=SIDE)
     def merge(self, choice, squash, side):
         how = "--squash" if squash else "--no-edit"
-        self.checkout.git("merge", how, "-X", side, self.other_branch(choice), status=None)
-        self.moved()
+        self.combine("merge", how, "-X", side, self.other_branch(choice))
 
     @rule(choice=PICK, side=SIDE)
     def revert(self, choice, side):
-        self.checkout.git("revert", "-n", "-m", "1", "-X", side, self.earlier_commit(choice, "HEAD"), status=None)
-        self.moved()
+        self.combine("revert", "-n", "-m", "1", "-X", side, self.earlier_commit(choice, "HEAD"))
 
     @rule(choice=PICK, side=SIDE)
     def cherry_pick(self, choice, side):
-        self.checkout.git("cherry-pick", "-n", "-m", "1", "-X", side, self.earlier_commit(choice, "--all"), status=None)
-        self.moved()
+        self.combine("cherry-pick", "-n", "-m", "1", "-X", side, self.earlier_commit(choice, "--all"))
 
     @rule(choice=PICK, part=st.sampled_from(["memory", "traces", "policies"]))
     def check_out_a_part(self, choice, part):

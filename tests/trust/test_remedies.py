@@ -32,6 +32,10 @@ def replace_with_link(project, path):
     path.symlink_to(moved)
 
 
+def misplace(path):
+    path.rename(path.parent.parent / path.name)
+
+
 DAMAGE = {
     "an edited memory": lambda p, f, name: append(p.memory_file(name), "Or 6666.\n"),
     "a deleted memory": lambda p, f, name: p.memory_file(name).unlink(),
@@ -46,6 +50,7 @@ DAMAGE = {
     "altered evidence": lambda p, f, name: append(the_one(p, "traces/*/tr_*")),
     "a damaged receipt": lambda p, f, name: append(f.path_of(p.api.log(name)[0].receipt)),
     "a deleted earlier receipt": lambda p, f, name: f.path_of(p.api.log(name)[1].receipt).unlink(),
+    "a receipt in the wrong folder": lambda p, f, name: misplace(f.path_of(p.api.log(name)[1].receipt)),
     "a file that is no receipt": lambda p, f, name: f.write(f.path_of("a" * 64), "junk"),
     "a deleted root": lambda p, f, name: f.path_of(f.root).unlink(),
     "a damaged root": lambda p, f, name: append(f.path_of(f.root)),
