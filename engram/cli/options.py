@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _SCOPES = click.Choice(["workspace", "global", "private", "team", "public"], case_sensitive=False)
 
-at_option = click.option("--at", metavar="REV", help="Answer as of this commit.")
 personal_option = click.option("--personal", is_flag=True, help="In your personal store.")
 scope_option = click.option("--scope", type=_SCOPES, help="global and private go to your personal store.")
 destination_option = click.option("--source", metavar="NAME", default="", help="The policy's source to save to.")
