@@ -64,6 +64,7 @@ def propose(api: Engram, identity: str, given: shapes.Propose, share: bool) -> o
         steps = ["It is not memory until a person approves it with `engram review`."]
     if given.apply and shared:
         steps.append("Commit its file in the store's inbox/shared/, so that they get it.")
+        steps.append("If the store is on its own branch, run `engram sync` instead.")
     if nearest and not target and not given.apply:
         steps.append("If it replaces one of `nearest`, give that id as `supersedes`.")
     elif nearest and not target:

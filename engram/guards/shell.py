@@ -11,7 +11,7 @@ _DEEPEST = 20
 # These are compiled when a line is first read, since most tool calls have none.
 _BLANKS = r"(?:[ \t\r]|\\\r?\n)*"
 _PLAIN = r"""[^ \t\r\n;&|()<>'"\\$`]+"""
-_PLAIN_IN_QUOTES = re.compile(r'[^"\\$`]+')
+_PLAIN_IN_QUOTES = r'[^"\\$`]+'
 _REDIRECTION = r"[0-9]*(<<<|<<-?|&?>>|>\||[<>]&|<>|&?>|<)(?!\()"
 # These may stand before a command, and are not its program.
 _KEYWORDS = ("!", "{", "}", "if", "then", "elif", "else", "while", "until", "do")
