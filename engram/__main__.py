@@ -28,7 +28,13 @@ def _run() -> None:
             os._exit(0)
     from engram.cli.main import main as run
 
-    return run()
+    if sys.argv[1:2] not in (["search"], ["load"]):
+        return run()
+    try:
+        run()
+    except SystemExit as ending:
+        # These two leave nothing to tidy up and have flushed their output. Python's own ending costs half a search.
+        os._exit(ending.code if isinstance(ending.code, int) else 1)
 
 
 if __name__ == "__main__":
