@@ -15,6 +15,7 @@ from engram.agents.hooks import NOTICE_WIDTH, Call
 from engram.agents.projects import open_memory
 from engram.api import Engram
 from engram.errors import EngramError
+from engram.intake.host_folders import copilot_home
 from engram.intake.prompts import reads_like_instruction, typed_by_person
 from engram.text import count, one_line
 
@@ -151,5 +152,4 @@ class _Chat:
 def _copilot_transcript(payload: Payload) -> str:
     if payload.host != "copilot":
         return ""
-    home = os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot")
-    return os.path.join(home, "session-state", os.path.basename(payload.conversation), "events.jsonl")
+    return os.path.join(copilot_home(), "session-state", os.path.basename(payload.conversation), "events.jsonl")

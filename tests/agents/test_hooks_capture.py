@@ -1,7 +1,7 @@
 """What hooks do so that the right things get proposed."""
 
 import pytest
-from support.agents import context_of, files_under, hook, write_chat
+from support.agents import as_lines, context_of, files_under, hook, write_chat
 
 from engram.agents import hooks
 from engram.store.location import find_workspace
@@ -81,3 +81,18 @@ def test_no_hook_runs_a_proposer(project, tmp_path):
     project.git("config", "engram.proposer", f"touch {tmp_path / 'ran'}")
     hook(project, "session-end", transcript_path=write_chat(tmp_path / "chat.jsonl", "Never deploy on Fridays."))
     assert project.api.status().waiting == 1 and not (tmp_path / "ran").exists()
+
+
+def test_the_end_finds_copilots_transcript_and_queues_only_the_persons_instruction(project, monkeypatch):
+    monkeypatch.delenv("COPILOT_HOME", raising=False)
+    monkeypatch.setenv("COPILOT_CLI", "1")
+    events = [
+        {"type": "session.start", "data": {"sessionId": "one", "context": {"cwd": str(project.path)}}},
+        {"type": "user.message", "data": {"content": "Never deploy on Fridays."}},
+        {"type": "assistant.message", "data": {"content": "We decided that every migration must be reversible."}},
+    ]
+    folder = project.person.home / ".copilot" / "session-state" / "one"
+    folder.mkdir(parents=True)
+    (folder / "events.jsonl").write_bytes(as_lines(events))
+    hook(project, "session-end", "vscode", timestamp="10:00")
+    assert [item.text for item in project.api.pending("agent")] == ["Never deploy on Fridays."]
