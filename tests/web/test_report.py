@@ -118,6 +118,8 @@ def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
     page.get_by_role("button", name="Show more (4,940 left)").click()
     expect(page.locator(".card")).to_have_count(120)
     expect(page.locator(".card").nth(60)).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator(".card").nth(61)).to_be_focused()
     page.get_by_role("searchbox").fill("number 899")
     expect(page.locator(".card")).to_have_count(5)
     page.get_by_role("link", name="Links").click()

@@ -101,6 +101,11 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
         {"id": "fax", "text": "Orders come by fax.", "tags": ["orders"]},
         {"id": "logs", "text": "Logs are kept for a month.", "review_after": "2020-01-01"},
     )
+    project.write("src/tax.py", "RATE = 20\n")
+    project.commit()
+    project.api.save("knowledge", "Tax is worked out in src/tax.py.", force=True)
+    project.git("mv", "src", "lib")
+    project.commit()
     process, link = serve()
     page = visit(link)
     page.get_by_role("link", name="Remembered").click()
@@ -121,12 +126,14 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
     expect(page.locator("#bar")).to_contain_text("2 approved")
 
     page.get_by_role("link", name="Stale or contested").click()
-    page.locator(".item").press("1")
+    page.locator(".card", has_text="Logs").get_by_role("button", name="Confirm").click()
     expect(page.locator("#bar")).to_contain_text("3 approved")
+    card(page, "lib/tax.py").press("1")
+    expect(page.locator("#bar")).to_contain_text("4 approved")
     sign(page)
 
     expect(page.locator("body")).to_contain_text("The review has ended")
-    assert process.wait(60) == 0 and len(project.api.log()[0].changes) == 3
+    assert process.wait(60) == 0 and len(project.api.log()[0].changes) == 4
     assert project.api.show("fax")["fields"]["archive_reason"] == "The fax is gone."
     assert project.api.show("cents")["text"] == "Prices are whole cents." and project.api.stale() == []
 

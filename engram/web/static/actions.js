@@ -44,7 +44,10 @@ function showForm(title, fields, values, focus, save) {
     event.preventDefault();
     save(Object.fromEntries([...new FormData(form)].filter(([name, value]) => value !== before.get(name))));
   };
-  form.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit();
+  form.addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
+  );
   showDialog("editor", html("h2", {}, title), form);
 }
 

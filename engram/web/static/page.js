@@ -213,8 +213,8 @@ function listen() {
     setQuery(byId("search").value);
     draw();
   };
-  byId("more").onclick = () => drawMore().focus();
-  byId("detail").onclick = (event) => event.target === byId("detail") && byId("detail").close();
+  byId("more").addEventListener("click", () => drawMore().focus());
+  byId("detail").addEventListener("click", (event) => event.target === byId("detail") && byId("detail").close());
   byId("detail").onclose = leaveMemory;
   byId("theme").onclick = () => {
     const root = document.documentElement.dataset;
