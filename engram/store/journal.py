@@ -133,7 +133,8 @@ def _resume(transaction: Transaction, wait: float) -> None:
     refs.drop_abandoned_ref_locks(store, transaction.base, transaction.commit)
     if refs.is_on_a_branch(git, transaction.commit):
         return
-    if operation := unfinished_operation(store):
+    operation = unfinished_operation(store)
+    if operation:
         raise EngramError(f"A {operation} is unfinished in {git.folder}. Complete or abort it.")
     head = refs.read_head(git)
     if head != transaction.base and not transaction.lacking_in(head):

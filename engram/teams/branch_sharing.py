@@ -86,8 +86,9 @@ def push(
         except _Declined as refusal:
             if not shared:
                 raise
-            side = side_branch = _push_aside(git, remote, outcome.commit, shared, refusal)
-            steps.append(f"{remote} protects {BRANCH}, so this is pushed to {side}. Open a pull request into {BRANCH}.")
+            side_branch = _push_aside(git, remote, outcome.commit, shared, refusal)
+            steps.append(f"{remote} refused a push to {BRANCH}, so this is pushed to {side_branch}.")
+            steps.append(f"Open a pull request from there into {BRANCH}.")
     steps += _write_pointer(store, remote)
     if not shared:
         steps.append(f"Give {BRANCH} the default branch's protection, with the check that `engram ci init` writes.")

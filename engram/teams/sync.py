@@ -79,7 +79,9 @@ def _choose_stores(stores: Stores, request: _Request, personal: bool) -> list[St
         chosen.append(workspace)
     elif not workspace and (stores.absence or request.accept_roots or not with_personal):
         place = branch_store(store_at(os.path.realpath(stores.folder)))
-        if place and (branch.code_git(place).remotes() or branch.find_offer(place)):
+        remotes = branch.code_git(place).remotes() if place else []
+        # With no sign of a memory branch, an address is far more likely meant for the personal store.
+        if place and remotes and (stores.absence or not request.remote or request.remote in remotes):
             chosen.append(place)
     if with_personal:
         chosen.append(personal_store())
@@ -132,12 +134,11 @@ def _sync(store: Store, request: _Request) -> Synced:
         return _refusal(store, remote, upstream, outcome, pulled)
     pushed = _count_commits(git, outcome.commit, theirs)
     advice, side_branch = "", None
-    if store.on_branch:
+    if request.merge:
         # What is merged by name is there to be read first.
-        if request.merge:
-            pushed, advice = 0, branch_sharing.advice_after_merge(outcome)
-        else:
-            pushed, advice, side_branch = branch_sharing.push(store, remote, outcome, pushed, request.confirm)
+        pushed, advice = 0, branch_sharing.advice_after_merge(outcome)
+    elif store.on_branch:
+        pushed, advice, side_branch = branch_sharing.push(store, remote, outcome, pushed, request.confirm)
     elif pushed:
         try:
             git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{outcome.commit}:refs/heads/{target}")
@@ -220,10 +221,7 @@ def _refusal(store: Store, remote: str, upstream: str, outcome: Pulled, pulled: 
     else:
         steps = [["git", "-C", place, "merge", upstream]] if is_behind else []
         steps.append(["engram", "--store", place, "repair" if outcome.needs_repair else "verify"])
+    remedies = dict.fromkeys(problem.remedy for problem in outcome.problems)
     commands = ", then ".join(f"`{shlex.join(step)}`" for step in steps)
-    mending = f"To mend it here, run {commands}." if steps else " ".join(remedies_of(outcome.problems))
+    mending = f"To mend it here, run {commands}." if steps else " ".join(remedies)
     return Synced(place, remote, False, pulled, 0, outcome.problems, f"{mending} Then sync again.")
-
-
-def remedies_of(problems: list[Problem]) -> list[str]:
-    return list(dict.fromkeys(problem.remedy for problem in problems))

@@ -29,6 +29,7 @@ from support.teams import (
 
 import engram
 from engram import Refused
+from engram.store.pointer import root_in
 
 BRANCH = "engram-memory"
 PROTECTED = '#!/bin/sh\n[ "$1" != refs/heads/engram-memory ] || { echo Protected branch; exit 1; }\n'
@@ -362,3 +363,32 @@ def test_a_store_moves_to_the_branch_with_all_its_receipts(project, remote):
     assert problems(project, "main", accept_roots=[root]) == {}
     call(project, "trust_accept", root)
     assert found(project, "staging") == [port] and sync(project).pushed
+
+
+def test_a_side_branch_that_someone_has_added_to_is_merged_first(shared, theirs, remote):
+    remote.write("hooks/update", PROTECTED).chmod(0o755)
+    save(shared, ALEMBIC)
+    side = sync(shared).side_branch
+    sync(theirs, merge=f"origin/{side}")
+    pnpm = save(theirs, PNPM, "rule")
+    assert sync(theirs).side_branch == side
+    save(shared, "The cache lives in Redis.")
+    with pytest.raises(engram.EngramError, match="Nothing is lost") as refusal:
+        sync(shared)
+    follow(shared, str(refusal.value).partition("Nothing is lost")[2])
+    assert (sync(shared).side_branch, found(shared, "pnpm")) == (side, [pnpm])
+
+
+def test_a_checkout_that_has_left_its_branch_is_sent_back(shared):
+    shared.git("-C", shared.store, "switch", "-q", "--detach")
+    with pytest.raises(Refused, match="has left its branch") as refusal:
+        sync(shared)
+    follow(shared, str(refusal.value))
+    assert sync(shared)
+
+
+@pytest.mark.parametrize("form", ['\ufeff{\r\n  "root": "ROOT"\r\n}\r\n\r\n', '{"note": "", "root": " UPPER "}'])
+def test_a_pointer_is_read_as_people_save_it(form):
+    root = "ab" * 32
+    assert root_in(form.replace("ROOT", root).replace("UPPER", root.upper()).encode()) == root
+    assert [root_in(text) for text in (b"", b"[]", b'{"root": 1}', b'{"root": "ab"}', b"[" * 4000)] == [None] * 5

@@ -256,3 +256,10 @@ def test_engrams_own_repositories_never_get_a_format_that_it_refuses(newer_git, 
     call(folder, "init", folder.path, here=True)
     saved = [save(folder, PORT), save(folder, "Prefers tabs to spaces.", "rule", scope="global")]
     assert sorted(found(folder, "staging tabs")) == sorted(saved)
+
+
+def test_an_amended_approval_still_verifies(project):
+    port = save(project, PORT)
+    project.git("add", project.write("work.py", ""))
+    project.git("commit", "-q", "--amend", "--no-edit")
+    assert (found(project, "staging"), problems(project, "main~")) == ([port], {})

@@ -10,12 +10,14 @@ from support.teams import (
     PORT,
     admit,
     approve,
+    ask_for_two_people,
     bare_repository,
     call,
     found,
     problems,
     reword,
     save,
+    set_policy,
     tamper,
 )
 
@@ -206,3 +208,23 @@ def test_wrong_remotes_and_states_are_explained(repo, remote, tmp_path):
     repo.git("switch", "-q", "--detach")
     with pytest.raises(Refused, match="no branch"):
         sync(repo)
+
+
+@pytest.mark.parametrize("kept", [False, True], ids=["unendorsed", "kept although it did not count"])
+def test_one_person_cannot_push_what_needs_two(team, remote, kept):
+    mine, _, _ = team
+    ask_for_two_people(mine)
+    sync(mine)
+    plan = approve(mine, "save", "rule", "Never deploy on Fridays.", source="governance")
+    if kept:
+        set_policy(mine, "approvals: 2", "approvals: 1")
+        set_policy(mine, "approvals: 1", "approvals: 2")
+    [problem] = assert_refused_and_unchanged(mine, remote).problems
+    assert problem.path.endswith(plan.receipts[0]) if kept else problem.status == "unendorsed"
+
+
+def test_an_address_is_not_taken_for_a_project_that_has_no_store(repo, remote):
+    repo.git("remote", "add", "origin", remote.path)
+    for arguments in ((), ("../elsewhere.git",)):
+        with pytest.raises(Refused, match="No store is here"):
+            sync(repo, *arguments)
