@@ -74,6 +74,9 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
     candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)
     record: dict[str, Any] = {"format": 1, "proposer": proposal.proposer, "trust": proposal.trust}
+    # A shared file leaves this out, since the first release refuses a key that it does not know.
+    if proposal.credit is not None and not share:
+        record["credit"] = proposal.credit
     files: dict[str, str | None] = {}
     if proposal.note and not share:
         record["trace"] = proposal.note.id
@@ -183,6 +186,7 @@ def _read(view: View, store: Store, path: str) -> Waiting:
         # Imports are spared some gates, and a file cannot claim that for itself.
         trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
         waiting_at=(store, path),
+        credit=record.get("credit") if path.startswith(LOCAL) else None,
     )
     return Waiting(proposal.waiting_id, store, path, proposal, record.get("reason", ""), record.get("time", ""))
 

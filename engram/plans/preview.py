@@ -123,7 +123,7 @@ def _heading(item: Item) -> str:
     notes = []
     proposal, follows = item.proposal, read_follows(item.details)
     if proposal and proposal.waiting_id:
-        notes.append(f"{proposal.waiting_id}, proposed by {proposal.proposer}")
+        notes.append(f"{proposal.waiting_id}, proposed by {proposal.credited or 'a person here'}")
     elif proposal and proposal.trust in (Basis.IMPORT, Basis.GUIDANCE) and proposal.candidate.origin:
         origin, line = proposal.candidate.origin, proposal.candidate.line
         place = f"{origin}, line {line}" if line else origin

@@ -47,7 +47,7 @@ def shown_item(view: View, item: Item, with_surroundings: bool) -> Record:
         "reason": "" if item.verdict == Verdict.ADD and proposal else item.reason,
         "blocked": item.blocked,
         "visibility": "global" if item.scope == "global" else item.visibility,
-        "proposer": proposal and proposal.proposer,
+        "proposer": proposal and (proposal.credited or "a person here"),
         "origin": proposal and proposal.candidate.origin,
         "details": [[key.replace("_", " ").capitalize(), _spelt(value)] for key, value in details.items()],
         "guards": guards,

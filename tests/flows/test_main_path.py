@@ -213,3 +213,10 @@ def test_the_sample_notes_give_what_lasts_and_little_else(project):
             results += [phrase.lower() in proposed for phrase in phrases[kind]]
     assert sum(found["keep"]) >= 0.85 * len(found["keep"])
     assert sum(found["skip"]) <= 0.10 * len(found["skip"])
+
+
+def test_a_persons_save_that_had_to_wait_is_still_credited_to_them(project):
+    project.api.save("knowledge", "The pool holds 10 connections.", force=True)
+    assert project.api.save("knowledge", "The pool holds 20 connections.", force=True).deferred
+    [receipt] = project.json("review", stdin="A\n")["receipts"]
+    assert {approval.receipt: approval.proposer for approval in project.api.log()}[receipt] == project.person.email
