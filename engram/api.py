@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from engram.approval import setup
     from engram.approval.consent import Consent, ConsentOptions
     from engram.changes import roots
+    from engram.changes.autosave import AutosaveSettings
     from engram.changes.harvest import Harvest
     from engram.changes.observing import Observed, PathLike
     from engram.changes.policy_changes import ShownPolicy, ValidPolicy
@@ -566,7 +567,7 @@ class Engram:
 
         return autosave_off(self._stores, consent=read_consent(consent))
 
-    def autosave_status(self) -> dict[str, Any]:
+    def autosave_status(self) -> AutosaveSettings:
         """Returns the settings in force on this machine."""
         from engram.changes.autosave_commands import autosave_status
 

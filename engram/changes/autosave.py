@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from engram.changes.policy_changes import plan_policy_edit
 from engram.index.ledger import Ledger
@@ -38,8 +38,19 @@ def source_of(opened: OpenStore) -> str:
     return _SOURCES[opened.store.personal]
 
 
-def settings_of(opened: OpenStore) -> dict[str, Any]:
-    return DEFAULTS | opened.index.authority.policy.autosave
+class AutosaveSettings(TypedDict, total=False):
+    """The limits of autosave. Only `enabled` is given while it is off."""
+
+    enabled: bool
+    types: list[str]
+    scopes: list[str]
+    min_confidence: float
+    daily_limit: int
+    requested_only: bool
+
+
+def settings_of(opened: OpenStore) -> AutosaveSettings:
+    return cast(AutosaveSettings, DEFAULTS | opened.index.authority.policy.autosave)
 
 
 def active_store(view: View) -> OpenStore | None:

@@ -109,7 +109,7 @@ def autosave_off(stores: Stores, *, consent: Consent) -> Plan:
     return seek_approval(stores, build, consent)
 
 
-def autosave_status(stores: Stores) -> dict[str, Any]:
+def autosave_status(stores: Stores) -> autosave.AutosaveSettings:
     """Returns the settings in force on this machine."""
     opened = stores.read(autosave.active_store)
     return autosave.settings_of(opened) if opened else {"enabled": False}

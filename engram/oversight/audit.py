@@ -138,7 +138,7 @@ def _audit(view: View, wanted: Wanted, limit: int | None) -> Audit:
 
 
 def _signed(view: View, candidates: dict[str | None, str | None]) -> Iterator[Event]:
-    policies = {}
+    policies: dict[str, provenance.PolicyRecord] = {}
     for opened in view.open_stores:
         policies |= provenance.policy_records(opened)
     # Why a memory was retired is in its signed file, so every clone can tell.
