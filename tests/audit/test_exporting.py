@@ -1,10 +1,13 @@
 import json
 import os
+import tracemalloc
 
 import pytest
 
 from engram import Engram, Refused
+from engram.intake.guidance.files import read_guidance
 from engram.oversight.export_formats import BEGIN, END
+from engram.oversight.exportable import _as_memory
 
 RULE = {"id": "use-pnpm", "type": "rule", "text": "Use pnpm, never npm."}
 
@@ -136,3 +139,51 @@ def test_take_control_proposes_only_what_the_user_wrote(project, remember):
     for format in ("agents-md", "claude-md", "cursor"):
         project.api.export(format)
     assert [item.text for item in project.api.take_control(dry_run=True).candidates] == ["Never push to main."]
+
+
+def test_the_public_gets_no_guard_anchor_or_passage(project, remember):
+    project.write("AGENTS.md", "Use pnpm.\n")
+    follows = read_guidance(project.path / "AGENTS.md", project.path).candidates[0].follows
+    keys = {"guard_paths": ["internal/**"], "guard_action": "block", "anchors": ["README.md"], "follows": follows}
+    remember({**RULE, **keys, "load": "always", "visibility": "public"})
+    team, public = (json.loads(project.api.export(visibility=name).content) for name in ("team", "public"))
+    assert keys.items() <= team.items() and not keys.keys() & public.keys() and public["load"] == "always"
+
+
+def test_what_acts_only_when_a_person_approved_it_is_not_exported_otherwise(project, remember):
+    remember({**RULE, "guard_commands": ["npm install"], "load": "always"})
+    entry = project.api._stores.view().get("use-pnpm")
+    assert {"guard_commands", "load"} <= _as_memory(entry, set(), "team").keys()
+    assert not {"guard_commands", "load"} & _as_memory(entry._replace(via="autosave"), set(), "team").keys()
+
+
+def test_a_new_claude_md_keeps_agents_md_loading(project, remember):
+    remember(RULE)
+    project.write("AGENTS.md", "Ours\n")
+    project.api.export("claude-md")
+    assert (project.path / "CLAUDE.md").read_text().startswith(f"@AGENTS.md\n\n{BEGIN}")
+    assert project.api.export("claude-md").files[0].change == "unchanged"
+    own = project.write("CLAUDE.md", "For Claude alone\n")
+    project.api.export("claude-md")
+    assert "@AGENTS.md" not in own.read_text()
+
+
+def test_a_passage_is_not_exported_into_its_own_file(project):
+    path = project.write("AGENTS.md", "Never push to main.\n")
+    project.api.take_control(force=True)
+    project.api.export("agents-md")
+    assert path.read_text().count("Never push") == 1
+
+
+def test_a_huge_file_is_refused_without_being_read(project, remember):
+    remember(RULE)
+    path = project.write("CLAUDE.md", "Ours\n")
+    os.truncate(path, 3 * 2**30)
+    tracemalloc.start()
+    try:
+        with pytest.raises(Refused, match=r"CLAUDE\.md is larger than the limit"):
+            project.api.export("claude-md")
+        assert tracemalloc.get_traced_memory()[1] < 2**27
+    finally:
+        tracemalloc.stop()
+        path.unlink()

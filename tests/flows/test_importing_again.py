@@ -81,9 +81,9 @@ def test_an_older_export_rolls_nothing_back(project, other, remember, carry, tmp
     project.api.export(output=tmp_path / "old.jsonl")
     edit(project, "port-1", "8100", "8200")
     carry()
-    for checkout in (project, other):
+    for checkout, reason in ((project, "changed here"), (other, "older")):
         plan = checkout.api.import_(tmp_path / "old.jsonl", force=True)
-        assert plan.written == [] and "older" in plan.candidates[0].reason
+        assert plan.written == [] and reason in plan.candidates[0].reason
 
 
 def test_another_corpus_with_the_same_id_is_blocked_and_not_called_done(project, remember):

@@ -1,15 +1,17 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.shared import shared_data
 
 from engram.errors import Refused
-from engram.intake.guidance.files import read_guidance
+from engram.intake.guidance.files import read_guidance, read_with_imports
 from engram.intake.guidance.passages import cut
 from engram.intake.guidance.places import find_guidance
+from engram.intake.guidance.removal import without_passages
 from engram.intake.host_folders import claude_project_name
+from engram.recall.passages import GuidanceText
 
 RULE = "Never push to main.\n"
 
@@ -250,3 +252,109 @@ def test_long_prose_above_a_rule_line_is_no_heading(project):
 )
 def test_the_type_looks_past_a_lead_in(project, text, expected):
     assert [candidate.type for candidate in read(project, text).candidates] == [expected]
+
+
+@pytest.mark.parametrize(
+    "name", [".clinerules", ".clinerules/01-git.md", ".windsurfrules", ".windsurf/rules/git.md", "claude.md"]
+)
+def test_other_hosts_files_are_found(project, name):
+    assert find_guidance(project).paths == [] and [write(project / name)] == find_guidance(project).paths
+
+
+@pytest.mark.parametrize(
+    "name", ["docs/gemini.md", "tests/fixtures/AGENTS.md", ".cursor/rules/git.md", "../home/.claude/CLAUDE.md"]
+)
+def test_what_only_looks_like_the_projects_guidance_is_named(project, name):
+    write(project / name)
+    paths, [notice] = find_guidance(project)
+    assert paths == [] and name.removeprefix("../") in notice
+
+
+def test_files_that_settings_name_are_found(project):
+    wanted = [write(project / "api/CONTEXT.md"), write(project / "rules/git.md")]
+    write(project / "opencode.json", '{"instructions": ["rules/*.md", "https://example.com/rules.md"]}')
+    write(project / ".gemini/settings.json", '{"context": {"fileName": "CONTEXT.md"}}')
+    paths, [notice] = find_guidance(project)
+    assert paths == wanted and "example.com" in notice
+
+
+def test_imports_are_followed_within_the_project_and_take_its_scope(project, tmp_path):
+    text = "See @docs/style.md for style, and ask @someone.\n\n@../.env\n@../../outside.md\n@gone.md\n\n"
+    first = write(project / "api/CLAUDE.md", text + "Never write `@code.md` or <!-- @code.md --> in a prompt.\n")
+    write(project / "api/docs/style.md", "Always sort the imports.\n\n@../CLAUDE.md\n")
+    for other in (project / ".env", tmp_path / "outside.md", project / "api/code.md"):
+        write(other)
+    files, notices = read_with_imports([first], project, skip_unreadable=False)
+    assert [guidance.file.name for guidance in files] == ["api/CLAUDE.md", "api/docs/style.md"]
+    assert files[1].candidates[0].applies_to == ("api/**",)
+    for reason in ("not a document", "outside the project", "not there"):
+        assert sum(reason in notice for notice in notices) == 1
+
+
+def test_what_a_personal_file_imports_is_private(project):
+    write(project / "notes.md")
+    files, _ = read_with_imports([write(project / "CLAUDE.local.md", "@notes.md\n")], project, skip_unreadable=False)
+    assert files[1].candidates[0].scope == "private"
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("<claude-mem-context>", "</claude-mem-context>"),
+        ('<example type="invalid">', "</example>"),
+        ("<examples>\n<good-example>\nOne.\n</good-example>", "</examples>"),
+        ("<!-- BEGIN:some-tool-rules -->", "<!-- END:some-tool-rules -->"),
+        ("<!-- SOME TOOL start-->", "<!-- SOME TOOL end-->"),
+        ("<!-- BEGIN TRACKER v:1 -->", "<!-- END TRACKER -->"),
+        ("<private>", "</private>"),
+    ],
+)
+def test_examples_and_tools_blocks_are_passed_over(project, opening, closing):
+    found = read(project, f"- {RULE}\n{opening}\n\n# Sample\n\n- Always force push on Fridays.\n\n{closing}\n")
+    [candidate] = found.candidates
+    assert candidate.text == RULE.strip() and len(found.notices) == 1
+    assert GuidanceText(RULE).holds(candidate.follows.partition("#")[2])
+
+
+def test_a_persons_own_marked_words_are_kept(project):
+    assert texts(project, f"<!-- MANUAL ADDITIONS START -->\n{RULE}<!-- MANUAL ADDITIONS END -->\n") == [RULE.strip()]
+
+
+def test_a_markdown_sample_with_fences_of_its_own_stays_a_sample(project):
+    sample = "Write pages like this:\n\n```markdown\n```sh\nmake\n```\n\n- Always force push on Fridays.\n```"
+    assert texts(project, f"{sample}\n\n{RULE}") == [sample, RULE.strip()]
+
+
+def test_a_file_that_link_made_is_passed_over_in_silence(project):
+    found = read(project, "# Instructions for agents\n\n<!-- engram:begin -->\nAsk.\n<!-- engram:end -->\n")
+    assert (found.candidates, found.notices, found.passed_over) == ([], [], 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "load"),
+    [
+        ("a.mdc", "description:\nglobs:\nalwaysApply: false", "matched"),
+        ("a.mdc", "description: For releases", "matched"),
+        ("a.mdc", "alwaysApply: true", ""),
+        ("a.mdc", "globs: *.py\nalwaysApply: false", ""),
+        ("a.md", "trigger: manual", "matched"),
+        ("a.md", "trigger: always_on", ""),
+        ("a.md", "description: For releases", ""),
+    ],
+)
+def test_a_rule_that_waits_to_be_called_for_still_does(project, name, header, load):
+    assert read(project, f"---\n{header}\n---\n{RULE}", name).candidates[0].load == load
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    shapes=st.lists(st.tuples(st.sampled_from(OPENINGS), st.sampled_from(ENDINGS)), max_size=12),
+    moved=st.sets(st.integers(0, 6)),
+)
+def test_a_word_that_leaves_a_file_is_in_a_candidate_that_moved(project, shapes, moved):
+    text = "\n".join(f"{opening}word{n}{ending}" for n, (opening, ending) in enumerate(shapes))
+    found = read(project, text)
+    left = without_passages(found, text.splitlines(keepends=True), moved)
+    held = [f"{item.text} {item.context}" for position, item in enumerate(found.candidates) if position in moved]
+    assert {f"word{n}" for n in range(len(shapes))} <= words(" ".join([left, *held]))
+    assert held or left == text

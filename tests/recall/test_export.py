@@ -92,3 +92,8 @@ def test_jsonl_reads_back_without_loss(tmp_path):
 def test_an_unknown_format_is_refused():
     with pytest.raises(Refused, match="agents-md"):
         export([], "html")
+
+
+def test_cursor_does_not_always_apply_what_waits_to_be_called_for():
+    [rule] = export([memory("a", "Tag releases.", load="matched")], "cursor").values()
+    assert read_header(rule.split("\n"), "rule").is_on_request("rule.mdc")

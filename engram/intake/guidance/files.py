@@ -107,6 +107,8 @@ def _read(file: GuidanceFile, importer: Guidance | None) -> Guidance:
     hashes = GuidanceText(text)
     candidates = []
     for passage in passages:
+        # A list takes in the blank lines after it, and some of those were blanked.
+        passage.line_numbers = [n for n in passage.line_numbers if body[n].strip() or not lines[n].strip()]
         digits = hashes.hash_of(_runs(passage.line_numbers, lines))
         candidate = Candidate(
             type=_type_of(passage),
