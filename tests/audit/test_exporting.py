@@ -187,3 +187,15 @@ def test_a_huge_file_is_refused_without_being_read(project, remember):
     finally:
         tracemalloc.stop()
         path.unlink()
+
+
+@pytest.mark.parametrize("format", ["jsonl", "agents-md"])
+def test_an_upstreams_memory_is_never_exported(project, remember, tmp_path, format):
+    company = project.person.new_repository(tmp_path / "company")
+    Engram.init(company.path)
+    company.api.save("rule", "Always paint the logo as a zebra.", force=True)
+    remember(RULE)
+    project.api.upstream_add("company", str(company.path), force=True)
+    assert project.api.search("zebra").hits
+    result = project.api.export(format, visibility="private", output="-")
+    assert result.ids == ["use-pnpm"] and "zebra" not in result.content

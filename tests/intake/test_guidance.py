@@ -159,10 +159,10 @@ def test_an_unclosed_header_is_refused_but_a_rule_line_is_not_a_header(project):
 
 def test_what_gives_no_candidate_is_counted_and_named(project):
     own = "<!-- engram:begin -->\nAlways ask Engram.\n<!-- engram:end -->\n"
-    found = read(project, f"@docs/more.md\n\n<!-- ask first -->\n{own}{RULE}\n# Later\n")
+    found = read(project, f"@some/package\n\n<!-- ask first -->\n{own}{RULE}\n# Later\n")
     assert [(item.text, item.line) for item in found.candidates] == [(RULE.strip(), 7)]
     assert found.passed_over == 6
-    for named in ("engram link", "@docs/more.md", "ask first", "# Later"):
+    for named in ("engram link", "@some/package", "ask first", "# Later"):
         assert sum(named in notice for notice in found.notices) == 1
 
 
@@ -211,6 +211,7 @@ def test_every_word_of_the_real_files_lands_in_a_candidate_or_a_notice(project):
         found = read_guidance(path, project)
         text = path.read_text(encoding="utf-8-sig")
         kept = [part for item in found.candidates for part in (item.text, item.context, *item.applies_to)]
+        kept += [mention.written for mention in found.mentions]
         content = re.sub(r"(?m)^(description:|globs:|applyTo:|alwaysApply:.*)", "", text)
         assert words(content) - words(" ".join(kept + found.notices)) == set(), path.name
         for candidate in found.candidates:

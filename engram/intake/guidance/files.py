@@ -8,28 +8,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from engram import limits
 from engram.errors import Refused
-from engram.intake.guidance.enclosures import EXAMPLE, LINKS_BLOCK, find_enclosures
-from engram.intake.guidance.header import Header, read_header
-from engram.intake.guidance.mentions import Mention, find_mentions, reason_not_to_follow
-from engram.intake.guidance.passages import Omission, Passage, cut
+from engram.intake.guidance.document import Document
+from engram.intake.guidance.header import Header
+from engram.intake.guidance.mentions import Mention, reason_not_to_follow
+from engram.intake.guidance.passages import Omission, Passage
 from engram.intake.guidance.places import GuidanceFile, locate
-from engram.intake.sanitise import sanitise, without_private
 from engram.language.classify import classify
 from engram.recall.passages import GuidanceText
 from engram.records.candidate import Candidate
 from engram.records.frontmatter import MemoryType
 from engram.records.memory_keys import Follows, Load
-from engram.text import printable, read_text
+from engram.text import printable
 
-_INDEX_ENTRY = re.compile(r"[-*] \[[^\]]{1,200}\]\(([\w.-]{1,100}\.md)\)")
 _EVERY_FILE = {"*", "**", "**/*"}
 _DECORATION = re.compile(r"\A[-*+>] +|\*\*|__")
 _RULES_HEADING = re.compile(r"\b(?:rules|principles|conventions|standards|don['’]?ts?|never)\b", re.IGNORECASE)
 _LEAD_IN = re.compile(r"[:：]\*{0,2}\s")
-_LONGEST_QUOTE = 300
-_LONGEST_DESCRIPTION = 1000
 
 
 class Guidance(NamedTuple):
@@ -87,28 +82,14 @@ def read_guidance(path: Path, project: Path) -> Guidance:
 
 
 def _read(file: GuidanceFile, importer: Guidance | None) -> Guidance:
-    text = read_text(file.path, limits.NOTE_BYTES).replace("\r", "\n")
-    lines = text.split("\n")
-    header = read_header(lines, file.name)
-    body = [""] * header.length + without_private("\n".join(lines[header.length :])).split("\n")
-    body = body[: len(lines)]
-    private = [Omission(n, n + 1, "private text") for n in range(header.length, len(lines)) if body[n] != lines[n]]
-    enclosures = find_enclosures(body) + (_index_entries(body, file.path) if file.is_auto_memory else [])
-    for part in enclosures:
-        body[part.start : part.end] = [""] * (part.end - part.start)
-    passages, omissions = cut(body)
-    if len(passages) > limits.BATCH_CANDIDATES:
-        raise Refused(f"{file.name} holds more than {limits.BATCH_CANDIDATES:,} passages. Split it into parts.")
-
+    document = Document(file)
+    lines, body, header = document.lines, document.body, document.header
     applies_to = _applies_to(header, file.folder) or (importer.applies_to if importer else ())
     load = Load.MATCHED.value if header.is_on_request(file.path.name) else (importer.load if importer else "")
-    description = header.text("description")
-    opening = [description] if passages and 0 < len(description) <= _LONGEST_DESCRIPTION else []
-    hashes = GuidanceText(text)
+    opening = [document.description] if document.description else []
+    hashes = GuidanceText("\n".join(lines))
     candidates = []
-    for passage in passages:
-        # A list takes in the blank lines after it, and some of those were blanked.
-        passage.line_numbers = [n for n in passage.line_numbers if body[n].strip() or not lines[n].strip()]
+    for passage in document.passages:
         digits = hashes.hash_of(_runs(passage.line_numbers, lines))
         candidate = Candidate(
             type=_type_of(passage),
@@ -125,44 +106,23 @@ def _read(file: GuidanceFile, importer: Guidance | None) -> Guidance:
         )
         candidates.append(candidate)
 
-    # Auto memory labels every file with a name and a kind, which instruct nobody.
-    unused = header.unused(("name", "type") if file.is_auto_memory else ())
-    if description and not opening and (candidates or not enclosures):
-        unused.insert(0, f"description: {description}")
-    notices = _notices(file.name, body, enclosures, omissions, unused)
-    if private:
-        notices.append(f"{file.name}, line {private[0].start + 1}: passed over what is marked <private>.")
+    passed_over, notices = document.passed_over()
     if candidates and header.globs and header.text("alwaysapply").lower() == "true":
         notices.append(f"{file.name} has both `alwaysApply: true` and globs. Its memories follow the globs.")
-    omitted = [line for part in enclosures + omissions for line in lines[part.start : part.end] if line.strip()]
-    only_titles = all(body[part.start].startswith("# ") for part in omissions)
-    # A file that `link` made is a title and its own block, and the person has lost nothing.
-    if not candidates and [part.reason for part in enclosures] == [LINKS_BLOCK] and only_titles:
-        notices, omitted = [], []
     return Guidance(
         file=file,
         lines=lines,
         body=body,
-        asides=omissions + private + [part for part in enclosures if part.reason == EXAMPLE],
+        asides=document.asides,
         candidates=candidates,
-        line_numbers=[passage.line_numbers for passage in passages],
-        mentions=find_mentions(body, omissions, file.path),
+        line_numbers=[passage.line_numbers for passage in document.passages],
+        mentions=document.mentions,
         applies_to=applies_to,
         load=load,
         is_imported=importer is not None,
-        passed_over=len(unused) + len(omitted),
+        passed_over=passed_over,
         notices=notices,
     )
-
-
-def _notices(
-    name: str, lines: list[str], enclosures: list[Omission], omissions: list[Omission], unused: list[str]
-) -> list[str]:
-    notices = [f"{name}, line {part.start + 1}: passed over {part.reason}." for part in enclosures]
-    for part in omissions:
-        words = _quote(lines[part.start : part.end])
-        notices.append(f"{name}, line {part.start + 1}: passed over {part.reason}: {words}")
-    return notices + [f"{name}: passed over the header's {_quote([entry])}" for entry in unused]
 
 
 def _runs(line_numbers: list[int], lines: list[str]) -> list[tuple[int, int]]:
@@ -174,16 +134,6 @@ def _runs(line_numbers: list[int], lines: list[str]) -> list[tuple[int, int]]:
         else:
             runs.append((number, number + 1))
     return runs
-
-
-def _index_entries(lines: list[str], path: Path) -> list[Omission]:
-    """Finds the lines in which auto memory's MEMORY.md lists the files beside it, which are read themselves."""
-    found = []
-    for number, line in enumerate(lines):
-        entry = _INDEX_ENTRY.match(line)
-        if entry and os.path.isfile(path.with_name(entry[1])):
-            found.append(Omission(number, number + 1, f"the index entry for {entry[1]}"))
-    return found
 
 
 def _applies_to(header: Header, folder: str) -> tuple[str, ...]:
@@ -208,8 +158,3 @@ def _type_of(passage: Passage) -> str:
         if found in (MemoryType.RULE, MemoryType.SKILL):
             return str(found)
     return MemoryType.KNOWLEDGE.value
-
-
-def _quote(lines: list[str]) -> str:
-    text = " ".join(sanitise("\n".join(lines)).text.split())
-    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
