@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, cast
 
-from engram.changes.policy_changes import plan_policy_edit
+from engram.changes.policy_plans import plan_policy_edit
 from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.plans.plan import Item, Plan, Proposal, Verdict
