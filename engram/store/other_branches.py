@@ -6,9 +6,9 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from engram.records.layout import RECEIPTS
 from engram.store.location import Store
 from engram.text import count
-from engram.trust.inspection import RECEIPTS
 
 if TYPE_CHECKING:
     from engram.store.git import Git

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 
 from engram.recall.verify import judge
+from engram.records.layout import RECEIPTS
 from engram.records.trace import receipt_path
 from engram.store import branch
 from engram.store.history import CommitTree
@@ -14,7 +15,6 @@ from engram.store.pointer import root_in
 from engram.teams.merge_check import MergeCheck
 from engram.teams.snapshots import Snapshot, shown_in
 from engram.trust import merge_rules
-from engram.trust.inspection import RECEIPTS
 from engram.trust.problems import FileStatus, Problem, Remedy
 
 _SYNC = "Run `engram sync`, which says how to mend the branch."

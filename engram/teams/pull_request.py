@@ -16,7 +16,7 @@ from functools import cached_property
 from engram.errors import Refused
 from engram.index.ledger import Ledger
 from engram.recall.verify import judge
-from engram.records.layout import POLICY_PATH, receipt_path
+from engram.records.layout import POLICY_PATH, RECEIPTS, receipt_path
 from engram.store import branch
 from engram.store.git import NOBODY, Git
 from engram.store.history import CommitTree
@@ -27,7 +27,6 @@ from engram.teams.merge_check import MergeCheck
 from engram.teams.merging import Merged, merge, working_tree
 from engram.teams.snapshots import Snapshot, lasting_and_touched, lasting_and_touched_in_copies, shown_in
 from engram.trust import merge_rules, succession, upstreams
-from engram.trust.inspection import RECEIPTS
 from engram.trust.problems import FileStatus, Problem, Remedy
 
 _BESIDE_THE_CODE = ".agents/.engram/"

@@ -10,10 +10,10 @@ from engram.errors import Refused
 from engram.recall.stores import Stores
 from engram.recall.verify import combined, verify
 from engram.recall.view import existing_stores
+from engram.records.layout import RECEIPTS
 from engram.store.absence import problems_of_place
 from engram.store.git import Git
 from engram.store.location import store_at
-from engram.trust.inspection import RECEIPTS
 from engram.trust.problems import Verification
 
 if TYPE_CHECKING:

@@ -19,9 +19,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from engram.guards.guard import Guard
+from engram.records.layout import RECEIPTS
 from engram.trust import upstreams
 from engram.trust.authority import Authority
-from engram.trust.inspection import RECEIPTS
 from engram.trust.problems import FileStatus, Problem
 
 STORE_PARTS = ("memory", "traces", "policies", "inbox", upstreams.FOLDER)
