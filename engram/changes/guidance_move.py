@@ -12,6 +12,7 @@ import stat
 from collections.abc import Collection, Iterable, Sequence
 
 from engram import limits
+from engram.changes.stale_offers import Word
 from engram.errors import Refused
 from engram.index.filters import ACTIVE
 from engram.index.open_store import VerifiedMemory
@@ -62,7 +63,8 @@ class Move:
             if not self.can_take(item.n) or not self._keeps_its_readers(item):
                 continue
             try:
-                if item.writes and item.changes[0].action != Action.ARCHIVE:
+                # A stale memory that is kept or archived does not take in the new wording.
+                if item.writes and item.chosen not in (Word.KEEP, Word.ARCHIVE):
                     _untie(drafter, item)
                 elif not (item.identical and item.target):
                     continue

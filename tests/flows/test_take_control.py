@@ -1,11 +1,18 @@
 """Memory that follows its guidance file, and guidance that moves into memory."""
 
+import json
 import re
+from dataclasses import replace
 
 import pytest
 from support.shared import shared_data
 
 from engram import Answer, Refused
+from engram.approval.consent import read_consent
+from engram.changes.saving import save_batches
+from engram.intake.guidance.files import read_guidance
+from engram.plans.batches import Batch
+from engram.plans.plan import Proposal
 from engram.records.trace import Basis
 
 PNPM = "Always install packages with pnpm, never with npm."
@@ -118,14 +125,6 @@ def test_a_file_outside_the_project_gives_memory_that_is_not_stale(project, tmp_
 
 def test_memory_without_follows_stays_served_and_can_be_moved(project, guide):
     """The first release wrote such memory: it has no `follows`, and evidence of the kind `guidance`."""
-    from dataclasses import replace
-
-    from engram.approval.consent import read_consent
-    from engram.changes.saving import save_batches
-    from engram.intake.guidance.files import read_guidance
-    from engram.plans.batches import Batch
-    from engram.plans.plan import Proposal
-
     found = read_guidance(guide, project.path).candidates
     batch = Batch([Proposal(replace(candidate, follows=""), trust=Basis.GUIDANCE) for candidate in found])
     written = save_batches(project.api._stores, lambda _: [batch], consent=read_consent({"force": True})).written
@@ -203,6 +202,23 @@ def test_a_list_that_has_grown_moves_without_switching_its_memory_off(project):
     project.api.take_control(move=True, ask=accept())
     assert CLOCK in told(project) and told(project).count(SKIPS) == 1
     assert not project.api.review(dry_run=True).candidates
+
+
+@pytest.mark.parametrize(("word", "stays"), [("update", False), ("keep", True), ("archive", True)])
+def test_a_reworded_passage_moves_only_if_its_memory_takes_the_wording(project, guide, word, stays):
+    project.api.take_control(force=True)
+    guide.write_text(GUIDE.replace("60", "30"))
+    project.api.take_control(move=True, ask=answering(Answer("choose", (3,), text=word), Answer("accept")))
+    assert ("30 seconds" in guide.read_text(), "30 seconds" in told(project)) == (stays, not stays)
+
+
+def test_the_hook_says_a_moved_rule_and_not_a_deleted_one(project, guide):
+    project.api.take_control(force=True)
+    guide.write_text(GUIDE.replace(f"- {PNPM}\n", ""))
+    project.api.take_control(move=True, force=True)
+    event = json.dumps({"session_id": "one", "cwd": str(project.path), "source": "startup"})
+    said = project.run("hook", "session-start", "--host", "claude", stdin=event).stdout
+    assert SKIPS in said and PNPM not in said
 
 
 def test_a_rule_that_is_kept_private_stays_in_the_teams_file(project, guide):
