@@ -19,6 +19,13 @@ class Version(NamedTuple):
     after: list[str]
 
 
+class Terms(NamedTuple):
+    keys: set[str]
+    keep: set[str]
+    # How many people the source `governance` asks for.
+    people: int
+
+
 class Model:
     def __init__(self, store, signed):
         """`signed` has the text of every receipt as it was signed, so that no signature need be checked."""
@@ -37,17 +44,18 @@ class Model:
         self.limiting = stranded.difference(*lifted)
         self.in_force = self._terms([policies[name] for name in heads])
         self.terms = [self.in_force, *(self._terms([policies[name]]) for name in self.limiting)]
-        self.ever = set().union(*(self._terms([policy])[0] for policy in policies.values()))
+        self.ever = set().union(*(self._terms([policy]).keys for policy in policies.values()))
 
     @staticmethod
     def _terms(policies):
-        """Returns the keys that all these policies list, and the receipts that all keep."""
+        """Returns what all these policies grant."""
         texts = [yaml.load(policy["policy"], yaml.CBaseLoader) for policy in policies]
         keys = set.intersection(*({entry["key"] for entry in text["approvers"]} for text in texts))
-        return keys, set.intersection(*(set(policy["keep"]) for policy in policies))
+        people = max(int(text["sources"]["governance"].get("approvals", 1)) for text in texts)
+        return Terms(keys, set.intersection(*(set(policy["keep"]) for policy in policies)), people)
 
     def may_sign(self, key):
-        return all(key in keys for keys, _ in self.terms)
+        return all(key in terms.keys for terms in self.terms)
 
     def versions(self, identifier):
         return [
@@ -58,18 +66,18 @@ class Model:
         ]
 
     def standing(self, version):
-        """Returns ok, unendorsed or revoked. Memory never changes its source here, and governance needs two people."""
+        """Returns ok, unendorsed or revoked. Memory never changes its source here."""
         endorsers = {r["key"] for r in self.receipts.values() if version.receipt in r.get("endorses", ())}
-        asking = [keys for keys, keep in self.terms if version.receipt not in keep]
-        if any(version.key not in keys for keys in asking):
+        asking = [terms for terms in self.terms if version.receipt not in terms.keep]
+        if any(version.key not in terms.keys for terms in asking):
             return "revoked"
-        is_short = any(len(keys & {version.key, *endorsers}) < 2 for keys in asking)
+        is_short = any(len(terms.keys & {version.key, *endorsers}) < terms.people for terms in asking)
         return "unendorsed" if is_short and version.source == "governance" else "ok"
 
     def current(self, identifier):
         """Returns a status, and the current version if that is ok."""
         versions = self.versions(identifier)
-        placed = [v for v in versions if v.key in self.ever or any(v.receipt in keep for _, keep in self.terms)]
+        placed = [v for v in versions if v.key in self.ever or any(v.receipt in t.keep for t in self.terms)]
         heads = [v for v in placed if not any(v.receipt in other.after for other in placed)]
         standings = {self.standing(head): head for head in heads}
         if not heads:

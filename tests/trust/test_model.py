@@ -102,6 +102,11 @@ class Team(RuleBasedStateMachine):
     def policy_is_signed(self):
         return self.api.policy_show()["applied"]
 
+    def some_receipt(self, choice):
+        """Picks any but the root, by when it was signed: names differ from run to run."""
+        receipts = self.model.receipts
+        return one_of(sorted(receipts, key=lambda name: receipts[name]["time"])[1:], choice)
+
     def earlier_commit(self, choice, *revisions):
         commits = self.checkout.git("rev-list", "--topo-order", *revisions, f"^{self.start}").split()
         return one_of(commits, choice)
@@ -180,16 +185,15 @@ class Team(RuleBasedStateMachine):
         self.checkout.git("restore", "--source", commit, "--", self.checkout.store / part)
         self.moved()
 
+    @precondition(lambda self: len(self.model.receipts) > 1)
     @rule(choice=PICK)
     def leave_out_a_receipt(self, choice):
         """A sparse checkout of all but one receipt."""
-        names = [name for name in self.signed if self.model.receipts.get(name, {}).get("store")]
-        if names:
-            self.checkout.git("sparse-checkout", "set", "--no-cone", "/*", f"!{one_of(names, choice)}")
-            self.look(after_signing=False)
-            self.only_what_the_model_allows_is_served()
-            self.checkout.git("sparse-checkout", "disable")
-            self.look(after_signing=False)
+        self.checkout.git("sparse-checkout", "set", "--no-cone", "/*", f"!{self.some_receipt(choice)}")
+        self.look(after_signing=False)
+        self.only_what_the_model_allows_is_served()
+        self.checkout.git("sparse-checkout", "disable")
+        self.look(after_signing=False)
 
     @rule()
     def leave_out_the_store(self):
@@ -220,7 +224,7 @@ class Team(RuleBasedStateMachine):
         elif how == "edit":
             path.write_text(path.read_text().replace("reads", "lies"))
         else:
-            name = one_of([name for name in self.signed if self.model.receipts.get(name, {}).get("store")], choice)
+            name = self.some_receipt(choice)
             self.checkout.write(self.checkout.store / f"traces/receipts/{name[:2]}/{name}", self.signed[name] + "\n")
         self.moved()
 
@@ -326,7 +330,7 @@ def test_a_history_with_every_step_and_status_follows_the_model(new_team):
         (team.update, {"choice": 0, "by_member": False}),
         (team.check_out_a_part, {"choice": 1, "part": "memory"}),
         (team.tamper, {"choice": 0, "how": "edit"}),
-        (team.leave_out_a_receipt, {"choice": 3}),
+        (team.leave_out_a_receipt, {"choice": 0}),
         (team.leave_out_the_store, {}),
         (team.switch, {"choice": 0}),
         (team.cherry_pick, {"choice": 2, "side": "theirs"}),
