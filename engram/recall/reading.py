@@ -73,9 +73,9 @@ def load_memory(
         )
         if request.moment != Moment.CHAT:
             return load(view, request)
-        from engram.recall.rehearsal import describe, rehearse
+        from engram.recall.rehearsal import as_the_hooks_see, describe, rehearse
 
-        return describe(rehearse(view, request), explain)
+        return describe(rehearse(as_the_hooks_see(view), request), explain)
 
     return _read_at(stores, at, read, actor)
 

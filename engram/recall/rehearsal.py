@@ -15,8 +15,10 @@ from engram.search.tokens import estimate_tokens
 from engram.text import count, one_line
 
 START_TOKENS = 2000
-# A hook's budget also pays for the JSON around its text.
-_JSON_SHARE, _JSON_TOKENS = 0.02, 25
+# A hook's budget also pays for the JSON around its text, and at the start for a line on when to propose.
+_JSON_SHARE, _OTHER_TOKENS = 0.02, 80
+# The identity that `link` gives the hooks unless it is told another.
+_USUAL_ACTOR = "agent"
 
 
 class Step(NamedTuple):
@@ -35,19 +37,26 @@ class Crowding(NamedTuple):
     tokens: int
 
 
+def as_the_hooks_see(view: View) -> View:
+    """Narrows a person's view to that of the hooks' usual identity."""
+    return view.seen_by(_USUAL_ACTOR) if view.actor is None and _USUAL_ACTOR in view.policy.actors else view
+
+
 def rehearse(view: View, request: Request) -> list[Step]:
     """Plays a chat: its start, the task as a prompt, and a read of each path. Each hit has its reason."""
     turns = [(Moment.START, "")]
     if request.task.strip():
         turns.append((Moment.PROMPT, ""))
-    turns += [(Moment.FILE, path) for path in request.paths]
+    turns += [(Moment.FILE, path) for path in dict.fromkeys(request.paths)]
     known = list(request.known)
     tasks = {Moment.START: "", Moment.PROMPT: request.task, Moment.FILE: ""}
     steps = []
     for moment, path in turns:
         paths = [path] if path else []
+        if moment == Moment.PROMPT:
+            paths = [named for named in request.paths if named in request.task]
         standing = request.standing and moment == Moment.START
-        budget = _without_json(request.budget)
+        budget = _room_for_memory(request.budget)
         loaded = load(view, Request(tasks[moment], budget, paths, request.folder, False, known, standing, moment))
         known += map(version_of, loaded.hits)
         if moment == Moment.PROMPT:
@@ -80,7 +89,7 @@ def crowding(
 ) -> Crowding:
     """Says which standing memories fit at the start, once these drafts are added and these ids retired."""
     frame = rendering.OPENING + rendering.LEFT_OUT.format(10**6) + rendering.CLOSING + "\n"
-    room = _without_json(budget) - estimate_tokens(frame)
+    room = _room_for_memory(budget) - estimate_tokens(frame)
     packer = Packer(view, room, (), with_type=False, explain=False)
     gone = {*retired, *(entry.id for entry in added)}
     # Drafts come first among their equals, as the newest.
@@ -106,5 +115,5 @@ def crowding(
     return Crowding([identifier for identifier in ids if identifier in fitting], left_out, room - packer.room)
 
 
-def _without_json(budget: int) -> int:
-    return max(int(budget * (1 - _JSON_SHARE)) - _JSON_TOKENS, min(budget, 1))
+def _room_for_memory(budget: int) -> int:
+    return max(int(budget * (1 - _JSON_SHARE)) - _OTHER_TOKENS, min(budget, 1))

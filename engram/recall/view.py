@@ -62,7 +62,7 @@ class View:
 
     def seen_by(self, actor: str | None) -> "View":
         seen = View(self.open_stores, actor, self.today)
-        seen.past_tree = self.past_tree
+        seen.past_tree, seen.notices = self.past_tree, self.notices
         return seen
 
     def opened(self, store: Store) -> OpenStore | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import click
@@ -27,7 +28,12 @@ from engram.cli.output import (
 @at_option
 def load(task: tuple[str, ...], **options: Any) -> int:
     """Print what an agent should know now, within a budget."""
-    loaded = connect().load(" ".join(task), moment="chat" if options["explain"] else None, **options)
+    text = " ".join(task)
+    if options["explain"]:
+        from engram.agents.prompts import paths_named_in
+
+        options |= {"moment": "chat", "paths": [*options["paths"], *paths_named_in(text, os.getcwd())]}
+    loaded = connect().load(text, **options)
     for message in loaded.warnings:
         warn(message)
     if not loaded.text:
