@@ -11,6 +11,7 @@ from typing import NamedTuple
 from engram.gates.paths import collision_key
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+LAST_TRACE = "json_extract(fields, '$.evidence_refs[#-1]')"
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -102,6 +103,14 @@ class Filter(NamedTuple):
         """Keeps the memories whose frontmatter has any of these keys."""
         tests = " OR ".join("json_type(fields, ?) IS NOT NULL" for _ in names)
         return self._also(f"({tests})", *(f"$.{name}" for name in names))
+
+    def resting_on_something(self, traces: Iterable[str]) -> "Filter":
+        """Keeps what could go stale: it has a date, a scope or a file to rest on, or one of these is its last trace."""
+        in_columns = "applies_to IS NOT NULL OR depends_on IS NOT NULL OR valid_until IS NOT NULL"
+        keys = " OR ".join(
+            f"instr(fields, '\"{key}\"')" for key in ("review_after", "source_files", "anchors", "follows")
+        )
+        return self._also(f"({in_columns} OR {keys} OR {LAST_TRACE} {_IN_LIST})", json.dumps(list(traces)))
 
     def depending_on(self, identifier: str) -> "Filter":
         return self._also("depends_on IS NOT NULL AND instr(depends_on, ?)", json.dumps(identifier))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.index import fulltext, term_counts
-from engram.index.filters import ACTIVE, Filter, Order
+from engram.index.filters import ACTIVE, LAST_TRACE, Filter, Order
 from engram.index.rows import MemoryRow
 
 _NO_LIMIT = -1
@@ -73,6 +73,11 @@ class Memories:
         """Returns when the oldest of the active memories that have an `applies_to` was approved."""
         select = f"SELECT min(approved) FROM memories WHERE {ACTIVE.where} AND applies_to IS NOT NULL"
         return self._db.execute(select).fetchone()[0] or None
+
+    def last_traces(self) -> list[str]:
+        """Returns the latest evidence of each active memory."""
+        select = f"SELECT DISTINCT {LAST_TRACE} FROM memories WHERE {ACTIVE.where}"
+        return [trace for (trace,) in self._db.execute(select) if trace]
 
     def count_searchable(self) -> int:
         """Counts the active memories without looking at each."""

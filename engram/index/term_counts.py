@@ -3,6 +3,7 @@
 FTS5 can count too, but only by reading every match, which a long prompt cannot afford.
 """
 
+import json
 import math
 import sqlite3
 from collections import Counter
@@ -69,9 +70,10 @@ def remove(db: sqlite3.Connection, terms: Iterable[str]) -> None:
 def rarest(db: sqlite3.Connection, terms: Iterable[str], most: int = _MOST_TERMS) -> dict[str, int]:
     """Returns the rarest of these terms that the index holds, with the number of memories that hold each."""
     distinct = list(dict.fromkeys(terms))[:_MOST_LOOKED_UP]
-    marks = ",".join("?" * len(distinct))
-    select = f"SELECT term, holders FROM vocabulary WHERE term IN ({marks}) ORDER BY holders, term LIMIT ?"
-    return dict(db.execute(select, (*distinct, most)))
+    # One statement for any number of terms, so that SQLite compiles it once.
+    select = """SELECT term, holders FROM json_each(?) CROSS JOIN vocabulary ON term = value
+    ORDER BY holders, term LIMIT ?"""
+    return dict(db.execute(select, (json.dumps(distinct), most)))
 
 
 def total(db: sqlite3.Connection) -> int:

@@ -17,7 +17,8 @@ from engram.recall.view import View
 from engram.search.prompts import Prompt
 from engram.search.tokens import estimate_tokens as estimate_tokens
 
-_MATCHES_WHEN_ASKED = 12
+# With a file in hand, a poor match for the task may still be the one that is needed.
+_MATCHES_WHEN_ASKED, _MATCHES_OF_A_PROMPT, _MATCHES_WITH_A_FILE = 12, 16, 30
 # Of the room, what relevant memory may hold back from standing rules, so that neither crowds the other out.
 _RELEVANT_SHARE = 0.4
 _TASK_WORDS = 24
@@ -168,7 +169,7 @@ class _Loader:
         is_prompt = self._request.moment == Moment.PROMPT
         files, folders = self._places()
         if not prompt.is_idle:
-            relevance.add_task(prompt)
+            relevance.add_task(prompt, _MATCHES_OF_A_PROMPT if is_prompt else _MATCHES_WITH_A_FILE)
         if not is_prompt or relevance.is_called_for(prompt):
             self._task_words = relevance.task_words(prompt)[:_TASK_WORDS]
         else:
@@ -217,6 +218,9 @@ class _Loader:
 def _retired(view: View, known: Collection[str]) -> tuple[list[str], list[Located]]:
     """Returns the known versions that an approval has ended, and the memories that took their places."""
     versions = {name.rpartition("@")[0]: name for name in sorted(known)}
+    # A copy that does not open says nothing of what its upstream has ended.
+    for name in set(view.policy.upstreams) - {opened.upstream for opened in view.copies.opened}:
+        versions = {key: value for key, value in versions.items() if not key.startswith(f"{name}:")}
     has = set(known)
     successors = []
     for opened in view.served_stores if versions else ():

@@ -26,7 +26,7 @@ _USUAL_TOKENS, _LABEL_TOKENS, _LONG_TOKENS = 50, 4, 150
 _SMALLEST_STORE = 100
 # So few memories for one scope are all wanted with its files, however long they are.
 _FEW = 5
-_MATCHES, _NAME_MATCHES = 30, 15
+_NAME_MATCHES = 15
 _MOST_FOR_A_SCOPE = 60
 _COMMON_FOLDERS = frozenset(("src", "lib", "libs", "source", "sources", "packages", "pkg"))
 
@@ -86,7 +86,7 @@ class Relevance:
         # Each scope that covers one of the paths, with that path.
         self.covering: dict[str, str] = {}
 
-    def add_task(self, prompt: Prompt, limit: int = _MATCHES) -> None:
+    def add_task(self, prompt: Prompt, limit: int) -> None:
         for query in prompt.queries():
             matches = self._matches(query, limit)
             for worth, match in matches:

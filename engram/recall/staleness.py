@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from engram.index.filters import ACTIVE
-from engram.index.open_store import VerifiedMemory
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.recall.view import View
 from engram.records.layout import trace_path
 from engram.store.tree import FILE, FOLDER
@@ -70,7 +70,8 @@ class Staleness:
         """Lists the active memories that are stale, with why. Only the files of those are hashed."""
         found = []
         for opened in self._view.open_stores:
-            for row in opened.memories.rows(self._view.visible(opened).within(ACTIVE)):
+            imports = [trace for trace in opened.memories.last_traces() if self._import_record(opened, trace)]
+            for row in opened.memories.rows(self._view.visible(opened).within(ACTIVE).resting_on_something(imports)):
                 entry = opened.verified(row) if self.of(opened.unchecked(row)) else None
                 if entry:
                     found.append((entry, self.of(entry)))
@@ -150,7 +151,8 @@ class Staleness:
                 return self._passage_gone(StaleKind.PASSAGE, follows.path)
         # Once a person has edited or confirmed it, it rests on their word and not on the file.
         elif fields.get("revision", 1) == 1 and fields.get("evidence_refs"):
-            record = self._import_record(entry)
+            opened = self._view.opened(entry.store)
+            record = self._import_record(opened, fields["evidence_refs"][-1]) if opened else None
             if record and not all(map(self._guidance_in(record["source"]).holds_line, record["lines"])):
                 return self._passage_gone(StaleKind.IMPORTED_PASSAGE, record["source"])
         return []
@@ -165,10 +167,9 @@ class Staleness:
             self._guidance[path] = guidance_in(path, self._files)
         return self._guidance[path]
 
-    def _import_record(self, entry: VerifiedMemory) -> dict[str, Any] | None:
-        """Returns the file and the lines that a memory's evidence says it was taken from, if that was guidance."""
-        trace, opened = entry.fields["evidence_refs"][-1], self._view.opened(entry.store)
-        if trace not in self._imports and opened:
+    def _import_record(self, opened: OpenStore, trace: str) -> dict[str, Any] | None:
+        """Returns the file and the lines that a trace holds, if it was taken from guidance."""
+        if trace not in self._imports:
             self._imports[trace] = None
             tree, path = opened.index.tree, trace_path(trace)
             if b'"trust": "guidance"' in (tree.read(path, _TRACE_HEAD_BYTES) or b""):

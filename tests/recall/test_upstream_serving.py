@@ -68,7 +68,7 @@ def test_a_shared_key_is_contested_and_except_ends_that(project, company):
 
 def test_a_damaged_or_absent_copy_is_warned_of_and_our_own_is_served(project, company):
     api = project.api
-    api.search("databases")
+    known = [version_of(api.explain("company:pnpm"))]
     [file] = copy_of(project).rglob("base.md")
     file.write_text(file.read_text().replace("Postgres", "Oracle"))
     found = api.search("databases")
@@ -77,3 +77,4 @@ def test_a_damaged_or_absent_copy_is_warned_of_and_our_own_is_served(project, co
         shutil.rmtree(gone)
         found = api.search("databases")
         assert ids(found) == ["base"] and "engram upstream update" in found.warnings[0]
+        assert api.load(moment="file", known=known).retired == []
