@@ -52,10 +52,6 @@ def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
     )
 
 
-def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
-    return stores.read(lambda view: shown(view, view.require_served(id)), actor)
-
-
 def shown(view: View, entry: VerifiedMemory) -> dict[str, Any]:
     """Returns what `explain` gives, with the whole frontmatter under `fields`."""
     hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
