@@ -1,7 +1,9 @@
 """The problems of a store that every read warns of, beside the memory files that it withholds."""
 
 from engram.index.database import Index
+from engram.index.rows import listing_digest
 from engram.records.policy import POLICY_PATH
+from engram.store.tree import UNSETTLED
 from engram.trust import inspection
 from engram.trust.problems import Problem
 
@@ -15,3 +17,12 @@ def standing_problems(index: Index) -> list[Problem]:
     records = map(inspection.ReceiptRecord._make, index.db.execute(select, (_NAMED_RECEIPTS,)))
     damaged = sorted(inspection.damaged(record) for record in records)
     return [*damaged, *inspection.policy_problems(index.authority, index.file_hash(POLICY_PATH))]
+
+
+def has_a_changed_folder(index: Index) -> bool:
+    """Looks at every folder, including the shards of a large store that a read passes over."""
+    for folder, recorded, listed in index.db.execute("SELECT path, stamp, digest FROM folders").fetchall():
+        stamp = index.tree.stamp(folder)
+        if (stamp != recorded or stamp == UNSETTLED) and listing_digest(index.tree.entries(folder)) != listed:
+            return True
+    return False

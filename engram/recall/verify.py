@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from engram.index.copies import CopyTree, survey_copy
 from engram.index.database import Index, pin_first_use, trusted_pin
 from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED
+from engram.index.health import has_a_changed_folder
 from engram.index.ledger import Ledger
 from engram.index.open_store import finish_interrupted_approval
 from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, UPSTREAMS, VERIFIED_FOLDERS
@@ -76,8 +77,10 @@ def catch_up(index: Index) -> Index:
                     traces[trace] = index.file_hash(trace_path(trace))
                 if not is_intact_trace(trace, traces[trace]):
                     suspects.add(row.path)
-    # With no suspect at all, an update would pass over the shards of a large store.
-    return index.update(suspects or [POLICY_PATH])
+    if has_a_changed_folder(index):
+        # Any suspect has the update list every folder again.
+        suspects.add(POLICY_PATH)
+    return index.update(suspects)
 
 
 def check_cached(store: Store, index: Index, open_copy: OpenCopy = survey_copy) -> Verification:

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from engram.records.layout import POLICY_PATH, receipt_path
-from engram.records.layout import RECEIPTS as RECEIPTS
 from engram.trust.authority import Authority
 from engram.trust.problems import FileStatus, Problem, Remedy
 

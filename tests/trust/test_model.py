@@ -60,6 +60,10 @@ class Team(RuleBasedStateMachine):
             for path in self.checkout.store.glob("traces/receipts/*/*"):
                 self.signed.setdefault(path.name, path.read_text())
         self.model = Model(self.checkout.store, self.signed)
+        receipts = self.checkout.store.glob("traces/receipts/*/*")
+        if any(path.name not in self.model.receipts for path in receipts):
+            # A search hashes only the receipts that sign its hits. It takes `status` to notice damage to the others.
+            assert self.api.status().problems
 
     def moved(self):
         """Commits whatever git or an editor has left, conflict markers and all."""

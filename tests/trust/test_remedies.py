@@ -85,6 +85,16 @@ def test_damage_is_undone(project, forger, edited, damage):
     assert served(project, "port") == [GOOD]
 
 
+def test_the_cached_check_sees_a_file_that_appears_in_a_shard(project, forger, port):
+    path = project.memory_file(port)
+    forger.write(f"memory/knowledge/ab/{path.name}", path.read_text())
+    path.unlink()
+    store = find_workspace(str(project.path))
+    cached = OpenStore.open(store).index
+    forger.write("memory/knowledge/ab/debug.md", memory_text("debug", GOOD))
+    assert [problem.status for problem in check_cached(store, cached).problems] == ["unapproved"]
+
+
 def test_a_hand_written_memory_is_approved(project, forger):
     forger.write("memory/knowledge/debug.md", memory_text("debug", GOOD))
     assert the_remedy(project) == Remedy.REVIEW
