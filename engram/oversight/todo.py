@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from engram.hosts.health import outdated_links
+from engram.index.filters import BAD
 from engram.index.open_store import OpenStore
 from engram.recall.rehearsal import crowding
 from engram.recall.staleness import Staleness
@@ -15,6 +16,7 @@ from engram.recall.view import View
 from engram.records.layout import SHARED_CANDIDATES
 from engram.store.other_branches import approvals_elsewhere
 from engram.text import count
+from engram.trust.problems import FileStatus
 
 _REVIEW = "Run `engram review`."
 _UNFIT_NAMED = 3
@@ -71,8 +73,8 @@ def _crowded(view: View) -> Iterator[Todo]:
 
 
 def _to_endorse(opened: OpenStore) -> Iterator[Todo]:
-    # Only a store of format 2 can ask for several people, and the rest need not import this.
-    if opened.index.authority.policy.format == 1:
+    # What follows is slow to import, and is seldom needed.
+    if not any(row.status == FileStatus.UNENDORSED for row in opened.memories.rows(BAD)):
         return
     from engram.changes.endorsing import waiting_for_me
 
