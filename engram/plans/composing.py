@@ -57,9 +57,12 @@ class Composer:
         linked = [old for old in retired if old.store == place.store]
         if linked:
             fields |= {"key": self._inherited_key(candidate, place, linked), "supersedes": [old.id for old in linked]}
-        fields |= self._stated(candidate) | fixed | {"evidence_refs": evidence}
+        stated = self._stated(candidate)
+        fields |= stated | fixed | {"evidence_refs": evidence}
         content = render_memory({key: value for key, value in fields.items() if value is not None}, body)
-        entry = self._drafter.entry(place.store, content)
+        given = stated or linked or candidate.id or candidate.tags or candidate.depends_on
+        all_engrams_own = not given and candidate.type in tuple(MemoryType)
+        entry = self._drafter.entry(place.store, content, all_engrams_own=all_engrams_own)
         if entry.body.text != body.text:
             raise Refused("schema: its headings would not read back as written. Reword its first line.")
         return entry

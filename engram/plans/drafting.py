@@ -33,13 +33,15 @@ class Drafter:
         self.view = view
         self._folder_sizes: Counter[tuple[Store, str]] = Counter()
 
-    def entry(self, store: Store, content: str, near: str = "", retiring: bool = False) -> VerifiedMemory:
+    def entry(
+        self, store: Store, content: str, near: str = "", retiring: bool = False, all_engrams_own: bool = False
+    ) -> VerifiedMemory:
         """Checks a memory's text and places it. `near` is its present path, which it keeps if the folder is right."""
         # What was approved before can always be retired, even if a later scanner objects to it.
         if not retiring:
             check_text(content)
         fields, body = parse_memory(content, "schema")
-        check_fields(fields)
+        check_fields(fields, all_engrams_own)
         if fields["visibility"] == "private" and not store.personal:
             raise Refused("policy: private memory never enters the workspace store. Save it with SCOPE: private.")
         path = self._path(store, fields, near)

@@ -8,6 +8,9 @@ import frontmatter
 import pytest
 from support.shared import shared_data
 
+from engram.records import schema
+from engram.records.memory import parse_memory
+
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 NOTE = f"""# Tuesday
 
@@ -220,3 +223,14 @@ def test_a_persons_save_that_had_to_wait_is_still_credited_to_them(project):
     assert project.api.save("knowledge", "The pool holds 20 connections.", force=True).deferred
     [receipt] = project.json("review", stdin="A\n")["receipts"]
     assert {approval.receipt: approval.proposer for approval in project.api.log()}[receipt] == project.person.email
+
+
+@pytest.mark.parametrize("scope", ["", "public", "private", "global"])
+def test_the_frontmatter_that_engram_writes_by_itself_fits_the_schema(project, scope):
+    for kind, text in (
+        ("rule", "Never deploy on Fridays."),
+        ("knowledge", "缓存是 Redis。"),
+        ("skill", "1. Run make."),
+    ):
+        [item] = project.api.save(kind, text, scope=scope).candidates
+        assert schema.validate(parse_memory(item.changes[0].content, "draft").fields, "memory", "draft") is None
