@@ -1,25 +1,34 @@
 """Memory for AI agents: Markdown files in git, approved and signed by people."""
 
-from engram.errors import EngramError, Paused, Refused
+from engram.errors import EngramError as EngramError
+from engram.errors import Paused as Paused
+from engram.errors import PlanChanged as PlanChanged
+from engram.errors import Refused as Refused
 
 # Every hook imports this package, and importing `typing` for its own constant would be a tenth of an idle one.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from engram.api import Engram
-    from engram.gates.reply import Answer
-    from engram.plans.plan import Plan
-    from engram.recall.explain import Hit
+    from engram.api import Engram as Engram
+    from engram.results import *  # noqa: F403
 
-__all__ = ["Answer", "Engram", "EngramError", "Hit", "Paused", "Plan", "Refused"]
-__version__ = "0.1.0"
-
-# Imported late, so that a search from the command line does not load all that approval needs.
-_HOMES = {"Answer": "gates.reply", "Engram": "api", "Hit": "recall.explain", "Plan": "plans.plan"}
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:
+    """Imports an exported name at its first use, so that a search does not load all that approval needs."""
     from importlib import import_module
 
-    if name not in _HOMES:
-        raise AttributeError(f"module 'engram' has no attribute {name!r}")
-    return getattr(import_module(f"engram.{_HOMES[name]}"), name)
+    if name == "Engram":
+        return import_module("engram.api").Engram
+    if name == "__all__":
+        return ["Engram", "EngramError", "Paused", "PlanChanged", "Refused", *import_module("engram.results").__all__]
+    # Python asks here for a submodule too, before it imports one.
+    if name[:1].isupper() and name in import_module("engram.results").__all__:
+        return getattr(import_module("engram.results"), name)
+    raise AttributeError(f"module 'engram' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    from engram.results import __all__ as results
+
+    return sorted({*globals(), "Engram", *results})

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import pydoc
+import re
 import shlex
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +12,7 @@ import click
 import pytest
 from click.testing import CliRunner
 from command_reference import leaves
+from support.people import Person
 
 import engram
 from engram.approval.consent import ConsentOptions
@@ -69,7 +72,13 @@ actor add scout
 keys add colleague@example.com colleague.pub
 keys list
 keys signers
+keys replace colleague@example.com spare.pub
 keys remove colleague@example.com --keep
+upstream add company ../company
+upstream update company ../company
+status
+upstream remove company
+endorse
 link claude --yes
 unlink --yes
 mcp --list-tools
@@ -136,6 +145,9 @@ def json_keys(repo, colleague, monkeypatch):
     repo.write("guidance.md", "- Always squash before merging.\n")
     repo.write("corpus.jsonl", '{"id": "help", "type": "knowledge", "text": "Support is at help@example.com."}\n')
     repo.write("colleague.pub", colleague.public_key)
+    repo.write("spare.pub", Person(repo.path.parent / "spare", "spare").public_key)
+    company = repo.person.new_repository(repo.path.parent / "company")
+    engram.Engram.init(company.path)
     repo.git("init", "--bare", "../remote.git")
     commands = [context.command_path for context in leaves()]
     found, last, covered = set(), {}, set()
@@ -184,3 +196,14 @@ def test_json_keys(json_keys, tmp_path):
 def test_mcp_tools(project, monkeypatch, tmp_path):
     monkeypatch.chdir(project.path)
     check("mcp", mcp_names(), tmp_path)
+
+
+def test_every_result_type_is_exported():
+    for name, method in inspect.getmembers(engram.Engram, inspect.isfunction):
+        for returned in re.findall(r"\b[A-Z]\w+", method.__annotations__["return"]):
+            assert returned in ("None", "Any") or returned in engram.__all__, name
+
+
+def test_help_shows_the_consent_arguments():
+    shown = pydoc.render_doc(engram.Engram.archive)
+    assert all(f"{name}: " in shown for name in ConsentOptions.__annotations__)

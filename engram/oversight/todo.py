@@ -10,7 +10,7 @@ from typing import NamedTuple
 from engram.hosts.health import outdated_links
 from engram.index.filters import BAD
 from engram.index.open_store import OpenStore
-from engram.recall.rehearsal import crowding
+from engram.recall.rehearsal import as_the_hooks_see, crowding
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
 from engram.records.layout import SHARED_CANDIDATES
@@ -64,7 +64,7 @@ def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]
 
 
 def _crowded(view: View) -> Iterator[Todo]:
-    unfit = crowding(view.seen_by("agent") if "agent" in view.policy.actors else view).left_out
+    unfit = crowding(as_the_hooks_see(view)).left_out
     if unfit:
         rules = count(len(unfit), "standing rule does", "standing rules do")
         detail = f"{rules} not fit at the start of a chat, such as {', '.join(unfit[:_UNFIT_NAMED])}."

@@ -3,38 +3,29 @@
 from __future__ import annotations
 
 from engram.recall.load import Moment, Request
-from engram.recall.rehearsal import START_TOKENS, Step, crowding, rehearse
+from engram.recall.rehearsal import START_TOKENS, Step, as_the_hooks_see, crowding, rehearse
 from engram.recall.view import View
 from engram.records.globs import in_project
 from engram.search.tokens import estimate_tokens
 from engram.web.items import Record
-
-_LINKED_ACTOR = "agent"
 
 
 def answer(view: View, prompt: str, path: str) -> Record:
     """Returns what a chat would get with this prompt, and then on reading this file."""
     project = view.open_stores[0].store.project
     paths = [in_project(path.strip(), project, project)] if path.strip() else []
-    steps = rehearse(_as_an_agent(view), Request(prompt, START_TOKENS, paths))
+    steps = rehearse(as_the_hooks_see(view), Request(prompt, START_TOKENS, paths))
     return {step.moment: _shown(step) for step in steps if step.moment != Moment.START}
 
 
 def at_the_start(view: View) -> Record:
     """Returns what every chat starts with."""
-    return _shown(rehearse(_as_an_agent(view), Request(budget=START_TOKENS))[0])
+    return _shown(rehearse(as_the_hooks_see(view), Request(budget=START_TOKENS))[0])
 
 
 def unfit_rules(view: View) -> list[str]:
     """Returns the ids of the standing rules that the start of a chat has no room for."""
-    return crowding(_as_an_agent(view)).left_out
-
-
-def _as_an_agent(view: View) -> View:
-    """Narrows the person's view to the identity that `link` gives a host. Any other reader keeps their own."""
-    if view.actor is None and _LINKED_ACTOR in view.policy.actors:
-        return view.seen_by(_LINKED_ACTOR)
-    return view
+    return crowding(as_the_hooks_see(view)).left_out
 
 
 def _shown(step: Step) -> Record:

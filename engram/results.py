@@ -1,0 +1,170 @@
+"""The types of what `Engram` returns, and their named values. The package exports them all.
+
+Each is defined beside the code that makes it. A named value is a `StrEnum`, and equals its text in the JSON.
+"""
+
+from engram.approval.consent import Via
+from engram.approval.setup import Initialised
+from engram.changes.autosave import AutosaveSettings
+from engram.changes.harvest import Harvest
+from engram.changes.observing import Observed, Redaction
+from engram.changes.policy_changes import ShownPolicy, ValidPolicy
+from engram.changes.proposing import Classified, Promotion, Proposed
+from engram.changes.restore import Restored
+from engram.changes.roots import Pick, Root
+from engram.changes.trusting import Key, Keys
+from engram.changes.upstream.age import CopyAge
+from engram.changes.upstream.summary import Difference, DifferenceKind
+from engram.changes.upstream.update import CopyState, UpdatedCopy, UpdatedUpstreams
+from engram.gates.reply import Answer, AnswerKind
+from engram.hosts.files import Change as LinkChange
+from engram.hosts.link import Linked
+from engram.language.classify import TextClass
+from engram.language.verdict_names import HintKind, Verdict
+from engram.oversight.audit import Audit, Event
+from engram.oversight.checks import Check
+from engram.oversight.demo.runner import Demo
+from engram.oversight.demo.stage import Step
+from engram.oversight.doctor import Diagnosis
+from engram.oversight.evidence import Line, Support
+from engram.oversight.exporting import Export, ExportedFile, FileChange
+from engram.oversight.scan import Exposure, Identity, Scan
+from engram.oversight.status import Health, Status
+from engram.oversight.todo import Todo, TodoKind
+from engram.plans.pending import Fate, Pending
+from engram.plans.plan import Action, Change, Choice, Hint, Item, Nearby, Outcome, Plan, PolicyChange, Proposal, Rewrite
+from engram.recall.browsing import Listing, Rebuilt
+from engram.recall.changelog import Approval, LoggedChange
+from engram.recall.conflicts import Conflict, ConflictKind, Side
+from engram.recall.explain import Hit
+from engram.recall.graph import Edge, Graph, Node
+from engram.recall.guarding import GuardedRule, InForce
+from engram.recall.load import Loaded, Moment
+from engram.recall.provenance import Signing
+from engram.recall.rights import Rights
+from engram.recall.search import Found
+from engram.records.candidate import Candidate, PassedLine
+from engram.records.frontmatter import Lifecycle, MemoryType, Scope
+from engram.records.policy import Source
+from engram.records.quote import Proof, Quote, Speaker
+from engram.records.trace import Trace
+from engram.store.location import Store
+from engram.teams.merge_check import Change as MergedChange
+from engram.teams.merge_check import ChangeKind, Evidence, GuardedLine, MergeCheck, Shared, Unendorsed, UpstreamChange
+from engram.teams.merge_check import PolicyChange as MergedPolicy
+from engram.teams.pre_push import Hook
+from engram.teams.sync import Synced
+from engram.teams.workflow import Workflow
+from engram.trust.problems import FileStatus, Problem, Remedy, Verification
+from engram.trust.rights import KeyChange
+from engram.web.page import Report
+
+__all__ = [
+    "Action",
+    "Answer",
+    "AnswerKind",
+    "Approval",
+    "Audit",
+    "AutosaveSettings",
+    "Candidate",
+    "Change",
+    "ChangeKind",
+    "Check",
+    "Choice",
+    "Classified",
+    "Conflict",
+    "ConflictKind",
+    "CopyAge",
+    "CopyState",
+    "Demo",
+    "Diagnosis",
+    "Difference",
+    "DifferenceKind",
+    "Edge",
+    "Event",
+    "Evidence",
+    "Export",
+    "ExportedFile",
+    "Exposure",
+    "Fate",
+    "FileChange",
+    "FileStatus",
+    "Found",
+    "Graph",
+    "GuardedLine",
+    "GuardedRule",
+    "Harvest",
+    "Health",
+    "Hint",
+    "HintKind",
+    "Hit",
+    "Hook",
+    "Identity",
+    "InForce",
+    "Initialised",
+    "Item",
+    "Key",
+    "KeyChange",
+    "Keys",
+    "Lifecycle",
+    "Line",
+    "LinkChange",
+    "Linked",
+    "Listing",
+    "Loaded",
+    "LoggedChange",
+    "MemoryType",
+    "MergeCheck",
+    "MergedChange",
+    "MergedPolicy",
+    "Moment",
+    "Nearby",
+    "Node",
+    "Observed",
+    "Outcome",
+    "PassedLine",
+    "Pending",
+    "Pick",
+    "Plan",
+    "PolicyChange",
+    "Problem",
+    "Promotion",
+    "Proof",
+    "Proposal",
+    "Proposed",
+    "Quote",
+    "Rebuilt",
+    "Redaction",
+    "Remedy",
+    "Report",
+    "Restored",
+    "Rewrite",
+    "Rights",
+    "Root",
+    "Scan",
+    "Scope",
+    "Shared",
+    "ShownPolicy",
+    "Side",
+    "Signing",
+    "Source",
+    "Speaker",
+    "Status",
+    "Step",
+    "Store",
+    "Support",
+    "Synced",
+    "TextClass",
+    "Todo",
+    "TodoKind",
+    "Trace",
+    "Unendorsed",
+    "UpdatedCopy",
+    "UpdatedUpstreams",
+    "UpstreamChange",
+    "ValidPolicy",
+    "Verdict",
+    "Verification",
+    "Via",
+    "Workflow",
+]
