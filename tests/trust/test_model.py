@@ -1,6 +1,7 @@
 """Random histories on real branches, against a small model of what may be served."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -9,7 +10,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from support.advice import commands_in, follow, run
 from support.forgery import Key, memory_text
 from support.model import Model
@@ -35,6 +36,24 @@ def one_of(things, choice):
 
 def marker_in(path):
     return re.findall(r"The marker \w+ \d+\.", path.read_text())[-1]
+
+
+def only_if(condition):
+    """Makes a move do nothing where it cannot be made.
+
+    Hypothesis wants a precondition to be the same in each replay, but git's merges depend on receipts' names, which
+    hash the time.
+    """
+
+    def decorate(move):
+        @functools.wraps(move)
+        def guarded(self, **arguments):
+            if condition(self):
+                move(self, **arguments)
+
+        return guarded
+
+    return decorate
 
 
 class Team(RuleBasedStateMachine):
@@ -120,14 +139,14 @@ class Team(RuleBasedStateMachine):
         where = {"source": "governance", "actor": "dispatcher"} if guarded else {}
         self.sign(by_member, lambda text: self.api.save("knowledge", f"{text} | VERDICT: add", **where, **YES))
 
-    @precondition(lambda self: self.model.served())
     @rule(choice=PICK, by_member=st.booleans())
+    @only_if(lambda self: self.model.served())
     def update(self, choice, by_member):
         old = one_of(self.model.served(), choice)
         self.sign(by_member, lambda text: self.api.edit(old.stem, old.read_text().replace(marker_in(old), text), **YES))
 
-    @precondition(lambda self: self.model.served())
     @rule(choice=PICK, by_member=st.booleans())
+    @only_if(lambda self: self.model.served())
     def supersede(self, choice, by_member):
         old = one_of(self.model.served(), choice)
         where = {"source": "governance", "actor": "dispatcher"} if "governance" in old.read_text() else {}
@@ -141,13 +160,13 @@ class Team(RuleBasedStateMachine):
         with self.signing_as(MEMBER if by_member else ENDORSER):
             self.signing(lambda: self.api.endorse(**YES))
 
-    @precondition(policy_is_signed)
     @rule()
+    @only_if(policy_is_signed)
     def add_actor(self):
         self.signing(lambda: self.api.actor_add(f"scout{next(self.numbers)}", force=True))
 
-    @precondition(lambda self: self.model.may_sign(MEMBER.public) and self.policy_is_signed())
     @rule(keep=st.booleans())
+    @only_if(lambda self: self.model.may_sign(MEMBER.public) and self.policy_is_signed())
     def revoke(self, keep):
         before = self.model.served()
         theirs = {name for name, receipt in self.model.receipts.items() if receipt["key"] == MEMBER.public}
@@ -155,8 +174,8 @@ class Team(RuleBasedStateMachine):
         self.removals[name] = theirs if keep else set()
         assert not keep or self.model.served() == before
 
-    @precondition(lambda self: len(self.branches) < 3)
     @rule()
+    @only_if(lambda self: len(self.branches) < 3)
     def branch(self):
         self.branches.append(f"branch-{len(self.branches)}")
         self.checkout.git("switch", "-qc", self.branches[-1])
@@ -189,8 +208,8 @@ class Team(RuleBasedStateMachine):
         self.checkout.git("restore", "--source", commit, "--", self.checkout.store / part)
         self.moved()
 
-    @precondition(lambda self: len(self.model.receipts) > 1)
     @rule(choice=PICK)
+    @only_if(lambda self: len(self.model.receipts) > 1)
     def leave_out_a_receipt(self, choice):
         """A sparse checkout of all but one receipt."""
         self.checkout.git("sparse-checkout", "set", "--no-cone", "/*", f"!{self.some_receipt(choice)}")
@@ -219,8 +238,8 @@ class Team(RuleBasedStateMachine):
         clone = self.checkout.person.clone(self.checkout, place, option)
         assert sorted(hit.id for hit in clone.api.search("marker", limit=100).hits) == self.served_ids()
 
-    @precondition(lambda self: self.model.served())
     @rule(choice=PICK, how=st.sampled_from(["edit", "delete", "damage a receipt"]))
+    @only_if(lambda self: self.model.served())
     def tamper(self, choice, how):
         path = one_of(self.model.served(), choice)
         if how == "delete":
