@@ -37,8 +37,9 @@ def _ends_first(prompt: str) -> str:
 
 def paths_named_in(prompt: str, folder: str) -> list[str]:
     """Returns the words that look like paths or name a file here: `@src/app.py:12`, `src\\api`, `Makefile`."""
-    paths = []
-    for word in dict.fromkeys(re.findall(_PATH_WORD, _ends_first(prompt))):
+    prompt = _ends_first(prompt)
+    paths = _quoted_paths(prompt, folder)
+    for word in dict.fromkeys(re.findall(_PATH_WORD, prompt)):
         path = re.sub(_PATH_ENDING, "", word[:300].removeprefix("@"), count=1).replace("\\", "/")
         if not path.strip("./") or "://" in path:
             continue
@@ -48,3 +49,10 @@ def paths_named_in(prompt: str, folder: str) -> list[str]:
         elif re.search(r"/|\.[A-Za-z]\w*$", path):
             paths.append(path)
     return list(dict.fromkeys(paths))[:_MOST_PATHS]
+
+
+def _quoted_paths(prompt: str, folder: str) -> list[str]:
+    """Returns the paths with a space in them. Only quotes and the disk can tell where one of those ends."""
+    quoted = [piece for mark in "\"'`" for piece in prompt.split(mark)[1:-1] if " " in piece and "/" in piece]
+    paths = [os.path.join(folder, piece) for piece in quoted[:_MOST_PATHS]]
+    return list(filter(os.path.lexists, paths))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import dropwhile, takewhile
 
 from engram import limits
 from engram.search.english import WEAK_WORDS
@@ -19,12 +20,19 @@ _STEERING = """continue proceed carry ahead resume stop wait pause undo redo ret
 _FAILING = """error exception fatal uncaught unhandled panic panicked traceback stack trace backtrace thread main call
     recent last file line module function method class object attribute type undefined null nil none runtime invalid
     return info warn warning debug"""
+# A request for work opens with one of these. What follows it, up to a word that opens another phrase, is its object.
+_WORKING = """add fix create write make update change edit remove delete drop rename move implement refactor run build
+    generate install upgrade bump configure debug test deploy"""
+_POLITE = "please now ok okay so and then also can could would you let's lets i we need want to"
+_PHRASE_OPENERS = "about for to in into on of from with at by like so that which and but because when"
+_VAGUE_OBJECTS = "bug issue problem typo mistake code comment name word sentence text new"
 _PROGRAM_OUTPUT = r"^\s\s|^\t|^#\d|(?:Error|Exception|error|panic)(?::| in | \()|^Traceback|\.\w+:\d+:|\d\d:\d\d:\d\d"
 # A word that a program printed says less than one that a person chose: it takes three to count as two.
 _PRINTED_WEIGHT = 0.7
 _ENOUGH_WEIGHT = 2
 _SHORTEST_SUBJECT = 5
 _FEWEST_WORDS_OF_A_REQUEST = 3
+_MOST_WORDS_OF_AN_OBJECT = 4
 _END_CHARACTERS = 300
 _LONG_CHARACTERS = 1000
 
@@ -39,10 +47,12 @@ class Prompt:
     @cached_property
     def weights(self) -> dict[str, float]:
         """Maps the term of each word that could name a subject to what it counts for."""
-        said, printed = _said_and_printed(self.text)
+        said, printed = self._parts
         weights = {}
         if printed:
-            weights = dict.fromkeys(_telling_terms(printed, f"{_STEERING} {_FAILING}"), _PRINTED_WEIGHT)
+            passed_over = f"{_STEERING} {_FAILING}"
+            weights = dict.fromkeys(_telling_terms(printed, passed_over), _PRINTED_WEIGHT)
+            weights |= dict.fromkeys(_telling_terms(self._beside_output, passed_over), 1.0)
         return weights | dict.fromkeys(_telling_terms(said, _STEERING), 1.0)
 
     @property
@@ -53,20 +63,55 @@ class Prompt:
         """Returns what to search for. People put their question before or after what they paste, so both ends count."""
         if len(self.text) <= _LONG_CHARACTERS:
             return [self.text]
-        lines = (_said_and_printed(self.text)[0] or self.text).split("\n")
-        return [f"{lines[0][:_END_CHARACTERS]}\n{lines[-1][-_END_CHARACTERS:]}", self.text]
+        return list(filter(None, ["\n".join(_ends(self._parts[0])).strip(), self._beside_output, self.text]))
 
     def telling(self, matched: Iterable[str]) -> list[str]:
         """Keeps those of the words that a memory matched which could name a subject."""
         return [word for word in matched if _key(word) in self.weights]
 
     def is_answered_by(self, matched: Iterable[str]) -> bool:
-        """Says whether a memory matched enough words: two, or the only subject of a short request."""
+        """Says whether a memory matched enough words: two, a request's only subject, or the object of its verb."""
         words = set(map(_key, self.telling(matched)))
         if sum(self.weights[word] for word in words) >= _ENOUGH_WEIGHT:
             return True
-        is_request = len(self.text.split()) >= _FEWEST_WORDS_OF_A_REQUEST
-        return is_request and len(words) == len(self.weights) == 1 and len(min(words)) >= _SHORTEST_SUBJECT
+        if len(words) == len(self.weights) == 1 and len(self.text.split()) >= _FEWEST_WORDS_OF_A_REQUEST:
+            [subject] = words
+            if len(subject) >= _SHORTEST_SUBJECT or subject.isdecimal():
+                return True
+        return not words.isdisjoint(self._objects)
+
+    @cached_property
+    def _parts(self) -> tuple[str, str]:
+        return _said_and_printed(self.text)
+
+    @cached_property
+    def _beside_output(self) -> str:
+        """Returns what a person may have typed on the first or last line of a long paste, with no break between."""
+        if len(self.text) <= _LONG_CHARACTERS:
+            return ""
+        first, last = _ends(self.text)
+        before, after = re.split(_PROGRAM_OUTPUT, first)[0], re.split(_PROGRAM_OUTPUT, last)[-1]
+        return f"{before}\n{after}".strip()
+
+    @cached_property
+    def _objects(self) -> set[str]:
+        """Returns the terms of what is to be worked on, such as the migration in "add a migration for orders"."""
+        objects = " ".join(map(_object_of, {*_ends(self._parts[0]), *self._beside_output.split("\n")})).strip()
+        return set(_telling_terms(objects, f"{_FAILING} {_VAGUE_OBJECTS}")) if objects else set()
+
+
+def _ends(text: str) -> tuple[str, str]:
+    """Returns the start of the first line, and the end of the last."""
+    return text.partition("\n")[0][:_END_CHARACTERS], text.rpartition("\n")[2][-_END_CHARACTERS:]
+
+
+def _object_of(line: str) -> str:
+    """Returns the words that a request for work is about. Any other line has none."""
+    words = list(dropwhile(lambda word: word.strip(",.!") in _POLITE.split(), line.lower().split()))
+    if not words or words[0] not in _WORKING.split():
+        return ""
+    following = words[1 : 1 + _MOST_WORDS_OF_AN_OBJECT]
+    return " ".join(takewhile(lambda word: word not in _PHRASE_OPENERS.split(), following))
 
 
 def _telling_terms(text: str, passed_over: str) -> Iterator[str]:

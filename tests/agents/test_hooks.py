@@ -49,7 +49,7 @@ def test_each_host_gets_its_own_form(project):
             "hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context_of(start)}
         }
         assert RULE in context_of(start)
-        prompt = hook(project, "prompt", host, session_id=host, prompt="add an alembic migration", transcript_path="")
+        prompt = hook(project, "prompt", host, session_id=host, prompt="add a migration", transcript_path="")
         assert prompt["hookSpecificOutput"]["hookEventName"] == name
         assert FACT in context_of(prompt) and RULE not in context_of(prompt)
         assert hook(project, "session-end", host, session_id="never started", reason="other") == {}
@@ -136,7 +136,7 @@ def test_the_whole_output_fits_the_budget(project, tmp_path):
         assert kept == context.count("- Rule ") > 0 and context.index("Fridays") < context.index("- Rule ")
         assert f"{301 - kept} more left out" in context and "engram search" in context
     assert hook(project, "prompt", session_id="2000", prompt="hello") == {}, "the rest does not pour in"
-    assert texts[299] in injected(project, "prompt", session_id="2000", prompt="what does rule 299 say?")
+    assert texts[299] in injected(project, "prompt", session_id="2000", prompt="what about 299?")
 
 
 def test_only_approved_memory_that_the_identity_may_read_is_injected(project):
@@ -159,10 +159,10 @@ def test_the_person_is_told_what_waits_at_most_once_a_day(project):
     project.api.propose("", "CI runs on Debian.", actor="agent", apply=True)
     assert hook(project, "session-start") == {"systemMessage": "Engram: 1 candidate to review: run `engram review`."}
     project.memory_file(identifier).write_text("edited")
-    assert hook(project, "prompt", session_id="two", prompt="run the alembic migrations") == {}
+    assert hook(project, "prompt", session_id="two", prompt="run migrations") == {}
     for path in project.person.home.glob("engram/cache/hooks/*"):
         os.utime(path, (time.time() - 25 * 3600,) * 2)
-    assert "1 memory withheld" in hook(project, "prompt", prompt="run the alembic migrations")["systemMessage"]
+    assert "1 memory withheld" in hook(project, "prompt", prompt="run migrations")["systemMessage"]
 
 
 def test_the_end_queues_at_most_five_and_never_a_rejected_or_known_one(project, tmp_path):

@@ -124,9 +124,16 @@ def test_the_question_may_come_after_a_long_log(scoped):
     approve(scoped, "Invoices are rounded half to even.")
     log = "".join(f"12:00:{n % 60:02} worker-{n} fetched /var/spool/job{n}.json\n" for n in range(400))
     question = "Why are invoices rounded like this in src/api/users.py?"
-    for number, prompt in enumerate([log + question, f"{question}\n{log}"]):
+    for number, prompt in enumerate([log + question, f"{question}\n{log}", f"{log} {question}".replace("\n", " ")]):
         context = context_of(hook(scoped, "prompt", session_id=str(number), prompt=prompt))
         assert "half to even" in context and TYPED in context
+
+
+@pytest.mark.parametrize("path", ["[[...slug]]/page.py", "(.)photo/@modal/page.py", "$id/+page.py", "my docs/a b.py"])
+def test_a_prompt_may_name_a_path_with_odd_characters(scoped, path):
+    approve(scoped, "Pages are rendered on the server. | APPLIES_TO: web/**/*.py", "rule")
+    scoped.write(f"web/{path}", "")
+    assert "on the server" in context_of(hook(scoped, "prompt", prompt=f"What's wrong in `web/{path}`?"))
 
 
 def test_the_working_folder_is_a_path(scoped):
