@@ -1,8 +1,12 @@
 """A local ONNX sentence model. Importing this module needs the `semantic` extra."""
 
 import hashlib
+import os
 from functools import lru_cache
 from pathlib import Path
+
+# Unless this is set before it loads, ONNX Runtime makes a device id and reports its use to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from support.agents import connect
 from support.corpus import ids, imported, tamper
 from support.text_index import DAY, index_of, software_questions
 
@@ -53,6 +54,30 @@ def test_meaning_is_found_without_a_shared_word(tmp_path):
 @pytest.mark.parametrize("query", ["", "what is it?", "volcanic basalt \udcff"])
 def test_filler_and_unrelated_questions_find_nothing(tmp_path, query):
     assert search(query, tmp_path) == []
+
+
+def test_an_agent_may_search_by_meaning_within_its_rights(project):
+    imported(project, dogs=TEXTS[0], invoices=TEXTS[1])
+    for identity, wanted in (("agent", ["dogs"]), ("public_reader", [])):
+        with connect(project, identity) as agent:
+            assert agent.found("can I bring my puppy?") == []
+            hits = agent.call("memory_search", query="can I bring my puppy?", semantic=True)["hits"]
+        assert [hit["id"] for hit in hits] == wanted
+
+
+def test_the_runtime_is_told_to_report_nothing_before_it_loads(tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    check = """
+import os, sys
+def check(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        os._exit(0 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 9)
+sys.addaudithook(check)
+import engram.search.encoder
+sys.exit(8)
+"""
+    with start(check, tmp_path) as process:
+        assert process.wait(60) == 0
 
 
 def test_only_the_documents_given_are_served(tmp_path):
