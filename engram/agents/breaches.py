@@ -18,11 +18,13 @@ class Check:
         self._commands, self._folder = action.commands, folder
         # The first file of approved memory that the call edits.
         self.edited_memory = ""
+        self.edits_a_copy = False
         self._edits: list[tuple[str, Edit]] = []
         for edit in action.edits:
             in_store = [path.partition("/")[0] for store in stores for path in spellings(edit.path, folder, store)]
             if any(top.lower() in _APPROVED for top in in_store):
-                self.edited_memory = self.edited_memory or edit.path
+                if not self.edited_memory:
+                    self.edited_memory, self.edits_a_copy = edit.path, "upstream" in in_store
             elif "inbox" not in in_store:
                 self._edits += [(path, edit) for path in spellings(edit.path, folder, project)]
 

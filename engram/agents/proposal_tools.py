@@ -7,6 +7,7 @@ from engram.approval.consent import Via
 from engram.errors import Paused, Refused
 from engram.plans.plan import Outcome
 from engram.plans.preview import plain_preview
+from engram.recall.stores import Stores
 from engram.records.policy import TEAM_SOURCE
 
 _NEAREST_CHARACTERS = 600
@@ -36,7 +37,7 @@ def save_session(api: Engram, identity: str, given: shapes.SaveSession) -> objec
     return {"preview": preview, "digest": plan.digest, "candidates": plan.candidates, "next_step": next_step}
 
 
-def propose(api: Engram, identity: str, given: shapes.Propose, share: bool) -> object:
+def propose(api: Engram, identity: str, given: shapes.Propose, share: bool, store: str | None) -> object:
     """Checks a candidate and perhaps queues it. With `share`, all but a private one goes where it gets committed."""
     sources = api.rights(identity).proposes
     name = given.source
@@ -63,13 +64,19 @@ def propose(api: Engram, identity: str, given: shapes.Propose, share: bool) -> o
     if given.apply:
         steps = ["It is not memory until a person approves it with `engram review`."]
     if given.apply and shared:
-        steps.append("Commit its file in the store's inbox/shared/, so that they get it.")
-        steps.append("If the store is on its own branch, run `engram sync` instead.")
+        steps.append(_how_to_share(api, store))
     if nearest and not target and not given.apply:
         steps.append("If it replaces one of `nearest`, give that id as `supersedes`.")
     elif nearest and not target:
         steps.append("If it replaces one of `nearest`, tell the person which.")
     return {**result, "nearest": nearest, "shared": shared, "next_step": " ".join(steps)}
+
+
+def _how_to_share(api: Engram, store: str | None) -> str:
+    workspace = Stores(api.project, store).workspace
+    if workspace and workspace.on_branch:
+        return "Run `engram sync`, so that they get it."
+    return "Commit its file in the store's inbox/shared/, so that they get it."
 
 
 def promote(api: Engram, identity: str, given: shapes.Promote) -> object:

@@ -10,8 +10,9 @@ from engram.text import one_line, printable
 
 _RULE_CHARACTERS = 2000
 _MOST_NAMED = 3
-_EDITS_MEMORY = (
-    "Engram stopped this call, because it edits approved memory: {}. A change that nobody signed is withheld. "
+_EDITS_MEMORY = "Engram stopped this call, because it edits approved memory: {}. An unsigned change is withheld."
+_PROPOSE_UPSTREAM = "It is a copy of another store, so propose the change there. `engram upstream update` renews it."
+_PROPOSE_HERE = (
     "Propose it instead with memory_propose, naming the memory in `supersedes` or `update`, or with `engram propose`. "
     "A person can change a memory with `engram edit ID`."
 )
@@ -23,7 +24,10 @@ def stop_or_pass(payload: Payload, action: Action, project: str, in_force: InFor
     """Returns the hook's output, and notes each reminder in the agent's record."""
     record = locked.record
     check = Check(action, payload.folder, project, in_force.stores)
-    blocks = [_EDITS_MEMORY.format(one_line(check.edited_memory, 300))] if check.edited_memory else []
+    blocks = []
+    if check.edited_memory:
+        way = _PROPOSE_UPSTREAM if check.edits_a_copy else _PROPOSE_HERE
+        blocks.append(f"{_EDITS_MEMORY.format(one_line(check.edited_memory, 300))} {way}")
     reminders = []
     for rule in in_force.rules:
         guard = Guard(rule.fields)

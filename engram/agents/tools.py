@@ -181,7 +181,7 @@ class Toolbox:
                 "which it `supersedes`. It never writes memory, and without `apply` it writes nothing.",
                 shapes.Propose,
                 shapes.Proposed,
-                lambda given: proposal_tools.propose(self._api(), actor, given, self.launch.share),
+                lambda given: proposal_tools.propose(self._api(), actor, given, self.launch.share, self.launch.store),
                 read_only=False,
             ),
             Tool(

@@ -182,6 +182,14 @@ def test_sharing_leaves_private_candidates_out_of_the_repository(project):
     assert list(project.store.glob("inbox/*/*.json")) == [project.store / f"inbox/shared/{team['candidate_id']}.json"]
 
 
+@pytest.mark.parametrize("branch", [False, True])
+def test_a_shared_proposal_says_how_it_gets_to_the_team(repo, branch):
+    Engram.init(repo.path, branch=branch)
+    with connect(repo, "agent", "allow_propose", "share") as agent:
+        step = agent.call("memory_propose", content=RULE, apply=True)["next_step"]
+    assert ("engram sync" in step, "Commit its file" in step) == (branch, not branch)
+
+
 def test_a_proposal_can_name_a_memory(project):
     team = approve(project, "Migrations run with alembic.")
     private = approve(project, "Always answer briefly.", "rule", scope="private")

@@ -172,7 +172,8 @@ def test_an_upstreams_guard_acts_like_the_projects_own(project, tmp_path):
     reason = refusal_of(run(project))
     assert f"company:{identifier}" in reason and "`except`" in reason
     [copied] = project.store.glob("upstream/company/memory/rules/*.md")
-    assert "approved memory" in stop_for(project, "Write", file_path=str(copied), content="x")
+    reason = stop_for(project, "Write", file_path=str(copied), content="x")
+    assert "approved memory" in reason and "propose the change there" in reason and "engram edit" not in reason
     shutil.rmtree(project.store / "upstream")
     [(key, notice)] = run(project).items()
     assert key == "systemMessage" and "company" in notice
