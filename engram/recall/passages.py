@@ -1,11 +1,13 @@
 """The hash in `follows`, and finding its passage again in a guidance file, with no Markdown parser.
 
 A file is cut into blocks at blank lines, list items, headings, fences and table rows. Spacing, list markers and HTML
-comments are dropped. A passage is one or more runs of whole blocks, and each run gives 16 hex digits: five for its
-length, and eleven of its SHA-256. The passage is still there while every run is, wherever in the file that may be.
+comments are dropped, and the rest is put in NFC. A passage is one or more runs of whole blocks, and each run gives 16
+hex digits: five for its length, and eleven of its SHA-256. The passage is still there while every run is, wherever in
+the file that may be.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from engram.text import content_hash
@@ -23,7 +25,7 @@ class GuidanceText:
         pieces = []
         length = 0
         block = None
-        for number, line in enumerate(_without_comments(text)):
+        for number, line in enumerate(_without_comments(unicodedata.normalize("NFC", text))):
             marker = _LIST_MARKER.match(line)
             stands_alone = line.startswith(_BLOCK_OF_ONE_LINE)
             if marker or stands_alone or not line:
