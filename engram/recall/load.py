@@ -134,12 +134,12 @@ class _Loader:
         standing = packer.draw_standing() if request.standing else []
         for located in standing:
             if located.brief.standing == Standing.ALWAYS:
-                packer.offer(located, standing_reason(located))
+                packer.offer(located, self._standing_reason(located))
         kept_for_rules = int(packer.room * (1 - _RELEVANT_SHARE))
         for worth in relevant:
             packer.offer(worth.located, worth.reason, leaving=kept_for_rules)
         for located in standing:
-            packer.offer(located, standing_reason(located))
+            packer.offer(located, self._standing_reason(located))
         for worth in relevant:
             packer.offer(worth.located, worth.reason)
         has_task = self._prompt.text or (request.paths and request.moment != Moment.START)
@@ -161,7 +161,7 @@ class _Loader:
         # These are rules approved since the chat began or, in a chat that had no start, all of them.
         if request.standing and request.moment == Moment.PROMPT and (request.known or not self._prompt.is_idle):
             for located in packer.draw_standing():
-                packer.offer(located, standing_reason(located))
+                packer.offer(located, self._standing_reason(located))
         return packer.left_out()
 
     def _rank_mid_chat(self) -> list[Worth]:
@@ -185,6 +185,10 @@ class _Loader:
         # A word of a prompt may only look like a path, and one at the top says nothing of where the work is.
         only_here = not is_prompt or any("/" in path and self._is_real(path) for path in self._request.paths)
         return relevance.ranked(files, folders, only_here)
+
+    def _standing_reason(self, located: Located) -> str:
+        """Says what decided a rule's place only for a hook's moment. Programs compare the reason of a plain load."""
+        return standing_reason(located, in_detail=self._request.moment is not None)
 
     def _is_worthy(self, worth: Worth) -> bool:
         assert self._request.moment

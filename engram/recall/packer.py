@@ -19,7 +19,7 @@ _MOST_DRAWN = 10**6
 _STANDING_REASONS: dict[int, str] = {
     Care.SINGLE: "a standing rule, saved singly",
     Care.BATCH: "a standing rule",
-    Care.BULK: "a standing rule, from a bulk import",
+    Care.BULK: "a standing rule, imported or saved in bulk",
 }
 
 
@@ -31,10 +31,10 @@ def version(identifier: str, receipt: str) -> str:
     return f"{identifier}@{receipt[:12]}"
 
 
-def standing_reason(located: Located) -> str:
+def standing_reason(located: Located, in_detail: bool) -> str:
     if located.brief.standing == Standing.ALWAYS:
         return "it is marked `load: always`"
-    return _STANDING_REASONS[located.brief.care]
+    return _STANDING_REASONS[located.brief.care] if in_detail else "a standing rule"
 
 
 class Packer:
