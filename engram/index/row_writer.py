@@ -3,15 +3,19 @@
 import json
 import sqlite3
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from engram.gates.paths import collision_key
 from engram.guards.guard import Guard
 from engram.index import fulltext
-from engram.index.rows import Care, MemoryRow, row_checksum, standing_of
+from engram.index.rows import Care, MemoryRow, Standing, row_checksum, standing_of
+from engram.records.layout import trace_path
 from engram.records.memory import Memory
 from engram.records.memory_keys import read_anchors, read_follows
+from engram.records.trace import Basis
 from engram.search.tokens import estimate_tokens
+from engram.store.tree import Tree
 from engram.trust import serving
 from engram.trust.authority import Authority
 from engram.trust.problems import Finding
@@ -23,8 +27,9 @@ _INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 
 class RowWriter:
     """Serves one refresh, after its receipts are recorded."""
 
-    def __init__(self, db: sqlite3.Connection, authority: Authority) -> None:
+    def __init__(self, db: sqlite3.Connection, authority: Authority, tree: Tree | None = None) -> None:
         self._db = db
+        self._tree = tree
         self._authority = authority
         self._was_empty = not db.execute("SELECT 1 FROM memories LIMIT 1").fetchone()
         self._sizes: dict[str, int] = {}
@@ -106,8 +111,23 @@ class RowWriter:
         receipts = history.counting
         if not receipts:
             return Care.BULK
-        care = Care.of(min(map(self._size_of, receipts)), imported=len(receipts) == 1 and bool(read_follows(fields)))
+        care = Care.of(min(map(self._size_of, receipts)))
+        if care != Care.BULK and len(receipts) == 1 and self._was_imported(fields):
+            return Care.BULK
         return min(care, Care.BATCH) if autosaved else care
+
+    def _was_imported(self, fields: Mapping[str, Any]) -> bool:
+        """Tells whether it came from a guidance file or an import. Evidence is read only for what stands."""
+        if read_follows(fields):
+            return True
+        if not self._tree or standing_of(fields, autosaved=False) < Standing.RULE:
+            return False
+        for trace in fields.get("evidence_refs", ()):
+            with suppress(ValueError, RecursionError):
+                record = json.loads(self._tree.read(trace_path(trace)) or b"")
+                if isinstance(record, dict) and record.get("trust") in (Basis.IMPORT, Basis.GUIDANCE):
+                    return True
+        return False
 
     def _size_of(self, receipt: str) -> int:
         if receipt not in self._sizes:

@@ -29,9 +29,9 @@ class Care(IntEnum):
     SINGLE = 2
 
     @classmethod
-    def of(cls, changes: int, imported: bool) -> "Care":
-        """Judges by how many memories one approval changed, and whether they came from a guidance file."""
-        if imported or changes > _BATCH_CHANGES:
+    def of(cls, changes: int) -> "Care":
+        """Judges by how many memories one approval changed."""
+        if changes > _BATCH_CHANGES:
             return cls.BULK
         return cls.SINGLE if changes <= _SINGLE_CHANGES else cls.BATCH
 

@@ -97,7 +97,7 @@ def crowding(
     for entry in added:
         standing = standing_of(entry.fields, autosaved=False)
         if entry.is_active and standing >= Standing.RULE:
-            care = Care.of(len(added), imported="follows" in entry.fields)
+            care = Care.BULK if "follows" in entry.fields else Care.of(len(added))
             waiting.append(((standing, care, view.source_of(entry).priority), entry))
     for opened in view.served_stores:
         for brief in opened.memories.briefs(view.servable(opened).within(ALL.standing()), Order.IMPORTANCE):
