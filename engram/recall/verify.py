@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import posixpath
 from collections.abc import Callable, Iterable, Iterator
 
 from engram.index.copies import CopyTree, survey_copy
@@ -10,15 +12,14 @@ from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED
 from engram.index.health import has_a_changed_folder
 from engram.index.ledger import Ledger
 from engram.index.open_store import finish_interrupted_approval
-from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, UPSTREAMS, VERIFIED_FOLDERS
+from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS
 from engram.records.receipt import Kind
-from engram.records.trace import is_hex, trace_id, trace_path
+from engram.records.trace import trace_path
 from engram.store.location import Store, shown_path
 from engram.store.tree import FOLDER, OTHER, DiskTree, Tree
-from engram.trust import inspection, upstreams
+from engram.trust import inspection, strays, upstreams
 from engram.trust.authority import Untrusted
-from engram.trust.inspection import DESKTOP_LITTER
-from engram.trust.problems import USUAL_REMEDIES, FileStatus, Remedy
+from engram.trust.problems import FileStatus, Remedy
 from engram.trust.problems import Problem as Problem
 from engram.trust.problems import Verification as Verification
 from engram.trust.serving import is_intact_trace
@@ -104,14 +105,14 @@ def judge_alone(index: Index) -> Verification:
     """Judges a store without its upstreams, as a copy is judged."""
     authority, ledger = index.authority, Ledger.of(index)
     bad = index.memories.rows(BAD)
-    links = list(_symlinks(index.tree))
+    links = strays.symlink_problems(_symlinks(index.tree))
     problems = [Problem(row.path, row.status, row.detail) for row in bad] + links
     for problem in inspection.policy_problems(authority, index.file_hash(POLICY_PATH)):
         if problem.status != FileStatus.MISSING or not any(link.path == POLICY_PATH for link in links):
             problems.append(problem)
-    warnings = [*_shared_keys(index), *inspection.frozen_sources(authority)]
-    for problem in _trace_problems(index):
-        (problems if problem.status == FileStatus.INVALID else warnings).append(problem)
+    trace_problems, warnings = _judge_traces(index)
+    problems += trace_problems
+    warnings += [*_shared_keys(index), *inspection.frozen_sources(authority)]
 
     relied_on = ledger.relied_on_by_bad_files() if bad else set()
     good_receipts = 0
@@ -121,8 +122,7 @@ def judge_alone(index: Index) -> Verification:
             continue
         idle = inspection.judge_sound_receipt(record, authority, ledger.histories_in)
         if idle and record.name in relied_on:
-            # It is mended with the file that relies on it.
-            problems.append(idle._replace(remedy=USUAL_REMEDIES[idle.status]))
+            problems.append(inspection.relied_on(idle))
         elif idle:
             warnings.append(idle)
         elif record.name not in authority.stranded:
@@ -139,66 +139,54 @@ def _verify_store(store: Store) -> Verification:
         return untrusted(error)
 
 
-def _symlinks(tree: Tree) -> Iterator[Problem]:
-    """Yields those that are not found with the files under memory/ and among the receipts."""
-    paths = [name for name in (*VERIFIED_FOLDERS, INBOX) if tree.entries("").get(name) == OTHER]
-    for folder in (POLICIES, INBOX):
-        paths += [f"{folder}/{name}" for name, kind in tree.entries(folder).items() if kind == OTHER]
-    for path in paths:
-        yield Problem(path, FileStatus.INVALID, "it is a symlink")
+def _listing(tree: Tree, *folders: str) -> dict[str, str]:
+    """Returns the kind of each entry of the folders, by its path."""
+    return {posixpath.join(folder, name): kind for folder in folders for name, kind in tree.entries(folder).items()}
 
 
-def _trace_problems(index: Index) -> Iterator[Problem]:
-    tree = index.tree
-    cited = Ledger.of(index).cited_traces()
-    uncited = {}
-    for folder, kind in tree.entries("traces").items():
-        if kind == OTHER:
-            yield Problem(f"traces/{folder}", FileStatus.INVALID, "it is a symlink")
-        elif _is_shard(folder, kind):
-            for name in tree.entries(f"traces/{folder}").keys() - DESKTOP_LITTER:
-                path = f"traces/{folder}/{name}"
-                data = tree.read(path)
-                if data is None or trace_path(trace_id(data)) != path:
-                    yield Problem(path, FileStatus.INVALID, "the trace does not match its name")
-                elif name.removesuffix(".jsonl") not in cited:
-                    uncited[name.removesuffix(".jsonl")] = path
-    for path in _strays_in_traces(tree):
-        yield Problem(path, FileStatus.UNAPPROVED, "it is neither a trace nor a receipt of this store", Remedy.DELETE)
+def _symlinks(tree: Tree) -> list[str]:
+    return [path for path, kind in _listing(tree, "", TRACES, POLICIES, INBOX).items() if kind == OTHER]
+
+
+def _entries_of_traces(tree: Tree) -> tuple[list[str], list[str]]:
+    """Returns the paths of the folders that hold traces, and those of the other entries that are no symlink."""
+    folders, others = [], []
+    for name, kind in tree.entries(TRACES).items():
+        if kind == FOLDER and strays.holds_traces(name):
+            folders.append(f"{TRACES}/{name}")
+        elif kind != OTHER:
+            others.append(f"{TRACES}/{name}")
+    return folders, others
+
+
+def _judge_traces(index: Index) -> tuple[list[Problem], list[Problem]]:
+    """Returns the problems and the warnings."""
+    folders, others = _entries_of_traces(index.tree)
+    problems, uncited = [], set()
+    for path in _listing(index.tree, *folders):
+        problem = strays.trace_problem(path, index.tree.read(path))
+        if problem:
+            problems.append(problem)
+        else:
+            uncited.add(path)
+    uncited.difference_update(map(trace_path, Ledger.of(index).cited_traces()))
     if uncited:
         for row in index.memories.rows(VERIFIED):
-            for trace in row.frontmatter.get("evidence_refs", ()):
-                uncited.pop(trace, None)
-    for path in uncited.values():
-        yield Problem(path, FileStatus.UNAPPROVED, "no approval cites this trace", Remedy.DELETE)
+            uncited.difference_update(map(trace_path, row.frontmatter.get("evidence_refs", ())))
+    return problems, strays.trace_warnings(others, uncited)
 
 
-def _is_shard(name: str, kind: str) -> bool:
-    return kind == FOLDER and len(name) == 2 and is_hex(name)
-
-
-def _strays_in_traces(tree: Tree) -> Iterator[str]:
-    for name, kind in tree.entries("traces").items():
-        if kind != OTHER and not _is_shard(name, kind) and name != "receipts" and name not in DESKTOP_LITTER:
-            yield f"traces/{name}"
-
-
-def _shared_keys(index: Index) -> Iterator[Problem]:
-    holders: dict[str | None, list[str]] = {}
-    for row in index.memories.rows(ACTIVE.keyed()):
-        if row.visibility != "private":
-            holders.setdefault(row.key, []).append(row.path)
-    for key, paths in holders.items():
-        if len(paths) > 1:
-            yield Problem(max(paths), FileStatus.CONFLICT, f"another memory also claims the key `{key}`")
+def _shared_keys(index: Index) -> list[Problem]:
+    rows = index.memories.rows(ACTIVE.keyed())
+    return inspection.shared_keys(
+        inspection.Claim(row.path, row.key, row.visibility, json.loads(row.applies_to or "[]")) for row in rows
+    )
 
 
 def _copy_problems(index: Index, open_copy: OpenCopy) -> Iterator[Problem]:
     named = index.authority.policy.upstreams
-    kind = index.tree.entries("").get(UPSTREAMS, FOLDER)
-    unknown = index.tree.entries(UPSTREAMS).keys() - named.keys() - DESKTOP_LITTER
-    for path in map(upstreams.folder_of, unknown) if kind == FOLDER else [UPSTREAMS]:
-        yield Problem(path, FileStatus.UNAPPROVED, "it is no copy of an upstream that the policy names", Remedy.DELETE)
+    is_folder = index.tree.entries("").get(UPSTREAMS, FOLDER) == FOLDER
+    yield from strays.unnamed_copies(_listing(index.tree, UPSTREAMS) if is_folder else [UPSTREAMS], named)
     for name in named:
         folder = upstreams.folder_of(name)
         for problem in _problems_in_copy(index, name, open_copy):
@@ -213,11 +201,5 @@ def _problems_in_copy(index: Index, name: str, open_copy: OpenCopy) -> list[Prob
         result = judge_alone(open_copy(index, name))
     except Untrusted as error:
         return [Problem("", FileStatus.INVALID, f"this copy does not verify under its signed root. {error.cause}")]
-    strays = [name for name in tree.entries("") if name not in VERIFIED_FOLDERS]
-    strays += [f"policies/{name}" for name in tree.entries("policies") if f"policies/{name}" != POLICY_PATH]
-    strays += _strays_in_traces(tree)
-    problems = list(result.problems)
-    for path in strays:
-        if path.rpartition("/")[2] not in DESKTOP_LITTER:
-            problems.append(Problem(path, FileStatus.UNAPPROVED, "it is no part of the upstream store"))
-    return problems
+    _, others = _entries_of_traces(tree)
+    return result.problems + strays.strays_in_copy([*_listing(tree, "", POLICIES), *others])

@@ -3,6 +3,8 @@
 1. A damaged receipt is a problem, since it may have been a revocation. So is a stranded policy that binds.
 2. The policy file must be the signed text.
 3. A sound receipt with no effect is only a warning, and is none once a version that counts has followed it.
+   It is a problem if it signs the bytes of a file that is withheld.
+4. A source with too few people is a warning, and so are two memories that claim one key for the same files.
 
 Example: an editor adds a blank line to the receipt that revoked a key. The receipt is `invalid` and the policy file is
 no longer the signed text, and every read warns of both.
@@ -10,12 +12,12 @@ no longer the signed text, and every read warns of both.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from engram.records.layout import POLICY_PATH, receipt_path
 from engram.trust.authority import Authority
-from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.problems import USUAL_REMEDIES, FileStatus, Problem, Remedy
 
 if TYPE_CHECKING:
     from engram.trust.verifier import History
@@ -38,6 +40,15 @@ class ReceiptRecord(NamedTuple):
     via: str
     time: str
     plan: str
+
+
+class Claim(NamedTuple):
+    """An active memory that has a key."""
+
+    path: str
+    key: str | None
+    visibility: str | None
+    applies_to: Sequence[str]
 
 
 # Gives the history of each memory that a receipt changes.
@@ -77,6 +88,28 @@ def frozen_sources(authority: Authority) -> list[Problem]:
             detail = f"{name} needs {source.approvals} people and has {people}, so no change to it can count"
             warnings.append(Problem(POLICY_PATH, FileStatus.FROZEN, detail))
     return warnings
+
+
+def shared_keys(claims: Iterable[Claim]) -> list[Problem]:
+    """Warns of each key that two memories claim for some of the same files, at the last path that does."""
+    from engram.records.globs import can_overlap
+
+    holders: dict[str | None, list[Claim]] = {}
+    warnings = {}
+    for claim in sorted(claims, key=lambda claim: claim.path):
+        if claim.visibility == "private":
+            continue
+        earlier = holders.setdefault(claim.key, [])
+        if any(can_overlap(claim.applies_to, other.applies_to) for other in earlier):
+            detail = f"another memory also claims the key `{claim.key}`"
+            warnings[claim.key] = Problem(claim.path, FileStatus.CONFLICT, detail)
+        earlier.append(claim)
+    return list(warnings.values())
+
+
+def relied_on(idle: Problem) -> Problem:
+    """Returns the problem of a receipt with no effect that signs a withheld file. It is mended with that file."""
+    return idle._replace(remedy=USUAL_REMEDIES[idle.status])
 
 
 def damaged(record: ReceiptRecord) -> Problem:

@@ -10,7 +10,7 @@ from engram.records.policy import Source, Upstream
 from engram.records.policy_text import parse_policy, url_problem, with_needed_format
 from engram.records.policy_writer import rewritten
 from engram.records.receipt import Kind, parse_receipt
-from engram.trust import access, serving, succession, upstreams
+from engram.trust import access, inspection, serving, succession, upstreams
 from engram.trust.authority import Pin, Untrusted
 from engram.trust.common_ground import granted_by_both, merged, with_removals
 from engram.trust.policy_chain import resolve
@@ -199,3 +199,12 @@ def test_a_local_url(url):
 def test_a_url_that_may_not_be_signed(url):
     with pytest.raises(Refused):
         policy(BOSS, upstreams={"company": {"url": url, "root": ABSENT}})
+
+
+def test_one_key_is_a_conflict_only_where_globs_can_overlap():
+    web = inspection.Claim("a.md", "linter", "team", ["packages/web/**"])
+    api = inspection.Claim("b.md", "linter", "team", ["packages/api/**"])
+    everywhere = inspection.Claim("c.md", "linter", "team", [])
+    assert inspection.shared_keys([web, api]) == []
+    assert inspection.shared_keys([web, everywhere._replace(visibility="private")]) == []
+    assert [warning.path for warning in inspection.shared_keys([everywhere, web, api])] == ["c.md"]
