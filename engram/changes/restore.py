@@ -6,6 +6,7 @@ import os
 import shutil
 from typing import NamedTuple
 
+from engram import limits
 from engram.changes.lifecycle import recover_trace
 from engram.changes.roots import lost_root
 from engram.errors import Refused
@@ -19,6 +20,7 @@ from engram.recall.view import View
 from engram.records.layout import KEPT_EDITS, RECEIPTS
 from engram.records.memory import home_folder, parse_memory
 from engram.records.policy import POLICY_PATH
+from engram.records.policy_text import parse_policy
 from engram.records.receipt import Kind, is_hash
 from engram.records.trace import receipt_path, trace_path
 from engram.ssh.signatures import intact_receipt
@@ -27,10 +29,12 @@ from engram.store.git import Git
 from engram.store.history import find_in_history, find_version, past_files, read_objects
 from engram.store.inboxes import inbox_of
 from engram.store.location import Store, shown_path
-from engram.text import content_hash, normalise
+from engram.store.tree import DiskTree
+from engram.text import content_hash, decode, normalise
 from engram.trust import inspection, policy_chain
 from engram.trust.authority import NoRoot, Untrusted
 from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.rights import key_changes
 from engram.trust.serving import is_intact_trace
 
 _FETCH = "Run `git fetch --all`, with --unshallow in a shallow clone, and try again."
@@ -103,10 +107,30 @@ def _restore_records(opened: OpenStore, result: Restored) -> None:
             _leave(store, problem, f"the policy that it follows is in no ref of this clone. {Remedy.APPLY}", result)
         elif problem.status == FileStatus.FORKED:
             _leave(store, problem, f"{problem.detail}. {problem.remedy}", result)
-        elif not is_in_doubt:
+        elif is_in_doubt:
+            continue
+        elif _may_hide_a_removal(opened):
+            cause = "it changes who may approve, and this shallow clone cannot tell whether that was signed"
+            _leave(store, problem, f"{cause}. Run `git fetch --unshallow`, and try again.", result)
+        else:
             _set_aside(store, POLICY_PATH, result)
             _put(store, POLICY_PATH, index.authority.heads[min(index.authority.heads)], result)
     catch_up(index)
+
+
+def _may_hide_a_removal(opened: OpenStore) -> bool:
+    """Says whether the committed policy file may come from a lost receipt that is older than this clone's history."""
+    git = Git.of(opened.store)
+    committed = git.attempt("cat-file", "blob", f"HEAD:{opened.store.prefix}{POLICY_PATH}")
+    if committed.returncode or content_hash(committed.stdout) != opened.index.file_hash(POLICY_PATH):
+        return False
+    if git.run("rev-parse", "--is-shallow-repository") != "true":
+        return False
+    try:
+        policy = parse_policy(decode(committed.stdout, POLICY_PATH, limits.POLICY_BYTES), POLICY_PATH)
+    except Refused:
+        return False
+    return any(change.before for change in key_changes(opened.index.authority.policy, policy))
 
 
 def _fill_gaps(opened: OpenStore, result: Restored) -> None:
@@ -214,15 +238,23 @@ def _text_on_disk(index: Index, identifier: str, sha256: str) -> str | None:
 
 
 def _restore_receipt(store: Store, name: str, result: Restored) -> bool:
-    """Looks in every ref for an intact copy, and says whether there was one."""
+    """Looks for an intact copy in every ref, and then in the damaged file. Says whether there was one."""
     if not is_hash(name):
         return False
     path = receipt_path(name)
     content = find_in_history(store, path, lambda data: intact_receipt(path, data) is not None)
+    content = content or _without_stray_space(store, path)
     if content:
         _set_aside(store, path, result)
         _put(store, path, content, result)
     return bool(content)
+
+
+def _without_stray_space(store: Store, path: str) -> str | None:
+    """Undoes what an editor does to the ends of lines, if the signature is then good."""
+    lines = [line.strip() for line in normalise(DiskTree(store.path).read(path) or b"").splitlines()]
+    data = b"".join(line + b"\n" for line in lines if line)
+    return data.decode() if intact_receipt(path, data) else None
 
 
 def _leave(store: Store, problem: Problem, why: str, result: Restored) -> None:

@@ -138,11 +138,33 @@ def test_a_revocation_whose_receipt_is_damaged_is_warned_of_and_restored(project
 
 def test_restore_keeps_the_policy_file_while_a_damaged_receipt_may_have_signed_it(project, history, forger, member):
     path = forger.path_of(*history[1].receipts)
-    path.write_text(path.read_text() + "\n")
+    path.write_text(path.read_text()[:-40])
     forget_the_past(project)
     assert "no intact copy" in project.api.restore().left[0]
     assert member.public not in (project.store / "policies/policy.yaml").read_text()
     assert "invalid" in warned_of(project)
+
+
+@pytest.mark.parametrize("edit", [lambda text: f"\n{text}\n", str.rstrip, lambda text: text.replace("\n", " \r\n")])
+def test_restore_takes_an_editors_spacing_out_of_a_receipt(project, history, forger, edit):
+    path = forger.path_of(*history[1].receipts)
+    signed = path.read_bytes()
+    path.write_bytes(edit(signed.decode()).encode())
+    forget_the_past(project)
+    project.api.restore()
+    assert path.read_bytes() == signed
+    assert served(project, "port") == [GOOD]
+
+
+def test_restore_in_a_shallow_clone_writes_no_removed_key_back(project, history, forger, member, tmp_path):
+    forger.path_of(*history[1].receipts).unlink()
+    project.commit()
+    clone = project.person.clone(project, tmp_path / "shallow", "--depth=1")
+    [advice] = clone.api.restore().left
+    assert member.public not in (clone.store / "policies/policy.yaml").read_text()
+    follow(clone, advice)
+    clone.api.restore()
+    assert listed(clone) == ["approver"]
 
 
 def test_a_removed_admin_cannot_bind_the_store_with_a_stranded_policy(project, forger, member, port):
