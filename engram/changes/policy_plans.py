@@ -74,9 +74,18 @@ def plan_policy(
     if keep - authority.keep:
         plan.notices.append(f"{count(len(keep - authority.keep), 'earlier approval')} will stay good as signed.")
     after = authority.under(Terms(policy, keep))
-    starting = succession.counting_receipts(memories, after) - counting
+    counting_after = succession.counting_receipts(memories, after)
+    starting = counting_after - counting
     if starting:
         plan.notices.append(f"What will start to count: {_ids_in(ledger, starting)}.")
+    if authority.policy.format > 1:
+        lapsing = succession.unendorsed_receipts(memories, authority) - counting_after
+        lapsing -= succession.unendorsed_receipts(memories, after)
+        if lapsing:
+            plan.notices.append(
+                f"What waits for an endorsement will lose its first signature: {_ids_in(ledger, lapsing)}. "
+                "Have it endorsed first, or approve it again afterwards with `engram review`."
+            )
     if moves:
         plan.notices.append(f"{count(len(moves) // 2, 'memory', 'memories')} will move to the source's folder.")
     if any(source.approvals > authority.policy.approvals_of(name) for name, source in policy.sources.items()):

@@ -53,8 +53,9 @@ def keys_add(
 ) -> Plan:
     """Lets a key approve: every source, or those named. `key` is a public key, or its file."""
     store = _chosen(stores, personal)
+    named = [sources] if isinstance(sources, str) else sources
     return seek_approval(
-        stores, lambda *_: key_changes.plan_add(OpenStore.open(store), name, key, admin, sources), consent
+        stores, lambda *_: key_changes.plan_add(OpenStore.open(store), name, key, admin, named), consent
     )
 
 

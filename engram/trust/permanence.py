@@ -14,6 +14,7 @@ from collections.abc import Iterable, Set
 from engram.records.receipt import Kind
 from engram.trust.authority import Authority
 from engram.trust.inspection import HistoriesOf, ReceiptRecord
+from engram.trust.problems import FileStatus
 from engram.trust.verifier import History
 
 
@@ -49,10 +50,17 @@ def lasting_traces(citations: Iterable[tuple[History, str, Set[str]]]) -> set[st
     released: set[str] = set()
     for history, receipt, traces in citations:
         current = history.current
-        if current and current.sha256 is None:
+        if _is_removed(history):
             released |= traces
         elif current and current.receipt == receipt:
             needed |= traces
         elif receipt in history.counting:
             cited |= traces
     return needed | (cited - released)
+
+
+def _is_removed(history: History) -> bool:
+    """A removal that lacks only people is included. It fails the check as `unendorsed`, which has the right remedy."""
+    if history.finding.status not in (FileStatus.OK, FileStatus.UNENDORSED):
+        return False
+    return history.heads[0].sha256 is None

@@ -34,6 +34,15 @@ def counting_receipts(memories: Iterable[Versions], authority: Authority) -> set
     return good - bad
 
 
+def unendorsed_receipts(memories: Iterable[Versions], authority: Authority) -> set[str]:
+    """Returns the receipts with a latest change that lacks only people."""
+    found: set[str] = set()
+    for versions in memories:
+        history = trace_history(versions, authority)
+        found.update(head.receipt for head in history.heads if head.receipt in history.unendorsed)
+    return found
+
+
 def policy_problems(
     base: Authority, merged: Authority, memories_of: Callable[[str], Iterable[Versions]]
 ) -> list[Problem]:
@@ -50,7 +59,7 @@ def policy_problems(
             detail = "this policy binds in the base, and the change removes the admin who signed it"
             problems.append(Problem(receipt_path(name), FileStatus.STRANDED, detail))
     for name in sorted(merged.keep.difference(base.keep, base.partly_kept)):
-        if _is_unearned(name, base, merged, memories_of(name)):
+        if _is_unearned(name, base, merged, list(memories_of(name))):
             detail = "the policy's `keep` gains this receipt, which did not count"
             remedy = "Undo the commit that signed that policy, and have the change approved first."
             problems.append(Problem(receipt_path(name), FileStatus.UNAPPROVED, detail, remedy))
@@ -68,7 +77,11 @@ def _is_settled(name: str, base: Authority, merged: Authority) -> bool:
     return any(base.policy.is_admin(key) for key in merged.settled[name])
 
 
-def _is_unearned(name: str, base: Authority, merged: Authority, memories: Iterable[Versions]) -> bool:
+def _is_unearned(name: str, base: Authority, merged: Authority, memories: Sequence[Versions]) -> bool:
+    if not memories:
+        # Otherwise one change could keep a receipt that is not here yet, and the next could bring it.
+        is_policy = any(name in names for names in (merged.accepted, merged.fallen, merged.settled))
+        return not is_policy and any(source.approvals > 1 for source in base.policy.sources.values())
     # The change may bring the receipt and its endorsements, so they are taken from it, and the rights from the base.
     judge = base._replace(endorsers=merged.endorsers)
     for versions in memories:

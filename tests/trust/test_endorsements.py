@@ -230,6 +230,34 @@ def test_listing_it_in_keep(project, rule, forger, member):
     assert project.api.verify("main").problems == []
 
 
+def test_keeping_a_receipt_before_it_arrives(project, rule, forger):
+    head = project.api.actor_add("scout", force=True).receipts[0]
+    text = (project.store / "policies/policy.yaml").read_text()
+    forger.sign(forger.admin, kind="policy", after=[head], policy=text, keep=["a" * 64])
+    project.commit()
+    assert [(p.path[-64:], p.status) for p in project.api.verify("main").problems] == [("a" * 64, "unapproved")]
+
+
+def test_a_removal_that_waits_has_one_remedy(project, rule, member, signing_as):
+    project.api.forget(rule, force=True)
+    [problem] = project.api.verify("main").problems
+    with signing_as(member):
+        follow(project, problem.remedy)
+    assert project.api.verify("main").problems == []
+
+
+def test_rotating_a_key_names_what_loses_its_first_signature(project, rule, member, stranger, signing_as):
+    with signing_as(member):
+        [waiting] = govern(project, "Backups are kept for a year.").written
+    plan = project.api.keys_replace(member.name, stranger.public, force=True)
+    [notice] = [notice for notice in plan.notices if waiting in notice]
+    with signing_as(stranger):
+        follow(project, notice)
+    project.api.endorse(**YES)
+    assert project.api.verify("main").problems == []
+    assert served(project, "backups") == ["Backups are kept for a year."]
+
+
 def test_lowering_the_number_and_raising_it_again_on_one_branch(project, rule):
     edit_policy(project, "approvals: 2", "approvals: 1")
     project.api.edit(rule, project.api.content(rule).replace("7000", "6666"), **YES)

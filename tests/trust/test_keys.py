@@ -292,3 +292,8 @@ def test_the_log_does_not_believe_an_add_only_key(project, forger, member):
     forger.memory(member, "debug", "The debug port is 9229.", via="prompt")
     assert [approval.via for approval in project.api.log("debug")] == ["autosave"]
     assert [event.via for event in project.api.audit(id="debug").events] == ["autosave"]
+
+
+def test_one_source_may_be_given_as_text(project, member):
+    project.api.keys_add(member.name, member.public, sources="governance", force=True)
+    assert [key.sources for key in project.api.keys_list().keys if key.name == member.name] == [["governance"]]
