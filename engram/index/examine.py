@@ -70,7 +70,7 @@ class _Examiner:
         self._trace_hashes: dict[str, str] = {}
         # Without those that are gone, or are now reached through a symlink.
         self._folders = {path for (path,) in self._db.execute("SELECT path FROM folders")}
-        self._rows = RowWriter(self._db, authority)
+        self._rows = RowWriter(self._db, authority, index.tree)
 
     def forget(self, identifier: str) -> set[str]:
         """Drops what is recorded about an id, and returns the paths where it was."""
