@@ -12,7 +12,7 @@ from engram.plans.pending import has_candidate_files
 from engram.recall.conflicts import open_conflicts
 from engram.recall.copies import index_of_copy
 from engram.recall.stores import Stores
-from engram.recall.verify import check_cached
+from engram.recall.verify import catch_up, check_cached
 from engram.recall.view import View
 from engram.store.absence import problems_of_place
 from engram.store.location import shown_path
@@ -107,7 +107,7 @@ def _problems(stores: Stores, view: View) -> list[Problem]:
 
     def cached_copy(_: Index, name: str) -> Index:
         assert view.workspace
-        return index_of_copy(view.workspace, name)
+        return catch_up(index_of_copy(view.workspace, name))
 
     problems = problems_of_place(stores.folder, stores.workspace)
     for opened in view.open_stores:
