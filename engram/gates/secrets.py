@@ -111,6 +111,8 @@ _SCALAR_BELOW = r"""\\?["']?[ ]?(?P<link>[:=])[ \t]{0,40}
     (?:\\?\r?\n[ \t]{0,80}(?=\\?["'])|\r?\n[ \t]{1,80}(?=\S{1,200}(?<!:)\r?(?:\n|\Z)))"""
 _BLOCK_BELOW = r""":[ ]{1,40}[>|][+\d-]{0,2}[ \t\r]{0,40}\n(?P<indent>[ \t]{1,80}+)
     (?P<value>[^\n]++(?>(?:\n(?P=indent)[^\n]++)*))"""
+_IN_ELEMENT = r">(?P<value>[^<>\s]{1,200})</"
+_IN_NEXT_CELL = r"[`*]{0,2}[ ]{1,40}\|[ ]{1,40}`?(?P<value>[^\s|`]{1,200})`?[ ]{1,40}\|"
 _ASSIGN = r"""(?:\\?["'`]\]?|\*\*)?
     (?P<link>[ \t]{0,40}(?::=|=>|=(?!=)|[:：](?!:)(?:\*\*)?)[ \t]{0,40})"""
 _IS = r"""(?P<link>(?:[ ](?:for|of|to|on|in)(?:[ ][\w.@`'/-]{1,40}){1,5}?)?
@@ -215,6 +217,12 @@ _RULES = (
     _Rule(
         "credential", Pattern(rf"(?xi)[a-z\d]_(?:auth|pat){_ASSIGN}{_VALUE}", "_auth|_pat"), _is_generated_after_name
     ),
+    # In lower case, `cache_key` and its like name things.
+    _Rule(
+        "credential",
+        Pattern(rf"(?x)[A-Z\d](?<!CACHE)(?<!PUBLIC)(?<!GPG)_KEY{_ASSIGN}{_VALUE}", "_key"),
+        _is_generated_after_name,
+    ),
     *(
         _Rule(name, Pattern(rf"(?xi){word}(?:{below})", cues), accepts)
         for name, word, cues, accepts in (
@@ -223,6 +231,10 @@ _RULES = (
         )
         for below in (_FIELD_BELOW + _VALUE, _SCALAR_BELOW + _VALUE, _BLOCK_BELOW)
     ),
+    _Rule("password", Pattern(rf"(?xi){_PASSWORD}{_IN_ELEMENT}", "</"), _is_possible_password),
+    _Rule("credential", Pattern(rf"(?xi){_KEY}{_IN_ELEMENT}", "</"), _is_generated),
+    _Rule("password", Pattern(rf"(?xi){_PASSWORD}{_IN_NEXT_CELL}", _PASSWORD_CUES), _follows_as_password),
+    _Rule("credential", Pattern(rf"(?xi){_KEY}{_IN_NEXT_CELL}", _KEY_CUES), _is_generated_after_name),
     _Rule("credential", Pattern(rf"(?xi)--(?:[a-z]{{1,20}}-)?{_KEY}[ ]{_VALUE}", "--"), _is_generated),
     _Rule(
         "credential",

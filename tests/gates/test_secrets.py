@@ -155,3 +155,18 @@ def test_a_secret_apart_from_its_name_is_redacted(form, secret):
 )
 def test_talk_about_secrets_is_left_alone(text):
     assert find_secrets(text) == []
+
+
+@pytest.mark.parametrize(
+    "form", ["export MAILER_KEY={}", "<password>{}</password>", "<apiKey>{}</apiKey>", "| `DB_PASSWORD` | {} |"]
+)
+def test_a_secret_is_found_in_a_variable_an_element_and_a_table(form):
+    value = "7c41e09b" * 4
+    assert value not in redact(form.format(value))[0]
+
+
+@pytest.mark.parametrize(
+    "text", ["SORT_KEY=created_at", "<password>${env.PASSWORD}</password>", "| password | string |", "| token | 3600 |"]
+)
+def test_what_only_names_or_describes_a_secret_there_is_kept(text):
+    assert redact(text)[0] == text
