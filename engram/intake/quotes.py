@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -43,11 +44,12 @@ class Source:
 
     def __init__(self, origin: str, lines: Iterable[Line]) -> None:
         self.origin = origin
-        self.lines = list(lines)
+        # An accent can be encoded in two ways, and a model that quotes it gives back the composed one.
+        self.lines = [line._replace(text=unicodedata.normalize("NFC", line.text)) for line in lines]
 
     def find(self, words: str) -> Quote:
         """Looks for the words, ignoring only spacing and Markdown emphasis."""
-        wanted = squeezed(words)
+        wanted = squeezed(unicodedata.normalize("NFC", words))
         if not any(character.isalnum() for character in wanted):
             return Quote(words)
         for speaker in _BEST_FIRST:

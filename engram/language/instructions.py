@@ -1,79 +1,146 @@
-"""Tell a person's standing instruction from the task in hand. In a chat, most orders are for once."""
+"""Tell a person's standing instruction from the task in hand. In a chat, most orders are for once.
+
+An order stands if it says when it holds, as in "always" or "before you commit", or if it is about a kind of thing.
+"Wrap errors with context" is about a kind, and "wrap the call in a try block" is about one thing.
+"""
 
 from __future__ import annotations
 
 import re
 
 from engram.gates.patterns import Pattern
+from engram.language import lasting
 from engram.language.grammar import Mood, mood
-from engram.language.lasting import any_of, is_english, is_of_the_moment, is_open, is_passing, length, own_words
+from engram.language.lasting import any_of
 from engram.language.sentences import Remark, Signal
 
+_PLURAL = r"[\w-]+[^su'\W]s"
+# Words that only soften or stress the order that follows them.
+_FRAME = Pattern(
+    r"(?:let's|try to|feel free to|(?:make sure|ensure|be sure)(?: to| that)?(?: you)?"
+    r"|it(?:'s| is) (?:\w+ )?(?:important|critical|essential|vital) (?:that|to)(?: you)?"
+    r"|(?:i|we)(?:'d| would)? (?:want|like|need|expect) you to|you (?:should|must|need to|have to)(?! not)) "
+)
+_CLAUSE_BREAK = Pattern(r",? (?:so|but) |, and |[:;] | [-–—] ")
+_ABSOLUTE = Pattern(
+    r"(?:always|(?:i )?never(?= want)|never|(?:don't|do not) ever) (?!mind|said|got|saw|seen|had|heard|\w+ed\b)"
+)
+_FOR_ONCE = any_of(r"yet|for now|this (?:once|time)")
 _HABIT = any_of(
     r"(?:^|(?<=[,;:-] )|(?:we|you|i|should|must|please|to|and|but) )(?:always|never)(?! mind| (?:said|asked|\w+ed)\b)",
-    r"(?:is|are) (?:always|never) \w+ed|from now on|going forward|in (?:the )?future|as a rule",
+    r"(?:is|are) (?:always|never) \w+ed|from now on|going forward|in (?:the )?future|as a rule|^next time",
+    r"(?:our|my|the) (?:convention|rule|policy|preference|style|standard)(?: here)? is",
 )
 _PREFERENCE = any_of(
     r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want|use|allow|do))",
-    r"(?:i|we)(?:'d| would) (?:rather|prefer)|(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|\w+[^s\W]s)",
+    r"(?:i|we)(?:'d| would) (?:rather|prefer)",
+    rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|(?:(?!the |to |an? |some |more )[a-z]+ )?{_PLURAL})",
     r"^we(?: \w+ly| also| only)? (?:use|keep|write|follow|put|name|run|deploy|call|store|don't|do not|want(?! to))",
-    r"^(?:prefer|avoid|(?:stop|quit) \w+ing|no more)|you(?:'re| are) not (?:allowed|supposed) to|i(?:'ve)? told you",
-    r"^it(?:'s| is) \S+(?: here)?, not",
-    r"(?:is|are) (?:forbidden|banned|not allowed|off[- ]limits)",
+    r"^(?:prefer|favou?r|avoid|refrain from|default to|(?:stop|quit) \w+ing|no more|hands off)|i(?:'ve)? told you",
+    r"you(?:'re| are) not (?:allowed|supposed) to|^you (?:(?:should|must) ?n[o']t|(?:can't|cannot|may not) use)",
+    r"^(?:no need|you (?:don't|do not) (?:need|have)) to (?:ask|check with|confirm|explain|summari[sz]e|apologi[sz]e)",
+    r"^it(?:'s| is) \S+(?: here)?, not|^leave (?:\S+ ){1,4}alone",
+    r"(?:is|are) (?:forbidden|banned|not allowed|off[- ]limits|read-only)",
 )
 _EVERY_TIME = any_of(
-    r"whenever|(?:every|each|any) time|by default|everywhere|anywhere|ever",
-    r"(?:for|in) (?:all|every|everything|any|new)|all new",
-    r"(?:before|after|when) (?:you|every|each|any|\w+ing)|without (?:asking|my)|unless i|^if you",
-    r"(?:in|for|on) (?:this|our) (?:repo|repository|project|codebase|team)",
+    r"whenever|(?:every|each|any) time|by default|anywhere|ever",
+    r"(?:for|in|with|on) (?:all|every|each|everything|any|anything|new)|all new|your (?:answers|replies|responses)",
+    r"(?:before|after|when) (?:you(?! are done|'re done)|every|each|any|\w+ing(?! the))|without (?:asking|my)",
+    r"unless i|^if (?:you|an?|any)|(?:in|for|on) (?:this|our) (?:repo|repository|project|codebase|team)",
 )
-_MANNER = Pattern(r"(?:only )?(?:use|keep|write|name|put|stick|answer|reply|respond|run|indent|format|follow|be)\b")
-_ASKS = any_of(r"you (?:should|must|need to|have to)|(?:want|like|need) you to")
-_CONTRAST = any_of(r"instead|rather than|not|only|never")
+# The verbs that say how work is done, and not which work.
+_MANNER = Pattern(
+    r"(?:only )?(?:use|keep(?! \w+ing\b)|write|name|put|stick|answer|reply|respond|indent|format|follow|be|treat"
+    r"|wrap|log|import|store|pin|prefix|spell|squash|mock|place)\b"
+)
+_CONTRAST = any_of(r"instead|rather than|not|only|never|everywhere")
 _PROHIBITION = Pattern(
-    r"(?:don't|dont|do not) (?!worry|bother|know|think|see|understand|care|get\b|do\b|(?:change|fix) the)"
+    r"(?:don't|dont|do not|(?:try )?not(?: to)?(?= (?:use|add|put|write|commit|push|edit|touch|change)\b)) "
+    r"(?!worry|bother|know|think|see|understand|care|get\b|do\b|(?:change|fix) the)"
 )
 # "Migrations go in db/" and "every handler must log" speak of a whole kind of thing.
 _OF_A_KIND = Pattern(
     r"(?!the |it |i |my |there |that |you )(?:[\w`-]+ ){1,5}(?:should|must|shouldn't|mustn't)\b"
-    r"|(?:all|every|each|any) .{1,60} (?:needs?|ha(?:ve|s) to|gets?)\b"
-    r"|(?:[\w-]+ ){0,2}[\w-]+s (?:go|belong|live|stay|need|have to) |no [\w -]{3,40} (?:in|on|without) "
+    r"|the (?:[\w`-]+ ){1,3}(?:should|must) (?:stay|remain|only)\b|there (?:should|must) be no "
+    r"|(?:all|every|each|any) .{1,60} (?:needs?|ha(?:ve|s)|gets?)\b"
+    r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s (?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
+    r"|no [\w -]{3,40} (?:in|on|without) "
+)
+# A rule with no verb: "no default exports", "tabs, not spaces", "commit messages in english".
+_TERSE = Pattern(
+    r"(?:no (?:[\w-]+ ){0,2}(?!(?:error|change|result|problem|issue|worrie|thank|warning|failure|matche|idea|log)s)"
+    rf"{_PLURAL}|[\w`-]+, not [\w`-]+|(?:[\w-]+ ){{0,2}}{_PLURAL} in [\w-]+)[.!]*$"
 )
 _POINTS_AT_THE_TASK = any_of(r"this(?! (?:repo|repository|project|codebase|team))|these|those|(?:that|it)(?=\W*$)")
+_ONE_THING = any_of(r"the|an?|it|that|my|me|us|them|here|again|now|(?:option|line|step|number) \w+")
 _IN_OTHER_LANGUAGES = any_of(
     r"immer|nie|niemals|ab jetzt|in zukunft|siempre|nunca|a partir de ahora|sempre|toujours|jamais|désormais",
     r"всегда|никогда|запомни|merk dir|recuerda",
+    # Each of these says "do not use".
+    r"^(?:(?:verwende|benutze|nutze) kein\w*|no (?:uses|utilices)|não (?:use|utilize))",
+    r"^(?:n'utilisez? pas|не используй\w*)",
 )
-_UNSPACED = Pattern(r"以后|今后|不要|总是|始终|必须|一律|禁止|每次|今後|必ず|常に|ないで|항상|절대|앞으로")
+_UNSPACED = Pattern(
+    r"以后|今后|不要|总是|始终|必须|一律|禁止|每次|请用|今後|必ず|常に|ないで|語で(?:書|答|回答)|항상|절대|앞으로"
+)
 
 
 def is_instruction(remark: Remark) -> bool:
     """Tells whether a person's sentence says how things are to be done from here on."""
     text, signals = remark
-    lowered = own_words(text)
-    if length(text) < 2 or is_open(text):
+    lowered = lasting.own_words(text)
+    if lasting.length(text) < 2 or lasting.is_question_or_cut(text) or _FOR_ONCE.occurs_in(lowered):
         return False
-    if is_of_the_moment(re.sub(r"(?i)\bagain\b", "", text)):
+    if _ABSOLUTE.opens(_without_frame(lowered)):
+        return True
+    # The reason for a rule may be a guess or a story: "don't use mocks, they might hide bugs".
+    rule = lowered.partition(", ")[0] if _PROHIBITION.opens(lowered) else lowered
+    if lasting.is_open(rule) or lasting.is_of_the_moment(re.sub(r"\bagain\b", "", rule)):
         return False
     if Signal.REQUEST in signals or Signal.STANDING in signals:
         return True
-    if not is_english(text):
+    if _IN_OTHER_LANGUAGES.opens(lowered):
+        return True
+    if not lasting.is_english(text):
         return _IN_OTHER_LANGUAGES.occurs_in(lowered) or _UNSPACED.occurs_in(lowered)
+    if _stands(rule, Signal.CORRECTION in signals):
+        return True
+    # What comes before a prohibition is often its reason: "we moved to vitest, so don't write jest tests".
+    last = _CLAUSE_BREAK.regex.split(lowered)[-1]
+    return last != lowered and last.startswith(("no ", "don't ", "do not ")) and _stands(last, is_correction=False)
+
+
+def _without_frame(lowered: str) -> str:
+    frame = _FRAME.regex.match(lowered)
+    return lowered[frame.end() :] if frame else lowered
+
+
+def _stands(lowered: str, is_correction: bool) -> bool:
+    """Judges one English clause, in lower case."""
     if _HABIT.occurs_in(lowered):
         return True
-    form = mood(lowered)
-    is_order = form == Mood.ORDER or _MANNER.opens(lowered) or _ASKS.occurs_in(lowered)
-    if is_order and _EVERY_TIME.occurs_in(lowered):
-        return True
-    if form == Mood.ORDER and re.match(r"(?!fix|check|run|find|list|update|remove|delete)\w+ (?:every|any) ", lowered):
-        return True
-    if _POINTS_AT_THE_TASK.occurs_in(lowered) or length(text) < 3:
+    clause = _without_frame(lowered)
+    form = mood(clause)
+    is_manner = _MANNER.opens(clause) and form != Mood.PAST
+    if form == Mood.ORDER or is_manner or clause != lowered or _PROHIBITION.opens(clause):
+        if _EVERY_TIME.occurs_in(clause) and not re.search(r"\bthis\W*$", clause):
+            return True
+        if re.match(r"(?!fix|check|run|find|list|update|remove|delete)\w+ (?:every|any) ", clause):
+            return True
+    if _POINTS_AT_THE_TASK.occurs_in(clause):
         return False
-    if _PREFERENCE.occurs_in(lowered) or _OF_A_KIND.opens(lowered) or _PROHIBITION.opens(lowered):
+    if _TERSE.opens(clause) and form != Mood.PAST and not _ONE_THING.occurs_in(clause):
         return True
-    if Signal.CORRECTION in signals and form == Mood.PRESENT and not re.match(r"(?:the|it|that|there|you)\b", lowered):
-        return not is_passing(text)
-    is_of_a_kind = (
-        re.match(r"\w+ (?:your |all |(?!the |an? )[a-z]+ )?[a-z]+[^su\W]s (?!for |of )\w", lowered) is not None
-    )
-    return _MANNER.opens(lowered) and (Signal.CORRECTION in signals or _CONTRAST.occurs_in(lowered) or is_of_a_kind)
+    if len(clause.split()) < 3:
+        return clause.startswith("be ") and not clause.startswith(("be right", "be back"))
+    if _PREFERENCE.occurs_in(clause) or _OF_A_KIND.opens(clause) or _PROHIBITION.opens(clause):
+        return True
+    if is_correction and form == Mood.PRESENT and not re.match(r"(?:it|that|there|you)\b", clause):
+        return (not clause.startswith("the ") or ", not " in clause) and not lasting.is_passing(clause)
+    # "Let's use Python" settles the task in hand.
+    if not is_manner or lowered.startswith("let's") or re.match(r"\w+ an? ", clause):
+        return False
+    if is_correction or _CONTRAST.occurs_in(clause):
+        return True
+    is_of_a_kind = re.match(rf"\w+ (?:your |all |(?!the )[a-z]+ )?{_PLURAL} (?!for |of )\w", clause) is not None
+    return is_of_a_kind or not (clause.startswith("write ") or _ONE_THING.occurs_in(clause))

@@ -55,6 +55,10 @@ _PROGRESS = any_of(
     r"\d+ ?/ ?\d+ (?:\w+ )?(?:tests?|pass\w*)|\d+ (?:\w+ )?tests? (?:pass|fail)\w*|successfully|now \w+s|\w+ now",
     r"^the (?:pr|pull request|fix|bug|patch|diff|ticket|plan|goal) (?!is to\b)(?:is|has|\w+s)",
 )
+_PRAISE = any_of(
+    r"(?:works?|performs?|scales?|handles?|supports?) (?:\S+ ){0,4}(?:well|reliably|effectively|efficiently|perfectly)"
+)
+_STORY = any_of(r"^(?:we )?\w{2,}[^e\W]ed|was|were|had|did|went|took|got|ran|spent|broke")
 _UNDER_WAY = any_of(r"(?:is|are) (?:now |also |already )?(?!\w*thing|string|missing|warning|staging|billing)\w{2,}ing")
 _PLAN = any_of(r"will|going to|plan(?:s|ned)? (?:to|for)|^(?:(?:we|i) )?(?:still |also )?needs? to|^future")
 _DECISION = any_of(r"chose|chosen|decided|agreed|rejected|adopted|opted|settled on|standardi[sz]ed")
@@ -113,11 +117,16 @@ def length(text: str) -> int:
     return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.regex.findall(text)) // 2)
 
 
-def is_open(text: str) -> bool:
-    """Tells whether a sentence is a question, a guess, or has a hole in it, so that no part can be trusted."""
+def is_question_or_cut(text: str) -> bool:
+    """Tells whether a sentence is a question, has had something taken out, or is too long to be one sentence."""
     if len(text) > _LONGEST_SENTENCE or "[REDACTED" in text or "[REMOVED" in text:
         return True
-    return text.rstrip("\"')*!").endswith(("?", "？")) or _DOUBT.occurs_in(own_words(text))
+    return text.rstrip("\"')*!").endswith(("?", "？"))
+
+
+def is_open(text: str) -> bool:
+    """Tells whether a sentence is a question, a guess, or has a hole in it, so that no part can be trusted."""
+    return is_question_or_cut(text) or _DOUBT.occurs_in(own_words(text))
 
 
 def is_of_the_moment(text: str) -> bool:
@@ -158,7 +167,17 @@ def is_passing(text: str) -> bool:
     is_under_way = form == Mood.FRAGMENT and re.match(r"[a-z]{3,}ing [^:]*$", lowered) is not None
     is_under_way = is_under_way or _UNDER_WAY.occurs_in(main_clause)
     is_planned = _PLAN.occurs_in(main_clause) and not _GENERAL.occurs_in(lowered)
-    return is_under_way or is_planned or _PROGRESS.occurs_in(main_clause)
+    return is_under_way or is_planned or _PROGRESS.occurs_in(main_clause) or _PRAISE.occurs_in(main_clause)
+
+
+def is_plainly_passing(text: str) -> bool:
+    """Tells what `is_passing` does, but only from words that leave no doubt, and with no guess at the grammar."""
+    lowered = own_words(text)
+    if is_question_or_cut(text) or is_of_the_moment(text) or is_marked_as_status(text) or _NOT_PROSE.opens(lowered):
+        return True
+    if _STORY.occurs_in(lowered) or _PERSONAL.occurs_in(lowered) or _PROGRESS.occurs_in(lowered):
+        return True
+    return _DOUBT.opens(lowered) or _CHATTER.opens(lowered) or is_errand(text) or not classify(text).is_memory
 
 
 def is_errand(text: str) -> bool:
@@ -167,6 +186,11 @@ def is_errand(text: str) -> bool:
     if not _ERRAND.opens(lowered) or _GENERAL.occurs_in(lowered) or states_duty(text):
         return False
     return mood(lowered) != Mood.PRESENT and not re.match(r"\w+ (?:[a-z]+ )?[a-z]+[^su\W]s \w", lowered)
+
+
+def is_general(text: str) -> bool:
+    """Tells whether a sentence speaks of every case, or says in which cases it holds."""
+    return _GENERAL.occurs_in(own_words(text))
 
 
 def states_duty(text: str) -> bool:

@@ -10,7 +10,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 _BOUNDARY = re.compile(
-    r"(?P<code>`[^`\n]{1,300}`|\([^()\n]{1,200}[^().!?\n]\))"
+    r"(?P<code>`[^`\n]{1,300}`|\"(?<![^\s(]\")(?=\w)[^\"\n]{1,200}[.!?] (?=[^\"\n]{1,200}\S\"(?!\w))"
+    r"|\([^()\n]{1,200}[^().!?\n]\))"
     r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)(?<!\bbzw)(?<!\bz\.B)"
     r"(?!(?<=\betc)\. [a-z])[.!?][\"'”’)*]{0,3}(?= )"
     r"|[。！？\n]"
@@ -57,7 +58,7 @@ _CORRECTION = (
 _FILLER = (
     r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|plus|hey|ah|hmm|ugh|basically"
     r"|apparently|currently)(?=[ ,:])"
-    r"|(?:yes|yeah|yep|right|well|sure|thanks|great|good|cool|nice|again|finally|however|lastly|sorry|got it"
+    r"|(?:you know|yes|yeah|yep|right|well|sure|thanks|great|good|cool|nice|again|finally|however|lastly|sorry|got it"
     r"|one (?:more |last |other )?thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
     r"|\[?\d\d?:\d\d(?: ?[ap]m| utc)?\]?(?= )"
 )

@@ -4,6 +4,7 @@ They take no part in verifying, so the schema does not list them: a value that d
 Hooks read them on every call, so this module imports next to nothing. Guards are read by guards/guard.py.
 """
 
+import unicodedata
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -29,8 +30,9 @@ class Anchor(NamedTuple):
         return f"{self.path}::{self.text}" if self.text else self.path
 
     def is_held_by(self, content: str) -> bool:
-        """Says whether a file's content holds the text, whatever its spacing."""
-        return "".join(self.text.split()) in "".join(content.split())
+        """Says whether a file's content holds the text, whatever its spacing, and however its accents are encoded."""
+        wanted, held = (unicodedata.normalize("NFC", "".join(text.split())) for text in (self.text, content))
+        return wanted in held
 
 
 class Follows(NamedTuple):

@@ -3,7 +3,10 @@ import pytest
 from engram import limits
 from engram.errors import Refused
 from engram.intake.notes.extract import extract, extract_message
+from engram.intake.quotes import Line, Source
 from engram.intake.sanitise import sanitise
+from engram.records.memory_keys import Anchor
+from engram.records.quote import Speaker
 
 
 def texts(note):
@@ -137,3 +140,37 @@ def test_too_many_candidates_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "BATCH_CANDIDATES", 1)
     with pytest.raises(Refused, match=r"note\.md gives more"):
         texts("Never use tabs. Always sign commits.")
+
+
+def test_a_list_of_rules_vouches_for_its_doubtful_items_but_not_for_status():
+    rules = [f"- Keep service {name} behind the gateway." for name in range(20)]
+    doubtful = ["- Both workers share one queue", "- Build id: Derived from the commit hash"]
+    passing = ["- Fixed the login bug", "- All 12/12 tests passing."]
+    found = extract("\n".join(rules + doubtful + passing), "note.md")
+    assert [line.text for line in found.passed_over_lines] == passing
+
+
+def test_praise_and_generalities_of_a_long_record_are_passed_over():
+    filler = "\n".join(f"- Step {number}" for number in range(30))
+    note = f"""# Active context
+
+## Recent changes
+{filler}
+
+## Learnings
+- Queue: RabbitMQ handles the load effectively
+- Errors: Helpful messages for users
+- Queue: Messages expire after 3 days
+"""
+    assert [found.text for found in extract(note, "note.md").candidates] == ["Queue: Messages expire after 3 days."]
+
+
+def test_a_quotation_is_not_cut_in_two():
+    text = 'Always end the mail with "Thank you. The support team" in bold.'
+    assert [found.text for found in extract(f"Lunch was late. {text}", "note.md").candidates] == [text]
+
+
+@pytest.mark.parametrize(("written", "asked"), [("caf\u00e9", "cafe\u0301"), ("cafe\u0301", "caf\u00e9")])
+def test_a_quote_and_an_anchor_are_found_however_an_accent_is_encoded(written, asked):
+    assert Source("note.md", [Line(1, Speaker.NOTE, f"The {written} opens at nine.")]).find(f"{asked} opens").found
+    assert Anchor("menu.txt", asked).is_held_by(f"The {written} opens at nine.")

@@ -75,11 +75,39 @@ def test_only_what_was_typed_is_the_persons(prompt, typed):
         "You used npm again. Never do that.",
         "Benutze immer pnpm statt npm",
         "以后提交信息都用英文",
+        "tabs, not spaces",
+        "No default exports.",
+        "let's always use named exports",
+        "Try not to add new dependencies.",
+        "It is critical that you do not log tokens.",
+        "our convention is one component per file",
+        "Treat warnings as errors.",
+        "Use British spelling.",
+        "Never do that again, use git mv to rename files.",
+        "Always run tests before pushing, I got burned yesterday.",
+        "Don't use mocks unless you have to, they might hide bugs.",
     ],
 )
 def test_an_instruction_is_heard_however_it_is_phrased(prompt):
     assert reads_like_instruction(prompt)
     assert len(extract_message(prompt, "user", only_instructions=True)) == 1
+
+
+@pytest.mark.parametrize(
+    ("standing", "for_once"),
+    [
+        ("Wrap errors with their context.", "Wrap the call in a try block."),
+        ("I like small commits", "I like the second option"),
+        ("Ensure all public functions have type hints.", "Ensure the modal closes on escape."),
+        ("We moved to vitest, so don't write jest tests.", "We moved to vitest, so convert the tests."),
+        ("no semicolons please", "no errors"),
+        ("Update the docs after changing a flag.", "Update the docs after fixing the bug."),
+        ("Migrations go in db/changes.", "yes go ahead"),
+    ],
+)
+def test_an_order_stands_if_it_is_about_a_kind_of_thing(standing, for_once):
+    assert len(extract_message(standing, "user", only_instructions=True)) == 1
+    assert extract_message(for_once, "user") == []
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ _PASSING_LAST_WORD = Pattern(
 )
 # The parts of a lesson that tell its story.
 _STORY = Pattern(
-    r"(?:context|background|situation|problem|issue|mistake|error|trigger|kontext|fehler|contexto|problema|erro"
+    r"(?:why it matters|what happened|context|background|situation|problem|issue|mistake|error|trigger"
+    r"|kontext|fehler|contexto|problema|erro"
     r"|contexte|problème|erreur|背景|问题|现象|問題|状況)(?: ?(?:\d+|[→/&].*))?$"
 )
 _RECORD = Pattern(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from engram.intake.notes.blocks import Block, Kind
 from engram.intake.notes.headings import Section, marks_record, section_of, section_under, subject_of, tells_story
 from engram.intake.notes.procedures import as_whole, is_how_to, is_procedure
-from engram.intake.notes.thoughts import Bar, Thought, find_thoughts, label_of, sentences_of
+from engram.intake.notes.thoughts import Bar, Thought, as_listed, find_thoughts, label_of, sentences_of
 from engram.language import lasting
 from engram.language.instructions import is_instruction
 from engram.language.sentences import Remark, Signal, without_lead_ins
@@ -16,6 +16,9 @@ from engram.language.sentences import Remark, Signal, without_lead_ins
 # A record of work with more blocks than this is mostly about the work.
 _LONGEST_SHORT_NOTE = 25
 _IN_A_CHAT = (Bar.PERSON, Bar.INSTRUCTION, Bar.FINDING)
+_LOW = (Bar.NOTHING, Bar.SUBSTANCE)
+# If this share of a plain list's items are rules and facts, the others most likely are too.
+_MOST_ITEMS = 0.8
 _CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
 
 
@@ -58,7 +61,9 @@ def _bar(headings: tuple[str, ...], usual: Bar) -> Bar:
     section = section_under(headings)
     if section == Section.PASSING or (tells_story(headings[-1]) and len(headings) > 1):
         return Bar.FLAG
-    return Bar.NOTHING if section == Section.LASTING else usual
+    if section == Section.LASTING:
+        return Bar.SUBSTANCE if usual == Bar.DUTY_OR_LIMIT else Bar.NOTHING
+    return usual
 
 
 def _in_heading(block: Block, usual: Bar) -> Iterator[Thought]:
@@ -89,7 +94,7 @@ def _in_paragraph(block: Block, usual: Bar, is_preface: bool) -> Iterator[Though
     if bar == Bar.NOTHING and not is_lasting and not is_one_line_each:
         bar = Bar.SENTENCE
     # Only in English can a sentence be seen to lean on the one before it.
-    is_whole = not is_one_line_each and (bar == Bar.NOTHING or not lasting.is_english(" ".join(block.lines)))
+    is_whole = not is_one_line_each and (bar in _LOW or not lasting.is_english(" ".join(block.lines)))
     yield from find_thoughts(sentences, bar, is_whole)
 
 
@@ -135,7 +140,7 @@ def _in_list(items: list[Block], before: Block | None, usual: Bar) -> Iterator[T
             bar = Bar.NOTHING
     is_rules = section_of(title) == Section.LASTING and not is_how_to(title)
     if is_procedure(items, title) and not is_rules:
-        if bar in (Bar.NOTHING, Bar.SENTENCE) or (bar in (Bar.DUTY_OR_LIMIT, Bar.PERSON) and is_how_to(title)):
+        if bar in (*_LOW, Bar.SENTENCE) or (bar in (Bar.DUTY_OR_LIMIT, Bar.PERSON) and is_how_to(title)):
             yield from as_whole("skill", items, title, title_line)
         return
     if items[0].kind == Kind.CODE:
@@ -146,9 +151,13 @@ def _in_list(items: list[Block], before: Block | None, usual: Bar) -> Iterator[T
         return
     for item in items:
         item.headings = headings
-        if not item.is_item:
-            continue
-        for thought in _in_labelled(item, bar if usual in _IN_A_CHAT else usual):
+    listed = [item for item in items if item.is_item]
+    found = [list(_in_labelled(item, bar if usual in _IN_A_CHAT else usual)) for item in listed]
+    is_plain = usual == bar == Bar.NOTHING and sum(map(bool, found)) >= _MOST_ITEMS * len(listed)
+    for item, thoughts in zip(listed, found, strict=True):
+        if is_plain and not thoughts:
+            thoughts.extend(as_listed(item))
+        for thought in thoughts:
             thought.requested |= Signal.REQUEST in lead_in.signals
             if lead_in.text and not lasting.is_passing(lead_in.text):
                 thought.context = subject_of([lead_in.text])

@@ -25,7 +25,7 @@ _REFERS_BACK = re.compile(
     r"(?:it|them|(?:that|this|those|there)(?=[.,!]|$| (?:in|to|again)\b))\b"
     r"|.*\botherwise\W*$|otherwise\b"
 )
-_EMPTY_IT = re.compile(r"it(?: takes|(?:'s| is) (?:not |never )?\w+ to) ")
+_EMPTY_IT = re.compile(r"it(?: takes|(?:'s| is) (?:not |never )?\w+ (?:to|that)) |i(?:'d| would) \w+ it if ")
 _SAYS_ONLY_REMEMBER = re.compile(r"(?i)(?:please )?remember (?:this|that)\W*$")
 _OWN_FACT = re.compile(r"(?:we|our) ")
 _ABOUT_THE_WORK = re.compile(r"\b(?:now|this|these|your?|here)\b")
@@ -38,6 +38,8 @@ class Bar(Enum):
 
     # Under a heading such as "Decisions", or in a plain list: only that it is not passing.
     NOTHING = auto()
+    # Under such a heading in a long record of work: also that it is more than a label and a generality.
+    SUBSTANCE = auto()
     # In running text: that it is a whole sentence.
     SENTENCE = auto()
     # In a long record of work: that it states a duty or a limit.
@@ -162,7 +164,7 @@ def _is_rule(remark: Remark) -> bool:
 def _lasting_part(group: list[Sentence], bar: Bar) -> list[Sentence]:
     """Keeps a group for the sake of its first sentence, or of a rule that needs the first as its subject."""
     first, *rest = group
-    if _refers_back(first.remark.text) and Signal.REQUEST not in first.remark.signals:
+    if _refers_back(first.remark.text) and not _explains_itself(first.remark):
         return []
     rest = [later for later in rest if _clears(later.remark, bar) or not lasting.is_passing(later.remark.text)]
     if _clears(first.remark, bar):
@@ -171,16 +173,24 @@ def _lasting_part(group: list[Sentence], bar: Bar) -> list[Sentence]:
     return [first, *rest] if has_rule and not lasting.is_open(first.remark.text) else []
 
 
+def _explains_itself(remark: Remark) -> bool:
+    """Tells whether a sentence that opens with a pronoun can be kept with nothing before it."""
+    _, _, rest = remark.text.partition(", ")
+    return Signal.REQUEST in remark.signals or (remark.text.lower().startswith("never ") and lasting.length(rest) > 2)
+
+
 def _clears(remark: Remark, bar: Bar) -> bool:
     text, signals = remark
-    if lasting.is_open(text) or text.rstrip("*").endswith((":", "：")) or lasting.length(text) < 2:
+    if text.rstrip("*").endswith((":", "：")) or lasting.length(text) < 2:
+        return False
+    if bar in (Bar.PERSON, Bar.INSTRUCTION) and is_instruction(remark):
+        return classify(text).is_memory
+    if lasting.is_open(text):
         return False
     lowered = lasting.own_words(text)
     if bar == Bar.FINDING:
         return Signal.INSIGHT in signals and not lasting.is_passing(text) and not _ABOUT_THE_WORK.search(lowered)
     if bar in (Bar.PERSON, Bar.INSTRUCTION):
-        if is_instruction(remark):
-            return classify(text).is_memory
         is_fact = Signal.INSIGHT in signals or (_OWN_FACT.match(lowered) and lasting.names_something(text))
         return bar == Bar.PERSON and bool(is_fact) and not lasting.is_passing(text)
     if signals & {Signal.REQUEST, Signal.STANDING} or lowered.startswith(("i prefer", "i always", "i never")):
@@ -191,7 +201,9 @@ def _clears(remark: Remark, bar: Bar) -> bool:
         return Signal.INSIGHT in signals or lowered.startswith(("always ", "never "))
     if Signal.INSIGHT in signals or (lasting.states_duty(text) and lasting.length(text) >= 3):
         return True
-    if bar == Bar.NOTHING:
+    if bar == Bar.SUBSTANCE and _is_generality(text):
+        return False
+    if bar in (Bar.NOTHING, Bar.SUBSTANCE):
         if lasting.is_errand(text) and re.match(r"\w+ (?:\w+ )?(?:the|an?|it) ", lowered):
             return False
         return lasting.length(text) >= 3 or lasting.names_something(text) or _is_rule(remark)
@@ -202,6 +214,25 @@ def _clears(remark: Remark, bar: Bar) -> bool:
     if bar == Bar.DUTY_OR_LIMIT:
         return lasting.states_limit(text) and mood(lowered) == Mood.PRESENT
     return lasting.length(text) >= 5 or lasting.names_something(text) or _is_rule(remark)
+
+
+def _is_generality(text: str) -> bool:
+    """Tells whether what follows a label names nothing and orders nothing, as in "Errors: helpful messages"."""
+    rest = text.partition(": ")[2]
+    if not label_of(text) or not rest or not lasting.is_english(text) or lasting.names_something(f"a {rest[1:]}"):
+        return False
+    return mood(lasting.own_words(rest)) != Mood.ORDER and not lasting.is_general(rest)
+
+
+def as_listed(item: Block) -> Iterator[Thought]:
+    """Takes an item as it is, on the strength of the list that it stands in, unless it is plainly passing."""
+    sentences = sentences_of(item)
+    label = label_of(item.lines[0])
+    if not sentences or item.children or section_of(label) == Section.PASSING or tells_story(label):
+        return
+    text = " ".join(sentence.remark.text for sentence in sentences)
+    if lasting.length(text) >= 3 and not text.endswith((":", "：")) and not lasting.is_plainly_passing(text):
+        yield _thought(sentences, "")
 
 
 def _thought(sentences: list[Sentence], subject: str) -> Thought:
