@@ -7,7 +7,7 @@ so that the cost is linear. The group `value` is the secret; without one, the wh
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from engram.gates.findings import Finding, line_numbers
@@ -25,6 +25,8 @@ class _Rule(NamedTuple):
     name: str
     pattern: Pattern
     accepts: Callable[[re.Match[str]], bool]
+    # Finds where the pattern can start. Many rules share one, so that a long text is searched for it once.
+    opening: Pattern | None = None
 
 
 class _Span(NamedTuple):
@@ -111,6 +113,7 @@ _SCALAR_BELOW = r"""\\?["']?[ ]?(?P<link>[:=])[ \t]{0,40}
     (?:\\?\r?\n[ \t]{0,80}(?=\\?["'])|\r?\n[ \t]{1,80}(?=\S{1,200}(?<!:)\r?(?:\n|\Z)))"""
 _BLOCK_BELOW = r""":[ ]{1,40}[>|][+\d-]{0,2}[ \t\r]{0,40}\n(?P<indent>[ \t]{1,80}+)
     (?P<value>[^\n]++(?>(?:\n(?P=indent)[^\n]++)*))"""
+_BELOW = (_FIELD_BELOW + _VALUE, _SCALAR_BELOW + _VALUE, _BLOCK_BELOW)
 _IN_ELEMENT = r">(?P<value>[^<>\s]{1,200})</"
 _IN_NEXT_CELL = r"[`*]{0,2}[ ]{1,40}\|[ ]{1,40}`?(?P<value>[^\s|`]{1,200})`?[ ]{1,40}\|"
 _ASSIGN = r"""(?:\\?["'`]\]?|\*\*)?
@@ -133,6 +136,18 @@ _PRIVATE_KEY = r"""(?x)
       | (?>(?:(?>(?:[\s>]|\\n)*)(?:[A-Za-z\d+/=]{16,}+|(?:Proc-Type|DEK-Info):[ ]\S++))*) )
     | PuTTY-User-Key-File-\d:(?:(?!PuTTY-User)[\s\S]){0,20000}?Private-MAC:[ ]?[\da-f]+
 """
+
+_BEFORE_PASSWORD = Pattern(rf"(?xi)(?={_PASSWORD})", _PASSWORD_CUES)
+_BEFORE_KEY = Pattern(rf"(?xi)(?={_KEY})", _KEY_CUES)
+
+
+def _after_password(rest: str, accepts: Callable[[re.Match[str]], bool]) -> _Rule:
+    return _Rule("password", Pattern(f"(?xi){_PASSWORD}(?:{rest})", _PASSWORD_CUES), accepts, _BEFORE_PASSWORD)
+
+
+def _after_key(rest: str, accepts: Callable[[re.Match[str]], bool]) -> _Rule:
+    return _Rule("credential", Pattern(f"(?xi)(?P<name>{_KEY})(?:{rest})", _KEY_CUES), accepts, _BEFORE_KEY)
+
 
 _RULES = (
     _Rule("private-key", Pattern(_PRIVATE_KEY, "private key|putty-user"), lambda match: True),
@@ -193,8 +208,8 @@ _RULES = (
         ),
         _is_generated,
     ),
-    _Rule("password", Pattern(rf"(?xi){_PASSWORD}{_ASSIGN}{_VALUE}", _PASSWORD_CUES), _is_password),
-    _Rule("password", Pattern(rf"(?xi){_PASSWORD}(?:{_IS}){_VALUE}", _PASSWORD_CUES), _is_password),
+    _after_password(rf"{_ASSIGN}{_VALUE}", _is_password),
+    _after_password(rf"(?:{_IS}){_VALUE}", _is_password),
     _Rule(
         "password",
         Pattern(rf"(?xi)(?:\bpassword[ ]|密码[是为][ ]?|パスワードは[ ]?){_VALUE}", "password |密码|パスワード"),
@@ -211,9 +226,9 @@ _RULES = (
         ),
         _is_password_flag,
     ),
-    _Rule("credential", Pattern(rf"(?xi)(?P<name>{_KEY}){_ASSIGN}{_VALUE}", _KEY_CUES), _is_assigned_key),
-    _Rule("credential", Pattern(rf"(?xi){_KEY}(?:{_IS}){_VALUE}", _KEY_CUES), _is_generated),
-    _Rule("credential", Pattern(rf"(?xi){_KEY}(?:\*\*)?[ ]{_VALUE}", _KEY_CUES), _is_generated_after_name),
+    _after_key(rf"{_ASSIGN}{_VALUE}", _is_assigned_key),
+    _after_key(rf"(?:{_IS}){_VALUE}", _is_generated),
+    _after_key(rf"(?:\*\*)?[ ]{_VALUE}", _is_generated_after_name),
     _Rule(
         "credential", Pattern(rf"(?xi)[a-z\d]_(?:auth|pat){_ASSIGN}{_VALUE}", "_auth|_pat"), _is_generated_after_name
     ),
@@ -223,18 +238,12 @@ _RULES = (
         Pattern(rf"(?x)[A-Z\d](?<!CACHE)(?<!PUBLIC)(?<!GPG)_KEY{_ASSIGN}{_VALUE}", "_key"),
         _is_generated_after_name,
     ),
-    *(
-        _Rule(name, Pattern(rf"(?xi){word}(?:{below})", cues), accepts)
-        for name, word, cues, accepts in (
-            ("password", _PASSWORD, _PASSWORD_CUES, _is_possible_password),
-            ("credential", _KEY, _KEY_CUES, _is_generated),
-        )
-        for below in (_FIELD_BELOW + _VALUE, _SCALAR_BELOW + _VALUE, _BLOCK_BELOW)
-    ),
-    _Rule("password", Pattern(rf"(?xi){_PASSWORD}{_IN_ELEMENT}", "</"), _is_possible_password),
-    _Rule("credential", Pattern(rf"(?xi){_KEY}{_IN_ELEMENT}", "</"), _is_generated),
-    _Rule("password", Pattern(rf"(?xi){_PASSWORD}{_IN_NEXT_CELL}", _PASSWORD_CUES), _follows_as_password),
-    _Rule("credential", Pattern(rf"(?xi){_KEY}{_IN_NEXT_CELL}", _KEY_CUES), _is_generated_after_name),
+    *(_after_password(below, _is_possible_password) for below in _BELOW),
+    *(_after_key(below, _is_generated) for below in _BELOW),
+    _after_password(_IN_ELEMENT, _is_possible_password),
+    _after_key(_IN_ELEMENT, _is_generated),
+    _after_password(_IN_NEXT_CELL, _follows_as_password),
+    _after_key(_IN_NEXT_CELL, _is_generated_after_name),
     _Rule("credential", Pattern(rf"(?xi)--(?:[a-z]{{1,20}}-)?{_KEY}[ ]{_VALUE}", "--"), _is_generated),
     _Rule(
         "credential",
@@ -244,16 +253,32 @@ _RULES = (
 )
 
 
+def _matches(rule: _Rule, text: str, openings: dict[Pattern, list[int]]) -> Iterator[re.Match[str]]:
+    """Yields a rule's matches. `openings` keeps where each shared opening stands in this text."""
+    if rule.opening is None:
+        yield from rule.pattern.regex.finditer(text)
+        return
+    if rule.opening not in openings:
+        openings[rule.opening] = [match.start() for match in rule.opening.regex.finditer(text)]
+    end = 0
+    for start in openings[rule.opening]:
+        match = rule.pattern.regex.match(text, start) if start >= end else None
+        if match:
+            end = match.end()
+            yield match
+
+
 def _secret_spans(text: str) -> list[_Span]:
     """Finds the secrets in order, with overlapping spans joined under the most specific rule that starts first."""
     lowered = text.lower()
-    found = [
-        _Span(*match.span("value" if match.groupdict().get("value") else 0), rule.name)
-        for rule in _RULES
-        if rule.pattern.is_cued_by(lowered)
-        for match in rule.pattern.regex.finditer(text)
-        if rule.accepts(match)
-    ]
+    openings: dict[Pattern, list[int]] = {}
+    found = []
+    for rule in _RULES:
+        if not rule.pattern.is_cued_by(lowered):
+            continue
+        for match in _matches(rule, text, openings):
+            if rule.accepts(match):
+                found.append(_Span(*match.span("value" if match.groupdict().get("value") else 0), rule.name))
     spans: list[_Span] = []
     for span in sorted(found, key=lambda span: span.start):
         if not spans or span.start >= spans[-1].end:

@@ -63,7 +63,8 @@ _OF_A_KIND = Pattern(
     r"(?!the |it |i |my |there |that |you )(?:[\w`-]+ ){1,5}(?:should|must|shouldn't|mustn't)\b"
     r"|the (?:[\w`-]+ ){1,3}(?:should|must) (?:stay|remain|only)\b|there (?:should|must) be no "
     r"|(?:all|every|each|any) .{1,60} (?:needs?|ha(?:ve|s)|gets?)\b"
-    r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s (?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
+    r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s "
+    r"(?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
     r"|no [\w -]{3,40} (?:in|on|without) "
 )
 # A rule with no verb: "no default exports", "tabs, not spaces", "commit messages in english".

@@ -6,6 +6,7 @@ Only English is read for its grammar. Other languages have their commonest words
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from engram.gates.patterns import Pattern, words
 from engram.language.classify import classify
@@ -99,11 +100,14 @@ _OTHER_LANGUAGES = words(
 _LONGEST_SENTENCE = 1000
 
 
+# Each sentence is asked about many times in a row.
+@lru_cache(maxsize=32)
 def own_words(text: str) -> str:
     """Lowers a text and empties its code and quotations, whose words are not the writer's."""
     return re.sub(r'`[^`]{1,300}`|"[^"]{1,100}"', "`x`", text.lower().replace("’", "'").replace("**", ""))
 
 
+@lru_cache(maxsize=32)
 def is_english(text: str) -> bool:
     lowered = own_words(text)
     found = re.findall(r"[^\W\d_]+", lowered)
@@ -124,6 +128,7 @@ def is_question_or_cut(text: str) -> bool:
     return text.rstrip("\"')*!").endswith(("?", "？"))
 
 
+@lru_cache(maxsize=32)
 def is_open(text: str) -> bool:
     """Tells whether a sentence is a question, a guess, or has a hole in it, so that no part can be trusted."""
     return is_question_or_cut(text) or _DOUBT.occurs_in(own_words(text))
@@ -139,6 +144,7 @@ def is_marked_as_status(text: str) -> bool:
     return _MARKED.opens(text.lstrip("*")) or any(mark in text for mark in _STATUS_MARKS)
 
 
+@lru_cache(maxsize=32)
 def is_passing(text: str) -> bool:
     """Tells whether a sentence is a story, a plan, a report of progress, small talk or a program's output."""
     lowered = own_words(text)
@@ -193,6 +199,7 @@ def is_general(text: str) -> bool:
     return _GENERAL.occurs_in(own_words(text))
 
 
+@lru_cache(maxsize=32)
 def states_duty(text: str) -> bool:
     lowered = own_words(text)
     return _DUTY.occurs_in(lowered) or (not text.isascii() and _UNSPACED_DUTY.occurs_in(lowered))
