@@ -7,6 +7,7 @@ import re
 from engram.errors import Refused
 from engram.gates.content import check_size, check_text, strings_in
 from engram.gates.paths import is_inside
+from engram.guards import shell
 from engram.language.classify import TextClass, classify
 from engram.plans.plan import Proposal
 from engram.records.candidate import LIST_KEYS, Candidate
@@ -67,3 +68,5 @@ def _check_optional_keys(candidate: Candidate) -> None:
         raise Refused("schema: GUARD_ACTION needs a GUARD_COMMAND, GUARD_PATH or GUARD_TEXT to act on.")
     if any(command.split()[0] == "engram" for command in candidate.guard_commands):
         raise Refused("schema: no guard can stop `engram`, which is how a guard is lifted. Drop that GUARD_COMMAND.")
+    if any(len(shell.split(command)) > 1 for command in candidate.guard_commands):
+        raise Refused("schema: a GUARD_COMMAND names one command, with no `&&`, `;` or pipe. Give each its own.")

@@ -61,6 +61,7 @@ def test_the_keys_are_written_shown_and_read_back(project):
         ("TYPE: rule | LOAD: often", "LOAD must"),
         ("TYPE: rule | GUARD_ACTION: block", "needs a GUARD_COMMAND"),
         ("TYPE: rule | GUARD_COMMAND: engram archive", "no guard can stop"),
+        ("TYPE: rule | GUARD_COMMAND: cd web && npm install", "names one command"),
         ("TYPE: rule | GUARD_PATH: ../x", "leaves the project"),
         ("TYPE: rule | ANCHOR: /etc/hosts", "leaves the project"),
     ],
