@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from engram.approval.consent import Consent, Via
@@ -24,11 +24,27 @@ from engram.web.requests import About, Draft, Question, Signing
 _CHANGED = "The store changed meanwhile, so nothing was signed. This is the new plan: read what is undecided again."
 
 
+class _Window(Agenda):
+    """An agenda of only the oldest candidates. Each edit plans them all again, and a thousand would take seconds."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self._size = size
+        self.beyond = 0
+
+    def keep(self, part: str, names: Sequence[str]) -> list[str]:
+        kept = super().keep(part, names)
+        if part != "candidates":
+            return kept
+        self.beyond = max(len(kept) - self._size, 0)
+        return kept[: self._size]
+
+
 class Desk:
     def __init__(self, stores: Stores, excerpt: bool = False) -> None:
         self._stores = stores
         self._excerpt = excerpt
-        self._agenda = Agenda()
+        self._agenda = _Window(Draft().window)
         # The items of the agenda before any revision, by key.
         self._items: dict[str, Item] | None = None
         self._planning = threading.Lock()
@@ -84,16 +100,16 @@ class Desk:
                 return self._planned(view, draft)
             except PlanChanged:
                 pass
-        self._agenda = Agenda()
+        self._agenda = _Window(draft.window)
         plan = build_to_show(view, self._build(Draft()), self._revisions(Draft()))
         self._items = _by_key(plan.candidates)
         if draft.actions or self._revisions(draft) != self._revisions(Draft()):
             return self._planned(view, draft)
-        return shown_plan(view, plan, self._keys(draft))
+        return shown_plan(view, plan, self._keys(draft)) | {"beyond": self._agenda.beyond}
 
     def _planned(self, view: View, draft: Draft) -> Record:
         plan = build_to_show(view, self._build(draft), self._revisions(draft))
-        return shown_plan(view, plan, self._keys(draft))
+        return shown_plan(view, plan, self._keys(draft)) | {"beyond": self._agenda.beyond}
 
     def _sign(self, signing: Signing) -> Record:
         with self._planning:
@@ -173,4 +189,5 @@ def _without(draft: Draft, settled: set[str]) -> Draft:
         choices={key: word for key, word in draft.choices.items() if key not in settled},
         actions={key: action for key, action in draft.actions.items() if key not in settled},
         excerpt=draft.excerpt,
+        window=draft.window,
     )

@@ -29,7 +29,8 @@ _KEPT_TAGS = {
     "th",
     "td",
 }
-_MAY_BE_MARKDOWN = re.compile(r"[\n`*_\[~\\]|^[-+#>\d]")
+# An underscore within a word marks nothing.
+_MAY_BE_MARKDOWN = re.compile(r"[\n`*\[~\\]|\b_|^[-+#>\d]")
 _OPENS_SAFELY = re.compile(r"(?i)https?://|mailto:")
 
 

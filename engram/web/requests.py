@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 
 class _Strict(BaseModel):
@@ -39,6 +39,8 @@ class Draft(_Strict):
     choices: dict[str, str] = {}
     actions: dict[str, MemoryAction] = {}
     excerpt: bool = False
+    # How many of the waiting candidates to plan.
+    window: PositiveInt = 100
     # Take in what has been proposed since the last plan.
     afresh: bool = False
 

@@ -130,6 +130,19 @@ def test_an_edit_passes_the_gates(waiting, serve):
     assert waiting.api.list().memories == []
 
 
+def test_a_long_queue_is_planned_a_window_at_a_time(waiting, serve):
+    waiting.api.propose(content="Invoices are stored as PDF.", scope="team", actor="agent", apply=True)
+    client = Client(serve()[1]).enter()
+    first = client.call("plan", {"window": 1})
+    assert (len(first["items"]), first["beyond"]) == (1, 1)
+
+    answer = client.sign(first, window=1)
+
+    assert answer["done"] and not answer["ended"] and answer["plan"]["beyond"] == 0
+    assert [hit.text for hit in waiting.api.list().memories] == [first["items"][0]["text"]]
+    assert answer["plan"]["items"][0]["text"] != first["items"][0]["text"]
+
+
 def test_it_ends_when_idle(project):
     links = queue.Queue()
     thread = threading.Thread(target=server.serve, args=[Desk(Stores(project.path)), links.put, 0], daemon=True)

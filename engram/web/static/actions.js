@@ -100,7 +100,7 @@ async function dismissConflict(conflict) {
 function drawBar() {
   if (!served) return;
   const [approved, rejected] = [decidedAs("approve").length, decidedAs("reject").length];
-  const left = plan.items.length - approved - rejected;
+  const left = plan.items.length + plan.beyond - approved - rejected;
   const sign = button("Sign…", showSigning, { key: "g", kind: "primary" });
   sign.disabled = !approved && !rejected;
   const tally = `${number(approved)} approved · ${number(rejected)} rejected · ${number(left)} undecided`;

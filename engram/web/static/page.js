@@ -12,6 +12,13 @@ const cards = (items, draw, textOf) => items.filter((item) => matches(item, text
 const staleMemories = () => data.memories.filter((memory) => memory.lifecycle === "active" && memory.staleness_signal);
 const foundSets = () => linkedSets.filter((set) => set.ids.some(isFound));
 
+const candidateCards = () =>
+  cards(
+    plan.items.filter((item) => !item.choices.length),
+    itemCard,
+    itemText,
+  );
+
 // Where the plan offers choices for a memory, that item stands in its place.
 function attentionCards() {
   const offers = plan.items.filter((item) => item.choices.length);
@@ -30,12 +37,8 @@ const SECTIONS = {
   waiting: {
     label: "Waiting",
     tone: "rule",
-    find: () =>
-      cards(
-        plan.items.filter((item) => !item.choices.length),
-        itemCard,
-        itemText,
-      ),
+    find: () => [...candidateCards(), ...(plan.beyond ? [beyondCard] : [])],
+    total: () => candidateCards().length + (query.words.length ? 0 : (plan.beyond ?? 0)),
     summary: (n) =>
       served
         ? "`j` and `k` move, and each button shows its key. Nothing is written until you sign."

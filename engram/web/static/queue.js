@@ -98,6 +98,23 @@ function itemCard(item) {
   );
 }
 
+function beyondCard() {
+  const widen = async () => {
+    const wider = { ...draft, window: draft.window + WINDOW };
+    const planned = async () => (plan = await call("plan", { ...revisionsOf(wider), afresh: true }));
+    if (!(await attempt("Planning…", planned))) return;
+    draft = wider;
+    keepDraft();
+    draw({ keepPlace: true });
+  };
+  const words = `${count(plan.beyond, "later candidate is", "later candidates are")} not shown or searched. They come as you sign these.`;
+  return html(
+    "article",
+    { class: "card wide", tabindex: -1 },
+    row(quiet(words), button("Show the next ones now", widen)),
+  );
+}
+
 function itemActions(item) {
   const decision = decisionOn(item);
   const toggle = (answer) => () => answerItem(item, decision === answer ? undefined : answer);

@@ -24,7 +24,16 @@ function takeContents(contents) {
 }
 
 // Everything is by an item's key, since its number moves when another candidate arrives.
-const emptyDraft = () => ({ decided: {}, edits: {}, plain_adds: [], choices: {}, actions: {}, excerpt: false });
+const WINDOW = 100;
+const emptyDraft = () => ({
+  decided: {},
+  edits: {},
+  plain_adds: [],
+  choices: {},
+  actions: {},
+  excerpt: false,
+  window: WINDOW,
+});
 let draft = emptyDraft();
 
 // A yes is for the very bytes that were shown, which the item's stamp stands for.
