@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
 
 from engram import limits
 from engram.oversight.status import Health
@@ -99,7 +99,10 @@ class SaveSession(Arguments):
 
 
 class Propose(Arguments):
-    content: str = Field(description="One statement that makes sense alone and will still matter next month.")
+    content: str = Field(
+        validation_alias=AliasChoices("content", "text"),
+        description="One statement that makes sense alone and will still matter next month.",
+    )
     key: str = Field("", description="The question that it answers, if only one answer can hold: package-manager.")
     type: Literal["rule", "skill", "knowledge"] | None = Field(None, description="By default, judged from the text.")
     scope: Literal["private", "team", "public"] | None = Field(None, description="Who may read it.")

@@ -190,6 +190,13 @@ def test_a_shared_proposal_says_how_it_gets_to_the_team(repo, branch):
     assert ("engram sync" in step, "Commit its file" in step) == (branch, not branch)
 
 
+def test_a_proposal_may_call_its_statement_text_as_a_proposer_does(project):
+    with connect(project, "agent", "allow_propose") as agent:
+        assert agent.tools()["memory_propose"].input_schema["required"] == ["content"]
+        assert agent.call("memory_propose", text=RULE)["verdict"] == "ADD"
+        assert "`text`" in agent.error("memory_propose", content=RULE, text="Something else.")
+
+
 def test_a_proposal_can_name_a_memory(project):
     team = approve(project, "Migrations run with alembic.")
     private = approve(project, "Always answer briefly.", "rule", scope="private")
