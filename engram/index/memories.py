@@ -54,10 +54,6 @@ class Memories:
         select = f"SELECT count(*) FROM memories INDEXED BY bad_memories WHERE status != 'ok' AND {wanted.where}"
         return int(self._db.execute(select, wanted.parameters).fetchone()[0])
 
-    def count_by_type(self, wanted: Filter) -> dict[str, int]:
-        select = f"SELECT type, count(*) FROM memories WHERE {wanted.where} GROUP BY type"
-        return dict(self._db.execute(select, wanted.parameters))
-
     def count_among(self, wanted: Filter, identifiers: Sequence[str]) -> int:
         """Counts those of a few ids that a broad filter keeps."""
         among = wanted.with_ids_like(identifiers)

@@ -27,7 +27,7 @@ _INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 
 class RowWriter:
     """Serves one refresh, after its receipts are recorded."""
 
-    def __init__(self, db: sqlite3.Connection, authority: Authority, tree: Tree | None = None) -> None:
+    def __init__(self, db: sqlite3.Connection, authority: Authority, tree: Tree) -> None:
         self._db = db
         self._tree = tree
         self._authority = authority
@@ -120,7 +120,7 @@ class RowWriter:
         """Tells whether it came from a guidance file or an import. Evidence is read only for what stands."""
         if read_follows(fields):
             return True
-        if not self._tree or standing_of(fields, autosaved=False) < Standing.RULE:
+        if standing_of(fields, autosaved=False) < Standing.RULE:
             return False
         for trace in fields.get("evidence_refs", ()):
             with suppress(ValueError, RecursionError):

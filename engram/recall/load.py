@@ -11,11 +11,10 @@ from engram.index.rows import Standing
 from engram.recall import rendering
 from engram.recall.explain import Hit
 from engram.recall.packer import Packer, standing_reason, version
-from engram.recall.packer import version_of as version_of
 from engram.recall.relevance import Located, Relevance, Worth
 from engram.recall.view import View
 from engram.search.prompts import Prompt
-from engram.search.tokens import estimate_tokens as estimate_tokens
+from engram.search.tokens import estimate_tokens
 
 # With a file in hand, a poor match for the task may still be the one that is needed.
 _MATCHES_WHEN_ASKED, _MATCHES_OF_A_PROMPT, _MATCHES_WITH_A_FILE = 12, 16, 30

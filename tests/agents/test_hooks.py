@@ -11,7 +11,7 @@ from support.agents import approve, context_of, files_under, hook, popen, write_
 from engram.agents import hooks
 from engram.gates.reply import Answer
 from engram.index.database import index_path
-from engram.recall.load import estimate_tokens
+from engram.search.tokens import estimate_tokens
 from engram.store.location import find_workspace
 from engram.store.lock import writer_lock
 

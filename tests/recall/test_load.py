@@ -4,8 +4,9 @@ import pytest
 from support.corpus import ids, imported, tamper
 
 from engram import Engram, Refused
-from engram.recall.load import estimate_tokens, version_of
+from engram.recall.packer import version_of
 from engram.records.globs import covered
+from engram.search.tokens import estimate_tokens
 
 
 def rule(text, **fields):

@@ -5,7 +5,7 @@ from support.corpus import ids, imported, tamper
 from support.teams import save
 
 from engram import Engram, Refused
-from engram.recall.load import version_of
+from engram.recall.packer import version_of
 from engram.recall.rehearsal import crowding
 from engram.recall.stores import Stores
 from engram.records.globs import can_overlap
@@ -58,6 +58,13 @@ def test_a_prompt_needs_two_words_a_sole_subject_or_a_trigger(api):
     assert at_prompt(api, "tell me about the migration of swallows to Africa") == []
 
 
+def test_a_request_for_work_needs_only_its_object(api):
+    for text in ("add a migration", "Please, add a new migration for the orders table", "can you fix migrations?"):
+        assert at_prompt(api, text) == ["alembic"], text
+    for text in ("fix it", "fix the error", "write a poem about the migration of swallows", "run that again"):
+        assert at_prompt(api, text) == [], text
+
+
 def test_a_failure_is_answered_for_what_it_says_and_not_for_being_one(api):
     assert at_prompt(api, "Error: connect ECONNREFUSED 127.0.0.1:5432") == ["port"]
     foreign = 'Exception in thread "main" org.example.Oops: no luck\n\tat org.example.Handler.call(Handler.java:3)'
@@ -65,12 +72,13 @@ def test_a_failure_is_answered_for_what_it_says_and_not_for_being_one(api):
 
 
 @pytest.mark.parametrize("line", ["10:00:{n:02} INFO worker {n} took a batch", "worker {n} took another batch of rows"])
-def test_a_question_counts_on_either_side_of_a_long_log(api, line):
-    log = "\n".join(line.format(n=n) for n in range(600))
+@pytest.mark.parametrize(("within", "between"), [("\n", "\n"), ("\n", " "), (" ", " ")])
+def test_a_question_counts_on_either_side_of_a_long_log(api, line, within, between):
+    log = within.join(line.format(n=n) for n in range(600))
     question = "which tool do the migrations run with?"
     assert len(log) > 15_000
-    assert at_prompt(api, f"{log}\n{question}") == at_prompt(api, f"{question}\n{log}") == ["alembic"]
-    assert "alembic" in ids(api.load(f"{log}\n{question}"))
+    assert at_prompt(api, f"{log}{between}{question}") == at_prompt(api, f"{question}{between}{log}") == ["alembic"]
+    assert "alembic" in ids(api.load(f"{log}{between}{question}"))
 
 
 def test_scope_counts(project, api):
@@ -130,6 +138,16 @@ def test_the_start_is_ordered_by_what_people_chose(project):
     assert crowding(view, retired=list(many_rules(60))).left_out == []
     draft = view.get("a1")._replace(id="draft")
     assert "draft" in crowding(view, [draft]).fitting and len(crowding(view, [draft]).left_out) > len(fit.left_out)
+
+
+def test_a_small_import_is_not_taken_for_a_rule_saved_singly(project):
+    [single] = project.api.save("rule", BILLING, force=True).written
+    api = imported(project, tabs=rule("Indent with tabs."))
+    project.write("CLAUDE.md", "- Never commit lock files.\n")
+    project.commit()
+    api.take_control(move=True, force=True)
+    first, *others = api.load(moment="start").hits
+    assert first.id == single and ["import" in hit.retrieval_reason for hit in others] == [True, True]
 
 
 def test_a_chat_is_told_once_of_what_no_longer_holds(project, api):

@@ -7,7 +7,7 @@ from support.corpus import ids, imported
 from support.teams import approve
 
 from engram import Engram, Refused
-from engram.recall.load import version_of
+from engram.recall.packer import version_of
 from engram.recall.stores import Stores
 
 
@@ -78,3 +78,11 @@ def test_a_damaged_or_absent_copy_is_warned_of_and_our_own_is_served(project, co
         found = api.search("databases")
         assert ids(found) == ["base"] and "engram upstream update" in found.warnings[0]
         assert api.load(moment="file", known=known).retired == []
+
+
+def test_status_notices_an_edit_in_place_of_a_copy(project, company):
+    assert project.api.status().ok
+    with (copy_of(project) / "memory" / "rules" / "sql.md").open("a") as file:
+        file.write("And more.\n")
+    status = project.api.status()
+    assert not status.ok and "sql.md" in status.problems[0].path
