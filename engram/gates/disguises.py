@@ -40,7 +40,7 @@ def unseen_characters(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _is_needed(text: str, offset: int) -> bool:
-    """Emoji and several scripts cannot be written without one invisible character after a visible one."""
+    """Tells whether an invisible character is the one that emoji and several scripts need after a visible one."""
     character = text[offset]
     if offset == 0:
         return character == "\ufeff"
@@ -66,5 +66,5 @@ def fold(text: str) -> str:
 
 
 def letters_only(folded: str) -> str:
-    """Drop all but letters and line ends. Digits become the letters that they resemble; `l` becomes `i`."""
+    """Drops all but letters and line ends. Digits become the letters that they resemble; `l` becomes `i`."""
     return folded.encode("ascii", "ignore").translate(_DIGITS_AS_LETTERS, _NOT_LETTERS).decode()

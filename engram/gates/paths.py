@@ -29,10 +29,10 @@ def check_id(identifier: str) -> None:
 
 
 def is_inside(path: str) -> bool:
-    """True of a relative path or glob that cannot leave its folder."""
+    """Tells whether a relative path or glob stays within its folder."""
     return not re.match(r"[/\\~]|[A-Za-z]:", path) and ".." not in re.split(r"[/\\]", path)
 
 
 def collision_key(identifier: str) -> str:
-    """Equal for names that are one file on a case-insensitive disk."""
+    """Returns a key that is equal for names that are one file on a case-insensitive disk."""
     return unicodedata.normalize("NFC", identifier.casefold())

@@ -298,7 +298,7 @@ def find_secrets(text: str) -> list[Finding]:
 
 
 def redact(text: str, *, keep_lines: bool = False) -> tuple[str, list[Finding]]:
-    """Replace each secret by `[REDACTED:<rule>]`.
+    """Replaces each secret by `[REDACTED:<rule>]`.
 
     With `keep_lines`, a secret of several lines leaves blank ones, so that no other line changes its number.
     """

@@ -89,7 +89,7 @@ class Source:
 
     @cached_property
     def _squeezed(self) -> dict[Speaker, tuple[str, list[int]]]:
-        """For each speaker, what they said with no spacing, and where each line starts in it."""
+        """Gives, for each speaker, what they said with no spacing, and where each line starts in it."""
         texts = [squeezed(line.text) for line in self.lines]
         found = {}
         for speaker in Speaker:

@@ -63,7 +63,7 @@ def _blanked(text: str, start: int, end: int) -> str:
 
 
 def without_loaded_memory(text: str) -> str:
-    """Blank out what `engram load` printed, which must never be proposed again."""
+    """Blanks out what `engram load` printed, which must never be proposed again."""
     pieces, position = [], 0
     while (opening := _OPENING.search(text, position)) and (closing := _CLOSING.search(text, opening.end())):
         pieces += [text[position : opening.start()], "\n" * text.count("\n", opening.start(), closing.end())]

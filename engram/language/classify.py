@@ -156,7 +156,7 @@ class Classification:
 
     @property
     def memory_type(self) -> str:
-        """`skill`, `rule` or `knowledge`; empty for what is not memory."""
+        """Returns `skill`, `rule` or `knowledge`, or nothing for what is not memory."""
         return MEMORY_TYPES.get(self.name, "")
 
 
@@ -188,7 +188,7 @@ def classify(text: str) -> Classification:
 
 
 def is_imperative(lowered: str) -> bool:
-    """ "Log every refusal" is an order, and "Log files are rotated" is not."""
+    """Tells an order, such as "Log every refusal", from a statement, such as "Log files are rotated"."""
     first, *rest = lowered.split(maxsplit=3)[:3] or [""]
     return first in IMPERATIVES and bool(rest) and _AUXILIARIES.isdisjoint(rest)
 

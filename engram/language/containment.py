@@ -17,7 +17,7 @@ class Insertion(NamedTuple):
 
 
 def repeats(old: Reading, new: Reading) -> bool:
-    """True only if the new text certainly says nothing that the old one does not."""
+    """Tells whether the new text certainly says nothing that the old one does not."""
     if not new.statements or not new.topics <= old.topics or old.layout != new.layout:
         return False
     position = 0
@@ -33,7 +33,7 @@ def repeats(old: Reading, new: Reading) -> bool:
 
 
 def _frames_its_neighbours(statement: Statement, *, comes_first: bool) -> bool:
-    """Without a heading, a step or a caveat, the sentences around it say something else."""
+    """Tells whether this is a heading, a step or a caveat, without which its neighbours say something else."""
     if statement.role != "sentence" or not word_lists.RETRACTIONS.isdisjoint(statement.forms):
         return True
     if comes_first:

@@ -55,7 +55,7 @@ _TOKEN = re.compile(r"`[^`]*`|[\w][\w'./@:+-]*(?<![.:])|,")
 
 
 def mood(lowered: str) -> Mood:
-    """Read the main clause: in "when it broke, we paged" that is the part after the comma."""
+    """Reads the main clause: in "when it broke, we paged" that is the part after the comma."""
     tokens = ["code" if token[0] == "`" else token for token in _TOKEN.findall(lowered)]
     if tokens and tokens[0] in _SUBORDINATORS:
         if "," in tokens and (main := _clause_mood(tokens[tokens.index(",") + 1 :])) != Mood.FRAGMENT:

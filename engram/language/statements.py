@@ -112,7 +112,7 @@ _NEVER_NOUNS = frozenset(
 
 
 def _move_opening_clause_last(words: list[Word]) -> list[Word]:
-    """Turn "Before a release, tag it" into "tag it before a release"."""
+    """Turns "Before a release, tag it" into "tag it before a release"."""
     if words[0].form not in word_lists.PREPOSITIONS:
         return words
     pauses = [index for index, word in enumerate(words) if word.after_pause]

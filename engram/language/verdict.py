@@ -112,7 +112,7 @@ def _changed_pairs(old: Reading, new: Reading) -> list[_Pair]:
 
 
 def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
-    """Two texts that open with one pattern about two things go on about those two things."""
+    """Tells whether two texts open with one pattern about two things, and so go on about different things."""
     first, other = old.statements[0], new.statements[0]
     if first.role == other.role == "heading" and first.topics.isdisjoint(other.topics):
         return overlap(old.topics, new.topics) < 0.8

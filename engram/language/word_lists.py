@@ -6,7 +6,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _spellings(groups: str) -> dict[str, str]:
-    """Map each word of a comma-separated group to the group's first word."""
+    """Maps each word of a comma-separated group to the group's first word."""
     return {word: group.split()[0] for group in groups.split(",") for word in group.split()}
 
 

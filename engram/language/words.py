@@ -64,7 +64,7 @@ def _prose(text: str) -> Word:
 
 @lru_cache(maxsize=16384)
 def _read_chunk(chunk: str) -> tuple[Word, ...]:
-    """Read text between spaces, whose ends may carry brackets, quotes and punctuation."""
+    """Reads text between spaces, whose ends may carry brackets, quotes and punctuation."""
     core = chunk.rstrip(",;")
     pause = [literal(",")] if core != chunk else []
     before, after = [], []
@@ -89,7 +89,7 @@ def _read_chunk(chunk: str) -> tuple[Word, ...]:
 
 
 def _in_context(word: Word, previous: Word) -> Word:
-    """Letter case and spelling mean more after a number ("5 Mb") and in a label ("plan A")."""
+    """Reads a word again where its case and spelling mean more: after a number ("5 Mb"), or in a label ("plan A")."""
     if previous.kind == "number" and word.text in word_lists.UNITS:
         unit = word_lists.UNITS[word.text]
         return Word(word.text, unit, stem_of(unit), "unit")

@@ -60,7 +60,7 @@ class TrackedFiles:
 
     @cached_property
     def _tracked(self) -> set[str]:
-        """The regular files, and every folder above one."""
+        """Returns the regular files that git tracks, and every folder above one."""
         assert self._store
         paths = set()
         for entry in Git(self._store.project).run("ls-files", "--stage", "-z").split("\0"):

@@ -19,7 +19,6 @@ UPSTREAMS = "upstream"
 
 # What waits. Git ignores all of it but its ignore file and the shared candidates.
 INBOX = "inbox"
-INBOX_IGNORE_FILE = f"{INBOX}/.gitignore"
 SHARED_CANDIDATES = f"{INBOX}/shared"
 LOCAL_CANDIDATES = f"{INBOX}/candidates"
 CONFLICTS = f"{INBOX}/conflicts"

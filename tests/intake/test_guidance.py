@@ -359,3 +359,9 @@ def test_a_word_that_leaves_a_file_is_in_a_candidate_that_moved(project, shapes,
     held = [f"{item.text} {item.context}" for position, item in enumerate(found.candidates) if position in moved]
     assert {f"word{n}" for n in range(len(shapes))} <= words(" ".join([left, *held]))
     assert held or left == text
+
+
+def test_a_passage_is_followed_however_its_accents_are_encoded():
+    passage = GuidanceText("- Keep the caf\u00e9 menu short.").hash_of([(0, 1)])
+    assert GuidanceText("- Keep the cafe\u0301 menu short.").holds(passage)
+    assert not GuidanceText("- Keep the cafe menu short.").holds(passage)
