@@ -240,7 +240,7 @@ def pin_first_use(store: Store, index: Index) -> None:
 
 
 def index_path(store: Store) -> str:
-    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}-{stems.VERSION}.sqlite")
+    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}-{stems.BUILD}.sqlite")
 
 
 def discard_index(store: Store) -> None:

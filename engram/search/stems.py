@@ -1,14 +1,14 @@
 """Snowball stems, in the language that a word's script suggests."""
 
 import unicodedata
-from functools import cache
+from functools import lru_cache
 
-import Stemmer
+import snowballstemmer
 
 from engram.search.english import base_form
 
-# An index holds stems, so it serves only the version that made them.
-VERSION: str = Stemmer.version()
+# An index holds stems, so it serves only the build that made them: the one in C, or the one in Python.
+BUILD: str = snowballstemmer.stemmer.__module__
 # Each script is taken for its most written language. Latin is English, and is stemmed once its accents are gone.
 _LANGUAGES = {
     "CYRILLIC": "russian",
@@ -24,13 +24,13 @@ def stem(word: str) -> str:
     """Returns the form that a lower-case word shares with its relatives. It need not be a word itself."""
     if not word.isascii():
         language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0])
-        return str(_stemmer(language).stemWord(word)) if language else word
+        return _snowball(language, word) if language else word
     if len(word) < 3 or not word.isalpha():
         return word
-    return str(_stemmer("english").stemWord(base_form(word)))
+    return _snowball("english", base_form(word))
 
 
-@cache
-def _stemmer(language: str) -> Stemmer.Stemmer:
-    # Without a cache of its own, it keeps nothing between calls, and threads can share it.
-    return Stemmer.Stemmer(language, 0)
+@lru_cache(maxsize=4096)
+def _snowball(language: str, word: str) -> str:
+    # A stemmer keeps state while it works, so threads cannot share one. Making one is cheap.
+    return str(snowballstemmer.stemmer(language).stemWord(word))
