@@ -73,16 +73,20 @@ class _Takeover:
             if proposals[n - 1].candidate.scope and not is_for_personal_store(view, edit):
                 edits[n] = replace(edit, follows="")
                 proposals[n - 1] = proposals[n - 1]._replace(attached=as_proposal(edit, follows=False).attached)
-        settled = self._recognise(view, revisions) if view.open_stores else {}
+        settled = self._recognise(view, proposals, revisions) if view.open_stores else {}
         plan = plan_bulk(view, proposals, revisions._replace(edits=edits), settled)
         if self.move:
             self.move.add_to(view, plan)
         return plan
 
-    def _recognise(self, view: View, revisions: Revisions) -> dict[int, Item]:
-        """Returns the items for passages that are memory already, or were, or are a memory's passage reworded."""
+    def _recognise(self, view: View, proposals: list[Proposal], revisions: Revisions) -> dict[int, Item]:
+        """Returns the items for passages that are memory already, or were, or are a memory's passage reworded.
+
+        The proposal of a passage that has come from another file is made to name its memory, which then follows it.
+        """
         taken, offers = TakenPassages(view), StaleOffers(view)
-        changed = _changed_passages(offers)
+        without_passage = _without_passage(offers)
+        changed = _changed_passages(offers, without_passage)
         settled = {}
         for n, instruction in enumerate(self._instructions, 1):
             if n in revisions.rejected or n in revisions.edits or n in revisions.plain_adds:
@@ -92,20 +96,33 @@ class _Takeover:
                 word = revisions.choices.get(n, Word.UPDATE)
                 settled[n] = offers.item(n, changed.pop(instruction.candidate.follows), word)
                 continue
+            candidate = proposals[n - 1].candidate
+            left_behind = [each.id for each in taken.saying_the_same(candidate) if each.id in without_passage]
+            if not memory and candidate.follows and left_behind:
+                proposals[n - 1] = proposals[n - 1]._replace(candidate=replace(candidate, update=left_behind[0]))
+                continue
             memory = memory or taken.memory_of(instruction)
             if memory:
                 settled[n] = _settled_item(n, instruction, memory)
         return settled
 
 
-def _changed_passages(offers: StaleOffers) -> dict[str, str]:
-    """Returns the id of each stale memory that review would tie to another passage, by the `follows` of that."""
-    changed: dict[str, str] = {}
+def _without_passage(offers: StaleOffers) -> set[str]:
+    """Returns the ids of the memories whose passage is gone or changed."""
+    found = set()
     for identifier, (_, reasons) in offers.broken.items():
         if any(stale.kind in PASSAGES for stale in reasons):
-            item = offers.item(0, identifier, Word.UPDATE)
-            if item.writes and item.details.get("follows"):
-                changed.setdefault(item.details["follows"], identifier)
+            found.add(identifier)
+    return found
+
+
+def _changed_passages(offers: StaleOffers, identifiers: set[str]) -> dict[str, str]:
+    """Returns the id of each stale memory that review would tie to another passage, by the `follows` of that."""
+    changed: dict[str, str] = {}
+    for identifier in sorted(identifiers):
+        item = offers.item(0, identifier, Word.UPDATE)
+        if item.writes and item.details.get("follows"):
+            changed.setdefault(item.details["follows"], identifier)
     return changed
 
 

@@ -100,7 +100,7 @@ class TakenPassages:
         for place in instruction.places:
             found += self._by_follows.get(place.candidate.follows, ())
             found += self._by_evidence.get((place.candidate.origin, _words("\n".join(place.candidate.support))), ())
-        alike = [m for m in self._by_text.get(_words(candidate.text), ()) if m.store.personal == bool(candidate.scope)]
+        alike = self._alike(candidate)
         for memory in found:
             if memory.is_active and (_is_for_the_same_files(memory, candidate) or memory.fields["revision"] > 1):
                 return memory
@@ -111,6 +111,14 @@ class TakenPassages:
             if not memory.is_active and _is_for_the_same_files(memory, candidate):
                 return memory
         return None
+
+    def saying_the_same(self, candidate: Candidate) -> list[VerifiedMemory]:
+        """Returns the active memories that have a passage's very words, for the same files."""
+        return [each for each in self._alike(candidate) if each.is_active and _is_for_the_same_files(each, candidate)]
+
+    def _alike(self, candidate: Candidate) -> list[VerifiedMemory]:
+        same_words = self._by_text.get(_words(candidate.text), ())
+        return [memory for memory in same_words if memory.store.personal == bool(candidate.scope)]
 
 
 def _passage_in(memory: VerifiedMemory, trace: str) -> tuple[str, str] | None:

@@ -256,3 +256,15 @@ def test_no_word_of_a_real_file_is_lost_in_a_move(project):
         assert len(path.read_text()) < len(text)
         assert set(re.findall(r"\w+", text)) <= set(re.findall(r"\w+", memory + path.read_text()))
     assert not project.api.review(dry_run=True).candidates
+
+
+def test_memory_follows_a_passage_that_went_to_another_file(project, guide):
+    first = project.api.take_control(force=True).written[0]
+    guide.write_text(GUIDE.replace(f"- {PNPM}\n", ""))
+    project.write("AGENTS.md", f"# Packages\n\n- {PNPM}\n")
+
+    assert project.api.take_control(force=True).written == [first]
+
+    assert project.api.show(first)["fields"]["follows"].startswith("AGENTS.md#")
+    assert not project.api.review(dry_run=True).candidates
+    assert not project.api.take_control(dry_run=True).writes
