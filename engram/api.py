@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from engram.recall.graph import Graph
     from engram.recall.guarding import InForce
     from engram.recall.load import Loaded
-    from engram.recall.rights import Rights
+    from engram.recall.rights import Rights, ShownSource
     from engram.recall.search import Found
     from engram.recall.verify import Verification
     from engram.teams import pre_push, workflow
@@ -618,7 +618,7 @@ class Engram:
 
         return rights(self._stores, actor)
 
-    def source(self, name: str, *, actor: str | None = None) -> dict[str, Any]:
+    def source(self, name: str, *, actor: str | None = None) -> ShownSource:
         """Returns a source of the policy. One that the actor may not read looks like one that does not exist."""
         from engram.recall.rights import source
 

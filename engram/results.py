@@ -41,7 +41,7 @@ from engram.recall.graph import Edge, Graph, Node
 from engram.recall.guarding import GuardedRule, InForce
 from engram.recall.load import Loaded, Moment
 from engram.recall.provenance import Signing
-from engram.recall.rights import Rights
+from engram.recall.rights import Rights, ShownSource
 from engram.recall.search import Found
 from engram.records.candidate import Candidate, PassedLine
 from engram.records.frontmatter import Lifecycle, MemoryType, Scope
@@ -145,6 +145,7 @@ __all__ = [
     "Scope",
     "Shared",
     "ShownPolicy",
+    "ShownSource",
     "Side",
     "Signing",
     "Source",

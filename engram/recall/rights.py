@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from engram.errors import Refused
 from engram.index.filters import ACTIVE
@@ -10,6 +10,20 @@ from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.policy import TEAM_SOURCE, Source
 from engram.trust import access
+
+
+class ShownSource(TypedDict):
+    """A source of the policy, with how many active memories it has, and whether the reader may propose to it."""
+
+    source: str
+    priority: int
+    owner: str
+    visibility: str
+    folder: str | None
+    exclusive: bool
+    approvals: int
+    memories: int
+    may_propose: bool
 
 
 class Rights(NamedTuple):
@@ -29,10 +43,10 @@ def rights(stores: Stores, actor: str) -> Rights:
     return stores.read(lambda view: rights_of(view, actor))
 
 
-def source(stores: Stores, name: str, *, actor: str | None = None) -> dict[str, Any]:
+def source(stores: Stores, name: str, *, actor: str | None = None) -> ShownSource:
     """Returns a source of the policy. One that the actor may not read looks like one that does not exist."""
 
-    def read(view: View) -> dict[str, Any]:
+    def read(view: View) -> ShownSource:
         readable = {
             known: source
             for opened in reversed(view.open_stores)
@@ -40,12 +54,18 @@ def source(stores: Stores, name: str, *, actor: str | None = None) -> dict[str, 
             if view.may_read(opened.store, known, source.visibility)
         }
         found = pick_id(name, list(readable), "source", "engram policy show")
-        return {
-            "source": found,
-            **readable[found]._asdict(),
-            "memories": view.count(ACTIVE.from_source(found)),
-            "may_propose": actor is None or access.may_propose(view.policy, actor, found),
-        }
+        entry = readable[found]
+        return ShownSource(
+            source=found,
+            priority=entry.priority,
+            owner=entry.owner,
+            visibility=entry.visibility,
+            folder=entry.folder,
+            exclusive=entry.exclusive,
+            approvals=entry.approvals,
+            memories=view.count(ACTIVE.from_source(found)),
+            may_propose=actor is None or access.may_propose(view.policy, actor, found),
+        )
 
     return stores.read(read, actor)
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
+
 import click
 
 from engram.cli.output import command, connect, finish
 from engram.text import count, one_line
+from engram.trust.upstreams import is_local
 
 _PROBLEMS_SHOWN = 10
 
@@ -28,7 +31,10 @@ def status() -> int:
         age = (
             f"last changed {copy.updated}, {count(copy.days or 0, 'day')} ago" if copy.updated else "not committed yet"
         )
-        lines.append(f"{'Upstream:':<11}{one_line(copy.name)}, {age}. To renew it: engram upstream update")
+        # A local URL is taken only from the command line.
+        named = [copy.name, copy.url] if is_local(copy.url) else [copy.name]
+        renewal = shlex.join(["engram", "upstream", "update", *named])
+        lines.append(f"{'Upstream:':<11}{one_line(f'{copy.name}, {age}. To renew it: {renewal}')}")
     lines.append("")
     for problem in state.problems[:_PROBLEMS_SHOWN]:
         lines.append(f"{click.style('Problem:', fg='red', bold=True)} {one_line(problem.sentence())}")
