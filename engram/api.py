@@ -265,7 +265,7 @@ class Engram:
         model: str | None = None,
         at: str | None = None,
     ) -> Found:
-        """Verified, active memory that matches plain words."""
+        """Finds verified, active memory that matches plain words."""
         from engram.recall.reading import search_memory
 
         return search_memory(
@@ -821,7 +821,7 @@ class Engram:
 
     @_asks_first
     def repair(self, base: str | None = None, **consent: Unpack[ConsentOptions]) -> Plan:
-        """After a plain `git revert`, plans to restore the receipts that it deleted and to approve the reversal."""
+        """Plans to restore the receipts that a plain `git revert` deleted, and to approve the reversal."""
         from engram.teams.repair import repair
 
         return repair(self._stores, base, consent=read_consent(consent))

@@ -152,7 +152,7 @@ def _for_cursor(payload: Payload, context: str, notice: str, refusal: str) -> di
 
 
 def _real_host(host: str, fields: dict[str, object]) -> str:
-    """Cursor also runs the hooks that were set up for Claude Code, and Copilot CLI runs those and VS Code's."""
+    """Tells which host is calling. Cursor also runs Claude Code's hooks, and Copilot CLI those and VS Code's."""
     if "cursor_version" in fields:
         return "cursor"
     # The variable alone could be inherited by a Claude Code that was started from Copilot's shell.

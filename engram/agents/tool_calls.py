@@ -101,7 +101,7 @@ def _text(arguments: dict[str, object], names: tuple[str, ...]) -> str:
 
 
 def _as_object(value: object) -> dict[str, object]:
-    """Copilot may send a call's arguments as JSON in a string, and a patch as the bare text."""
+    """Reads a call's arguments. Copilot may send them as JSON in a string, and a patch as the bare text."""
     if isinstance(value, str):
         try:
             value = json.loads(value)

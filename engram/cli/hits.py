@@ -6,9 +6,7 @@ from typing import Any
 
 import click
 
-from engram.cli.output import (
-    dim,
-)
+from engram.cli.output import dim
 from engram.recall.explain import Hit
 from engram.text import one_line
 
@@ -26,9 +24,13 @@ def fact_rows(facts: dict[str, Any]) -> list[str]:
     return rows
 
 
-def marks(hit: Hit) -> list[str]:
-    signals = (("Stale", hit.staleness_signal), ("Contested", hit.conflict_signal))
-    found = [f"{label}: {why}" for label, why in signals if why]
+def marks(hit: Hit) -> dict[str, str]:
+    """Returns each reason to doubt a memory, by its label."""
+    found = {}
+    if hit.staleness_signal:
+        found["Stale"] = hit.staleness_signal
+    if hit.conflict_signal:
+        found["Contested"] = hit.conflict_signal
     if hit.autosaved:
-        found.append("Autosaved: no person reviewed it")
+        found["Autosaved"] = "no person reviewed it"
     return found

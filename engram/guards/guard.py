@@ -62,7 +62,7 @@ class Guard:
 
 
 def _is_use_of(wanted: list[str], words: list[str]) -> bool:
-    """The program must be the same, and the other words must come among its arguments, in order."""
+    """Tells whether a command runs the wanted program, with the other wanted words among its arguments in order."""
     if program_of(wanted) != program_of(words):
         return False
     # Each search goes on from where the last one stopped.

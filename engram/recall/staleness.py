@@ -97,7 +97,7 @@ class Staleness:
         return CheckedOutFiles(self._view.open_stores[0].store.project)
 
     def _is_about_this_project(self, entry: VerifiedMemory) -> bool:
-        """An upstream's files are its own, and what a person keeps for all projects is about none in particular."""
+        """Tells whether its paths mean this project's. Those of an upstream, or of global memory, do not."""
         if entry.upstream or not self._view.workspace:
             return False
         return not entry.store.personal or "project" in entry.fields

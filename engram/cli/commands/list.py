@@ -35,7 +35,10 @@ def list_(**options: Any) -> int:
         warn(message)
     lines = []
     for hit in listing.memories:
-        states = [hit.lifecycle] * (hit.lifecycle != "active") + [mark.partition(":")[0].lower() for mark in marks(hit)]
-        lines += [f"{bold(one_line(hit.id))}  {dim(' · '.join([hit.type, *states]))}", f"  {one_line(hit.text, 100)}"]
-    advice = "For a whole one: engram show ID" if lines else "To add one: engram save TYPE TEXT"
+        labels = [hit.type]
+        if hit.lifecycle != "active":
+            labels.append(hit.lifecycle)
+        labels += [label.lower() for label in marks(hit)]
+        lines += [f"{bold(one_line(hit.id))}  {dim(' · '.join(labels))}", f"  {one_line(hit.text, 100)}"]
+    advice = "For a whole one: engram show ID" if lines else "To add one: engram save TEXT"
     return finish(listing, *lines, dim(f"{count(len(listing.memories), 'memory', 'memories')}. {advice}"))

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from engram.cli.output import actor_option, bold, command, connect, finish
 from engram.text import count, one_line
-
-if TYPE_CHECKING:
-    pass
 
 
 @command("engram report --open")
@@ -28,5 +24,7 @@ def report(output: str | None, in_browser: bool, actor: str | None) -> int:
         f"Wrote {one_line(page.path)}: {count(page.memories, 'memory', 'memories')}, {page.waiting:,} waiting, "
         f"{page.stale:,} stale, {count(page.conflicts, 'conflict')}."
     )
-    caution = ["It holds private memory. For a page to share: engram report --actor team_member"] * page.private
-    return finish(page, summary, *caution, f"To look at it, open {bold(address)}")
+    lines = [summary]
+    if page.private:
+        lines.append("It holds private memory. For a page to share: engram report --actor team_member")
+    return finish(page, *lines, f"To look at it, open {bold(address)}")

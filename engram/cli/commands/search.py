@@ -58,5 +58,5 @@ def _describe(hit: Hit) -> str:
         f"{bold(one_line(hit.id))}  {dim(one_line(f'{hit.type} · {hit.source} · {hit.updated_at}'))}",
         " ".join(text.split()),
     ]
-    lines += [click.style(one_line(mark), fg="red") for mark in marks(hit)]
+    lines += [click.style(one_line(f"{label}: {why}"), fg="red") for label, why in marks(hit).items()]
     return "\n  ".join(lines) + "\n"
