@@ -17,24 +17,26 @@ from engram.language.sentences import Remark, Signal
 _PLURAL = r"[\w-]+[^su'\W]s"
 # Words that only soften or stress the order that follows them.
 _FRAME = Pattern(
-    r"(?:let's|try to|feel free to|(?:make sure|ensure|be sure)(?: to| that)?(?: you)?"
+    r"(?:let's|try to|absolutely|whatever you do,|for [\w.+#-]+,|it(?:'s| is) (?:better|best) to"
+    r"|feel free to|(?:make sure|ensure|be sure)(?: to| that)?(?: you)?"
     r"|it(?:'s| is) (?:\w+ )?(?:important|critical|essential|vital) (?:that|to)(?: you)?"
     r"|(?:i|we)(?:'d| would)? (?:want|like|need|expect) you to|you (?:should|must|need to|have to)(?! not)) "
 )
 _CLAUSE_BREAK = Pattern(r",? (?:so|but) |, and |[:;] | [-–—] ")
-_ABSOLUTE = Pattern(
-    r"(?:always|(?:i )?never(?= want)|never|(?:don't|do not) ever) (?!mind|said|got|saw|seen|had|heard|\w+ed\b)"
-)
+# "Never seen this" and "always the same error" order nothing.
+_NO_ORDER = r"(?! (?:mind|said|got|saw|seen|had|heard|the|\w+[^e]ed)\b)"
+_ABSOLUTE = Pattern(rf"(?:always|never|i never(?= want)|(?:don't|do not)(?: ever|, under any)){_NO_ORDER} ")
 _FOR_ONCE = any_of(r"yet|for now|this (?:once|time)")
 _HABIT = any_of(
-    r"(?:^|(?<=[,;:-] )|(?:we|you|i|should|must|please|to|and|but) )(?:always|never)(?! mind| (?:said|asked|\w+ed)\b)",
+    rf"(?:^|(?<=[,;:-] )|(?:we|you|i|should|must|please|to|and|but) )(?:always|never){_NO_ORDER}",
     r"(?:is|are) (?:always|never) \w+ed|from now on|going forward|in (?:the )?future|as a rule|^next time",
-    r"(?:our|my|the) (?:convention|rule|policy|preference|style|standard)(?: here)? is",
+    r"(?:our|my|the) (?:convention|rule|policy|preference|style|standard)(?: here| in (?:this|our) \w+)? is",
 )
 _PREFERENCE = any_of(
     r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want|use|allow|do))",
-    r"(?:i|we)(?:'d| would) (?:rather|prefer)",
-    rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|(?:(?!the |to |an? |some |more )[a-z]+ )?{_PLURAL})",
+    r"(?:i|we)(?:'d| would) (?:rather|prefer|appreciate it if)",
+    rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|{_PLURAL})(?! \w+ to pass)",
+    rf"(?:i|we) (?:want|like) (?!the |to |an? |some |more |all |two |three )[a-z]+ {_PLURAL}",
     r"^we(?: \w+ly| also| only)? (?:use|keep|write|follow|put|name|run|deploy|call|store|don't|do not|want(?! to))",
     r"^(?:prefer|favou?r|avoid|refrain from|default to|(?:stop|quit) \w+ing|no more|hands off)|i(?:'ve)? told you",
     r"you(?:'re| are) not (?:allowed|supposed) to|^you (?:(?:should|must) ?n[o']t|(?:can't|cannot|may not) use)",
@@ -46,12 +48,16 @@ _EVERY_TIME = any_of(
     r"whenever|(?:every|each|any) time|by default|anywhere|ever",
     r"(?:for|in|with|on) (?:all|every|each|everything|any|anything|new)|all new|your (?:answers|replies|responses)",
     r"(?:before|after|when) (?:you(?! are done|'re done)|every|each|any|\w+ing(?! the))|without (?:asking|my)",
-    r"unless i|^if (?:you|an?|any)|(?:in|for|on) (?:this|our) (?:repo|repository|project|codebase|team)",
+    r"unless i|^only \w+ (?:when|if)|^if (?:you|an?|any)",
+    r"(?:in|for|on) (?:this|our) (?:repo|repository|project|codebase|team)",
 )
 # The verbs that say how work is done, and not which work.
 _MANNER = Pattern(
     r"(?:only )?(?:use|keep(?! \w+ing\b)|write|name|put|stick|answer|reply|respond|indent|format|follow|be|treat"
     r"|wrap|log|import|store|pin|prefix|spell|squash|mock|place)\b"
+    # "Import fails" and "store page is blank" open with a noun.
+    r"(?! (?:in and|out|up|fails|looks|seems|works|careful|right|back)\b)"
+    r"(?!(?: \w+)? (?:is|are|was|has|does)(?:n't)?\b)"
 )
 _CONTRAST = any_of(r"instead|rather than|not|only|never|everywhere")
 _PROHIBITION = Pattern(
@@ -62,15 +68,15 @@ _PROHIBITION = Pattern(
 _OF_A_KIND = Pattern(
     r"(?!the |it |i |my |there |that |you )(?:[\w`-]+ ){1,5}(?:should|must|shouldn't|mustn't)\b"
     r"|the (?:[\w`-]+ ){1,3}(?:should|must) (?:stay|remain|only)\b|there (?:should|must) be no "
-    r"|(?:all|every|each|any) .{1,60} (?:needs?|ha(?:ve|s)|gets?)\b"
+    r"|(?:all|every|each|any) .{1,60} (?:needs?|have|has to|gets?)\b"
     r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s "
     r"(?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
-    r"|no [\w -]{3,40} (?:in|on|without) "
+    r"|[\w-]+ belongs in |no [\w -]{3,40} (?:in|on|without) "
 )
 # A rule with no verb: "no default exports", "tabs, not spaces", "commit messages in english".
 _TERSE = Pattern(
-    r"(?:no (?:[\w-]+ ){0,2}(?!(?:error|change|result|problem|issue|worrie|thank|warning|failure|matche|idea|log)s)"
-    rf"{_PLURAL}|[\w`-]+, not [\w`-]+|(?:[\w-]+ ){{0,2}}{_PLURAL} in [\w-]+)[.!]*$"
+    r"(?!.*\b(?:error|change|result|problem|issue|worrie|thank|warning|failure|matche|idea|log)s)"
+    rf"(?:no (?:[\w-]+ ){{0,2}}{_PLURAL}|{_PLURAL}, not [\w`-]+|(?:[\w-]+ ){{0,2}}{_PLURAL} in [\w-]+)[.!]*$"
 )
 _POINTS_AT_THE_TASK = any_of(r"this(?! (?:repo|repository|project|codebase|team))|these|those|(?:that|it)(?=\W*$)")
 _ONE_THING = any_of(r"the|an?|it|that|my|me|us|them|here|again|now|(?:option|line|step|number) \w+")
@@ -133,11 +139,13 @@ def _stands(lowered: str, is_correction: bool) -> bool:
     if _TERSE.opens(clause) and form != Mood.PAST and not _ONE_THING.occurs_in(clause):
         return True
     if len(clause.split()) < 3:
-        return clause.startswith("be ") and not clause.startswith(("be right", "be back"))
+        return is_manner and clause.startswith("be ")
     if _PREFERENCE.occurs_in(clause) or _OF_A_KIND.opens(clause) or _PROHIBITION.opens(clause):
         return True
     if is_correction and form == Mood.PRESENT and not re.match(r"(?:it|that|there|you)\b", clause):
         return (not clause.startswith("the ") or ", not " in clause) and not lasting.is_passing(clause)
+    if form == Mood.ORDER and re.match(rf"\w+ {_PLURAL} .*(?:instead of|rather than|, not) ", clause):
+        return True
     # "Let's use Python" settles the task in hand.
     if not is_manner or lowered.startswith("let's") or re.match(r"\w+ an? ", clause):
         return False

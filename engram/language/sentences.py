@@ -56,7 +56,7 @@ _CORRECTION = (
     r"|不对[，,]|不[，,]"
 )
 _FILLER = (
-    r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|plus|hey|ah|hmm|ugh|basically"
+    r"(?:and|but|also|so|oh|ok|okay|btw|by the way|anyway|please|pls|plz|plus|hey|ah|hmm|ugh|basically"
     r"|apparently|currently)(?=[ ,:])"
     r"|(?:you know|yes|yeah|yep|right|well|sure|thanks|great|good|cool|nice|again|finally|however|lastly|sorry|got it"
     r"|one (?:more |last |other )?thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
@@ -65,6 +65,10 @@ _FILLER = (
 _LEAD_IN = re.compile(
     rf"(?i)(?:(?P<request>{_REQUEST})|(?P<standing>{_STANDING})|(?P<insight>{_INSIGHT})"
     rf"|(?P<correction>{_CORRECTION})|{_FILLER})[ ,:–—-]*+"
+)
+_POLITE_ORDER = re.compile(
+    r"(?i)(?:can|could|will|would) you (?:please )?"
+    r"(?=always|never|not |stop \w+ing|.*\b(?:from now on|going forward|in this (?:repo|project))\?$)(?:mind )?"
 )
 _TRAILER = re.compile(
     r"(?i),? (?:(?P<standing>from now on|going forward)|(?P<request>(?:please )?remember th(?:at|is))"
@@ -131,7 +135,7 @@ def without_lead_ins(sentence: str) -> Remark:
     text = re.sub(r"(?<![\w/*`])\*\*(?=\w)([^*]{1,200})\*\*(?!/)", r"\1", sentence)
     signals = set()
     # A polite request is an order, though it is written as a question.
-    if asked := re.match(r"(?i)(?:can|could|will|would) you (?:please )?(?=always|never|stop \w+ing)", text):
+    if asked := _POLITE_ORDER.match(text):
         text = text[asked.end() :].rstrip("?")
     while lead_in := _LEAD_IN.match(text.replace("’", "'")):
         signals.add(lead_in.lastgroup or "")

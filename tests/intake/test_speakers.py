@@ -102,6 +102,9 @@ def test_an_instruction_is_heard_however_it_is_phrased(prompt):
         ("We moved to vitest, so don't write jest tests.", "We moved to vitest, so convert the tests."),
         ("no semicolons please", "no errors"),
         ("Update the docs after changing a flag.", "Update the docs after fixing the bug."),
+        ("Import from the package root, not by relative path.", "Import fails on startup."),
+        ("Never guess a version.", "Never seen this before."),
+        ("Could you not add docstrings to private functions?", "Could you add docstrings to the parser?"),
         ("Migrations go in db/changes.", "yes go ahead"),
     ],
 )
