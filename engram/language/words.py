@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import Stemmer
+import snowballstemmer
 
 from engram.gates.patterns import Pattern
 from engram.language import word_lists
@@ -19,8 +19,6 @@ _NUMBER = re.compile(r"[-+−~^<>=≤≥$€£v]{0,2}\.?\d[\d.,:/x+-]*[a-zA-Z%]{
 _AMOUNT = re.compile(r"([-+]?\d[\d.]*)([a-zA-Z%]+)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,000)+")
 _PLAIN = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
-# Without a cache of its own, it keeps nothing between calls, and threads can share it.
-_STEMMER = Stemmer.Stemmer("english", 0)
 _QUOTES = "\"'“”‘«»「」"
 
 
@@ -32,9 +30,10 @@ class Word(NamedTuple):
     after_pause: bool = False
 
 
+@lru_cache(maxsize=4096)
 def stem_of(word: str) -> str:
     """Gives a word's English stem: enough to align two sentences, never to call them equal."""
-    return str(_STEMMER.stemWord(word.replace("-", "")))
+    return str(snowballstemmer.stemmer("english").stemWord(word.replace("-", "")))
 
 
 def literal(text: str) -> Word:
