@@ -52,6 +52,8 @@ def restore_root(store: Store, result: Restored) -> None:
     try:
         OpenStore.open(store)
     except NoRoot as error:
+        if _restore_every_receipt(store, result):
+            return
         if not _restore_receipt(store, lost_root(store), result):
             raise NoRoot(f"{error.cause} It is not in this clone's history either.", Remedy.RESET) from None
 
@@ -74,6 +76,24 @@ def keep_edit(store: Store, name: str, text: str) -> str:
     path = f"{KEPT_EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
     write_files(inbox_of(store), {path: text})
     return shown_path(inbox_of(store).file(path))
+
+
+def _restore_every_receipt(store: Store, result: Restored) -> bool:
+    """Undoes the deletion of the whole folder. With only its root back, the store would disown all its memory."""
+    git = Git.of(store)
+    if DiskTree(store.path).entries(RECEIPTS) or not git.commit_of("HEAD"):
+        return False
+    found = False
+    with read_objects(git) as objects:
+        committed = objects.listing("HEAD", store.prefix + RECEIPTS)
+        files = [(path.removeprefix(store.prefix), each.object) for path, each in committed.items() if each.is_file]
+        # If HEAD has none, the last commit that touched them is the one that deleted them.
+        for path, blob in files or past_files(store, f"{RECEIPTS}/**", "-1", "HEAD"):
+            data = objects.blob(blob)
+            if intact_receipt(path, data):
+                _put(store, path, normalise(data).decode(), result)
+                found = True
+    return found
 
 
 def _restore_records(opened: OpenStore, result: Restored) -> None:

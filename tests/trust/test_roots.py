@@ -155,3 +155,14 @@ def test_a_damaged_pin_stops_the_store_and_says_what_to_do(project, port):
     [pin] = (project.person.home / "engram" / "pins").iterdir()
     pin.write_text("[")
     assert "Delete it" in project.run("search", "port", status=1).stderr
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_restore_brings_back_a_deleted_folder_of_receipts(project, port, committed):
+    shutil.rmtree(project.store / "traces")
+    if committed:
+        project.commit()
+    shutil.rmtree(home.data_path("pins"))
+    assert project.api.restore().kept == []
+    assert project.api.verify().problems == []
+    assert served(project, "port") == ORIGINAL
