@@ -9,6 +9,7 @@ from engram.errors import Refused
 from engram.index.filters import ALL
 from engram.index.ledger import Ledger, SignedChange
 from engram.index.open_store import OpenStore
+from engram.index.rows import MemoryRow
 from engram.plans.endorsements import Waiting, endorsement_items, text_of, waiting, whole_diff
 from engram.plans.plan import Action, Item, Plan, Revisions, Verdict
 from engram.recall.stores import Stores
@@ -21,6 +22,7 @@ from engram.store import keys
 from engram.store.git import Git
 from engram.store.location import shown_path
 from engram.trust.permanence import may_be_withdrawn
+from engram.trust.problems import FileStatus
 from engram.trust.verifier import trace_history
 
 
@@ -49,6 +51,13 @@ def items_for_me(view: View, first: int) -> list[Item]:
     """Returns the items that the review queue offers this person to endorse, numbered from `first`."""
     opened = view.open_stores[0]
     return endorsement_items(opened, waiting_for_me(opened), first)
+
+
+def only_lacks_people(opened: OpenStore, row: MemoryRow) -> bool:
+    """Says whether a withheld file waits for endorsement, and has not been edited since it was signed."""
+    if row.status != FileStatus.UNENDORSED:
+        return False
+    return row.sha256 is None or row.sha256 == Ledger.of(opened.index).history_of(row.id).heads[0].sha256
 
 
 def waiting_for_me(opened: OpenStore) -> list[Waiting]:
