@@ -8,7 +8,7 @@ from engram.errors import Refused
 from engram.index.filters import ACTIVE
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
-from engram.records.policy import TEAM_SOURCE, Source
+from engram.records.policy import TEAM_SOURCE
 from engram.trust import access
 
 
@@ -26,11 +26,21 @@ class ShownSource(TypedDict):
     may_propose: bool
 
 
+class OpenSource(NamedTuple):
+    """A source that an actor may propose to. Programs unpack it, so it does not grow with the policy's entry."""
+
+    priority: int
+    owner: str
+    visibility: str
+    folder: str | None
+    exclusive: bool
+
+
 class Rights(NamedTuple):
     reads_everything: bool
     promotes: bool
     # The sources that it may propose to, its usual one first.
-    proposes: dict[str, Source]
+    proposes: dict[str, OpenSource]
 
 
 def may_autosave(stores: Stores) -> bool:
@@ -78,5 +88,9 @@ def rights_of(view: View, actor: str) -> Rights:
             f"or add it: engram actor add {actor} --like agent"
         )
     names = sorted(policy.sources, key=lambda name: name != TEAM_SOURCE)
-    proposes = {name: policy.sources[name] for name in names if access.may_propose(policy, actor, name)}
+    proposes = {}
+    for name in names:
+        if access.may_propose(policy, actor, name):
+            entry = policy.sources[name]
+            proposes[name] = OpenSource(entry.priority, entry.owner, entry.visibility, entry.folder, entry.exclusive)
     return Rights(access.reads_everything(policy, actor), access.may_promote(policy, actor), proposes)
