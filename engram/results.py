@@ -41,11 +41,10 @@ from engram.recall.graph import Edge, Graph, Node
 from engram.recall.guarding import GuardedRule, InForce
 from engram.recall.load import Loaded, Moment
 from engram.recall.provenance import Signing
-from engram.recall.rights import Rights, ShownSource
+from engram.recall.rights import OpenSource, Rights, ShownSource
 from engram.recall.search import Found
 from engram.records.candidate import Candidate, PassedLine
 from engram.records.frontmatter import Lifecycle, MemoryType, Scope
-from engram.records.policy import Source
 from engram.records.quote import Proof, Quote, Speaker
 from engram.records.trace import Trace
 from engram.store.location import Store
@@ -121,6 +120,7 @@ __all__ = [
     "Nearby",
     "Node",
     "Observed",
+    "OpenSource",
     "Outcome",
     "PassedLine",
     "Pending",
@@ -148,7 +148,6 @@ __all__ = [
     "ShownSource",
     "Side",
     "Signing",
-    "Source",
     "Speaker",
     "Status",
     "Step",

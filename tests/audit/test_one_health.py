@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -41,6 +42,12 @@ def test_all_agree_and_the_remedy_mends_it(project, remember, damage):
     for remedy in set(remedies):
         project.run(*shlex.split(re.search("`engram (.*?)`", remedy)[1]), stdin="A\n")
     assert project.api.verify() and project.api.status().ok
+
+
+def test_a_store_that_cannot_be_opened_gives_the_same_problems(project):
+    shutil.rmtree(project.store / "traces" / "receipts")
+    problems = project.json("verify", status=1)["problems"]
+    assert problems and project.json("status", status=1)["problems"] == problems
 
 
 def test_status_is_still_the_released_tuple(project):

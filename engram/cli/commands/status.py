@@ -6,7 +6,8 @@ import shlex
 
 import click
 
-from engram.cli.output import command, connect, finish
+from engram.cli.output import command, connect, finish, wants_json, warn
+from engram.errors import EngramError
 from engram.text import count, one_line
 from engram.trust.upstreams import is_local
 
@@ -16,7 +17,16 @@ _PROBLEMS_SHOWN = 10
 @command("engram status")
 def status() -> int:
     """Show what is remembered, and whether anything needs you."""
-    state = connect().status()
+    memory = connect()
+    try:
+        state = memory.status()
+    except EngramError as error:
+        if not wants_json():
+            raise
+        # A script gets the same problems as from `verify`, even where nothing can be counted.
+        problems = memory.verify().problems
+        warn(str(error), label="Error", colour="red")
+        return finish({"ok": False, "error": str(error), "problems": problems}, status=error.exit_status)
     rows = {
         "Store": f"{state.store} ({state.store_id[:12]})",
         "Personal": state.personal_store,
