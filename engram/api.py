@@ -44,10 +44,10 @@ if TYPE_CHECKING:
     from engram.recall.load import Loaded
     from engram.recall.rights import Rights, ShownSource
     from engram.recall.search import Found
-    from engram.recall.verify import Verification
     from engram.teams import pre_push, workflow
     from engram.teams.merge_check import MergeCheck
     from engram.teams.sync import Synced
+    from engram.trust.problems import Problem, Verification
     from engram.web.page import Report
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -629,6 +629,10 @@ class Engram:
         from engram.oversight.status import health
 
         return health(self._stores, actor=actor)
+
+    def problems(self) -> builtins.list[Problem]:
+        """Lists what every read should warn of: a damaged receipt, or a policy with a gap or an unsigned file."""
+        return self._stores.read(lambda view: list(view.problems()))
 
     def count_waiting(self, *, actor: str | None = None) -> int:
         """Counts the waiting candidates that the actor may read."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from engram.errors import EngramError
-from engram.text import printable
+from engram.text import one_line, printable
 
 if TYPE_CHECKING:
     from engram.api import Engram
@@ -79,6 +79,14 @@ def connect() -> Engram:
     from engram.api import Engram
 
     return Engram(".", named_store())
+
+
+def connect_and_warn() -> Engram:
+    """Opens the store for a read whose result has no warnings of its own, and says if its policy is in doubt."""
+    memory = connect()
+    for problem in memory.problems():
+        warn(one_line(problem.sentence()))
+    return memory
 
 
 def finish(result: object, *lines: str, status: int = 0) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from engram.cli.output import actor_option, bold, command, connect, dim, finish, wants_json
+from engram.cli.output import actor_option, bold, command, connect_and_warn, dim, finish, wants_json
 from engram.oversight.audit import EVENTS, Event
 from engram.text import count, one_line
 
@@ -34,7 +34,7 @@ _EVENT_COLOURS = {"promoted": "green", "rejected": "red", "conflict": "yellow"}
 @actor_option
 def audit(limit: int | None, **options: Any) -> int:
     """List who proposed and approved what, and who could."""
-    trail = connect().audit(limit=_EVENTS_SHOWN if limit is None and not wants_json() else limit, **options)
+    trail = connect_and_warn().audit(limit=_EVENTS_SHOWN if limit is None and not wants_json() else limit, **options)
     counts = " · ".join(f"{bold(f'{number:,}')} {name}" for name, number in trail.counts.items())
     if len(trail.events) < trail.total:
         ending = f"The newest {len(trail.events):,} of {count(trail.total, 'event')}. For more, raise --limit."

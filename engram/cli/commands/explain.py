@@ -7,7 +7,7 @@ from engram.cli.output import (
     actor_option,
     bold,
     command,
-    connect,
+    connect_and_warn,
     dim,
     finish,
     id_argument,
@@ -25,6 +25,6 @@ _EXPLAINED = (
 @actor_option
 def explain(id: str, actor: str | None) -> int:
     """Say where a memory comes from, and any reason to doubt it."""
-    hit = connect().explain(id, actor=actor)
+    hit = connect_and_warn().explain(id, actor=actor)
     rows = fact_rows({name: getattr(hit, name) for name in _EXPLAINED})
     return finish(hit, bold(one_line(hit.title)), *rows, dim(f"For its text: engram show {one_line(hit.id)}"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from engram.cli.output import actor_option, command, connect, finish, wants_json, warn
+from engram.cli.output import actor_option, command, connect_and_warn, finish, wants_json, warn
 from engram.oversight.export_formats import FORMATS
 from engram.records.policy import VISIBILITIES
 from engram.text import count, one_line, printable
@@ -34,7 +34,7 @@ from engram.text import count, one_line, printable
 @actor_option
 def export(**options: Any) -> int:
     """Write memory out for other tools, or for the public."""
-    result = connect().export(**options)
+    result = connect_and_warn().export(**options)
     for message in result.warnings:
         warn(message)
     what = f"{count(len(result.ids), 'memory', 'memories')} for a {result.visibility} audience"

@@ -7,7 +7,7 @@ import click
 from engram.cli.output import (
     actor_option,
     command,
-    connect,
+    connect_and_warn,
     finish,
 )
 from engram.text import printable
@@ -18,7 +18,7 @@ from engram.text import printable
 @actor_option
 def graph(form: str, actor: str | None) -> int:
     """Draw dependencies and supersession."""
-    drawn = connect().graph(actor=actor)
+    drawn = connect_and_warn().graph(actor=actor)
     text = drawn.as_mermaid() if form == "mermaid" else printable(drawn.as_tree())
     return finish(
         {**drawn._asdict(), form: text}, text or "No memory is linked to another. Link with `| DEPENDS_ON: id`."

@@ -9,7 +9,7 @@ from engram.cli.output import (
     actor_option,
     bold,
     command,
-    connect,
+    connect_and_warn,
     dim,
     finish,
     id_argument,
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @actor_option
 def show(id: str, actor: str | None) -> int:
     """Print one memory with the lines that support it, or a trace of evidence."""
-    shown = connect().show(id, actor=actor)
+    shown = connect_and_warn().show(id, actor=actor)
     return finish(shown, *(_trace(shown) if "cited_by" in shown else _memory(shown)))
 
 
