@@ -17,8 +17,7 @@ from typing import NamedTuple
 from engram.records.policy import Approver
 from engram.trust.authority import Authority, Terms
 from engram.trust.disputes import settle
-from engram.trust.problems import OK, FileStatus
-from engram.trust.problems import Finding as Finding
+from engram.trust.problems import OK, FileStatus, Finding
 
 
 class Version(NamedTuple):
