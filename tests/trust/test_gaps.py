@@ -1,7 +1,7 @@
 """Ordinary git use that takes a policy out of the middle of history, or annuls one."""
 
 import pytest
-from support.advice import follow
+from support.advice import follow, run
 from support.forgery import Key, reported, served
 
 from engram.errors import Refused
@@ -58,6 +58,11 @@ def test_a_gap_gives_no_right_back(project, gap, member, save):
         save("The admin port has no password.", by=member)
     save("The metrics port is 9100.")
     assert served(project, "metrics") == ["The metrics port is 9100."]
+
+
+def test_every_command_that_reads_warns_of_a_gap(project, gap, port):
+    for command in (f"show {port}", f"explain {port}", "list", "log", "graph", "stale", "audit", "export", "keys list"):
+        assert "is stranded" in run(project, ["engram", *command.split()]), command
 
 
 def test_no_other_change_of_policy_is_signed_over_a_gap(project, gap, stranger):

@@ -8,7 +8,7 @@ import click
 
 from engram.approval.consent import ConsentOptions
 from engram.cli.options import personal_option
-from engram.cli.output import bold, command, connect, dim, finish
+from engram.cli.output import bold, command, connect, connect_and_warn, dim, finish
 from engram.cli.prompting import with_consent
 from engram.plans.plan import Plan
 from engram.records.policy import Approver
@@ -67,7 +67,9 @@ def remove(keep: bool, consent: ConsentOptions, **options: Any) -> Plan:
 @personal_option
 def list_(personal: bool) -> int:
     """Show who may approve what."""
-    listed = connect().keys_list(personal=personal)
+    # The personal store can be listed even where the project's cannot be opened.
+    memory = connect() if personal else connect_and_warn()
+    listed = memory.keys_list(personal=personal)
     lines = []
     for key in (*listed.keys, *listed.removed):
         rights = describe_rights(Approver(key.name, key.key, key.admin, tuple(key.sources), key.add_only))

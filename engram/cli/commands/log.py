@@ -7,7 +7,7 @@ import click
 from engram.cli.output import (
     actor_option,
     command,
-    connect,
+    connect_and_warn,
     dim,
     finish,
     id_argument,
@@ -24,7 +24,7 @@ _CHANGES_SHOWN = 20
 @actor_option
 def log(id: str | None, limit: int | None, actor: str | None) -> int:
     """Show who approved what, when, how and on what evidence."""
-    approvals = connect().log(id, limit=limit, actor=actor)
+    approvals = connect_and_warn().log(id, limit=limit, actor=actor)
     ending = dim(f"{count(len(approvals), 'approval')}. To take one back: engram revert RECEIPT")
     return finish({"approvals": approvals}, *map(_describe, approvals), ending)
 
