@@ -82,11 +82,12 @@ def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError
     raise type(error)(message) from None
 
 
-def cancelled(plan: Plan) -> Plan:
-    """Ends a plan to which the answer was no."""
+def cancelled(plan: Plan, of_edits: str = "") -> Plan:
+    """Ends a plan to which the answer was no. `of_edits` tells the person about their edits."""
+    message = "Cancelled. Nothing was written."
     if any(item.rejected for item in plan.candidates):
-        return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written, and nothing was rejected.")
-    return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written.")
+        message = "Cancelled. Nothing was written, and nothing was rejected."
+    return plan.ended(Outcome.CANCELLED, f"{message}\n{of_edits}".rstrip())
 
 
 def previewed(plan: Plan) -> Plan:
@@ -104,7 +105,9 @@ def how_to_approve(plan: Plan) -> str:
     return advice
 
 
-def concluded(view: View, plan: Plan, written: list[Item], deferred: list[Item], to_commit: list[str]) -> Plan:
+def concluded(
+    view: View, plan: Plan, written: list[Item], deferred: list[Item], to_commit: list[str], of_edits: str
+) -> Plan:
     """Ends a plan that was carried out, with what was done and what is left."""
     rejected = sum(item.rejected for item in plan.candidates)
     if plan.commit or deferred or rejected or plan.left_out:
@@ -125,8 +128,8 @@ def concluded(view: View, plan: Plan, written: list[Item], deferred: list[Item],
         plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
     else:
         without_writes(plan)
-    lines = [plan.message, turned_down.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
-    plan.message = "\n".join(filter(None, lines))
+    advice = [of_edits, turned_down.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
+    plan.message = "\n".join(filter(None, [plan.message, *advice]))
     return plan
 
 

@@ -12,6 +12,7 @@ from engram.approval.approve import approve
 from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.receipts import NoRight
 from engram.approval.setup import create_personal_store
+from engram.approval.unsigned_edits import hand_back, keep_edits, unsigned_edits
 from engram.errors import PlanChanged, Refused
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
@@ -47,6 +48,8 @@ class Grant(NamedTuple):
     key: str | None = None
     # Only the rejections are recorded.
     approves_nothing: bool = False
+    # The person's edits, to hand back if the plan has changed meanwhile.
+    edits_as_text: str = ""
 
     def takes(self, item: Item) -> bool:
         """Says whether the person's yes covers this item."""
@@ -100,7 +103,10 @@ def ask_and_approve(
     answered = _ask(open_view, build, consent, key)
     if isinstance(answered, Plan):
         return answered
-    return carry_out(open_view, workspace, build, answered._replace(key=key))
+    try:
+        return carry_out(open_view, workspace, build, answered._replace(key=key))
+    except PlanChanged as error:
+        raise PlanChanged(f"{error}\n{answered.edits_as_text}".rstrip()) from None
 
 
 def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Build, grant: Grant) -> Plan:
@@ -128,12 +134,14 @@ def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Bui
                 approve(view, plan, outcome.leaving_inbox(items), via, grant.key)
         except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
             outcome.record_rejections(view, plan, grant.revisions)
+            keep_edits(view, unsigned_edits(plan, grant.revisions))
             return outcome.keep_for_later(view, plan, [*items, *deferred], error)
         taken = [item for item in plan.candidates if grant.takes(item)]
         plan.left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not grant.takes(item)]
         to_commit = outcome.update_inbox(view, plan, taken, items, deferred)
         to_commit += outcome.record_rejections(view, plan, grant.revisions)
-        return outcome.concluded(view, plan, items, deferred, to_commit)
+        edits = keep_edits(view, unsigned_edits(plan, grant.revisions, items))
+        return outcome.concluded(view, plan, items, deferred, to_commit, edits)
 
 
 def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
@@ -184,10 +192,17 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent, key: str
             answer = consent.ask(plan)
         check_answer(plan, answer)
         if answer.action == AnswerKind.CANCEL:
-            return outcome.cancelled(plan)
+            return outcome.cancelled(plan, hand_back(unsigned_edits(plan, revisions)))
         if answer.action in ENDINGS:
-            finishes = answer.action == AnswerKind.FINISH
-            return Grant(consent.via, plan.digest, answer.numbers, answer.note, revisions, approves_nothing=finishes)
+            return Grant(
+                consent.via,
+                plan.digest,
+                answer.numbers,
+                answer.note,
+                revisions,
+                approves_nothing=answer.action == AnswerKind.FINISH,
+                edits_as_text=hand_back(unsigned_edits(plan, revisions)),
+            )
         revised = revise(plan, revisions, answer)
         idle = idle + 1 if revised == revisions else 0
         revisions = revised

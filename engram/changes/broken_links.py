@@ -55,6 +55,9 @@ class Mender:
             elif stale.kind in PASSAGES:
                 self._mend_follows(repair, entry.fields, stale.subject)
         if repair.moves:
+            # An anchor names one file, while a guard may name the folder that moved with it.
+            for glob in read_lines(entry.fields.get("guard_paths")):
+                repair.moves |= self._moved_folders(glob)
             _carry_moves(repair, entry)
         _keep_narrow(repair, entry.fields)
         return repair
@@ -75,12 +78,16 @@ class Mender:
             anchors += mended if parse_anchor(line) == anchor else [line]
         repair.fields["anchors"] = list(dict.fromkeys(anchors)) or None
 
-    def _mend_glob(self, repair: Repair, fields: Mapping[str, Any], glob: str) -> None:
+    def _moved_folders(self, glob: str) -> dict[str, str]:
         moves = {}
         for folder in filter(None, fixed_folders(glob)):
             path = self.renames.new_name(folder)
             if path:
                 moves[folder] = path
+        return moves
+
+    def _mend_glob(self, repair: Repair, fields: Mapping[str, Any], glob: str) -> None:
+        moves = self._moved_folders(glob)
         mended = _renamed(glob, moves, is_path=True)
         globs = list(read_lines(repair.fields.get("applies_to", fields.get("applies_to"))))
         if mended != glob and self._files.has_match(mended):

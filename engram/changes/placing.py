@@ -74,9 +74,7 @@ def _refuse_second_root(place: Store, start: Store | None) -> None:
     """Refuses where the repository has a store that this checkout does not show."""
     git = Git.of(place)
     receipts = f"{place.prefix}traces/receipts"
-    reason = None
-    if start or git.existing([f"HEAD:{receipts}"]):
-        reason = absence.left_out_of_checkout(start or place)
+    reason = absence.left_out_of_checkout(start or place)
     apart = branch_store(place)
     if not reason and apart and place.project == place.worktree:
         reason = absence.not_taken_up(apart)

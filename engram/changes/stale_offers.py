@@ -1,4 +1,4 @@
-"""What the review queue offers for a memory whose link to the project is broken."""
+"""What the review queue offers for a stale memory."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class Word(StrEnum):
     MEND = "mend"
     UPDATE = "update"
     KEEP = "keep"
+    CONFIRM = "confirm"
     ARCHIVE = "archive"
     LATER = "later"
 
@@ -50,9 +51,9 @@ class StaleOffers:
         # By id, each with the reasons why it is stale.
         self.broken: dict[str, tuple[VerifiedMemory, list[Stale]]] = {}
         for entry, reasons in Staleness(view, thorough=True).of_all():
-            links = [stale for stale in reasons if stale.kind in LINKS]
-            if links:
-                self.broken[entry.id] = (entry, links)
+            # An upstream's memory is never written here.
+            if not entry.upstream:
+                self.broken[entry.id] = (entry, reasons)
 
     def item(self, n: int, identifier: str, word: str) -> Item:
         """Plans what `word` chooses, or else the default, and lists the choices."""
@@ -61,13 +62,15 @@ class StaleOffers:
         passage = self._new_passage(entry, reasons) if repair.dropped else None
         choices = _choices(repair, reasons, passage)
         if word not in [choice.word for choice in choices]:
-            word = "" if repair.dropped else Word.MEND
+            word = Word.MEND if choices[0].word == Word.MEND else ""
         why = "; ".join(stale.words for stale in reasons)
         try:
             if word == Word.ARCHIVE:
                 item = lifecycle.archive_item(self._view, n, entry.id, why)
             elif word == Word.UPDATE and passage:
                 item = self._updated(n, entry, repair, passage)
+            elif word == Word.CONFIRM:
+                item = lifecycle.confirm_item(self._view, n, entry.id)
             elif word in (Word.MEND, Word.KEEP):
                 item = lifecycle.repaired_item(self._drafter, n, entry, repair)
                 item.action = Action.MEND if word == Word.MEND else Action.CONFIRM
@@ -126,16 +129,19 @@ class StaleOffers:
 def _choices(repair: Repair, reasons: Sequence[Stale], passage: Candidate | None) -> list[Choice]:
     choices = []
     moves = ", ".join(f"{old} is now {new}" for old, new in repair.moves.items())
-    if not repair.dropped:
+    links = [stale for stale in reasons if stale.kind in LINKS]
+    if repair.moves and not repair.dropped:
         choices.append(Choice(Word.MEND, f"follow the move: {moves}"))
-    else:
+    elif links:
         if passage:
             choices.append(Choice(Word.UPDATE, f"take the file's wording: {one_line(passage.text, 200)}"))
-        if all(stale.kind in PASSAGES for stale in reasons):
+        if all(stale.kind in PASSAGES for stale in links):
             meaning = "keep it as Engram's own"
         else:
             meaning = f"it still holds: drop {' and '.join(repair.dropped)}"
         choices.append(Choice(Word.KEEP, f"{meaning}; {moves}" if moves else meaning))
+    if len(links) < len(reasons):
+        choices.append(Choice(Word.CONFIRM, "it still holds: renew its dates, and what it rests on"))
     return [*choices, Choice(Word.ARCHIVE, "it no longer holds"), Choice(Word.LATER, "leave it stale for now")]
 
 

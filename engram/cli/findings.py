@@ -59,7 +59,8 @@ def problem_lines(
 ) -> list[str]:
     """Lists the findings. Those that share a remedy stand together, with that remedy once beneath them."""
     lines = []
-    for colour, found in (("red", problems), ("yellow", warnings)):
+    # Colour alone would not tell a warning from a problem in a log.
+    for colour, mark, found in (("red", "", problems), ("yellow", " (a warning)" if problems else "", warnings)):
         by_remedy: dict[str, list[Problem]] = {}
         for problem in found:
             by_remedy.setdefault(problem.remedy, []).append(problem)
@@ -67,7 +68,7 @@ def problem_lines(
             for problem in group:
                 detail = problem.detail.removesuffix(remedy).rstrip() if with_remedies else problem.detail
                 status = click.style(problem.status.ljust(_STATUS_WIDTH), fg=colour)
-                lines.append(f"{status} {one_line(f'{problem.path}: {detail}')}")
+                lines.append(f"{status} {one_line(f'{problem.path}: {detail}')}{mark}")
             if remedy and with_remedies:
                 lines.append(f"{'':{_STATUS_WIDTH}} {bold(one_line(remedy))}")
     return lines

@@ -18,13 +18,13 @@ from engram.errors import Refused
 from engram.gates.reply import Answer, AnswerKind, read_answer
 from engram.plans import overview
 from engram.plans.plan import Plan
-from engram.plans.preview import item_preview, preview, rewrite_previews
+from engram.plans.preview import item_preview, listing, preview, rewrite_previews
 from engram.text import one_line, printable
 
 # Only a person can be asked for ever.
 _MOST_PIPED_NON_ANSWERS = 10
 # Room on a page for the lines under it.
-_PROMPT_LINES = 5
+_PROMPT_LINES = 6
 
 
 class Question:
@@ -60,9 +60,9 @@ class Question:
         for block in rewrite_previews(plan):
             say(block + "\n")
         summary = "\n".join([*overview.opening_lines(plan), *overview.closing_lines(plan)])
-        say(summary + "\n")
+        say(summary)
         self._unread = list(self._previews)
-        self._turn_page(_height(summary) + 1)
+        self._turn_page(plan, _height(summary))
 
     def _show_changes(self, plan: Plan, before: dict[int, str]) -> None:
         for item in plan.candidates:
@@ -74,16 +74,18 @@ class Question:
         lines = [f"To be rejected: {overview.number_ranges(rejected)}"] if rejected else []
         say("\n".join(["", *lines, *overview.closing_lines(plan), ""]))
 
-    def _turn_page(self, used: int = 0) -> None:
+    def _turn_page(self, plan: Plan, used: int = 0) -> None:
         """Shows as many unread items as the screen has room for. An empty screen always gets one."""
         room = shutil.get_terminal_size().lines - _PROMPT_LINES
+        blocks = listing(plan)
         while self._unread:
-            block = self._previews[self._unread[0]]
-            if used and used + _height(block) + 1 > room:
+            block = blocks[self._unread[0]]
+            if used and used + _height(block) > room:
                 break
-            say(block + "\n")
-            used += _height(block) + 1
+            say(block)
+            used += _height(block)
             del self._unread[0]
+        say("")
 
     def _ask(self, plan: Plan, is_first: bool) -> Answer:
         self._say_answers(plan)
@@ -106,7 +108,7 @@ class Question:
     def _understand(self, plan: Plan, line: str) -> Answer | None:
         """Returns the answer, or None after showing what the person asked to see."""
         if not line and self._unread:
-            self._turn_page()
+            self._turn_page(plan)
             self._say_answers(plan)
             return None
         if line == "?":
@@ -121,7 +123,9 @@ class Question:
             return self._walk.go_on(plan)
         answer = read_answer(line, len(plan.candidates), overview.by_file(plan))
         if answer is None or not answer_help.is_offered(plan, answer):
-            raise Refused("That is not an answer. Type A to approve, C to cancel, or ? for the rest.")
+            has_digit = any(character.isdigit() for character in line)
+            numbers = f" The last number here is {len(plan.candidates)}." if has_digit and plan.candidates else ""
+            raise Refused(f"That is not an answer.{numbers} Type A to approve, C to cancel, or ? for the rest.")
         if answer.action == AnswerKind.EDIT and not answer.text:
             return answer_from_editor(plan, answer.numbers[0])
         check_answer(plan, answer)

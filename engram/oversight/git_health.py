@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
 
 from engram.errors import EngramError
@@ -10,30 +11,41 @@ from engram.oversight.checks import Check
 from engram.records.layout import VERIFIED_FOLDERS
 from engram.store.git import Git, unfinished_operation
 from engram.store.journal import roll_forward
-from engram.store.location import Store, shown_path
+from engram.store.location import BRANCH, Store, shown_path
 from engram.store.lock import writer_lock
 from engram.store.set_aside import BRANCH_PREFIX
 from engram.text import count
 
+_UNREVIEWED = ("inbox", ":!inbox/.gitignore", ":!inbox/shared")
+
 
 def check_git(store: Store) -> Iterator[Check]:
+    """Yields each fault with its remedy, or else one check that passes."""
     if store.worktree is None:
         yield Check("git", "warning", "The store is in no repository, so it can only be read.", "Use a clone.")
         return
     git = Git.of(store) if store.on_branch else Git(store.path)
     git.check_supported()
     branch = git.branch()
-    faults = [*_obstacles(store, branch), *_interruptions(store, git), *_file_faults(store, git)]
+    faults = [*_obstacles(store, git, branch), *_interruptions(store, git), *_file_faults(store, git)]
     yield from faults or [Check("git", "ok", f"On {branch}, with every approval committed.")]
 
 
-def _obstacles(store: Store, branch: str | None) -> Iterator[Check]:
+def _command(store: Store, *arguments: str) -> str:
+    """Spells a git command that acts on the store's checkout as a whole."""
+    return Git.of(store).command(*arguments) if store.on_branch else shlex.join(["git", *arguments])
+
+
+def _obstacles(store: Store, git: Git, branch: str | None) -> Iterator[Check]:
     operation = unfinished_operation(store)
     if operation:
-        remedy = f"Finish it, or run `git {operation} --abort`."
+        remedy = f"Finish it, or run `{_command(store, operation, '--abort')}`."
         yield Check("git", "problem", f"A {operation} is under way, so nothing can be approved.", remedy)
     elif not branch:
-        yield Check("git", "warning", "HEAD is on no branch, where an approval is easily lost.", "Run `git switch`.")
+        command = _command(store, "switch", "-c", f"keep-{git.run('rev-parse', '--short', 'HEAD')}")
+        if store.on_branch:
+            command = _command(store, "switch", BRANCH)
+        yield Check("git", "warning", "HEAD is on no branch, where an approval is easily lost.", f"Run `{command}`.")
     lock = os.path.join(store.git_dir or "", "index.lock")
     if os.path.exists(lock):
         remedy = "If no git command is running, delete it."
@@ -48,7 +60,8 @@ def _interruptions(store: Store, git: Git) -> Iterator[Check]:
         except EngramError as error:
             yield Check("git", "problem", f"An approval is not finished. {error}", "Then run `engram doctor` again.")
     for name in git.run("for-each-ref", "--format=%(refname:short)", f"refs/heads/{BRANCH_PREFIX}*").split():
-        remedy = f"Keep it with `git merge {name}`, if you want it. Then: git branch -D {name}"
+        merge, delete = _command(store, "merge", name), _command(store, "branch", "-D", name)
+        remedy = f"Keep it with `{merge}`, if you want it. Then run `{delete}`."
         yield Check("git", "warning", f"The branch {name} holds an approval that was interrupted.", remedy)
 
 
@@ -65,11 +78,13 @@ def _file_faults(store: Store, git: Git) -> Iterator[Check]:
     # Editors' and systems' droppings are ignored on purpose.
     hidden = [path for path in hidden if path.endswith((".md", ".jsonl", ".yaml")) or "." not in path]
     if hidden:
-        remedy = "Remove the entry that `git check-ignore -v --no-index FILE` names."
+        found = git.run("check-ignore", "-v", "--no-index", "--", hidden[0]).partition("\t")[0]
+        remedy = f"Remove the entry {found}."
         yield Check("git", "problem", f"A .gitignore hides {some(hidden)}, so git may drop approved memory.", remedy)
-    tracked = listed("--", "inbox", ":!inbox/.gitignore", ":!inbox/shared")
+    tracked = listed("--", *_UNREVIEWED)
     if tracked:
-        remedy = "Untrack each with `git rm --cached FILE`, then run `engram scan --history`."
+        untrack = git.command("rm", "-r", "-q", "--cached", "--", *_UNREVIEWED)
+        remedy = f"Run `{untrack}` and commit. Then run `engram scan --history`."
         yield Check("git", "problem", f"Git tracks {some(tracked)}, which nobody has reviewed.", remedy)
     if git.attempt("check-ignore", "-q", "--no-index", "inbox/note.md").returncode:
         remedy = f"Put the lines `/*`, `!/.gitignore` and `!/shared/` in {os.path.join(inbox, '.gitignore')}."

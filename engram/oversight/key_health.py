@@ -29,7 +29,10 @@ def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
     try:
         keys.check_key_is_there(store)
     except CannotSign as error:
-        yield Check("key", "problem", str(error), "Run `engram init`, which forgets a key that is gone.")
+        remedy = "Run `engram init --key FILE`, with the place where your key is."
+        if os.environ.get("ENGRAM_KEY"):
+            remedy = "Correct or unset the variable ENGRAM_KEY, which goes before every setting."
+        yield Check("key", "problem", str(error), remedy)
         return
     signer = keys.signer_for(git)
     if not find_program(signer.program):
@@ -49,7 +52,7 @@ def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
 def _exposures(store: Store, path: str) -> Iterator[Check]:
     if os.name == "posix" and os.stat(path).st_mode & 0o077:
         detail = f"Other users have access to {path}, so ssh-keygen refuses to sign with it."
-        yield Check("key", "problem", detail, f"Run: chmod 600 {shlex.quote(path)}")
+        yield Check("key", "problem", detail, f"Run `chmod 600 {shlex.quote(path)}`.")
     top = store.project_worktree
     if top and is_within(path, top) and could_be_committed(path):
         remedy = "Move it out, then run `engram init --key FILE`. If it was ever committed, replace it."

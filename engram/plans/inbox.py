@@ -96,6 +96,17 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     return identifier
 
 
+def rewrite(waiting_at: tuple[Store, str], edit: Candidate) -> None:
+    """Puts a person's edit in the place of a waiting candidate, under the same id."""
+    store, path = waiting_at
+    record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", shown_path(store.file(path)))
+    old = Candidate.from_json(record["candidate"])
+    # An agent can read this file, so what the review found in chats stays out of it.
+    support = tuple(line for line in old.support if line in edit.support or edit.quotes == old.quotes)
+    record["candidate"] = replace(edit, support=support, origin=old.origin, line=0).to_json()
+    write_files(store, {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
+
+
 def _unused_id(store: Store, identifier: str, candidate: Candidate) -> str:
     """Returns the memory's own id, unless that is waiting with other content."""
     content = json.dumps(candidate.to_json(), sort_keys=True)

@@ -50,12 +50,30 @@ def preview(plan: Plan) -> str:
         blocks.append("\n".join([heading, *_diff_lines(file_diff(plan.policy.old_text, plan.policy.text))]))
     imported = [item.n for item in plan.candidates if _is_plain_import(item)]
     hidden = set(imported[_IMPORTS_SHOWN:])
-    blocks += [item_preview(item) for item in plan.candidates if item.n not in hidden]
+    blocks.append("\n".join(block for n, block in listing(plan).items() if n not in hidden).lstrip("\n"))
     if hidden:
         blocks.append(f"… and {len(hidden):,} more imported memories. `--dry-run --json` lists them all.")
     blocks += rewrite_previews(plan)
     blocks.append("\n".join(overview.closing_lines(plan)))
     return "\n\n".join(filter(None, blocks))
+
+
+def listing(plan: Plan) -> dict[int, str]:
+    """Returns each item's lines by its number, with the blank line that comes before them.
+
+    In a large batch, the plain passages of a guidance file run on under the heading of their section, said once.
+    """
+    blocks, last_section = {}, ""
+    for item in plan.candidates:
+        section = _section_of(item) if overview.is_large(plan) else ""
+        if not section:
+            blocks[item.n] = f"\n{item_preview(item)}"
+        elif section == last_section:
+            blocks[item.n] = _passage_preview(item)
+        else:
+            blocks[item.n] = f"\n{style(section, underline=True)}\n{_passage_preview(item)}"
+        last_section = section
+    return blocks
 
 
 def item_preview(item: Item) -> str:
@@ -85,6 +103,26 @@ def _is_guidance(item: Item) -> bool:
     return bool(item.proposal and item.proposal.trust == Basis.GUIDANCE)
 
 
+def _section_of(item: Item) -> str:
+    """Names the file and headings that a plain passage stands under. For any other item the name is empty."""
+    follows = read_follows(item.details)
+    is_plain = item.writes and item.verdict == Verdict.ADD and not overview.concerns_of(item)
+    if not (is_plain and item.proposal and _is_guidance(item)):
+        return ""
+    file = item.proposal.candidate.origin
+    if follows and follows.path != file:
+        return ""
+    parts = [f"follows {file}" if follows else file, item.details.get("context", "")]
+    return one_line(" · ".join(filter(None, parts)))
+
+
+def _passage_preview(item: Item) -> str:
+    assert item.proposal
+    heading = f"{_number_and_kind(item)} · line {item.proposal.candidate.line} · Verdict: {_verdict(item)}"
+    rows = [heading, *_barred(item.text), *_detail_rows(item), *_proof_rows(item), *_remark_rows(item)]
+    return f"\n{_INDENT}".join(row.rstrip() for row in rows)
+
+
 def _item_lines(item: Item) -> Iterator[str]:
     yield _heading(item)
     if item.rejected:
@@ -105,6 +143,10 @@ def _item_lines(item: Item) -> Iterator[str]:
     yield from _change_rows(item)
     yield from _detail_rows(item)
     yield from _proof_rows(item)
+    yield from _remark_rows(item)
+
+
+def _remark_rows(item: Item) -> Iterator[str]:
     for hint in item.hints:
         yield _row("Hint", f"{_HINTS[hint.kind]} {one_line(hint.id)}: {one_line(_text_of_hint(item, hint.id), 200)}")
     for warning in item.warnings:
@@ -115,11 +157,15 @@ def _item_lines(item: Item) -> Iterator[str]:
         yield _row("" if position else "Choose", f"{keys}  {one_line(choice.meaning)}{mark}")
 
 
-def _heading(item: Item) -> str:
+def _number_and_kind(item: Item) -> str:
     labels = [item.type]
     labels += [
         label for label in dict.fromkeys((item.scope, item.visibility, item.source)) if label not in _USUAL_LABELS
     ]
+    return style(f"{item.n}. {one_line(' · '.join(labels))}", bold=True)
+
+
+def _heading(item: Item) -> str:
     notes = []
     proposal, follows = item.proposal, read_follows(item.details)
     if proposal and proposal.waiting_id:
@@ -138,7 +184,7 @@ def _heading(item: Item) -> str:
         # Its context is the headings above it, which belong with its place.
         notes.append(item.details.get("context", ""))
     rest = "".join(f" · {one_line(note)}" for note in notes if note)
-    return style(f"{item.n}. {one_line(' · '.join(labels))}", bold=True) + (style(rest, dim=True) if rest else "")
+    return _number_and_kind(item) + (style(rest, dim=True) if rest else "")
 
 
 def _verdict(item: Item) -> str:
@@ -158,8 +204,12 @@ def _change_rows(item: Item) -> Iterator[str]:
     if item.old_text is None or item.old_text == item.text or item.diff:
         return
     marks = {"same": ("", "", None), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
+    runs = word_diff(item.old_text, item.text)
+    # Two texts with no word in common would be interleaved word by word.
+    if not any(kind == "same" and any(map(str.isalnum, text)) for kind, text in runs):
+        runs = [("removed", item.old_text), ("same", " "), ("added", item.text)]
     changes = ""
-    for kind, text in word_diff(item.old_text, item.text):
+    for kind, text in runs:
         start, end, colour = marks[kind]
         changes += style(start + printable(text) + end, fg=colour) if colour else printable(text)
     for position, line in enumerate(changes.split("\n")):

@@ -16,6 +16,7 @@ from engram.store.location import (
     Store,
     branch_store,
     has_pointer,
+    is_store,
     shown_path,
     store_at,
     upwards,
@@ -75,8 +76,9 @@ def left_out_of_checkout(around: Store) -> Problem | None:
     git = Git.of(around)
     prefixes = []
     for folder in upwards(around.path):
-        prefixes.append(around._replace(path=os.path.join(folder, STORE_FOLDER)).prefix)
-        prefixes.append(around._replace(path=folder).prefix)
+        for path in (os.path.join(folder, STORE_FOLDER), folder):
+            if not is_store(path):
+                prefixes.append(around._replace(path=path).prefix)
     found = git.existing([f"HEAD:{prefix}traces/receipts" for prefix in prefixes])
     if not found:
         return None

@@ -17,6 +17,7 @@ from engram.index.rows import MemoryRow
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
 from engram.store.history import CommitTree
+from engram.store.location import POINTER
 from engram.store.objects import Listed, Objects
 from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck
 from engram.teams.snapshots import Snapshot, shown_in
@@ -176,8 +177,10 @@ def _broken_by(change: CodeChange, project: str, rows: list[MemoryRow], store: S
         return
     old = ProjectFiles(CommitTree(change.objects, change.old, project))
     new = ProjectFiles(CommitTree(change.objects, change.new, project))
+    remedy = "Mend it along with this change: `engram review` offers the repair."
+    if POINTER in change.new:
+        remedy += " It counts here once `engram sync` has shared it."
     for row in rows:
         reasons = [stale.words for stale in broken_between(row.frontmatter, old, new)]
         if reasons:
-            remedy = "Mend it along with this change: `engram review` offers the repair."
             yield Problem(store.shown(row.path), STALE, f"this change breaks it: {'; '.join(reasons)}", remedy)

@@ -51,6 +51,8 @@ def test_a_store_that_is_out_of_sight_never_gets_a_second_root(project, approver
     advice = refusal(clone, "init", clone.path)
     assert refusal(clone, "init", clone.path, branch=True) == advice and clone.git("rev-parse", "HEAD") == head
     if options:
+        for elsewhere in ({"here": True}, {"store": str(clone.path / "other" / "place")}):
+            assert refusal(clone, "init", clone.path, **elsewhere) == advice
         assert "git sparse-checkout add .agents" in refusal(clone, "search", "staging")
         save(project, "Prefers tabs to spaces.", "rule", scope="global")
         assert "sparse-checkout add" in " ".join(call(clone, "search", "tabs").warnings)

@@ -127,3 +127,28 @@ def test_a_candidate_outlives_a_note_that_the_scanners_have_come_to_refuse(proje
     path.write_text(json.dumps({**json.loads(path.read_text()), "trace": trace.id}))
 
     assert project.api.review(force=True).written and project.process("git", "grep", "window", status=1)
+
+
+@pytest.mark.parametrize("ending", ["A 1", "D", "W\ns\ns"])
+def test_an_edit_that_is_not_approved_goes_on_waiting(project, engram, queue, ending):
+    [_, second] = queue(POOL, INVOICES)
+    engram("review", f"E 2 Invoices are sent weekly. | SCOPE: private\n{ending}\n")
+
+    item = project.api.review().candidates[-1]
+    assert (item.proposal.waiting_id, item.text, item.visibility) == (second, "Invoices are sent weekly.", "private")
+
+
+def test_an_edit_of_a_notes_candidate_goes_to_the_inbox(project, engram):
+    project.write("note.md", f"{POOL}\n{RULE}\n")
+    engram("save-session --file note.md", "E 2 Never deploy on Mondays.\nA 1\n")
+    assert [item.text for item in project.api.review().candidates] == ["Never deploy on Mondays."]
+
+
+@pytest.mark.parametrize(("share", "ending"), [(False, "C"), (True, "D")])
+def test_an_edit_that_may_not_be_written_is_handed_back(project, engram, queue, share, ending):
+    queue(POOL, share=share)
+    again = engram("review", f"E 1 The pool holds 20.\n{ending}\n").output.splitlines()[-1]
+    assert [item.text for item in project.api.review().candidates] == [POOL]
+
+    engram("review", f"{again}\nA\n")
+    assert [hit.text for hit in project.api.search("pool").hits] == ["The pool holds 20."]

@@ -102,3 +102,12 @@ def test_the_preview_says_when_standing_rules_no_longer_fit(project, remember):
 
     assert "will not fit at the start" in plain_preview(project.api.save("rule", RULE))
     assert project.api.save("rule", f"{RULE} | LOAD: matched").notices == []
+
+
+def test_the_passages_of_a_long_guidance_file_run_on_under_their_heading(project, engram):
+    rules = [f"Always restart worker{n} after queue{n} drains." for n in range(20)]
+    project.write("AGENTS.md", "## Workers\n\n" + "".join(f"- {rule}\n" for rule in rules))
+    shown = engram("take-control --dry-run").output
+
+    assert all(rule in shown for rule in rules) and shown.count("Verdict: ADD") == len(rules)
+    assert shown.count("Workers") == 1 and len(shown.splitlines()) < 2 * len(rules) + 12

@@ -140,3 +140,32 @@ def test_requests_join_the_queue_and_never_change_one_memory_twice(project, reme
 
     plan = plan_review(Stores(project.path).view(), requests=requests)
     assert [(item.n, item.writes) for item in plan.candidates] == [(1, True), (2, True), (3, True), (4, False)]
+
+
+@pytest.mark.parametrize(("word", "lifecycle"), [("confirm", "active"), ("archive", "archived")])
+def test_whatever_is_stale_is_offered_and_nothing_is_chosen_for_you(project, engram, word, lifecycle):
+    project.write("rates.py", "RATE = 20\n")
+    base = project.api.save("rule", PNPM, force=True).written[0]
+    saved = [
+        project.api.save("rule", SQUASH, fields={"review_after": "2020-01-01"}, force=True),
+        project.api.save("knowledge", "The spring offer is on.", fields={"valid_until": "2020-01-01"}, force=True),
+        project.api.save("knowledge", "Tax is a fifth.", fields={"source_files": ["rates.py"]}, force=True),
+        project.api.save("rule", f"Commit the lock file. | DEPENDS_ON: {base}", force=True),
+    ]
+    project.write("rates.py", "RATE = 21\n")
+    project.api.archive(base, force=True)
+
+    plan = project.api.review(ask=accept)
+    assert len(plan.candidates) == 4 and not plan.written
+    engram("review", f"1-4 {word}\nA\n")
+    assert {project.api.explain(plan.written[0]).lifecycle for plan in saved} == {lifecycle}
+    assert project.api.review().candidates == []
+
+
+def test_a_guard_follows_the_folder_of_a_moved_anchor(project, rule):
+    line = "Never touch src/billing/tax.py on a Friday. | GUARD_PATH: src/billing/** | UNRELATED: all"
+    [guarded] = project.api.save("rule", line, force=True).written
+    project.git("mv", "src/billing", "src/payments")
+
+    project.api.review(ask=accept)
+    assert project.api.show(guarded)["fields"]["guard_paths"] == ["src/payments/**"]

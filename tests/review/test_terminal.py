@@ -85,9 +85,9 @@ def test_a_large_batch_opens_with_its_summary_and_is_paged(project, terminal):
 
     first = session.type("")
     assert first.startswith("31 candidates, from 2 files:") and first.count("\n") < 24
-    assert "`t0`" in first and "`t5`" not in first and "not shown yet" in first
+    assert "`t0`" in first and "`t9`" not in first and "not shown yet" in first
     second = session.type("\n")
-    assert "`t5`" in second and "`t0`" not in second and second.count("\n") <= 24
+    assert "`t9`" in second and "`t0`" not in second and second.count("\n") <= 24
     session.type("A CLAUDE.md\n", until="Approved 1 memory")
 
 
