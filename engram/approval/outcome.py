@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from engram.errors import EngramError
 from engram.plans import inbox, turned_down
-from engram.plans.endorsements import Endorsement
 from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
 from engram.recall.view import View
 from engram.records.trace import Basis
@@ -121,7 +120,7 @@ def concluded(
             sentences.append(f"{len(deferred)} deferred for a person: {then}.")
         elif plan.unendorsed:
             sentences.append("It does not count yet. Push this branch, and have another approver run `engram endorse`.")
-        elif plan.commit and written and isinstance(written[0], Endorsement):
+        elif plan.commit and written and written[0].action in (Action.ENDORSE, Action.WITHDRAW):
             sentences.append("Push it.")
         elif plan.commit:
             sentences.append("See `engram log`, or `engram undo`." if plan.written else "See `engram log`.")

@@ -9,7 +9,7 @@ from engram.approval.consent import Consent, Intent
 from engram.approval.seeking import locked, seek_approval
 from engram.changes import lifecycle
 from engram.changes.edit import edit_item
-from engram.changes.endorsing import items_for_me
+from engram.changes.endorsing import items_for_me, only_lacks_people
 from engram.changes.hand_edits import HandEdits, failing_files
 from engram.changes.resolve import contested_item
 from engram.changes.stale_offers import StaleOffers
@@ -23,7 +23,6 @@ from engram.recall.conflicts import ConflictKind, open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.store.events import Event
-from engram.trust.problems import FileStatus
 
 
 class Request(NamedTuple):
@@ -88,8 +87,7 @@ def plan_review(
     edits = HandEdits(view)
     files = {}
     for opened, row in failing_files(view):
-        # What waits for more signatures was approved as it is.
-        if row.status != FileStatus.UNENDORSED:
+        if not only_lacks_people(opened, row):
             files[opened.store.file(row.path)] = (opened, row)
     items = [edits.of_file(n, *files[path]) for n, path in enumerate(agenda.keep("files", list(files)), 1)]
 
