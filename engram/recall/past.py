@@ -11,7 +11,7 @@ from engram.index.open_store import OpenStore
 from engram.recall.view import View
 from engram.store.git import Git
 from engram.store.history import CommitTree, read_objects
-from engram.store.location import Store
+from engram.store.location import BRANCH, Store
 from engram.trust.authority import Untrusted
 
 
@@ -24,6 +24,8 @@ def view_at(store: Store, revision: str, actor: str | None) -> Iterator[View]:
     with read_objects(git) as objects:
         tree = CommitTree(objects, objects.listing(commit, store.prefix), store.prefix)
         if not tree.entries("traces/receipts"):
+            if store.on_branch:
+                raise Refused(f"Memory is on the branch {BRANCH}. Name one of its commits, such as {BRANCH}~1.")
             raise Refused(f"There was no store at {revision}. Choose a later commit.")
         for root in (present.authority.root, *present.authority.former_roots):
             try:

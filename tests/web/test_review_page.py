@@ -126,7 +126,7 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
     expect(page.locator("#bar")).to_contain_text("2 approved")
 
     page.get_by_role("link", name="Stale or contested").click()
-    page.locator(".card", has_text="Logs").get_by_role("button", name="Confirm").click()
+    card(page, "Logs").press("1")
     expect(page.locator("#bar")).to_contain_text("3 approved")
     card(page, "lib/tax.py").press("1")
     expect(page.locator("#bar")).to_contain_text("4 approved")
