@@ -7,6 +7,11 @@ import click
 from engram.cli.output import command, connect, finish, id_argument
 from engram.text import one_line
 
+_NEXT_STEP = (
+    "Commit any change that `git status` shows or, if memory is on its own branch, run `engram sync`. "
+    "Then: engram verify"
+)
+
 
 @command("engram restore --all")
 @id_argument(required=False)
@@ -21,5 +26,5 @@ def restore(id: str | None, everything: bool) -> int:
         *(f"Kept what was there as {path}" for path in result.kept),
         *(f"Left {message}" for message in result.left),
     ]
-    ending = "Commit any change that `git status` shows, then: engram verify" if lines else "Nothing needed restoring."
+    ending = _NEXT_STEP if lines else "Nothing needed restoring."
     return finish(result, *map(one_line, lines), ending, status=int(bool(result.left)))
