@@ -238,6 +238,16 @@ def test_keeping_a_receipt_before_it_arrives(project, rule, forger):
     assert [(p.path[-64:], p.status) for p in project.api.verify("main").problems] == [("a" * 64, "unapproved")]
 
 
+def test_a_change_can_be_reworded_while_it_waits(project, rule, endorse):
+    [waiting] = govern(project, "Backups are kept for a year.").written
+    path = project.memory_file(waiting)
+    path.write_text(path.read_text().replace("a year", "a month"))
+    assert project.api.review(**YES).written == [waiting]
+    endorse()
+    assert project.api.verify("main").problems == []
+    assert served(project, "backups") == ["Backups are kept for a month."]
+
+
 def test_a_removal_that_waits_has_one_remedy(project, rule, member, signing_as):
     project.api.forget(rule, force=True)
     [problem] = project.api.verify("main").problems
