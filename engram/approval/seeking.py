@@ -23,6 +23,7 @@ from engram.plans.remarks import describe_guards
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.ssh.signer import CannotSign, KeyLocked
+from engram.store.git import unfinished_operation
 from engram.store.journal import roll_forward
 from engram.store.keys import check_key_is_there
 from engram.store.location import Store, exists, personal_store
@@ -179,6 +180,9 @@ def _ask(open_view: Callable[[], View], build: Build, consent: Consent, key: str
         # Nobody should read a long preview, only to learn that their yes cannot be signed.
         for store in _stores_to_sign_in(view, plan):
             check_key_is_there(store, key)
+            operation = unfinished_operation(store)
+            if operation:
+                plan.notices.append(f"Nothing can be signed until you complete or abort the {operation}.")
     except CannotSign as error:
         return outcome.keep_for_later(view, plan, [item for item in plan.candidates if item.writes], error)
 

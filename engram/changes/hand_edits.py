@@ -81,7 +81,7 @@ class HandEdits:
     def _fill(self, item: Item, opened: OpenStore, path: str, content: str) -> None:
         check_text(content)
         if re.search(r"(?m)^<{7} ", content) and re.search(r"(?m)^>{7} ", content):
-            raise Refused("it still has merge markers. Edit it to what is right, then review it.")
+            raise Refused("it still has merge markers. Edit it to what is right, finish the merge, then review it.")
         identifier = id_of_path(path) if is_safe_id(id_of_path(path)) else slug(id_of_path(path))
         namesakes = list(self._view.select(ALL.with_id_like(identifier)))
         if self.known.is_drafted(identifier) or any(

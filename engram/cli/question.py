@@ -13,7 +13,7 @@ from engram.approval.outcome import how_to_approve
 from engram.cli import answer_help
 from engram.cli.keyboard import has_input, read_line
 from engram.cli.output import dim, say, wants_json, warn
-from engram.cli.walk import Walk, answer_from_editor
+from engram.cli.walk import MOST_PIPED_NON_ANSWERS, Walk, answer_from_editor
 from engram.errors import Refused
 from engram.gates.reply import Answer, AnswerKind, read_answer
 from engram.plans import overview
@@ -21,8 +21,6 @@ from engram.plans.plan import Plan
 from engram.plans.preview import item_preview, listing, preview, rewrite_previews
 from engram.text import one_line, printable
 
-# Only a person can be asked for ever.
-_MOST_PIPED_NON_ANSWERS = 10
 # Room on a page for the lines under it.
 _PROMPT_LINES = 6
 
@@ -102,7 +100,7 @@ class Question:
             if answer:
                 return answer
             non_answers += 1
-            if non_answers >= _MOST_PIPED_NON_ANSWERS and not has_terminal():
+            if non_answers >= MOST_PIPED_NON_ANSWERS and not has_terminal():
                 raise Refused(f"{non_answers} lines on stdin gave no answer, such as A or C. Nothing was written.")
 
     def _understand(self, plan: Plan, line: str) -> Answer | None:

@@ -16,7 +16,8 @@ from engram.plans.plan import Item, Plan
 from engram.plans.preview import item_preview
 from engram.records.candidate_text import format_candidate
 
-_MOST_PIPED_NON_ANSWERS = 10
+# Only a person can be asked for ever.
+MOST_PIPED_NON_ANSWERS = 10
 _EDITING_HELP = """
 # Change the line above. Indent a line by two spaces to continue it. Lines that start with # are left out.
 # Add a field as `| SCOPE: private`. Others: CONTEXT, KEY, TAGS, APPLIES_TO, LOAD, TRIGGERS, ANCHOR, SUPERSEDES,
@@ -108,7 +109,7 @@ class Walk:
                 return typed
             warn(f"Press one of {', '.join(keys)}.", label="Again")
             self._non_answers += 1
-            if self._non_answers >= _MOST_PIPED_NON_ANSWERS and not has_terminal():
+            if self._non_answers >= MOST_PIPED_NON_ANSWERS and not has_terminal():
                 raise Refused(f"{self._non_answers} lines on stdin gave no answer. Nothing was written.")
 
     def _approved(self, items: list[Item]) -> tuple[int, ...]:

@@ -150,3 +150,9 @@ def test_rejecting_a_shared_candidate_says_what_to_commit(project, engram, queue
 
     project.process("sh", "-c", advice)
     assert project.git("status", "--porcelain") == "" and candidate not in project.git("ls-files")
+
+
+def test_an_unfinished_merge_is_named_before_the_question(project, engram):
+    project.write(".git/MERGE_HEAD", project.git("rev-parse", "HEAD"))
+    shown = engram("save rule 'Never deploy on Fridays.'", "C\n").output
+    assert shown.index("complete or abort the merge") < shown.index("C cancel")
