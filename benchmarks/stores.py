@@ -22,8 +22,9 @@ import click
 from engram import Answer, Engram
 from engram.records import receipt
 from engram.records.body import Body, title_for
-from engram.records.memory import TYPE_FOLDERS, make_id
-from engram.records.trace import make_trace, receipt_path, trace_path
+from engram.records.layout import TYPE_FOLDERS, receipt_path, trace_path
+from engram.records.memory import make_id
+from engram.records.trace import make_trace
 from engram.ssh.signer import Signer
 from engram.text import content_hash
 

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from engram.changes import roots
     from engram.changes.autosave import AutosaveSettings
     from engram.changes.harvest import Harvest
-    from engram.changes.observing import Observed, PathLike
+    from engram.changes.observe import Observed
     from engram.changes.policy_changes import ShownPolicy, ValidPolicy
-    from engram.changes.proposing import Classified, Promotion, Proposed
+    from engram.changes.propose import Classified, Promotion, Proposed
     from engram.changes.restore import Restored
-    from engram.changes.trusting import Keys
+    from engram.changes.save import PathLike
+    from engram.changes.trust_commands import Keys
     from engram.changes.upstream.update import UpdatedUpstreams
     from engram.hosts.link import Confirm, Linked
     from engram.oversight.audit import Audit
@@ -158,7 +159,7 @@ class Engram:
 
         `proposer` is `claude`, `codex` or a command line that writes them. Without one, no text leaves the machine.
         """
-        from engram.changes.observing import observe
+        from engram.changes.observe import observe
 
         return observe(self._stores, file, text, scope=scope, proposer=proposer)
 
@@ -183,7 +184,7 @@ class Engram:
         `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
         `proposer` is as for `observe`.
         """
-        from engram.changes.sessions import save_session
+        from engram.changes.save_session import save_session
 
         return save_session(
             self._stores,
@@ -217,7 +218,7 @@ class Engram:
 
         With no `text`, the one argument is the text, and its wording decides its type.
         """
-        from engram.changes.saving import save
+        from engram.changes.save import save
 
         return save(
             self._stores,
@@ -246,7 +247,7 @@ class Engram:
     @_asks_first
     def import_(self, path: PathLike, *, scope: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
-        from engram.changes.importing import import_memory
+        from engram.changes.import_ import import_memory
 
         return import_memory(self._stores, path, scope=scope, consent=read_consent(consent))
 
@@ -360,7 +361,7 @@ class Engram:
 
     def restore(self, id: str | None = None) -> Restored:
         """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-        from engram.changes.trusting import restore_files
+        from engram.changes.trust_commands import restore_files
 
         return restore_files(self._stores, id)
 
@@ -649,7 +650,7 @@ class Engram:
     @staticmethod
     def classify(text: str) -> Classified:
         """Returns the class of a text, the rule that fired, and the source where such text belongs."""
-        from engram.changes.proposing import classify_text
+        from engram.changes.propose import classify_text
 
         return classify_text(text)
 
@@ -681,7 +682,7 @@ class Engram:
         guard_text: str | Sequence[str] = (),
     ) -> Proposed:
         """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory."""
-        from engram.changes.proposing import propose
+        from engram.changes.propose import propose
 
         return propose(
             self._stores,
@@ -723,7 +724,7 @@ class Engram:
 
         With `via="mcp"` the reviewer is an agent, which sees only what the policy lets it read.
         """
-        from engram.changes.proposing import promote
+        from engram.changes.propose import promote
 
         return promote(self._stores, candidate_id, reviewer=reviewer, apply=apply, expect=expect, via=via)
 
@@ -748,7 +749,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Lets a key approve: every source, or those named. `key` is a public key, or its file."""
-        from engram.changes.trusting import keys_add
+        from engram.changes.trust_commands import keys_add
 
         return keys_add(
             self._stores, name, key, admin=admin, sources=sources, personal=personal, consent=read_consent(consent)
@@ -768,7 +769,7 @@ class Engram:
 
         What it approved stays good, unless `revoke` takes back all, or `since` all after a commit or from a date.
         """
-        from engram.changes.trusting import keys_remove
+        from engram.changes.trust_commands import keys_remove
 
         return keys_remove(
             self._stores, name, revoke=revoke, since=since, personal=personal, consent=read_consent(consent)
@@ -777,7 +778,7 @@ class Engram:
     @_asks_first
     def keys_replace(self, name: str, key: str, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Puts a new key in the place of a name's key, with the same rights. What the old one approved stays good."""
-        from engram.changes.trusting import keys_replace
+        from engram.changes.trust_commands import keys_replace
 
         return keys_replace(self._stores, name, key, personal=personal, consent=read_consent(consent))
 
@@ -787,39 +788,39 @@ class Engram:
 
         With `withdraw`, takes back your own change, if nobody has endorsed it.
         """
-        from engram.changes import endorsing
+        from engram.changes import endorse
 
-        act = endorsing.withdraw if withdraw else endorsing.endorse
+        act = endorse.withdraw if withdraw else endorse.endorse
         return act(self._stores, id, consent=read_consent(consent))
 
     def keys_list(self, *, personal: bool = False) -> Keys:
         """Returns the approvers of the signed policy, and those of earlier ones."""
-        from engram.changes.trusting import keys_list
+        from engram.changes.trust_commands import keys_list
 
         return keys_list(self._stores, personal=personal)
 
     def keys_signers(self, *, personal: bool = False) -> str:
         """Returns the approvers as an OpenSSH allowed-signers file, and renews git's copy of it."""
-        from engram.changes.trusting import keys_signers
+        from engram.changes.trust_commands import keys_signers
 
         return keys_signers(self._stores, personal=personal)
 
     @_asks_first
     def trust_reset(self, *, key: str | None = None, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
-        from engram.changes.trusting import trust_reset
+        from engram.changes.trust_commands import trust_reset
 
         return trust_reset(self._stores, key=key, personal=personal, consent=read_consent(consent))
 
     def trust_accept(self, root: str | None = None, *, personal: bool = False, dry_run: bool = False) -> roots.Root:
         """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
-        from engram.changes.trusting import trust_accept
+        from engram.changes.trust_commands import trust_accept
 
         return trust_accept(self._stores, root, personal=personal, dry_run=dry_run)
 
     def trust_pick(self, receipt: str, *, personal: bool = False) -> roots.Pick:
         """Chooses, in this clone, between policies whose admins removed each other."""
-        from engram.changes.trusting import trust_pick
+        from engram.changes.trust_commands import trust_pick
 
         return trust_pick(self._stores, receipt, personal=personal)
 

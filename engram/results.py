@@ -7,17 +7,17 @@ from engram.approval.consent import Via
 from engram.approval.setup import Initialised
 from engram.changes.autosave import AutosaveSettings
 from engram.changes.harvest import Harvest
-from engram.changes.observing import Observed, Redaction
+from engram.changes.observe import Observed, Redaction
 from engram.changes.policy_changes import ShownPolicy, ValidPolicy
-from engram.changes.proposing import Classified, Promotion, Proposed
+from engram.changes.propose import Classified, Promotion, Proposed
 from engram.changes.restore import Restored
 from engram.changes.roots import Pick, Root
-from engram.changes.trusting import Key, Keys
+from engram.changes.trust_commands import Key, Keys
 from engram.changes.upstream.age import CopyAge
 from engram.changes.upstream.summary import Difference, DifferenceKind
 from engram.changes.upstream.update import CopyState, UpdatedCopy, UpdatedUpstreams
 from engram.gates.reply import Answer, AnswerKind
-from engram.hosts.files import Change as LinkChange
+from engram.hosts.files import LinkChange
 from engram.hosts.link import Linked
 from engram.language.classify import TextClass
 from engram.language.verdict_names import HintKind, Verdict
@@ -48,9 +48,17 @@ from engram.records.frontmatter import Lifecycle, MemoryType, Scope
 from engram.records.quote import Proof, Quote, Speaker
 from engram.records.trace import Trace
 from engram.store.location import Store
-from engram.teams.merge_check import Change as MergedChange
-from engram.teams.merge_check import ChangeKind, Evidence, GuardedLine, MergeCheck, Shared, Unendorsed, UpstreamChange
-from engram.teams.merge_check import PolicyChange as MergedPolicy
+from engram.teams.merge_check import (
+    ChangeKind,
+    Evidence,
+    GuardedLine,
+    MergeCheck,
+    MergedChange,
+    MergedPolicy,
+    Shared,
+    Unendorsed,
+    UpstreamChange,
+)
 from engram.teams.pre_push import Hook
 from engram.teams.sync import Synced
 from engram.teams.workflow import Workflow

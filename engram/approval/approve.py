@@ -11,7 +11,7 @@ from engram.errors import Refused
 from engram.plans.endorsements import Endorsement
 from engram.plans.plan import Action, Change, Item, Plan, PolicyChange
 from engram.recall.view import View
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH
 from engram.store import journal, keys, refs
 from engram.store.files import write_files
 from engram.store.git import Git, unfinished_operation

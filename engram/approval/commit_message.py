@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from engram.plans.plan import Action, Change, Item, PolicyChange
-from engram.records.memory import ARCHIVE_FOLDER
+from engram.records.layout import ARCHIVE_FOLDER
 from engram.text import count, one_line
 
 _MOST_TRAILERS = 50

@@ -11,10 +11,9 @@ from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.plans.plan import Change, Item, PolicyChange
 from engram.records import receipt
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH, receipt_path
 from engram.records.policy_text import parse_policy
 from engram.records.receipt import Kind
-from engram.records.trace import receipt_path
 from engram.ssh.signer import Signer
 from engram.store import events
 from engram.text import content_hash

@@ -9,7 +9,7 @@ from engram import limits
 from engram.approval.approve import approve
 from engram.errors import Refused
 from engram.plans.plan import Plan, PolicyChange
-from engram.records.memory import TYPE_FOLDERS
+from engram.records.layout import TYPE_FOLDERS
 from engram.records.policy_text import default_policy
 from engram.ssh.signer import Signer
 from engram.store import keys

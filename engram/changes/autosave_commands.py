@@ -22,7 +22,7 @@ from engram.plans import batches
 from engram.plans.plan import UNREVISED, Plan, PolicyChange, Proposal, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH
 from engram.records.policy_text import default_policy, edit_policy, parse_policy
 from engram.records.trace import Basis
 from engram.ssh.signer import generate_key, read_public_key

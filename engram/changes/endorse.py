@@ -15,8 +15,8 @@ from engram.plans.plan import Action, Item, Plan, Revisions, Verdict
 from engram.recall.stores import Stores
 from engram.recall.verify import catch_up
 from engram.recall.view import View, pick_id
+from engram.records.layout import receipt_path, trace_path
 from engram.records.memory import home_folder, parse_memory
-from engram.records.trace import receipt_path, trace_path
 from engram.ssh.signer import CannotSign
 from engram.store import keys
 from engram.store.git import Git

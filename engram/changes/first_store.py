@@ -11,7 +11,8 @@ from engram.gates.reply import Answer, AnswerKind
 from engram.plans.plan import Plan
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
-from engram.records.policy import POLICY_PATH, Source
+from engram.records.layout import POLICY_PATH
+from engram.records.policy import Source
 from engram.records.policy_text import default_policy, parse_policy
 
 # The policy needs an approver, whom no plan asks about. No key has these bytes.

@@ -15,7 +15,8 @@ from engram.plans.wrappers import read_note, wrappers_of
 from engram.recall.changelog import approvals
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
-from engram.records.trace import inbox_trace_path, is_trace_id, trace_path
+from engram.records.layout import inbox_trace_path, trace_path
+from engram.records.trace import is_trace_id
 from engram.records.wrapper import parse_wrapper
 from engram.store.inboxes import inbox_of, inboxes_of
 from engram.store.location import Store, shown_path

@@ -10,7 +10,7 @@ from pathlib import Path
 from engram.approval.consent import Consent
 from engram.changes.broken_links import PASSAGES
 from engram.changes.guidance_move import Move
-from engram.changes.saving import PathLike, save_batches
+from engram.changes.save import PathLike, save_batches
 from engram.changes.stale_offers import StaleOffers, Word
 from engram.index.open_store import VerifiedMemory
 from engram.intake.guidance.files import read_with_imports

@@ -24,10 +24,11 @@ from engram.recall.verify import catch_up
 from engram.recall.view import View
 from engram.records.body import read_body, title_for
 from engram.records.candidate import Candidate
-from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, id_of_path, parse_memory, slug
+from engram.records.layout import ARCHIVE_FOLDER, TYPE_FOLDERS, trace_path
+from engram.records.memory import id_of_path, parse_memory, slug
 from engram.records.memory_writer import edit_memory
 from engram.records.policy import TEAM_SOURCE
-from engram.records.trace import is_trace_id, trace_id, trace_path
+from engram.records.trace import is_trace_id, trace_id
 from engram.store.git import Git
 from engram.store.history import find_version
 from engram.store.location import shown_path

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from engram.approval.consent import Consent
-from engram.changes.saving import PathLike, save_batches, store_for_notes
+from engram.changes.save import PathLike, save_batches, store_for_notes
 from engram.plans.bulk import remember_declined
 from engram.plans.from_import import from_import
 from engram.plans.plan import Plan

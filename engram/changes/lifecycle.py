@@ -23,9 +23,10 @@ from engram.recall.staleness import Staleness
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.dates import read_date
+from engram.records.layout import trace_path
 from engram.records.memory_keys import read_lines
 from engram.records.memory_writer import edit_memory
-from engram.records.trace import trace_id, trace_path
+from engram.records.trace import trace_id
 from engram.store.history import find_in_history, find_version
 from engram.trust.problems import FileStatus
 from engram.trust.verifier import Version

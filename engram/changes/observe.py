@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from engram.approval.setup import ensure_personal_store
-from engram.changes.saving import PathLike as PathLike
-from engram.changes.saving import checked_text, dropped_notices, store_for_notes
+from engram.changes.save import PathLike, checked_text, dropped_notices, store_for_notes
 from engram.errors import Refused
 from engram.intake.chats import transcripts
 from engram.intake.proposers.program import ProposerFailed, read_proposer

@@ -15,7 +15,8 @@ from engram.index.open_store import OpenStore
 from engram.plans.plan import Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
-from engram.records.policy import POLICY_PATH, PRIVATE_SOURCE
+from engram.records.layout import POLICY_PATH
+from engram.records.policy import PRIVATE_SOURCE
 from engram.records.policy_text import parse_policy, spelling_of, with_needed_format
 from engram.records.policy_writer import rewritten
 from engram.store.git import unfinished_operation

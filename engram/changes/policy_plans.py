@@ -14,8 +14,9 @@ from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.index.refresh import chain_of
 from engram.plans.plan import Plan, PolicyChange
+from engram.records.layout import POLICY_PATH
 from engram.records.memory import home_folder
-from engram.records.policy import POLICY_PATH, Policy
+from engram.records.policy import Policy
 from engram.records.policy_text import edit_policy, parse_policy, with_needed_format
 from engram.records.policy_writer import rewritten
 from engram.store.git import Git
@@ -67,10 +68,10 @@ def plan_policy(
 
     moves = _moves(opened, policy)
     old_text = authority.heads[min(authority.heads)]
-    settles = join.settles if join else ()
-    plan = Plan(
-        policy=PolicyChange(opened.store, subject, old_text, text, tuple(sorted(keep)), files=moves, settles=settles)
-    )
+    change = PolicyChange(opened.store, subject, old_text, text, tuple(sorted(keep)), files=moves)
+    if join:
+        change.settles = join.settles
+    plan = Plan(policy=change)
     if keep - authority.keep:
         plan.notices.append(f"{count(len(keep - authority.keep), 'earlier approval')} will stay good as signed.")
     after = authority.under(Terms(policy, keep))

@@ -14,14 +14,14 @@ from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependen
 from engram.plans.plan import Action, Change, Item, Plan, Verdict
 from engram.recall.permanence import lasting_receipts, lasting_traces
 from engram.recall.view import View
-from engram.records.layout import RECEIPTS
+from engram.records.layout import POLICY_PATH, RECEIPTS, trace_path
 from engram.records.memory import id_of_path
-from engram.records.policy import POLICY_PATH
-from engram.records.trace import trace_id, trace_path
+from engram.records.trace import trace_id
 from engram.ssh.signatures import intact_receipt
 from engram.store.git import Git
-from engram.store.history import CommitTree, past_files, read_objects
+from engram.store.history import CommitTree, past_files
 from engram.store.location import Store, shown_path
+from engram.store.objects import read_objects
 from engram.store.tree import FILE, FOLDER, UNSETTLED, DiskTree, Tree
 from engram.text import content_hash, count, decode, normalise
 from engram.trust.problems import FileStatus

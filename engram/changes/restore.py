@@ -17,18 +17,17 @@ from engram.index.open_store import OpenStore
 from engram.index.refresh import policy_receipts
 from engram.recall.verify import catch_up, judge_alone
 from engram.recall.view import View
-from engram.records.layout import KEPT_EDITS, RECEIPTS
+from engram.records.layout import KEPT_EDITS, POLICY_PATH, RECEIPTS, receipt_path, trace_path
 from engram.records.memory import home_folder, parse_memory
-from engram.records.policy import POLICY_PATH
 from engram.records.policy_text import parse_policy
 from engram.records.receipt import Kind, is_hash
-from engram.records.trace import receipt_path, trace_path
 from engram.ssh.signatures import intact_receipt
 from engram.store.files import check_writable, write_files
 from engram.store.git import Git
-from engram.store.history import find_in_history, find_version, past_files, read_objects
+from engram.store.history import find_in_history, find_version, past_files
 from engram.store.inboxes import inbox_of
 from engram.store.location import Store, shown_path
+from engram.store.objects import read_objects
 from engram.store.tree import DiskTree
 from engram.text import content_hash, decode, normalise
 from engram.trust import inspection, policy_chain

@@ -9,7 +9,7 @@ from engram.approval.consent import Consent, Intent
 from engram.approval.seeking import locked, seek_approval
 from engram.changes import lifecycle
 from engram.changes.edit import edit_item
-from engram.changes.endorsing import items_for_me, only_lacks_people
+from engram.changes.endorse import items_for_me, only_lacks_people
 from engram.changes.hand_edits import HandEdits, failing_files
 from engram.changes.resolve import contested_item
 from engram.changes.stale_offers import StaleOffers

@@ -18,16 +18,15 @@ from engram.plans.drafting import Drafter, change_to, item_for
 from engram.plans.plan import Item, Plan, PolicyChange
 from engram.recall.verify import survey
 from engram.recall.view import View, pick_id
-from engram.records.layout import RECEIPTS
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH, RECEIPTS, receipt_path
 from engram.records.policy_text import default_policy, parse_policy, with_sole_admin
 from engram.records.policy_writer import plain_entry, rewritten
 from engram.records.receipt import Kind, Receipt, fingerprint
-from engram.records.trace import receipt_path
 from engram.ssh.signatures import intact_receipt
 from engram.store import branch
-from engram.store.history import CommitTree, read_objects
+from engram.store.history import CommitTree
 from engram.store.location import Store, shown_path
+from engram.store.objects import read_objects
 from engram.store.tree import FILE, FOLDER, DiskTree, Tree
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from engram.approval.consent import Consent
-from engram.changes.observing import NoteReader, is_transcript
-from engram.changes.saving import PathLike, checked_text, placed, save_batches, store_for_notes
+from engram.changes.observe import NoteReader, is_transcript
+from engram.changes.save import PathLike, checked_text, placed, save_batches, store_for_notes
 from engram.errors import Refused
 from engram.intake.chats.transcripts import find_chats
 from engram.intake.sanitise import without_loaded_memory

@@ -23,8 +23,9 @@ from engram.recall.staleness import Stale, Staleness
 from engram.recall.view import View
 from engram.records.body import Body, title_for
 from engram.records.candidate import Candidate
+from engram.records.layout import trace_path
 from engram.records.memory_writer import tidy_markdown
-from engram.records.trace import Basis, trace_path
+from engram.records.trace import Basis
 from engram.text import one_line
 
 # Below this share of words in common, a passage is another rule, and not a new wording.

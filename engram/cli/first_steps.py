@@ -6,11 +6,12 @@ from pathlib import Path
 
 from engram.api import Engram
 from engram.cli.host_changes import show_changes
+from engram.cli.keyboard import read_line
 from engram.cli.output import bold, say, warn
-from engram.cli.prompting import read_line, run_plan
+from engram.cli.prompting import run_plan
 from engram.errors import EngramError
 from engram.hosts.catalogue import HOSTS, detect
-from engram.hosts.files import Change
+from engram.hosts.files import LinkChange
 from engram.hosts.health import outdated_links
 from engram.hosts.installed import is_linked
 from engram.text import count, one_line
@@ -45,7 +46,7 @@ def _offer_linking(memory: Engram, project: Path, local: bool) -> None:
     if not names:
         return
 
-    def confirm(changes: list[Change]) -> bool:
+    def confirm(changes: list[LinkChange]) -> bool:
         say(f"\nFound {bold(', '.join(HOSTS[name].title for name in names))}. Linking brings memory to your agents.")
         for change in changes:
             say(f"  {change.action} {one_line(change.path)}")

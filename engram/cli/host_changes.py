@@ -11,7 +11,7 @@ from engram.cli.output import bold, dim, finish, say
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.hosts.files import Change
+    from engram.hosts.files import LinkChange
     from engram.hosts.link import Linked
 
 LINKED = "Linked {hosts}: {files} changed. `engram unlink` undoes it."
@@ -23,10 +23,11 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes,
 
 def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: str, unchanged: str) -> int:
     """Shows a link or an unlink, asks on a terminal, and says what came of it."""
-    from engram.cli.prompting import has_terminal, read_line
+    from engram.approval.consent import has_terminal
+    from engram.cli.keyboard import read_line
     from engram.hosts.catalogue import HOSTS
 
-    def confirm(changes: list[Change]) -> bool:
+    def confirm(changes: list[LinkChange]) -> bool:
         show_changes(changes)
         if force or not has_terminal():
             return True
@@ -47,7 +48,7 @@ def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: 
     return finish(result, "Cancelled. Nothing was written.")
 
 
-def show_changes(changes: list[Change]) -> None:
+def show_changes(changes: list[LinkChange]) -> None:
     first_with: dict[tuple[bytes | None, bytes | None], str] = {}
     for change in changes:
         twin = first_with.setdefault((change.before, change.after), change.path)

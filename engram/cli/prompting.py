@@ -8,9 +8,7 @@ from typing import Any
 
 import click
 
-from engram.approval.consent import ConsentOptions, Via
-from engram.approval.consent import has_terminal as has_terminal
-from engram.cli.keyboard import read_line as read_line
+from engram.approval.consent import ConsentOptions, Via, has_terminal
 from engram.cli.output import finish, say, wants_json
 from engram.cli.question import Question
 from engram.plans.plan import Plan

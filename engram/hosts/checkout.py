@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from engram.hosts.files import Change, as_bytes, as_text, read
+from engram.hosts.files import LinkChange, as_bytes, as_text, read
 from engram.records.marked_block import MarkedBlock
 from engram.store.git import Git
 from engram.store.location import store_at
@@ -33,7 +33,7 @@ class Checkout:
         listed = Git(str(self._project)).attempt("check-ignore", "-z", "--stdin", data=data).stdout
         return [os.fsdecode(path) for path in listed.split(b"\0") if path]
 
-    def exclude(self, add: Collection[str], drop: Collection[str]) -> Change | None:
+    def exclude(self, add: Collection[str], drop: Collection[str]) -> LinkChange | None:
         """Plans a change to Engram's part of git's info/exclude, if it needs one."""
         if not self._place.common_dir:
             return None
@@ -53,7 +53,7 @@ class Checkout:
             text = markers.put(text, "\n".join([markers.begin, *sorted(wanted), markers.end]), path)
         else:
             text = markers.remove(text, path)
-        return Change(path, before, as_bytes(text, like=before))
+        return LinkChange(path, before, as_bytes(text, like=before))
 
     def _markers(self) -> MarkedBlock:
         # All the worktrees of a clone share the file, and each is linked and unlinked by itself.

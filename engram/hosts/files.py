@@ -25,7 +25,7 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class LinkChange:
     """A file's bytes before and after. None stands for a file that does not exist."""
 
     path: str
@@ -111,9 +111,9 @@ def write_or_delete(target: Path, data: bytes | None, new_mode: int | None = Non
     write_atomically(str(target), data, durable=True, mode=mode)
 
 
-def write_all(project: Path, changes: Sequence[Change], keep_folders: Collection[str]) -> None:
+def write_all(project: Path, changes: Sequence[LinkChange], keep_folders: Collection[str]) -> None:
     """Makes every change or none, and removes the folders that this empties."""
-    done: list[Change] = []
+    done: list[LinkChange] = []
     try:
         for change in changes:
             write_or_delete(project / change.path, change.after)

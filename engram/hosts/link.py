@@ -10,19 +10,19 @@ from typing import NamedTuple
 from engram import home
 from engram.errors import Refused
 from engram.hosts.advice import what_to_commit
-from engram.hosts.files import Change
+from engram.hosts.files import LinkChange
 from engram.hosts.plan import LinkPlan, apply, plan_link, plan_unlink
 from engram.recall.rights import rights_of
 from engram.recall.stores import Stores
 from engram.store.location import store_at
 
 # Is shown the changes before they are made, and says whether to make them.
-Confirm = Callable[[list[Change]], bool]
+Confirm = Callable[[list[LinkChange]], bool]
 
 
 class Linked(NamedTuple):
     hosts: list[str]
-    changes: list[Change]
+    changes: list[LinkChange]
     written: bool
     notes: list[str]
 

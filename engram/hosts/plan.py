@@ -12,7 +12,7 @@ from engram.hosts import advice, texts
 from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS, detect, pieces_to_write, resolve_names
 from engram.hosts.checkout import Checkout
 from engram.hosts.commands import Options
-from engram.hosts.files import Change, as_bytes, as_text, locate, read, write_all
+from engram.hosts.files import LinkChange, as_bytes, as_text, locate, read, write_all
 from engram.hosts.installed import is_linked, linked_identity, read_if_ours
 from engram.hosts.pieces import Block, Piece
 from engram.hosts.undo import UndoRecord
@@ -27,15 +27,15 @@ class LinkPlan:
     project: Path
     hosts: list[str]
     undo: UndoRecord
-    changes: list[Change]
+    changes: list[LinkChange]
     notes: list[str]
     # Whom each host's agents act as.
     identities: dict[str, str]
     # A change to git's info/exclude, which is not one of the project's files.
-    exclude: Change | None = None
+    exclude: LinkChange | None = None
 
     @property
-    def all_changes(self) -> list[Change]:
+    def all_changes(self) -> list[LinkChange]:
         return [*self.changes, self.exclude] if self.exclude else self.changes
 
 
@@ -139,7 +139,7 @@ def _add(plan: LinkPlan, path: str, pieces: list[Piece], options: Options, leave
     if leave_alone:
         plan.notes.append(advice.about_tracked_file(path, options.identity))
         return
-    plan.changes.append(Change(path, before, after))
+    plan.changes.append(LinkChange(path, before, after))
     plan.undo.remember_folders(plan.project, path)
     if _without(pieces, path, before) == before:
         plan.undo.remember_file(path, before, _without(pieces, path, after))
@@ -150,7 +150,7 @@ def _take_out(plan: LinkPlan, files: dict[str, list[Piece]]) -> None:
         before = read_if_ours(plan.project, path)
         leftover = _without(pieces, path, before)
         if leftover != before:
-            plan.changes.append(Change(path, before, plan.undo.restore(path, leftover)))
+            plan.changes.append(LinkChange(path, before, plan.undo.restore(path, leftover)))
 
 
 def _deleted(plan: LinkPlan) -> list[str]:

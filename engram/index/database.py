@@ -17,7 +17,7 @@ from engram.errors import Refused
 from engram.index.filters import VERIFIED, Order
 from engram.index.memories import Memories
 from engram.index.rows import listing_digest
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH
 from engram.search import stems
 from engram.store.location import Store, find_workspace, has_pointer
 from engram.store.tree import UNSETTLED, DiskTree, Tree

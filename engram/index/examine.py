@@ -14,8 +14,8 @@ from engram.index.ledger import Ledger
 from engram.index.row_writer import RowWriter
 from engram.progress import tracked
 from engram.records.body import Body
+from engram.records.layout import trace_path
 from engram.records.memory import Memory, parse_memory
-from engram.records.trace import trace_path
 from engram.store.tree import Tree
 from engram.text import content_hash, decode, normalise
 from engram.trust import files as rules

@@ -2,7 +2,7 @@
 
 from engram.index.database import Index
 from engram.index.rows import listing_digest
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH
 from engram.store.tree import UNSETTLED
 from engram.trust import inspection
 from engram.trust.problems import Problem

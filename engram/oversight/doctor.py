@@ -20,7 +20,7 @@ from engram.oversight.key_health import check_key
 from engram.recall.stores import Stores
 from engram.recall.verify import judge, located, survey
 from engram.recall.view import existing_stores
-from engram.records.policy import POLICY_PATH
+from engram.records.layout import POLICY_PATH
 from engram.records.policy_text import parse_policy
 from engram.store.absence import problems_of_place
 from engram.store.location import Store, shown_path

@@ -13,7 +13,8 @@ from engram.plans.evidence import Note
 from engram.recall import browsing
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
-from engram.records.trace import Basis, Trace, is_hex, trace_id, trace_path
+from engram.records.layout import trace_path
+from engram.records.trace import Basis, Trace, is_hex, trace_id
 from engram.store.location import shown_path
 
 _PREFIX = "tr_"

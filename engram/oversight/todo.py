@@ -76,7 +76,7 @@ def _to_endorse(opened: OpenStore) -> Iterator[Todo]:
     # What follows is slow to import, and is seldom needed.
     if not any(row.status == FileStatus.UNENDORSED for row in opened.memories.rows(BAD)):
         return
-    from engram.changes.endorsing import waiting_for_me
+    from engram.changes.endorse import waiting_for_me
 
     mine = waiting_for_me(opened)
     if mine:

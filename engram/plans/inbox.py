@@ -18,8 +18,8 @@ from engram.plans.plan import Item, Proposal
 from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
-from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
-from engram.records.trace import Basis, Trace, inbox_trace_path, trace_id, trace_path
+from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES, inbox_trace_path, trace_path
+from engram.records.trace import Basis, Trace, trace_id
 from engram.store import events
 from engram.store.events import Event
 from engram.store.files import write_files

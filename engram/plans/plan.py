@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from engram.errors import Paused, Refused
 from engram.language.verdict_names import HintKind as HintKind
@@ -220,7 +220,7 @@ class Item:
         }
 
 
-class PolicyChange(NamedTuple):
+class _PolicyChangeFields(NamedTuple):
     store: Store
     subject: str
     old_text: str
@@ -231,8 +231,18 @@ class PolicyChange(NamedTuple):
     replaces: str | None = None
     # Committed with it: the store's scaffolding, or memories that move to a source's own folder.
     files: dict[str, str | None] | None = None
-    # The policy receipts that it joins past.
+
+
+class PolicyChange(_PolicyChangeFields):
+    """A new policy, to be signed."""
+
+    # The policy receipts that it joins past. It stands outside the tuple, which programs may unpack.
     settles: tuple[str, ...] = ()
+
+    def _replace(self, **changes: Any) -> Self:
+        changed = super()._replace(**changes)
+        changed.settles = self.settles
+        return changed
 
 
 class Rewrite(NamedTuple):

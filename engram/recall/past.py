@@ -10,8 +10,9 @@ from engram.index.database import Index, open_index
 from engram.index.open_store import OpenStore
 from engram.recall.view import View
 from engram.store.git import Git
-from engram.store.history import CommitTree, read_objects
+from engram.store.history import CommitTree
 from engram.store.location import BRANCH, Store
+from engram.store.objects import read_objects
 from engram.trust.authority import Untrusted
 
 

@@ -6,7 +6,7 @@ from collections.abc import Set
 
 from engram.index.database import Index
 from engram.index.ledger import Ledger
-from engram.records.trace import trace_path
+from engram.records.layout import trace_path
 from engram.trust import permanence
 
 

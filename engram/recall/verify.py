@@ -12,16 +12,13 @@ from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED
 from engram.index.health import has_a_changed_folder
 from engram.index.ledger import Ledger
 from engram.index.open_store import finish_interrupted_approval
-from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS
+from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS, trace_path
 from engram.records.receipt import Kind
-from engram.records.trace import trace_path
 from engram.store.location import Store, shown_path
 from engram.store.tree import FOLDER, OTHER, DiskTree, Tree
 from engram.trust import inspection, strays, upstreams
 from engram.trust.authority import Untrusted
-from engram.trust.problems import FileStatus, Remedy
-from engram.trust.problems import Problem as Problem
-from engram.trust.problems import Verification as Verification
+from engram.trust.problems import FileStatus, Problem, Remedy, Verification
 from engram.trust.serving import is_intact_trace
 
 # Opens the index of a store's copy of the named upstream.

@@ -13,9 +13,7 @@ from engram.errors import Refused
 from engram.records import schema
 from engram.records.body import Body, read_body, title_for
 from engram.records.frontmatter import Frontmatter, Lifecycle, MemoryType
-from engram.records.layout import ARCHIVE, MEMORY
-from engram.records.layout import ARCHIVE_FOLDER as ARCHIVE_FOLDER
-from engram.records.layout import TYPE_FOLDERS as TYPE_FOLDERS
+from engram.records.layout import ARCHIVE, MEMORY, TYPE_FOLDERS
 from engram.records.yaml_text import load_yaml, split_frontmatter, split_header
 from engram.text import content_hash
 

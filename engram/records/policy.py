@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from engram.records.layout import POLICY_PATH as POLICY_PATH
-
 EVERYTHING = "*"
 # From the narrowest audience to the widest.
 VISIBILITIES = ("private", "team", "public")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from engram.records.policy import POLICY_PATH, Policy
+from engram.records.layout import POLICY_PATH
+from engram.records.policy import Policy
 from engram.records.policy_text import edit_policy, parse_policy, spelling_of
 
 

@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from engram.records.layout import inbox_trace_path as inbox_trace_path
-from engram.records.layout import receipt_path as receipt_path
-from engram.records.layout import trace_path as trace_path
 from engram.text import content_hash
 
 if TYPE_CHECKING:

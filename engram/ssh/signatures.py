@@ -13,8 +13,8 @@ from sshsig.sshsig import SshsigSignature, ssh_dearmor_sshsig
 
 from engram.errors import EngramError, Refused
 from engram.programs import find_program
+from engram.records.layout import receipt_path
 from engram.records.receipt import NAMESPACE, Receipt, parse_receipt
-from engram.records.trace import receipt_path
 
 _CHECKED_IN_PROCESS = ("ssh-ed25519", "ssh-rsa")
 _HASHES = (b"sha256", b"sha512")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.records.trace import receipt_path
+from engram.records.layout import receipt_path
 from engram.store.git import NOBODY, ON_BRANCH_OPTIONS, Git
 from engram.store.location import BRANCH, POINTER, Store, branch_store, exists, shown_path
 from engram.store.lock import writer_lock

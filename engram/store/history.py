@@ -9,8 +9,7 @@ from collections.abc import Callable, Mapping
 from engram import limits
 from engram.store.git import Git
 from engram.store.location import Store
-from engram.store.objects import Listed, Objects
-from engram.store.objects import read_objects as read_objects
+from engram.store.objects import Listed, Objects, read_objects
 from engram.store.tree import FILE, FOLDER, OTHER, UNSETTLED
 from engram.text import content_hash, normalise
 

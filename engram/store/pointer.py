@@ -3,7 +3,8 @@
 import json
 import os
 
-from engram.records.trace import is_hex, receipt_path
+from engram.records.layout import receipt_path
+from engram.records.trace import is_hex
 from engram.store.location import BRANCH, POINTER, STORE_FOLDER, Store, has_pointer, is_store, shown_path
 from engram.store.tree import DiskTree
 from engram.text import normalise

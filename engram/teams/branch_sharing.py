@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from engram.errors import EngramError, Refused
 from engram.index.database import open_index
-from engram.records.trace import receipt_path
+from engram.records.layout import receipt_path
 from engram.store import branch
 from engram.store.absence import explain_absence
 from engram.store.files import check_writable

@@ -69,7 +69,7 @@ class _ChangeFields(NamedTuple):
     evidence: list[Evidence]
 
 
-class Change(_ChangeFields):
+class MergedChange(_ChangeFields):
     """An approved change to one memory."""
 
     # Its frontmatter, less the keys that every memory has.
@@ -81,7 +81,7 @@ class Change(_ChangeFields):
         return {**self._asdict(), "details": self.details, "guards": self.guards}
 
 
-class PolicyChange(NamedTuple):
+class MergedPolicy(NamedTuple):
     approvers: list[str]
     new_root: str | None
     diff: str
@@ -122,8 +122,8 @@ class UpstreamChange(NamedTuple):
     """What an update of a copy changed. The ids are the upstream's own."""
 
     name: str
-    changes: list[Change]
-    policies: list[PolicyChange]
+    changes: list[MergedChange]
+    policies: list[MergedPolicy]
 
 
 @dataclass
@@ -139,8 +139,8 @@ class MergeCheck:
     memories: int = 0
     receipts: int = 0
     stores: list[str] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    policies: list[PolicyChange] = field(default_factory=list)
+    changes: list[MergedChange] = field(default_factory=list)
+    policies: list[MergedPolicy] = field(default_factory=list)
     candidates: list[Shared] = field(default_factory=list)
     # Commands that bring back what the branch deleted.
     repairs: list[str] = field(default_factory=list)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 
 from engram.recall.verify import judge
-from engram.records.layout import RECEIPTS
-from engram.records.trace import receipt_path
+from engram.records.layout import RECEIPTS, receipt_path
 from engram.store import branch
 from engram.store.history import CommitTree
 from engram.store.location import BRANCH, POINTER

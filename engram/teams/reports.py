@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from engram.store.location import store_at
 from engram.teams.merge_check import (
-    Change,
     ChangeKind,
     Evidence,
     GuardedLine,
     MergeCheck,
-    PolicyChange,
+    MergedChange,
+    MergedPolicy,
     Shared,
     Unendorsed,
     UpstreamChange,
@@ -87,7 +87,7 @@ def github(result: Verification | MergeCheck) -> str:
     return "\n".join(lines)
 
 
-def _kinds(changes: Sequence[Change]) -> list[str]:
+def _kinds(changes: Sequence[MergedChange]) -> list[str]:
     kinds = Counter(change.kind for change in changes)
     return [f"{kinds[kind]:,} {kind}" for kind in ChangeKind if kinds[kind]]
 
@@ -162,7 +162,7 @@ def _unendorsed(waiting: Unendorsed) -> str:
     return f"{heading}\n\n{_block(waiting.diff, 'diff')}" if waiting.diff else heading
 
 
-def _policy(change: PolicyChange) -> str:
+def _policy(change: MergedPolicy) -> str:
     root = f" **It starts a new root:** {_span(change.new_root)}." if change.new_root else ""
     return f"Signed by {_spans(change.approvers)}.{root}\n\n{_block(change.diff, 'diff')}"
 
@@ -176,7 +176,7 @@ def _upstream(upstream: UpstreamChange) -> Iterator[str]:
         yield f"{change.kind.capitalize()}: {_change(change)}"
 
 
-def _change(change: Change) -> str:
+def _change(change: MergedChange) -> str:
     successor = f", replaced by {_span(change.superseded_by)}" if change.superseded_by else ""
     is_served = change.kind in (ChangeKind.ADDED, ChangeKind.CHANGED)
     lines = [

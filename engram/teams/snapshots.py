@@ -9,7 +9,7 @@ from contextlib import suppress
 from engram.index.copies import survey_copy
 from engram.index.database import Index
 from engram.recall.permanence import lasting_receipts, lasting_traces
-from engram.records.trace import receipt_path
+from engram.records.layout import receipt_path
 from engram.store.git import Git
 from engram.store.history import CommitTree
 from engram.store.location import shown_path

@@ -17,13 +17,14 @@ from engram.intake.sanitise import sanitise
 from engram.plans.inbox import SHARED, parse_waiting
 from engram.plans.preview import file_diff
 from engram.records.body import read_body
-from engram.records.trace import is_trace_id, trace_path
+from engram.records.layout import trace_path
+from engram.records.trace import is_trace_id
 from engram.teams.merge_check import (
-    Change,
     ChangeKind,
     Evidence,
     MergeCheck,
-    PolicyChange,
+    MergedChange,
+    MergedPolicy,
     Shared,
     Unendorsed,
     UpstreamChange,
@@ -73,7 +74,7 @@ def describe(result: MergeCheck, before: Snapshot | None, after: Snapshot) -> li
     return warnings
 
 
-def _changes(before: Index | None, after: Index, shown: Shown) -> Iterator[Change]:
+def _changes(before: Index | None, after: Index, shown: Shown) -> Iterator[MergedChange]:
     """Yields only what is approved. The rest is among the problems."""
     ledger = Ledger.of(after)
     known = {record.name for record in Ledger.of(before).receipts()} if before else set()
@@ -94,7 +95,7 @@ def _changes(before: Index | None, after: Index, shown: Shown) -> Iterator[Chang
             [signed] = [change for change in ledger.changes_to(identifier) if change.version == current]
             traces = [evidence(trace) for trace in signed.evidence if is_trace_id(trace)]
         successor = latest.fields.get("superseded_by")
-        change = Change(
+        change = MergedChange(
             id=identifier,
             kind=kind,
             type=latest.fields["type"],
@@ -144,7 +145,7 @@ def _unendorsed(before: Index | None, after: Index, shown: Shown) -> Iterator[Un
             yield Unendorsed(row.id, shown(row.path), head.receipt, needed, signed, names, diff)
 
 
-def _policy_changes(before: Index | None, after: Index) -> Iterator[PolicyChange]:
+def _policy_changes(before: Index | None, after: Index) -> Iterator[MergedPolicy]:
     old = before.authority if before else None
     new = after.authority
     added = [name for name in new.accepted if not old or name not in old.accepted]
@@ -152,7 +153,7 @@ def _policy_changes(before: Index | None, after: Index) -> Iterator[PolicyChange
         return
     receipts = filter(None, map(Ledger.of(after).receipt, added))
     newest = next((head for head in new.heads if head in added), added[-1])
-    yield PolicyChange(
+    yield MergedPolicy(
         approvers=list(dict.fromkeys(new.name_of(receipt.key) or "" for receipt in receipts)),
         new_root=None if old and old.root == new.root else new.root,
         diff=file_diff(old.heads[min(old.heads)] if old else "", new.heads.get(newest, "")),

@@ -13,7 +13,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from engram.records.memory import ARCHIVE_FOLDER, TYPE_FOLDERS, home_folder, id_of_path
+from engram.records.layout import ARCHIVE_FOLDER, TYPE_FOLDERS
+from engram.records.memory import home_folder, id_of_path
 from engram.records.trace import is_trace_id
 from engram.trust.authority import Authority
 from engram.trust.problems import OK, FileStatus, Finding

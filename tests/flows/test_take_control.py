@@ -9,7 +9,7 @@ from support.shared import shared_data
 
 from engram import Answer, Refused
 from engram.approval.consent import read_consent
-from engram.changes.saving import save_batches
+from engram.changes.save import save_batches
 from engram.intake.guidance.files import read_guidance
 from engram.plans.batches import Batch
 from engram.plans.plan import Proposal

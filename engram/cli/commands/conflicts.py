@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from engram.cli.output import actor_option, bold, command, connect, dim, finish
+from engram.cli.output import actor_option, bold, command, connect_and_warn, dim, finish
 from engram.text import one_line
 
 
@@ -10,7 +10,7 @@ from engram.text import one_line
 @actor_option
 def conflicts(actor: str | None) -> int:
     """List open conflicts, with both sides."""
-    found = connect().conflicts(actor=actor)
+    found = connect_and_warn().conflicts(actor=actor)
     lines = []
     for conflict in found:
         heading = bold(one_line(conflict.id))

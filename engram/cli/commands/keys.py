@@ -84,5 +84,6 @@ def list_(personal: bool) -> int:
 @personal_option
 def signers(personal: bool) -> int:
     """Print the approvers as an allowed-signers file, and renew git's copy."""
-    text = connect().keys_signers(personal=personal)
+    memory = connect() if personal else connect_and_warn()
+    text = memory.keys_signers(personal=personal)
     return finish({"allowed_signers": text}, printable(text).rstrip())

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from engram.approval.consent import ConsentOptions
+from engram.cli.keyboard import read_line
 from engram.cli.options import personal_option
 from engram.cli.output import bold, command, connect, finish, say
-from engram.cli.prompting import read_line, with_consent
+from engram.cli.prompting import with_consent
 from engram.gates.reply import read_answer
 from engram.plans.plan import Plan
 from engram.text import one_line
