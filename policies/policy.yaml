@@ -4,7 +4,7 @@ format: 1
 # Whose signatures count, and for which sources. Admins may change this file.
 approvers:
   - name: model@example.com
-    key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBGKEO9jD96OnzCHwcmq9ZxwwvU20yvd7PlyGbim+NL0
+    key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPGwvjFvgRpZ4D+0nuG7Y0ZFxpavn1WJG3d4U1+1gxFF
     admin: true
     sources: ["*"]
 
