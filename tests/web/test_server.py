@@ -2,9 +2,14 @@
 
 import http.client
 import json
+import os
 import queue
+import re
 import socket
+import subprocess
+import sys
 import threading
+from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -117,6 +122,34 @@ def test_a_changed_store_gives_the_new_plan_and_signs_nothing(waiting, serve, me
     assert not answer["done"] and answer["plan"]["digest"] != plan["digest"]
     assert [item["stamp"] for item in answer["plan"]["items"]] != [plan["items"][0]["stamp"]]
     assert waiting.git("rev-parse", "HEAD") == head
+
+
+def test_a_passphrase_is_asked_in_the_terminal(waiting, approver):
+    pty = pytest.importorskip("pty")
+    subprocess.run(["ssh-keygen", "-q", "-p", "-a", "1", "-P", "", "-N", "open sesame", "-f", approver.key], check=True)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "engram", "review", "--web", "--no-open"]
+    process = subprocess.Popen(command, cwd=waiting.path, preexec_fn=lambda: os.login_tty(theirs))
+    os.close(theirs)
+    links, asked = queue.Queue(), []
+
+    def sit_at_the_terminal():
+        with suppress(OSError):
+            while shown := os.read(ours, 4096).decode():
+                for link in re.findall(r"http://[\w.:/?=-]+", shown):
+                    links.put(link)
+                if "Enter passphrase" in shown:
+                    asked.append(shown)
+                    os.write(ours, b"open sesame\n")
+
+    threading.Thread(target=sit_at_the_terminal, daemon=True).start()
+    try:
+        client = Client(links.get(timeout=60)).enter()
+        assert client.sign(client.call("plan"))["done"] and asked
+        assert process.wait(60) == 0 and waiting.api.log()[0].via == "web"
+    finally:
+        process.kill()
+        os.close(ours)
 
 
 def test_an_edit_passes_the_gates(waiting, serve):
