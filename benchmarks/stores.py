@@ -25,6 +25,7 @@ from engram.records.body import Body, title_for
 from engram.records.layout import TYPE_FOLDERS, receipt_path, trace_path
 from engram.records.memory import make_id
 from engram.records.trace import make_trace
+from engram.search.terms import index_terms, is_filler
 from engram.ssh.signer import Signer
 from engram.text import content_hash
 
@@ -97,7 +98,11 @@ class Writer:
 
     def question(self, text: str) -> str:
         words = re.findall(r"\w{4,}", text)
-        return self.random.choice(FRAMES).format(*self.random.choices(words, k=3))
+        frame, chosen = self.random.choice(FRAMES), self.random.choices(words, k=3)
+        # Search ignores words such as "with" and "have", so a question of those alone would have no answer.
+        if all(is_filler(term) for term in index_terms(" ".join(chosen)).split()):
+            chosen[0] = self.noun()
+        return frame.format(*chosen)
 
 
 def memories(writer: Writer, size: int, per_trace: int, files: dict[str, str]) -> tuple[list[dict], list[str]]:
