@@ -8,7 +8,10 @@ from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(pytestconfig):
+    # Playwright turns a skip that is raised while it starts into an error of its own.
+    if pytestconfig.getoption("quick"):
+        pytest.skip("it needs a new process")
     program = shutil.which("chromium")
     if not program:
         pytest.skip("chromium is not on PATH")
