@@ -21,7 +21,7 @@ from engram.errors import EngramError
 from engram.gates.reply import Answer
 from engram.trust.problems import Remedy
 
-# A longer search: ENGRAM_TEST_HISTORIES=200 pytest tests/trust/test_model.py
+# A longer search: ENGRAM_TEST_HISTORIES=60 pytest tests/trust/test_model.py
 HISTORIES = int(os.environ.get("ENGRAM_TEST_HISTORIES", 3))
 SEED = int(os.environ.get("ENGRAM_TEST_SEED", 1))
 PICK = st.integers(0, 99)
