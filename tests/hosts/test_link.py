@@ -349,7 +349,8 @@ def test_shared_pieces_stay_until_the_last_host_goes(project):
         (".mcp.json", '{"mcpServers": {},\n"mcpServers": {}}', "line 2: `mcpServers` is given twice"),
         (".mcp.json", '{"mcpServers": {"engram": {"url": "x"}}}', "already has a server named"),
         (".mcp.json", "{}".encode("utf-16"), "line 1: this is not UTF-8"),
-        pytest.param(".mcp.json", '{"a":' * 50_000, "nested too deeply", id="deep"),
+        # How deep Python can read depends on its version, so this is as deep as the size limit allows.
+        pytest.param(".mcp.json", '{"a":' + "[" * 250_000, "nested too deeply", id="deep"),
         pytest.param(".mcp.json", " " * 2**21, "larger than the limit", id="large"),
         (".codex/hooks.json", '{"hooks": {\n"SessionEnd": {}}}', "line 2: `SessionEnd` should be a list"),
         (".vscode/mcp.json", "{}\n/* open", "line 2: this comment is never closed"),
