@@ -320,7 +320,7 @@ class Engram:
 
     @_asks_first
     def review(self, *, evidence: str = "note", **consent: Unpack[ConsentOptions]) -> Plan:
-        """Plans all that waits: files changed by hand, candidates, and memory that is contested or stale."""
+        """Plans all that waits: files changed by hand, candidates, and memory that is contested or needs repair."""
         from engram.changes.review import review
 
         return review(self._stores, evidence=evidence, consent=read_consent(consent))

@@ -23,6 +23,7 @@ from engram.recall.conflicts import ConflictKind, open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.store.events import Event
+from engram.text import count
 
 
 class Request(NamedTuple):
@@ -77,11 +78,17 @@ def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
 
 
 def plan_review(
-    view: View, revisions: Revisions = UNREVISED, *, agenda: Agenda | None = None, requests: Sequence[Request] = ()
+    view: View,
+    revisions: Revisions = UNREVISED,
+    *,
+    agenda: Agenda | None = None,
+    requests: Sequence[Request] = (),
+    every_stale: bool = False,
 ) -> Plan:
     """Plans files changed by hand, then candidates, contested and stale memory, endorsements, and last the `requests`.
 
-    It writes nothing. Builds that share an `agenda` number their items alike.
+    It writes nothing. Builds that share an `agenda` number their items alike. Stale memory that has no link to repair
+    is only counted, unless `every_stale` asks for it: a date that passes must not fill a queue that scripts read.
     """
     agenda = agenda or Agenda()
     edits = HandEdits(view)
@@ -97,7 +104,14 @@ def plan_review(
     plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=items)
     plan.notices += queue.unreadable
 
-    offers = _offers(view, revisions, agenda, len(plan.candidates) + 1)
+    stale = StaleOffers(view)
+    offered = list(stale.broken) if every_stale else stale.with_broken_links()
+    if len(offered) < len(stale.broken):
+        plan.notices.append(
+            f"{count(len(stale.broken) - len(offered), 'memory is', 'memories are')} stale, with nothing to repair. "
+            "See `engram stale`, then run `engram confirm ID` or `engram archive ID`."
+        )
+    offers = _offers(view, revisions, agenda, len(plan.candidates) + 1, stale, offered)
     first_request = len(plan.candidates) + len(offers) + 1
     requested = [_requested(view, edits, n, request) for n, request in enumerate(requests, first_request)]
     # What the person asked for goes before what Engram offers.
@@ -120,14 +134,15 @@ def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> 
     return _drop(stores, candidate_id, Event.WITHDRAWN, "", actor)
 
 
-def _offers(view: View, revisions: Revisions, agenda: Agenda, first: int) -> list[Item]:
+def _offers(
+    view: View, revisions: Revisions, agenda: Agenda, first: int, stale: StaleOffers, stale_ids: list[str]
+) -> list[Item]:
     items: list[Item] = []
     conflicts = {conflict.id: conflict for conflict in open_conflicts(view) if conflict.kind == ConflictKind.MEMORY}
     for name in agenda.keep("conflicts", list(conflicts)):
         n = first + len(items)
         items.append(contested_item(view, n, conflicts[name], revisions.choices.get(n, "")))
-    stale = StaleOffers(view)
-    for name in agenda.keep("stale", list(stale.broken)):
+    for name in agenda.keep("stale", stale_ids):
         n = first + len(items)
         items.append(stale.item(n, name, revisions.choices.get(n, "")))
     endorsements = {f"{item.target} {item.id}": item for item in items_for_me(view, first + len(items))}

@@ -56,6 +56,14 @@ class StaleOffers:
             if not entry.upstream:
                 self.broken[entry.id] = (entry, reasons)
 
+    def with_broken_links(self) -> list[str]:
+        """Returns the ids of the memories whose anchor, glob or passage no longer holds."""
+        found = []
+        for identifier, (_, reasons) in self.broken.items():
+            if any(stale.kind in LINKS for stale in reasons):
+                found.append(identifier)
+        return found
+
     def item(self, n: int, identifier: str, word: str) -> Item:
         """Plans what `word` chooses, or else the default, and lists the choices."""
         entry, reasons = self.broken[identifier]

@@ -148,7 +148,9 @@ class Desk:
 
     def _build(self, draft: Draft) -> Build:
         requests = [Request(Action(asked.action), asked.id, asked.text) for asked in draft.actions.values()]
-        return lambda view, revisions: plan_review(view, revisions, agenda=self._agenda, requests=requests)
+        return lambda view, revisions: plan_review(
+            view, revisions, agenda=self._agenda, requests=requests, every_stale=True
+        )
 
     def _keys(self, draft: Draft) -> dict[int, str]:
         """Returns the key of each item by its number. What the person asked for comes last."""

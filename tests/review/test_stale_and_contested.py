@@ -3,6 +3,8 @@
 import pytest
 
 from engram import Answer
+from engram.approval.consent import read_consent
+from engram.approval.seeking import seek_approval
 from engram.changes.review import Request, plan_review
 from engram.plans.plan import Action
 from engram.recall.stores import Stores
@@ -143,7 +145,7 @@ def test_requests_join_the_queue_and_never_change_one_memory_twice(project, reme
 
 
 @pytest.mark.parametrize(("word", "lifecycle"), [("confirm", "active"), ("archive", "archived")])
-def test_whatever_is_stale_is_offered_and_nothing_is_chosen_for_you(project, engram, word, lifecycle):
+def test_what_is_stale_with_nothing_to_repair_is_counted_and_offered_on_request(project, engram, word, lifecycle):
     project.write("rates.py", "RATE = 20\n")
     base = project.api.save("rule", PNPM, force=True).written[0]
     saved = [
@@ -155,11 +157,19 @@ def test_whatever_is_stale_is_offered_and_nothing_is_chosen_for_you(project, eng
     project.write("rates.py", "RATE = 21\n")
     project.api.archive(base, force=True)
 
-    plan = project.api.review(ask=accept)
-    assert len(plan.candidates) == 4 and not plan.written
-    engram("review", f"1-4 {word}\nA\n")
-    assert {project.api.explain(plan.written[0]).lifecycle for plan in saved} == {lifecycle}
     assert project.api.review().candidates == []
+    assert "4 memories are stale" in engram("review").output
+
+    def build(view, revisions):
+        return plan_review(view, revisions._replace(choices=choices), every_stale=True)
+
+    choices = {}
+    plan = seek_approval(Stores(project.path), build, read_consent({"ask": accept}))
+    assert len(plan.candidates) == 4 and not plan.written
+    choices = dict.fromkeys(range(1, 5), word)
+    seek_approval(Stores(project.path), build, read_consent({"ask": accept}))
+    assert {project.api.explain(plan.written[0]).lifecycle for plan in saved} == {lifecycle}
+    assert project.api.stale() == [] == project.api.review().notices
 
 
 def test_a_guard_follows_the_folder_of_a_moved_anchor(project, rule):

@@ -18,5 +18,7 @@ def stale(actor: str | None) -> int:
     """List memory that is overdue, or rests on something that changed."""
     hits = connect_and_warn().stale(actor=actor)
     lines = [f"{bold(one_line(hit.id))}  {one_line(hit.staleness_signal or '')}" for hit in hits]
-    ending = "To mend, confirm or archive them: engram review" if hits else "Nothing is stale."
+    ending = "Nothing is stale."
+    if hits:
+        ending = "Repair what has moved with `engram review`. Or run `engram confirm ID` or `engram archive ID`."
     return finish({"stale": hits}, *lines, ending)
