@@ -75,7 +75,7 @@ def _protection_elsewhere(signer: Signer) -> Check:
         return Check("key", "ok", f"{signer.program} holds the key, and decides when to sign.")
     if not _is_in_agent(signer):
         detail = "Only the key's public half is here, and ssh-agent does not hold the other."
-        return Check("key", "problem", detail, "Load it with `ssh-add`, or choose another: engram init --key FILE")
+        return Check("key", "problem", detail, "Load it with `ssh-add FILE`, or choose another: engram init --key FILE")
     if signer.public_key.startswith("sk-"):
         return Check("key", "ok", "ssh-agent holds a hardware key, which signs only while it is plugged in.")
     return _held_by_agent("ssh-agent holds the key.")
@@ -83,7 +83,7 @@ def _protection_elsewhere(signer: Signer) -> Check:
 
 def _held_by_agent(detail: str) -> Check:
     # The agent's protocol does not tell whether a key asks for confirmation.
-    remedy = "Unless it asks you before each signature, any program of yours can sign. `ssh-add -c` makes it ask."
+    remedy = "Unless it asks you before each signature, any program of yours can sign. `ssh-add -c FILE` makes it ask."
     return Check("key", "warning", detail, remedy)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from support.teams import PORT, save
@@ -89,3 +90,45 @@ def test_a_key_that_has_moved(project, approver, tmp_path):
     shutil.move(f"{approver.key}.pub", tmp_path / "moved.pub")
     follow(project, "key", FILE=moved)
     assert save(project, PORT)
+
+
+def test_a_lock_that_git_left(repo, store):
+    lock = Path(repo.git("-C", store, "rev-parse", "--absolute-git-dir").strip(), "index.lock")
+    lock.touch()
+    [fault] = faults(repo, "git")
+    assert "delete it" in fault.remedy
+    os.remove(fault.detail.removesuffix(" keeps git's index locked."))
+    assert repo.api.doctor().ok and not faults(repo, "git") and save(repo, "Logs are kept for 30 days.")
+
+
+@pytest.fixture
+def answering(tmp_path):
+    """Gives the environment in which OpenSSH asks a script for the passphrase."""
+    script = tmp_path / "askpass"
+    script.write_text("#!/bin/sh\necho 'an example passphrase'\n")
+    script.chmod(0o755)
+    return {"SSH_ASKPASS": str(script), "SSH_ASKPASS_REQUIRE": "force"}
+
+
+def test_a_key_with_no_passphrase(project, approver, agent, answering):
+    [fault] = faults(project, "key")
+    project.process("sh", "-c", fault.remedy.partition("run: ")[2], environment=answering)
+    assert not faults(project, "key")
+
+    # A program can no longer sign unasked, and what it tried waits until the key is unlocked.
+    assert "ssh-add" in project.run("save", "knowledge", PORT, "--force", status=3).stdout
+    project.process("ssh-add", approver.key, environment=answering)
+    project.run("review", stdin="A\n")
+    assert project.api.verify().ok and project.found("port")
+
+
+def test_a_key_that_ssh_agent_does_not_hold(project, approver, agent, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", approver.environment["SSH_AUTH_SOCK"])
+    project.git("config", "user.signingkey", f"key::{approver.public_key}")
+    follow(project, "key", FILE=approver.key)
+    assert save(project, PORT)
+
+    # No script answers this agent, so once it is told to ask, it signs nothing.
+    follow(project, "key", FILE=approver.key)
+    assert project.run("save", "knowledge", "Logs are kept for 30 days.", "--force", status=None).returncode
+    assert project.api.verify().ok and not project.found("logs")

@@ -84,17 +84,6 @@ def test_a_program_is_never_taken_from_the_current_folder(project, monkeypatch):
         assert find_program("git") == find_program("git.exe") == expected
 
 
-@pytest.fixture
-def agent(approver, tmp_path_factory):
-    """An ssh-agent of the approver's, which holds nothing yet."""
-    socket = tmp_path_factory.mktemp("a") / "s"
-    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        approver.environment["SSH_AUTH_SOCK"] = str(socket)
-        yield
-        process.terminate()
-
-
 def test_gits_default_key_command_gives_the_key(repo, agent):
     repo.git("config", "--global", "--unset", "user.signingkey")
     repo.git("config", "--global", "gpg.ssh.defaultKeyCommand", "ssh-add -L")
