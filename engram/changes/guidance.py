@@ -85,7 +85,7 @@ class _Takeover:
         The proposal of a passage that has come from another file is made to name its memory, which then follows it.
         """
         taken, offers = TakenPassages(view), StaleOffers(view)
-        without_passage = _without_passage(offers)
+        without_passage = set(offers.stale_by(PASSAGES))
         changed = _changed_passages(offers, without_passage)
         settled = {}
         for n, instruction in enumerate(self._instructions, 1):
@@ -105,15 +105,6 @@ class _Takeover:
             if memory:
                 settled[n] = _settled_item(n, instruction, memory)
         return settled
-
-
-def _without_passage(offers: StaleOffers) -> set[str]:
-    """Returns the ids of the memories whose passage is gone or changed."""
-    found = set()
-    for identifier, (_, reasons) in offers.broken.items():
-        if any(stale.kind in PASSAGES for stale in reasons):
-            found.add(identifier)
-    return found
 
 
 def _changed_passages(offers: StaleOffers, identifiers: set[str]) -> dict[str, str]:

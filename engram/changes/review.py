@@ -8,6 +8,7 @@ from typing import NamedTuple
 from engram.approval.consent import Consent, Intent
 from engram.approval.seeking import locked, seek_approval
 from engram.changes import lifecycle
+from engram.changes.broken_links import LINKS
 from engram.changes.edit import edit_item
 from engram.changes.endorse import items_for_me, only_lacks_people
 from engram.changes.hand_edits import HandEdits, failing_files
@@ -105,7 +106,7 @@ def plan_review(
     plan.notices += queue.unreadable
 
     stale = StaleOffers(view)
-    offered = list(stale.broken) if every_stale else stale.with_broken_links()
+    offered = list(stale.broken) if every_stale else stale.stale_by(LINKS)
     if len(offered) < len(stale.broken):
         plan.notices.append(
             f"{count(len(stale.broken) - len(offered), 'memory is', 'memories are')} stale, with nothing to repair. "

@@ -19,7 +19,7 @@ from engram.plans.drafting import Drafter, change_to, item_for
 from engram.plans.evidence import excerpt
 from engram.plans.plan import Action, Choice, Item, Verdict
 from engram.recall.project_files import CheckedOutFiles
-from engram.recall.staleness import Stale, Staleness
+from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import View
 from engram.records.body import Body, title_for
 from engram.records.candidate import Candidate
@@ -56,11 +56,11 @@ class StaleOffers:
             if not entry.upstream:
                 self.broken[entry.id] = (entry, reasons)
 
-    def with_broken_links(self) -> list[str]:
-        """Returns the ids of the memories whose anchor, glob or passage no longer holds."""
+    def stale_by(self, kinds: Sequence[StaleKind]) -> list[str]:
+        """Returns the ids of the memories that are stale for a reason of one of these kinds."""
         found = []
         for identifier, (_, reasons) in self.broken.items():
-            if any(stale.kind in LINKS for stale in reasons):
+            if any(stale.kind in kinds for stale in reasons):
                 found.append(identifier)
         return found
 
