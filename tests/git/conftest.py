@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+from support.teams import PORT, branch, save
 
 
 @pytest.fixture
@@ -14,3 +15,11 @@ def agent(approver, tmp_path_factory):
         approver.environment["SSH_AUTH_SOCK"] = str(socket)
         yield
         process.terminate()
+
+
+@pytest.fixture
+def port(project):
+    """A memory on main, with the checkout on a branch `feature`."""
+    identifier = save(project, PORT)
+    branch(project, "feature")
+    return identifier

@@ -25,14 +25,6 @@ from support.teams import (
 from engram import Refused
 
 
-@pytest.fixture
-def port(project):
-    """A memory on main, with the checkout on a branch `feature`."""
-    identifier = save(project, PORT)
-    branch(project, "feature")
-    return identifier
-
-
 def details(checkout, **options):
     return " ".join(problem.detail for problem in call(checkout, "verify", "main", **options).problems)
 

@@ -3,7 +3,6 @@
 import pytest
 from support.teams import (
     ALEMBIC,
-    PORT,
     admit,
     approve,
     ask_for_two_people,
@@ -18,13 +17,6 @@ from support.teams import (
     switch,
     tamper,
 )
-
-
-@pytest.fixture
-def port(project):
-    identifier = save(project, PORT)
-    branch(project, "feature")
-    return identifier
 
 
 def remedy_of(checkout, base="main"):
