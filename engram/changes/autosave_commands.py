@@ -10,7 +10,7 @@ from typing import Any
 
 from engram.approval import outcome, unattended
 from engram.approval.consent import Consent, Intent, Via
-from engram.approval.seeking import Grant, carry_out, seek_approval
+from engram.approval.flow import Grant, carry_out, seek_approval
 from engram.approval.setup import ensure_personal_store
 from engram.changes import autosave
 from engram.changes.first_store import StoresToBe

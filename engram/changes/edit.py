@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes.hand_edits import HandEdits
 from engram.changes.restore import keep_edit
 from engram.plans.dependencies import check_dependencies

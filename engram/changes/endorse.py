@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes.lifecycle import recover_trace
 from engram.errors import Refused
 from engram.index.filters import ALL

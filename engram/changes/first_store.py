@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import date
 
 from engram.approval.consent import Consent, Intent
-from engram.approval.seeking import Build, seek_approval
+from engram.approval.flow import Build, seek_approval
 from engram.approval.setup import ensure_personal_store
 from engram.gates.reply import Answer, AnswerKind
 from engram.plans.plan import Plan

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes.broken_links import Mender, Repair
 from engram.errors import Refused
 from engram.gates.content import check_text

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, TypedDict
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes.policy_plans import plan_apply, plan_policy_edit, policy_name, policy_on_disk
 from engram.changes.restore import keep_edit
 from engram.errors import Refused

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import Grant, carry_out, seek_approval
+from engram.approval.flow import Grant, carry_out, seek_approval
 from engram.approval.setup import ensure_personal_store
 from engram.changes.first_store import StoresToBe
 from engram.errors import Refused

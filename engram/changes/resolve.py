@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_agreement, seek_approval
+from engram.approval.flow import seek_agreement, seek_approval
 from engram.changes import lifecycle
 from engram.errors import Refused
 from engram.gates.content import check_text

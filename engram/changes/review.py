@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.approval.consent import Consent, Intent
-from engram.approval.seeking import locked, seek_approval
+from engram.approval.flow import locked, seek_approval
 from engram.changes import lifecycle
 from engram.changes.broken_links import LINKS
 from engram.changes.edit import edit_item

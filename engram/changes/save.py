@@ -11,7 +11,7 @@ from typing import Any
 from engram import limits
 from engram.approval import outcome
 from engram.approval.consent import Consent, Via
-from engram.approval.seeking import seek_agreement, seek_approval
+from engram.approval.flow import seek_agreement, seek_approval
 from engram.changes.first_store import seek_first_approval
 from engram.errors import Refused
 from engram.language.classify import classify

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import ask_and_approve, locked, seek_approval
+from engram.approval.flow import ask_and_approve, locked, seek_approval
 from engram.changes import key_changes, roots
 from engram.changes.restore import Restored, restore, restore_root
 from engram.errors import Refused

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes.repair import plan_repair
 from engram.plans.plan import Plan
 from engram.recall.stores import Stores

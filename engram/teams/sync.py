@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from engram.approval.seeking import locked
+from engram.approval.flow import locked
 from engram.errors import EngramError, Refused
 from engram.recall.stores import Stores
 from engram.store import branch

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from engram.approval.consent import Consent, Via
-from engram.approval.seeking import Build, Grant, build_to_show, carry_out
+from engram.approval.flow import Build, Grant, build_to_show, carry_out
 from engram.changes.resolve import resolve
 from engram.changes.review import Agenda, Request, plan_review
 from engram.errors import PlanChanged, Refused

@@ -6,7 +6,7 @@ import pytest
 from support.agents import approve, context_of, hook, refusal_of, settle, tool_hook
 
 from engram import Engram
-from engram.approval.seeking import Grant, carry_out
+from engram.approval.flow import Grant, carry_out
 from engram.plans.plan import Proposal
 from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores

@@ -4,7 +4,7 @@ import pytest
 
 from engram import Answer
 from engram.approval.consent import read_consent
-from engram.approval.seeking import seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes.review import Request, plan_review
 from engram.plans.plan import Action
 from engram.recall.stores import Stores

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from engram.approval.consent import Consent
-from engram.approval.seeking import Build, seek_approval
+from engram.approval.flow import Build, seek_approval
 from engram.changes.policy_plans import plan_policy_edit
 from engram.changes.upstream.copy import remove_empty_folders, writes_for
 from engram.changes.upstream.fetch import Fetched, fetch_store

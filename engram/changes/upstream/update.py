@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import NamedTuple
 
-from engram.approval.seeking import locked
+from engram.approval.flow import locked
 from engram.changes.upstream.copy import held_copy, remove_empty_folders, write_copy, writes_for
 from engram.changes.upstream.entries import entry_of, signed_policy, workspace_of
 from engram.changes.upstream.fetch import fetch_store

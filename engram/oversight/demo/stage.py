@@ -12,13 +12,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from engram.agent_shell import VARIABLES
 from engram.errors import EngramError
 from engram.programs import find_program
 from engram.ssh.signer import generate_key
 
 APPROVER = "you@example.com"
-# Through these a command would find the user's own stores, keys and settings.
-_NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI", "FORCE_COLOR")
+# Through these a command would find the user's own stores, keys and settings, or be taken for an agent's.
+_NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI", "FORCE_COLOR", *VARIABLES)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
