@@ -4,6 +4,7 @@
 2. It reads a source that it owns or names in `reads`, and everything if it names `*`.
 3. It reads any other source by visibility, unless that source is `exclusive`.
 4. While the policy's history has a gap, each policy that binds must allow it too.
+5. The personal store is only for the person's own agents: the actors that may read some private source.
 
 Example: with `reads: [team, public]`, an actor reads `governance`, which is team memory, and not `scout-private`.
 """
@@ -32,7 +33,15 @@ def may_read(policy: Policy, actor: str, source_name: str, visibility: str) -> b
     return not source.exclusive and narrower(visibility, source.visibility) in reads
 
 
-def may_read_from(project: Policy, holder: Policy, actor: str | None, source: str, visibility: str) -> bool:
+def is_own_agent(policy: Policy, actor: str) -> bool:
+    """Tells an actor that works for the person from one that stands for others, such as `team_member`."""
+    private = (name for name, source in policy.sources.items() if source.visibility == "private")
+    return reads_everything(policy, actor) or any(may_read(policy, actor, name, "private") for name in private)
+
+
+def may_read_from(
+    project: Policy, holder: Policy, actor: str | None, source: str, visibility: str, personal: bool = False
+) -> bool:
     """Says whether a project's actor may read a memory of the store whose policy is `holder`.
 
     With no actor, the reader is the person at the keyboard, who can open the files anyway.
@@ -40,6 +49,8 @@ def may_read_from(project: Policy, holder: Policy, actor: str | None, source: st
     if actor is None:
         return True
     if actor not in project.actors:
+        return False
+    if personal and not is_own_agent(holder if actor in holder.actors else project, actor):
         return False
     # Each policy that knows both the actor and the source has a veto: a team cannot open up personal memory.
     judges = [policy for policy in (project, holder) if actor in policy.actors and source in policy.sources]
