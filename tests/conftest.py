@@ -6,8 +6,7 @@ import sys
 
 import pytest
 from support.people import Person
-
-import engram
+from support.templates import Templates
 
 # Where downloaded models are kept is settled before HOME moves.
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
@@ -18,6 +17,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Otherwise every run, and every worker, compiles the tests again.
+    sys.dont_write_bytecode = False
     if config.getoption("quick"):
         sys.addaudithook(_skip_on_a_new_process)
 
@@ -45,16 +46,21 @@ def colleague(tmp_path_factory):
     return Person(tmp_path_factory.mktemp("home"), "colleague")
 
 
+@pytest.fixture(scope="session")
+def templates(tmp_path_factory):
+    return Templates(tmp_path_factory.mktemp("templates"))
+
+
 @pytest.fixture
-def repo(approver, tmp_path):
+def repo(approver, tmp_path, templates):
     """The approver's repository, with one commit and no store."""
-    return approver.new_repository(tmp_path / "project")
+    return templates.repository(approver, tmp_path / "project")
 
 
 @pytest.fixture
-def project(repo):
+def project(repo, templates):
     """The approver's repository, with a store."""
-    engram.Engram.init(repo.path)
+    templates.init(repo)
     return repo
 
 

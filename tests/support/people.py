@@ -7,6 +7,8 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
+from support import launcher
+
 import engram
 
 _NOT_INHERITED = (
@@ -58,6 +60,11 @@ class Person:
         return Checkout(self, path)
 
 
+def _expect(result, status):
+    assert status is None or result.returncode == status, f"{result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
 class Checkout:
     """A folder in which one person runs real processes."""
 
@@ -80,14 +87,18 @@ class Checkout:
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",
-            timeout=300,
+            timeout=launcher.TIMEOUT,
         )
-        assert status is None or result.returncode == status, f"{result.returncode}\n{result.stdout}\n{result.stderr}"
-        return result
+        return _expect(result, status)
 
-    def run(self, *arguments, **options):
+    def run(self, *arguments, stdin="", status=0, environment=None):
         """Runs `engram`, expecting exit status 0 unless told otherwise."""
-        result = self.process(sys.executable, "-m", "engram", *arguments, **options)
+        arguments, variables = list(map(str, arguments)), self.person.environment | (environment or {})
+        if launcher.can_run(arguments, variables, self.person.environment):
+            result = _expect(launcher.run(arguments, self.path, variables, stdin), status)
+        else:
+            command = (sys.executable, "-m", "engram", *arguments)
+            result = self.process(*command, stdin=stdin, status=status, environment=environment)
         log = self.person.home / "engram" / "cache" / "last-error.log"
         assert "Traceback" not in result.stderr and not log.exists(), log.read_text() if log.exists() else result.stderr
         return result
