@@ -15,6 +15,7 @@ from engram.store.location import (
     branch_store,
     exists,
     find_workspace,
+    is_checkout,
     shown_path,
     store_at,
 )
@@ -51,7 +52,7 @@ def choose_place(start: str, named: str | None, here: bool, on_branch: bool) -> 
 def _place_in_tree(start: str, named: str | None, here: bool) -> Store:
     folder = os.path.realpath(named or start)
     around = store_at(folder).worktree
-    if named and not here and around in (None, folder) and os.path.isdir(os.path.join(folder, ".git")):
+    if named and not here and around == folder and os.path.isdir(os.path.join(folder, ".git")):
         named = None
     if named and folder.endswith(os.sep + STORE_FOLDER):
         top, path = around or folder.removesuffix(os.sep + STORE_FOLDER), folder
@@ -64,7 +65,7 @@ def _place_in_tree(start: str, named: str | None, here: bool) -> Store:
         path = os.path.join(top, STORE_FOLDER)
     if os.path.realpath(path) != path:
         raise Refused(f"path safety: {path} is reached through a symlink. Remove the link.")
-    if not os.path.lexists(os.path.join(top, ".git")):
+    if not is_checkout(top):
         os.makedirs(top, exist_ok=True)
         create_repository(top)
     return store_at(path)

@@ -121,9 +121,9 @@ def store_at(path: str) -> Store:
     if path == personal_store().path:
         return personal_store()
     *_, top = upwards(path)
-    git_dir = os.path.join(top, ".git")
-    if not os.path.lexists(git_dir):
+    if not is_checkout(top):
         return Store(path, None, None, None)
+    git_dir = os.path.join(top, ".git")
     if os.path.isfile(git_dir):
         git_dir = _follow(git_dir, top)
     link = os.path.join(git_dir, "commondir")
@@ -148,11 +148,27 @@ def shown_path(path: str) -> str:
         return path
 
 
+def is_checkout(folder: str | os.PathLike[str]) -> bool:
+    """Tells whether a folder is the top of a git checkout.
+
+    A `.git` folder with none of git's files, as a sandbox may leave, makes none. A damaged or unreadable one does, so
+    that its store keeps its pin and is never taken for part of a repository above.
+    """
+    git_dir = os.path.join(folder, ".git")
+    if not os.path.lexists(git_dir):
+        return False
+    try:
+        return not {"HEAD", "objects", "refs"}.isdisjoint(os.listdir(git_dir))
+    except OSError:
+        # This includes the file that stands there in a worktree or a submodule.
+        return True
+
+
 def upwards(folder: str) -> Iterator[str]:
     """Yields the folder and each above it, as far as the top of its repository."""
     # Git refuses to check out anything named .git, so no commit can fake this boundary.
     yield folder
-    while not os.path.lexists(os.path.join(folder, ".git")) and os.path.dirname(folder) != folder:
+    while not is_checkout(folder) and os.path.dirname(folder) != folder:
         folder = os.path.dirname(folder)
         yield folder
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from support.people import Checkout
 
 
@@ -15,6 +16,31 @@ def test_init_makes_a_repository_where_there_is_none(approver, tmp_path):
     folder = Checkout(approver, tmp_path)
     folder.run("init")
     assert folder.found("cache") == [] and [folder.save("The cache is Redis 7.")] == folder.found("cache")
+
+
+@pytest.mark.parametrize("sandboxed", [".", "app"])
+@pytest.mark.parametrize("leftover", ["", "engram"])
+def test_an_empty_git_folder_is_no_repository(approver, tmp_path, sandboxed, leftover):
+    (tmp_path / sandboxed / ".git" / leftover).mkdir(parents=True)
+    (tmp_path / "app").mkdir(exist_ok=True)
+    folder = Checkout(approver, tmp_path / "app")
+    assert Path(folder.json("init")["store"]) == folder.store
+    assert [folder.save("The cache is Redis 7.")] == folder.found("cache")
+    assert Path(folder.git("rev-parse", "--show-toplevel")) == folder.path
+
+
+def test_an_empty_git_folder_does_not_hide_the_store_above_it(project):
+    identifier = project.save("The cache is Redis 7.")
+    (project.path / "src" / ".git").mkdir(parents=True)
+    below = Checkout(project.person, project.path / "src")
+    assert below.found("cache") == [identifier] and below.json("init")["created"] is False
+
+
+def test_a_damaged_repository_is_not_taken_for_part_of_the_one_above(project):
+    project.save("The cache is Redis 7.")
+    inner = project.person.new_repository(project.path / "inner")
+    (inner.path / ".git" / "HEAD").unlink()
+    assert "Redis" not in inner.run("search", "cache", status=2).stdout
 
 
 def test_init_here_makes_the_folder_the_store(approver, tmp_path):

@@ -150,7 +150,7 @@ def test_finds_this_projects_chats_newest_first(tmp_path, monkeypatch):
     for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
         monkeypatch.setenv(variable, str(tmp_path / variable))
     project, lookalike = tmp_path / "my-app", tmp_path / "my.app"
-    (project / "clone" / ".git").mkdir(parents=True)
+    (project / "clone" / ".git" / "objects").mkdir(parents=True)
 
     def chats(name, cwd):
         digest = hashlib.sha256(str(cwd).encode()).hexdigest()

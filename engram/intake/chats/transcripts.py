@@ -19,6 +19,7 @@ from engram.intake.notes.extract import read_turn
 from engram.intake.sanitise import sanitise
 from engram.records.candidate import Candidate, Extraction, PassedLine
 from engram.records.quote import Speaker
+from engram.store.location import is_checkout
 from engram.text import HOW_TO_CONVERT, count, decode
 
 _HOSTS = {"claude": claude, "codex": codex, "copilot": copilot, "gemini": gemini}
@@ -186,4 +187,4 @@ def _was_held_in(project: Path, chat: Chat) -> bool:
         return False
     # A repository cloned inside this one is another project.
     between = (cwd, *cwd.parents)[: len(cwd.parts) - len(project.parts)]
-    return not any(os.path.isdir(folder / ".git") for folder in between)
+    return not any(os.path.isdir(folder / ".git") and is_checkout(folder) for folder in between)

@@ -16,6 +16,7 @@ from engram.intake.host_folders import claude_home, claude_project_name, codex_h
 from engram.records.globs import covered
 from engram.records.memory_keys import is_project_path
 from engram.store.git import Git
+from engram.store.location import is_checkout
 from engram.text import read_text
 
 _NAMES = (
@@ -129,7 +130,7 @@ def _files_in(project: Path) -> list[str]:
     for parent, folders, files in os.walk(project):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(project).parts)
         for name in list(folders):
-            is_foreign = name in _OTHER_PEOPLES_FOLDERS or os.path.exists(os.path.join(parent, name, ".git"))
+            is_foreign = name in _OTHER_PEOPLES_FOLDERS or is_checkout(os.path.join(parent, name))
             folder = f"{prefix}{name}/"
             if is_foreign or (not _HOST_FOLDER.search(folder) and ignored.is_ignored(folder)):
                 folders.remove(name)
