@@ -3,10 +3,17 @@
 import json
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from support.people import Person
 from support.templates import Templates
+
+from engram.store.location import is_checkout, is_store
+
+# What git, Engram or a host would find in a folder above a test's own, besides a repository or a store.
+_SEEN_FROM_BELOW = (".agents/.engram", ".agents/engram.json", "CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
 
 # Where downloaded models are kept is settled before HOME moves.
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
@@ -16,11 +23,35 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Skip each test at the moment that it starts a process.")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
+    _choose_temporary_folder(config)
     # Otherwise every run, and every worker, compiles the tests again.
     sys.dont_write_bytecode = False
     if config.getoption("quick"):
         sys.addaudithook(_skip_on_a_new_process)
+
+
+def _choose_temporary_folder(config):
+    """Moves the tests out of any repository, store or guidance that lies around the temporary folder.
+
+    Engram is right to heed those, and many tests are about a folder that has none.
+    """
+    places = [tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"]
+    usable = [place for place in places if os.access(place, os.W_OK) and _stands_alone(place)]
+    if not usable:
+        raise pytest.UsageError("Set TMPDIR to a folder with no repository, store or CLAUDE.md in or above it.")
+    tempfile.tempdir = os.environ["TMPDIR"] = os.path.realpath(usable[0])
+    if config.option.basetemp and not _stands_alone(Path(config.option.basetemp).resolve().parent):
+        config.option.basetemp = None
+
+
+def _stands_alone(place):
+    place = Path(place).resolve()
+    return not any(
+        is_checkout(folder) or is_store(folder) or any(os.path.lexists(folder / name) for name in _SEEN_FROM_BELOW)
+        for folder in (place, *place.parents)
+    )
 
 
 def _skip_on_a_new_process(event, _):

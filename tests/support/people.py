@@ -10,10 +10,12 @@ from pathlib import Path
 from support import launcher
 
 import engram
+from engram import agent_shell
 
 _NOT_INHERITED = (
     *("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "COPILOT", "GEMINI"),
     *("NO_COLOR", "FORCE_COLOR", "EDITOR", "VISUAL"),
+    *agent_shell.VARIABLES,
 )
 
 
