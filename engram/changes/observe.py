@@ -18,7 +18,7 @@ from engram.plans import observation, passed_over
 from engram.plans.asking import Asker
 from engram.plans.from_chat import observe_chat
 from engram.plans.observation import Observation
-from engram.plans.wrappers import read_note
+from engram.plans.wrappers import locate_note, read_note
 from engram.recall.stores import Stores
 from engram.records.candidate import PassedLine
 from engram.records.layout import inbox_trace_path
@@ -72,7 +72,7 @@ class NoteReader:
 
     def file(self, file: PathLike) -> Observation:
         """Reads a note, or a wrapper, whose candidates are taken as they stand."""
-        name = os.fspath(file)
+        name = locate_note(self._stores.workspace, os.fspath(file))
         text = read_note(name)
         if is_wrapper(text):
             return observation.read_wrapper(self._stores.workspace, text, name)

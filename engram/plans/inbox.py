@@ -24,7 +24,7 @@ from engram.store import events
 from engram.store.events import Event
 from engram.store.files import write_files
 from engram.store.git import Git
-from engram.store.inboxes import inboxes_of
+from engram.store.inboxes import inboxes_of, secure_inbox
 from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
 from engram.text import content_hash, decode
@@ -126,7 +126,10 @@ def read_queue(view: View) -> Queue:
     damaged: dict[str, str] = {}
     queue = Queue([], [], damaged)
     seen = set()
-    folders = _folders_of(view.workspace.store) if view.workspace else []
+    folders = []
+    if view.workspace:
+        secure_inbox(view.workspace.store)
+        folders = _folders_of(view.workspace.store)
     for store, folder in [*folders, (personal_store(), LOCAL)]:
         for name, kind in sorted(DiskTree(store.path).entries(folder).items()):
             if kind != FILE or not name.endswith(".json") or (store.personal, name) in seen:

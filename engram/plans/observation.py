@@ -22,7 +22,7 @@ from engram.records.memory import slug
 from engram.records.trace import Basis, Trace
 from engram.records.wrapper import Wrapper, parse_wrapper, render_wrapper
 from engram.store.files import write_files
-from engram.store.inboxes import inbox_of
+from engram.store.inboxes import inbox_of, place_for_wrappers, secure_inbox
 from engram.store.location import Store, personal_store, shown_path
 from engram.text import count
 
@@ -77,16 +77,16 @@ def found_by_rules(trace: Trace) -> Extraction:
 
 def keep(observation: Observation) -> Observation:
     """Writes the trace, and the wrapper if there is none, where they outlive this checkout."""
-    trace, place = observation.trace, inbox_of(observation.store)
-    files: dict[str, str | None] = {inbox_trace_path(trace.id): trace.content}
+    trace, place = observation.trace, place_for_wrappers(observation.store)
+    write_files(inbox_of(observation.store), {inbox_trace_path(trace.id): trace.content})
     if not observation.wrapper:
         name = slug(trace.record["source"].rpartition(".")[0] or trace.record["source"])
         # Each proposer has a wrapper of its own, so that asking another loses no edit.
         by = f"-{observation.proposer[-6:]}" if observation.proposer else ""
         path = f"{INBOX}/{date.today()}-{name}-{trace.id[3:9]}{by}.md"
-        files[path] = render_wrapper(trace, observation.found, observation.proposer)
+        write_files(place, {path: render_wrapper(trace, observation.found, observation.proposer)})
         observation = observation._replace(wrapper=place.file(path))
-    write_files(place, files)
+    secure_inbox(observation.store)
     return observation
 
 
@@ -106,7 +106,8 @@ def scope_of(store: Store) -> str:
 
 def observed_before(store: Store, trace: Trace) -> list[Observation]:
     """Reads the note's wrappers, the last one to be written or edited first."""
-    files = [place.file(path) for place, path in wrappers_of(store, trace.id)]
+    # A wrapper in a checkout takes the place of its kept copy.
+    files = {path: place.file(path) for place, path in wrappers_of(store, trace.id)}.values()
     names = [shown_path(file) for file in sorted(files, key=os.path.getmtime, reverse=True)]
     return [_from_wrapper(store, parse_wrapper(read_note(name), name), name, trace) for name in names]
 

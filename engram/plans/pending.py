@@ -8,7 +8,7 @@ from typing import NamedTuple
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
-from engram.store.inboxes import inboxes_of
+from engram.store.inboxes import inboxes_of, secure_inbox
 from engram.store.location import personal_store
 from engram.store.tree import DiskTree
 from engram.trust import access
@@ -57,7 +57,10 @@ def pending(stores: Stores, actor: str) -> list[Pending]:
 
 
 def has_candidate_files(stores: Stores) -> bool:
-    places = inboxes_of(stores.workspace) if stores.workspace else []
+    places = []
+    if stores.workspace:
+        secure_inbox(stores.workspace)
+        places = inboxes_of(stores.workspace)
     for place in [*places, personal_store()]:
         for folder in (LOCAL_CANDIDATES, SHARED_CANDIDATES):
             if any(name.endswith(".json") for name in DiskTree(place.path).entries(folder)):

@@ -8,8 +8,8 @@ from engram import limits
 from engram.errors import Refused
 from engram.records.layout import INBOX
 from engram.records.wrapper import is_wrapper
-from engram.store.inboxes import inboxes_of
-from engram.store.location import Store
+from engram.store.inboxes import inbox_of, inboxes_of, secure_inbox
+from engram.store.location import Store, shown_path
 from engram.store.tree import FILE, DiskTree
 from engram.text import read_text
 
@@ -17,7 +17,8 @@ _HEADER_BYTES = 2000
 
 
 def wrappers_of(store: Store, trace_id: str) -> list[tuple[Store, str]]:
-    """Lists the wrappers that point at a trace, each as an inbox and a path in it."""
+    """Lists the wrappers that point at a trace, each as an inbox and a path in it. The kept copies come first."""
+    secure_inbox(store)
     found = []
     for place in inboxes_of(store):
         tree = DiskTree(place.path)
@@ -28,6 +29,23 @@ def wrappers_of(store: Store, trace_id: str) -> list[tuple[Store, str]]:
                 if trace_id.encode() in head and _is_wrapper(head):
                     found.append((place, path))
     return found
+
+
+def locate_note(store: Store | None, path: str) -> str:
+    """Returns the path itself or, for a wrapper that git has cleaned out of the inbox, that of its kept copy."""
+    folder, name = os.path.split(os.path.realpath(path))
+    if not store or folder != store.file(INBOX):
+        return path
+    secure_inbox(store)
+    if os.path.lexists(path):
+        return path
+    safe = inbox_of(store)
+    kept = sorted(each for each in DiskTree(safe.path).entries(INBOX) if each.endswith(".md"))
+    if name in kept:
+        return shown_path(safe.file(f"{INBOX}/{name}"))
+    if kept:
+        raise Refused(f"{path} does not exist. Give one of the wrappers in {shown_path(safe.file(INBOX))}.")
+    return path
 
 
 def read_note(path: str) -> str:

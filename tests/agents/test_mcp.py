@@ -170,7 +170,7 @@ def test_proposing_writes_only_to_the_inbox_and_only_when_applied(project):
         secret = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
         refusal = agent.error("memory_propose", content=f"The CI token is {secret}.", apply=True)
         assert "secret" in refusal and secret not in refusal
-    assert [path.stem for path in project.store.glob("inbox/*/*.json")] == [dry["candidate_id"]]
+    assert [path.stem for path in project.path.rglob("inbox/*/*.json")] == [dry["candidate_id"]]
     assert project.git("rev-parse", "HEAD") == head and project.git("status", "--porcelain") == ""
 
 
@@ -256,7 +256,7 @@ def test_promoting_signs_with_the_launchers_key_and_refuses_self_approval(projec
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 def test_a_client_that_can_ask_shows_the_person_the_text(project, mode):
     candidate, questions = propose(project), []
-    file = project.store / "inbox" / "candidates" / f"{candidate}.json"
+    [file] = project.path.rglob(f"inbox/candidates/{candidate}.json")
     answers = [("decline", None), ("cancel", None), ("accept", {"approve": False}), ("accept", {})]
 
     async def ask(_, question):

@@ -97,7 +97,7 @@ def test_a_reviewer_must_be_able_to_read_what_it_promotes(project):
 )
 def test_a_candidate_changed_by_hand_gains_nothing(project, old, new):
     candidate = proposed(project, "window", WINDOW, "project-memory", "agent", class_name="stable_fact")
-    path = project.store / "inbox" / "candidates" / f"{candidate}.json"
+    [path] = project.path.rglob(f"inbox/candidates/{candidate}.json")
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(Refused):
         project.api.promote(candidate, apply=True)

@@ -65,7 +65,7 @@ def test_the_same_note_gives_one_trace_and_keeps_edits(project, observed):
 
     assert project.json("observe", "--file", "session.md")["trace_id"] == observed["trace_id"]
     assert observed["wrapper"].read_text() == edited
-    assert len(list(project.store.glob("inbox/traces/**/*.jsonl"))) == 1
+    assert len(list(project.path.rglob("inbox/traces/*.jsonl"))) == 1
 
 
 def test_observe_reads_stdin_and_can_go_on_to_the_preview(project):

@@ -14,7 +14,8 @@ RULE = "Never deploy on Fridays."
 WRONG = "0123456789abcdef"
 # Besides the cache and a first pin, only the note may be kept. The rest is git's own scratch.
 MAY_APPEAR = re.compile(
-    r"/engram/cache/|/engram/(pins[^/]*|lock)$|/inbox/(traces/|edits/|[^/]+\.md$)|/\.git/(objects/|index$|FETCH_HEAD$)"
+    r"/engram/cache/|/engram/(pins[^/]*|lock)$|/inbox/(traces/|edits/|\.kept/|[^/]+\.md$)"
+    r"|/\.git/(objects/|index$|FETCH_HEAD$)"
 )
 
 

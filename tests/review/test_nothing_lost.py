@@ -43,11 +43,59 @@ def test_what_waits_outlives_its_worktree(project, worktree):
     assert project.api.verify().ok and project.api.count_waiting() == 0
 
 
+@pytest.mark.parametrize("command", ["clean -xdff", "stash --all"])
+def test_what_waits_outlives_gits_cleaning(project, queue, command):
+    project.api.save("rule", f"{RULE} | KEY: deploys", source="governance", force=True)
+    project.api.save("rule", "Deploy on any day. | KEY: deploys", force=True)
+    queue(POOL)
+    wrapper = Path(project.api.observe(text="Always run the linter before you push.").wrapper_path).resolve()
+    assert wrapper.parent == project.store / "inbox"
+    wrapper.write_text(f"{wrapper.read_text()}TYPE: knowledge | TEXT: {INVOICES}\n")
+
+    project.git(*command.split())
+
+    assert not wrapper.exists() and project.api.count_waiting() == len(project.api.conflicts()) == 1
+    assert len(project.api.save_session(file=wrapper, ask=accept).written) == 2
+    assert project.api.review(ask=accept).written
+    if "stash" in command:
+        project.git("stash", "pop")
+        assert project.api.count_waiting() == 0 and INVOICES in wrapper.read_text()
+
+
+def test_a_wrapper_that_an_editor_replaced_is_kept_from_the_next_command_on(project):
+    wrapper = Path(project.api.observe(text=RULE).wrapper_path).resolve()
+    project.write("draft", wrapper.read_text().replace(f"TEXT: {RULE}", f"TEXT: {POOL}")).replace(wrapper)
+    project.api.status()
+    project.git("clean", "-xdf")
+    assert [item.text for item in project.api.save_session(file=wrapper).candidates] == [POOL]
+
+
+def test_a_wrapper_that_was_deleted_on_purpose_stays_deleted(project):
+    wrapper = Path(project.api.observe(text=RULE).wrapper_path).resolve()
+    wrapper.write_text(f"{wrapper.read_text()}TYPE: knowledge | TEXT: {INVOICES}\n")
+    wrapper.unlink()
+
+    assert wrapper.name in project.run("save-session", "--file", wrapper, status=2).stderr
+    assert not list(project.path.rglob(wrapper.name)) and project.api.observe(text=RULE).candidates == 1
+
+
+def test_an_inbox_that_an_earlier_release_left_is_moved_to_safety_but_for_what_git_tracks(project, queue):
+    [_, tracked] = queue(POOL, INVOICES)
+    [kept] = project.path.glob(".git/engram/waiting-*/inbox/candidates")
+    old = Path(shutil.move(kept, project.store / "inbox"))
+    project.git("add", "--force", old / f"{tracked}.json")
+
+    assert project.api.status().waiting == 2
+    project.git("clean", "-xdf")
+
+    assert project.api.count_waiting() == 2 and [path.stem for path in old.iterdir()] == [tracked]
+
+
 def test_candidates_in_any_checkouts_own_inbox_are_found(project, worktree, queue):
     [first, _] = queue(POOL, INVOICES)
     folder = worktree.store / "inbox" / "candidates"
     folder.mkdir()
-    shutil.move(project.store / "inbox" / "candidates" / f"{first}.json", folder)
+    shutil.move(*project.path.rglob(f"inbox/candidates/{first}.json"), folder)
 
     assert project.api.count_waiting() == worktree.api.count_waiting() == 2
     assert len(project.api.review(force=True).written) == 2 and worktree.api.count_waiting() == 0
@@ -123,7 +171,7 @@ def test_a_candidate_outlives_a_note_that_the_scanners_have_come_to_refuse(proje
     [candidate] = queue(POOL)
     trace = make_trace(f"{POOL}\n<private>My desk is by the window.</private>\n", "note.md", "workspace", "note")
     project.write(project.store / "inbox" / "traces" / f"{trace.id}.jsonl", trace.content)
-    path = project.store / "inbox" / "candidates" / f"{candidate}.json"
+    [path] = project.path.rglob(f"inbox/candidates/{candidate}.json")
     path.write_text(json.dumps({**json.loads(path.read_text()), "trace": trace.id}))
 
     assert project.api.review(force=True).written and project.process("git", "grep", "window", status=1)

@@ -54,7 +54,7 @@ def test_the_page_holds_only_what_its_actor_may_read(lively):
 
 
 def test_text_that_no_gate_has_seen_is_not_repeated(lively):
-    for path in lively.store.glob("inbox/c*/*.json"):
+    for path in lively.path.rglob("inbox/c*/*.json"):
         path.write_text(path.read_text().replace("weekday", f"{TOKEN} \\u202e"))
     text = Path(lively.api.report().path).read_text()
     assert "REDACTED" in text and not any(words in text for words in (TOKEN, "\u202e", "Unapproved words"))
