@@ -142,6 +142,9 @@ def without_writes(plan: Plan) -> Plan:
     left = _what_is_left(plan)
     if left:
         return plan.ended(Outcome.REFUSED if blocked else Outcome.NOTHING, " ".join(["Nothing was written.", *left]))
+    held = [item.n for item in plan.candidates if item.rejected_before]
+    if held and not plan.message:
+        plan.message = f"Nothing to write. To take what you declined before, answer N {held[0]} at the prompt, then A."
     known = "Memory already says this. " if plan.candidates else ""
     return plan.ended(Outcome.NOTHING, plan.message or f"{known}Nothing to write.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from engram.index.open_store import VerifiedMemory
-from engram.plans import inbox, turned_down
+from engram.plans import turned_down
 from engram.plans.dependencies import check_dependencies
 from engram.plans.neighbours import Neighbours
 from engram.plans.overview import number_ranges
@@ -31,10 +31,6 @@ def plan_bulk(
     `settled` has, by number, the items for proposals that the caller has recognised, and `drafts` what those write.
     """
     plan = _plan_the_rest(view, proposals, revisions, settled, drafts or {})
-    declined = _declined(view, plan, revisions, settled)
-    if declined:
-        # Others may have been judged against their drafts.
-        plan = _plan_the_rest(view, proposals, revisions, {**settled, **declined}, drafts or {})
     held = [item.n for item in plan.candidates if item.can_be_added and item.proposal and not item.target]
     if held:
         numbers = number_ranges(held)
@@ -93,17 +89,3 @@ def _plan_the_rest(
     if drafts:
         check_dependencies(plan.candidates, known)
     return plan
-
-
-def _declined(view: View, plan: Plan, revisions: Revisions, settled: Mapping[int, Item]) -> dict[int, Item]:
-    if not view.open_stores:
-        return {}
-    rejections = inbox.Rejections(view)
-    found = {}
-    for item in plan.candidates:
-        is_untouched = item.n not in settled and item.n not in revisions.plain_adds and item.n not in revisions.edits
-        if item.writes and item.proposal and is_untouched:
-            reason = rejections.reason_for(item.proposal.candidate.text)
-            if reason:
-                found[item.n] = held_back(item.n, item.proposal.candidate, f"you declined it before: {reason}")
-    return found

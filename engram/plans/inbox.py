@@ -63,6 +63,8 @@ class Queue(NamedTuple):
 
 def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", share: bool = False) -> str:
     """Queues an item that has passed the gates, and returns the id under which it waits."""
+    if item.rejected_before:
+        return identifier
     assert item.proposal and item.store and item.id
     proposal, store = item.proposal, item.store
     if proposal.waiting_id:

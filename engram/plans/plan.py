@@ -77,6 +77,8 @@ class Proposal(NamedTuple):
     queued_at: str = ""
     # Whom the receipt names, if not `proposer`, who then only decides where it may go. Empty for the approver.
     credit: str | None = None
+    # Its text before a person edited it.
+    first_wording: str = ""
 
     @property
     def credited(self) -> str:
@@ -188,6 +190,8 @@ class Item:
     identical: bool = False
     # The person turned it down while reviewing this plan.
     rejected: bool = False
+    # It is held back, because the person turned down the same text earlier.
+    rejected_before: bool = False
     # In plain words: what its guard will stop, and how many of today's files hold its text.
     guard: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)

@@ -102,6 +102,8 @@ class _Planner:
         else:
             decision = decide(self.view, self.known, candidate, place, plain_add)
             decision = against_upstreams(self.view, candidate, place, decision, plain_add)
+        if decision.verdict != Verdict.NOOP and self._hold_back_if_rejected(item, proposal, place, plain_add):
+            return
         if decision.verdict == Verdict.CONFLICT:
             raise conflict_refusal(self.view, item, candidate, place, decision)
         self._show(item, decision)
@@ -112,9 +114,6 @@ class _Planner:
         if decision.verdict == Verdict.ADD and decision.targets:
             item.warnings.append(f"It is saved without its key, which {decision.targets[0].id} holds.")
             candidate = replace(candidate, key="")
-        reason = self._rejections and self._rejections.reason_for(candidate.text)
-        if reason:
-            item.warnings.append(f"This text was rejected before: {reason}")
 
         # An import stays as it was, and memory for every project cannot rest on this one's files.
         if proposal.trust != Basis.IMPORT and place.scope != Scope.GLOBAL:
@@ -123,6 +122,20 @@ class _Planner:
         describe(item, drafts[0])
         for draft in drafts:
             self.known.put(draft, item.n, comparable=proposal.trust != Basis.IMPORT)
+
+    def _hold_back_if_rejected(self, item: Item, proposal: Proposal, place: Route, plain_add: bool) -> bool:
+        """Makes a NOOP of a text that the person turned down, unless they ask for it. Says whether it did."""
+        reason = self._rejections and self._rejections.reason_for(proposal.candidate.text)
+        if not reason:
+            return False
+        # What waits already, such as a colleague's shared candidate, is for the person to settle.
+        is_typed = proposal.trust == Basis.STATEMENT and proposal.credit == ""
+        if plain_add or is_typed or proposal.first_wording or proposal.waiting_at:
+            item.warnings.append(f"This text was rejected before: {reason}")
+            return False
+        item.verdict, item.reason, item.rejected_before = Verdict.NOOP, f"you declined it before: {reason}", True
+        item.scope, item.visibility, item.source = place.scope, place.visibility, place.source
+        return True
 
     def _tidied(self, proposal: Proposal) -> Candidate:
         candidate = proposal.candidate

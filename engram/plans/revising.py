@@ -22,7 +22,7 @@ def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, fir
         if edit is not None:
             if is_for_personal_store(view, edit) != is_for_personal_store(view, proposal.candidate):
                 partly_private.add(proposal.note.id if proposal.note else proposal.excerpt_of)
-            proposal = _edited(proposal, edit)
+            proposal = _edited(proposal, edit)._replace(first_wording=proposal.candidate.text)
         result.append(proposal)
     for place, proposal in enumerate(result):
         if proposal.note and (revisions.excerpt or proposal.note.id in partly_private):
