@@ -190,8 +190,8 @@ class HandEdits:
 
     def _tracked_paths(self, opened: OpenStore, identifier: str) -> list[str]:
         store = opened.store
-        listed = Git.of(store).run("ls-files", "-z", "--", f":(glob){store.prefix}memory/**/{identifier}.md")
-        return [path.removeprefix(store.prefix) for path in listed.split("\0") if path]
+        listed = Git.of(store).paths("ls-files", "--", f":(glob){store.prefix}memory/**/{identifier}.md")
+        return [path.removeprefix(store.prefix) for path in listed]
 
 
 def _with_heading_that_follows(item: Item, approved: str, content: str) -> str:

@@ -85,7 +85,7 @@ def _lost_files(store: Store, base: str | None) -> dict[str, str]:
     deleted = past_files(store, "traces/**", "--diff-filter=DMT", "HEAD")
     with read_objects(git) as objects:
         committed = CommitTree(objects, objects.listing("HEAD", folder), store.prefix).files
-        changed = git.run("diff-index", "--name-only", "-z", "HEAD", "--", f":(literal){folder}").split("\0")
+        changed = git.paths("diff-index", "--name-only", "HEAD", "--", f":(literal){folder}")
         uncommitted = committed.keys() & {path.removeprefix(store.prefix) for path in changed}
         versions = [*((path, committed[path].object) for path in uncommitted), *deleted]
         if base:

@@ -23,8 +23,7 @@ class Checkout:
     def tracked(self, paths: Collection[str]) -> set[str]:
         if not self._place.worktree:
             return set()
-        listed = Git(str(self._project)).run("ls-files", "-z", "--", *(f":(literal){path}" for path in paths))
-        return set(listed.split("\0")).intersection(paths)
+        return set(Git(str(self._project)).files(*paths)).intersection(paths)
 
     def ignored(self, paths: Collection[str]) -> list[str]:
         if not self._place.worktree or not paths:

@@ -66,22 +66,19 @@ def _interruptions(store: Store, git: Git) -> Iterator[Check]:
 
 
 def _file_faults(store: Store, git: Git) -> Iterator[Check]:
-    def listed(*arguments: str) -> list[str]:
-        return [path for path in git.run("ls-files", "-z", *arguments).split("\0") if path]
-
     def some(paths: list[str]) -> str:
         first = shown_path(store.file(paths[0]))
         return f"{first} and {count(len(paths) - 1, 'other')}" if len(paths) > 1 else first
 
     inbox = shown_path(store.file("inbox"))
-    hidden = listed("--cached", "--others", "--ignored", "--exclude-standard", "--", *VERIFIED_FOLDERS)
+    hidden = git.paths("ls-files", "--cached", "--others", "--ignored", "--exclude-standard", "--", *VERIFIED_FOLDERS)
     # Editors' and systems' droppings are ignored on purpose.
     hidden = [path for path in hidden if path.endswith((".md", ".jsonl", ".yaml")) or "." not in path]
     if hidden:
         found = git.run("check-ignore", "-v", "--no-index", "--", hidden[0]).partition("\t")[0]
         remedy = f"Remove the entry {found}."
         yield Check("git", "problem", f"A .gitignore hides {some(hidden)}, so git may drop approved memory.", remedy)
-    tracked = listed("--", *_UNREVIEWED)
+    tracked = git.paths("ls-files", "--", *_UNREVIEWED)
     if tracked:
         untrack = git.command("rm", "-r", "-q", "--cached", "--", *_UNREVIEWED)
         remedy = f"Run `{untrack}` and commit. Then run `engram scan --history`."
@@ -89,8 +86,8 @@ def _file_faults(store: Store, git: Git) -> Iterator[Check]:
     if git.attempt("check-ignore", "-q", "--no-index", "inbox/note.md").returncode:
         remedy = f"Put the lines `/*`, `!/.gitignore` and `!/shared/` in {os.path.join(inbox, '.gitignore')}."
         yield Check("git", "problem", f"{inbox} is not ignored, so `git add -A` would publish sessions.", remedy)
-    changes = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *VERIFIED_FOLDERS)
-    changed = [line[3:].removeprefix(store.prefix) for line in changes.split("\0") if line]
+    changes = git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all", "--", *VERIFIED_FOLDERS)
+    changed = [line[3:].removeprefix(store.prefix) for line in changes]
     if changed:
         step = "run `engram sync`" if store.on_branch else "commit that"
         remedy = f"If `engram verify` passes, {step}. Otherwise follow its advice."

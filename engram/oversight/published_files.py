@@ -38,8 +38,7 @@ class Commit(NamedTuple):
 def working_files(store: Store) -> Iterator[File]:
     """Yields all that git tracks or would add."""
     if store.worktree:
-        listing = Git.of(store).run("-C", store.path, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        paths = set(listing.split("\0")) - {""}
+        paths = {path.removeprefix(store.prefix) for path in Git.of(store).files(store.prefix or ".", untracked=True)}
     else:
         walked = (os.path.join(folder, name) for folder, _, names in os.walk(store.path) for name in names)
         paths = {os.path.relpath(path, store.path).replace(os.sep, "/") for path in walked}

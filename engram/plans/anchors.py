@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import re
 from functools import cached_property
+from pathlib import Path
 
 from engram import limits
+from engram.recall.project_files import CheckedOutFiles
 from engram.records.memory_keys import Anchor, is_project_path
 from engram.store.git import Git
 from engram.store.location import Store
+from engram.store.tree import FILE, FOLDER
 
 # A word that could be a path. `app/(shop)/[slug]/page.tsx` is one.
 _WORD = re.compile(r"""(?:[^\s`'"“”‘’<>,;:|()\[\]{}、。，：；（）「」]|\([\w.-]+\)(?=/)|\[[\w.\[\]-]+\](?=[/.]))+""")
@@ -22,14 +25,16 @@ class TrackedFiles:
 
     def __init__(self, store: Store | None) -> None:
         self._store = store if store and store.project_worktree else None
+        self._files = CheckedOutFiles(store.project if store else "")
 
     def fault_of(self, anchor: Anchor) -> str | None:
         """Says why an anchor cannot be made. It reads no file that git does not track, which may hold a secret."""
         if not self.is_tracked(anchor.path):
             return "it is not a file or folder that git tracks in this project, reached through no symlink"
-        if anchor.text and not anchor.is_held_by(self._read(anchor.path)):
-            return "the file does not hold that text"
-        return None
+        if not anchor.text:
+            return None
+        content = (self._files.read(anchor.path, limits.NOTE_BYTES) or b"").decode(errors="replace")
+        return None if anchor.is_held_by(content) else "the file does not hold that text"
 
     def named_in(self, text: str) -> list[str]:
         """Returns the tracked paths that a text names. A plain word, such as `tests`, is taken for a word."""
@@ -37,7 +42,7 @@ class TrackedFiles:
         written = [word for word in words if "/" in word or "." in word]
         # In a code span, a path may hold spaces, and a file's name may be a plain word.
         for span in _CODE.findall(text):
-            if "/" in span or (self._store and os.path.isfile(self._file(span))):
+            if "/" in span or (self._store and self._files.kind(span) == FILE):
                 written.append(span)
         paths = dict.fromkeys(path.removeprefix("./").rstrip("/") for path in written)
         return [path for path in paths if self.is_tracked(path)][:_MOST_NAMED]
@@ -45,9 +50,7 @@ class TrackedFiles:
     def is_tracked(self, path: str) -> bool:
         if not self._store or not is_project_path(path):
             return False
-        file = self._file(path)
-        is_plain = (os.path.isfile(file) or os.path.isdir(file)) and os.path.realpath(file) == file
-        return is_plain and path in self._tracked
+        return self._files.kind(path) in (FILE, FOLDER) and path in self._tracked
 
     def holding(self, text: str) -> list[str]:
         """Returns the tracked files, outside the store, that hold some literal text."""
@@ -56,28 +59,18 @@ class TrackedFiles:
         search = ("grep", "--files-with-matches", "-z", "-I", "--no-color", "--fixed-strings", "-e", text)
         found = Git(self._store.project).attempt("-c", "grep.fullName=false", *search).stdout
         paths = filter(None, os.fsdecode(found).split("\0"))
-        return [path for path in paths if not self._file(path).startswith(self._store.path + os.sep)]
+        project, inside = Path(self._store.project), self._store.path
+        return [path for path in paths if not (project / path).is_relative_to(inside)]
 
     @cached_property
     def _tracked(self) -> set[str]:
         """Returns the regular files that git tracks, and every folder above one."""
         assert self._store
         paths = set()
-        for entry in Git(self._store.project).run("ls-files", "--stage", "-z").split("\0"):
+        for entry in Git(self._store.project).paths("ls-files", "--stage"):
             # Other modes are symlinks and submodules.
             path = entry.partition("\t")[2] if entry.startswith("100") else ""
             while path and path not in paths:
                 paths.add(path)
                 path = path.rpartition("/")[0]
         return paths
-
-    def _file(self, path: str) -> str:
-        assert self._store
-        return os.path.join(self._store.project, *path.split("/"))
-
-    def _read(self, path: str) -> str:
-        try:
-            with open(self._file(path), "rb") as file:
-                return file.read(limits.NOTE_BYTES).decode(errors="replace")
-        except OSError:
-            return ""

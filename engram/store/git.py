@@ -81,6 +81,15 @@ class Git:
             raise EngramError(f"`git {arguments[0]}` failed in {self.folder}: {complaint}")
         return os.fsdecode(result.stdout).removesuffix("\n")
 
+    def paths(self, command: str, *arguments: str) -> list[str]:
+        """Runs a command that lists paths, and returns them unquoted, whatever characters they hold."""
+        return [path for path in self.run(command, "-z", *arguments).split("\0") if path]
+
+    def files(self, *places: str, untracked: bool = False) -> list[str]:
+        """Lists the tracked files at or below some paths. With `untracked`, also those that `git add` would take."""
+        options = ("--cached", "--others", "--exclude-standard") if untracked else ()
+        return self.paths("ls-files", *options, "--", *(f":(literal){place}" for place in places))
+
     @cached_property
     def settings(self) -> dict[str, str]:
         """Returns git's settings here, by their names in lower case."""

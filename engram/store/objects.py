@@ -42,11 +42,10 @@ class Objects:
     def listing(self, revision: str, prefix: str = "") -> dict[str, Listed]:
         """Returns every file of a commit or tree, by its path in the repository."""
         files = {}
-        for line in self.git.run("ls-tree", "-r", "-z", revision, "--", f":(literal){prefix or '.'}").split("\0"):
-            if line:
-                about, _, path = line.partition("\t")
-                mode, _, name = about.split()
-                files[path] = Listed(int(mode, 8), name)
+        for line in self.git.paths("ls-tree", "-r", revision, "--", f":(literal){prefix or '.'}"):
+            about, _, path = line.partition("\t")
+            mode, _, name = about.split()
+            files[path] = Listed(int(mode, 8), name)
         return files
 
     def _ask(self, command: str, name: str) -> tuple[str, int]:
