@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
 from engram import limits
@@ -26,6 +27,7 @@ from engram.trust import inspection, joins, succession
 from engram.trust.authority import Terms
 from engram.trust.problems import FileStatus
 from engram.trust.rights import key_changes
+from engram.trust.serving import Reader, Use
 
 _IDS_NAMED = 10
 
@@ -190,10 +192,11 @@ def _moves(opened: OpenStore, new: Policy) -> dict[str, str | None]:
     for source in {*old.sources, *new.sources}:
         if old.folder_of(source) == new.folder_of(source):
             continue
-        for row in opened.memories.rows(ACTIVE.from_source(source)):
-            entry = opened.verified(row)
-            if entry:
-                below = entry.path.removeprefix(home_folder(entry.fields, old.folder_of(source)))
-                files[entry.path] = None
-                files[home_folder(entry.fields, new.folder_of(source)) + below] = entry.content
+        rows = opened.memories.rows(ACTIVE.from_source(source))
+        # A personal store's files move whichever project they are about.
+        reader = Reader(None, old, {row.project for row in rows if row.project}, date.today().isoformat())
+        for entry in filter(None, opened.admitted(rows, reader, Use.SHOW)):
+            below = entry.path.removeprefix(home_folder(entry.fields, old.folder_of(source)))
+            files[entry.path] = None
+            files[home_folder(entry.fields, new.folder_of(source)) + below] = entry.content
     return files

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from engram.guards.actions import program_of
 from engram.records.globs import covered
 
-# The frontmatter that a guard is made from.
-KEYS = ("guard_commands", "guard_paths", "guard_text", "guard_action", "applies_to")
+# The keys that give a rule a guard, and all the frontmatter that a guard is made from. Only `Guard` reads their values.
+GUARD_KEYS = ("guard_commands", "guard_paths", "guard_text", "guard_action")
+KEYS = (*GUARD_KEYS, "applies_to")
 
 
 class Guard:

@@ -1,6 +1,6 @@
 """The index: what the verifier last concluded about a store, and how to tell that it is out of date.
 
-It holds nothing that cannot be recomputed, and no text is ever served from it.
+It holds nothing that cannot be recomputed, and it only narrows: `trust/serving.py` decides what is served.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from engram.trust.problems import Problem
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 6
+FORMAT = 7
 _PATIENCE_SECONDS = 0.25
 # In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
 _READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"

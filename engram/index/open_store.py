@@ -1,20 +1,21 @@
-"""One store, open for reading. Whatever it hands out was hashed just now."""
+"""One store, open for reading. Whatever it hands out was read just now, and has passed `serving.admit`."""
 
 import json
 import os
-import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from engram import limits
 from engram.index.database import Index, open_index
 from engram.index.memories import Memories
-from engram.index.rows import MemoryRow, row_checksum
-from engram.records.body import Body, read_body, title_for
-from engram.records.layout import receipt_path, trace_path
+from engram.index.rows import MemoryRow, Standing
+from engram.records.body import Body
+from engram.records.layout import receipt_path
 from engram.store.location import Store, shown_path
-from engram.text import content_hash, normalise
+from engram.text import content_hash
 from engram.trust import serving, upstreams
+from engram.trust.serving import Admitted, Claim, Reader, SignedReceipt, Use, Withheld
+from engram.trust.verifier import Version
 
 if TYPE_CHECKING:
     from engram.records.frontmatter import Frontmatter
@@ -38,6 +39,9 @@ class VerifiedMemory(NamedTuple):
     approved: str = ""
     # The name of the upstream that it is from, which then starts its id too.
     upstream: str = ""
+    # Whether it is active and in date, and whether its guards act.
+    holds_today: bool = False
+    may_act: bool = False
 
     @property
     def is_active(self) -> bool:
@@ -48,14 +52,57 @@ class VerifiedMemory(NamedTuple):
         return shown_path(self.store.file(self.path))
 
 
+class IndexedFiles:
+    """Answers the gate's questions about a store. Each file is read once, however many memories rest on it."""
+
+    def __init__(self, index: Index, is_personal: bool = False, upstream: str = "") -> None:
+        self._index = index
+        self.authority = index.authority
+        self.is_personal = is_personal
+        self.upstream = upstream
+        self._hashes: dict[str, str] = {}
+        self._receipts: dict[str, SignedReceipt] = {}
+
+    def versions_of(self, identifier: str) -> list[Version]:
+        select = "SELECT receipt, key, action, source, sha256, after FROM versions WHERE id = ? AND store = ?"
+        rows = self._index.db.execute(select, (identifier, self.authority.root))
+        return [Version._make((*row[:-1], tuple(row[-1].split()))) for row in rows]
+
+    def receipt(self, name: str) -> SignedReceipt:
+        if name not in self._receipts:
+            path = receipt_path(name)
+            data = self._index.tree.read(path) or b""
+            self._hashes[path] = content_hash(data)
+            self._receipts[name] = SignedReceipt(name, data)
+        return self._receipts[name]
+
+    def hash_now(self, path: str) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = self._index.file_hash(path)
+        return self._hashes[path]
+
+    def hash_when_checked(self, path: str) -> str | None:
+        row = self._index.db.execute("SELECT sha256 FROM receipts WHERE path = ?", (path,)).fetchone()
+        return row[0] if row else None
+
+    def admit(self, row: MemoryRow, reader: Reader, use: Use) -> Admitted:
+        """Reads the file that a row points at, and puts it to the gate."""
+        # A damaged value is no scope that a file could have, so the gate refuses it and the row is written again.
+        try:
+            scope = json.loads(row.applies_to or "[]")
+        except ValueError:
+            scope = row.applies_to
+        claim = Claim(row.id, row.lifecycle == "active", scope, row.standing >= Standing.BACKGROUND)
+        return serving.admit(self._index.tree.read(row.path, limits.MEMORY_BYTES) or b"", claim, self, reader, use)
+
+
 class OpenStore:
     def __init__(self, store: Store, index: Index, upstream: str = "") -> None:
         self.store = store
         # The name that the project gives it, if it is the copy of an upstream.
         self.upstream = upstream
         self.index = index
-        self._hashes: dict[str, str] = {}
-        self._signed: dict[str, tuple[str | None, str, str]] = {}
+        self._files: IndexedFiles | None = None
 
     @classmethod
     def open(cls, store: Store) -> "OpenStore":
@@ -75,18 +122,36 @@ class OpenStore:
         prefix = self.served_id("")
         return [identifier.removeprefix(prefix) for identifier in served_ids if identifier.startswith(prefix)]
 
-    def verified(self, row: MemoryRow) -> VerifiedMemory | None:
-        return self.all_verified([row])[0]
+    @property
+    def files(self) -> IndexedFiles:
+        # Each update of the index gives it a new authority, and what was read before that may be out of date.
+        if not self._files or self._files.authority is not self.index.authority:
+            self._files = IndexedFiles(self.index, self.store.personal, self.upstream)
+        return self._files
 
-    def all_verified(self, rows: Sequence[MemoryRow]) -> list[VerifiedMemory | None]:
-        """Gives None where a file, its receipt or its evidence is not as recorded, and then mends the index."""
+    def admitted(self, rows: Sequence[MemoryRow], reader: Reader, use: Use) -> list[VerifiedMemory | None]:
+        """Puts each row's file to the gate, and gives None for those that it refuses.
+
+        The query that chose a row should have left such a file out. So the row is wrong, and is written again.
+        """
         suspects: set[str] = set()
-        entries = [self._entry(row, suspects) for row in rows]
+        entries: list[VerifiedMemory | None] = []
+        for row in rows:
+            try:
+                entries.append(self._entry(row, self.files.admit(row, reader, use)))
+            except Withheld as refusal:
+                entries.append(None)
+                suspects.update(filter(None, (row.path, refusal.receipt)))
         if suspects:
-            self._hashes.clear()
-            self._signed.clear()
             self.index.update(suspects)
         return entries
+
+    def held_over(self, row: MemoryRow, data: bytes, reader: Reader) -> VerifiedMemory | None:
+        """Returns an earlier version of a withheld memory, if the gate lets these bytes go on acting as a guard."""
+        try:
+            return self._entry(row, serving.admit(data, Claim(row.id), self.files, reader, Use.HOLD_OVER))
+        except Withheld:
+            return None
 
     def unchecked(self, row: MemoryRow) -> VerifiedMemory:
         """Returns a row in a memory's shape, without its text. It only serves to choose which files to check."""
@@ -94,45 +159,23 @@ class OpenStore:
         known = row.id, self.store, row.path, "", fields, Body("", ""), row.source, row.visibility
         return VerifiedMemory(*known, receipt=row.receipt, approved=row.approved)
 
-    def _entry(self, row: MemoryRow, suspects: set[str]) -> VerifiedMemory | None:
-        index = self.index
-        if row.checksum != row_checksum(row.source, row.visibility, row.fields):
-            raise sqlite3.DatabaseError("the index's copy of a memory's fields is damaged")
-        fields = json.loads(row.fields)
-        data = index.tree.read(row.path, limits.MEMORY_BYTES) or b""
-        receipt = receipt_path(row.receipt)
-        if receipt not in self._signed:
-            signed = index.db.execute("SELECT sha256, key, via FROM receipts WHERE path = ?", (receipt,)).fetchone()
-            self._signed[receipt] = signed or (None, "", "")
-        sha256, key, via = self._signed[receipt]
-        if self._hash(receipt) != sha256:
-            suspects.update((receipt, row.path))
-            return None
-        for path in map(receipt_path, index.authority.endorsements.get(row.receipt, ())):
-            recorded = index.db.execute("SELECT sha256 FROM receipts WHERE path = ?", (path,)).fetchone()
-            if (self._hash(path),) != recorded:
-                suspects.update((path, row.path))
-                return None
-        evidence = fields.get("evidence_refs", ())
-        if content_hash(data) != row.sha256 or not all(map(self._is_intact, evidence)):
-            suspects.add(row.path)
-            return None
-        content = normalise(data).decode()
-        body = read_body(content)
+    def _entry(self, row: MemoryRow, memory: Admitted) -> VerifiedMemory:
         return VerifiedMemory(
             id=self.served_id(row.id),
             store=self.store,
             path=row.path,
-            content=content,
-            fields=cast("Frontmatter", self._fields_here(fields) if self.upstream else fields),
-            body=body._replace(title=body.title or fields.get("title") or title_for(body.text)),
-            source=row.source,
-            visibility=row.visibility,
-            receipt=row.receipt,
-            approver=index.authority.name_of(key) or "",
-            via=index.authority.via_of(key, via),
-            approved=row.approved,
+            content=memory.content,
+            fields=cast("Frontmatter", self._fields_here(memory.fields) if self.upstream else memory.fields),
+            body=memory.body,
+            source=memory.source,
+            visibility=memory.visibility,
+            receipt=memory.receipt.name,
+            approver=self.index.authority.name_of(memory.receipt.key) or "",
+            via=memory.via,
+            approved=memory.receipt.time,
             upstream=self.upstream,
+            holds_today=memory.holds_today,
+            may_act=memory.may_act,
         )
 
     def _fields_here(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -142,14 +185,6 @@ class OpenStore:
         for key in fields.keys() & {"depends_on", "supersedes"}:
             fields[key] = [self.served_id(identifier) for identifier in fields[key]]
         return fields
-
-    def _is_intact(self, trace: str) -> bool:
-        return serving.is_intact_trace(trace, self._hash(trace_path(trace)))
-
-    def _hash(self, path: str) -> str:
-        if path not in self._hashes:
-            self._hashes[path] = self.index.file_hash(path)
-        return self._hashes[path]
 
 
 def finish_interrupted_approval(store: Store) -> None:

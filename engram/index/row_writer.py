@@ -9,7 +9,7 @@ from typing import Any
 from engram.gates.paths import collision_key
 from engram.guards.guard import Guard
 from engram.index import fulltext
-from engram.index.rows import Care, MemoryRow, Standing, row_checksum, standing_of
+from engram.index.rows import Care, MemoryRow, Standing, standing_of
 from engram.records.layout import trace_path
 from engram.records.memory import Memory
 from engram.records.memory_keys import read_anchors, read_follows
@@ -57,7 +57,6 @@ class RowWriter:
         visibility = serving.visibility_of(fields, source)
         receipt = history.current.receipt if history.current else ""
         approved, autosaved = self._signing(receipt)
-        recorded = json.dumps(fields)
         row = MemoryRow(
             rowid=0,
             id=identifier,
@@ -87,8 +86,7 @@ class RowWriter:
             approved=approved,
             autosaved=autosaved,
             guarded=fields.get("type") == "rule" and bool(Guard(fields)) and not autosaved,
-            fields=recorded,
-            checksum=row_checksum(source_name, visibility, recorded),
+            fields=json.dumps(fields),
         )
         rowid = self._db.execute(_INSERT, row[1:]).lastrowid or 0
         if not body.text or row.lifecycle != "active":

@@ -1,4 +1,4 @@
-"""A row of the table `memories`, and the checksums that guard what the index holds."""
+"""A row of the table `memories`, which says what is worth a look and is never itself served."""
 
 import json
 from collections.abc import Mapping
@@ -73,7 +73,6 @@ class MemoryRow(NamedTuple):
     autosaved: int
     guarded: int
     fields: str
-    checksum: str
 
     @property
     def frontmatter(self) -> dict[str, Any]:
@@ -93,11 +92,6 @@ def standing_of(fields: Mapping[str, Any], autosaved: bool) -> Standing:
     if load == Load.MATCHED or fields.get("applies_to"):
         return Standing.ON_DEMAND
     return Standing.RULE if fields.get("type") == "rule" else Standing.BACKGROUND
-
-
-def row_checksum(source: str, visibility: str, fields: str) -> str:
-    """Sums the columns that are served as they stand, since SQLite does not notice damage inside a value."""
-    return content_hash(f"{source} {visibility} {fields}".encode(errors="replace"))[:16]
 
 
 def listing_digest(entries: dict[str, str]) -> str:

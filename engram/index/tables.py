@@ -37,7 +37,7 @@ CREATE TABLE memories (
     type TEXT, source TEXT, visibility TEXT, lifecycle TEXT, priority INTEGER, size INTEGER,
     key TEXT, project TEXT, created TEXT, updated TEXT, valid_from TEXT, valid_until TEXT,
     applies_to TEXT, depends_on TEXT, supersedes TEXT,
-    standing INTEGER, care INTEGER, approved TEXT, autosaved INTEGER, guarded INTEGER, fields TEXT, checksum TEXT
+    standing INTEGER, care INTEGER, approved TEXT, autosaved INTEGER, guarded INTEGER, fields TEXT
 );
 CREATE INDEX memories_by_id ON memories (folded_id);
 CREATE INDEX bad_memories ON memories (path) WHERE status != 'ok';

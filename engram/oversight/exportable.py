@@ -9,6 +9,7 @@ from engram.errors import Refused
 from engram.gates.content import strings_in
 from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import find_secrets
+from engram.guards.guard import GUARD_KEYS
 from engram.index.filters import ALL, BAD
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
@@ -19,7 +20,7 @@ from engram.records.memory_keys import Load, read_load
 from engram.records.policy import VISIBILITIES, narrower
 from engram.store.location import Store
 from engram.text import count
-from engram.trust.serving import GUARD_KEYS, is_approved_by_a_person, is_in_date
+from engram.trust.serving import is_approved_by_a_person
 
 # Any other key may tell of the team: its files, its people, its evidence. So may a guard or an anchor.
 _PUBLIC_FIELDS = (
@@ -49,7 +50,7 @@ def select(view: View, audience: str, with_retired: bool) -> Selection:
             entries.append(entry)
         elif entry.is_active and staleness.is_switched_off(entry):
             warnings.append(f"{entry.id} is left out: its guidance file no longer says it. See `engram review`.")
-        elif _is_current(entry, view.today):
+        elif entry.holds_today:
             entries.append(entry)
     exported = {entry.id for entry in entries}
     memories = []
@@ -87,10 +88,6 @@ def _audience(view: View, store: Store, source_name: str, visibility: str) -> st
     return narrower(visibility, source.visibility)
 
 
-def _is_current(entry: VerifiedMemory, today: str) -> bool:
-    return entry.is_active and is_in_date(entry.fields.get("valid_from"), entry.fields.get("valid_until"), today)
-
-
 def _hidden_ids(view: View, audience: str) -> set[str]:
     """Returns the ids that the audience may not know of. One that is a plain word cannot be told from prose."""
     return {
@@ -115,7 +112,7 @@ def _as_memory(entry: VerifiedMemory, exported: set[str], audience: str) -> Memo
     memory.pop("project", None)
     # These do not act here, and would once somebody approved an import of them.
     if not is_approved_by_a_person(entry.via):
-        for key in (*GUARD_KEYS, "guard_action"):
+        for key in GUARD_KEYS:
             memory.pop(key, None)
         if read_load(memory) == Load.ALWAYS:
             del memory["load"]

@@ -107,9 +107,9 @@ def rival_successors(view: View, entry: VerifiedMemory) -> list[tuple[VerifiedMe
                 continue
             seen.add(row.id)
             waiting.append((row.id, origin))
-            other = opened.verified(row) if row.lifecycle == "active" else None
-            if other and _are_rivals(view, entry, other):
-                rivals.append((other, opened.served_id(origin)))
+            for other in view.admitted(opened, [row]) if row.lifecycle == "active" else ():
+                if _are_rivals(view, entry, other):
+                    rivals.append((other, opened.served_id(origin)))
     return rivals
 
 

@@ -11,7 +11,7 @@ from engram.recall.rendering import render
 from engram.recall.view import View
 from engram.records.policy import TEAM_SOURCE
 from engram.search.tokens import estimate_tokens
-from engram.trust.serving import is_in_date, precedence
+from engram.trust.serving import Use, precedence
 
 _SMALLEST_ENTRY = 5
 _LABEL_CHARACTERS = len("-  []")
@@ -107,9 +107,11 @@ class Packer:
             self._settled.add(identifier)
         if identifier in self._settled or brief.size + (len(identifier) + _LABEL_CHARACTERS) // 4 > self.room - leaving:
             return
-        for row in opened.memories.rows(self._view.servable(opened).with_id(brief.id)):
-            if entry := opened.verified(row):
-                self.offer_entry(entry, reason, leaving)
+        rows = opened.memories.rows(self._view.servable(opened).with_id(brief.id))
+        # If the row has been written again since it was chosen, it was chosen for something that it does not say.
+        as_chosen = [row for row in rows if (row.applies_to, row.standing) == (brief.applies_to, brief.standing)]
+        for entry in self._view.admitted(opened, as_chosen, Use.SERVE):
+            self.offer_entry(entry, reason, leaving)
 
     def offer_entry(self, entry: VerifiedMemory, reason: str, leaving: int = 0) -> None:
         group: dict[str, Hit] = {}
@@ -162,7 +164,5 @@ class Packer:
     def _prerequisites(self, hit: Hit) -> Iterator[VerifiedMemory]:
         for identifier in hit.depends_on:
             entry = self._view.find(identifier)
-            if not entry or not entry.is_active:
-                continue
-            if is_in_date(entry.fields.get("valid_from"), entry.fields.get("valid_until"), self._view.today):
+            if entry and entry.holds_today:
                 yield entry

@@ -1,4 +1,4 @@
-"""Search: rank in the index, then serve only what still hashes right."""
+"""Search: rank in the index, then serve only what passes the gate."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from engram.recall.explain import Explainer, Hit
 from engram.recall.view import View
 from engram.search.snippets import plain_snippet
 from engram.search.terms import index_terms, query_terms
+from engram.trust.serving import Use
 
 _MOST_HITS = 10**6
 
@@ -122,7 +123,7 @@ def _withheld(view: View, text: str, spoiled: set[str]) -> int:
 def _verified(view: View, ranked: list[_Ranked]) -> Iterator[tuple[_Ranked, VerifiedMemory | None]]:
     for opened in view.served_stores:
         own = [item for item in ranked if item.opened is opened]
-        yield from zip(own, opened.all_verified([item.row for item in own]), strict=True)
+        yield from zip(own, opened.admitted([item.row for item in own], view.reader, Use.SERVE), strict=True)
 
 
 def _by_words(view: View, query: Query) -> list[_Ranked]:
@@ -144,7 +145,8 @@ def _by_meaning(view: View, query: Query) -> list[_Ranked]:
     readable = []
     for opened in view.served_stores:
         rows = opened.memories.rows(narrowed(view.servable(opened), query), Order.ID)
-        readable += [(opened, row, entry) for row, entry in zip(rows, opened.all_verified(rows), strict=True) if entry]
+        entries = opened.admitted(rows, view.reader, Use.SERVE)
+        readable += [(opened, row, entry) for row, entry in zip(rows, entries, strict=True) if entry]
     documents = [
         (n, f"{entry.body.context} {entry.body.text}".strip(), row.created or "")
         for n, (_, row, entry) in enumerate(readable)

@@ -72,9 +72,8 @@ class Staleness:
         for opened in self._view.open_stores:
             imports = [trace for trace in opened.memories.last_traces() if self._import_record(opened, trace)]
             for row in opened.memories.rows(self._view.visible(opened).within(ACTIVE).resting_on_something(imports)):
-                entry = opened.verified(row) if self.of(opened.unchecked(row)) else None
-                if entry:
-                    found.append((entry, self.of(entry)))
+                if self.of(opened.unchecked(row)):
+                    found += [(entry, self.of(entry)) for entry in self._view.admitted(opened, [row])]
         return sorted(found, key=lambda pair: pair[0].id)
 
     def is_switched_off(self, entry: VerifiedMemory) -> bool:

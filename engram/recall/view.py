@@ -17,6 +17,7 @@ from engram.store.location import Store, exists, personal_store, shown_path
 from engram.store.tree import Tree
 from engram.text import one_line
 from engram.trust import access, upstreams
+from engram.trust.serving import Reader, Use
 
 if TYPE_CHECKING:
     from engram.trust.problems import Problem
@@ -89,7 +90,16 @@ class View:
         holder = opened.index.authority.policy if opened else self.policy
         return access.may_read_from(self.policy, holder, self.actor, source, visibility)
 
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.actor, self.policy, self.project_ids, self.today)
+
+    def admitted(self, opened: OpenStore, rows: Sequence[MemoryRow], use: Use = Use.SHOW) -> list[VerifiedMemory]:
+        """Returns the memories of those rows that pass the gate for this reader."""
+        return [entry for entry in opened.admitted(rows, self.reader, use) if entry]
+
     def visible(self, opened: OpenStore) -> Filter:
+        """Narrows a query to what the gate is likely to let this reader have. It decides nothing."""
         if opened not in self._visible:
             self._visible[opened] = self._filter_for(opened)
         return self._visible[opened]
@@ -124,18 +134,23 @@ class View:
         return sum(opened.memories.count(self.visible(opened).within(wanted)) for opened in self.open_stores)
 
     def entries(self, wanted: Filter = ACTIVE) -> Iterator[VerifiedMemory]:
-        """Yields the memories that a filter keeps and that still hash right, by store and then by id."""
+        """Yields the memories that a filter keeps and that pass the gate, by store and then by id."""
         for opened in self.open_stores:
             yield from self.entries_in(opened, wanted)
 
-    def entries_in(self, opened: OpenStore, wanted: Filter) -> Iterator[VerifiedMemory]:
-        rows = opened.memories.rows(self.visible(opened).within(VERIFIED).within(wanted), Order.ID)
-        return filter(None, opened.all_verified(rows))
+    def entries_in(self, opened: OpenStore, wanted: Filter, use: Use = Use.SHOW) -> list[VerifiedMemory]:
+        wanted = self.visible(opened).within(VERIFIED).within(wanted)
+        rows = opened.memories.rows(wanted, Order.ID)
+        entries = self.admitted(opened, rows, use)
+        if len(entries) < len(rows):
+            # A row was wrong and has been written again. Its memory may be wanted all the same.
+            return self.admitted(opened, opened.memories.rows(wanted, Order.ID), use)
+        return entries
 
-    def served(self, wanted: Filter = ACTIVE) -> Iterator[VerifiedMemory]:
+    def served(self, wanted: Filter = ACTIVE, use: Use = Use.SHOW) -> Iterator[VerifiedMemory]:
         """Yields what `entries` does, and then the same from each upstream."""
         for opened in self.served_stores:
-            yield from self.entries_in(opened, wanted)
+            yield from self.entries_in(opened, wanted, use)
 
     def find(self, served_id: str) -> VerifiedMemory | None:
         """Returns what `get` does, or an upstream's memory by its `name:id`."""
@@ -165,11 +180,11 @@ class View:
         if not opened:
             return []
         rows = opened.memories.similar(text, self.visible(opened).within(ACTIVE), limit)
-        return [entry for entry in opened.all_verified(rows) if entry]
+        return self.admitted(opened, rows)
 
     def guarded(self) -> list[VerifiedMemory]:
         """Returns the rules whose guards act for this reader."""
-        return list(self.served(ACTIVE.guarded().in_date(self.today)))
+        return list(self.served(ACTIVE.guarded().in_date(self.today), Use.ENFORCE))
 
     def watched_paths(self) -> list[str]:
         """Returns the folders and files of which one changes when what is approved does."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -14,13 +13,13 @@ from engram.records import schema
 from engram.records.body import Body, read_body, title_for
 from engram.records.frontmatter import Frontmatter, Lifecycle, MemoryType
 from engram.records.layout import ARCHIVE, MEMORY, TYPE_FOLDERS
-from engram.records.yaml_text import load_yaml, split_frontmatter, split_header
 from engram.text import content_hash
 
 _SLUG_CHARACTERS = 48
-_WHOLE_LINE = re.compile(r"[a-z_]+: [^\s|>{][^{]*")
-# One word, or a list of words. Ids and tags differ in every file, and a parser for each would slow `verify` by a fifth.
-_SIMPLE_LINE = re.compile(r"([a-z_]{1,99}): (?:(\w[\w-]*)|\[(\w[\w-]*(?:, \w[\w-]*)*)\])")
+# What YAML gives a meaning to at the start of a value, and anywhere in an item of a list in brackets.
+_SPECIAL_FIRST = "-?:,[]{}#&*!|>'\"%@` "
+_SPECIAL_IN_BRACKETS = frozenset(",[]{}:?")
+_LIST_ITEM = "\n  - "
 
 
 class Memory(NamedTuple):
@@ -40,24 +39,57 @@ def parse_memory(content: str, name: str) -> Memory:
 
 
 def _read_fields(content: str, name: str) -> dict[str, Any]:
-    """Reads the frontmatter. Most lines are the same in every memory, so a simple header is read line by line."""
-    lines = split_header(content, name)[0].strip("\n").split("\n")
-    fields = dict(filter(None, map(_read_line, lines)))
-    if len(fields) == len(lines):
-        return {key: list(value) if isinstance(value, list) else value for key, value in fields.items()}
+    """Reads the frontmatter.
+
+    Every search parses its hits, and importing the YAML parser would add a quarter to its time. So the plain forms
+    that Engram itself writes are read here, and a header with anything else goes to the parser whole.
+    """
+    end = content.find("\n---\n")
+    if content.startswith("---\n") and end > 0:
+        # A tab is in no plain form, so it can stand for the break before an item of a list.
+        header = content[4:end]
+        lines = header.replace(_LIST_ITEM, "\t").split("\n")
+        fields = dict(filter(None, map(_read_field, lines)))
+        if len(fields) == len(lines) and "\t" not in header:
+            return {key: list(value) if isinstance(value, list) else value for key, value in fields.items()}
+    from engram.records.yaml_text import split_frontmatter
+
     return schema.convert(split_frontmatter(content, name)[0], "memory", name)
 
 
+# Most lines are the same in every memory.
 @lru_cache(maxsize=4096)
-def _read_line(line: str) -> tuple[str, Any] | None:
-    """Returns a key and its value, or None unless the line is a whole field that cannot run on into the next."""
-    with suppress(Refused):
-        if simple := _SIMPLE_LINE.fullmatch(line):
-            field = {simple[1]: simple[2] or simple[3].split(", ")}
-        else:
-            field = load_yaml(line, "") if line.isprintable() and _WHOLE_LINE.fullmatch(line) else {}
-        return next(iter(schema.convert(field, "memory", "").items()), None)
-    return None
+def _read_field(line: str) -> tuple[str, Any] | None:
+    """Returns a key and its value, or None unless it is `key: value`, `key: [a, b]`, or a key with items below it."""
+    key, _, rest = line.partition(":")
+    if not 0 < len(key) < 100 or key.strip("abcdefghijklmnopqrstuvwxyz_"):
+        return None
+    value: str | list[str | None] | None = None
+    if rest.startswith("\t"):
+        value = [_read_text(item) for item in rest[1:].split("\t")]
+    elif rest.startswith(" [") and rest.endswith("]"):
+        value = [_read_text(item, in_brackets=True) for item in rest[2:-1].split(", ")] if rest != " []" else []
+    elif rest.startswith(" "):
+        value = _read_text(rest[1:])
+    if value is None or (isinstance(value, list) and None in value):
+        return None
+    try:
+        return next(iter(schema.convert({key: value}, "memory", "").items()), None)
+    except Refused:
+        return None
+
+
+def _read_text(written: str, in_brackets: bool = False) -> str | None:
+    """Returns the text of a value that is bare, or in quotes with nothing escaped. Otherwise it returns None."""
+    if not written or not written.isprintable():
+        return None
+    first, inner = written[0], written[1:-1]
+    if first in "\"'":
+        is_closed = len(written) > 1 and written[-1] == first and first not in inner
+        return inner if is_closed and (first == "'" or "\\" not in inner) else None
+    if first in _SPECIAL_FIRST or written[-1] in ": " or ": " in written or " #" in written:
+        return None
+    return None if in_brackets and not _SPECIAL_IN_BRACKETS.isdisjoint(written) else written
 
 
 def home_folder(fields: Mapping[str, Any], source_folder: str | None) -> str:

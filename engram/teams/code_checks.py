@@ -6,6 +6,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from engram.guards.guard import Guard
 from engram.index.database import Index
 from engram.index.filters import ACTIVE, ALL
 from engram.index.ledger import Ledger
+from engram.index.open_store import IndexedFiles
 from engram.index.rows import MemoryRow
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
@@ -21,8 +23,9 @@ from engram.store.location import POINTER
 from engram.store.objects import Listed, Objects
 from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck
 from engram.teams.snapshots import Snapshot, shown_in
-from engram.trust import merge_rules, serving, upstreams
+from engram.trust import merge_rules, upstreams
 from engram.trust.problems import Problem
+from engram.trust.serving import Reader, Use, Withheld
 
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
@@ -103,12 +106,13 @@ def _guards_in_force(before: Snapshot, after: Snapshot) -> dict[str, list[Guard]
 def _acting(index: Index) -> dict[str, Guard]:
     """Returns the guard of each rule that may act and names some text."""
     guards = {}
-    for row in index.memories.rows(ACTIVE.of_type("rule").with_field("guard_text")):
-        receipt = Ledger.of(index).receipt(row.receipt)
-        assert receipt
-        via = index.authority.via_of(receipt.key, receipt.via)
-        if serving.may_act(row.frontmatter, via, date.today().isoformat(), readable=True):
-            guards[row.id] = Guard(row.frontmatter)
+    files = IndexedFiles(index)
+    reader = Reader(None, index.authority.policy, (), date.today().isoformat())
+    for row in index.memories.rows(ACTIVE.guarded()):
+        with suppress(Withheld):
+            guard = Guard(files.admit(row, reader, Use.ENFORCE).fields)
+            if guard.texts:
+                guards[row.id] = guard
     return guards
 
 

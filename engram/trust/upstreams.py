@@ -3,7 +3,7 @@
 1. `upstream/NAME/` holds only what that store's verifier accounts for, and is verified under the root that our policy
    signs, never by first use.
 2. Its memories are served as `NAME:id`, to our actors by visibility alone. Those in `except`, those that were
-   autosaved, and its own upstreams are not.
+   autosaved, and its own upstreams are not. `serving.admit` applies this.
 3. Its anchors, `follows` and `source_files` are about its own project, and have no effect here.
 4. An update must verify, and may not drop a receipt.
 
@@ -19,7 +19,6 @@ from typing import Any
 from engram.records.layout import MEMORY, POLICY_PATH, TRACES, UPSTREAMS, is_under
 from engram.records.policy import EVERYTHING, Policy, Upstream
 from engram.trust.authority import Pin
-from engram.trust.serving import is_approved_by_a_person
 
 FOLDER = UPSTREAMS
 _ABOUT_ITS_OWN_PROJECT = ("anchors", "follows", "source_files", "source_hashes", "project")
@@ -41,11 +40,6 @@ def belongs_in_copy(path: str) -> bool:
 
 def qualified_id(name: str, identifier: str) -> str:
     return f"{name}:{identifier}"
-
-
-def is_served(upstream: Upstream, identifier: str, via: str) -> bool:
-    """Takes a verified memory's own id, and `via` as the upstream's `Authority.via_of` gives it."""
-    return identifier not in upstream.excepted and is_approved_by_a_person(via)
 
 
 def may_read(ours: Policy, actor: str | None, visibility: str) -> bool:

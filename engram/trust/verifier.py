@@ -55,6 +55,13 @@ class History(NamedTuple):
             return None
         return next(head for head in self.heads if head.receipt in self.counting)
 
+    @property
+    def last_counted(self) -> list[Version]:
+        """Lists the versions that count and that no version which counts has followed. A fork has several."""
+        counted = [version for version in self.versions if version.receipt in self.counting]
+        followed = {name for version in counted for name in version.after}
+        return [version for version in counted if version.receipt not in followed]
+
     def is_built_on(self, receipt: str) -> bool:
         """Says whether a version that counts follows this receipt."""
         return any(receipt in version.after for version in self.versions if version.receipt in self.counting)

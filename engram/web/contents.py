@@ -115,7 +115,6 @@ def without_secrets(records: list[Record]) -> list[Record]:
 def _shown_memory(view: View, entry: VerifiedMemory, hit: Hit) -> Record:
     fields = entry.fields
     anchors, follows = read_anchors(fields), read_follows(fields)
-    may_act = serving.may_act(fields, entry.via, view.today, readable=True)
     # An import of guidance gives its headings as the context, the narrowest last.
     heading = hit.context.rpartition(" > ")[2]
     if len(heading) > _LONGEST_TOPIC:
@@ -129,7 +128,7 @@ def _shown_memory(view: View, entry: VerifiedMemory, hit: Hit) -> Record:
         "anchors": [str(anchor) for anchor in anchors],
         "follows": follows and follows.path,
         "load": read_load(fields),
-        "guards": Guard(fields).describe() if may_act else None,
+        "guards": Guard(fields).describe() if entry.may_act else None,
         "reason": str(fields.get("archive_reason", "")),
         "upstream": entry.upstream,
     }

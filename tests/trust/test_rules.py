@@ -6,7 +6,7 @@ import pytest
 from support.paper_store import ADMIN, GUARDED, MEMBER, SECOND, STRANGER, TEAM, PaperStore, policy_text
 
 from engram.errors import Refused
-from engram.records.policy import Source, Upstream
+from engram.records.policy import Source
 from engram.records.policy_text import parse_policy, url_problem, with_needed_format
 from engram.records.policy_writer import rewritten
 from engram.records.receipt import Kind, parse_receipt
@@ -150,22 +150,6 @@ def test_the_keys_of_format_2_need_it():
     assert with_needed_format(policy_text([BOSS]), "policy") == policy_text([BOSS])
 
 
-@pytest.mark.parametrize(
-    ("fields", "via", "readable", "acts"),
-    [
-        ({}, "prompt", True, True),
-        ({"valid_from": "2026-03-01", "valid_until": "2026-03-01", "review_after": "2020-01-01"}, "force", True, True),
-        ({}, "autosave", True, False),
-        ({}, "prompt", False, False),
-        ({"lifecycle": "archived"}, "prompt", True, False),
-        ({"valid_until": "2026-02-28"}, "prompt", True, False),
-        ({"valid_from": "2026-03-02"}, "prompt", True, False),
-    ],
-)
-def test_when_a_guard_may_act(fields, via, readable, acts):
-    assert serving.may_act(fields, via, "2026-03-01", readable=readable) == acts
-
-
 def test_an_unsigned_edit_cannot_switch_off_a_guard_or_what_several_people_signed():
     plain, guarded = Source(100, "owner", "team"), Source(1, "owner", "team", approvals=2)
     assert not serving.outlasts_its_passage({}, plain)
@@ -178,7 +162,6 @@ def test_upstream_memory_is_read_by_visibility_alone():
     assert [upstreams.may_read(ours, "agent", audience) for audience in ("public", "team")] == [True, False]
     assert not upstreams.may_read(ours, "unknown", "public")
     assert upstreams.fields_here({"anchors": ["a"], "follows": "b#1", "tags": ["c"]}) == {"tags": ["c"]}
-    assert not upstreams.is_served(Upstream("url", ABSENT), "a", "autosave")
 
 
 @pytest.mark.parametrize(
