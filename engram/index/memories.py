@@ -26,7 +26,7 @@ class Brief(NamedTuple):
 
 
 class Memories:
-    """Answers from the index alone. `OpenStore.verified` checks a row against its file."""
+    """Answers from the index alone. `OpenStore.admitted` puts a row's file to the gate."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db

@@ -92,7 +92,8 @@ class IndexedFiles:
             scope = json.loads(row.applies_to or "[]")
         except ValueError:
             scope = row.applies_to
-        claim = Claim(row.id, row.lifecycle == "active", scope, row.standing >= Standing.BACKGROUND)
+        opens_a_chat, loads_always = row.standing >= Standing.BACKGROUND, row.standing >= Standing.ALWAYS
+        claim = Claim(row.id, row.lifecycle == "active", scope, opens_a_chat, loads_always)
         return serving.admit(self._index.tree.read(row.path, limits.MEMORY_BYTES) or b"", claim, self, reader, use)
 
 

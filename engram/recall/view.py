@@ -88,7 +88,7 @@ class View:
         if opened and opened.upstream:
             return upstreams.may_read(self.policy, self.actor, visibility)
         holder = opened.index.authority.policy if opened else self.policy
-        return access.may_read_from(self.policy, holder, self.actor, source, visibility)
+        return access.may_read_from(self.policy, holder, self.actor, source, visibility, personal=store.personal)
 
     @property
     def reader(self) -> Reader:

@@ -15,7 +15,7 @@ May this reader have it?
 
 5. Personal memory that names a project is for that project alone.
 6. An actor reads what the policy lets it (`access.py`). The audience is the narrower of the memory's own visibility
-   and its source's, and the personal store's policy has a veto over its memory.
+   and its source's, and the personal store is only for an actor that reads private memory.
 7. An upstream's memory is read by visibility alone (`upstreams.py`).
 8. It is not in that upstream's `except`.
 9. It was not autosaved there.
@@ -25,18 +25,19 @@ Does it hold now, and here?
 10. It is active, unless the reader asked to see retired memory.
 11. Today is between its `valid_from` and `valid_until`, unless it is only shown.
 12. Its `applies_to` is the scope that it was chosen for.
-13. It opens a chat only if it has no scope, or says `load: always` and a person approved it.
+13. It does not open a chat if it has a scope or `load: matched`, unless it loads always.
+14. It loads always only if it says `load: always` and a person approved it.
 
 May it stop an agent?
 
-14. Only a rule's guards act, and only if a person approved it. Being stale is no bar.
-15. A guard ends only by a change that counts. While a rule is withheld, the last version that counted goes on acting,
+15. Only a rule's guards act, and only if a person approved it. Being stale is no bar.
+16. A guard ends only by a change that counts. While a rule is withheld, the last version that counted goes on acting,
     and is not asked for rule 4: or deleting a file, or one of two signatures, would be enough to lift it.
 
 Example: a rule expired yesterday, and a wrong row in the index says that it never does. Search ranks it first, `admit`
 raises `Withheld` by rule 11, and the caller has the row written again.
 
-Example: with `approvals: 2`, one person archives a blocking rule. Search no longer finds it, and by rule 15 it blocks
+Example: with `approvals: 2`, one person archives a blocking rule. Search no longer finds it, and by rule 16 it blocks
 until a second person endorses the archiving.
 
 Two things are taken from the index, since checking them means reading every receipt: which receipts have a good
@@ -101,7 +102,7 @@ class Use(Enum):
     SERVE = 2
     # As a guard.
     ENFORCE = 3
-    # As the guard of a rule that is withheld (rule 15).
+    # As the guard of a rule that is withheld (rule 16).
     HOLD_OVER = 4
 
 
@@ -124,6 +125,7 @@ class Claim(NamedTuple):
     # None if it was not chosen for a scope.
     applies_to: Sequence[str] | None = None
     opens_a_chat: bool = False
+    loads_always: bool = False
 
 
 class Admitted(NamedTuple):
@@ -137,7 +139,7 @@ class Admitted(NamedTuple):
     receipt: SignedReceipt
     # As `Authority.via_of` gives it.
     via: str
-    # Whether it is active and in date, and whether its guards act. They can be false only for `Use.SHOW` and `SERVE`.
+    # Whether it is active and in date, and whether its guards act.
     holds_today: bool
     may_act: bool
 
@@ -201,7 +203,10 @@ def admit(data: bytes, claim: Claim, store: StoreFiles, reader: Reader, use: Use
     else:
         if store.is_personal and "project" in fields and fields["project"] not in reader.project_ids:
             raise Withheld("5: it is about another project")
-        if not access.may_read_from(reader.policy, store.authority.policy, reader.actor, source, visibility):
+        holder = store.authority.policy
+        if not access.may_read_from(
+            reader.policy, holder, reader.actor, source, visibility, personal=store.is_personal
+        ):
             raise Withheld("6: this actor may not read it")
 
     active = is_active(fields)
@@ -213,12 +218,15 @@ def admit(data: bytes, claim: Claim, store: StoreFiles, reader: Reader, use: Use
     scope = fields.get("applies_to", [])
     if claim.applies_to is not None and claim.applies_to != scope:
         raise Withheld("12: it applies to other files")
-    if claim.opens_a_chat and scope and not (by_a_person and fields.get("load") == "always"):
-        raise Withheld("13: it is only for some files")
+    loads_always = fields.get("load") == "always" and by_a_person
+    if claim.opens_a_chat and not loads_always and (scope or fields.get("load") == "matched"):
+        raise Withheld("13: it is only for some files or tasks")
+    if claim.loads_always and not loads_always:
+        raise Withheld("14: no person marked it `load: always`")
 
     may_act = active and in_date and fields.get("type") == "rule" and by_a_person
     if not may_act and use in (Use.ENFORCE, Use.HOLD_OVER):
-        raise Withheld("14: it is not a rule that a person approved")
+        raise Withheld("15: it is not a rule that a person approved")
     return Admitted(content, fields, body, source, visibility, receipt, via, active and in_date, may_act)
 
 
