@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import Enum, auto
 
 from engram.approval.commit_message import commit_message
 from engram.approval.receipts import Receipts
@@ -20,19 +21,43 @@ from engram.store.transaction import Transaction
 from engram.trust import joins
 
 
-def approve(view: View | None, plan: Plan, items: Sequence[Item], via: str, key: str | None = None) -> None:
-    """Signs and commits the plan's policy and the given items, and records the result in the plan.
+class Warrant(Enum):
+    """The ground on which a plan is signed. `who_signs`, in flow.py, gives all but the last."""
 
-    The caller holds the writer locks, and built the plan while holding them. Only a new store has no view.
-    """
+    # A person at a terminal, or a script or CI outside an agent's shell.
+    PERSON = auto()
+    # The person's own yes in a chat, as the hooks recorded it.
+    CHAT_YES = auto()
+    # Autosave, or an MCP server with --allow-promote.
+    SET_UP = auto()
+    SCRATCH = auto()
+    # The root of a new store, which holds no memory and has the default policy.
+    EMPTY_STORE = auto()
+
+
+def stores_written(plan: Plan, items: Sequence[Item]) -> set[Store]:
+    """Returns the stores that signing the plan's policy and these items would commit to."""
     stores = {change.store for item in items for change in item.changes}
     stores |= {store for item in items for store, _ in item.files}
     stores |= {item.store for item in items if isinstance(item, Endorsement) and item.store}
     if plan.policy:
         stores.add(plan.policy.store)
-        if view and not items and _ends_a_conflict(view, plan.policy):
-            plan.receipts += _sign_and_stage(view, plan.policy, via, key)
-            return
+    return stores
+
+
+def approve(
+    view: View | None, plan: Plan, items: Sequence[Item], warrant: Warrant, via: str, key: str | None = None
+) -> None:
+    """Signs and commits the plan's policy and the given items, and records the result in the plan.
+
+    The caller holds the writer locks, and built the plan while holding them. Only a new store has no view.
+    """
+    if not isinstance(warrant, Warrant) or (warrant == Warrant.EMPTY_STORE and (view or items)):
+        raise Refused("Nothing was signed: this change did not go through the check of who signs.")
+    if plan.policy and view and not items and _ends_a_conflict(view, plan.policy):
+        plan.receipts += _sign_and_stage(view, plan.policy, via, key)
+        return
+    stores = stores_written(plan, items)
     parts = [_sign(view, store, plan, items, via, key) for store in sorted(stores, key=lambda store: store.personal)]
     journal.commit([transaction for transaction, _ in parts])
     for transaction, receipts in parts:

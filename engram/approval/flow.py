@@ -1,148 +1,253 @@
-"""From a plan to an approval: how consent is asked for, and what each kind of consent allows."""
+"""The one flow of consent: from a plan to a signed approval.
+
+The terminal, the page, the chat, `promote`, MCP, autosave and Python all call `seek_approval`. They differ only in the
+`Consent` that they pass. This file is in the order of what happens:
+
+1. Ask. Show the plan and take answers, until the person accepts or cancels. No lock is held meanwhile.
+2. Rebuild. Take the lock, build the plan again, gates and all, and check that it is the one that was accepted.
+3. Who signs. In an agent's shell the caller's word is not enough.
+4. What may be signed with no prompt. The policy can forbid that, and risky changes wait for a review.
+5. Sign, and bring the inbox up to date.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from engram.approval import outcome, unattended
+from engram.agent_shell import describe_agent_shell, in_agent_shell, require_person
+from engram.approval import chat_consent, outcome, scratch
 from engram.approval.answers import ENDINGS, check_answer, revise
-from engram.approval.approve import approve
-from engram.approval.consent import Consent, Intent, read_via
+from engram.approval.approve import Warrant, approve, stores_written
+from engram.approval.consent import Consent, Intent, Via, has_terminal
 from engram.approval.receipts import NoRight
 from engram.approval.setup import create_personal_store
 from engram.approval.unsigned_edits import hand_back, keep_edits, unsigned_edits
 from engram.errors import PlanChanged, Refused
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
+from engram.guards.guard import Guard
+from engram.plans import inbox
 from engram.plans.anchors import TrackedFiles
 from engram.plans.crowding import note_crowding
-from engram.plans.plan import UNREVISED, Item, Outcome, Plan, Revisions
+from engram.plans.dependencies import building_on
+from engram.plans.plan import UNREVISED, Item, Outcome, Plan, Revisions, Verdict
 from engram.plans.remarks import describe_guards
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
+from engram.records.memory_keys import Load, read_load
+from engram.records.trace import Basis
 from engram.ssh.signer import CannotSign, KeyLocked
 from engram.store.git import unfinished_operation
 from engram.store.journal import roll_forward
 from engram.store.keys import check_key_is_there
 from engram.store.location import Store, exists, personal_store
 from engram.store.lock import GitLocked, writer_lock
+from engram.text import count
 
 # Builds the plan from the store as it is, with what the person has changed in it.
 Build = Callable[[View, Revisions], Plan]
 
+# The caller says that a person agreed, and nobody weighs the plan.
+_FORCED = (Via.FORCE, Via.CHAT)
 # A person may repeat an answer. A program that always gives the same one would never end.
 _MOST_IDLE_ANSWERS = 10
 
 
-class Grant(NamedTuple):
-    """Consent that has been given."""
+@dataclass(frozen=True)
+class Acceptance:
+    """What was said yes to."""
 
-    # A Via.
-    via: str
+    # The digest of the plan that was shown. None if nobody saw one.
     digest: str | None = None
     # The items that are approved. With none, all are.
     numbers: tuple[int, ...] = ()
     note: str = ""
     revisions: Revisions = UNREVISED
-    key: str | None = None
     # Only the rejections are recorded.
     approves_nothing: bool = False
     # The person's edits, to hand back if the plan has changed meanwhile.
     edits_as_text: str = ""
 
     def takes(self, item: Item) -> bool:
-        """Says whether the person's yes covers this item."""
+        """Says whether the yes covers this item."""
         if self.approves_nothing or item.n in self.revisions.rejected:
             return False
         return not self.numbers or item.n in self.numbers
 
 
-def seek_approval(stores: Stores, build: Build, consent: Consent, actor: str | None = None) -> Plan:
-    """Builds a plan from the stores as `actor` sees them, and signs it if the person consents."""
-    return stores.retry_with_new_index(
-        lambda: ask_and_approve(lambda: stores.view(actor), stores.workspace, build, consent)
-    )
-
-
-def seek_agreement(
-    stores: Stores, build: Build, consent: Consent, act: Callable[[Plan], Plan], actor: str | None = None
+def seek_approval(
+    stores: Stores,
+    build: Build,
+    consent: Consent,
+    actor: str | None = None,
+    *,
+    accepted: Acceptance | None = None,
+    prepare: Callable[[], None] | None = None,
+    unsigned: Callable[[Plan], Plan] | None = None,
 ) -> Plan:
-    """Has `act` carry out a change that needs no key, unless this is a dry run, a no or another plan.
+    """Builds a plan from the stores as `actor` sees them, signs it if there is consent, and returns it as it ended.
 
-    Running such a command is consent enough, so it goes ahead when there is nobody to ask. `act` is called under the
-    lock, with only the items that were agreed to, and ends the plan.
+    `accepted` is the answer of a front end that has asked by itself, as the page does. `prepare` makes something that
+    must not exist before a yes, such as a key; the plan is then built once more, to take that in. `unsigned` carries
+    out a change that needs no key, in place of steps 3 to 5, and is given only the items that were accepted.
     """
+    flow = _Flow(stores, build, consent, actor, prepare, unsigned)
 
-    def build_unsigned(view: View, revisions: Revisions) -> Plan:
-        plan = build(view, revisions)
-        plan.signs = False
-        return plan
+    def run() -> Plan:
+        answer = accepted or flow.ask()
+        if isinstance(answer, Plan):
+            return answer
+        try:
+            return flow.carry_out(answer)
+        except PlanChanged as error:
+            raise PlanChanged(f"{error}\n{answer.edits_as_text}".rstrip()) from None
 
-    def work() -> Plan:
-        answered: Plan | Grant = Grant(consent.via, consent.expect)
-        if consent.dry_run or consent.intent != Intent.PREVIEW:
-            answered = _ask(lambda: stores.view(actor), build_unsigned, consent)
-        if isinstance(answered, Plan):
-            return answered
-        with locked(stores.existing()):
-            view = stores.view(actor)
-            plan = build_unsigned(view, answered.revisions)
-            _check_digest(plan, answered.digest)
-            outcome.record_rejections(view, plan, answered.revisions)
-            plan.candidates = [item for item in plan.candidates if answered.takes(item)]
-            return act(plan)
-
-    return stores.retry_with_new_index(work)
+    return stores.retry_with_new_index(run)
 
 
-def ask_and_approve(
-    open_view: Callable[[], View], workspace: Store | None, build: Build, consent: Consent, key: str | None = None
-) -> Plan:
-    """Does what `seek_approval` does, for a caller that has its own view or key."""
-    answered = _ask(open_view, build, consent, key)
-    if isinstance(answered, Plan):
-        return answered
-    try:
-        return carry_out(open_view, workspace, build, answered._replace(key=key))
-    except PlanChanged as error:
-        raise PlanChanged(f"{error}\n{answered.edits_as_text}".rstrip()) from None
+@dataclass(frozen=True)
+class _Flow:
+    """One call of `seek_approval`."""
 
+    stores: Stores
+    build: Build
+    consent: Consent
+    actor: str | None
+    prepare: Callable[[], None] | None
+    unsigned: Callable[[Plan], Plan] | None
 
-def carry_out(open_view: Callable[[], View], workspace: Store | None, build: Build, grant: Grant) -> Plan:
-    """Builds the plan again under the lock, gates and all, and writes it only if it is the one consented to."""
-    via = read_via(grant.via)
-    with ExitStack() as locks:
-        locks.enter_context(locked(existing_stores(workspace)))
-        view = open_view()
-        # With no digest, the preview comes only afterwards.
-        plan = build(view, grant.revisions) if grant.digest else build_to_show(view, build, grant.revisions)
-        _check_digest(plan, grant.digest)
-        items = _choose(plan, grant)
-        unattended.check_force(view, plan, via, grant.digest)
-        if via in unattended.FORCED:
-            question = unattended.open_hints(items)
+    def ask(self) -> Acceptance | Plan:
+        """Step 1. Returns what was accepted, or else the plan with the reason why it ends here."""
+        consent = self.consent
+        # Running a command that needs no key is consent enough, so it goes ahead when there is nobody to ask.
+        needs_no_answer = self.unsigned and consent.intent == Intent.PREVIEW and not consent.dry_run
+        if consent.intent == Intent.APPROVE or needs_no_answer:
+            return Acceptance(consent.expect)
+
+        view = self._view()
+        plan = self._plan(view, UNREVISED, to_show=True)
+        if consent.intent == Intent.CANCEL:
+            return outcome.cancelled(plan)
+        if consent.intent == Intent.REVISE:
+            return plan.ended(Outcome.PAUSED, "That reply is not a plain yes. Revise, then show a new preview.")
+        _check_digest(plan, consent.expect)
+        if consent.intent == Intent.PREVIEW or not consent.ask:
+            _tell_the_chat(view, plan)
+            return outcome.previewed(plan)
+        try:
+            _check_can_sign(view, plan, consent.key)
+        except CannotSign as error:
+            return outcome.keep_for_later(view, plan, [item for item in plan.candidates if item.writes], error)
+        return self._take_answers(view, plan, consent.ask)
+
+    def _take_answers(self, view: View, plan: Plan, ask: Callable[[Plan], Answer]) -> Acceptance | Plan:
+        """Asks about the plan, and about each revision of it, until an answer ends the question."""
+        revisions, idle = UNREVISED, 0
+        while idle < _MOST_IDLE_ANSWERS:
+            answer = Answer(AnswerKind.ACCEPT)
+            if plan.writes or revisions != UNREVISED or any(item.choices for item in plan.candidates):
+                answer = ask(plan)
+            elif _may_change_the_inbox(plan):
+                plan.signs = False
+                answer = ask(plan)
+            check_answer(plan, answer)
+            edits = hand_back(unsigned_edits(plan, revisions))
+            if answer.action == AnswerKind.CANCEL:
+                # This is also how a preview ends when stdin has no answer.
+                _tell_the_chat(view, plan)
+                return outcome.cancelled(plan, edits)
+            if answer.action in ENDINGS:
+                approves_nothing = answer.action == AnswerKind.FINISH
+                return Acceptance(plan.digest, answer.numbers, answer.note, revisions, approves_nothing, edits)
+            revised = revise(plan, revisions, answer)
+            idle = idle + 1 if revised == revisions else 0
+            revisions, view = revised, self._view()
+            plan = self._plan(view, revisions, to_show=True)
+        raise Refused("The answers change nothing, and never accept or cancel. Nothing was written.")
+
+    def carry_out(self, accepted: Acceptance) -> Plan:
+        """Steps 2 to 5, under the lock."""
+        via, revisions = self.consent.via, accepted.revisions
+        with ExitStack() as locks:
+            # Step 2. With no digest, the preview comes only afterwards.
+            locks.enter_context(locked(existing_stores(self.stores.workspace)))
+            view = self._view()
+            plan = self._plan(view, revisions, to_show=not accepted.digest)
+            _check_digest(plan, accepted.digest)
+            if self.unsigned:
+                if revisions.rejected:
+                    require_person("reject a candidate")
+                outcome.record_rejections(view, plan, revisions)
+                plan.candidates = [item for item in plan.candidates if accepted.takes(item)]
+                return self.unsigned(plan)
+            items = _accepted_items(plan, accepted)
+            if not (plan.writes or _may_change_the_inbox(plan) or revisions != UNREVISED):
+                return outcome.without_writes(plan)
+
+            # Step 3.
+            warrant = who_signs(view, plan, self.consent)
+            if not warrant:
+                if items and not view.open_stores:
+                    view = self._with_personal_store(locks)
+                return _leave_to_a_person(view, plan, items)
+
+            # Step 4.
+            _check_force(view, plan, via, accepted.digest)
+            question = _open_hints(items) if via in _FORCED else ""
             if question:
                 return plan.ended(Outcome.PAUSED, question)
-        items, deferred = unattended.hold_back(items, via, seen=bool(grant.digest))
-        try:
-            if _goes_to_personal_store(items) and not exists(personal_store()):
-                create_personal_store(workspace)
-                locks.enter_context(locked([personal_store()]))
-                view = open_view()
-            if items or (plan.policy and not grant.approves_nothing):
-                approve(view, plan, outcome.leaving_inbox(items), via, grant.key)
-        except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
-            outcome.record_rejections(view, plan, grant.revisions)
-            keep_edits(view, unsigned_edits(plan, grant.revisions))
-            return outcome.keep_for_later(view, plan, [*items, *deferred], error)
-        taken = [item for item in plan.candidates if grant.takes(item)]
-        plan.left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not grant.takes(item)]
-        to_commit = outcome.update_inbox(view, plan, taken, items, deferred)
-        to_commit += outcome.record_rejections(view, plan, grant.revisions)
-        edits = keep_edits(view, unsigned_edits(plan, grant.revisions, items))
-        return outcome.concluded(view, plan, items, deferred, to_commit, edits)
+            items, deferred = _hold_back(items, via, seen=bool(accepted.digest))
+
+            # Step 5.
+            try:
+                is_personal = any(store.personal for store in stores_written(plan, items))
+                if not view.open_stores or (is_personal and not exists(personal_store())):
+                    view = self._with_personal_store(locks)
+                if items or (plan.policy and not accepted.approves_nothing):
+                    if self.prepare:
+                        self.prepare()
+                        plan = self._plan(view, revisions)
+                    approve(view, plan, outcome.leaving_inbox(items), warrant, via, self.consent.key)
+                    self._record_who_signed(view, plan, items, warrant)
+            except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
+                if not view.open_stores:
+                    raise
+                outcome.record_rejections(view, plan, revisions)
+                keep_edits(view, unsigned_edits(plan, revisions))
+                return outcome.keep_for_later(view, plan, [*items, *deferred], error)
+            return _conclude(view, plan, accepted, items, deferred)
+
+    def _record_who_signed(self, view: View, plan: Plan, items: list[Item], warrant: Warrant) -> None:
+        """Spends a yes from the chat, and keeps the record of a scratch store, which a person's approval ends."""
+        if warrant == Warrant.CHAT_YES:
+            chat_consent.spend(view, plan, self.consent.forces_session)
+        workspace = self.stores.workspace
+        if not workspace or workspace not in stores_written(plan, items):
+            return
+        if warrant == Warrant.SCRATCH:
+            scratch.note_signed(workspace, [*plan.written, *([plan.policy.subject] if plan.policy else [])])
+        elif warrant != Warrant.SET_UP:
+            scratch.end(workspace, "a person approved a change")
+
+    def _view(self) -> View:
+        return self.stores.view(self.actor)
+
+    def _plan(self, view: View, revisions: Revisions, to_show: bool = False) -> Plan:
+        plan = build_to_show(view, self.build, revisions) if to_show else self.build(view, revisions)
+        if self.unsigned:
+            plan.signs = False
+        return plan
+
+    def _with_personal_store(self, locks: ExitStack) -> View:
+        """Makes and locks the personal store, and returns a view that has it."""
+        create_personal_store(self.stores.workspace)
+        locks.enter_context(locked([personal_store()]))
+        return self._view()
+
+
+# Steps 1 and 2: asking, and rebuilding.
 
 
 def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
@@ -151,6 +256,33 @@ def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
     describe_guards(plan.candidates, TrackedFiles(view.workspace.store if view.workspace else None))
     note_crowding(view, plan)
     return plan
+
+
+def _tell_the_chat(view: View, plan: Plan) -> None:
+    """Notes what an agent previewed or proposed, so that Engram can show it to the person when the turn ends."""
+    if plan.writes and plan.signs and in_agent_shell():
+        chat_consent.note_shown(view, plan)
+
+
+def _check_can_sign(view: View, plan: Plan, key: str | None) -> None:
+    """Finds out early if a yes could not be signed, so that nobody reads a long preview in vain."""
+    if not plan.signs or not view.open_stores:
+        return
+    written = stores_written(plan, [item for item in plan.candidates if item.writes])
+    # A personal store that is yet to be made takes the workspace's key.
+    for store in {store if view.opened(store) else view.open_stores[0].store for store in written}:
+        check_key_is_there(store, key)
+        operation = unfinished_operation(store)
+        if operation:
+            plan.notices.append(f"Nothing can be signed until you complete or abort the {operation}.")
+
+
+def _may_change_the_inbox(plan: Plan) -> bool:
+    """Says whether a plan that writes no memory still holds a conflict, or a candidate to drop or overrule."""
+    for item in plan.candidates:
+        if item.proposal and (item.conflict or item.can_be_added or item.proposal.waiting_at):
+            return True
+    return False
 
 
 @contextmanager
@@ -163,75 +295,6 @@ def locked(stores: Sequence[Store]) -> Iterator[None]:
         yield
 
 
-def _ask(open_view: Callable[[], View], build: Build, consent: Consent, key: str | None = None) -> Grant | Plan:
-    """Returns the consent that was given, or else the plan with the reason why it ends here."""
-    if consent.intent == Intent.APPROVE:
-        return Grant(consent.via, consent.expect)
-    view = open_view()
-    plan = build_to_show(view, build, UNREVISED)
-    if consent.intent == Intent.CANCEL:
-        return outcome.cancelled(plan)
-    if consent.intent == Intent.REVISE:
-        return plan.ended(Outcome.PAUSED, "That reply is not a plain yes. Revise, then show a new preview.")
-    _check_digest(plan, consent.expect)
-    if consent.intent == Intent.PREVIEW or not consent.ask:
-        return outcome.previewed(plan)
-    try:
-        # Nobody should read a long preview, only to learn that their yes cannot be signed.
-        for store in _stores_to_sign_in(view, plan):
-            check_key_is_there(store, key)
-            operation = unfinished_operation(store)
-            if operation:
-                plan.notices.append(f"Nothing can be signed until you complete or abort the {operation}.")
-    except CannotSign as error:
-        return outcome.keep_for_later(view, plan, [item for item in plan.candidates if item.writes], error)
-
-    revisions, idle = UNREVISED, 0
-    while idle < _MOST_IDLE_ANSWERS:
-        answer = Answer(AnswerKind.ACCEPT)
-        if plan.writes or revisions != UNREVISED or any(item.choices for item in plan.candidates):
-            answer = consent.ask(plan)
-        elif _may_change_the_inbox(plan):
-            plan.signs = False
-            answer = consent.ask(plan)
-        check_answer(plan, answer)
-        if answer.action == AnswerKind.CANCEL:
-            return outcome.cancelled(plan, hand_back(unsigned_edits(plan, revisions)))
-        if answer.action in ENDINGS:
-            return Grant(
-                consent.via,
-                plan.digest,
-                answer.numbers,
-                answer.note,
-                revisions,
-                approves_nothing=answer.action == AnswerKind.FINISH,
-                edits_as_text=hand_back(unsigned_edits(plan, revisions)),
-            )
-        revised = revise(plan, revisions, answer)
-        idle = idle + 1 if revised == revisions else 0
-        revisions = revised
-        plan = build_to_show(open_view(), build, revisions)
-    raise Refused("The answers change nothing, and never accept or cancel. Nothing was written.")
-
-
-def _stores_to_sign_in(view: View, plan: Plan) -> set[Store]:
-    if not plan.signs or not view.open_stores:
-        return set()
-    stores = {change.store for item in plan.candidates if item.writes for change in item.changes}
-    if plan.policy:
-        stores.add(plan.policy.store)
-    # A personal store that is yet to be made takes the workspace's key.
-    return {store if view.opened(store) else view.open_stores[0].store for store in stores}
-
-
-def _may_change_the_inbox(plan: Plan) -> bool:
-    """Says whether a plan that writes no memory still holds a conflict, or a candidate to drop or overrule."""
-    for item in plan.candidates:
-        if item.proposal and (item.conflict or item.can_be_added or item.proposal.waiting_at):
-            return True
-    return False
-
-
 def _check_digest(plan: Plan, digest: str | None) -> None:
     if digest is not None and digest.strip().lower() != plan.digest:
         raise PlanChanged(
@@ -240,23 +303,142 @@ def _check_digest(plan: Plan, digest: str | None) -> None:
         )
 
 
-def _choose(plan: Plan, grant: Grant) -> list[Item]:
-    check_answer(plan, Answer(AnswerKind.ACCEPT, grant.numbers, grant.note))
-    items = [item for item in plan.candidates if item.writes and grant.takes(item)]
-    if grant.note:
-        for item in items:
-            _add_note(item, grant.note)
+def _accepted_items(plan: Plan, accepted: Acceptance) -> list[Item]:
+    """Returns the items to write, with the person's note added to each memory."""
+    check_answer(plan, Answer(AnswerKind.ACCEPT, accepted.numbers, accepted.note))
+    items = [item for item in plan.candidates if item.writes and accepted.takes(item)]
+    for item in items:
+        # A repair that the queue offers is not what the note is about.
+        if accepted.note and not item.choices and item.changes and item.changes[0].content:
+            content = f"{item.changes[0].content.rstrip()}\n\nNote: {accepted.note.strip()}\n"
+            check_text(content)
+            item.changes[0] = item.changes[0]._replace(content=content)
     return items
 
 
-def _add_note(item: Item, note: str) -> None:
-    # A repair that the queue offers is not what the note is about.
-    if item.choices or not item.changes or not item.changes[0].content:
+# Step 3: who signs.
+
+
+def who_signs(view: View, plan: Plan, consent: Consent) -> Warrant | None:
+    """Returns the ground on which this plan may be carried out, or None if it must be left to a person.
+
+    `approve` signs nothing without one. How the answer came (`consent.via`) is the caller's own claim, so it is never
+    a ground by itself.
+    """
+    if consent.set_up_by_person:
+        return Warrant.SET_UP
+    if not in_agent_shell():
+        return Warrant.PERSON
+    # An answer at a prompt can revise a plan or reject part of it, which a yes in the chat does not cover.
+    if consent.intent == Intent.APPROVE and consent.via in _FORCED:  # noqa: SIM102
+        if chat_consent.allows(view, plan, consent.forces_session):
+            return Warrant.CHAT_YES
+    touched = stores_written(plan, plan.candidates) | {item.store for item in plan.candidates if item.store}
+    touched |= {item.proposal.waiting_at[0] for item in plan.candidates if item.proposal and item.proposal.waiting_at}
+    if view.workspace and scratch.is_scratch(view.workspace.store) and not any(store.personal for store in touched):
+        return Warrant.SCRATCH
+    return None
+
+
+def _leave_to_a_person(view: View, plan: Plan, items: list[Item]) -> Plan:
+    """Ends a plan that an agent may not sign. New candidates are queued; its rejections and edits are not recorded."""
+    for item in plan.candidates:
+        item.rejected = False
+    for item in items:
+        # An import or a guidance file is its own record, and can simply be read again.
+        if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
+            item.proposal = item.proposal._replace(credit=item.proposal.credited or "agent")
+            plan.deferred.append(inbox.enqueue(view, item, "it came from an agent's shell"))
+    _tell_the_chat(view, plan)
+    remedy = "Ask them to run this command in another terminal."
+    if plan.deferred:
+        remedy = (
+            f"The inbox keeps {count(len(plan.deferred), 'candidate')}. Ask them to run `engram review` in another "
+            "terminal, or to type `engram yes` once Engram has shown it in the chat. If it never does, run "
+            "`engram link` again."
+        )
+    return plan.ended(Outcome.PAUSED, f"Nothing was signed: only a person can, and {describe_agent_shell()}. {remedy}")
+
+
+# Step 4: what may be signed with no prompt.
+
+
+def _check_force(view: View, plan: Plan, via: Via, digest: str | None) -> None:
+    """Refuses an approval with no prompt, unless the `force` of this policy and of each store written allows it."""
+    # Autosave has its own settings in the signed policy, and a key that can only add.
+    if via in (Via.PROMPT, Via.PIPED, Via.AUTOSAVE) or (via == Via.WEB and has_terminal()):
         return
-    content = f"{item.changes[0].content.rstrip()}\n\nNote: {note.strip()}\n"
-    check_text(content)
-    item.changes[0] = item.changes[0]._replace(content=content)
+    written = stores_written(plan, plan.candidates)
+    settings = {view.policy.force}
+    for opened in view.open_stores:
+        if opened.store in written:
+            settings.add(opened.index.authority.policy.force)
+    if "forbid" in settings:
+        remedy = "Run this in a terminal, without --force or --reply."
+        if via not in _FORCED:
+            remedy = "A person can approve it with `engram review`, in a terminal."
+        raise Refused(f"The policy forbids approval with no prompt. {remedy}")
+    if "digest" in settings and not digest:
+        raise Refused("The policy demands a digest. Preview with --dry-run, then add --expect DIGEST.")
 
 
-def _goes_to_personal_store(items: Sequence[Item]) -> bool:
-    return any(change.store.personal for item in items for change in item.changes)
+def _open_hints(items: Sequence[Item]) -> str:
+    """Tells how to answer the hints that still need it. The text is empty if none does."""
+    lines = []
+    planned = {item.id for item in items if item.verdict == Verdict.ADD}
+    for item in filter(_has_open_hints, items):
+        # The sentences of one note are bound to be alike. Their hints are shown, and hold nothing back.
+        from_a_note = item.proposal and item.proposal.trust in (Basis.NOTE, Basis.CHAT)
+        hint = next((hint.id for hint in item.hints if not (from_a_note and hint.id in planned)), None)
+        if not hint:
+            continue
+        lines += [
+            f"Candidate {item.n}:",
+            f"  | DEPENDS_ON: {hint}   it builds on that memory",
+            f"  | UPDATE: {hint}       it adds to that memory",
+            f"  | SUPERSEDES: {hint}   it replaces that memory",
+            "  | LEVEL: advanced   it is a deeper treatment of the subject",
+            "  | UNRELATED: all    it has nothing to do with the hints",
+        ]
+    opening = "Nothing was written: related memory exists. Add one of these to the candidate, then run it again."
+    return "\n".join([opening, *lines]) if lines else ""
+
+
+def _has_open_hints(item: Item) -> bool:
+    if not item.hints or not item.proposal or item.proposal.trust == Basis.GUIDANCE:
+        return False
+    candidate = item.proposal.candidate
+    return not (candidate.depends_on or candidate.unrelated or candidate.level.lower() == "advanced")
+
+
+def _hold_back(items: Sequence[Item], via: Via, seen: bool) -> tuple[list[Item], list[Item]]:
+    """Returns the items to write now, and those that wait for a person. With `seen`, a digest vouches for the plan."""
+    risky = {item.n for item in items if _needs_a_person(item, via, seen)}
+    risky |= {item.n for item in building_on(items, risky)}
+    return [item for item in items if item.n not in risky], [item for item in items if item.n in risky]
+
+
+def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
+    if via == Via.AUTOSAVE:
+        acts = bool(Guard(item.details)) or read_load(item.details) == Load.ALWAYS
+        return bool(item.verdict != Verdict.ADD or item.hints or item.warnings or acts)
+    if via not in _FORCED:
+        return False
+    # Nobody asked for the repair of a stale memory, so a blind yes does not cover it.
+    return item.verdict == Verdict.SUPERSEDE or (bool(item.choices) and not seen)
+
+
+# Step 5: after the signature.
+
+
+def _conclude(view: View, plan: Plan, accepted: Acceptance, written: list[Item], deferred: list[Item]) -> Plan:
+    """Brings the inbox up to date, and ends the plan with what was done and what is left."""
+    taken = [item for item in plan.candidates if accepted.takes(item)]
+    plan.left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not accepted.takes(item)]
+    to_commit = outcome.update_inbox(view, plan, taken, written, deferred)
+    to_commit += outcome.record_rejections(view, plan, accepted.revisions)
+    edits = keep_edits(view, unsigned_edits(plan, accepted.revisions, written))
+    outcome.concluded(view, plan, written, deferred, to_commit, edits)
+    if view.workspace and not in_agent_shell():
+        plan.message = f"{plan.message}\n{scratch.tell_once(view.workspace.store)}".rstrip()
+    return plan

@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 
 from engram import limits
-from engram.approval.approve import approve
+from engram.approval.approve import Warrant, approve
 from engram.errors import Refused
 from engram.plans.plan import Plan, PolicyChange
 from engram.records.layout import TYPE_FOLDERS
@@ -48,7 +48,7 @@ def create_store(store: Store, signer: Signer, name: str) -> Plan:
             plan.policy = PolicyChange(
                 store, "Create the memory store", "", text, is_root=True, files=scaffolding(store)
             )
-            approve(None, plan, [], "init", signer.key)
+            approve(None, plan, [], Warrant.EMPTY_STORE, "init", signer.key)
     return plan
 
 
