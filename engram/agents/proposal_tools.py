@@ -4,6 +4,7 @@ from engram.agents import tool_shapes as shapes
 from engram.agents.result_size import MOST_TOKENS, size_of
 from engram.api import Engram
 from engram.approval.consent import Via
+from engram.changes import propose as proposing
 from engram.errors import Paused, Refused
 from engram.plans.plan import Outcome
 from engram.plans.preview import plain_preview
@@ -79,10 +80,16 @@ def _how_to_share(api: Engram, store: str | None) -> str:
     return "Commit its file in the store's inbox/shared/, so that they get it."
 
 
-def promote(api: Engram, identity: str, given: shapes.Promote) -> object:
+def promote(api: Engram, identity: str, given: shapes.Promote, store: str | None) -> object:
     """Previews someone else's candidate, or signs it."""
-    result = api.promote(
-        given.candidate_id, reviewer=identity, apply=given.apply, expect=given.expect or None, via=Via.MCP
+    result = proposing.promote(
+        Stores(api.project, store),
+        given.candidate_id,
+        reviewer=identity,
+        apply=given.apply,
+        expect=given.expect or None,
+        via=Via.MCP,
+        set_up_by_person=True,
     )
     plan = result.plan
     if plan.outcome == Outcome.PAUSED:

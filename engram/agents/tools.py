@@ -198,7 +198,7 @@ class Toolbox:
                 "Sign someone else's candidate into memory. Without `apply` it only previews.",
                 shapes.Promote,
                 shapes.Promoted,
-                lambda given: proposal_tools.promote(self._api(), actor, given),
+                lambda given: proposal_tools.promote(self._api(), actor, given, self.launch.store),
                 read_only=False,
             ),
         ]

@@ -8,18 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from engram.approval import outcome, unattended
 from engram.approval.consent import Consent, Intent, Via
-from engram.approval.flow import Grant, carry_out, seek_approval
-from engram.approval.setup import ensure_personal_store
+from engram.approval.flow import seek_approval
 from engram.changes import autosave
 from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
-from engram.gates.reply import AnswerKind
 from engram.intake.notes.extract import extract_message
 from engram.intake.sanitise import sanitise
 from engram.plans import batches
-from engram.plans.plan import UNREVISED, Plan, PolicyChange, Proposal, Revisions
+from engram.plans.plan import Plan, PolicyChange, Proposal, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.layout import POLICY_PATH
@@ -28,7 +25,7 @@ from engram.records.trace import Basis
 from engram.ssh.signer import generate_key, read_public_key
 from engram.store import keys
 from engram.store.git import Git
-from engram.store.location import exists, personal_store
+from engram.store.location import personal_store
 
 _STAND_IN_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "B" * 43
 
@@ -53,32 +50,19 @@ def autosave_on(
         if value is not None:
             settings[name] = value
 
+    # The key and the personal store are made only after a yes, so the question may be about a plan that lacks them.
     def build(view: View, _: Revisions) -> Plan:
-        opened = view.opened(personal_store()) if personal else view.open_stores[0]
-        assert opened
-        return autosave.plan_on(opened, settings, read_public_key(keys.machine_key_path()))
+        return _plan_on(stores, view, personal, settings)
 
-    if os.path.exists(keys.machine_key_path()) and (not personal or exists(personal_store())):
-        return seek_approval(stores, build, consent)
+    def make_key() -> None:
+        if not os.path.exists(keys.machine_key_path()):
+            generate_key(keys.machine_key_path(), "engram autosave")
 
-    # The key and the personal store are made only after a yes, so the question is about a plan that lacks them.
-    stores = StoresToBe(stores)
-    previewing = Consent(expect=consent.expect) if consent.may_write else consent
-    preview = seek_approval(stores, lambda view, _: _preview_on(stores, view, personal, settings), previewing)
-    if not consent.may_write:
-        return preview
-    if consent.intent == Intent.ASK and consent.ask and consent.ask(preview).action != AnswerKind.ACCEPT:
-        return outcome.cancelled(preview)
-    unattended.check_force(stores.view(), preview, consent.via, consent.expect)
-    if personal:
-        ensure_personal_store(stores.workspace)
-    if not os.path.exists(keys.machine_key_path()):
-        generate_key(keys.machine_key_path(), "engram autosave")
-    return carry_out(stores.view, stores.workspace, build, Grant(consent.via, build(stores.view(), UNREVISED).digest))
+    return seek_approval(StoresToBe(stores), build, consent, prepare=make_key)
 
 
-def _preview_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any]) -> Plan:
-    """Plans turning autosave on, with words in place of a key that is yet to be made."""
+def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any]) -> Plan:
+    """Plans turning autosave on, with words in place of the key if that is yet to be made."""
     has_key = os.path.exists(keys.machine_key_path())
     key = read_public_key(keys.machine_key_path()) if has_key else _STAND_IN_KEY
     opened = view.opened(personal_store()) if personal else view.open_stores[0]
@@ -130,7 +114,5 @@ def proposals_in(message: str) -> list[Proposal]:
 
 
 def autosave_proposals(stores: Stores, proposals: Sequence[Proposal]) -> Plan:
-    grant = Grant(Via.AUTOSAVE, key=keys.machine_key_path())
-    return stores.retry_with_new_index(
-        lambda: carry_out(stores.view, stores.workspace, lambda view, _: autosave.plan_autosave(view, proposals), grant)
-    )
+    consent = Consent(Intent.APPROVE, via=Via.AUTOSAVE, key=keys.machine_key_path(), set_up_by_person=True)
+    return seek_approval(stores, lambda view, _: autosave.plan_autosave(view, proposals), consent)

@@ -4,11 +4,6 @@ from __future__ import annotations
 
 from datetime import date
 
-from engram.approval.consent import Consent, Intent
-from engram.approval.flow import Build, seek_approval
-from engram.approval.setup import ensure_personal_store
-from engram.gates.reply import Answer, AnswerKind
-from engram.plans.plan import Plan
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.records.layout import POLICY_PATH
@@ -41,23 +36,3 @@ class _EmptyView(View):
 
     def seen_by(self, actor: str | None) -> View:
         return _EmptyView(actor)
-
-
-def seek_first_approval(stores: Stores, build: Build, consent: Consent, actor: str | None) -> Plan:
-    """Seeks approval where there is no store yet, and makes the personal one when the answer is yes."""
-    stores = StoresToBe(stores)
-    ask = consent.ask
-
-    def ask_and_create(plan: Plan) -> Answer:
-        assert ask
-        answer = ask(plan)
-        if answer.action in (AnswerKind.ACCEPT, AnswerKind.FINISH):
-            ensure_personal_store(None)
-        return answer
-
-    if consent.intent == Intent.APPROVE:
-        preview = seek_approval(stores, build, Consent(expect=consent.expect), actor)
-        if not preview.writes:
-            return preview
-        ensure_personal_store(None)
-    return seek_approval(stores, build, consent._replace(ask=ask_and_create) if ask else consent, actor)

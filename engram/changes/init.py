@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from engram.approval import setup
+from engram.approval import scratch, setup
 from engram.changes import formatters
 from engram.changes.placing import choose_place
 from engram.errors import Refused
@@ -18,7 +18,7 @@ from engram.ssh.signer import Signer, generate_key, read_public_key
 from engram.store import keys
 from engram.store.branch import start_branch
 from engram.store.git import Git
-from engram.store.location import Store, is_store, shown_path
+from engram.store.location import Store, exists, find_workspace, is_store, shown_path, store_at
 from engram.trust.authority import Authority, folded_name
 
 # Takes a question and its default, and returns the answer.
@@ -47,6 +47,8 @@ def init(
     place = choose_place(os.fspath(path), store or os.environ.get("ENGRAM_STORE"), here, branch)
     git = Git.of_project(place)
     git.check_supported()
+    if not exists(place):
+        _refuse_to_displace_a_store(place)
     notes: list[str] = []
     signer = _choose_signer(git, os.fspath(key) if key else None, passphrase, confirm, notes)
     created = not is_store(place.path)
@@ -59,6 +61,10 @@ def init(
         )
     plan = setup.create_store(place, signer, keys.own_name(git))
     authority = OpenStore.open(place).index.authority
+    if plan.commit:
+        scratch.note_created(place)
+    if scratch.is_scratch(place):
+        notes.append(scratch.DESCRIPTION)
     keys.remember_key(git, signer)
     if signer.public_key not in authority.policy.approvers:
         notes += admission_advice(authority, keys.own_name(git), signer.public_key)
@@ -93,6 +99,16 @@ def admission_advice(authority: Authority, name: str, public_key: str) -> list[s
         command = ["engram", "keys", "replace", own[0].name, public_key]
         lines.append(f"If it takes the place of your old key, send this instead: {shlex.join(command)}")
     return lines
+
+
+def _refuse_to_displace_a_store(place: Store) -> None:
+    """Keeps an agent from making an empty store, and so lifting every rule, where a person's store is or was."""
+    around = find_workspace(os.path.dirname(place.path)) if place.path == place.worktree else None
+    earlier = [around] if around else []
+    top = place.project_worktree or place.path
+    earlier += [store_at(os.path.normpath(os.path.join(top, prefix))) for prefix in place.pins.read()]
+    for store in earlier:
+        scratch.require_person(store, "make a new store in a project that has had one")
 
 
 def _choose_signer(git: Git, key: str | None, passphrase: bool, confirm: Confirm | None, notes: list[str]) -> Signer:

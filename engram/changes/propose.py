@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
-from engram.approval.consent import Consent
-from engram.approval.flow import Grant, carry_out, seek_approval
+from engram.approval.consent import Consent, Intent, read_via
+from engram.approval.flow import seek_approval
 from engram.approval.setup import ensure_personal_store
 from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
 from engram.language.classify import MEMORY_TYPES, TextClass, classify
 from engram.plans import inbox
 from engram.plans.neighbours import nearest
-from engram.plans.plan import Plan, Proposal, Revisions, Verdict
+from engram.plans.plan import Outcome, Plan, Proposal, Revisions, Verdict
 from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
 from engram.recall.view import View
@@ -196,10 +196,12 @@ def promote(
     apply: bool = False,
     expect: str | None = None,
     via: str = "promote",
+    set_up_by_person: bool = False,
 ) -> Promotion:
     """Decides on a waiting candidate and, with `apply`, signs it or records its conflict.
 
     With `via="mcp"` the reviewer is an agent, which sees only what the policy lets it read.
+    `set_up_by_person` is for the MCP server alone, which offers this only if it was started with --allow-promote.
     """
     viewer = reviewer if via == "mcp" else None
 
@@ -219,17 +221,13 @@ def promote(
             raise Refused(f"{proposal.waiting_id} is blocked by {plan.candidates[0].blocked}")
         return plan
 
-    if apply:
-        grant = Grant(via, expect)
-        plan = stores.retry_with_new_index(
-            lambda: carry_out(lambda: stores.view(viewer), stores.workspace, build, grant)
-        )
-    else:
-        plan = seek_approval(stores, build, Consent(dry_run=True, expect=expect), viewer)
+    intent = Intent.APPROVE if apply else Intent.PREVIEW
+    consent = Consent(intent, not apply, expect, via=read_via(via), set_up_by_person=set_up_by_person)
+    plan = seek_approval(stores, build, consent, viewer)
     item = plan.candidates[0]
     assert item.proposal
     return Promotion(
-        decision="conflict" if item.conflict else "accepted",
+        decision="waiting" if plan.outcome == Outcome.PAUSED else "conflict" if item.conflict else "accepted",
         dry_run=not apply,
         id=None if item.conflict else item.id,
         supersedes=item.target if item.verdict == Verdict.SUPERSEDE else None,

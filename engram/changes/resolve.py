@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
+from engram.approval import scratch
 from engram.approval.consent import Consent
-from engram.approval.flow import seek_agreement, seek_approval
+from engram.approval.flow import seek_approval
 from engram.changes import lifecycle
 from engram.errors import Refused
 from engram.gates.content import check_text
@@ -99,6 +100,7 @@ def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Co
     def close(plan: Plan) -> Plan:
         if not plan.candidates:
             return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written.")
+        scratch.require_person(stores.workspace, "drop a candidate")
         view = stores.view()
         conflict = _find(view, identifier)
         for store, path in plan.candidates[0].files:
@@ -112,4 +114,4 @@ def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Co
         next_step = turned_down.how_to_commit(view, [path for path in deleted if path], reason)
         return plan.ended(Outcome.WRITTEN, f"Closed {identifier}. {conflict.existing.id} stands.\n{next_step}".strip())
 
-    return seek_agreement(stores, build, consent, close)
+    return seek_approval(stores, build, consent, unsigned=close)

@@ -11,8 +11,8 @@ from typing import Any
 from engram import limits
 from engram.approval import outcome
 from engram.approval.consent import Consent, Via
-from engram.approval.flow import seek_agreement, seek_approval
-from engram.changes.first_store import seek_first_approval
+from engram.approval.flow import seek_approval
+from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
 from engram.language.classify import classify
 from engram.plans import inbox, passed_over
@@ -95,9 +95,9 @@ def save_batches(
     if not existing_stores(stores.workspace):
         if share:
             raise Refused(_CANNOT_SHARE)
-        return seek_first_approval(stores, build, consent, reader or actor)
+        return seek_approval(StoresToBe(stores), build, consent, reader or actor)
     if share:
-        return seek_agreement(stores, build, consent, lambda plan: _share(stores.view(), plan), reader or actor)
+        return seek_approval(stores, build, consent, reader or actor, unsigned=lambda plan: _share(stores.view(), plan))
     return seek_approval(stores, build, consent, reader or actor)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from engram.approval.consent import Consent
+from engram.approval.consent import Consent, Via
 from engram.changes.observe import NoteReader, is_transcript
 from engram.changes.save import PathLike, checked_text, placed, save_batches, store_for_notes
 from engram.errors import Refused
@@ -80,6 +80,7 @@ def save_session(
             found.append(from_observation(view, notes.text(prose, "text"), whole_note))
         return found
 
+    consent = consent._replace(forces_session=consent.via == Via.FORCE)
     plan = save_batches(
         stores, gather, scope=scope, source=source, actor=actor, reader=reader, share=share, consent=consent
     )

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from engram.agent_shell import require_person
 from engram.approval.consent import Consent
-from engram.approval.flow import ask_and_approve, locked, seek_approval
+from engram.approval.flow import locked, seek_approval
 from engram.changes import key_changes, roots
 from engram.changes.restore import Restored, restore, restore_root
 from engram.errors import Refused
@@ -111,6 +112,17 @@ def keys_signers(stores: Stores, *, personal: bool = False) -> str:
     return keys.allowed_signers(policy)
 
 
+class _StoreToReset(Stores):
+    """Opens only one store, and does so even if that has lost its root."""
+
+    def __init__(self, stores: Stores, store: Store) -> None:
+        vars(self).update(vars(stores))
+        self._store = store
+
+    def view(self, actor: str | None = None) -> View:
+        return roots.view_to_reset(self._store)
+
+
 def trust_reset(stores: Stores, *, key: str | None = None, personal: bool = False, consent: Consent) -> Plan:
     """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
     store = _chosen(stores, personal)
@@ -120,9 +132,7 @@ def trust_reset(stores: Stores, *, key: str | None = None, personal: bool = Fals
     def build(view: View, _: Revisions) -> Plan:
         return roots.plan_reset(view, keys.own_name(git), signer.public_key)
 
-    plan = stores.retry_with_new_index(
-        lambda: ask_and_approve(lambda: roots.view_to_reset(store), stores.workspace, build, consent, signer.key)
-    )
+    plan = seek_approval(_StoreToReset(stores, store), build, consent._replace(key=signer.key))
     if plan.commit:
         keys.remember_key(git, signer)
         plan.message = (
@@ -136,6 +146,8 @@ def trust_accept(
     stores: Stores, root: str | None = None, *, personal: bool = False, dry_run: bool = False
 ) -> roots.Root:
     """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
+    if not dry_run:
+        require_person("trust a root")
     workspace = stores.workspace
     if not personal and not (workspace and (workspace.on_branch or roots.has_root(workspace, root))):
         place = branch_store(store_at(os.path.realpath(stores.folder)))
@@ -147,6 +159,7 @@ def trust_accept(
 
 def trust_pick(stores: Stores, receipt: str, *, personal: bool = False) -> roots.Pick:
     """Chooses, in this clone, between policies whose admins removed each other."""
+    require_person("choose between disputed policies")
     return roots.pick(_chosen(stores, personal), receipt)
 
 

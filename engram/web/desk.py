@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from engram.approval.consent import Consent, Via
-from engram.approval.flow import Build, Grant, build_to_show, carry_out
+from engram.approval.consent import Consent, Intent, Via
+from engram.approval.flow import Acceptance, Build, build_to_show, seek_approval
 from engram.changes.resolve import resolve
 from engram.changes.review import Agenda, Request, plan_review
 from engram.errors import PlanChanged, Refused
@@ -142,9 +142,8 @@ class Desk:
             return plan
 
         final = revisions._replace(rejected=rejected)
-        grant = Grant(Via.WEB, signing.digest, approved, revisions=final, approves_nothing=not approved)
-        stores = self._stores
-        return stores.retry_with_new_index(lambda: carry_out(stores.view, stores.workspace, build_as_shown, grant))
+        accepted = Acceptance(signing.digest, approved, revisions=final, approves_nothing=not approved)
+        return seek_approval(self._stores, build_as_shown, Consent(Intent.APPROVE, via=Via.WEB), accepted=accepted)
 
     def _build(self, draft: Draft) -> Build:
         requests = [Request(Action(asked.action), asked.id, asked.text) for asked in draft.actions.values()]

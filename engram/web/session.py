@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from engram.approval import scratch
 from engram.errors import Refused
 from engram.plans.plan import Plan
 from engram.recall.stores import Stores
@@ -17,6 +18,8 @@ def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence
         raise Refused("`evidence` is note or excerpt.")
     # A store that cannot be opened is better told of here than in the page.
     stores.view()
+    # The flow would refuse each signature, so say so before anyone reads.
+    scratch.require_person(stores.workspace, "review in the browser")
     desk = Desk(stores, excerpt=evidence == "excerpt")
     serve(desk, show_link)
     return desk.signed

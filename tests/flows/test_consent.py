@@ -195,5 +195,5 @@ def test_force_governs_the_page_only_when_it_has_no_terminal(project, monkeypatc
     with pytest.raises(Refused, match="policy"):
         project.api.save("knowledge", POOL, **consent)
 
-    monkeypatch.setattr("engram.approval.unattended.has_terminal", lambda: True)
+    monkeypatch.setattr("engram.approval.flow.has_terminal", lambda: True)
     assert project.api.save("knowledge", POOL, **consent).written and project.api.log()[0].via == "web"

@@ -6,7 +6,8 @@ import pytest
 from support.agents import approve, context_of, hook, refusal_of, settle, tool_hook
 
 from engram import Engram
-from engram.approval.flow import Grant, carry_out
+from engram.approval.consent import Consent, Intent, Via
+from engram.approval.flow import seek_approval
 from engram.plans.plan import Proposal
 from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
@@ -131,8 +132,8 @@ def test_a_waiting_or_autosaved_guard_does_not_act(project):
     project.api.propose("", RULE, actor="agent", scope="team", guard_commands=["npm install"], apply=True)
     project.api.autosave_on(force=True)
     candidate = Candidate("rule", "Leave npm alone.", source="autosave", guard_commands=("npm install",))
-    stores, grant = Stores(project.path), Grant("piped", key=machine_key_path())
-    carry_out(stores.view, stores.workspace, lambda view, _: plan_proposals(view, [Proposal(candidate)]), grant)
+    consent = Consent(Intent.APPROVE, via=Via.PIPED, key=machine_key_path())
+    seek_approval(Stores(project.path), lambda view, _: plan_proposals(view, [Proposal(candidate)]), consent)
     [hit] = project.api.list().memories
     assert hit.autosaved and project.api.show(hit.id)["fields"]["guard_commands"] == ["npm install"]
     assert run(project) == {}

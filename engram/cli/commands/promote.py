@@ -23,9 +23,10 @@ def promote(candidate_id: str, **options: Any) -> int:
     """Decide on one waiting candidate, as a reviewer."""
     result = connect().promote(candidate_id, **options)
     say(preview(result.plan) + "\n")
+    if result.plan.outcome == Outcome.PAUSED:
+        return finish(result, printable(result.plan.message), status=result.plan.exit_status)
     if result.dry_run:
         ending = "This was a dry run. To carry it out, add --apply."
     else:
         ending = "Memory is unchanged. See `engram conflicts`." if result.conflict_id else result.plan.message
-    status = result.plan.exit_status if result.plan.outcome == Outcome.PAUSED else 0
-    return finish(result, f"Decision: {result.decision}. {printable(ending)}", status=status)
+    return finish(result, f"Decision: {result.decision}. {printable(ending)}")
