@@ -1,12 +1,13 @@
-"""Writing a file that the user named, without leading private memory into a commit."""
+"""Writing a file that the user named, without losing their text or leading private memory into a commit."""
 
 from __future__ import annotations
 
 import os
 import stat
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from engram import limits
 from engram.errors import Refused
 from engram.store.git import Git
 from engram.store.location import Store, shown_path, store_at
@@ -37,6 +38,18 @@ def check_destination(path: str, stores: Iterable[Store], private: bool, otherwi
         raise Refused(
             f"{name} would hold private memory, and git could commit it. "
             f"Give an --output that is ignored or outside the repository, or {otherwise}."
+        )
+
+
+def check_replaceable(path: str, is_ours: Callable[[str], bool], kind: str) -> None:
+    """Refuses to replace a file that is no earlier `kind` of ours, as `is_ours` tells from its text."""
+    if not os.path.isfile(path):
+        return
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(limits.BATCH_FILE_BYTES)
+    if text.strip() and not is_ours(text):
+        raise Refused(
+            f"{shown_path(path)} is not an earlier {kind}, so it stays. Delete it, or choose another --output."
         )
 
 

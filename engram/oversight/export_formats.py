@@ -34,6 +34,21 @@ def export(memories: list[Memory], format: str) -> dict[str, str]:
     return {"AGENTS.md" if format == "agents-md" else "CLAUDE.md": _markdown(active)}
 
 
+def is_jsonl_export(text: str) -> bool:
+    """Says whether every line is an exported memory. A file written by hand for `import` lacks some of these keys."""
+    try:
+        records = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except (ValueError, RecursionError):
+        return False
+    return all(isinstance(record, dict) and record.keys() >= {"id", "type", "title", "text"} for record in records)
+
+
+def entries_in(block: str) -> set[str]:
+    """Returns the words of each list item of a Markdown export, which a formatter leaves as they are."""
+    items = re.findall(r"(?m)^[-*+] .*(?:\n(?:[ \t].*|\r?)$)*", block)
+    return {" ".join(re.findall(r"[^\W_]+", item)) for item in items}
+
+
 def _cursor_rules(memories: list[Memory]) -> dict[str, str]:
     """Returns a rule file for each set of globs, since Cursor scopes whole files."""
     groups: dict[str, list[Memory]] = {}

@@ -5,13 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.oversight.destination import check_destination, is_within, write_file
-from engram.oversight.export_formats import BEGIN, END, Memory, export
+from engram.oversight.destination import check_destination, check_replaceable, is_within, write_file
+from engram.oversight.export_formats import BEGIN, END, Memory, entries_in, export, is_jsonl_export
 from engram.oversight.exportable import select
 from engram.recall.view import View
 from engram.records.marked_block import MarkedBlock
@@ -47,6 +48,14 @@ class Export(NamedTuple):
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class OutdatedExport:
+    path: str
+    format: str
+    # How many of its entries no active memory says.
+    entries: int
+
+
 def export_memory(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
     """Writes the memory that an audience may have into a format's files, or returns it as text."""
     memories, private, warnings = select(view, visibility, with_retired=format == "jsonl")
@@ -80,6 +89,7 @@ def export_memory(view: View, format: str, visibility: str, output: str | None, 
             )
         check_destination(path, (opened.store for opened in view.open_stores), private, "drop --visibility private")
         if format == "jsonl":
+            check_replaceable(path, is_jsonl_export, "export")
             changes[path] = _read(path, limits.BATCH_FILE_BYTES), content
         elif memories or os.path.exists(path):
             old = _read(path, limits.NOTE_BYTES)
@@ -93,6 +103,33 @@ def export_memory(view: View, format: str, visibility: str, output: str | None, 
         else:
             write_file(path, new, private)
     return result
+
+
+def outdated_exports(view: View) -> list[OutdatedExport]:
+    """Finds the project's exports that still say what memory no longer does. Hosts load them, whatever was approved."""
+    project = view.open_stores[0].store.project
+    formats = {os.path.join(project, "AGENTS.md"): "agents-md", os.path.join(project, "CLAUDE.md"): "claude-md"}
+    formats |= dict.fromkeys(_earlier_cursor_rules(project), "cursor")
+    exported = {path: entries for path in formats if (entries := _exported_entries(path))}
+    if not exported:
+        return []
+    [text] = export(select(view, "private", with_retired=False).memories, "agents-md").values()
+    current = entries_in(text)
+    return [
+        OutdatedExport(shown_path(path), formats[path], len(entries - current))
+        for path, entries in exported.items()
+        if entries - current
+    ]
+
+
+def _exported_entries(path: str) -> set[str]:
+    try:
+        text = _read(path, limits.NOTE_BYTES) or ""
+        span = _BLOCK.find(text, path)
+    except (OSError, Refused):
+        # `export` says what is wrong with such a file.
+        return set()
+    return entries_in(text[span[0] : span[1]]) if span else set()
 
 
 def _change(old: str | None, new: str | None) -> FileChange:

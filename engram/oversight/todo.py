@@ -10,6 +10,7 @@ from typing import NamedTuple
 from engram.hosts.health import outdated_links
 from engram.index.filters import BAD
 from engram.index.open_store import OpenStore
+from engram.oversight.exporting import outdated_exports
 from engram.recall.rehearsal import as_the_hooks_see, crowding
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
@@ -32,6 +33,7 @@ class TodoKind(StrEnum):
     ELSEWHERE = "elsewhere"
     UNCOMMITTED = "uncommitted"
     LINK = "link"
+    EXPORT = "export"
 
 
 class Todo(NamedTuple):
@@ -57,6 +59,10 @@ def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]
     if view.workspace:
         yield from _to_endorse(view.workspace)
         yield from _in_git(view.workspace)
+        for outdated in outdated_exports(view):
+            entries = count(outdated.entries, "entry", "entries")
+            detail = f"The export in {outdated.path} gives agents {entries} that memory does not hold."
+            yield Todo(TodoKind.EXPORT, detail, f"Run `engram export --format {outdated.format}`.")
         hosts = outdated_links(view.workspace.store.project)
         if hosts:
             detail = f"The link to {', '.join(hosts)} is an older one: files bring no memory, and no guard acts."

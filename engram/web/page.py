@@ -10,7 +10,7 @@ from string import Template
 from typing import NamedTuple
 
 from engram import home
-from engram.oversight.destination import check_destination, write_file
+from engram.oversight.destination import check_destination, check_replaceable, write_file
 from engram.plans import inbox
 from engram.plans.planner import plan_proposals
 from engram.recall.view import View
@@ -46,6 +46,7 @@ def write_report(view: View, output: str | None) -> Report:
     if output:
         stores = (opened.store for opened in view.open_stores)
         check_destination(output, stores, contents.private, "leave it out with --actor team_member")
+        check_replaceable(output, _is_report, "report")
     reader = content_hash(json.dumps([view.open_stores[0].store.path, view.actor]))[:8]
     path = output or home.cache_path("reports", f"{slug(contents.project)}-{reader}.html")
     page = render({**contents._asdict(), "plan": {"items": waiting, "notices": []}})
@@ -89,6 +90,10 @@ def _waiting(view: View, for_own_eyes: bool) -> list[Record]:
         record["visibility"] = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility
         records.append(record)
     return without_secrets(records)
+
+
+def _is_report(text: str) -> bool:
+    return text.startswith("<!doctype html>") and "<title>Engram</title>" in text and "connect-src 'none'" in text
 
 
 def _asset(name: str) -> str:

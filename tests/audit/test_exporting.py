@@ -199,3 +199,33 @@ def test_an_upstreams_memory_is_never_exported(project, remember, tmp_path, form
     assert project.api.search("zebra").hits
     result = project.api.export(format, visibility="private", output="-")
     assert result.ids == ["use-pnpm"] and "zebra" not in result.content
+
+
+@pytest.mark.parametrize("command", ["export", "report"])
+@pytest.mark.parametrize("text", ["My notes\n", '{"text": "Written by hand."}\n', "<!doctype html><title>Ours</title>"])
+def test_output_replaces_only_what_the_same_command_wrote(project, remember, command, text):
+    remember(RULE)
+    path = project.write("mine", text)
+    assert "mine is not an earlier" in project.run(command, "-o", "mine", status=2).stderr
+    assert path.read_text() == text
+
+    path.write_text("")
+    project.run(command, "-o", "mine")
+    project.api.save("rule", "Never deploy on Fridays.", force=True)
+    project.run(command, "-o", "mine")
+    assert "Fridays" in path.read_text()
+
+
+@pytest.mark.parametrize("format", ["agents-md", "claude-md", "cursor"])
+def test_status_names_an_export_that_still_gives_retired_memory(project, remember, format):
+    remember(RULE, {"id": "steps", "text": "To release:\n\n- tag\n- push", "context": "On main"})
+    project.write("AGENTS.md", "- Our own rule.\n")
+    project.api.export(format)
+    assert "Nothing needs you" in project.run("status").stdout
+
+    project.api.archive("use-pnpm", force=True)
+    shown = project.run("status").stdout
+    assert "1 entry that memory does not hold" in shown and f"engram export --format {format}" in shown
+
+    project.api.export(format)
+    assert "Nothing needs you" in project.run("status").stdout
