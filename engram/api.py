@@ -920,7 +920,7 @@ class Engram:
 
         return diagnose(self._stores)
 
-    def scan(self, *, history: bool = False, allow: Sequence[str] = (), strict: bool = False) -> Scan:
+    def scan(self, *, history: bool = True, allow: Sequence[str] = (), strict: bool = False) -> Scan:
         """Looks for secrets, e-mail addresses and home paths in what git would publish of the store."""
         from engram.oversight.scan import scan
 

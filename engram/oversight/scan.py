@@ -55,7 +55,7 @@ class Scan(NamedTuple):
     findings: list[Exposure]
     identities: list[Identity]
     files: int
-    # None if history was not asked for.
+    # None if history was left out.
     commits: int | None
     # Files in the working tree that are not meant for the public, whatever they hold.
     team_memories: int

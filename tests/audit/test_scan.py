@@ -94,8 +94,9 @@ def test_history_reaches_deleted_files_branches_merges_and_messages(project, mon
     project.git("tag", "kept")
     project.git("checkout", "-q", "main")
     project.git("branch", "-D", "side", "merged")
-    assert project.api.scan().ok
-    result = project.api.scan(history=True)
+    assert project.api.scan(history=False).ok and project.json("scan", "--no-history")["commits"] is None
+    assert project.json("scan", status=1)["findings"]
+    result = project.api.scan()
     assert found(result) == {("secret", ": odd é.md", 2), ("home-path", "in-merge.md", 1), ("email", None, 1)}
     assert [finding.commit for finding in result.findings if finding.kind == "secret"] == [leaked_in]
 

@@ -21,8 +21,12 @@ _SCAN_REMEDIES = {
 }
 
 
-@command("engram scan --history --allow '*@example.com'")
-@click.option("--history", is_flag=True, help="Every reachable commit too, with its message and its authors.")
+@command("engram scan --allow '*@example.com'")
+@click.option(
+    "--history/--no-history",
+    default=True,
+    help="Every reachable commit too, with its message and its authors. [default: history]",
+)
 @click.option("--allow", multiple=True, metavar="ADDRESS", help="An address, or a glob, that may be public.")
 @click.option("--strict", is_flag=True, help="Fail also for an approver or author who is not allowed.")
 def scan(**options: Any) -> int:
@@ -68,4 +72,4 @@ def _scan_ending(result: Scan) -> list[str]:
             f"A public repository would show {count(result.team_memories, 'team memory', 'team memories')} too. "
             "To publish only public memory: engram export --visibility public"
         )
-    return lines if result.commits is not None else [*lines, "Before going public, run: engram scan --history"]
+    return lines
