@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -66,7 +67,32 @@ def sync(
 ) -> list[Synced]:
     """Syncs the project's store, unless it lies beside the code, and a personal one that has a remote."""
     request = _Request(remote, read_roots(accept_roots), merge, confirm)
+    if personal and remote:
+        _refuse_the_projects_remote(stores, remote)
     return [_sync(store, request) for store in _choose_stores(stores, request, personal)]
+
+
+def _refuse_the_projects_remote(stores: Stores, address: str) -> None:
+    """Keeps personal memory from the place where the team fetches the code."""
+    project = store_at(os.path.realpath(stores.folder)).worktree
+    if not project or project == personal_store().path:
+        return
+    git = Git(project)
+    for name in git.remotes():
+        if _repository_at(git.settings[f"remote.{name}.url"], project) == _repository_at(address, os.getcwd()):
+            raise Refused(
+                f"That is this project's remote `{name}`, whose readers would get all your personal memory. "
+                "Name a repository that only you can read."
+            )
+
+
+def _repository_at(address: str, folder: str) -> str:
+    """Returns one spelling for the usual addresses of a repository: by path, by SSH and by HTTPS."""
+    path = os.path.join(folder, address.removeprefix("file://"))
+    if os.path.exists(path):
+        return os.path.realpath(path)
+    host_and_path = re.sub(r"^(?:[\w+.-]+://)?(?:[^/@]*@)?([^/:]*)(?::\d+/|:/?|/)", r"\1/", address)
+    return host_and_path.rstrip("/").removesuffix(".git").casefold()
 
 
 def _choose_stores(stores: Stores, request: _Request, personal: bool) -> list[Store]:

@@ -228,3 +228,17 @@ def test_an_address_is_not_taken_for_a_project_that_has_no_store(repo, remote):
     for arguments in ((), ("../elsewhere.git",)):
         with pytest.raises(Refused, match="No store is here"):
             sync(repo, *arguments)
+
+
+@pytest.mark.parametrize(
+    "given", ["../remote.git/", "https://example.com/Team/shop", "ssh://git@example.com:22/team/shop"]
+)
+def test_personal_memory_is_never_pushed_to_the_projects_remote(project, remote, given):
+    project.git("remote", "add", "origin", str(remote.path))
+    project.git("remote", "add", "forge", "git@example.com:team/shop.git")
+    project.git("config", "--global", "protocol.allow", "never")
+    project.git("config", "--global", "protocol.file.allow", "always")
+    save(project, PORT, scope="global")
+
+    assert "this project's remote" in project.run("sync", "--personal", given, status=2).stderr
+    assert remote.git("for-each-ref") == ""

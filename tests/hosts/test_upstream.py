@@ -246,3 +246,19 @@ def test_the_manuals_scheduled_job_pushes_an_update_and_says_what_changed(follow
     assert f"added {identifier}" in (tmp_path / "body").read_text()
     check = following.run("verify", "--base", "main", "--head", "origin/upstream-memory", "--format", "markdown")
     assert "Never deploy on Fridays" in check.stdout
+
+
+@pytest.mark.parametrize("scope", ["private", "global"])
+def test_a_personal_store_is_never_copied_in(project, approver, scope):
+    project.api.save("knowledge", "My client pays 900 a day.", scope=scope, force=True)
+    with pytest.raises(Refused, match="holds personal memory"):
+        project.api.upstream_add("mine", str(approver.home / "engram" / "personal"), force=True)
+    assert not (project.store / "upstream").exists()
+
+
+def test_a_token_in_the_place_of_a_user_name_is_never_signed_into_the_policy(project, upstream):
+    url = "https://ghp_" + "x7Kq2LmV9dRt4WzB8nYc3HsF6jPa1UeG5oDi@example.com/team/memory.git"
+    project.git("config", "--global", "--add", f"url.{upstream.path.as_uri()}.insteadOf", url)
+    with pytest.raises(Refused, match="holds a token") as refusal:
+        project.api.upstream_add("company", url, force=True)
+    assert "ghp_" not in str(refusal.value)

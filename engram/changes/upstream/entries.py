@@ -12,6 +12,7 @@ from engram.changes.policy_plans import plan_policy_edit
 from engram.changes.upstream.copy import remove_empty_folders, writes_for
 from engram.changes.upstream.fetch import Fetched, fetch_store
 from engram.errors import Refused
+from engram.gates.secrets import find_secrets
 from engram.index.open_store import OpenStore
 from engram.plans.plan import Plan, Revisions
 from engram.recall.stores import Stores
@@ -31,11 +32,18 @@ def upstream_add(stores: Stores, name: str, url: str, *, root: str | None = None
         root = root.strip().lower()
         if not re.fullmatch(r"[0-9a-f]{64}", root):
             raise Refused("--root takes a store's whole id, of 64 hex digits. `engram keys list` prints it there.")
+    if find_secrets(url):
+        raise Refused("That URL holds a token, and the policy would publish it. Leave that to git's credential helper.")
     earlier = signed_policy(stores).upstreams.get(name)
     if root is None and earlier:
         root = earlier.root
     # The plan is built again under the lock, where nothing should wait for the network.
     fetched = fetch_store(url, root, stores.folder)
+    if fetched.is_personal:
+        raise Refused(
+            f"The store at {one_line(url)} holds personal memory, and an upstream is committed here whole. "
+            "Save what the team should have in a project's store, and add that."
+        )
 
     def build(view: View, _: Revisions) -> Plan:
         return _plan_entry(view.open_stores[0], name, url, fetched, is_expected=root is not None)
@@ -111,7 +119,7 @@ def _plan_entry(opened: OpenStore, name: str, url: str, fetched: Fetched, is_exp
     plan.notices += _what_is_trusted(name, fetched, earlier.excepted if earlier else (), is_expected)
     folder = shown_path(opened.store.file(upstreams.folder_of(name)))
     plan.notices.append(
-        f"The whole of it, {count(len(fetched.files), 'file')} with its evidence and whatever it keeps private, "
+        f"The whole of it, {count(len(fetched.files), 'file')} with its evidence, "
         f"will be committed to {folder}, for all who can read this repository."
     )
     if upstreams.is_local(url):

@@ -14,6 +14,7 @@ from engram.changes.upstream.summary import Contents, contents_of
 from engram.errors import EngramError, Refused
 from engram.gates.paths import is_inside
 from engram.index.database import Index
+from engram.index.filters import ALL
 from engram.recall.verify import judge_alone
 from engram.records.policy_text import url_problem
 from engram.store.git import ON_BRANCH_OPTIONS, Git
@@ -42,6 +43,8 @@ class Fetched(NamedTuple):
     # The text of each file of the copy, by its path in that store.
     files: dict[str, str]
     contents: Contents
+    # Whether it holds private or global memory, as a personal store does.
+    is_personal: bool
 
 
 class _Found(NamedTuple):
@@ -184,4 +187,6 @@ def _verified(place: str, index: Index, url: str) -> Fetched:
     files = {}
     for path in index.tree.files:
         files[path] = decode(index.tree.read(path) or b"", f"{path} at {one_line(url)}", limits.BATCH_FILE_BYTES)
-    return Fetched(place, files, contents_of(index))
+    rows = index.memories.rows(ALL)
+    is_personal = any(row.visibility == "private" or row.frontmatter.get("scope") == "global" for row in rows)
+    return Fetched(place, files, contents_of(index), is_personal)
