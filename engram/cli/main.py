@@ -151,7 +151,8 @@ def _log_traceback() -> str:
 
     path = home.cache_path("last-error.log")
     try:
-        write_atomically(path, traceback.format_exc().encode(errors="replace"))
+        os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+        write_atomically(path, traceback.format_exc().encode(errors="replace"), mode=0o600)
     except OSError:
         return "the command that you ran"
     return path

@@ -34,6 +34,8 @@ def record(store: Store, event: str, **details: Any) -> None:
     """Appends an event to the log, which all of a clone's worktrees share."""
     path = _log_path(store)
     os.makedirs(os.path.dirname(path), exist_ok=True)
+    # Ids and reasons tell of private memory. This also closes a folder that an earlier release left open.
+    os.chmod(os.path.dirname(path), 0o700)
     # One write in append mode, so parallel writers do not mix. The first newline closes a torn line.
     with open(path, "ab", buffering=0) as log:
         log.write(b"\n" + json.dumps({"event": event, "time": now(), **details}).encode())

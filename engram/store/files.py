@@ -10,12 +10,13 @@ from contextlib import suppress
 
 from engram.errors import Refused
 from engram.gates.paths import is_inside
-from engram.records.layout import SCRATCH
+from engram.records.layout import INBOX, SCRATCH, SHARED_CANDIDATES, is_under
 from engram.store.location import Store, shown_path
 from engram.text import replace_file, write_atomically
 
 # Only the holder of the writer lock uses it.
 _PREPARED = f"{SCRATCH}/approval"
+_OWNER_ONLY = 0o600
 
 
 def check_writable(store: Store, paths: Iterable[str]) -> None:
@@ -40,7 +41,13 @@ def write_files(store: Store, files: Mapping[str, str | None]) -> None:
             with suppress(FileNotFoundError):
                 os.unlink(store.file(path))
         else:
-            write_atomically(store.file(path), content.encode(errors="surrogateescape"), store.file(SCRATCH))
+            mode = _OWNER_ONLY if _is_unpublished(path) else None
+            write_atomically(store.file(path), content.encode(errors="surrogateescape"), store.file(SCRATCH), mode=mode)
+
+
+def _is_unpublished(path: str) -> bool:
+    """Says whether a file stays on this machine. Such a file may hold the words of a chat."""
+    return is_under(path, INBOX) and not is_under(path, SHARED_CANDIDATES) and not path.endswith("/.gitignore")
 
 
 class PreparedFiles:
@@ -63,6 +70,8 @@ class PreparedFiles:
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), self._store.file(path))
             if content is not None:
                 with open(os.path.join(self._scratch, str(number)), "xb") as file:
+                    if _is_unpublished(path):
+                        os.chmod(file.name, _OWNER_ONLY)
                     file.write(content.encode(errors="surrogateescape"))
 
     def put_in_place(self) -> None:
