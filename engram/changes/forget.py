@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import glob
+import os
+from contextlib import suppress
+
+from engram import home
 from engram.approval.consent import Consent
 from engram.approval.flow import seek_approval
 from engram.changes.lifecycle import removal_item
 from engram.errors import Refused
+from engram.index.database import FORMAT, index_path
 from engram.index.filters import ALL
 from engram.index.open_store import OpenStore
 from engram.language.verdict import compare
@@ -15,19 +21,35 @@ from engram.plans.wrappers import read_note, wrappers_of
 from engram.recall.changelog import approvals
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
-from engram.records.layout import inbox_trace_path, trace_path
+from engram.records.layout import KEPT_EDITS, inbox_trace_path, trace_path
 from engram.records.trace import is_trace_id
 from engram.records.wrapper import parse_wrapper
 from engram.store.inboxes import inbox_of, inboxes_of
 from engram.store.location import Store, shown_path
 from engram.store.tree import DiskTree
 
-_HISTORY_KEEPS_IT = "Git history still holds the memory and its evidence. Only rewriting that history erases them."
+_HISTORY_KEEPS_IT = (
+    "Git history still holds the memory and its evidence, and the signed receipts still hold its id. "
+    "Only rewriting that history erases the text."
+)
 
 
 def forget(stores: Stores, id: str, *, consent: Consent) -> Plan:
-    """Removes a memory, and the evidence that nothing else cites."""
-    return seek_approval(stores, lambda view, _: plan_forget(view, id), consent)
+    """Removes a memory, the evidence that nothing else cites, and this machine's copies of both."""
+    plan = seek_approval(stores, lambda view, _: plan_forget(view, id), consent)
+    if plan.commit:
+        for store in stores.existing():
+            _clear_caches(store)
+    return plan
+
+
+def _clear_caches(store: Store) -> None:
+    """Deletes the store's indexes, whose free pages and search terms outlive a row, and the cached reports."""
+    indexes = index_path(store).rpartition(f"-{FORMAT}-")[0]
+    reports = home.cache_path("reports", "")
+    for path in (*glob.glob(glob.escape(indexes) + "-*.sqlite*"), *glob.glob(glob.escape(reports) + "*.html")):
+        with suppress(OSError):
+            os.unlink(path)
 
 
 def plan_forget(view: View, name: str) -> Plan:
@@ -44,6 +66,10 @@ def plan_forget(view: View, name: str) -> Plan:
         assert opened
         for trace in sorted({*entry.fields.get("evidence_refs", ()), *_evidence_of(view, entry.id)}):
             _remove_evidence(view, item, opened, trace)
+        for place in inboxes_of(entry.store):
+            for kept in DiskTree(place.path).entries(KEPT_EDITS):
+                if kept.partition("-")[2] == f"{entry.id}.md":
+                    item.inbox_files[place, f"{KEPT_EDITS}/{kept}"] = None
     return Plan([item], notices=[_HISTORY_KEEPS_IT], today=view.today)
 
 
@@ -57,7 +83,7 @@ def _evidence_of(view: View, identifier: str) -> set[str]:
 
 
 def _left_behind(view: View, name: str) -> Item | None:
-    """Plans to remove what `undo` left of a memory, and returns None if there is nothing."""
+    """Plans to remove the evidence of a memory that is already gone, and returns None if there is none."""
     if is_trace_id(name):
         traces = {name}
     else:

@@ -15,6 +15,7 @@ from engram.index.filters import ALL
 from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.language.verdict import compare
+from engram.plans import inbox
 from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.plans.neighbours import Neighbours
 from engram.plans.plan import Action, Change, Item, Plan, Verdict
@@ -33,10 +34,9 @@ from engram.trust.verifier import Version
 
 _RENEWAL = timedelta(days=180)
 # Memories that differ in one of these act differently, whatever their words.
-_ALIKE_IN_DUPLICATES = (
-    *("source", "applies_to", "project", "load"),
-    *("guard_commands", "guard_paths", "guard_text", "guard_action"),
-)
+_ALIKE_IN_DUPLICATES = ("source", "applies_to", "project", "load", "valid_from", "valid_until", "follows")
+# A merge would lose these, unless the memory that stays has them too.
+_LOST_IN_A_MERGE = ("triggers", "anchors", "depends_on", "source_files", "review_after")
 
 
 def archive(stores: Stores, id: str, reason: str = "", *, consent: Consent) -> Plan:
@@ -133,6 +133,7 @@ def plan_revert(view: View, receipt: str | None) -> Plan:
         for part in ledger.parts_of(name):
             for change in ledger.changes_in(part):
                 items.append(_reversal(view, opened, len(items) + 1, change.id, part))
+    _remove_uncited_evidence(view, items)
     # Two changes may be the halves of one SUPERSEDE.
     if len(items) == 2:
         items[0].needs, items[1].needs = {2}, {1}
@@ -148,11 +149,26 @@ def plan_merges(view: View) -> Plan:
         if not entry.is_active:
             continue
         for other in known.beside(entry):
-            same = all(other.fields.get(key) == entry.fields.get(key) for key in _ALIKE_IN_DUPLICATES)
-            if same and compare(other.body.text, entry.body.text).verdict == Verdict.NOOP:
+            if _can_replace(other, entry):
                 items.append(merge(drafter, known, len(items) + 1, other, entry, f"{entry.id} says nothing more"))
                 break
     return Plan(items, today=view.today, message="No duplicates found.")
+
+
+def _can_replace(kept: VerifiedMemory, retired: VerifiedMemory) -> bool:
+    """Says whether one memory says all that another does, and is served whenever that one is."""
+    guard_keys = [key for key in (*kept.fields, *retired.fields) if key.startswith("guard_")]
+    if any(kept.fields.get(key) != retired.fields.get(key) for key in (*_ALIKE_IN_DUPLICATES, *guard_keys)):
+        return False
+    for key in _LOST_IN_A_MERGE:
+        if set(read_lines(retired.fields.get(key))) - set(read_lines(kept.fields.get(key))):
+            return False
+    if retired.body.context != kept.body.context:
+        return False
+    # Only a rule is given at the start of every chat.
+    if retired.fields["type"] == "rule" and kept.fields["type"] != "rule":
+        return False
+    return compare(kept.body.text, retired.body.text).verdict == Verdict.NOOP
 
 
 def merge(
@@ -216,6 +232,24 @@ def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: s
         if opened.index.tree.read(trace_path(trace), 0) is None:
             item.files[opened.store, trace_path(trace)] = recover_trace(opened, trace)
     return item
+
+
+def _remove_uncited_evidence(view: View, items: Sequence[Item]) -> None:
+    """Has removed memories take their evidence along. Left behind, it would be published even by a squash merge."""
+    waiting = {entry.proposal.note.id for entry in inbox.read_queue(view).waiting if entry.proposal.note}
+    removals = {item.id: item for item in items if item.changes[0].content is None}
+    for opened in view.open_stores:
+        cited_by: dict[str, list[Item]] = {}
+        for identifier, item in removals.items():
+            entry = view.get(str(identifier)) if item.changes[0].store == opened.store else None
+            for trace in entry.fields.get("evidence_refs", ()) if entry else ():
+                cited_by.setdefault(trace, []).append(item)
+        for trace, citing in cited_by.items():
+            if trace in waiting or any(row.id not in removals for row in opened.memories.rows(ALL.citing(trace))):
+                continue
+            # The last one takes it, and cannot be approved without the others.
+            citing[-1].files[opened.store, trace_path(trace)] = None
+            citing[-1].needs |= {item.n for item in citing[:-1]}
 
 
 def recover_trace(opened: OpenStore, trace: str) -> str:

@@ -51,7 +51,7 @@ def decide(view: View, known: Neighbours, candidate: Candidate, route: Route, pl
     if holders:
         same = len(holders) == 1 and holders[0].source == route.source and holders[0].store == route.store
         comparison = _compare(holders[0], candidate)
-        if same and comparison.verdict == Verdict.NOOP:
+        if same and comparison.verdict == Verdict.NOOP and not _outlives(view, candidate, holders[0]):
             return _duplicate(holders[0], candidate, route, comparison)._replace(identical=True)
         return Decision(Verdict.SUPERSEDE, f"both answer the key `{candidate.key}`", holders)
     return _by_words(view, known.like(candidate, route), candidate, route)
@@ -142,6 +142,8 @@ def _first_that_bears(
             and (not candidate.context or not entry.body.context or entry.body.context == candidate.context)
             and ("project" in entry.fields) == (route.project is not None)
         )
+        if comparison.verdict == Verdict.NOOP and _outlives(view, candidate, entry):
+            continue
         # A memory for some files does not already say what holds for all of them.
         if comparison.verdict == Verdict.NOOP and (candidate.applies_to or not entry.fields.get("applies_to")):
             return _duplicate(entry, candidate, route, comparison)
@@ -160,6 +162,11 @@ def _first_that_bears(
         ):
             hints.append(Hint(entry.id, comparison.hint or HintKind.DUPLICATE, entry.body.title))
     return Decision(Verdict.ADD, "it is new", hints=hints[:_MOST_HINTS])
+
+
+def _outlives(view: View, candidate: Candidate, entry: VerifiedMemory) -> bool:
+    """Says whether a candidate with no end date meets a memory that has expired, and so tells agents nothing."""
+    return "valid_until" not in candidate.metadata and str(entry.fields.get("valid_until", view.today)) < view.today
 
 
 def _compare(entry: VerifiedMemory, candidate: Candidate) -> Comparison:

@@ -204,3 +204,75 @@ def test_global_memory_follows_the_person_and_private_memory_the_project(project
 
     assert (served(project), served(other)) == ([LOGS, CACHE], [CACHE])
     assert project.git("rev-parse", "HEAD") == head and project.git("status", "--porcelain", "--ignored") == ""
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [
+        ({}, {"valid_until": "2020-01-01"}, None),
+        ({}, {"valid_from": "2999-01-01"}, None),
+        ({"context": "Production"}, {"context": "Staging"}, None),
+        ({"triggers": ["slow"]}, {"triggers": ["stale"]}, None),
+        ({"triggers": ["slow"]}, {}, "first"),
+        ({"review_after": "2999-01-01"}, {}, "first"),
+        ({"type": "rule"}, {}, "first"),
+    ],
+)
+def test_deduplicate_loses_nothing_that_a_duplicate_adds(project, remember, first, second, kept):
+    remember({"id": "first", "text": CACHE, **first}, {"id": "second", "text": CACHE, **second})
+    assert [item.id for item in project.api.deduplicate().candidates] == ([kept] if kept else [])
+
+
+@pytest.mark.parametrize("key", ["", "cache"])
+def test_what_has_expired_can_be_said_again(project, remember, key):
+    remember({"id": "old", "text": CACHE, "valid_until": "2020-01-01", **({"key": key} if key else {})})
+    project.run("save", "knowledge", f"{CACHE} | KEY: {key}" if key else CACHE, stdin="A\n")
+    assert [hit.text for hit in project.api.search("cache").hits] == [CACHE]
+
+
+def test_undo_takes_the_evidence_along_and_a_second_undo_brings_it_back(project):
+    saved(project, LOGS)
+    base = project.git("rev-parse", "HEAD")
+    project.api.save_session(f"TYPE: knowledge | TEXT: {CACHE}\nTYPE: rule | TEXT: Never use Redis 5.", force=True)
+    project.api.undo(force=True)
+    assert not [path for path in project.store.glob("traces/*/tr_*") if "Redis" in path.read_text()]
+    project.run("verify", "--base", base)
+    project.run("verify", "--base", "HEAD~")
+
+    project.api.undo(force=True)
+    assert len(served(project)) == 3 and project.api.verify().ok
+
+
+def test_an_edit_does_not_undo_a_change_made_meanwhile(project):
+    identifier = saved(project, CACHE)
+    copy = project.api.content(identifier)
+    project.api.edit(identifier, copy.replace("confidence: high", "confidence: low"), force=True)
+
+    with pytest.raises(Refused, match=r"would undo the later change.*is kept in"):
+        project.api.edit(identifier, copy.replace("Redis 7", "Redis 8"), force=True)
+    assert "confidence: low" in project.api.content(identifier)
+
+
+def test_forget_leaves_the_text_in_no_cache_report_or_kept_edit(project, approver, remember):
+    remember({"id": "client", "text": "The customer Wombat pays late."})
+    project.run("search", "wombat")
+    project.run("report")
+    project.api.edit("client", project.api.content("client").replace("late", "early"))
+
+    project.run("forget", "client", "--force")
+    project.run("status")
+
+    files = [path for top in (approver.home, project.path) for path in top.rglob("*") if path.is_file()]
+    in_history = ("objects", "logs")
+    holding = [path for path in files if b"wombat" in path.read_bytes().lower()]
+    assert [path for path in holding if not set(in_history) & set(path.parts)] == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+def test_other_users_cannot_read_what_waits_or_the_log_of_it(project, approver):
+    project.run("observe", stdin="Always use the okapi queue for jobs.\n")
+    project.api.propose("queue", "The okapi queue drops large jobs.", scope="team", actor="agent", apply=True)
+
+    holding = [path for path in project.path.rglob("*") if path.is_file() and b"okapi" in path.read_bytes()]
+    assert len(holding) >= 3
+    assert not [path for path in (*holding, approver.home / "engram" / "events") if path.stat().st_mode & 0o077]

@@ -131,11 +131,13 @@ def test_forget_leaves_a_wrappers_other_candidates(project):
 
 
 @pytest.mark.parametrize("by_trace", [False, True])
-def test_forget_removes_the_evidence_that_an_undo_left(project, by_trace):
+def test_forget_removes_the_evidence_that_an_earlier_releases_undo_left(project, by_trace):
     project.git("switch", "-qc", "feature")
     [saved] = project.api.save("knowledge", POOL, force=True).written
     [trace] = project.api.explain(saved).evidence
     project.api.undo(force=True)
+    project.git("checkout", "HEAD~", "--", project.store / "traces")
+    project.commit()
     project.git("switch", "-q", "main")
     project.git("merge", "-q", "--squash", "feature")
     project.commit()
