@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from engram.agents import hook_cache, prompts
+from engram.agents import hook_cache, prompts, turns
 from engram.agents.briefing import Briefing
 from engram.agents.conversations import LockedRecord, Record, record_key
 from engram.agents.hook_formats import Event, Payload, can_add_context, render
@@ -16,7 +16,8 @@ from engram.agents.projects import open_memory
 from engram.api import Engram
 from engram.errors import EngramError
 from engram.intake.host_folders import copilot_home
-from engram.intake.prompts import reads_like_instruction, typed_by_person
+from engram.intake.prompts import reads_like_instruction, typed_by_person, without_host_text
+from engram.recall.stores import Stores
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
@@ -86,7 +87,13 @@ class _Chat:
 
         # A subagent's prompt was written by another agent.
         typed = "" if self._payload.agent else typed_by_person(prompt)
-        self._briefing.notice = self._autosave(typed)
+        if _may_be_autosaved(typed) and self._memory.may_autosave() and not turns.is_from_person(self._payload, prompt):
+            record.has_agent_prompts, typed = True, ""
+        stores = Stores(self._memory.project, self._call.store, take_up=False)
+        own_words = without_host_text(prompt).strip()
+        done = turns.begin_turn(stores, self._payload, own_words)
+        self._briefing.advice = done
+        self._briefing.notice = done or self._autosave(typed)
         if not can_add_context(self._payload):
             return render(self._payload)
         may_suggest = not self._briefing.notice and record.suggestions < _MOST_SUGGESTIONS
@@ -101,7 +108,8 @@ class _Chat:
         room = MOST_QUEUED - self._record.queued
         if room <= 0 or self._payload.agent or not os.path.isfile(transcript):
             return render(self._payload)
-        harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled)
+        may_sign = not self._record.has_agent_prompts and not turns.is_headless(self._payload)
+        harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled, may_sign)
         return render(self._payload, notice=self._note(harvest))
 
     def has_forgotten(self) -> bool:
@@ -130,8 +138,7 @@ class _Chat:
 
     def _autosave(self, typed: str) -> str:
         """Returns what to tell the person."""
-        lowered = typed.lower()
-        if not any(cue in lowered for cue in _MAY_ASK_TO_REMEMBER) or not self._memory.may_autosave():
+        if not _may_ask_to_remember(typed) or not self._memory.may_autosave():
             return ""
         room = MOST_QUEUED - self._record.queued
         try:
@@ -147,6 +154,16 @@ class _Chat:
         self._record.handled += harvest.handled
         saved = one_line(", ".join(harvest.autosaved), NOTICE_WIDTH)
         return f"Engram autosaved {saved}. To take it back: engram undo" if saved else ""
+
+
+def _may_ask_to_remember(typed: str) -> bool:
+    lowered = typed.lower()
+    return any(cue in lowered for cue in _MAY_ASK_TO_REMEMBER)
+
+
+def _may_be_autosaved(typed: str) -> bool:
+    """Tells whether this prompt could give a memory, now or at the chat's end."""
+    return _may_ask_to_remember(typed) or reads_like_instruction(typed)
 
 
 def _copilot_transcript(payload: Payload) -> str:

@@ -26,6 +26,8 @@ class Record:
         self.transcript_bytes = 0
         self.suggestions = 0
         self.queued = 0
+        # A prompt of this chat was headless or scheduled, and its transcript shows that as the person's.
+        self.has_agent_prompts = False
         self.handled: list[str] = []
         # The rules that have stopped this agent, and the withheld ones of which the person was told.
         self.reminded: list[str] = []

@@ -10,6 +10,7 @@ from engram.errors import Refused
 class Event(StrEnum):
     SESSION_START = "session-start"
     PROMPT = "prompt"
+    TURN_END = "turn-end"
     COMPACT = "compact"
     SESSION_END = "session-end"
     BEFORE_TOOL = "before-tool"
@@ -95,6 +96,11 @@ def can_add_context(payload: Payload) -> bool:
     return payload.event in _NAMES
 
 
+def can_show(payload: Payload) -> bool:
+    """Tells whether the host shows the person a notice of many lines, whole and without the model's help."""
+    return payload.host not in ("cursor", "opencode")
+
+
 def render(payload: Payload, context: str = "", notice: str = "", refusal: str = "") -> str:
     """Writes the answer. `context` and `refusal` are for the model, and `notice` is for the person.
 
@@ -109,7 +115,11 @@ def render(payload: Payload, context: str = "", notice: str = "", refusal: str =
         output = _for_gemini(payload, context, refusal) | {"systemMessage": notice}
     else:
         output = _as_claude_code_has_it(payload, context, refusal) | {"systemMessage": notice}
-    return json.dumps({key: value for key, value in output.items() if value}, ensure_ascii=False)
+    answer = json.dumps({key: value for key, value in output.items() if value}, ensure_ascii=False)
+    if payload.host == "copilot" and notice:
+        # It shows the person only lines of this kind, which come before the answer.
+        return f"{json.dumps({'type': 'progress', 'message': notice}, ensure_ascii=False)}\n{answer}"
+    return answer
 
 
 def _as_claude_code_has_it(payload: Payload, context: str, refusal: str) -> dict[str, object]:

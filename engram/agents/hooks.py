@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 DEADLINES: dict[str, float] = {
     Event.SESSION_START: 8.0,
     Event.PROMPT: 4.0,
+    Event.TURN_END: 8.0,
     Event.COMPACT: 4.0,
     Event.SESSION_END: 9.0,
     Event.BEFORE_TOOL: 4.0,
@@ -59,7 +60,7 @@ def answer(call: Call, stdin: "BinaryIO | None") -> Reply:
         problem = f"It met a bug ({type(error).__name__}). Run `engram load` to see more."
     if payload is None:
         return failure(problem, Payload(call.event, call.host, {}))
-    is_heard = payload.event in (Event.SESSION_START, Event.PROMPT, Event.BEFORE_TOOL)
+    is_heard = payload.event in (Event.SESSION_START, Event.PROMPT, Event.BEFORE_TOOL, Event.TURN_END)
     if not is_heard or not hook_cache.is_due(payload.folder, problem):
         return Reply(render(payload), problem)
     # Where that cannot be noted, the start of each chat is often enough.
@@ -97,6 +98,10 @@ def _handle(call: Call, payload: Payload) -> str:
         from engram.agents import tool_hooks
 
         return tool_hooks.answer(call, payload)
+    if payload.event == Event.TURN_END:
+        from engram.agents import turns
+
+        return turns.end_turn(call, payload)
     from engram.agents import chat_hooks
 
     return chat_hooks.answer(call, payload)

@@ -15,7 +15,8 @@ from engram.hosts.pieces import IN_JAVASCRIPT, Block, Event, Hooks, JsonFile, Js
 from engram.programs import find_program
 
 GUIDANCE_FILE = "AGENTS.md"
-READ_ONLY_TOOLS = (
+# These need no prompt: `memory_propose` only fills the inbox, and the others write nothing.
+GRANTED_TOOLS = (
     "memory_search",
     "memory_load",
     "memory_explain",
@@ -24,6 +25,7 @@ READ_ONLY_TOOLS = (
     "memory_save_session",
     "memory_conflicts",
     "memory_pending",
+    "memory_propose",
 )
 
 
@@ -57,14 +59,15 @@ def _skill(folder: str) -> Block:
     return Block(f"{folder}/skills/engram/SKILL.md", texts.SKILL, texts.SKILL_HEAD, texts.EARLIER_SKILL_HEAD)
 
 
-def _claude_style_events(writes: str, reads_and_writes: str, end: Event) -> list[Event]:
+def _claude_style_events(tools: str, end: Event, earlier_tools: str = "") -> list[Event]:
     return [
         Event("session-start", "SessionStart", 10),
         Event("prompt", "UserPromptSubmit", 5),
         end,
-        Event("before-tool", "PreToolUse", 5, writes),
-        Event("after-tool", "PostToolUse", 10, reads_and_writes),
+        Event("before-tool", "PreToolUse", 5, tools, earlier_tools),
+        Event("after-tool", "PostToolUse", 10, tools),
         Event("subagent-start", "SubagentStart", 10),
+        Event("turn-end", "Stop", 10),
     ]
 
 
@@ -80,20 +83,22 @@ _CLAUDE_WRITES = "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit"
 _CLAUDE_HOOKS = Hooks(
     JsonFile(".claude/settings.json", Dialect.STRICT),
     "claude",
-    _claude_style_events(_CLAUDE_WRITES, f"Read|{_CLAUDE_WRITES}", Event("session-end", "SessionEnd", 10)),
+    _claude_style_events(f"Read|{_CLAUDE_WRITES}", Event("session-end", "SessionEnd", 10), _CLAUDE_WRITES),
     allow_list=("permissions", "allow"),
-    allowed=[f"mcp__engram__{tool}" for tool in READ_ONLY_TOOLS],
+    allowed=[f"mcp__engram__{tool}" for tool in GRANTED_TOOLS],
 )
 # Codex gives a server almost no environment, and without these it would look for personal memory in another place.
 _CODEX_VARIABLES = ("ENGRAM_HOME", "ENGRAM_STORE", "XDG_DATA_HOME", "XDG_CACHE_HOME")
 _GEMINI_SETTINGS = JsonFile(".gemini/settings.json", Dialect.COMMENTS)
 _GEMINI_WRITES = "run_shell_command|write_file|replace"
+_GEMINI_TOOLS = f"^(read_file|read_many_files|{_GEMINI_WRITES})$"
 _GEMINI_EVENTS = (
     Event("session-start", "SessionStart", 10_000),
     Event("prompt", "BeforeAgent", 5_000),
     Event("session-end", "SessionEnd", 10_000),
-    Event("before-tool", "BeforeTool", 5_000, f"^({_GEMINI_WRITES})$"),
-    Event("after-tool", "AfterTool", 10_000, f"^(read_file|read_many_files|{_GEMINI_WRITES})$"),
+    Event("before-tool", "BeforeTool", 5_000, _GEMINI_TOOLS, f"^({_GEMINI_WRITES})$"),
+    Event("after-tool", "AfterTool", 10_000, _GEMINI_TOOLS),
+    Event("turn-end", "AfterAgent", 10_000),
     # It has no event for a subagent's start, but a hook may add to the task that the subagent is given.
     Event("subagent-start", "BeforeTool", 10_000, "^invoke_agent$"),
 )
@@ -104,6 +109,7 @@ _CURSOR_EVENTS = (
     Event("session-end", "sessionEnd", 10),
     Event("before-tool", "preToolUse", 5),
     Event("after-tool", "postToolUse", 10),
+    Event("turn-end", "stop", 10),
 )
 _OPENCODE_JSON = _opencode_server("opencode.json")
 _OPENCODE_JSONC = _opencode_server("opencode.jsonc")
@@ -139,7 +145,7 @@ HOSTS = {
                 JsonFile(".codex/hooks.json", Dialect.STRICT),
                 "codex",
                 # Codex reads files through its shell, and allows an end hook three seconds at most.
-                _claude_style_events("Bash|apply_patch", "Bash|apply_patch", Event("session-end", "SessionEnd", 3)),
+                _claude_style_events("Bash|apply_patch", Event("session-end", "SessionEnd", 3)),
             ),
         ),
         shared=(_skill(".agents"),),
@@ -159,7 +165,7 @@ HOSTS = {
                 "gemini",
                 _GEMINI_EVENTS,
                 allow_list=("tools", "allowed"),
-                allowed=[f"mcp_engram_{tool}" for tool in READ_ONLY_TOOLS],
+                allowed=[f"mcp_engram_{tool}" for tool in GRANTED_TOOLS],
             ),
         ),
         # Its skills are commands too. With a command of the same name as well, it would rename both.
@@ -195,7 +201,7 @@ HOSTS = {
             Hooks(
                 JsonFile(".github/hooks/engram.json", Dialect.COMMENTS, {"version": 1}),
                 "vscode",
-                [*_claude_style_events("", "", Event("session-end", "Stop", 10)), Event("compact", "PreCompact", 5)],
+                [*_claude_style_events("", Event("session-end", "Stop", 10)), Event("compact", "PreCompact", 5)],
                 grouped=False,
             ),
         ),

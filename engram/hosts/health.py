@@ -9,17 +9,17 @@ from engram import limits
 
 # For each host: a file, some text in it that shows a link, and a file and text that only a current link has.
 _SIGNS = {
-    "claude": (".claude/settings.json", b"--host claude", ".claude/settings.json", b"before-tool"),
-    "codex": (".codex/hooks.json", b"--host codex", ".codex/hooks.json", b"before-tool"),
-    "gemini": (".gemini/settings.json", b"--host gemini", ".gemini/settings.json", b"before-tool"),
-    "cursor": (".cursor/hooks.json", b"--host cursor", ".cursor/hooks.json", b"before-tool"),
-    "vscode": (".github/hooks/engram.json", b"--host vscode", ".github/hooks/engram.json", b"before-tool"),
-    "opencode": (".opencode/commands/engram.md", b"engram:begin", ".opencode/plugins/engram.js", b""),
+    "claude": (".claude/settings.json", b"--host claude", ".claude/settings.json", b"turn-end"),
+    "codex": (".codex/hooks.json", b"--host codex", ".codex/hooks.json", b"turn-end"),
+    "gemini": (".gemini/settings.json", b"--host gemini", ".gemini/settings.json", b"turn-end"),
+    "cursor": (".cursor/hooks.json", b"--host cursor", ".cursor/hooks.json", b"turn-end"),
+    "vscode": (".github/hooks/engram.json", b"--host vscode", ".github/hooks/engram.json", b"turn-end"),
+    "opencode": (".opencode/commands/engram.md", b"engram:begin", ".opencode/plugins/engram.js", b"turn-end"),
 }
 
 
 def outdated_links(project: str) -> list[str]:
-    """Returns the hosts that were linked without the hooks around tools. Linking them again upgrades them."""
+    """Returns the hosts that were linked by a release that had fewer hooks. Linking them again upgrades them."""
     outdated = []
     for name, (linked_file, linked_text, current_file, current_text) in _SIGNS.items():
         if _holds(project, linked_file, linked_text) and not _holds(project, current_file, current_text):

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process"
 import { randomUUID } from "node:crypto"
 
 const IDENTITY = "<identity>"
-const WRITES = ["bash", "edit", "multiedit", "write", "patch", "apply_patch"]
+const TOOLS = ["read", "bash", "edit", "multiedit", "write", "patch", "apply_patch"]
 
 export const Engram = async ({ client, directory }) => {
   const begun = new Set()
@@ -55,16 +55,17 @@ export const Engram = async ({ client, directory }) => {
       }
     },
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
-      if (!WRITES.includes(tool)) return
+      if (!TOOLS.includes(tool)) return
       const { deny } = await ask("before-tool", sessionID, { tool_name: tool, tool_input: args })
       if (deny) throw new Error(deny)
     },
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {
-      if (tool !== "read" && !WRITES.includes(tool)) return
+      if (!TOOLS.includes(tool)) return
       const { context } = await ask("after-tool", sessionID, { tool_name: tool, tool_input: args })
       if (context) result.output += `\n\n${context}`
     },
     event: async ({ event }) => {
+      if (event.type === "session.idle") await ask("turn-end", event.properties.sessionID)
       if (event.type !== "session.compacted") return
       begun.delete(event.properties.sessionID)
       await ask("compact", event.properties.sessionID)

@@ -119,6 +119,8 @@ class Event(NamedTuple):
     timeout: int
     # The tools that it is run for. Without one, it is run for all.
     matcher: str = ""
+    # The matcher that Engram 0.2 wrote, which is Engram's to replace. Any other is the person's own.
+    earlier_matcher: str = ""
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,10 @@ class Hooks:
             if found:
                 location, line = found
                 document.put((*location, "command"), line.written(options.identity))
+                if event.earlier_matcher and _is_alone(document, location):
+                    matcher = (*location[:-2], "matcher")
+                    if document.get(matcher) == event.earlier_matcher:
+                        document.put(matcher, event.matcher)
             else:
                 command = model._replace(event=event.ours).written(options.identity)
                 document.append(("hooks", event.theirs), self._entry(event, command))
@@ -168,8 +174,7 @@ class Hooks:
             if found:
                 location = found[0]
                 # A group goes with its last handler, even if someone has changed its matcher.
-                is_alone = len(location) > 3 and len(document.get(location[:-1])) == 1
-                document.remove(location[:-2] if is_alone else location)
+                document.remove(location[:-2] if _is_alone(document, location) else location)
         return self.file.leftover(document)
 
     def commands(self, text: str) -> list[list[str]]:
@@ -193,6 +198,11 @@ class Hooks:
             if line and line.event == event.ours:
                 return location, line
         return None
+
+
+def _is_alone(document: JsonDocument, handler: Location) -> bool:
+    """Tells whether a handler stands in a group, with no other."""
+    return len(handler) > 3 and len(document.get(handler[:-1])) == 1
 
 
 def _handlers(document: JsonDocument, event: Location) -> list[tuple[Location, dict[str, Any]]]:

@@ -29,8 +29,8 @@ class _NeverFailing(click.Command):
 def hook(event: str, **options: Any) -> int:
     """Answer an agent host's hook. It always exits 0.
 
-    EVENT is session-start, prompt, before-tool, after-tool, subagent-start, compact or session-end. The host's JSON
-    comes on stdin. With ENGRAM_HOOKS=off it does nothing.
+    EVENT is session-start, prompt, before-tool, after-tool, subagent-start, turn-end, compact or session-end. The
+    host's JSON comes on stdin. With ENGRAM_HOOKS=off it does nothing.
     """
     hook_process.serve(hooks.Call(event, store=named_store(), **options))
     return 0
