@@ -89,9 +89,7 @@ class _Chat:
         typed = "" if self._payload.agent else typed_by_person(prompt)
         if _may_be_autosaved(typed) and self._memory.may_autosave() and not turns.is_from_person(self._payload, prompt):
             record.has_agent_prompts, typed = True, ""
-        stores = Stores(self._memory.project, self._call.store, take_up=False)
-        own_words = without_host_text(prompt).strip()
-        done = turns.begin_turn(stores, self._payload, own_words)
+        done = turns.begin_turn(self._stores(), self._payload, without_host_text(prompt).strip())
         self._briefing.advice = done
         self._briefing.notice = done or self._autosave(typed)
         if not can_add_context(self._payload):
@@ -108,8 +106,10 @@ class _Chat:
         room = MOST_QUEUED - self._record.queued
         if room <= 0 or self._payload.agent or not os.path.isfile(transcript):
             return render(self._payload)
+        from engram.changes.harvest import harvest_chat
+
         may_sign = not self._record.has_agent_prompts and not turns.is_headless(self._payload)
-        harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled, may_sign)
+        harvest = harvest_chat(self._stores(), transcript, self._call.identity, room, self._record.handled, may_sign)
         return render(self._payload, notice=self._note(harvest))
 
     def has_forgotten(self) -> bool:
@@ -118,6 +118,9 @@ class _Chat:
         if payload.host == "gemini" and (self._has_compacted() or payload.source == "resume"):
             return True
         return payload.event == Event.COMPACT or payload.source in ("clear", "compact")
+
+    def _stores(self) -> Stores:
+        return Stores(self._memory.project, self._call.store, take_up=False)
 
     def _brief(self, prompt: str) -> str:
         return self._briefing.give(prompt, prompts.paths_named_in(prompt, self._payload.folder))

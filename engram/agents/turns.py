@@ -164,7 +164,9 @@ def _is_own(offer: Offer, payload: Payload, others: list[str]) -> bool:
     with open(payload.transcript, "rb") as transcript:
         transcript.seek(max(0, os.path.getsize(payload.transcript) - _TRANSCRIPT_BYTES))
         recent = transcript.read()
-    return any(mark.encode() in recent for mark in (offer.digest, *(data["waiting_at"] for data in offer.proposals)) if mark)
+    # The agent was told one of these, in the result of its call.
+    marks = [offer.digest, *(data["waiting_at"] for data in offer.proposals)]
+    return any(mark.encode() in recent for mark in marks if mark)
 
 
 def _takes_approvals(stores: "Stores", payload: Payload) -> bool:

@@ -5,7 +5,7 @@
 3. The person's next prompt may be a yes. The prompt hook puts that in the record, until the turn ends.
 4. When the agent then asks to sign, `allows` finds the yes, and `spend` uses it up.
 
-Each offer and each chat has a file of its own, outside every project, so parallel chats never write the same one.
+Each offer and each chat has a file of its own, in the cache folder, so parallel chats never write the same one.
 Losing a file loses no candidate, and only means that the person is asked again. Every turn of every chat reads this
 module, so at the top it imports nothing that an idle hook lacks.
 """
@@ -83,7 +83,7 @@ class Chat:
             _remove(self._path())
 
     def _path(self) -> str:
-        return home.data_path(FOLDER, "chats", self.id.encode().hex()[:200])
+        return home.cache_path(FOLDER, "chats", self.id.encode().hex()[:200])
 
 
 def offers() -> list[Offer]:
@@ -119,7 +119,7 @@ def note_shown(view: "View", plan: "Plan") -> None:
         "texts": {digest_of(item, plan): item.text for item in plan.candidates if item.writes},
         "proposals": stored,
     }
-    _write(home.data_path(FOLDER, "offers", os.urandom(8).hex()), offer)
+    _write(home.cache_path(FOLDER, "offers", os.urandom(8).hex()), offer)
 
 
 def allows(view: "View", plan: "Plan", forced_session: bool) -> bool:
@@ -216,7 +216,7 @@ def _chats_of_this_process() -> list[str]:
 
 
 def _files(kind: str) -> "Iterator[str]":
-    folder = home.data_path(FOLDER, kind)
+    folder = home.cache_path(FOLDER, kind)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         if not name.startswith("."):
             yield os.path.join(folder, name)
@@ -238,6 +238,7 @@ def _write(path: str, value: "dict[str, Any]") -> None:
     from engram.text import write_atomically
 
     try:
+        os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
         write_atomically(path, json.dumps(value, default=str).encode(), mode=0o600)
     except OSError:
         # A sandbox may forbid it. An older record must not stand in for this one.

@@ -38,6 +38,8 @@ def show(stores: Stores, offers: Sequence[Offer], chat: Chat) -> str:
     everything = _plan_to_show(view, list(latest.values()))
     items = [item for item in everything.candidates if item.writes]
     fitting = [item for item in items if _fits(item)][:MOST_CANDIDATES]
+    if view.policy.force == "forbid":
+        fitting = []
     plan = everything
     if len(fitting) < len(everything.candidates):
         plan = _plan_to_show(view, _stored(fitting))

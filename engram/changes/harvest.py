@@ -30,11 +30,13 @@ class Harvest(NamedTuple):
     handled: list[str]
 
 
-def harvest_chat(stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
+def harvest_chat(
+    stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), may_sign: bool = True
+) -> Harvest:
     """Autosaves what the policy allows of the person's own instructions, and queues at most `most` of the rest."""
     path = Path(transcript)
     proposals = batches.from_chats([path], only_instructions=True).proposals if is_transcript(path) else []
-    return _harvest(stores, proposals, actor, most, handled)
+    return _harvest(stores, proposals, actor, most, handled, may_sign)
 
 
 def harvest_message(stores: Stores, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
@@ -49,11 +51,18 @@ def harvest_message(stores: Stores, text: str, actor: str, most: int = 5, handle
     return _harvest(stores, stores.read(for_autosave), actor, most, handled)
 
 
-def _harvest(stores: Stores, proposals: Sequence[Proposal], actor: str, most: int, handled: Collection[str]) -> Harvest:
+def _harvest(
+    stores: Stores,
+    proposals: Sequence[Proposal],
+    actor: str,
+    most: int,
+    handled: Collection[str],
+    may_sign: bool = True,
+) -> Harvest:
     harvest = Harvest([], [], [])
     fresh = stores.read(lambda view: _fresh(view, proposals, actor, handled), actor) if proposals else []
     autosaves_in = stores.read(autosave.active_store) if fresh else None
-    may_sign = autosaves_in is not None and _is_unlocked(stores)
+    may_sign = may_sign and autosaves_in is not None and is_unlocked(stores)
     while fresh and len(harvest.queued) < most:
         # Autosave may defer any that it is given, so it never gets more than the inbox has room for.
         room = most - len(harvest.queued)
@@ -76,7 +85,7 @@ def _harvest(stores: Stores, proposals: Sequence[Proposal], actor: str, most: in
     return harvest
 
 
-def _is_unlocked(stores: Stores) -> bool:
+def is_unlocked(stores: Stores) -> bool:
     """Tells whether no other approval is being written. A hook does not wait for one."""
     try:
         for store in stores.existing():

@@ -16,7 +16,7 @@ from support.people import Checkout
 import engram
 from engram.agents.tools import Launch, Toolbox
 from engram.hosts import texts
-from engram.hosts.catalogue import HOSTS, READ_ONLY_TOOLS
+from engram.hosts.catalogue import GRANTED_TOOLS, HOSTS
 from engram.hosts.health import missing_programs, outdated_links
 
 OLD_SKILL = f"{texts.EARLIER_SKILL_HEAD}<!-- engram:begin -->\n\n# Engram\n\n<!-- engram:end -->\n"
@@ -99,18 +99,18 @@ def test_a_host_that_cannot_find_engram_is_noticed(project, tmp_path, monkeypatc
     assert missing_programs(str(project.path))["Codex"] == "engram"
 
 
-def test_only_tools_that_write_nothing_are_allowed_without_a_prompt(project):
+def test_only_tools_that_write_no_memory_are_allowed_without_a_prompt(project):
     project.write(".claude/settings.json", '{"permissions": {"allow": ["mcp__engram__memory_load", "Bash(ls)"]}}')
     before = files_under(project.path)
     project.api.link(["claude", "gemini"])
     claude = json.loads((project.path / ".claude/settings.json").read_text())["permissions"]["allow"]
     gemini = json.loads((project.path / ".gemini/settings.json").read_text())["tools"]["allowed"]
-    assert sorted(claude) == sorted(["Bash(ls)", *(f"mcp__engram__{tool}" for tool in READ_ONLY_TOOLS)])
-    assert gemini == [f"mcp_engram_{tool}" for tool in READ_ONLY_TOOLS]
+    assert sorted(claude) == sorted(["Bash(ls)", *(f"mcp__engram__{tool}" for tool in GRANTED_TOOLS)])
+    assert gemini == [f"mcp_engram_{tool}" for tool in GRANTED_TOOLS]
     tools = {}
     for actor in project.api.policy_show()["policy"]["actors"]:
         tools |= Toolbox(Launch(actor, allow_propose=True, allow_promote=True, folder=str(project.path))).offered()
-    assert {name for name, tool in tools.items() if tool.read_only} == set(READ_ONLY_TOOLS)
+    assert {name for name, tool in tools.items() if tool.read_only} | {"memory_propose"} == set(GRANTED_TOOLS)
     project.api.unlink()
     assert files_under(project.path) == before
 
