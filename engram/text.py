@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import time
+from collections.abc import Set
+from functools import lru_cache
 
 from engram.errors import Refused
 
@@ -68,8 +71,45 @@ def count(number: int, singular: str, plural: str = "") -> str:
 
 
 def one_line(text: str, width: int = 0) -> str:
-    line = printable(" ".join(text.split()))
+    line = printable(single_spaced(text))
     return line[: width - 1] + "…" if width and len(line) > width else line
+
+
+def single_spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def without_spaces(text: str) -> str:
+    """Returns a text in a form that stays the same when a formatter wraps or indents it."""
+    return "".join(text.split())
+
+
+def lower_words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+@lru_cache(maxsize=8192)
+def snowball_stem(word: str, language: str = "english") -> str:
+    # Imported late, since most commands stem nothing.
+    import snowballstemmer
+
+    # A stemmer keeps state while it works, so threads cannot share one. Making one is cheap.
+    return str(snowballstemmer.stemmer(language).stemWord(word))
+
+
+def overlap(one: Set[str], other: Set[str]) -> float:
+    """Gives the share of their words that two texts have in common, from 0 to 1: the Dice coefficient."""
+    return 2 * len(one & other) / (len(one) + len(other)) if one and other else 0.0
+
+
+def code_fence(line: str) -> str:
+    """Returns the backticks or tildes with which a line opens or closes a Markdown code block, or else nothing."""
+    line = line.lstrip()
+    if not line.startswith(("```", "~~~")):
+        return ""
+    rest = line.lstrip(line[0])
+    # With more backticks after it, this is a code span.
+    return "" if "`" in rest else line.removesuffix(rest)
 
 
 def write_atomically(path: str, data: bytes, scratch: str = "", durable: bool = False, mode: int | None = None) -> None:

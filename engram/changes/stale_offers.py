@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -26,7 +25,7 @@ from engram.records.candidate import Candidate
 from engram.records.layout import trace_path
 from engram.records.memory_writer import tidy_markdown
 from engram.records.trace import Basis
-from engram.text import one_line
+from engram.text import lower_words, one_line, without_spaces
 
 # Below this share of words in common, a passage is another rule, and not a new wording.
 _LEAST_LIKENESS = 0.5
@@ -106,14 +105,14 @@ class StaleOffers:
     def _new_passage(self, entry: VerifiedMemory, reasons: Sequence[Stale]) -> Candidate | None:
         """Finds the passage of the guidance file that is most like the memory, among those that are not memory."""
         best, best_likeness = None, _LEAST_LIKENESS
-        words = _words(entry.body.text)
+        words = lower_words(entry.body.text)
         for stale in reasons:
             if stale.kind not in PASSAGES:
                 continue
             for passage in self._passages_in(self._mender.renames.new_name(stale.subject) or stale.subject):
-                is_another_memory = self._ids_by_text.get(_squeezed(passage.text), entry.id) != entry.id
+                is_another_memory = self._ids_by_text.get(without_spaces(passage.text), entry.id) != entry.id
                 # It counts the words in common, in any order.
-                likeness = SequenceMatcher(None, words, _words(passage.text)).quick_ratio()
+                likeness = SequenceMatcher(None, words, lower_words(passage.text)).quick_ratio()
                 if not is_another_memory and likeness >= best_likeness:
                     best, best_likeness = passage, likeness
         return best
@@ -132,7 +131,7 @@ class StaleOffers:
 
     @cached_property
     def _ids_by_text(self) -> dict[str, str]:
-        return {_squeezed(entry.body.text): entry.id for entry in self._view.entries(ACTIVE)}
+        return {without_spaces(entry.body.text): entry.id for entry in self._view.entries(ACTIVE)}
 
 
 def _choices(repair: Repair, reasons: Sequence[Stale], passage: Candidate | None) -> list[Choice]:
@@ -152,11 +151,3 @@ def _choices(repair: Repair, reasons: Sequence[Stale], passage: Candidate | None
     if len(links) < len(reasons):
         choices.append(Choice(Word.CONFIRM, "it still holds: renew its dates, and what it rests on"))
     return [*choices, Choice(Word.ARCHIVE, "it no longer holds"), Choice(Word.LATER, "leave it stale for now")]
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.lower())
-
-
-def _squeezed(text: str) -> str:
-    return "".join(text.split())

@@ -11,6 +11,7 @@ from engram.index import scoring, term_counts
 from engram.index.shortlist import Search, facets
 from engram.search.dates import date_terms
 from engram.search.terms import FILLER_MARK, index_terms, is_filler
+from engram.text import overlap
 
 _BEYOND_ITS_SHARE = 2
 # Words are only one of the signals that `load` ranks by, so it makes do with part of a search's effort.
@@ -105,7 +106,7 @@ def similar(
     search = Search(db, where, parameters, limit)
     rows = search.opening_like(body) + search.holding(term_counts.rarest(db, filterfalse(is_filler, terms)))
     own = set(terms)
-    rows.sort(key=lambda row: (row.body != body, -scoring.overlap(own, set(row.body.split())), row.id))
+    rows.sort(key=lambda row: (row.body != body, -overlap(own, set(row.body.split())), row.id))
     return list(dict.fromkeys(row.rowid for row in rows))[:limit]
 
 

@@ -33,10 +33,6 @@ def score(wanted: dict[str, Term], heading: str, body: str, facets: str) -> tupl
     return total * len(by_word) ** _COVERAGE_EXPONENT, tuple(by_word)
 
 
-def overlap(one: set[str], other: set[str]) -> float:
-    return len(one & other) / len(one | other)
-
-
 def _placement(places: list[tuple[int, Term]]) -> float:
     """Gives credit for words that stand together, and for the first word, which tends to be the subject."""
     nearby = {

@@ -7,15 +7,11 @@ from engram.language import word_lists
 from engram.language.statements import Reading, Statement
 from engram.language.substitution import EXCLUSIVE_STEMS
 from engram.language.words import stem_of, topic_words
+from engram.text import overlap
 
 _CHANGES = word_lists.CHANGE_MARKS | word_lists.CHANGE_VERBS
 _LONGEST_VALUE = 3
 _LIGHT_VERBS = frozenset(map(stem_of, ("go", "run", "live", "get", "make", "need", "keep", "take", "put")))
-
-
-def overlap(old: frozenset[str], new: frozenset[str]) -> float:
-    """Gives the share of their words that two texts have in common, from 0 to 1."""
-    return 2 * len(old & new) / (len(old) + len(new)) if old and new else 0.0
 
 
 def _name_rivals(old: Statement, new: Statement) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from engram.language import word_lists
 from engram.language.words import Word, literal, read_words, stem_of, topic_words
+from engram.text import code_fence
 
 _PUNCTUATION = str.maketrans({"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""})
 _LINE_START = re.compile(r"(?P<heading>#{1,6} +)|(?P<step>\d{1,3})[.)] +|[-*+•] +(?!\d)")
@@ -184,7 +185,7 @@ def _read_statements(text: str) -> Iterator[Statement]:
     role = "sentence"
     for line in text.splitlines():
         stripped = line.strip()
-        is_fence = stripped.startswith(("```", "~~~")) and "`" not in stripped.lstrip("`")
+        is_fence = bool(code_fence(stripped))
         if role == "code" and not is_fence:
             lines += [line] if stripped else []
             continue

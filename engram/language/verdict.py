@@ -11,11 +11,12 @@ from typing import NamedTuple
 from engram.language import word_lists
 from engram.language.containment import added_words, repeats
 from engram.language.contradiction import Relation, phrase, relate
-from engram.language.hints import are_numbered_apart, builds_on, elaborates, may_disagree, may_restate, overlap
+from engram.language.hints import are_numbered_apart, builds_on, elaborates, may_disagree, may_restate
 from engram.language.statements import Reading, Statement, read_text
 from engram.language.substitution import Change
 from engram.language.verdict_names import HintKind, Verdict
 from engram.language.voice import in_voice_of
+from engram.text import overlap
 
 # Changed statements are compared pair by pair. Past this many, overlap alone decides on a hint.
 _MOST_STATEMENTS_PAIRED = 24

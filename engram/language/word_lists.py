@@ -1,8 +1,6 @@
 """The word lists behind verdicts. English comes first; other languages have their commonest words."""
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+from engram.gates.patterns import words
 
 
 def _spellings(groups: str) -> dict[str, str]:
@@ -10,44 +8,44 @@ def _spellings(groups: str) -> dict[str, str]:
     return {word: group.split()[0] for group in groups.split(",") for word in group.split()}
 
 
-ARTICLES = _words("a an the our")
-NEGATIONS = _words(
+ARTICLES = words("a an the our")
+NEGATIONS = words(
     "not no nicht nie niemals kein keine keinen pas jamais nunca não non не нельзя никогда"
     " 不 不要 不能 不得 不再 禁止 ない ません"
 )
-MODALS = _words("must should may might can could would will always usually sometimes often rarely 必须")
-COPULAS = _words("is was ist sind est sont es son é : = 是 为 は")
-PRONOUNS = _words("it its they their them this that these those he she his her")
-SPEAKERS = _words("we i you our my your team project repository codebase")
-CONDITIONS = _words("if when whenever unless until while once only except provided without")
-EXCEPTIONS = _words("except unless only until sauf außer excepto")
-REASONS = _words("because since so")
-MEANS = _words("with via using through by as to from at into avec mit con com über")
-PLACES = _words("in on under inside dans sur auf im en em")
-SCOPES = CONDITIONS | _words("for before after during per about pour für para vor nach avant après")
-PREPOSITIONS = MEANS | PLACES | SCOPES | _words("over above below than between within against")
-JOINERS = _words("and or but plus also then which et und y e ou oder 和 并 并且")
-RANKINGS = _words("not before after over than then to from into precede override above below first")
-SEQUENCE = _words("first then next finally last afterwards")
-QUALIFIERS = CONDITIONS | _words("this that these but however otherwise exception applies apply not in on for")
-GROUPINGS = _words("between both together either combined total same sum or")
-CHANGE_MARKS = _words("now currently anymore nowadays henceforth actually instead désormais jetzt ahora 现在")
-CHANGE_VERBS = _words(
+MODALS = words("must should may might can could would will always usually sometimes often rarely 必须")
+COPULAS = words("is was ist sind est sont es son é : = 是 为 は")
+PRONOUNS = words("it its they their them this that these those he she his her")
+SPEAKERS = words("we i you our my your team project repository codebase")
+CONDITIONS = words("if when whenever unless until while once only except provided without")
+EXCEPTIONS = words("except unless only until sauf außer excepto")
+REASONS = words("because since so")
+MEANS = words("with via using through by as to from at into avec mit con com über")
+PLACES = words("in on under inside dans sur auf im en em")
+SCOPES = CONDITIONS | words("for before after during per about pour für para vor nach avant après")
+PREPOSITIONS = MEANS | PLACES | SCOPES | words("over above below than between within against")
+JOINERS = words("and or but plus also then which et und y e ou oder 和 并 并且")
+RANKINGS = words("not before after over than then to from into precede override above below first")
+SEQUENCE = words("first then next finally last afterwards")
+QUALIFIERS = CONDITIONS | words("this that these but however otherwise exception applies apply not in on for")
+GROUPINGS = words("between both together either combined total same sum or")
+CHANGE_MARKS = words("now currently anymore nowadays henceforth actually instead désormais jetzt ahora 现在")
+CHANGE_VERBS = words(
     "switched moved migrated replaced replaces renamed changed upgraded downgraded bumped raised lowered"
     " increased decreased reduced dropped removed retired deprecated stopped extended shortened supersedes"
     " replace switch rewritten ported updated adopted abandoned"
 )
-RETRACTIONS = _words("obsolete outdated false wrong untrue ignore disregard formerly previously was 以前")
-PREREQUISITE_CUES = _words("after once require need depend follow assuming prerequisite")
-ENVIRONMENTS = _words("staging production development ci local locally test windows linux macos sandbox")
+RETRACTIONS = words("obsolete outdated false wrong untrue ignore disregard formerly previously was 以前")
+PREREQUISITE_CUES = words("after once require need depend follow assuming prerequisite")
+ENVIRONMENTS = words("staging production development ci local locally test windows linux macos sandbox")
 FILLER = (
     (ARTICLES | NEGATIONS | MODALS | COPULAS | PRONOUNS | PREPOSITIONS | JOINERS | REASONS | CHANGE_MARKS)
-    | _words("we i you our my your of be been being do did has had each all any there here just very use")
-    | _words("how what who where why up out off le la les de des du der die das den el los las un une ne")
+    | words("we i you our my your of be been being do did has had each all any there here just very use")
+    | words("how what who where why up out off le la les de des du der die das den el los las un une ne")
 )
 
 # A subject has one value for these: storing logs in one place replaces storing them in another.
-EXCLUSIVE_VERBS = _words(
+EXCLUSIVE_VERBS = words(
     "use prefer run listen live go store keep put place save write read deploy ship release publish host"
     " own maintain manage format lint indent build install target default pin set point send route serve"
     " expire start end begin happen occur take return reside belong sit work report name wrap limit cap"
@@ -56,16 +54,16 @@ EXCLUSIVE_VERBS = _words(
     " compile bundle generate lead bind cache log test schedule back sort utilise utiliser utiliza"
     " usa nutzt verwendet läuft tournent 使用 用"
 )
-VERBS = EXCLUSIVE_VERBS | _words(
+VERBS = EXCLUSIVE_VERBS | words(
     "add allow ask call check commit contain create delete depend disable document edit emit enable"
     " exclude expose fail fetch follow get give handle has hold import include like load love make mock need"
     " open pass provide pull push raise rebase remove require restart retry review see show skip squash"
     " stay stop support tag talk throw trigger update upload validate verify wait want accept reject"
     " answer reply respond connect clear close print process enjoy override precede block prefix"
 )
-PARTICIPLES = _words("written built kept read run sent held set done made led put")
+PARTICIPLES = words("written built kept read run sent held set done made led put")
 # Nouns that name a property with one value, as in "the log level is debug".
-PROPERTIES = _words(
+PROPERTIES = words(
     "default branch owner lead maintainer manager name version port timeout limit level format language"
     " region zone timezone database framework runner linter formatter editor theme license licence host"
     " provider engine backend broker target prefix style strategy mode channel contact tool shell encoding"
@@ -73,13 +71,13 @@ PROPERTIES = _words(
     " truth"
 )
 # A number after one of these says which thing is meant, not how much of it there is.
-NUMBERED_THINGS = _words(
+NUMBERED_THINGS = words(
     "http status error code fact note item number rule step service writer worker issue ticket case"
     " memory entry task job topic module component tenant customer shard team agent server candidate #"
 )
-PERIODS = _words("hour day week month quarter year hourly daily nightly weekly monthly quarterly yearly")
-CHOICE_WORDS = _words("required minimum maximum default target baseline standard supported")
-ACRONYMS = _words("api ci cd cli http https json yaml toml sql url pr prs ui ssh tls aws css html utc sdk")
+PERIODS = words("hour day week month quarter year hourly daily nightly weekly monthly quarterly yearly")
+CHOICE_WORDS = words("required minimum maximum default target baseline standard supported")
+ACRONYMS = words("api ci cd cli http https json yaml toml sql url pr prs ui ssh tls aws css html utc sdk")
 
 SPELLINGS = _spellings(
     "not never, is are am, was were, has have, do does, go goes, retry retries, each every, must shall,"
@@ -95,7 +93,7 @@ ABBREVIATIONS = _spellings(
     " directory dir, postgresql postgres, kubernetes k8s, pr prs, maximum max, minimum min"
 )
 # Beside one of these, a capital letter may be part of an identifier.
-NAMING_WORDS = _words("named called class table column field file folder branch variable key function type value")
+NAMING_WORDS = words("named called class table column field file folder branch variable key function type value")
 # A team usually picks one of each group for a given job.
 RIVALS = _spellings(
     "npm pnpm yarn bun, pip poetry uv pipenv conda pdm, jest vitest mocha, pytest unittest nose,"

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import snowballstemmer
-
 from engram.gates.patterns import Pattern
 from engram.language import word_lists
+from engram.text import snowball_stem
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _CJK_WORDS = "不要|不能|不得|不再|禁止|必须|使用|启用|禁用|开启|关闭|现在|以前|并且|ない|ません"
@@ -30,10 +29,9 @@ class Word(NamedTuple):
     after_pause: bool = False
 
 
-@lru_cache(maxsize=4096)
 def stem_of(word: str) -> str:
     """Gives a word's English stem: enough to align two sentences, never to call them equal."""
-    return str(snowballstemmer.stemmer("english").stemWord(word.replace("-", "")))
+    return snowball_stem(word.replace("-", ""))
 
 
 def literal(text: str) -> Word:

@@ -20,6 +20,7 @@ from engram.records.candidate import Extraction
 from engram.records.quote import Quote
 from engram.records.trace import Basis, make_trace
 from engram.store.location import Store
+from engram.text import single_spaced
 
 
 def observe_chat(store: Store, path: Path, asker: Asker | None = None) -> Observation:
@@ -45,7 +46,9 @@ def quoted_candidates(path: Path, asker: Asker | None) -> tuple[Extraction, list
         found = asker.read(source, os.path.realpath(path))
         return found, [tuple(map(source.find, candidate.quotes)) for candidate in found.candidates]
     found = read_chat(path)
-    candidates = [replace(candidate, quotes=tuple(map(_one_line, candidate.support))) for candidate in found.candidates]
+    candidates = [
+        replace(candidate, quotes=tuple(map(single_spaced, candidate.support))) for candidate in found.candidates
+    ]
     wanted = {words for candidate in candidates for words in candidate.quotes}
     turns = [source for _, source in turns_that_may_hold(path, wanted)] if wanted else []
     quotes = {words: best(turn.find(words) for turn in turns) or Quote(words) for words in wanted}
@@ -71,7 +74,3 @@ def batches_of_chats(paths: Sequence[Path], asker: Asker | None, skip_unreadable
             Batch(proposals, found.passed_over, found.notices, False, found.passed_over_lines, found.dropped)
         )
     return batches
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from engram.errors import Refused
 from engram.gates.paths import collision_key
 from engram.index.open_store import VerifiedMemory
-from engram.language.hints import overlap
 from engram.language.verdict import content_words, fingerprint
 from engram.plans.plan import Nearby
 from engram.plans.routing import Route, route_of
 from engram.recall.view import View
 from engram.records.candidate import Candidate
 from engram.records.policy import narrower
+from engram.text import overlap
 
 _NEIGHBOURS = 12
 _RAREST_WORDS = 6

@@ -11,7 +11,7 @@ from engram.language.word_lists import CHANGE_MARKS, CHANGE_VERBS
 from engram.plans.plan import Verdict
 from engram.recall.view import View
 from engram.records.candidate import PassedLine
-from engram.text import one_line
+from engram.text import lower_words, one_line
 
 # Each line costs a query, so of a long note only the last are compared, where its final word is.
 _MOST_COMPARED = 1000
@@ -69,5 +69,5 @@ def _is_about(line: str, memory: str) -> bool:
         return True
     has_figures = all(re.search(r"\b\d", text) for text in (line, memory))
     is_close = shared >= max(2, 0.4 * len(about)) or shared >= max(3, 0.5 * len(words))
-    forms = re.findall(r"\w+", re.sub("n['’]t", " not", line.lower()))
+    forms = lower_words(re.sub("(?i)n['’]t", " not", line))
     return is_close and (has_figures or not _CASTS_DOUBT.isdisjoint(forms))

@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from engram.text import content_hash
+from engram.text import content_hash, without_spaces
 
 _LENGTH_DIGITS, _HASH_DIGITS = 5, 11
 _RUN_DIGITS = _LENGTH_DIGITS + _HASH_DIGITS
@@ -30,7 +30,7 @@ class GuidanceText:
             stands_alone = line.startswith(_BLOCK_OF_ONE_LINE)
             if marker or stands_alone or not line:
                 block = None
-            words = "".join(line[marker.end() if marker else 0 :].split())
+            words = without_spaces(line[marker.end() if marker else 0 :])
             if not words:
                 continue
             block = self._blocks[number] = block or [length, length]

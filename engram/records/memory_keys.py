@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from engram.text import without_spaces
+
 
 class Load(StrEnum):
     ALWAYS = "always"
@@ -31,7 +33,7 @@ class Anchor(NamedTuple):
 
     def is_held_by(self, content: str) -> bool:
         """Says whether a file's content holds the text, whatever its spacing, and however its accents are encoded."""
-        wanted, held = (unicodedata.normalize("NFC", "".join(text.split())) for text in (self.text, content))
+        wanted, held = (unicodedata.normalize("NFC", without_spaces(text)) for text in (self.text, content))
         return wanted in held
 
 

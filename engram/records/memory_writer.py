@@ -10,6 +10,7 @@ from typing import Any
 from engram.records import yaml_writer
 from engram.records.body import Body
 from engram.records.yaml_text import split_header
+from engram.text import code_fence
 
 
 def render_memory(fields: dict[str, Any], body: Body) -> str:
@@ -34,14 +35,17 @@ def edit_memory(content: str, changes: dict[str, Any], body: Body | None = None)
 def tidy_markdown(text: str) -> str:
     """Puts in the blank line that formatters want between a lead-in and its list or code block."""
     lines: list[str] = []
-    in_code = False
+    opening = ""
     for line in text.strip().split("\n"):
-        fence = line.startswith("```")
+        fence = "" if line[:1].isspace() else code_fence(line)
         opens_block = fence or re.match(r"(1[.)]|[-*]) ", line)
-        if opens_block and not in_code and lines and re.match(r"(?!\d+[.)] |[-*] )\S", lines[-1]):
+        if opens_block and not opening and lines and re.match(r"(?!\d+[.)] |[-*] )\S", lines[-1]):
             lines.append("")
-        lines.append(line if in_code else line.rstrip())
-        in_code ^= fence
+        lines.append(line if opening else line.rstrip())
+        if not opening:
+            opening = fence
+        elif fence.startswith(opening):
+            opening = ""
     return "\n".join(lines)
 
 

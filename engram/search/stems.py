@@ -1,11 +1,11 @@
 """Snowball stems, in the language that a word's script suggests."""
 
 import unicodedata
-from functools import lru_cache
 
 import snowballstemmer
 
 from engram.search.english import base_form
+from engram.text import snowball_stem
 
 # An index holds stems, so it serves only the build that made them: the one in C, or the one in Python.
 BUILD: str = snowballstemmer.stemmer.__module__
@@ -24,13 +24,7 @@ def stem(word: str) -> str:
     """Returns the form that a lower-case word shares with its relatives. It need not be a word itself."""
     if not word.isascii():
         language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0])
-        return _snowball(language, word) if language else word
+        return snowball_stem(word, language) if language else word
     if len(word) < 3 or not word.isalpha():
         return word
-    return _snowball("english", base_form(word))
-
-
-@lru_cache(maxsize=4096)
-def _snowball(language: str, word: str) -> str:
-    # A stemmer keeps state while it works, so threads cannot share one. Making one is cheap.
-    return str(snowballstemmer.stemmer(language).stemWord(word))
+    return snowball_stem(base_form(word))

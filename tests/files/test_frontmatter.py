@@ -5,6 +5,8 @@ import re
 import frontmatter
 import pytest
 
+from engram.records.memory_writer import tidy_markdown
+
 PATH = ".agents/.engram/memory/rules/mine.md"
 
 
@@ -96,3 +98,10 @@ def test_neither_a_proposal_nor_a_claim_of_approval_is_served(project):
     project.commit()
     assert (project.found("skip the slow"), project.json("load", "skip the slow")["hits"]) == ([], [])
     assert project.problems() == {"mine.md": "unapproved"}
+
+
+@pytest.mark.parametrize("fence", ["```", "~~~", "````"])
+def test_tidying_leaves_the_lines_of_a_code_block_as_they_are(fence):
+    inner = "~~~" if fence == "```" else "```"
+    block = f"{fence}yaml\nsteps:  \n- one\n{inner}\nmore:\n- two\n{fence}"
+    assert tidy_markdown(f"Use this:\n{block}\nThen:\n- push") == f"Use this:\n\n{block}\nThen:\n\n- push"

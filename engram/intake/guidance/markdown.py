@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
 
+from engram.text import code_fence
+
 # Only the block structure matters. Link definitions stay paragraphs, or they would vanish.
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])
 _BULLET = re.compile(r" *[-*+][ \t\u00a0]*")
-_FENCE = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(`{3,}|~{3,})\s*([^`\s]*)[^`]*")
+_LIST_MARKER = re.compile(r"^\s*(?:[-*+]|\d+[.)]) +")
 _SAMPLE_LANGUAGES = ("markdown", "md", "mdc", "mdx")
 
 
@@ -34,7 +36,7 @@ def blocks(lines: list[str]) -> list[Block]:
     # A Markdown sample often has fences of its own, which must not end it and let its text pass for the file's.
     for start, end in code_spans(lines):
         for number in range(start + 1, end - 1):
-            if _FENCE.fullmatch(lines[number]):
+            if code_fence(_LIST_MARKER.sub("", lines[number])):
                 shown[number] = lines[number].replace("`", "x").replace("~", "x")
 
     found: list[Block] = []
@@ -59,10 +61,10 @@ def code_spans(lines: list[str]) -> list[tuple[int, int]]:
     spans = []
     start, opening, depth, is_sample = 0, "", 0, False
     for number, line in enumerate(lines):
-        fence = _FENCE.fullmatch(line)
-        if not fence:
+        marks = code_fence(_LIST_MARKER.sub("", line))
+        if not marks:
             continue
-        marks, language = fence[1], fence[2].lower()
+        language = "".join(line.partition(marks)[2].lower().split()[:1])
         if not depth:
             start, opening, depth, is_sample = number, marks, 1, language in _SAMPLE_LANGUAGES
         elif marks.startswith(opening) and language and is_sample:

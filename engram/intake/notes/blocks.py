@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from engram.records.candidate_text import candidate_end, is_candidate_line
+from engram.text import code_fence
 
-_FENCE = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)[^`]*+$")
 _HEADING = re.compile(r"(#{1,6}) +(.*)|\*\*([^*.]{1,80})\*\*[:：]?$|([A-Z][A-Z /&-]{3,60}):?$")
 _RULER = re.compile(r"[-=*_]{3,}$")
 _ITEM = re.compile(r"(?:[-*+•]|(?P<number>\d{1,3}[.)]|(?i:step) \d{1,3}[:.)])) +|(?P<wide>\d{1,3}[、．]) *|・")
@@ -97,8 +97,8 @@ def _content(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
     index = _body_start(lines)
     while index < len(lines):
         line, end = lines[index], index + 1
-        if fence := _FENCE.match(line):
-            end = _past(lines, index + 1, fence[1])
+        if fence := code_fence(line):
+            end = _past(lines, index + 1, fence)
             yield index, line, lines[index:end]
         elif line.lstrip().startswith("<!--"):
             end = _past(lines, index, "-->")
