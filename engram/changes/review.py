@@ -61,16 +61,14 @@ class Dropped(str):
     next_step: str = ""
 
 
-def review(stores: Stores, *, evidence: str = "note", consent: Consent) -> Plan:
+def review(stores: Stores, *, evidence: str = "excerpt", consent: Consent) -> Plan:
     """Plans all that waits, and signs what the person approves."""
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
     agenda = Agenda()
 
     def build(view: View, revisions: Revisions) -> Plan:
-        if evidence == "excerpt":
-            revisions = revisions._replace(excerpt=True)
-        plan = plan_review(view, revisions, agenda=agenda)
+        plan = plan_review(view, revisions._replace(whole_notes=evidence == "note"), agenda=agenda)
         if consent.intent == Intent.APPROVE and not consent.expect:
             _leave_endorsements(plan)
         return plan

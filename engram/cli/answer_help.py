@@ -68,7 +68,7 @@ def is_offered(plan: Plan, answer: Answer) -> bool:
     if answer.note:
         return _takes_a_note(plan)
     if answer.action == AnswerKind.EXCERPT:
-        return any(item.proposal and item.proposal.note for item in plan.candidates)
+        return any(item.proposal and item.proposal.whole_note for item in plan.candidates)
     if answer.action == AnswerKind.FINISH:
         return any(item.proposal for item in plan.candidates)
     return True

@@ -28,8 +28,8 @@ share_option = click.option("--share", is_flag=True, help="Sign nothing: put the
 evidence_option = click.option(
     "--evidence",
     type=click.Choice(["note", "excerpt"]),
-    default="note",
-    help="Publish the whole note, or only the supporting lines.",
+    default="excerpt",
+    help="Publish only the supporting sentences (the default), or the whole note.",
 )
 with_option = click.option(
     "--with",

@@ -23,8 +23,8 @@ _WHOLE_EXCERPT_LINES = 40
 
 
 class Line(NamedTuple):
-    # In the chat if a speaker is named, and otherwise in the trace's text.
-    number: int
+    # In the note or chat. None for an excerpt that does not say where its lines stood.
+    number: int | None
     text: str
     speaker: str = ""
 
@@ -112,11 +112,13 @@ def _read_trace(opened: OpenStore, name: str) -> tuple[dict[str, Any], list[Line
     texts, said_by = record["text"].split("\n"), trace.said_by()
     if len(said_by) == len(texts):
         return record, [Line(number, text, speaker) for text, (number, speaker) in zip(texts, said_by, strict=True)]
-    return record, [Line(number, text) for number, text in enumerate(texts, 1)]
+    is_whole = record["trust"] == Basis.NOTE and not record["excerpt_of"]
+    return record, [Line(number if is_whole else None, text) for number, text in enumerate(texts, 1)]
 
 
 def _supporting(entry: VerifiedMemory, record: dict[str, Any], lines: list[Line], note: Note) -> list[Line]:
-    is_excerpt = record["excerpt_of"] or record["trust"] in (Basis.STATEMENT, Basis.GUIDANCE)
+    is_excerpt = record["excerpt_of"] or record["trust"] in (Basis.STATEMENT, Basis.GUIDANCE, Basis.CHAT)
+    is_excerpt = is_excerpt or any(line.speaker for line in lines)
     if is_excerpt and len(lines) <= _WHOLE_EXCERPT_LINES:
         return [line for line in lines if line.text.strip()]
     return [lines[number - 1]._replace(text=text) for number, text in note.supporting(entry.body.text)]

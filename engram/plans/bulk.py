@@ -31,6 +31,9 @@ def plan_bulk(
     `settled` has, by number, the items for proposals that the caller has recognised, and `drafts` what those write.
     """
     plan = _plan_the_rest(view, proposals, revisions, settled, drafts or {})
+    # A trace that many lines share would publish those that are blocked or held back too.
+    if any(item.proposal and item.proposal.batch_trace and not item.writes for item in plan.candidates):
+        plan = _plan_the_rest(view, proposals, revisions._replace(partial=True), settled, drafts or {})
     held = [item.n for item in plan.candidates if item.can_be_added and item.proposal and not item.target]
     if held:
         numbers = number_ranges(held)

@@ -16,7 +16,6 @@ from engram.recall.view import View
 from engram.records.candidate import Candidate
 from engram.records.frontmatter import Scope
 from engram.records.trace import Basis
-from engram.text import count
 
 # A file of evidence for each memory would double the files of a large import.
 _OWN_TRACE_UP_TO = 200
@@ -28,30 +27,24 @@ def from_import(view: View, path: Path, scope: str) -> Batch:
     imported = read_import(path)
     candidates = [replace(candidate, scope=scope) if scope else candidate for candidate in imported.candidates]
     proposals = []
-    published: set[str] = set()
     for (personal, _, _), group in groupby(enumerate(candidates), key=lambda pair: _trace_group(view, *pair)):
         members = [candidate for _, candidate in group]
         trace_scope = Scope.GLOBAL if members[0].scope == Scope.GLOBAL else Scope.WORKSPACE
         lines = [line for candidate in members for line in candidate.support]
-        shared = []
+        shared = None
         if len(candidates) > _OWN_TRACE_UP_TO and lines:
-            shared.append(excerpt(lines, members[0].origin, trace_scope, Basis.IMPORT))
+            shared = excerpt(lines, members[0].origin, trace_scope, Basis.IMPORT)
         for candidate in members:
             carried = []
             for name in _cited_traces(candidate, imported):
                 text = imported.traces[name]
-                if not personal and name in imported.private_traces:
+                if not personal:
                     text = "\n".join(_sentences_within(candidate.text, text))
-                elif not personal:
-                    published.add(name)
                 if text:
                     carried.append(sanitised_trace(text, name, trace_scope, Basis.IMPORT))
-            proposals.append(Proposal(candidate, trust=Basis.IMPORT, attached=tuple(carried or shared)))
-    notices = list(imported.notices)
-    if published:
-        traces = count(len(published), "trace")
-        notices.append(f"Approving publishes {traces} of the old store in git, whole, as evidence.")
-    return Batch(proposals, notices=notices)
+            batch_trace = None if carried else shared
+            proposals.append(Proposal(candidate, trust=Basis.IMPORT, attached=tuple(carried), batch_trace=batch_trace))
+    return Batch(proposals, notices=imported.notices)
 
 
 def _cited_traces(candidate: Candidate, imported: Imported) -> list[str]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from engram.intake.quote_sources import trace_source
 from engram.plans.batches import Batch, with_confidence
-from engram.plans.evidence import Note, without_private_support
+from engram.plans.evidence import note_in, says_more, without_sentences
 from engram.plans.observation import Observation, found_by_rules
 from engram.plans.plan import Proposal
 from engram.plans.routing import is_for_personal_store
@@ -15,6 +16,7 @@ from engram.records.candidate import Candidate
 from engram.records.candidate_text import is_candidate_line
 from engram.records.quote import Quote
 from engram.records.trace import Basis, Trace
+from engram.records.wrapper import short_hash, wording_of
 
 
 class NoteQuotes:
@@ -41,29 +43,40 @@ def from_observation(view: View, observation: Observation, whole_note: bool) -> 
     trace, found = observation.trace, observation.found
     record = trace.record
     basis = record.get("trust", Basis.NOTE)
-    note, note_quotes = Note(record["text"]), NoteQuotes(trace)
+    note_quotes = NoteQuotes(trace)
+    unedited = {*observation.unedited, *map(wording_of, found_by_rules(trace).candidates)}
+    credit = observation.proposer.rpartition(" ")[0] or None
+    partly_private = observation.store.personal or any(is_for_personal_store(view, each) for each in found.candidates)
 
-    candidates, quotes = [], []
+    proposals = []
     for candidate in found.candidates:
         own = note_quotes.of(candidate)
         if candidate.quotes:
             support = [quote.text for quote in own if quote.found]
         else:
-            support = [line for _, line in note.supporting(candidate.text)]
+            support = [sentence for _, sentence in note_in(trace).supporting(candidate.text)]
         scope = candidate.scope or ("global" if observation.store.personal else "")
         candidate = replace(candidate, origin=record["source"], scope=scope, support=tuple(dict.fromkeys(support)))
-        candidates.append(with_confidence(candidate) if basis == Basis.CHAT else candidate)
-        quotes.append(own)
-
-    personal = [is_for_personal_store(view, candidate) for candidate in candidates]
-    candidates = without_private_support(candidates, personal)
-    # The note is published only if nothing in it was meant to stay with the person.
-    has_private_part = any(personal) or observation.store.personal
-    credit = observation.proposer.rpartition(" ")[0] or None
-    proposals = []
-    for candidate, own, is_personal in zip(candidates, quotes, personal, strict=True):
-        cites_note = whole_note and basis != Basis.CHAT and (is_personal or not has_private_part)
-        whole = trace if cites_note else None
-        proposals.append(Proposal(candidate, note=whole, excerpt_of=trace.id, trust=basis, quotes=own, credit=credit))
+        if observation.wrapper and wording_of(candidate) not in unedited:
+            candidate = _within_its_own_words(candidate, own, observation.unedited)
+        proposal = Proposal(
+            with_confidence(candidate) if basis == Basis.CHAT else candidate,
+            note=trace,
+            excerpt_of=trace.id,
+            trust=basis,
+            quotes=own,
+            credit=credit,
+            whole_note=whole_note,
+            partly_private=partly_private,
+        )
+        proposals.append(proposal)
     removed = bool(record.get("redactions"))
     return Batch(proposals, found.passed_over, observation.notices, removed, found.passed_over_lines, found.dropped)
+
+
+def _within_its_own_words(candidate: Candidate, quotes: tuple[Quote, ...], unedited: Collection[str]) -> Candidate:
+    """Cuts down the evidence of a candidate that was edited in its wrapper, where any word may have been taken out."""
+    # A quote that stands as it was found may still hold the words that were taken out of the text.
+    retyped = [words for words in candidate.quotes if short_hash(words) not in unedited]
+    written = (candidate.text, candidate.context, *retyped)
+    return without_sentences(candidate, quotes, lambda sentence: says_more(sentence, *written))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from types import MappingProxyType
@@ -14,6 +15,7 @@ from engram import limits
 from engram.errors import Refused
 from engram.intake.sanitise import sanitise
 from engram.language.verdict import fingerprint
+from engram.plans.evidence import is_from_chat, published_name
 from engram.plans.plan import Item, Proposal
 from engram.recall.view import View, pick_id
 from engram.records import schema
@@ -72,6 +74,11 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     if share and store.personal:
         raise Refused("Private and global candidates cannot be shared: the file would be committed. Drop --share.")
     candidate = proposal.candidate
+    if share:
+        # The file is committed, and sharing needs no preview. So it holds no words of a chat, and no file's name.
+        sentences = tuple(quote.text for quote in item.excerpt if not is_from_chat(quote, proposal.trust))
+        origin = published_name(proposal) if sentences else ""
+        candidate = replace(candidate, support=sentences, quotes=(), origin=origin)
     support = sanitise("\n".join(candidate.support)).text.split("\n") if candidate.support else ()
     metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
     candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)
@@ -80,13 +87,10 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     if proposal.credit is not None and not share:
         record["credit"] = proposal.credit
     files: dict[str, str | None] = {}
-    if proposal.note and not share:
-        record["trace"] = proposal.note.id
+    if proposal.note and not share and (store.personal or not proposal.partly_private):
         files[inbox_trace_path(proposal.note.id)] = proposal.note.content
-    elif proposal.excerpt_of:
+    if proposal.excerpt_of:
         record["excerpt_of"] = proposal.excerpt_of
-    elif proposal.note:
-        record["excerpt_of"] = proposal.note.id
     record |= {"reason": reason, "time": events.now(), "candidate": candidate.to_json()}
 
     folder, places = (SHARED, [store]) if share else (LOCAL, inboxes_of(store))
@@ -104,7 +108,7 @@ def rewrite(waiting_at: tuple[Store, str], edit: Candidate) -> None:
     record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", shown_path(store.file(path)))
     old = Candidate.from_json(record["candidate"])
     # An agent can read this file, so what the review found in chats stays out of it.
-    support = tuple(line for line in old.support if line in edit.support or edit.quotes == old.quotes)
+    support = tuple(line for line in old.support if line in edit.support)
     record["candidate"] = replace(edit, support=support, origin=old.origin, line=0).to_json()
     write_files(store, {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
 
@@ -187,13 +191,11 @@ def _read(view: View, store: Store, path: str) -> Waiting:
     owner = view.workspace.store if view.workspace and not store.personal else store
     name = shown_path(store.file(path))
     record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", name)
-    note, excerpt_of = None, record.get("excerpt_of", "")
+    note, excerpt_of = None, record.get("trace") or record.get("excerpt_of", "")
     if "trace" in record:
-        try:
+        # Today's scanners may object to a note that earlier ones let through. Its excerpt is cleaned afresh.
+        with suppress(UncleanTrace):
             note = read_trace(owner, record["trace"])
-        except UncleanTrace:
-            # Today's scanners may object to a note that earlier ones let through. Its excerpt is cleaned afresh.
-            excerpt_of = record["trace"]
     proposal = Proposal(
         Candidate.from_json(record["candidate"]),
         proposer=record["proposer"] or "nobody",

@@ -37,6 +37,8 @@ class Observation(NamedTuple):
     proposer: str = ""
     # The wrapper's file. Empty until it is written.
     wrapper: str = ""
+    # The wrapper's record of how its candidates were worded when they were found.
+    unedited: tuple[str, ...] = ()
 
     @property
     def notices(self) -> list[str]:
@@ -90,6 +92,12 @@ def keep(observation: Observation) -> Observation:
     return observation
 
 
+def keep_trace(observation: Observation) -> None:
+    """Keeps just the trace, which the published excerpts name."""
+    trace = observation.trace
+    write_files(inbox_of(observation.store), {inbox_trace_path(trace.id): trace.content})
+
+
 def read_wrapper(workspace: Store | None, text: str, name: str) -> Observation:
     wrapper = parse_wrapper(text, name)
     store = personal_store() if wrapper.scope == "global" or not workspace else workspace
@@ -127,7 +135,7 @@ def _from_wrapper(store: Store, wrapper: Wrapper, name: str, trace: Trace) -> Ob
     if record.get("trust") != Basis.CHAT:
         lines = _unquoted(trace, wrapper) if wrapper.proposer else found_by_rules(trace).passed_over_lines
     found = Extraction(wrapper.candidates, wrapper.passed_over, notices, lines, wrapper.dropped)
-    return Observation(trace, store, found, wrapper.proposer, os.path.abspath(name))
+    return Observation(trace, store, found, wrapper.proposer, os.path.abspath(name), wrapper.unedited)
 
 
 def _unquoted(trace: Trace, wrapper: Wrapper) -> list[PassedLine]:

@@ -81,8 +81,8 @@ def whole_notes(plan: Plan) -> list[WholeNote]:
     """Lists the notes that would go into the team's history whole."""
     supporting: dict[Trace, set[int]] = {}
     for item in plan.candidates:
-        note = item.proposal.note if item.proposal else None
-        if note and item.writes and item.visibility != "public" and item.store and not item.store.personal:
+        note = item.proposal.note if item.proposal and item.proposal.whole_note else None
+        if note and item.writes and not item.is_personal:
             supporting.setdefault(note, set()).update(number for number, _ in item.support or ())
     notes = []
     for trace in sorted(supporting):
@@ -129,7 +129,7 @@ def closing_lines(plan: Plan) -> Iterator[str]:
     for note in whole_notes(plan):
         opening = f"Approving publishes the whole note ({one_line(note.trace.record['source'])}) in git, as evidence"
         if note.other_lines:
-            yield f"{opening}: {count(note.other_lines, 'other line')} too. --evidence excerpt leaves those out."
+            yield f"{opening}: {count(note.other_lines, 'other line')} too. Without --evidence note, those stay here."
         else:
             yield f"{opening}. It holds nothing else."
     for notice in plan.notices:

@@ -63,7 +63,7 @@ class Proposal(NamedTuple):
     candidate: Candidate
     # Empty means the owner of the source that it goes to.
     proposer: str = ""
-    # The whole note, where that may be published. Otherwise the candidate's support becomes an excerpt.
+    # The note that it is from, if that is on this machine, and the note's id.
     note: Trace | None = None
     excerpt_of: str = ""
     trust: str = Basis.STATEMENT
@@ -77,6 +77,12 @@ class Proposal(NamedTuple):
     queued_at: str = ""
     # Whom the receipt names, if not `proposer`, who then only decides where it may go. Empty for the approver.
     credit: str | None = None
+    # The person asked for the whole note as evidence, in place of the supporting sentences.
+    whole_note: bool = False
+    # Some of the note is for the personal store, so no copy of it goes into the project's inbox.
+    partly_private: bool = False
+    # One trace for many lines of a large import. It is used only if all of them are approved as they stand.
+    batch_trace: Trace | None = None
     # Its text before a person edited it.
     first_wording: str = ""
 
@@ -98,12 +104,18 @@ class Revisions(NamedTuple):
     edits: Mapping[int, Candidate] = MappingProxyType({})
     # These keep their numbers, and write nothing.
     rejected: frozenset[int] = frozenset()
-    # The evidence is the supporting lines, in place of the whole note.
+    # The evidence is the supporting sentences, though the whole note was asked for.
     excerpt: bool = False
     # Why an item was rejected, where they said.
     reasons: Mapping[int, str] = MappingProxyType({})
     # The word of the Choice that they made, for an item that offers several.
     choices: Mapping[int, str] = MappingProxyType({})
+    # They asked for the whole notes of the candidates that wait.
+    whole_notes: bool = False
+    # Nobody sees a preview, so no words of a chat are published.
+    unseen: bool = False
+    # Their yes leaves some items out, so no item's evidence may hold another's words.
+    partial: bool = False
 
 
 UNREVISED = Revisions()
@@ -197,6 +209,29 @@ class Item:
     choices: list[Choice] = field(default_factory=list)
     # The word of the choice that its changes carry out.
     chosen: str = ""
+    # The sentences of a note or chat that are committed with it, as its evidence.
+    excerpt: list[Quote] = field(default_factory=list)
+
+    @property
+    def is_personal(self) -> bool:
+        store = self.changes[0].store if self.changes else self.store
+        return store.personal if store else self.scope == "global" or self.visibility == "private"
+
+    @property
+    def audience(self) -> str:
+        """Says who can read it once it is approved. It is empty for an item that goes nowhere."""
+        if self.is_personal:
+            return "only you, in every project" if self.scope == "global" else "only you"
+        return {"team": "the team", "public": "the public"}.get(self.visibility, "")
+
+    @property
+    def published(self) -> list[str]:
+        """Lists the sentences that others can read once it is approved, besides the memory itself."""
+        if self.is_personal or not self.writes:
+            return []
+        if self.proposal and self.proposal.whole_note and self.proposal.note:
+            return [line for line in self.proposal.note.record["text"].split("\n") if line.strip()]
+        return [quote.text for quote in self.excerpt]
 
     @property
     def can_be_added(self) -> bool:
@@ -214,6 +249,8 @@ class Item:
             "hints": [hint._asdict() for hint in self.hints],
             "support": [{"line": number, "text": text} for number, text in self.support or ()],
             "quotes": [quote.to_json() for quote in self.quotes],
+            "audience": self.audience,
+            "published": self.published,
             "proof": self.proof,
             "guard": self.guard,
             "nearest": [nearby._asdict() for nearby in self.nearest],

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
 from engram import limits
 from engram.errors import Refused
 from engram.index.open_store import VerifiedMemory
 from engram.intake.sanitise import sanitise
-from engram.plans import inbox, remarks
+from engram.language.verdict import compare
+from engram.plans import evidence, inbox, remarks
 from engram.plans.anchors import TrackedFiles
 from engram.plans.composing import Composer, id_for
 from engram.plans.decision import Decision, conflict_refusal, decide, rivals_for_key
 from engram.plans.dependencies import check_dependencies
 from engram.plans.drafting import Drafter, change_to, describe
-from engram.plans.evidence import Note, excerpt
 from engram.plans.neighbours import Neighbours
 from engram.plans.plan import UNREVISED, Action, Item, Plan, Proposal, Revisions, Verdict
 from engram.plans.proof import with_checked_quotes
 from engram.plans.revising import revised
-from engram.plans.routing import Route, route
+from engram.plans.routing import Route, is_for_personal_store, route
 from engram.plans.screening import screen
 from engram.plans.upstream import against_upstreams
 from engram.progress import tracked
@@ -33,9 +33,11 @@ from engram.records.memory_keys import read_anchors
 from engram.records.memory_writer import tidy_markdown
 from engram.records.quote import Quote, proof_of
 from engram.records.trace import Basis, Trace, is_trace_id, trace_id
+from engram.store.location import personal_store
 from engram.store.tree import DiskTree
 
 _SHOWN_OF_A_BLOCKED_TEXT = 400
+_PRIVATE_NEIGHBOURS = 12
 
 
 def plan_proposals(
@@ -50,9 +52,17 @@ def plan_proposals(
         raise Refused(f"A batch holds at most {limits.BATCH_CANDIDATES:,} candidates. Split it.")
     # The entries of one guidance file or corpus are meant to stand side by side.
     within_batch = not any(proposal.trust in (Basis.GUIDANCE, Basis.IMPORT) for proposal in proposals)
-    planner = _Planner(view, known or Neighbours(view, within_batch))
     items = list(earlier)
-    proposals = with_checked_quotes(view, revised(view, proposals, revisions, len(items) + 1))
+    proposals = revised(view, with_checked_quotes(view, proposals), revisions, len(items) + 1)
+    rejections = inbox.Rejections(view) if view.open_stores else None
+    kept_back = []
+    for n, proposal in enumerate(proposals, len(items) + 1):
+        if proposal.trust in (Basis.IMPORT, Basis.GUIDANCE):
+            continue
+        is_rejected = n in revisions.rejected or (rejections and rejections.reason_for(proposal.candidate.text))
+        if is_rejected or is_for_personal_store(view, proposal.candidate):
+            kept_back.append(proposal.candidate.text)
+    planner = _Planner(view, known or Neighbours(view, within_batch), rejections, kept_back, revisions.unseen)
     for proposal in tracked(proposals, "Checking candidates", long_from=500):
         items.append(planner.plan(len(items) + 1, proposal, revisions))
     check_dependencies(items, planner.known)
@@ -60,14 +70,17 @@ def plan_proposals(
 
 
 class _Planner:
-    def __init__(self, view: View, known: Neighbours) -> None:
+    def __init__(self, view: View, known: Neighbours, rejections: inbox.Rejections | None, kept_back: Sequence[str], unseen: bool) -> None:
+        """`kept_back` has the texts of the batch that are private or rejected, which no evidence may give away."""
         self.view = view
+        self._kept_back = kept_back
+        self._unseen = unseen
+        self._private_notes: dict[str, bool] = {}
         self.known = known
         self._files = TrackedFiles(view.workspace.store if view.workspace else None)
         self._drafter = Drafter(view)
         self._composer = Composer(self._drafter, known)
-        self._rejections = inbox.Rejections(view) if view.open_stores else None
-        self._note = cache(lambda trace: Note(trace.record["text"]))
+        self._rejections = rejections
 
     def plan(self, n: int, proposal: Proposal, revisions: Revisions) -> Item:
         candidate = proposal.candidate
@@ -104,6 +117,8 @@ class _Planner:
             decision = against_upstreams(self.view, candidate, place, decision, plain_add)
         if decision.verdict != Verdict.NOOP and self._hold_back_if_rejected(item, proposal, place, plain_add):
             return
+            if not plain_add:
+                decision = self._kept_private(proposal, candidate, place) or decision
         if decision.verdict == Verdict.CONFLICT:
             raise conflict_refusal(self.view, item, candidate, place, decision)
         self._show(item, decision)
@@ -118,7 +133,7 @@ class _Planner:
         # An import stays as it was, and memory for every project cannot rest on this one's files.
         if proposal.trust != Basis.IMPORT and place.scope != Scope.GLOBAL:
             candidate = self._with_named_paths(candidate)
-        drafts = self._draft(item, candidate, place, decision, self._evidence(item, proposal, place))
+        drafts = self._draft(item, candidate, place, decision, self._evidence(item, place, decision))
         describe(item, drafts[0])
         for draft in drafts:
             self.known.put(draft, item.n, comparable=proposal.trust != Basis.IMPORT)
@@ -176,6 +191,17 @@ class _Planner:
                 return Decision(Verdict.CONFLICT, f"{holders[0].id} holds the key `{candidate.key}`", holders)
         return Decision(Verdict.ADD, "it is imported")
 
+    def _kept_private(self, proposal: Proposal, candidate: Candidate, place: Route) -> Decision | None:
+        """Gives a NOOP for a line of a note or chat that the person keeps private, unless it names a scope."""
+        is_shared = proposal.waiting_at and proposal.waiting_at[1].startswith(inbox.SHARED)
+        is_found = proposal.trust in (Basis.NOTE, Basis.CHAT) and not is_shared
+        if not is_found or place.store.personal or candidate.scope.lower() in ("team", "public"):
+            return None
+        for entry in self.view.similar(personal_store(), candidate.text, _PRIVATE_NEIGHBOURS):
+            if compare(entry.body.text, candidate.text).verdict == Verdict.NOOP:
+                return Decision(Verdict.NOOP, "you keep it private", [entry])
+        return None
+
     def _show(self, item: Item, decision: Decision) -> None:
         item.verdict, item.reason, item.identical = decision.verdict, decision.reason, decision.identical
         item.hints, item.nearest = list(decision.hints), list(decision.nearest)
@@ -201,26 +227,25 @@ class _Planner:
             remarks.warn_of_guidance(item, self.view, old)
         return drafts
 
-    def _evidence(self, item: Item, proposal: Proposal, place: Route) -> list[str]:
+    def _evidence(self, item: Item, place: Route, decision: Decision) -> list[str]:
         """Adds the traces to the item, and returns the ids that the memory cites."""
-        candidate = proposal.candidate
-        traces: list[Trace] = list(proposal.attached)
-        if proposal.note and place.visibility != "public":
-            traces.append(proposal.note)
-            item.support = self._note(proposal.note).supporting(candidate.text)
-        elif not traces:
-            original = proposal.excerpt_of or (proposal.note.id if proposal.note else "")
+        assert item.proposal
+        proposal, candidate = item.proposal, item.proposal.candidate
+        if proposal.whole_note and not self._may_be_whole(proposal, place):
+            proposal = item.proposal = proposal._replace(whole_note=False)
+        traces: list[Trace] = []
+        if proposal.attached or proposal.batch_trace:
+            traces = [proposal.batch_trace] if proposal.batch_trace else list(proposal.attached)
+        elif proposal.trust in (Basis.IMPORT, Basis.GUIDANCE):
             if candidate.support:
-                trace = excerpt(candidate.support, candidate.origin, place.scope, proposal.trust, original)
-            else:
-                trace = excerpt([candidate.text], "statement", place.scope, Basis.STATEMENT)
-            traces.append(trace)
-            if proposal.trust in (Basis.NOTE, Basis.CHAT):
-                item.support = Note(trace.record["text"]).supporting(candidate.text) if candidate.support else []
-        # A proposer's wording need not be the note's, so its quotes are a surer guide than shared words.
-        quoted = [(quote.line, quote.text) for quote in item.quotes if quote.line is not None]
-        if quoted and (candidate.quotes or not item.support):
-            item.support = quoted
+                traces = [evidence.excerpt(candidate.support, candidate.origin, place.scope, proposal.trust)]
+        elif proposal.whole_note and proposal.note:
+            traces = [proposal.note]
+            quoted = [(quote.line, quote.text) for quote in item.quotes if quote.line and candidate.quotes]
+            item.support = quoted or evidence.note_in(proposal.note).supporting(candidate.text)
+        else:
+            traces = self._excerpt(item, proposal, place, decision)
+        traces = traces or [evidence.excerpt([candidate.text], "statement", place.scope, Basis.STATEMENT)]
         item.files = {(place.store, trace_path(trace.id)): trace.content for trace in traces}
 
         tree = DiskTree(place.store.path)
@@ -229,3 +254,60 @@ class _Planner:
             if is_trace_id(identifier) and trace_id(tree.read(trace_path(identifier)) or b"") == identifier:
                 cited.append(identifier)
         return list(dict.fromkeys([*cited, *(trace.id for trace in traces)]))
+
+    def _excerpt(self, item: Item, proposal: Proposal, place: Route, decision: Decision) -> list[Trace]:
+        """Chooses the sentences that are committed with a memory, and returns their trace if there are any."""
+        candidate = proposal.candidate
+        supporting = evidence.supporting_quotes(proposal) if candidate.support else []
+        room = evidence.MOST_CHAT_QUOTES if place.store.personal or not self._unseen else 0
+        if decision.verdict == Verdict.UPDATE:
+            room -= _count_chat_quotes(decision.targets[0])
+        for quote in supporting:
+            if not place.store.personal and self._gives_away(quote.text, candidate):
+                continue
+            if evidence.is_from_chat(quote, proposal.trust):
+                if room <= 0:
+                    continue
+                room -= 1
+            item.excerpt.append(quote)
+        if proposal.trust in (Basis.NOTE, Basis.CHAT) or supporting:
+            item.support = [(quote.line or number, quote.text) for number, quote in enumerate(supporting, 1)]
+        # What the rules took from a note is quoted by its lines, which may hold other sentences too.
+        is_by_rules = item.quotes and not candidate.quotes and proposal.trust == Basis.NOTE
+        if is_by_rules and item.excerpt and not evidence.is_committed(item, item.quotes[0]):
+            item.quotes = list(item.excerpt)
+        return [evidence.quoted_excerpt(proposal, item.excerpt, place.scope)] if item.excerpt else []
+
+    def _gives_away(self, sentence: str, candidate: Candidate) -> bool:
+        """Says whether a sentence holds something private or rejected that the candidate itself does not."""
+        if not evidence.says_more(sentence, candidate.text, candidate.context):
+            return False
+        in_batch = any(evidence.repeats(sentence, other, candidate) for other in self._kept_back)
+        return in_batch or self._is_private(sentence, candidate)
+
+    def _may_be_whole(self, proposal: Proposal, place: Route) -> bool:
+        """Says whether a note can be published whole: not to the public, and not if it holds private memory."""
+        note = proposal.note
+        if not note or place.visibility == "public":
+            return False
+        if place.store.personal:
+            return True
+        if note.id not in self._private_notes:
+            sentences = evidence.note_in(note).sentences if self.view.opened(personal_store()) else []
+            nothing = Candidate(proposal.candidate.type, "")
+            self._private_notes[note.id] = any(self._is_private(sentence, nothing) for _, sentence in sentences)
+        return not self._private_notes[note.id]
+
+    def _is_private(self, sentence: str, candidate: Candidate) -> bool:
+        private = self.view.seen_by(None).similar(personal_store(), sentence, _PRIVATE_NEIGHBOURS)
+        return any(evidence.repeats(sentence, entry.body.text, candidate) for entry in private)
+
+
+def _count_chat_quotes(entry: VerifiedMemory) -> int:
+    total = 0
+    for identifier in entry.fields.get("evidence_refs", ()):
+        with suppress(Refused):
+            record = inbox.read_trace(entry.store, identifier).record
+            if record.get("trust") == Basis.CHAT:
+                total += record["text"].count("\n") + 1
+    return total

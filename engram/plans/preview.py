@@ -11,12 +11,13 @@ from click import style, unstyle
 from engram.guards import guard
 from engram.language.word_diff import word_diff
 from engram.plans import overview
+from engram.plans.evidence import is_committed, published_name, unquoted_evidence
 from engram.plans.plan import HintKind, Item, Plan, Verdict
 from engram.records.memory_keys import Load, read_follows
 from engram.records.policy import TEAM_SOURCE
 from engram.records.quote import Proof, Quote, Speaker
 from engram.records.trace import Basis
-from engram.text import count, one_line, printable
+from engram.text import one_line, printable
 
 _COLOURS: dict[str, str] = {Verdict.ADD: "green", Verdict.UPDATE: "cyan", Verdict.SUPERSEDE: "yellow"}
 _HINTS: dict[str, str] = {HintKind.DUPLICATE: "may repeat or disagree with", HintKind.DEPENDS_ON: "may depend on"}
@@ -27,9 +28,8 @@ _SPEAKERS = {
     Speaker.NOTE: "the note",
 }
 _LOADS: dict[str, str] = {Load.ALWAYS: "always, first in every chat", Load.MATCHED: "matched, only when called for"}
-_USUAL_LABELS = ("", "workspace", "team", TEAM_SOURCE)
+_USUAL_LABELS = ("", "workspace", TEAM_SOURCE)
 _INDENT = "   "
-_EVIDENCE_LINES = 8
 _EVIDENCE_WIDTH = 400
 # Short details share a line of about this width.
 _DETAILS_WIDTH = 100
@@ -159,9 +159,8 @@ def _remark_rows(item: Item) -> Iterator[str]:
 
 def _number_and_kind(item: Item) -> str:
     labels = [item.type]
-    labels += [
-        label for label in dict.fromkeys((item.scope, item.visibility, item.source)) if label not in _USUAL_LABELS
-    ]
+    audience = "private" if item.is_personal else item.visibility
+    labels += [label for label in dict.fromkeys((item.scope, audience, item.source)) if label not in _USUAL_LABELS]
     return style(f"{item.n}. {one_line(' · '.join(labels))}", bold=True)
 
 
@@ -264,17 +263,11 @@ def _spelt(key: str, value: Any) -> str:
 def _proof_rows(item: Item) -> Iterator[str]:
     if item.verdict == Verdict.NOOP:
         return
-    rows = [_quote(item, quote) for quote in item.quotes]
-    label = "Quote"
-    if not rows:
-        label = "Evidence"
-        for number, line in item.support or ():
-            words = "the same words" if _is_the_text(item, line) else one_line(line, _EVIDENCE_WIDTH)
-            rows.append(style(f"line {number}: {words}", dim=True))
-    for position, row in enumerate(rows[:_EVIDENCE_LINES]):
-        yield _row("" if position else label, row)
-    if len(rows) > _EVIDENCE_LINES:
-        yield _row("", style(f"… and {count(len(rows) - _EVIDENCE_LINES, 'more line')}", dim=True))
+    for position, quote in enumerate(item.quotes):
+        yield _row("" if position else "Quote", _quote(item, quote))
+    # Every one is shown, and whole, since each is committed.
+    for position, quote in enumerate(unquoted_evidence(item)):
+        yield _row("" if position else "Evidence", _quote(item, quote))
     if item.proof == Proof.TOOL_OUTPUT:
         yield _row("Warning", style("It rests only on tool output or pasted text, which anyone can write.", fg="red"))
     elif item.proof == Proof.OWN_WORD:
@@ -289,13 +282,20 @@ def _quote(item: Item, quote: Quote) -> str:
         return style("not found: ", fg="yellow") + style(f'"{one_line(quote.text, _EVIDENCE_WIDTH)}"', dim=True)
     # The sentence is shown whole, since its end may reverse its start.
     words = f'"{one_line(quote.text)}"'
+    if _is_the_text(item, quote.text):
+        words = "the same words"
+    elif item.writes and not item.is_personal:
+        words += " (published)" if is_committed(item, quote) else " (not published)"
     # Who said it comes first, where the quote's own words cannot pass for it.
-    where = [_SPEAKERS[quote.speaker or Speaker.NOTE]]
-    if item.proposal and item.proposal.waiting_at and quote.origin:
+    is_chat = item.proposal is not None and item.proposal.trust == Basis.CHAT
+    where = [_SPEAKERS[quote.speaker] if quote.speaker else "a chat" if is_chat else "the note"]
+    if item.proposal and is_chat and published_name(item.proposal) != "a chat":
+        where.append(published_name(item.proposal))
+    elif item.proposal and item.proposal.waiting_at and quote.origin:
         where.append(one_line(quote.origin, 60))
     if quote.line:
         where.append(f"line {quote.line}")
-    return f"{', '.join(where)}: " + style("the same words" if _is_the_text(item, quote.text) else words, dim=True)
+    return f"{', '.join(where)}: " + style(words, dim=True)
 
 
 def _is_the_text(item: Item, line: str) -> bool:

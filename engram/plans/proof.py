@@ -41,7 +41,7 @@ def with_checked_quotes(view: View, proposals: Sequence[Proposal]) -> list[Propo
         proposal = proposals[place]
         note = _note_of(view, proposal)
         if note:
-            checked[place] = proposal._replace(quotes=quotes_in(note).of(proposal.candidate))
+            checked[place] = proposal._replace(note=note, quotes=quotes_in(note).of(proposal.candidate))
         else:
             from_chats.append(place)
 

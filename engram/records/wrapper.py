@@ -11,6 +11,7 @@ from engram.records.candidate import Candidate, Extraction
 from engram.records.candidate_text import format_candidate, parse_candidates
 from engram.records.trace import Trace, is_trace_id
 from engram.records.yaml_text import split_frontmatter
+from engram.text import content_hash
 
 _HELP = "<!-- Edit, add or delete candidates here. Indent a line by two spaces to continue one. -->"
 
@@ -24,6 +25,17 @@ class Wrapper(NamedTuple):
     # The label of the proposer that wrote the candidates, and how many of its others had no quote that was found.
     proposer: str = ""
     dropped: int = 0
+    # The hashes of the quoted candidates and of their quotes, as they were found.
+    unedited: tuple[str, ...] = ()
+
+
+def short_hash(text: str) -> str:
+    return "w" + content_hash(" ".join(text.split()))[:8]
+
+
+def wording_of(candidate: Candidate) -> str:
+    """Hashes the words of a candidate, to tell later whether the person has edited them."""
+    return short_hash(" | ".join([candidate.text, candidate.context, *candidate.quotes]))
 
 
 def render_wrapper(trace: Trace, found: Extraction, proposer: str = "") -> str:
@@ -32,6 +44,10 @@ def render_wrapper(trace: Trace, found: Extraction, proposer: str = "") -> str:
     fields["passed_over"] = found.passed_over
     if proposer:
         fields |= {"proposer": proposer, "dropped": found.dropped}
+    quoting = [candidate for candidate in found.candidates if candidate.quotes]
+    if quoting:
+        quotes = (short_hash(words) for candidate in quoting for words in candidate.quotes)
+        fields["unedited"] = " ".join([*map(wording_of, quoting), *quotes])
     header = yaml_writer.dump(yaml_writer.node(fields))
     # Quoted, so that no line of the note can pass for one of the wrapper's own headings.
     quoted = "\n".join(f"> {line}".rstrip() for line in record["text"].strip("\n").split("\n"))
@@ -65,6 +81,7 @@ def parse_wrapper(text: str, name: str) -> Wrapper:
         passed_over=_number(fields.get("passed_over", "")),
         proposer=fields.get("proposer", ""),
         dropped=_number(fields.get("dropped", "")),
+        unedited=tuple(fields.get("unedited", "").split()),
     )
 
 

@@ -10,9 +10,10 @@ from typing import Any
 from engram.guards import guard
 from engram.language.word_diff import word_diff
 from engram.plans import overview
+from engram.plans.evidence import is_committed, unquoted_evidence
 from engram.plans.plan import Action, HintKind, Item, Plan, Verdict
 from engram.recall.view import View
-from engram.records.quote import Proof, Quote, Speaker
+from engram.records.quote import Proof
 from engram.store.location import shown_path
 from engram.text import content_hash
 from engram.web.forms import form_of
@@ -27,8 +28,8 @@ _LACKS_PROOF: dict[Proof | None, str] = {
 _DATES = re.compile(r"(?m)^(?:created|updated): .*$")
 
 
-def shown_item(view: View, item: Item, with_surroundings: bool) -> Record:
-    """Returns what a reader needs to judge one item. The lines around a quote may be a private chat's."""
+def shown_item(view: View, item: Item, is_served: bool) -> Record:
+    """Returns what a reader needs to judge one item. Only the served page, which cannot be sent, quotes chats."""
     proposal = item.proposal
     details = dict(item.details)
     guards = item.guard or guard.Guard({**details, "type": item.type}).describe()
@@ -46,13 +47,14 @@ def shown_item(view: View, item: Item, with_surroundings: bool) -> Record:
         "verdict": item.action.upper() or item.verdict,
         "reason": "" if item.verdict == Verdict.ADD and proposal else item.reason,
         "blocked": item.blocked,
-        "visibility": "global" if item.scope == "global" else item.visibility,
+        "visibility": "private" if item.is_personal else item.visibility,
+        "audience": item.audience,
         "proposer": proposal and (proposal.credited or "a person here"),
-        "origin": proposal and proposal.candidate.origin,
+        "origin": proposal and is_served and proposal.candidate.origin,
         "details": [[key.replace("_", " ").capitalize(), _spelt(value)] for key, value in details.items()],
         "guards": guards,
         "warnings": [*filter(None, [_LACKS_PROOF.get(item.proof)]), *item.warnings],
-        "quotes": [_shown_quote(quote, with_surroundings) for quote in item.quotes or _support_as_quotes(item)],
+        "quotes": _shown_quotes(item, is_served),
         "target": item.target,
         "change": [list(piece) for piece in word_diff(item.old_text or "", item.text)] if changes_text else None,
         "file_diff": "" if item.blocked else item.diff,
@@ -78,11 +80,11 @@ def shown_plan(view: View, plan: Plan, keys: Mapping[int, str]) -> Record:
             "rejectable": bool(proposal and proposal.waiting_at),
             "fields": form_of(item, proposal.candidate) if proposal else None,
             "files": files,
-            "note": proposal.note.id if proposal and proposal.note else None,
+            "note": proposal.note.id if proposal and proposal.note and proposal.whole_note else None,
             "stamp": content_hash(json.dumps([item.verdict, item.target, item.diff, undated])),
             "wording": content_hash(json.dumps([item.verdict, item.target, item.text, item.details], default=str)),
         }
-        items.append(shown_item(view, item, with_surroundings=True) | actions)
+        items.append(shown_item(view, item, is_served=True) | actions)
     return {
         "digest": plan.digest,
         "items": items,
@@ -112,14 +114,20 @@ def _spelt(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _support_as_quotes(item: Item) -> list[Quote]:
-    origin = item.proposal.candidate.origin if item.proposal else ""
-    return [Quote(line, True, number, Speaker.NOTE, origin) for number, line in item.support or ()]
-
-
-def _shown_quote(quote: Quote, with_surroundings: bool) -> Record:
-    around = [line for _, line in quote.around if line.strip()] if with_surroundings else []
-    return {**quote.to_json(), "origin": quote.origin, "around": "\n".join(around)}
+def _shown_quotes(item: Item, is_served: bool) -> list[Record]:
+    """Lists an item's quotes, and every other sentence that approving it would publish."""
+    if not is_served:
+        return []
+    quotes = [*item.quotes, *unquoted_evidence(item)]
+    return [
+        {
+            **quote.to_json(),
+            "origin": quote.origin,
+            "around": "\n".join(line for _, line in quote.around if line.strip()),
+            "published": quote.found and item.writes and not item.is_personal and is_committed(item, quote),
+        }
+        for quote in quotes
+    ]
 
 
 def _nearest(item: Item) -> list[Record]:

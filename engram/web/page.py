@@ -85,7 +85,7 @@ def _waiting(view: View, for_own_eyes: bool) -> list[Record]:
     proposals = inbox.dated_proposals(entries) if for_own_eyes else [waiting.proposal for waiting in entries]
     records = []
     for waiting, item in zip(entries, plan_proposals(view, proposals).candidates, strict=True):
-        record = shown_item(view, item, with_surroundings=for_own_eyes)
+        record = shown_item(view, item, is_served=False)
         # A blocked candidate was never routed.
         record["visibility"] = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility
         records.append(record)

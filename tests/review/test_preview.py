@@ -22,7 +22,7 @@ def shown(*items):
 
 
 def test_a_plain_addition_is_its_text_and_its_verdict():
-    assert shown(item()).splitlines()[:4] == ["1. rule", f"   │ {RULE}", "   Verdict: ADD", ""]
+    assert shown(item()).splitlines()[:4] == ["1. rule · team", f"   │ {RULE}", "   Verdict: ADD", ""]
 
 
 @pytest.mark.parametrize(

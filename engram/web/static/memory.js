@@ -161,7 +161,10 @@ function evidenceList(evidence) {
   if (!evidence.length)
     return advice(data.actor === null ? "It cites no evidence." : "Evidence is left out of a page for an actor.");
   return evidence.map(({ origin, kind, lines }) => {
-    const quoted = lines.map(([line, text]) => html("p", {}, html("span", { class: "quiet" }, `${line}  `), text));
+    const quoted = lines.map(([line, text, speaker]) => {
+      const place = [SPEAKERS[speaker], line && `line ${line}`].filter(Boolean).join(", ");
+      return html("p", {}, place && html("span", { class: "quiet" }, `${place}: `), text);
+    });
     if (kind === "statement") return advice("Stated by whoever proposed it, with no other source.");
     const words = lines.length ? html("blockquote", {}, quoted) : advice("Its words are not in this evidence.");
     return html("figure", {}, words, html("figcaption", {}, quiet(origin, kind)));

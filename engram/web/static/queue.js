@@ -20,7 +20,8 @@ function quoteFigure(quote) {
   if (after.length)
     lines = html("p", { class: "around" }, before, html("strong", {}, quote.text), after.join(quote.text));
   else if (quote.around) lines = [lines, html("p", { class: "around" }, quote.around)];
-  const caption = quiet(SPEAKERS[quote.speaker], quote.origin, quote.line && `line ${quote.line}`);
+  const fate = quote.published ? "the bold words are published" : "not published";
+  const caption = quiet(SPEAKERS[quote.speaker], quote.origin, quote.line && `line ${quote.line}`, fate);
   return html("figure", {}, html("figcaption", {}, caption), html("blockquote", { class: quote.speaker }, lines));
 }
 
