@@ -172,7 +172,7 @@ class Engram:
         query_level: int = 0,
         scope: str = "",
         source: str = "",
-        evidence: str = "note",
+        evidence: str = "excerpt",
         actor: str | None = None,
         reader: str | None = None,
         share: bool = False,
@@ -319,13 +319,13 @@ class Engram:
         )
 
     @_asks_first
-    def review(self, *, evidence: str = "note", **consent: Unpack[ConsentOptions]) -> Plan:
+    def review(self, *, evidence: str = "excerpt", **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans all that waits: files changed by hand, candidates, and memory that is contested or needs repair."""
         from engram.changes.review import review
 
         return review(self._stores, evidence=evidence, consent=read_consent(consent))
 
-    def review_web(self, show_link: Callable[[str], None], *, evidence: str = "note") -> builtins.list[Plan]:
+    def review_web(self, show_link: Callable[[str], None], *, evidence: str = "excerpt") -> builtins.list[Plan]:
         """Serves the queue to a browser on this machine, until the person finishes or has been idle for half an hour.
 
         `show_link` is given the address, which works once. It returns the plans that the person carried out.

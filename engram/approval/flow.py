@@ -171,8 +171,10 @@ class _Flow:
             # Step 2. With no digest, the preview comes only afterwards.
             locks.enter_context(locked(existing_stores(self.stores.workspace)))
             view = self._view()
-            plan = self._plan(view, revisions, to_show=not accepted.digest)
+            plan = self._plan(view, revisions._replace(unseen=not accepted.digest), to_show=not accepted.digest)
             _check_digest(plan, accepted.digest)
+            if accepted.numbers and any(item.proposal and item.proposal.batch_trace for item in plan.candidates):
+                plan = self._plan(view, revisions._replace(partial=True))
             if self.unsigned:
                 if revisions.rejected:
                     require_person("reject a candidate")

@@ -109,7 +109,8 @@ def proposals_in(message: str) -> list[Proposal]:
     """Returns the candidates in one message of the person's."""
     proposals = []
     for candidate in extract_message(sanitise(message).text, "user"):
-        proposals.append(Proposal(batches.with_confidence(replace(candidate, origin="chat")), trust=Basis.CHAT))
+        candidate = batches.with_audience(batches.with_confidence(replace(candidate, origin="chat")))
+        proposals.append(Proposal(candidate, trust=Basis.CHAT))
     return proposals
 
 

@@ -16,7 +16,7 @@ from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
 from engram.language.classify import classify
 from engram.plans import inbox, passed_over
-from engram.plans.batches import Batch
+from engram.plans.batches import Batch, with_audience
 from engram.plans.plan import Outcome, Plan, Proposal, Revisions
 from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
@@ -24,6 +24,7 @@ from engram.recall.view import View, existing_stores
 from engram.records.candidate import Candidate, PassedLine
 from engram.records.candidate_text import is_candidate_line, memory_type, parse_candidates
 from engram.records.policy import VISIBILITIES
+from engram.records.trace import Basis
 from engram.store.location import Store, personal_store, shown_path
 from engram.text import count, decode
 
@@ -78,6 +79,8 @@ def save_batches(
     def prepared(proposal: Proposal) -> Proposal:
         credit = proposal.credit or ("" if by_approver else None)
         candidate = placed(proposal.candidate, scope, source)
+        if proposal.trust == Basis.CHAT:
+            candidate = with_audience(candidate)
         return proposal._replace(candidate=candidate, proposer=actor or "", credit=credit)
 
     @cache
@@ -86,6 +89,8 @@ def save_batches(
 
     def build(view: View, revisions: Revisions) -> Plan:
         found = gather(view)
+        # Sharing goes ahead with nobody there to read a preview.
+        revisions = revisions._replace(unseen=revisions.unseen or share)
         plan = planner(view, [prepared(p) for batch in found for p in batch.proposals], revisions)
         lines = tuple(line for batch in found for line in batch.passed_over_lines)
         plan.passed_over_lines = with_bearings(lines) if lines and view.open_stores else list(lines)

@@ -33,7 +33,7 @@ def save_session(
     query_level: int = 0,
     scope: str = "",
     source: str = "",
-    evidence: str = "note",
+    evidence: str = "excerpt",
     actor: str | None = None,
     reader: str | None = None,
     share: bool = False,
@@ -77,7 +77,10 @@ def save_session(
                 observation.keep(seen)
             found.insert(len(chats), from_observation(view, seen, whole_note))
         if prose:
-            found.append(from_observation(view, notes.text(prose, "text"), whole_note))
+            seen = notes.text(prose, "text")
+            if view.open_stores and not (consent.dry_run or _is_private(view, seen, scope, source)):
+                observation.keep_trace(seen)
+            found.append(from_observation(view, seen, whole_note))
         return found
 
     consent = consent._replace(forces_session=consent.via == Via.FORCE)

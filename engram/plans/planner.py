@@ -70,7 +70,9 @@ def plan_proposals(
 
 
 class _Planner:
-    def __init__(self, view: View, known: Neighbours, rejections: inbox.Rejections | None, kept_back: Sequence[str], unseen: bool) -> None:
+    def __init__(
+        self, view: View, known: Neighbours, rejections: inbox.Rejections | None, kept_back: Sequence[str], unseen: bool
+    ) -> None:
         """`kept_back` has the texts of the batch that are private or rejected, which no evidence may give away."""
         self.view = view
         self._kept_back = kept_back

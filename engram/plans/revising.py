@@ -23,7 +23,7 @@ def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, fir
         if edit is not None:
             if _words_taken_out(proposal.candidate, edit):
                 cut.add(proposal.excerpt_of)
-            proposal = _edited(proposal, edit)
+            proposal = _edited(proposal, edit)._replace(first_wording=proposal.candidate.text)
         if proposal.excerpt_of and is_for_personal_store(view, proposal.candidate):
             partly_private.add(proposal.excerpt_of)
         edited.append(proposal)

@@ -17,6 +17,8 @@ from engram.recall.explain import Explainer, Hit
 from engram.recall.graph import graph
 from engram.recall.view import View
 from engram.records.memory_keys import read_anchors, read_follows, read_load
+from engram.records.quote import Speaker
+from engram.records.trace import Basis
 from engram.store import events
 from engram.trust import serving
 from engram.trust.problems import Problem
@@ -60,7 +62,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
             approvals[places[entry.receipt]].time if entry.receipt in places else entry.fields.get("updated")
         )
         if with_evidence:
-            record["support"] = support_of(evidence, entry)
+            record["support"] = support_of(evidence, entry, with_chats=False)
         memories.append(record)
     conflicts, withheld = open_conflicts(view), _withheld(view)
     sources = {conflict.challenger.source for conflict in conflicts}
@@ -84,12 +86,14 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
     )
 
 
-def support_of(evidence: Evidence, entry: VerifiedMemory) -> list[Record]:
+def support_of(evidence: Evidence, entry: VerifiedMemory, with_chats: bool = True) -> list[Record]:
     """Returns the lines of its evidence that support a memory, and where they are from."""
-    return [
-        {"origin": found.source, "kind": found.kind, "lines": [[line.number, line.text] for line in found.lines]}
-        for found in evidence.of(entry)
-    ]
+    shown = []
+    for found in evidence.of(entry):
+        is_chat = found.kind == Basis.CHAT or any(line.speaker not in ("", Speaker.NOTE) for line in found.lines)
+        lines = None if is_chat and not with_chats else [list(line) for line in found.lines]
+        shown.append({"origin": found.source, "kind": found.kind, "lines": lines})
+    return shown
 
 
 def _readable(view: View) -> Iterator[VerifiedMemory]:
@@ -121,6 +125,7 @@ def _shown_memory(view: View, entry: VerifiedMemory, hit: Hit) -> Record:
         heading = ""
     record = {name: getattr(hit, name) for name in _SHOWN_OF_A_HIT}
     record |= {
+        "visibility": "private" if entry.store.personal else hit.visibility,
         "state": _state(entry, view.today),
         "markdown": markdown_tree(hit.text),
         "topics": list(dict.fromkeys(filter(None, [*hit.tags, heading]))),

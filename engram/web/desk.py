@@ -41,9 +41,9 @@ class _Window(Agenda):
 
 
 class Desk:
-    def __init__(self, stores: Stores, excerpt: bool = False) -> None:
+    def __init__(self, stores: Stores, whole_notes: bool = False) -> None:
         self._stores = stores
-        self._excerpt = excerpt
+        self._whole_notes = whole_notes
         self._agenda = _Window(Draft().window)
         # The items of the agenda before any revision, by key.
         self._items: dict[str, Item] | None = None
@@ -165,8 +165,8 @@ class Desk:
                 choices[item.n] = draft.choices[key]
             if key in draft.plain_adds:
                 plain_adds.add(item.n)
-        excerpt = self._excerpt or draft.excerpt
-        return UNREVISED._replace(plain_adds=frozenset(plain_adds), edits=edits, choices=choices, excerpt=excerpt)
+        whole = self._whole_notes and not draft.excerpt
+        return UNREVISED._replace(plain_adds=frozenset(plain_adds), edits=edits, choices=choices, whole_notes=whole)
 
 
 def _by_key(items: list[Item]) -> dict[str, Item]:

@@ -15,6 +15,7 @@ from engram.plans import inbox
 from engram.plans.planner import plan_proposals
 from engram.recall.view import View
 from engram.records.memory import slug
+from engram.records.trace import Basis
 from engram.store.location import shown_path
 from engram.text import content_hash, printable
 from engram.web.contents import gather, with_texts, without_secrets
@@ -39,9 +40,8 @@ class Report(NamedTuple):
 def write_report(view: View, output: str | None) -> Report:
     """Writes the page, with all that it shows inside it. With no `output`, it goes to the user's cache folder."""
     contents = gather(view, with_evidence=True)
-    # Only a page for the person's own eyes may quote their chats.
     waiting = _waiting(view, for_own_eyes=view.actor is None and not output)
-    if any(item["visibility"] in ("private", "global") for item in waiting):
+    if any(item["visibility"] == "private" for item in waiting):
         contents = contents._replace(private=True)
     if output:
         stores = (opened.store for opened in view.open_stores)
@@ -80,14 +80,18 @@ def render(data: Record | None) -> str:
 
 
 def _waiting(view: View, for_own_eyes: bool) -> list[Record]:
-    """Plans the candidates that the reader may see, so that each has its verdict."""
+    """Plans the candidates that the reader may see, so that each has its verdict. None has its quotes."""
     entries = [waiting for waiting in inbox.read_queue(view).waiting if inbox.is_readable(view, waiting)]
+    if not for_own_eyes:
+        # What was taken from a chat is in the chat's own words, and nobody has yet agreed to show it.
+        entries = [waiting for waiting in entries if waiting.proposal.trust != Basis.CHAT]
     proposals = inbox.dated_proposals(entries) if for_own_eyes else [waiting.proposal for waiting in entries]
     records = []
     for waiting, item in zip(entries, plan_proposals(view, proposals).candidates, strict=True):
         record = shown_item(view, item, is_served=False)
         # A blocked candidate was never routed.
-        record["visibility"] = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility
+        routed = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility
+        record["visibility"] = "private" if waiting.store.personal else routed
         records.append(record)
     return without_secrets(records)
 

@@ -12,7 +12,7 @@ from engram.web.desk import Desk
 from engram.web.server import serve
 
 
-def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence: str = "note") -> list[Plan]:
+def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence: str = "excerpt") -> list[Plan]:
     """Serves the queue until the person finishes or goes idle, and returns the plans that they carried out."""
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
@@ -20,6 +20,6 @@ def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence
     stores.view()
     # The flow would refuse each signature, so say so before anyone reads.
     scratch.require_person(stores.workspace, "review in the browser")
-    desk = Desk(stores, excerpt=evidence == "excerpt")
+    desk = Desk(stores, whole_notes=evidence == "note")
     serve(desk, show_link)
     return desk.signed

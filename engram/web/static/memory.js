@@ -161,6 +161,7 @@ function evidenceList(evidence) {
   if (!evidence.length)
     return advice(data.actor === null ? "It cites no evidence." : "Evidence is left out of a page for an actor.");
   return evidence.map(({ origin, kind, lines }) => {
+    if (!lines) return advice("It rests on a chat, which this file leaves out. `engram show` gives the quote.");
     const quoted = lines.map(([line, text, speaker]) => {
       const place = [SPEAKERS[speaker], line && `line ${line}`].filter(Boolean).join(", ");
       return html("p", {}, place && html("span", { class: "quiet" }, `${place}: `), text);
