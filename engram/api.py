@@ -884,15 +884,25 @@ class Engram:
         accept_roots: Collection[str] = (),
         merge: str | None = None,
         confirm: Callable[[str, bool], bool] | None = None,
+        publish: bool = False,
     ) -> builtins.list[Synced]:
         """Pulls, verifies and pushes a store on its own branch or repository, and a personal one that has a remote.
 
         A `remote` is for the project's store alone. Only with `personal` is it for the personal store. `merge` names
-        a commit to merge although it does not verify. `confirm(question, default)` is asked before a first push.
+        a commit to merge although it does not verify. The first push of the memory branch needs `publish`, or a yes
+        from `confirm(question, default)`.
         """
         from engram.teams.sync import sync
 
-        return sync(self._stores, remote, personal=personal, accept_roots=accept_roots, merge=merge, confirm=confirm)
+        return sync(
+            self._stores,
+            remote,
+            personal=personal,
+            accept_roots=accept_roots,
+            merge=merge,
+            confirm=confirm,
+            publish=publish,
+        )
 
     def audit(
         self,

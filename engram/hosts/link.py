@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engram import home
+from engram.agent_shell import in_agent_shell, require_person
+from engram.approval import scratch
 from engram.errors import Refused
 from engram.hosts.advice import what_to_commit
 from engram.hosts.files import LinkChange
+from engram.hosts.installed import linked_identity
 from engram.hosts.plan import LinkPlan, apply, plan_link, plan_unlink
 from engram.recall.rights import rights_of
 from engram.recall.stores import Stores
@@ -50,6 +53,10 @@ def link(
         share=share,
         state_folder=_state(),
     )
+    for host, actor in plan.identities.items():
+        # An identity that reads less is given fewer rules and guards.
+        if not dry_run and linked_identity(plan.project, host) not in (None, actor):
+            require_person("change the identity of a linked host")
     if share:
         how = "shared by `engram sync`" if workspace.on_branch else "committed with their work"
         plan.notes.append(f"Agents' proposals go to the store's inbox/shared/, to be {how}.")
@@ -59,6 +66,11 @@ def link(
     linked = _carry_out(plan, dry_run, confirm)
     if linked.written and plan.changes:
         linked.notes.insert(0, what_to_commit(plan.project, [change.path for change in plan.changes], local))
+    if linked.written or not (dry_run or linked.changes):
+        scratch.end(workspace, "the project was linked")
+        signed_by_agent = "" if in_agent_shell() else scratch.tell_once(workspace)
+        if signed_by_agent:
+            linked.notes.append(signed_by_agent)
     return linked
 
 
@@ -66,6 +78,8 @@ def unlink(
     stores: Stores, hosts: Sequence[str] = (), *, dry_run: bool = False, confirm: Confirm | None = None
 ) -> Linked:
     """Takes out what `link` put in, for these hosts or for all. It works even once the store is gone."""
+    if not dry_run:
+        require_person("unlink a host, which turns its guards off")
     return _carry_out(plan_unlink(_top(stores), _names(hosts), state_folder=_state()), dry_run, confirm)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from engram.agent_shell import in_agent_shell
+from engram.approval import scratch
 from engram.changes.upstream.age import CopyAge, ages_of_copies
 from engram.index.database import Index
 from engram.index.filters import ACTIVE, BAD, RETIRED
@@ -40,6 +42,10 @@ class Status(_StatusFields):
     # What is no fault, but is worth a person's time.
     todo: list[Todo]
     upstreams: list[CopyAge]
+    # An agent can sign in this store.
+    scratch: bool
+    # What an agent signed while it could. A person is told this once, and otherwise it is empty.
+    signed_by_agent: str
 
     @property
     def ok(self) -> bool:
@@ -48,7 +54,8 @@ class Status(_StatusFields):
 
     def to_json(self) -> dict[str, Any]:
         outside = {"problems": self.problems, "todo": self.todo, "upstreams": self.upstreams}
-        return {"ok": self.ok, **self._asdict(), **outside}
+        of_scratch = {"scratch": self.scratch, "signed_by_agent": self.signed_by_agent}
+        return {"ok": self.ok, **self._asdict(), **outside, **of_scratch}
 
 
 class Health(NamedTuple):
@@ -85,6 +92,8 @@ def status(stores: Stores) -> Status:
         found.problems = problems
         found.todo = list(things_to_do(view, found.waiting, found.conflicts, unreadable))
         found.upstreams = ages_of_copies(view.open_stores[0].store, view.policy)
+        found.scratch = scratch.is_scratch(view.open_stores[0].store)
+        found.signed_by_agent = "" if in_agent_shell() else scratch.tell_once(view.open_stores[0].store)
         return found
 
     return stores.read(read)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from engram.errors import EngramError, Refused
+from engram.errors import EngramError, Paused, Refused
 from engram.index.database import open_index
 from engram.records.layout import receipt_path
 from engram.store import branch
@@ -58,9 +58,12 @@ def fetch(place: Store, remote: str, accept_roots: Collection[str], leave_out: b
 
 
 def push(
-    store: Store, remote: str, outcome: Pulled, commits: int, confirm: Callable[[str, bool], bool] | None
+    store: Store, remote: str, outcome: Pulled, commits: int, confirm: Callable[[str, bool], bool] | None, publish: bool
 ) -> Pushed:
-    """Pushes the commit that was checked: to the shared branch if it may go there, and otherwise to a side branch."""
+    """Pushes the commit that was checked: to the shared branch if it may go there, and otherwise to a side branch.
+
+    The first push needs `publish`, or a yes to `confirm`.
+    """
     assert outcome.commit
     git = branch.code_git(store)
     shared = git.commit_of(f"refs/remotes/{remote}/{BRANCH}")
@@ -74,12 +77,20 @@ def push(
             f"`engram sync --merge {remote}/{side}`, then `engram endorse`, then `engram sync`.",
             side,
         )
-    if not shared and confirm:
-        question = f"Push the project's memory ({count(commits, 'commit')}) to {remote}, for all who can read it?"
-        if not confirm(question, False):
+    steps = []
+    if not shared:
+        warning = (
+            f"A first push gives the project's memory ({count(commits, 'commit')}) to all who can read {remote}. "
+            f"CI and deploy services may build the branch {BRANCH}, and a forge may make it the default branch of an "
+            "empty remote."
+        )
+        if publish:
+            steps.append(warning)
+        elif not confirm:
+            raise Paused(f"Nothing was pushed. {warning} To go ahead, run `engram sync --publish`.")
+        elif not confirm(f"{warning} Push it?", False):
             return Pushed(0, "Nothing was pushed. The memory stays in this clone.")
     side_branch = None
-    steps = []
     if commits:
         try:
             _push(git, remote, outcome.commit, BRANCH)

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from engram.agent_shell import require_person
 from engram.approval.flow import locked
 from engram.errors import EngramError, Refused
 from engram.recall.stores import Stores
@@ -54,6 +55,7 @@ class _Request(NamedTuple):
     accept_roots: set[str]
     merge: str | None
     confirm: Confirm | None
+    publish: bool
 
 
 def sync(
@@ -64,9 +66,14 @@ def sync(
     accept_roots: Collection[str] = (),
     merge: str | None = None,
     confirm: Confirm | None = None,
+    publish: bool = False,
 ) -> list[Synced]:
     """Syncs the project's store, unless it lies beside the code, and a personal one that has a remote."""
-    request = _Request(remote, read_roots(accept_roots), merge, confirm)
+    request = _Request(remote, read_roots(accept_roots), merge, confirm, publish)
+    if request.accept_roots:
+        require_person("trust a root")
+    if merge:
+        require_person("merge memory that does not verify")
     if personal and remote:
         _refuse_the_projects_remote(stores, remote)
     return [_sync(store, request) for store in _choose_stores(stores, request, personal)]
@@ -142,6 +149,8 @@ def _sync(store: Store, request: _Request) -> Synced:
             git.run("fetch", "--quiet", "--prune", "--no-tags", "--", remote)
             target = _remote_branch(git, remote, local)
         upstream = f"{remote}/{target}"
+        if exists(store) and not git.commit_of(f"refs/remotes/{upstream}"):
+            require_person("push memory to a remote for the first time")
         with locked([store]):
             ours = Git.of(store).commit_of("HEAD")
             if store.on_branch:
@@ -164,7 +173,9 @@ def _sync(store: Store, request: _Request) -> Synced:
         # What is merged by name is there to be read first.
         pushed, advice = 0, branch_sharing.advice_after_merge(outcome)
     elif store.on_branch:
-        pushed, advice, side_branch = branch_sharing.push(store, remote, outcome, pushed, request.confirm)
+        pushed, advice, side_branch = branch_sharing.push(
+            store, remote, outcome, pushed, request.confirm, request.publish
+        )
     elif pushed:
         try:
             git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{outcome.commit}:refs/heads/{target}")

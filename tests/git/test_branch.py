@@ -68,7 +68,7 @@ def shared(alone, remote, colleague):
     """The branch is pushed, with a memory and the colleague's key, and the pointer is on main."""
     admit(alone, colleague)
     alone.port = save(alone, PORT)
-    follow(alone, sync(alone).advice.partition("and get it merged")[0])
+    follow(alone, sync(alone, publish=True).advice.partition("and get it merged")[0])
     alone.git("commit", "-q", "-m", "Point to the memory")
     alone.git("push", "-q")
     return alone

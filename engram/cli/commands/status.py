@@ -6,6 +6,7 @@ import shlex
 
 import click
 
+from engram.approval import scratch
 from engram.cli.output import command, connect, finish, wants_json, warn
 from engram.errors import EngramError
 from engram.text import count, one_line
@@ -46,12 +47,16 @@ def status() -> int:
         renewal = shlex.join(["engram", "upstream", "update", *named])
         lines.append(f"{'Upstream:':<11}{one_line(f'{copy.name}, {age}. To renew it: {renewal}')}")
     lines.append("")
+    if state.scratch:
+        lines.append(scratch.DESCRIPTION)
+    if state.signed_by_agent:
+        lines.append(state.signed_by_agent)
     for problem in state.problems[:_PROBLEMS_SHOWN]:
         lines.append(f"{click.style('Problem:', fg='red', bold=True)} {one_line(problem.sentence())}")
     if len(state.problems) > _PROBLEMS_SHOWN:
         lines.append(f"… and {len(state.problems) - _PROBLEMS_SHOWN:,} more, which `engram verify` lists.")
     for todo in state.todo:
         lines.append(one_line(f"{todo.detail} {todo.remedy}"))
-    if state.ok and not state.todo:
+    if state.ok and not state.todo and not state.signed_by_agent:
         lines.append("Nothing needs you.")
     return finish(state, *lines)

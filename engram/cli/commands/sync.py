@@ -18,6 +18,7 @@ from engram.text import count, one_line
 @click.option("--personal", is_flag=True, help="Only your personal store, private memory included.")
 @accept_root_option
 @click.option("--merge", metavar="REV", help="Merge this although it does not verify, to mend or endorse it here.")
+@click.option("--publish", is_flag=True, help="Make the first push of the memory branch without asking.")
 def sync(**options: Any) -> int:
     """Pull, verify and push a store that has its own branch or repository."""
     results = connect().sync(confirm=_confirm if has_terminal() else None, **options)
