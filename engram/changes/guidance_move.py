@@ -1,36 +1,84 @@
 """`take-control --move`: a passage leaves its file only once a memory that is served holds it.
 
 The memory is signed first, and the file is written after. A crash in between leaves the words in both, and the same
-command then finishes the move.
+command then finishes the move. Each move is recorded beside the inbox, so that `undo` and `unlink` can put it back.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from engram import limits
 from engram.changes.stale_offers import Word
 from engram.errors import Refused
-from engram.index.filters import ACTIVE
+from engram.index.filters import ACTIVE, ALL
 from engram.index.open_store import VerifiedMemory
 from engram.intake.guidance.files import Guidance
+from engram.intake.guidance.places import find_guidance
 from engram.intake.guidance.removal import without_passages
 from engram.plans.drafting import Drafter, change_to, describe
-from engram.plans.from_guidance import Instruction, as_proposal
+from engram.plans.from_guidance import Instruction, as_proposal, bare_words, moved_passages
 from engram.plans.plan import Action, Item, Plan, Rewrite, Verdict
 from engram.plans.preview import file_diff
 from engram.recall.passages import GuidanceText
 from engram.recall.view import View
-from engram.records.layout import trace_path
+from engram.records.layout import INBOX, trace_path
 from engram.records.memory_keys import read_follows
 from engram.records.memory_writer import edit_memory
-from engram.text import count, write_atomically
+from engram.store.files import write_files
+from engram.store.inboxes import inbox_of
+from engram.store.location import shown_path
+from engram.store.tree import DiskTree
+from engram.text import content_hash, count, read_text, write_atomically
 
 _BOM = "\ufeff"
 _AFTER_A_LINE = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")
+_RECORDS = f"{INBOX}/moves"
+
+
+@dataclass(frozen=True)
+class _Record:
+    """What one move did to one file."""
+
+    path: str
+    before: str
+    after: str
+    receipts: list[str]
+    # The lines of each passage, by the id of the memory that holds it.
+    passages: dict[str, str]
+
+
+@dataclass(frozen=True)
+class PutBack:
+    """A guidance file's text now, and with the passages that were moved out of it."""
+
+    path: str
+    old: str
+    new: str
+
+    @property
+    def rewrite(self) -> Rewrite:
+        return Rewrite(shown_path(self.path), file_diff(self.old.lstrip(_BOM), self.new.lstrip(_BOM)))
+
+    def write(self) -> str:
+        """Writes the file, and returns what to tell the person."""
+        name = shown_path(self.path)
+        try:
+            if _read_exactly(self.path) != self.old:
+                raise Refused("it has just changed")
+            mode = stat.S_IMODE(os.stat(self.path).st_mode) if os.path.exists(self.path) else None
+            write_atomically(self.path, self.new.encode(), durable=True, mode=mode)
+        except (OSError, Refused) as error:
+            cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+            return f"{name} was left as it is ({cause}). Put these back by hand:\n{self.rewrite.diff}"
+        return f"Put the rules that were moved out of {name} back in it."
 
 
 class Move:
@@ -103,6 +151,8 @@ class Move:
                 old, new, moved = self._rewritten(guidance, numbers, followers)
                 if new == old:
                     continue
+                record = _Record(real, old, new, plan.receipts, self._passages(guidance, numbers))
+                _keep_record(view, record)
                 write_atomically(real, new.encode(), durable=True, mode=stat.S_IMODE(os.stat(real).st_mode))
             except (OSError, Refused) as error:
                 cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
@@ -114,6 +164,14 @@ class Move:
         if has_moved:
             lines.append("Commit that, unless git ignores the file. Agents need `engram link` to be told these rules.")
         plan.message = "\n".join([plan.message, *lines])
+
+    def _passages(self, guidance: Guidance, numbers: Iterable[int]) -> dict[str, str]:
+        passages = {}
+        for n in numbers:
+            for place in self._instructions[n - 1].places:
+                if place.guidance is guidance:
+                    passages[self._holders[n]] = "\n".join(place.candidate.support)
+        return passages
 
     def _keeps_its_readers(self, item: Item) -> bool:
         """Says whether the file's readers get the memory. The team keeps a rule that one person saves as private."""
@@ -149,6 +207,111 @@ class Move:
             raise Refused(f"{guidance.file.name} has changed since it was read.")
         positions -= _still_followed(guidance, positions, followers)
         return old, bom + without_passages(guidance, lines, positions), len(positions)
+
+
+def rules_to_put_back(view: View) -> list[PutBack]:
+    """Plans to give each guidance file the rules that were moved out of it, as memory has them today."""
+    records = _read_records(view)
+    wanted: dict[str, dict[str, str]] = {}
+    for path, identifier, passage in _moved(view, records, view.entries(ALL)):
+        memory = view.get(identifier)
+        seen = {identifier}
+        while memory and memory.fields.get("superseded_by", identifier) not in seen:
+            seen.add(memory.fields["superseded_by"])
+            memory = view.get(memory.fields["superseded_by"])
+        # A private successor must not land in a file that the team reads.
+        original = view.get(identifier)
+        if not (memory and original and memory.is_active) or memory.store != original.store:
+            continue
+        if "follows" in memory.fields:
+            continue
+        is_as_moved = memory.id == identifier and any(memory.receipt in record.receipts for record in records)
+        if not is_as_moved and bare_words(memory.body.text) != bare_words(passage):
+            passage = memory.body.text if "\n" in memory.body.text else f"- {memory.body.text}"
+        wanted.setdefault(path, {})[identifier] = passage
+    return _put_back(wanted, records)
+
+
+def passages_to_put_back(view: View, receipts: Collection[str], items: Sequence[Item]) -> list[PutBack]:
+    """Plans to put back, as they were, the passages whose move these items of a revert take back."""
+    records = [record for record in _read_records(view) if not set(record.receipts).isdisjoint(receipts)]
+    # In a clone with no record, a move shows in that its memory goes, or follows its passage again.
+    lost = [item.id for item in items if "follows" in item.details or item.changes[0].content is None]
+    memories = [memory for memory in map(view.get, map(str, lost)) if memory and "follows" not in memory.fields]
+    reverted = {item.id for item in items}
+    wanted: dict[str, dict[str, str]] = {}
+    for path, identifier, passage in _moved(view, records, memories):
+        if identifier in reverted:
+            wanted.setdefault(path, {})[identifier] = passage
+    return _put_back(wanted, records)
+
+
+def _moved(view: View, records: Sequence[_Record], memories: Iterable[VerifiedMemory]) -> list[tuple[str, str, str]]:
+    """Lists each moved passage as its file, its memory and its lines. A colleague's move is known by its evidence."""
+    found = []
+    if view.workspace:
+        project = os.path.realpath(view.workspace.store.project)
+        cited = [(name, m.id, lines) for m in memories if not m.store.personal for name, lines in moved_passages(m)]
+        # Evidence may name any path, so only the project's own guidance files are written.
+        files = {str(path): os.path.realpath(path) for path in find_guidance(Path(project))[0]} if cited else {}
+        for name, identifier, lines in cited:
+            real = files.get(os.path.normpath(os.path.join(project, name)), "")
+            if real.startswith(project + os.sep):
+                found.append((real, identifier, lines))
+    for record in records:
+        found += [(record.path, identifier, lines) for identifier, lines in record.passages.items()]
+    return found
+
+
+def _put_back(wanted: Mapping[str, Mapping[str, str]], records: Sequence[_Record]) -> list[PutBack]:
+    """Restores a file byte for byte where nothing has changed since its move, and else adds the passages at its end."""
+    found = []
+    for path, passages in wanted.items():
+        # A worktree that has been removed gets nothing.
+        if not os.path.isdir(os.path.dirname(path)):
+            continue
+        old = new = _read_exactly(path)
+        earlier = {r.after: r.before for r in records if r.path == path and r.passages.items() <= passages.items()}
+        while new in earlier:
+            new = earlier.pop(new)
+        ending = "\r\n" if "\r\n" in new else "\n"
+        for passage in passages.values():
+            if not _has_passage(new, passage):
+                gap = ending * 2 if new.strip(_BOM + "\r\n") else ""
+                new = new.rstrip("\r\n") + gap + passage.replace("\n", ending) + ending
+        if new != old:
+            found.append(PutBack(path, old, new))
+    return found
+
+
+def _has_passage(text: str, passage: str) -> bool:
+    """Looks line by line, since a lead-in and its item need not stand together."""
+    words = bare_words(text)
+    return all(bare_words(line) in words for line in passage.split("\n"))
+
+
+def _keep_record(view: View, record: _Record) -> None:
+    text = json.dumps(asdict(record))
+    write_files(inbox_of(view.open_stores[0].store), {f"{_RECORDS}/{content_hash(text)[:16]}.json": text})
+
+
+def _read_records(view: View) -> list[_Record]:
+    tree = DiskTree(inbox_of(view.open_stores[0].store).path)
+    records = []
+    for name in sorted(tree.entries(_RECORDS)):
+        # The evidence stands in for a record that is damaged.
+        with suppress(ValueError, TypeError):
+            records.append(_Record(**json.loads(tree.read(f"{_RECORDS}/{name}") or b"")))
+    return records
+
+
+def _read_exactly(path: str) -> str:
+    """Reads a file with its byte order mark and line endings. One that is gone is empty."""
+    if not os.path.exists(path):
+        return ""
+    # This refuses what is too large or is not text, and names it.
+    read_text(path, limits.NOTE_BYTES)
+    return Path(path).read_bytes().decode()
 
 
 def _reason_to_leave(guidance: Guidance, named: bool) -> str:

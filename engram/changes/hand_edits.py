@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engram import limits
+from engram.changes.lifecycle import earlier_version_item
 from engram.errors import Refused
 from engram.gates.content import check_text
 from engram.gates.paths import is_safe_id
@@ -17,7 +19,7 @@ from engram.plans.decision import Decision, conflict_refusal, lookalikes, outran
 from engram.plans.drafting import Drafter, change_to, describe
 from engram.plans.evidence import excerpt
 from engram.plans.neighbours import Neighbours
-from engram.plans.plan import Action, Change, Item, Verdict
+from engram.plans.plan import Action, Change, Choice, Item, Verdict
 from engram.plans.preview import file_diff
 from engram.plans.routing import route_of
 from engram.recall.verify import catch_up
@@ -26,6 +28,7 @@ from engram.records.body import read_body, title_for
 from engram.records.candidate import Candidate
 from engram.records.layout import ARCHIVE_FOLDER, TYPE_FOLDERS, trace_path
 from engram.records.memory import id_of_path, parse_memory, slug
+from engram.records.memory_keys import read_lines
 from engram.records.memory_writer import edit_memory
 from engram.records.policy import TEAM_SOURCE
 from engram.records.trace import is_trace_id, trace_id
@@ -34,7 +37,10 @@ from engram.store.history import find_version
 from engram.store.location import shown_path
 from engram.text import decode, with_line_feeds
 from engram.trust.problems import FileStatus
-from engram.trust.verifier import History
+from engram.trust.verifier import History, Version
+
+_RESTORE, _KEEP = "restore", "keep"
+_CHOICES = (Choice(_RESTORE, "bring back its last good version"), Choice(_KEEP, "approve what the revoked key did"))
 
 
 def failing_files(view: View) -> list[tuple[OpenStore, MemoryRow]]:
@@ -51,6 +57,47 @@ class HandEdits:
         self._view = view
         self._drafter = Drafter(view)
         self.known = known or Neighbours(view)
+
+    def of_files(self, files: Sequence[tuple[OpenStore, MemoryRow]], choices: Mapping[int, str]) -> list[Item]:
+        """Plans the files that fail verification, numbered from 1.
+
+        What a revoked key changed goes back to its last good version, unless the person chooses to keep the change.
+        What that key added in its place goes with it.
+        """
+        restored: dict[str, Item] = {}
+        for n, (opened, row) in enumerate(files, 1):
+            good = _last_good_version(opened, row)
+            if good and row.id not in restored:
+                restored[row.id] = self._of_revoked_change(n, opened, row, good, choices.get(n, _RESTORE))
+        replaced = {row.id: _replaced_by(opened, row) for opened, row in files} if restored else {}
+        planned = {item.n: item for item in restored.values()}
+        items = []
+        for n, (opened, row) in enumerate(files, 1):
+            originals = [restored[name] for name in _ancestors(row.id, replaced) if name in restored]
+            originals = [item for item in originals if item.writes and item.chosen == _RESTORE]
+            if n in planned:
+                items.append(planned[n])
+            elif originals:
+                items.append(_removal_of_replacement(n, opened, row, originals))
+            else:
+                items.append(self.of_file(n, opened, row))
+        return items
+
+    def _of_revoked_change(self, n: int, opened: OpenStore, row: MemoryRow, good: Version, word: str) -> Item:
+        if word == _KEEP:
+            item = self.of_file(n, opened, row)
+        else:
+            paths = [row.path] if row.sha256 else self._tracked_paths(opened, row.id)
+            try:
+                item = earlier_version_item(self._view, opened, n, row.id, good, paths)
+            except Refused as error:
+                item = Item(n, "memory", row.id, row.id, blocked=str(error))
+            else:
+                item.reason = "a revoked key changed it, and this is its last good version"
+                now = opened.index.tree.read(row.path, limits.MEMORY_BYTES) or b""
+                item.diff = file_diff(now.decode(errors="replace"), item.changes[0].content or "")
+        item.choices, item.chosen = list(_CHOICES), word
+        return item
 
     def of_file(self, n: int, opened: OpenStore, row: MemoryRow) -> Item:
         """Plans to approve a file as it is on disk, or its deletion."""
@@ -192,6 +239,47 @@ class HandEdits:
         store = opened.store
         listed = Git.of(store).paths("ls-files", "--", f":(glob){store.prefix}memory/**/{identifier}.md")
         return [path.removeprefix(store.prefix) for path in listed]
+
+
+def _last_good_version(opened: OpenStore, row: MemoryRow) -> Version | None:
+    """Returns what counted before a revoked key changed a memory. None if nothing did, or a person has edited it."""
+    if row.status != FileStatus.REVOKED:
+        return None
+    history = Ledger.of(opened.index).history_of(row.id)
+    good = [version for version in history.versions if version.receipt in history.counting]
+    return good[-1] if good and row.sha256 in (None, history.heads[0].sha256) else None
+
+
+def _replaced_by(opened: OpenStore, row: MemoryRow) -> list[str]:
+    """Returns the ids that a revoked memory says that it supersedes."""
+    data = opened.index.tree.read(row.path, limits.MEMORY_BYTES)
+    if row.status != FileStatus.REVOKED or data is None:
+        return []
+    try:
+        fields = parse_memory(decode(data, row.path, limits.MEMORY_BYTES), row.path).fields
+    except Refused:
+        return []
+    return list(read_lines(fields.get("supersedes")))
+
+
+def _ancestors(identifier: str, replaced: Mapping[str, list[str]]) -> list[str]:
+    """Lists what a memory replaced, what those replaced, and so on."""
+    found = [identifier]
+    for name in found:
+        found += [older for older in replaced.get(name, ()) if older not in found]
+    return found[1:]
+
+
+def _removal_of_replacement(n: int, opened: OpenStore, row: MemoryRow, originals: Sequence[Item]) -> Item:
+    reason = f"a revoked key put it in the place of {originals[0].id}, so the file is removed"
+    item = Item(n, "memory", row.id, row.id, Verdict.UPDATE, reason=reason, action=Action.REMOVE)
+    item.path = shown_path(opened.store.file(row.path))
+    item.diff = file_diff((opened.index.tree.read(row.path, limits.MEMORY_BYTES) or b"").decode(errors="replace"), "")
+    item.changes = [Change(opened.store, row.id, Action.REMOVE, row.source, row.path, None)]
+    for original in originals:
+        item.needs.add(original.n)
+        original.needs.add(n)
+    return item
 
 
 def _with_heading_that_follows(item: Item, approved: str, content: str) -> str:

@@ -112,7 +112,7 @@ def plan_remove(opened: OpenStore, who: str, revoke: bool, since: str | None) ->
         withheld = opened.memories.count(VERIFIED.signed_in(revoked))
         notices.append(
             f"{count(len(revoked), 'approval')} will be revoked, and {count(withheld, 'memory', 'memories')} "
-            "withheld until approved again with `engram review`."
+            "withheld. Then run `engram review`: it brings back what the key changed, and shows what it added."
         )
     elif signed and since is None:
         notices.append("If the key was stolen, use --since REV or --revoke instead.")

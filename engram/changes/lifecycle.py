@@ -18,8 +18,8 @@ from engram.language.verdict import compare
 from engram.plans import inbox
 from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.plans.neighbours import Neighbours
-from engram.plans.plan import Action, Change, Item, Plan, Verdict
-from engram.recall.changelog import approvals
+from engram.plans.plan import Action, Change, Item, Plan, Revisions, Verdict
+from engram.recall.changelog import approvals, own_last_approval
 from engram.recall.staleness import Staleness
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
@@ -59,12 +59,32 @@ def revert(stores: Stores, receipt: str, *, consent: Consent) -> Plan:
     """Takes back one approval, by a new approval."""
     if not receipt:
         raise Refused("Name the receipt to revert. See `engram log`.")
-    return seek_approval(stores, lambda view, _: plan_revert(view, receipt), consent)
+    return _take_back(stores, receipt, consent)
 
 
 def undo(stores: Stores, *, consent: Consent) -> Plan:
-    """Reverts the last approval of memory."""
-    return seek_approval(stores, lambda view, _: plan_revert(view, None), consent)
+    """Reverts this person's own last approval of memory."""
+    return _take_back(stores, None, consent)
+
+
+def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
+    """Reverts an approval, and puts the passages that it moved back in their guidance files."""
+    # It imports this module, by way of the offers for stale memory.
+    from engram.changes.guidance_move import PutBack, passages_to_put_back
+
+    files: list[PutBack] = []
+
+    def build(view: View, _: Revisions) -> Plan:
+        name = _receipt_to_revert(view, receipt)
+        plan = plan_revert(view, name)
+        files[:] = passages_to_put_back(view, [name], plan.candidates)
+        plan.rewrites = [file.rewrite for file in files]
+        return plan
+
+    plan = seek_approval(stores, build, consent)
+    if plan.commit:
+        plan.message = "\n".join([plan.message, *(file.write() for file in files)])
+    return plan
 
 
 def deduplicate(stores: Stores, *, consent: Consent) -> Plan:
@@ -117,15 +137,21 @@ def repaired_item(drafter: Drafter, n: int, old: VerifiedMemory, repair: Repair)
     return item
 
 
-def plan_revert(view: View, receipt: str | None) -> Plan:
-    """Plans to take back an approval: with no receipt, the last one of memory."""
-    logged = [approval for approval in approvals(view, limit=None if receipt else 200) if approval.changes]
-    if receipt:
-        name = pick_id(receipt.rpartition("/")[2], [a.receipt for a in logged], "memory receipt", "engram log")
-    elif logged:
-        name = logged[0].receipt
-    else:
-        raise Refused("No memory has been approved yet, so there is nothing to undo.")
+def _receipt_to_revert(view: View, given: str | None) -> str:
+    if given:
+        logged = [approval.receipt for approval in approvals(view) if approval.changes]
+        return pick_id(given.rpartition("/")[2], logged, "memory receipt", "engram log")
+    name = own_last_approval(view)
+    if not name:
+        raise Refused(
+            "You have approved no memory here, so there is nothing to undo. "
+            "To take back someone else's approval, find it with `engram log`, and run `engram revert RECEIPT`."
+        )
+    return name
+
+
+def plan_revert(view: View, name: str) -> Plan:
+    """Plans to take back the approval that has this receipt."""
     items: list[Item] = []
     for opened in view.open_stores:
         ledger = Ledger.of(opened.index)
@@ -215,16 +241,25 @@ def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: s
     paths = [row.path for row in opened.memories.rows(ALL.with_id(identifier))]
     if history.heads[0].sha256 and history.finding.status != FileStatus.REVOKED:
         now = view.require(identifier)
-    if paths and not (earlier and earlier[-1].sha256):
-        if now:
-            return removal_item(view, n, now, Action.REVERT)
-        change = Change(opened.store, identifier, Action.REMOVE, history.heads[0].source, paths[0], None)
+    if now and paths and not (earlier and earlier[-1].sha256):
+        return removal_item(view, n, now, Action.REVERT)
+    return earlier_version_item(view, opened, n, identifier, earlier[-1] if earlier else None, paths)
+
+
+def earlier_version_item(
+    view: View, opened: OpenStore, n: int, identifier: str, version: Version | None, paths: Sequence[str]
+) -> Item:
+    """Plans to put a memory back as it was at a version, with its evidence. `paths` are where it is now."""
+    if paths and not (version and version.sha256):
+        source = Ledger.of(opened.index).history_of(identifier).heads[0].source
+        change = Change(opened.store, identifier, Action.REMOVE, source, paths[0], None)
         item = Item(n, "memory", identifier, identifier, Verdict.UPDATE, action=Action.REVERT, path=paths[0])
         item.changes.append(change)
         return item
-    content = find_version(opened.store, identifier, earlier[-1].sha256 or "") if earlier else None
+    content = find_version(opened.store, identifier, version.sha256 or "") if version else None
     if content is None:
         raise Refused(f"The earlier text of {identifier} is not in this clone's history. Run `git fetch --unshallow`.")
+    now = view.get(identifier)
     old = Drafter(view).entry(opened.store, content, paths[0] if paths else "")
     item = item_for(n, old, verdict=Verdict.UPDATE, action=Action.REVERT, old_text=now.body.text if now else None)
     item.changes.append(change_to(old, Action.REVERT, *paths))

@@ -74,7 +74,7 @@ class TakenPassages:
         self._by_text: dict[str, list[VerifiedMemory]] = defaultdict(list)
         read: dict[str, tuple[str, str] | None] = {}
         for memory in view.entries(ALL):
-            self._by_text[_words(memory.body.text)].append(memory)
+            self._by_text[bare_words(memory.body.text)].append(memory)
             follows = read_follows(memory.fields)
             if follows:
                 self._by_follows[str(follows)].append(memory)
@@ -99,7 +99,7 @@ class TakenPassages:
         found: list[VerifiedMemory] = []
         for place in instruction.places:
             found += self._by_follows.get(place.candidate.follows, ())
-            found += self._by_evidence.get((place.candidate.origin, _words("\n".join(place.candidate.support))), ())
+            found += self._by_evidence.get((place.candidate.origin, bare_words("\n".join(place.candidate.support))), ())
         alike = self._alike(candidate)
         for memory in found:
             if memory.is_active and (_is_for_the_same_files(memory, candidate) or memory.fields["revision"] > 1):
@@ -117,8 +117,19 @@ class TakenPassages:
         return [each for each in self._alike(candidate) if each.is_active and _is_for_the_same_files(each, candidate)]
 
     def _alike(self, candidate: Candidate) -> list[VerifiedMemory]:
-        same_words = self._by_text.get(_words(candidate.text), ())
+        same_words = self._by_text.get(bare_words(candidate.text), ())
         return [memory for memory in same_words if memory.store.personal == bool(candidate.scope)]
+
+
+def moved_passages(memory: VerifiedMemory) -> list[tuple[str, str]]:
+    """Returns the file and the lines of each passage that a memory was taken from, and does not follow."""
+    found = []
+    for trace in () if "follows" in memory.fields else memory.fields.get("evidence_refs", ()):
+        with suppress(Refused):
+            record = read_trace(memory.store, trace).record
+            if record.get("trust") == Basis.IMPORT:
+                found.append((str(record["source"]), record["text"]))
+    return found
 
 
 def _passage_in(memory: VerifiedMemory, trace: str) -> tuple[str, str] | None:
@@ -126,7 +137,7 @@ def _passage_in(memory: VerifiedMemory, trace: str) -> tuple[str, str] | None:
     with suppress(Refused):
         record = read_trace(memory.store, trace).record
         if record.get("trust") in (Basis.GUIDANCE, Basis.IMPORT):
-            return str(record["source"]), _words(record["text"])
+            return str(record["source"]), bare_words(record["text"])
     return None
 
 
@@ -134,7 +145,7 @@ def _is_for_the_same_files(memory: VerifiedMemory, candidate: Candidate) -> bool
     return set(memory.fields.get("applies_to", ())) == set(candidate.applies_to)
 
 
-def _words(text: str) -> str:
+def bare_words(text: str) -> str:
     """Returns a text without its spacing and list markers, which formatters change."""
     return "".join(word for word in text.split() if word not in ("-", "*", "+"))
 

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from engram.errors import EngramError
 from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.recall import provenance
 from engram.recall.view import View
-from engram.records.receipt import fingerprint
+from engram.records.layout import RECEIPTS
+from engram.records.receipt import Kind, fingerprint
+from engram.store.git import Git
+from engram.store.journal import signed_here
+from engram.store.keys import signer_for
+from engram.store.location import Store
 
 
 class _LoggedChangeFields(NamedTuple):
@@ -61,16 +68,71 @@ class Approval(_ApprovalFields):
 
 
 def approvals(view: View, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
-    """Lists approvals, newest first by the signers' own clocks."""
+    """Lists approvals, newest first: those of one memory as they follow each other, and all by the signers' clocks."""
     found = [approval for opened in view.open_stores for approval in _of_store(view, opened, identifier, limit)]
+    if identifier:
+        return found[:limit]
     return sorted(found, key=lambda approval: approval.time, reverse=True)[:limit]
+
+
+def own_last_approval(view: View) -> str | None:
+    """Returns the receipt of this person's last approval of memory. Clocks only break ties within one commit."""
+    order = {name: place for place, name in enumerate(signed_here())}
+    latest = []
+    for opened in view.open_stores:
+        ledger = Ledger.of(opened.index)
+        keys = _own_keys(opened)
+        own = {}
+        for record in ledger.receipts_of_kind(Kind.MEMORY):
+            if record.name in order or record.key in keys:
+                own[record.name] = record
+        # The personal store also holds the memory of other projects, which this one cannot see.
+        newest_first = _newest_first(opened, list(own), order)
+        name = next((name for name in newest_first if _changes(view, opened, name, None)), None)
+        if name:
+            latest.append(own[name])
+    if all(record.name in order for record in latest):
+        return max((record.name for record in latest), key=order.__getitem__, default=None)
+    # Nothing else relates two stores' histories, and both times are the person's own.
+    return max(latest, key=lambda record: record.time).name
+
+
+def _own_keys(opened: OpenStore) -> set[str]:
+    """Returns the keys of the person whose key signs here."""
+    try:
+        key = signer_for(Git.of(opened.store)).public_key
+    except EngramError:
+        return set()
+    authority = opened.index.authority
+    people = {other: authority.person_of(grants[-1]) for other, grants in authority.grants.items()}
+    return {other for other, person in people.items() if person == people.get(key)}
+
+
+def _newest_first(opened: OpenStore, names: list[str], order: dict[str, int]) -> list[str]:
+    """Orders one person's receipts: those signed here as they were signed, and any others by git's history."""
+    here = sorted((name for name in names if name in order), key=order.__getitem__, reverse=True)
+    if len(here) == len(names):
+        return here
+    commits = _commits_of_receipts(opened.store)
+    places = {commit: place for place, commit in enumerate(dict.fromkeys(commits.values()))}
+    elsewhere = [name for name in names if name not in order]
+    elsewhere.sort(key=lambda name: places.get(commits.get(name, ""), len(places)))
+    if here and here[0] in commits and elsewhere[0] in commits:
+        ours, theirs = commits[here[0]], commits[elsewhere[0]]
+        if ours != theirs and not Git.of(opened.store).attempt("merge-base", "--is-ancestor", ours, theirs).returncode:
+            return elsewhere + here
+    return here + elsewhere
 
 
 def _of_store(view: View, opened: OpenStore, identifier: str | None, limit: int | None) -> list[Approval]:
     ledger, authority = Ledger.of(opened.index), opened.index.authority
     endorsements = provenance.endorsements(opened)
     found: list[Approval] = []
-    for record in ledger.receipts_of_memory(identifier) if identifier else ledger.receipts():
+    records = ledger.receipts_of_memory(identifier) if identifier else ledger.receipts()
+    if identifier:
+        depth = {version.receipt: len(version.after) for version in ledger.versions_of(identifier)}
+        records.sort(key=lambda record: depth.get(record.name, 0), reverse=True)
+    for record in records:
         if len(found) == limit:
             break
         changes = _changes(view, opened, record.name, identifier)
@@ -107,3 +169,17 @@ def _changes(view: View, opened: OpenStore, receipt: str, identifier: str | None
             change.sha256, change.unendorsed = version.sha256, receipt in history.unendorsed
             changes.append(change)
     return changes
+
+
+def _commits_of_receipts(store: Store) -> dict[str, str]:
+    """Returns the commit that brought each receipt, with every commit before its ancestors, whatever their dates."""
+    options = ("--topo-order", "--format=%H", "--name-only", "--no-renames", "--diff-filter=A", "--no-show-signature")
+    printed = Git.of(store).attempt("log", *options, "HEAD", "--", f":(top,literal){store.prefix}{RECEIPTS}").stdout
+    commits: dict[str, str] = {}
+    commit = ""
+    for line in filter(None, os.fsdecode(printed).split("\n")):
+        if "/" in line:
+            commits.setdefault(line.rpartition("/")[2].rstrip('"'), commit)
+        else:
+            commit = line
+    return commits

@@ -7,10 +7,12 @@ If the index were free at any point in between, a racing `git commit -a` could d
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 
+from engram import home
 from engram.errors import EngramError, Refused
+from engram.records.layout import RECEIPTS, is_under
 from engram.store import commits, keys, refs, staging
 from engram.store.files import PreparedFiles
 from engram.store.git import unfinished_operation
@@ -18,7 +20,10 @@ from engram.store.location import Store, shown_path
 from engram.store.lock import GIT_WAIT_SECONDS
 from engram.store.set_aside import set_aside
 from engram.store.transaction import Transaction
+from engram.store.tree import DiskTree
 from engram.trust.authority import Pin
+
+_SIGNED_HERE = "signed.log"
 
 
 class Unfinished(EngramError):
@@ -29,6 +34,7 @@ def commit(transactions: Sequence[Transaction]) -> None:
     """Writes every store's part, or none. Call with the writer locks held."""
     with ExitStack() as index_locks:
         prepared = _prepare(transactions, index_locks)
+        _record_signed([path for transaction in transactions for path in transaction.committed])
         try:
             for transaction, files in zip(transactions, prepared, strict=True):
                 _put_in_place(transaction, files)
@@ -162,3 +168,18 @@ def _cause(error: OSError | EngramError) -> str:
         place = f"{shown_path(os.fsdecode(error.filename))}: " if error.filename else ""
         return f"{place}{error.strerror or error}."
     return str(error).rstrip(". \n") + "."
+
+
+def _record_signed(paths: Iterable[str]) -> None:
+    """Notes the receipts among these paths as the latest that were signed on this machine, in whichever store."""
+    names = [path.rpartition("/")[2] for path in paths if is_under(path, RECEIPTS)]
+    # Without the record, git's history still gives an order.
+    with suppress(OSError):
+        os.makedirs(home.data_path(), exist_ok=True)
+        with open(home.data_path(_SIGNED_HERE), "ab", buffering=0) as log:
+            log.write("".join(f"\n{name}" for name in names).encode())
+
+
+def signed_here() -> list[str]:
+    """Lists the receipts that were signed on this machine, oldest first. No clock decides that order."""
+    return (DiskTree(home.data_path()).read(_SIGNED_HERE) or b"").decode(errors="replace").split()

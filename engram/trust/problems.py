@@ -28,7 +28,7 @@ class Remedy(StrEnum):
     """The next step, as a sentence. A test follows each that can be run, to a store that verifies."""
 
     RESTORE = "Run `engram restore --all`. It brings back what was signed, and keeps any edit in the inbox."
-    REVIEW = "Delete the memory's file if it is wrong, then run `engram review` to approve what is left."
+    REVIEW = "Delete the memory's file if it is wrong, then run `engram review` to approve or bring back what is good."
     CHOOSE = "Edit the file to what is right, then run `engram review`."
     APPLY = "Have an admin run `engram policy apply`."
     ENDORSE = "Have another approver run `engram endorse`."

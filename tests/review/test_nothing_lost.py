@@ -2,12 +2,13 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from support.people import Checkout
 
-from engram import Answer
+from engram import Answer, home
 from engram.records.trace import make_trace
 
 POOL = "The database pool holds 10 connections."
@@ -202,3 +203,97 @@ def test_an_edit_that_may_not_be_written_is_handed_back(project, engram, queue, 
 
     engram("review", f"{again}\nA\n")
     assert [hit.text for hit in project.api.search("pool").hits] == ["The pool holds 20."]
+
+
+def texts(checkout):
+    return sorted(memory.text for memory in checkout.api.list().memories)
+
+
+def save_with_clock(checkout, minutes, text, *options):
+    """Saves a memory in a process whose clock is off by this much."""
+    program = f"""if True:
+        import datetime, runpy, time
+        real_time, real = time.time, datetime.datetime
+        class Shifted(real):
+            @classmethod
+            def now(cls, tz=None):
+                return real.now(tz) + datetime.timedelta(minutes={minutes})
+        time.time, datetime.datetime = lambda: real_time() + {minutes} * 60, Shifted
+        runpy.run_module("engram", run_name="__main__")
+    """
+    checkout.process(sys.executable, "-c", program, "save", "knowledge", text, "--force", *options)
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_undo_takes_your_own_last_approval_whatever_the_clocks_say(project, colleague, tmp_path, has_record):
+    project.api.keys_add(colleague.email, colleague.public_key, force=True)
+    save_with_clock(project, 20, INVOICES)
+    clone = colleague.clone(project, tmp_path / "clone")
+    assert "engram revert" in clone.run("undo", "--force", status=2).stderr
+    project.api.save("knowledge", POOL, force=True)
+    clone.git("pull", "-q")
+    save_with_clock(clone, 10, RULE)
+    project.git("pull", "-q", clone.path, "main")
+    assert project.api.log()[0].time > project.api.log()[2].time
+    if not has_record:
+        Path(home.data_path("signed.log")).unlink()
+
+    project.run("undo", "--force")
+
+    assert texts(project) == [INVOICES, RULE]
+
+
+def test_undo_knows_which_store_was_written_last(project):
+    save_with_clock(project, 10, INVOICES, "--scope", "private")
+    project.api.save("knowledge", POOL, force=True)
+    project.api.undo(force=True)
+    assert texts(project) == [INVOICES]
+
+
+def test_one_memorys_log_is_in_the_order_of_its_versions(project):
+    save_with_clock(project, 10, POOL)
+    [memory] = project.api.list().memories
+    project.api.archive(memory.id, force=True)
+    assert [approval.changes[0].action for approval in project.api.log(memory.id)] == ["archive", "add"]
+
+
+GUIDANCE = f"\ufeff# Notes\r\n\r\n## Releases\r\n\r\n* {RULE}\r\n* Always run the linter before you push.\r\n".encode()
+
+
+def moved(project, name, taken_up_first=False):
+    project.write(".gitignore", "CLAUDE.local.md\n")
+    file = project.path / name
+    file.write_bytes(GUIDANCE)
+    project.commit()
+    if taken_up_first:
+        project.api.take_control(ask=accept)
+    project.api.take_control(move=True, ask=accept)
+    assert b"Fridays" not in file.read_bytes()
+    return file
+
+
+@pytest.mark.parametrize("taken_up_first", [False, True])
+@pytest.mark.parametrize("name", ["CLAUDE.local.md", "CLAUDE.md"])
+def test_undoing_a_move_puts_the_rules_back_in_their_file(project, name, taken_up_first):
+    file = moved(project, name, taken_up_first)
+    assert f"+* {RULE}" in project.run("undo", "--dry-run").stdout and b"Fridays" not in file.read_bytes()
+
+    assert "back in it" in project.run("undo", stdin="A\n").stdout
+
+    assert file.read_bytes() == GUIDANCE
+    assert len(texts(project)) == 2 * taken_up_first and not project.api.stale()
+
+
+def test_undoing_a_move_keeps_what_was_written_in_the_file_since(project):
+    file = moved(project, "CLAUDE.local.md")
+    file.write_text("My editor is ed.\n")
+    project.api.undo(force=True)
+    assert file.read_text() == f"My editor is ed.\n\n* {RULE}\n\n* Always run the linter before you push.\n"
+
+
+def test_a_move_is_put_back_in_a_clone_that_has_no_record_of_it(project, approver, tmp_path):
+    moved(project, "CLAUDE.md")
+    project.commit()
+    clone = approver.clone(project, tmp_path / "clone")
+    clone.api.undo(force=True)
+    assert RULE in (clone.path / "CLAUDE.md").read_text()

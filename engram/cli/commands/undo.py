@@ -11,5 +11,5 @@ from engram.plans.plan import Plan
 @command("engram undo")
 @with_consent
 def undo(consent: ConsentOptions) -> Plan:
-    """Take back the last approval."""
+    """Take back your last approval."""
     return connect().undo(**consent)
