@@ -117,10 +117,10 @@ class _Planner:
         else:
             decision = decide(self.view, self.known, candidate, place, plain_add)
             decision = against_upstreams(self.view, candidate, place, decision, plain_add)
-        if decision.verdict != Verdict.NOOP and self._hold_back_if_rejected(item, proposal, place, plain_add):
-            return
             if not plain_add:
                 decision = self._kept_private(proposal, candidate, place) or decision
+        if decision.verdict != Verdict.NOOP and self._hold_back_if_rejected(item, proposal, place, plain_add):
+            return
         if decision.verdict == Verdict.CONFLICT:
             raise conflict_refusal(self.view, item, candidate, place, decision)
         self._show(item, decision)
