@@ -2,7 +2,7 @@
 
 A lookout is a note of what the guards in force look for, with the stamp of every folder and file whose change could
 alter that. While the stamps hold, it may say that a call concerns no guard. It never stops a call and holds no
-memory's text: for either, the stores are opened and the rule is verified.
+memory's text: for either, the stores are opened and the rule passes `serving.admit`.
 """
 
 import os
@@ -27,8 +27,8 @@ class Lookout:
     def __init__(self) -> None:
         self.project = ""
         self.stores: list[str] = []
-        # The guard keys of each rule, by its id.
-        self.guards: dict[str, dict[str, object]] = {}
+        # The id and the guard keys of each rule. A forked rule has two.
+        self.guards: list[tuple[str, dict[str, object]]] = []
         self.withheld: list[str] = []
         self.watched: list[str] = []
         # A checksum of the stamps. It differs once anything is approved, and on another day.
@@ -49,7 +49,7 @@ def renew(call: Call, folder: str, project: str, in_force: "InForce", read_from:
     lookout = Lookout()
     lookout.project, lookout.stores, lookout.withheld = project, in_force.stores, in_force.withheld
     for rule in in_force.rules:
-        lookout.guards[rule.id] = {key: rule.fields[key] for key in KEYS if key in rule.fields}
+        lookout.guards.append((rule.id, {key: rule.fields[key] for key in KEYS if key in rule.fields}))
     lookout.watched = list(dict.fromkeys([*in_force.watched, *_places_for_a_store(folder)]))
     lookout.as_of, settled_at = _stamp(lookout.watched)
     if settled_at < read_from:
@@ -59,7 +59,7 @@ def renew(call: Call, folder: str, project: str, in_force: "InForce", read_from:
 
 def _key(call: Call, folder: str) -> tuple[str, ...]:
     store = call.store or os.environ.get("ENGRAM_STORE")
-    return ("lookout", __version__, folder, call.identity, os.path.abspath(store) if store else "", home.data_path())
+    return ("guards", __version__, folder, call.identity, os.path.abspath(store) if store else "", home.data_path())
 
 
 def _places_for_a_store(folder: str) -> list[str]:

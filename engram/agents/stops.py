@@ -33,24 +33,26 @@ def stop_or_pass(payload: Payload, action: Action, project: str, in_force: InFor
         guard = Guard(rule.fields)
         breach = check.breach_of(guard)
         if breach and guard.blocks:
-            blocks.append(_explain(rule, breach, _BLOCKED))
+            blocks.append(_explain(rule, breach, _BLOCKED, in_force))
         elif breach and rule.id not in record.reminded:
             reminders.append((rule, breach))
     reminders = reminders[:_MOST_NAMED]
     record.reminded += [rule.id for rule, _ in reminders]
-    notice = _tampering_notice(in_force.withheld, record)
+    notice = _withheld_notice(in_force, record)
 
     if blocks or locked.save():
-        stops = blocks[:_MOST_NAMED] + [_explain(rule, breach, _REMINDED) for rule, breach in reminders]
+        stops = blocks[:_MOST_NAMED] + [_explain(rule, breach, _REMINDED, in_force) for rule, breach in reminders]
         return render(payload, notice=notice, refusal="\n\n".join(stops))
     # A reminder that cannot be noted would stop the agent for ever, so it is only said.
     said = "\n".join(f"Engram's rule {rule.id} is about this call: {_text_of(rule)}" for rule, _ in reminders)
     return render(payload, said if can_add_context(payload) else "", notice)
 
 
-def _explain(rule: GuardedRule, breach: str, advice: str) -> str:
+def _explain(rule: GuardedRule, breach: str, advice: str, in_force: InForce) -> str:
     lifting = f"with `engram edit {rule.id}` or `engram archive {rule.id}`"
-    if rule.upstream:
+    if rule.id in in_force.withheld:
+        lifting = "and a change to it does not count yet: `engram verify` says what is missing"
+    elif rule.upstream:
         lifting = f"in the store `{rule.upstream}`, or by listing it under that upstream's `except` in the policy"
     return (
         f"Engram stopped this call, because it {one_line(breach, 300)}.\n"
@@ -65,10 +67,16 @@ def _text_of(rule: GuardedRule) -> str:
     return f"{printable(rule.text[:_RULE_CHARACTERS])}… (`engram show {rule.id}` has the rest)"
 
 
-def _tampering_notice(withheld: list[str], record: Record) -> str:
-    unsaid = [identifier for identifier in withheld if identifier not in record.warned]
+def _withheld_notice(in_force: InForce, record: Record) -> str:
+    """Tells the person, once a chat, of each rule that is not as approved, and whether its guard acts."""
+    unsaid = [identifier for identifier in in_force.withheld if identifier not in record.warned]
     if not unsaid:
         return ""
     record.warned += unsaid
-    names = one_line(", ".join(unsaid), 300)
-    return f"Engram: not as approved and so withheld, with any guard off: {names}. Run `engram verify`."
+    acting = {rule.id for rule in in_force.rules}
+    parts = []
+    if off := [identifier for identifier in unsaid if identifier not in acting]:
+        parts.append(f"withheld, with any guard off: {one_line(', '.join(off), 300)}")
+    if on := [identifier for identifier in unsaid if identifier in acting]:
+        parts.append(f"withheld, but guarding as last approved: {one_line(', '.join(on), 300)}")
+    return f"Engram: not as approved and so {'; and '.join(parts)}. Run `engram verify`."

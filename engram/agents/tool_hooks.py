@@ -55,7 +55,7 @@ def _may_need_a_word(call: Call, payload: Payload, action: Action, seen: Lookout
     check = Check(action, payload.folder, seen.project, seen.stores)
     if check.edited_memory or not set(seen.withheld) <= set(record.warned):
         return True
-    for identifier, fields in seen.guards.items():
+    for identifier, fields in seen.guards:
         guard = Guard(fields)
         if (guard.blocks or identifier not in record.reminded) and check.breach_of(guard):
             return True

@@ -1,11 +1,19 @@
 """The rules whose guards act for one reader, and what would change that."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from engram.index.filters import BAD
+from engram import limits
+from engram.errors import EngramError
+from engram.guards.guard import Guard
+from engram.index.filters import BAD, VERIFIED, Order
+from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
+from engram.records.layout import MEMORY
+from engram.trust import upstreams
+from engram.trust.verifier import trace_history
 
 
 class GuardedRule(NamedTuple):
@@ -17,9 +25,10 @@ class GuardedRule(NamedTuple):
 
 
 class InForce(NamedTuple):
-    # Each was approved by a person, and hashed just now.
+    # Each was approved by a person, and passed the gate just now. A withheld rule is here as its last version
+    # that counted, and is here twice if two branches each approved one.
     rules: list[GuardedRule]
-    # The ids of approved rules, and the names of upstreams, that fail verification. Any may have had a guard.
+    # The ids of rules, and the names of upstreams, that fail verification. Those not in `rules` may have lost a guard.
     withheld: list[str]
     # The folder of each store.
     stores: list[str]
@@ -35,20 +44,61 @@ def guards_in_force(stores: Stores, actor: str | None = None) -> InForce:
 
 
 def _in_force(view: View) -> InForce:
-    rules, files = [], []
-    for memory in view.guarded():
-        rules.append(GuardedRule(memory.id, memory.body.text, dict(memory.fields), memory.upstream))
-        # An edit in place changes no folder.
-        files.append(memory.store.file(memory.path))
+    acting = view.guarded()
+    # An edit in place changes no folder.
+    files = [memory.store.file(memory.path) for memory in acting]
     withheld = set(view.policy.upstreams) - {opened.upstream for opened in view.copies.opened}
     for opened in view.served_stores:
+        for memory in _held_over(view, opened):
+            acting.append(memory)
+            withheld.add(memory.id)
         for row in opened.memories.rows(view.visible(opened).within(BAD)):
             if _may_have_guarded(row):
                 withheld.add(opened.served_id(row.id))
+    rules = [GuardedRule(memory.id, memory.body.text, dict(memory.fields), memory.upstream) for memory in acting]
     folders = [opened.store.path for opened in view.open_stores]
     return InForce(rules, sorted(withheld), folders, view.watched_paths() + files)
 
 
 def _may_have_guarded(row: MemoryRow) -> bool:
     was_approved = bool(row.receipt) or row.status == "forked"
-    return was_approved and (row.type not in ("knowledge", "skill") or "/rules/" in row.path)
+    return bool(row.guarded) or (was_approved and _looks_like_a_rule(row))
+
+
+def _looks_like_a_rule(row: MemoryRow) -> bool:
+    return row.type not in ("knowledge", "skill") or "/rules/" in row.path
+
+
+def _held_over(view: View, opened: OpenStore) -> Iterator[VerifiedMemory]:
+    """Yields the guards of the store's withheld rules, as they last counted (rule 16 in trust/serving.py)."""
+    # Nothing that a withheld file says of itself may leave it out: its type, dates and audience are anybody's word.
+    rows = opened.memories.rows(BAD, Order.ID)
+    rows.sort(key=lambda row: (not row.guarded, not _looks_like_a_rule(row)))
+    wanted: dict[str, MemoryRow] = {}
+    for row in rows:
+        # A stray second copy takes nothing from the first.
+        if not opened.memories.count(VERIFIED.with_id(row.id)):
+            history = trace_history(opened.files.versions_of(row.id), opened.index.authority)
+            wanted |= {version.sha256: row for version in history.last_counted if version.sha256}
+    texts = {row.sha256: opened.index.tree.read(row.path, limits.MEMORY_BYTES) for row in rows if row.sha256 in wanted}
+    lost = {sha256: row.id for sha256, row in wanted.items() if sha256 not in texts}
+    texts.update(_from_git(view, opened, lost))
+    for sha256, row in wanted.items():
+        memory = opened.held_over(row, texts.get(sha256) or b"", view.reader)
+        if memory and Guard(memory.fields):
+            yield memory
+
+
+def _from_git(view: View, opened: OpenStore, wanted: dict[str, str]) -> dict[str, bytes]:
+    if not wanted:
+        return {}
+    from engram.store.history import find_recent_versions
+
+    store, folder = opened.store, MEMORY
+    if opened.upstream:
+        store, folder = view.open_stores[0].store, f"{upstreams.folder_of(opened.upstream)}/{MEMORY}"
+    try:
+        return find_recent_versions(store, folder, wanted)
+    except EngramError:
+        # The other guards must still act, and the person is told of these.
+        return {}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from engram import limits
+from engram.records.memory import id_of_path
 from engram.store.git import Git
 from engram.store.location import Store
 from engram.store.objects import Listed, Objects, read_objects
@@ -14,6 +15,7 @@ from engram.store.tree import FILE, FOLDER, OTHER, UNSETTLED
 from engram.text import content_hash, normalise
 
 _RAW_DIFFS = ("--no-show-signature", "--full-history", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=")
+_MOST_SEARCHED_FOR = 25
 
 
 class CommitTree:
@@ -46,6 +48,30 @@ class CommitTree:
 def find_version(store: Store, identifier: str, sha256: str) -> str | None:
     """Returns the text of a memory's version, from any commit that has it."""
     return find_in_history(store, f"memory/**/{identifier}.md", lambda data: content_hash(data) == sha256)
+
+
+def find_recent_versions(store: Store, folder: str, wanted: Mapping[str, str]) -> dict[str, bytes]:
+    """Returns those versions that git has, by hash, looking first where a file that has just changed would be.
+
+    `wanted` gives the memory's id for each hash, the most wanted first. `folder` is the one in the store that holds the
+    memories. A hook waits for this, so history is searched for only the first few that HEAD lacks.
+    """
+    found: dict[str, bytes] = {}
+    with read_objects(Git.of(store)) as objects:
+
+        def look_at(blobs: Iterable[str]) -> None:
+            for data in map(objects.blob, blobs):
+                if (sha256 := content_hash(data)) in wanted:
+                    found[sha256] = data
+
+        identifiers = set(wanted.values())
+        head = objects.listing("HEAD", store.prefix + folder)
+        look_at(file.object for path, file in head.items() if file.is_file and id_of_path(path) in identifiers)
+        for sha256 in [sha256 for sha256 in wanted if sha256 not in found][:_MOST_SEARCHED_FOR]:
+            for commits in (("-1", "HEAD"), ("--all", "--reflog")):
+                if sha256 not in found:
+                    look_at(blob for _, blob in past_files(store, f"{folder}/**/{wanted[sha256]}.md", *commits))
+    return found
 
 
 def find_in_history(store: Store, pattern: str, is_wanted: Callable[[bytes], bool]) -> str | None:

@@ -109,7 +109,7 @@ def test_a_guard_acts_from_its_approval_until_it_is_retired(repo):
 
 @pytest.mark.parametrize("is_warm", [True, False])
 @pytest.mark.parametrize("tampering", ["edit", "delete"])
-def test_a_tampered_guard_does_not_act_and_the_person_is_told(project, is_warm, tampering):
+def test_a_tampered_guard_acts_as_approved_and_the_person_is_told(project, is_warm, tampering):
     identifier = approve(project, BLOCKING, "rule")
     path = project.memory_file(identifier)
     approved = path.read_text()
@@ -123,7 +123,7 @@ def test_a_tampered_guard_does_not_act_and_the_person_is_told(project, is_warm, 
     [(key, notice)] = run(project, "ls").items()
     assert key == "systemMessage" and identifier in notice and "engram verify" in notice
     settle()
-    assert run(project) == run(project, "ls") == {}
+    assert RULE in refusal_of(run(project)) and run(project, "ls") == {}
     path.write_text(approved)
     assert refusal_of(run(project))
 
