@@ -6,6 +6,7 @@ from collections.abc import Mapping, Set
 
 from engram import limits
 from engram.changes.policy_plans import plan_policy, policy_on_disk
+from engram.changes.restore import intact_records
 from engram.index.database import Index
 from engram.index.filters import BAD
 from engram.index.ledger import Ledger
@@ -14,10 +15,8 @@ from engram.plans.drafting import Drafter, change_to, item_for, warn_of_dependen
 from engram.plans.plan import Action, Change, Item, Plan, Verdict
 from engram.recall.permanence import lasting_receipts, lasting_traces
 from engram.recall.view import View
-from engram.records.layout import POLICY_PATH, RECEIPTS, trace_path
+from engram.records.layout import POLICY_PATH
 from engram.records.memory import id_of_path
-from engram.records.trace import trace_id
-from engram.ssh.signatures import intact_receipt
 from engram.store.git import Git
 from engram.store.history import CommitTree, past_files
 from engram.store.location import Store, shown_path
@@ -91,20 +90,9 @@ def _lost_files(store: Store, base: str | None) -> dict[str, str]:
         if base:
             wanted = CommitTree(objects, objects.listing(git.require_commit(base), folder), store.prefix).files
             versions = [(path, wanted[path].object) for path in wanted.keys() & dict(versions).keys()]
-        # The oldest intact copy has the last word.
-        intact = {}
-        for path, name in versions:
-            data = objects.blob(name)
-            if _is_intact(path, data):
-                intact[path] = normalise(data)
-    lost = {path: data for path, data in intact.items() if normalise(disk.read(path) or b"") != data}
-    return {path: data.decode(errors="replace") for path, data in lost.items()}
-
-
-def _is_intact(path: str, data: bytes) -> bool:
-    if not path.startswith(RECEIPTS):
-        return path == trace_path(trace_id(data))
-    return intact_receipt(path, data) is not None
+    # The oldest intact copy has the last word.
+    intact = intact_records(store, versions)
+    return {path: text for path, text in intact.items() if normalise(disk.read(path) or b"") != text.encode()}
 
 
 def _reverted_texts(store: Store, identifiers: Set[str]) -> dict[str | None, bytes]:

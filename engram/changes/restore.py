@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from engram import limits
@@ -21,6 +23,7 @@ from engram.records.layout import KEPT_EDITS, POLICY_PATH, RECEIPTS, receipt_pat
 from engram.records.memory import home_folder, parse_memory
 from engram.records.policy_text import parse_policy
 from engram.records.receipt import Kind, is_hash
+from engram.records.trace import trace_id
 from engram.ssh.signatures import intact_receipt
 from engram.store.files import check_writable, write_files
 from engram.store.git import Git
@@ -77,22 +80,32 @@ def keep_edit(store: Store, name: str, text: str) -> str:
     return shown_path(inbox_of(store).file(path))
 
 
+def intact_records(store: Store, versions: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Reads receipts and traces from git, given as paths and blobs. Returns the last intact text at each path."""
+    with read_objects(Git.of(store)) as objects:
+        contents = ((path, objects.blob(name)) for path, name in versions)
+        return {path: normalise(data).decode(errors="replace") for path, data in contents if _is_intact(path, data)}
+
+
+def _is_intact(path: str, data: bytes) -> bool:
+    if not path.startswith(RECEIPTS):
+        return path == trace_path(trace_id(data))
+    return intact_receipt(path, data) is not None
+
+
 def _restore_every_receipt(store: Store, result: Restored) -> bool:
     """Undoes the deletion of the whole folder. With only its root back, the store would disown all its memory."""
     git = Git.of(store)
     if DiskTree(store.path).entries(RECEIPTS) or not git.commit_of("HEAD"):
         return False
-    found = False
     with read_objects(git) as objects:
         committed = objects.listing("HEAD", store.prefix + RECEIPTS)
         files = [(path.removeprefix(store.prefix), each.object) for path, each in committed.items() if each.is_file]
-        # If HEAD has none, the last commit that touched them is the one that deleted them.
-        for path, blob in files or past_files(store, f"{RECEIPTS}/**", "-1", "HEAD"):
-            data = objects.blob(blob)
-            if intact_receipt(path, data):
-                _put(store, path, normalise(data).decode(), result)
-                found = True
-    return found
+    # If HEAD has none, the last commit that touched them is the one that deleted them.
+    receipts = intact_records(store, files or past_files(store, f"{RECEIPTS}/**", "-1", "HEAD"))
+    for path, text in receipts.items():
+        _put(store, path, text, result)
+    return bool(receipts)
 
 
 def _restore_records(opened: OpenStore, result: Restored) -> None:
@@ -168,24 +181,21 @@ def _restore_receipt_of_policy_file(opened: OpenStore, result: Restored) -> bool
     sha256 = index.file_hash(POLICY_PATH)
     if not sha256 or sha256 in (index.authority.accepted[head] for head in index.authority.heads):
         return False
-    git = Git.of(store)
-    if not git.commit_of("HEAD"):
+    if not Git.of(store).commit_of("HEAD"):
         return False
-    with read_objects(git) as objects:
-        for path, blob in past_files(store, f"{RECEIPTS}/**", "HEAD"):
-            if os.path.lexists(store.file(path)):
-                continue
-            data = objects.blob(blob)
-            receipt = intact_receipt(path, data)
-            if not receipt or receipt.kind != Kind.POLICY or content_hash(receipt.payload["policy"]) != sha256:
-                continue
-            try:
-                authority = policy_chain.resolve([*policy_receipts(index), receipt], index.pin)
-            except Untrusted:
-                continue
-            if receipt.name in authority.heads or receipt.name in authority.stranded:
-                _put(store, path, normalise(data).decode(), result)
-                return True
+    past = past_files(store, f"{RECEIPTS}/**", "HEAD")
+    lost = [(path, blob) for path, blob in past if not os.path.lexists(store.file(path))]
+    for path, text in intact_records(store, lost).items():
+        receipt = intact_receipt(path, text.encode())
+        if not receipt or receipt.kind != Kind.POLICY or content_hash(receipt.payload["policy"]) != sha256:
+            continue
+        try:
+            authority = policy_chain.resolve([*policy_receipts(index), receipt], index.pin)
+        except Untrusted:
+            continue
+        if receipt.name in authority.heads or receipt.name in authority.stranded:
+            _put(store, path, text, result)
+            return True
     return False
 
 
@@ -261,8 +271,7 @@ def _restore_receipt(store: Store, name: str, result: Restored) -> bool:
     if not is_hash(name):
         return False
     path = receipt_path(name)
-    content = find_in_history(store, path, lambda data: intact_receipt(path, data) is not None)
-    content = content or _without_stray_space(store, path)
+    content = find_in_history(store, path, partial(_is_intact, path)) or _without_stray_space(store, path)
     if content:
         _set_aside(store, path, result)
         _put(store, path, content, result)
