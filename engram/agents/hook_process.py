@@ -43,7 +43,7 @@ def serve(call: hooks.Call) -> None:
         return
 
 
-def write(reply: hooks.Reply) -> None:
+def write(reply: hooks.HookReply) -> None:
     _send(1, reply.output)
     if reply.problem:
         from engram.text import printable

@@ -41,19 +41,19 @@ class Call:
         self.budget_tokens, self.store = budget_tokens, store
 
 
-class Reply:
+class HookReply:
     def __init__(self, output: str, problem: str = "") -> None:
         self.output = output
         # For the host's log.
         self.problem = problem
 
 
-def answer(call: Call, stdin: "BinaryIO | None") -> Reply:
+def answer(call: Call, stdin: "BinaryIO | None") -> HookReply:
     """Answers one event. It never raises: whatever goes wrong, the prompt or the tool call goes on."""
     payload = None
     try:
         payload = read_payload(stdin.read(limits.NOTE_BYTES) if stdin else b"", call.event, call.host)
-        return Reply(render(payload) if _is_off() else _handle(call, payload))
+        return HookReply(render(payload) if _is_off() else _handle(call, payload))
     except (EngramError, OSError) as error:
         problem = str(error)
     except Exception as error:
@@ -62,23 +62,23 @@ def answer(call: Call, stdin: "BinaryIO | None") -> Reply:
         return failure(problem, Payload(call.event, call.host, {}))
     is_heard = payload.event in (Event.SESSION_START, Event.PROMPT, Event.BEFORE_TOOL, Event.TURN_END)
     if not is_heard or not hook_cache.is_due(payload.folder, problem):
-        return Reply(render(payload), problem)
+        return HookReply(render(payload), problem)
     # Where that cannot be noted, the start of each chat is often enough.
     if not hook_cache.mark_done(payload.folder, problem) and payload.event != Event.SESSION_START:
-        return Reply(render(payload), problem)
+        return HookReply(render(payload), problem)
     return failure(problem, payload)
 
 
-def failure(problem: str, payload: Payload | None = None) -> Reply:
+def failure(problem: str, payload: Payload | None = None) -> HookReply:
     from engram.text import one_line
 
     payload = payload or Payload("", "claude", {})
     if _is_off():
-        return Reply(render(payload))
-    return Reply(render(payload, notice=f"Engram's hook did nothing. {one_line(problem, NOTICE_WIDTH)}"), problem)
+        return HookReply(render(payload))
+    return HookReply(render(payload, notice=f"Engram's hook did nothing. {one_line(problem, NOTICE_WIDTH)}"), problem)
 
 
-def too_slow(call: Call) -> Reply:
+def too_slow(call: Call) -> HookReply:
     """Gives up. A large store's first index outlasts a hook, so a process that the host does not wait for builds it."""
     import subprocess
 

@@ -10,15 +10,18 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model, f
 from engram import limits
 from engram.oversight.status import Health
 from engram.plans.pending import Pending
-from engram.recall.conflicts import Side
+from engram.plans.plan import Hint, Nearby
+from engram.recall.conflicts import Conflict, Side
 from engram.recall.explain import Hit
+from engram.recall.rights import ShownSource
 
 
 def _model_of(name: str, record: type, *left_out: str) -> Any:
+    """Makes the model of one of the API's results, so that its fields are declared once."""
     fields: dict[str, Any] = {}
     for key, kind in get_type_hints(record).items():
         if key not in left_out:
-            fields[key] = (kind, ...)
+            fields[key] = (_model_of("Side", Side) if kind is Side else kind, ...)
     return create_model(name, __config__=ConfigDict(from_attributes=True), **fields)
 
 
@@ -69,13 +72,13 @@ def _offset() -> Any:
     return Field(0, ge=0, description="Where to go on, as the `next_step` of an earlier result says.")
 
 
-class Search(Arguments):
+class SearchArguments(Arguments):
     query: str = Field(max_length=limits.QUERY_CHARACTERS, description="Plain words, or a question.")
     limit: int = Field(10, ge=1, le=100)
     semantic: bool = Field(False, description="Also search by meaning. Slower: use it when plain words find nothing.")
 
 
-class Load(Arguments):
+class LoadArguments(Arguments):
     task: str = Field("", description="What you are about to do.")
     paths: list[str] = Field([], max_length=200, description="The files that the task touches.")
     budget_tokens: int = Field(2000, ge=1, le=20_000)
@@ -136,14 +139,17 @@ class Promote(Arguments):
 Memory = create_model("Memory", __base__=_model_of("Hit", Hit, "matched", "snippet"), next_step=(str, ""))
 Checked = _model_of("Health", Health)
 _Pending = _model_of("Candidate", Pending)
-_Side = _model_of("Side", Side)
+SourceResult = _model_of("Source", ShownSource, "folder", "exclusive", "approvals")
+_Conflict = _model_of("Conflict", Conflict)
+_Hint = _model_of("Hint", Hint, "title")
+_Nearby = _model_of("Nearby", Nearby)
 
 
 class Result(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
-class Found(Result):
+class SearchResult(Result):
     hits: list[Memory]  # type: ignore[valid-type]
     withheld: int
     warnings: list[str]
@@ -156,7 +162,7 @@ class _Named(Result):
     id: str
 
 
-class Loaded(Result):
+class LoadResult(Result):
     text: str
     hits: list[_Named]
     withheld: int
@@ -164,32 +170,10 @@ class Loaded(Result):
     tokens: int
 
 
-class Source(Result):
-    source: str
-    owner: str
-    priority: int
-    visibility: str
-    memories: int
-    may_propose: bool
-
-
-class _Conflict(Result):
-    id: str
-    key: str
-    kind: str
-    existing: _Side  # type: ignore[valid-type]
-    challenger: _Side  # type: ignore[valid-type]
-
-
 class Conflicts(Result):
-    conflicts: list[_Conflict]
+    conflicts: list[_Conflict]  # type: ignore[valid-type]
     omitted: int = 0
     next_step: str = ""
-
-
-class _Hint(Result):
-    id: str
-    kind: str
 
 
 class _Planned(Result):
@@ -199,7 +183,7 @@ class _Planned(Result):
     text: str
     verdict: str
     target: str | None
-    hints: list[_Hint]
+    hints: list[_Hint]  # type: ignore[valid-type]
     blocked: str | None
 
 
@@ -208,12 +192,6 @@ class Preview(Result):
     digest: str
     candidates: list[_Planned]
     next_step: str
-
-
-class _Nearby(Result):
-    id: str
-    title: str
-    text: str
 
 
 class Proposed(Result):
@@ -226,7 +204,7 @@ class Proposed(Result):
     verdict: str
     target: str | None
     warnings: list[str]
-    nearest: list[_Nearby]
+    nearest: list[_Nearby]  # type: ignore[valid-type]
     next_step: str
 
 

@@ -124,16 +124,16 @@ class Toolbox:
             Tool(
                 "memory_search",
                 "Find approved project memory by plain words. Use it before you decide what may have been decided.",
-                shapes.Search,
-                shapes.Found,
+                shapes.SearchArguments,
+                shapes.SearchResult,
                 lambda given: self._api().search(given.query, given.limit, actor=actor, semantic=given.semantic),
                 fit=lambda found, _: fit_hits(found),
             ),
             Tool(
                 "memory_load",
                 "Get the standing rules, and the memory that bears on a task. Use it unless a hook has brought them.",
-                shapes.Load,
-                shapes.Loaded,
+                shapes.LoadArguments,
+                shapes.LoadResult,
                 self._load,
             ),
             Tool(
@@ -148,7 +148,7 @@ class Toolbox:
                 "memory_source_get",
                 "Get a source's owner, priority and audience. On one key, the higher priority prevails.",
                 shapes.SourceGet,
-                shapes.Source,
+                shapes.SourceResult,
                 lambda given: self._api().source(given.source, actor=actor),
             ),
             Tool(
@@ -203,7 +203,7 @@ class Toolbox:
             ),
         ]
 
-    def _load(self, given: shapes.Load) -> object:
+    def _load(self, given: shapes.LoadArguments) -> object:
         budget = given.budget_tokens
         while True:
             loaded = self._api().load(given.task, budget, paths=given.paths, actor=self._identity)

@@ -10,7 +10,7 @@ from engram.index.filters import ALL
 from engram.index.ledger import Ledger, SignedChange
 from engram.index.open_store import OpenStore
 from engram.index.rows import MemoryRow
-from engram.plans.endorsements import Waiting, endorsement_items, text_of, waiting, whole_diff
+from engram.plans.endorsements import UnendorsedReceipt, endorsement_items, text_of, waiting, whole_diff
 from engram.plans.plan import Action, Item, Plan, Revisions, Verdict
 from engram.recall.stores import Stores
 from engram.recall.verify import catch_up
@@ -60,7 +60,7 @@ def only_lacks_people(opened: OpenStore, row: MemoryRow) -> bool:
     return row.sha256 is None or row.sha256 == Ledger.of(opened.index).history_of(row.id).heads[0].sha256
 
 
-def waiting_for_me(opened: OpenStore) -> list[Waiting]:
+def waiting_for_me(opened: OpenStore) -> list[UnendorsedReceipt]:
     """Lists what this person could endorse. Git is asked for their key only if something waits."""
     if opened.index.authority.policy.format == 1 or not opened.store.worktree or not waiting(opened):
         return []
@@ -103,7 +103,7 @@ def _own_key(opened: OpenStore) -> str:
     return keys.signer_for(Git.of(opened.store)).public_key
 
 
-def _named(receipts: list[Waiting], name: str) -> list[Waiting]:
+def _named(receipts: list[UnendorsedReceipt], name: str) -> list[UnendorsedReceipt]:
     known = [known for each in receipts for known in (each.receipt, *each.ids)]
     found = pick_id(name.rpartition("/")[2].removesuffix(".md"), known, "unendorsed change", "engram verify")
     return [each for each in receipts if found == each.receipt or found in each.ids]

@@ -27,7 +27,7 @@ from engram.store.events import Event
 from engram.text import count
 
 
-class Request(NamedTuple):
+class ChangeRequest(NamedTuple):
     """A change to one memory that a person asks for, to be signed with the rest of a review."""
 
     # Action.UPDATE, CONFIRM or ARCHIVE.
@@ -81,7 +81,7 @@ def plan_review(
     revisions: Revisions = UNREVISED,
     *,
     agenda: Agenda | None = None,
-    requests: Sequence[Request] = (),
+    requests: Sequence[ChangeRequest] = (),
     every_stale: bool = False,
 ) -> Plan:
     """Plans files changed by hand, then candidates, contested and stale memory, endorsements, and last the `requests`.
@@ -157,7 +157,7 @@ def _leave_endorsements(plan: Plan) -> None:
         plan.candidates = others
 
 
-def _requested(view: View, edits: HandEdits, n: int, request: Request) -> Item:
+def _requested(view: View, edits: HandEdits, n: int, request: ChangeRequest) -> Item:
     try:
         if request.action == Action.UPDATE:
             return edit_item(view, edits, n, request.id, request.text)

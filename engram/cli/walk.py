@@ -25,7 +25,7 @@ _EDITING_HELP = """
 """
 
 
-class Key(StrEnum):
+class Keystroke(StrEnum):
     APPROVE = "a"
     REJECT = "r"
     SKIP = "s"
@@ -35,15 +35,15 @@ class Key(StrEnum):
     CANCEL = "c"
 
 
-_OTHER_KEYS = {"y": Key.APPROVE, "n": Key.SKIP, " ": Key.SKIP}
+_OTHER_KEYS = {"y": Keystroke.APPROVE, "n": Keystroke.SKIP, " ": Keystroke.SKIP}
 _MEANINGS = {
-    Key.APPROVE: "approve",
-    Key.REJECT: "reject",
-    Key.SKIP: "skip",
-    Key.EDIT: "edit",
-    Key.BACK: "back",
-    Key.FINISH: "skip the rest",
-    Key.CANCEL: "cancel all",
+    Keystroke.APPROVE: "approve",
+    Keystroke.REJECT: "reject",
+    Keystroke.SKIP: "skip",
+    Keystroke.EDIT: "edit",
+    Keystroke.BACK: "back",
+    Keystroke.FINISH: "skip the rest",
+    Keystroke.CANCEL: "cancel all",
 }
 
 
@@ -51,7 +51,7 @@ class Walk:
     """Gathers a decision on each item. It lasts across the revisions that its own edits and rejections bring."""
 
     def __init__(self) -> None:
-        self._decisions: dict[int, Key] = {}
+        self._decisions: dict[int, Keystroke] = {}
         # What each item looked like when it was decided on.
         self._seen: dict[int, str] = {}
         self._non_answers = 0
@@ -61,13 +61,13 @@ class Walk:
         items = [item for item in plan.candidates if _needs_a_decision(item)]
         for item in items:
             # Rejecting or editing one item can change the verdict of another, which then has to be read again.
-            if self._decisions.get(item.n) == Key.APPROVE and self._seen[item.n] != item_preview(item):
+            if self._decisions.get(item.n) == Keystroke.APPROVE and self._seen[item.n] != item_preview(item):
                 del self._decisions[item.n]
         for position, item in _undecided(items, self._decisions):
             answer = self._decide(plan, items, position, item)
             if answer:
                 return answer
-        rejected = tuple(item.n for item in items if self._decisions[item.n] == Key.REJECT)
+        rejected = tuple(item.n for item in items if self._decisions[item.n] == Keystroke.REJECT)
         if rejected:
             return Answer(AnswerKind.REJECT, rejected)
         approved = self._approved(items)
@@ -83,27 +83,27 @@ class Walk:
         typed = self._read(f"{position + 1}/{len(items)} > ", [*keys, *choices])
         if typed in choices:
             return Answer(AnswerKind.CHOOSE, (item.n,), text=choices[typed])
-        if typed == Key.CANCEL:
+        if typed == Keystroke.CANCEL:
             return Answer(AnswerKind.CANCEL)
-        if typed == Key.EDIT:
+        if typed == Keystroke.EDIT:
             try:
                 return answer_from_editor(plan, item.n)
             except Refused as error:
                 warn(str(error), label="Again")
-        elif typed == Key.BACK:
+        elif typed == Keystroke.BACK:
             self._decisions.pop(items[position - 1].n, None)
-        elif typed == Key.FINISH:
+        elif typed == Keystroke.FINISH:
             for other in items:
-                self._decisions.setdefault(other.n, Key.SKIP)
+                self._decisions.setdefault(other.n, Keystroke.SKIP)
         else:
-            self._decisions[item.n], self._seen[item.n] = Key(typed), item_preview(item)
+            self._decisions[item.n], self._seen[item.n] = Keystroke(typed), item_preview(item)
         return None
 
     def _read(self, prompt: str, keys: list[str]) -> str:
         while True:
             typed = read_key(prompt)
             if typed is None:
-                return Key.CANCEL
+                return Keystroke.CANCEL
             typed = _OTHER_KEYS.get(typed, typed)
             if typed in keys:
                 return typed
@@ -114,7 +114,7 @@ class Walk:
 
     def _approved(self, items: list[Item]) -> tuple[int, ...]:
         """Returns the approved numbers, less any that builds on one that was not approved."""
-        approved = {item.n: item for item in items if self._decisions[item.n] == Key.APPROVE}
+        approved = {item.n: item for item in items if self._decisions[item.n] == Keystroke.APPROVE}
         while True:
             unfounded = [item for item in approved.values() if item.writes and not item.needs <= approved.keys()]
             if not unfounded:
@@ -148,7 +148,7 @@ def _needs_a_decision(item: Item) -> bool:
     return item.writes or bool(item.choices) or bool(item.proposal and (item.proposal.waiting_at or item.blocked))
 
 
-def _undecided(items: list[Item], decisions: dict[int, Key]) -> Iterator[tuple[int, Item]]:
+def _undecided(items: list[Item], decisions: dict[int, Keystroke]) -> Iterator[tuple[int, Item]]:
     """Yields the first undecided item for as long as there is one, so that going back works."""
     position = 0
     while position < len(items):
@@ -159,13 +159,13 @@ def _undecided(items: list[Item], decisions: dict[int, Key]) -> Iterator[tuple[i
             position = max(position - 1, 0)
 
 
-def _keys_for(item: Item, position: int) -> list[Key]:
-    keys = list(Key)
+def _keys_for(item: Item, position: int) -> list[Keystroke]:
+    keys = list(Keystroke)
     if item.blocked or (item.choices and not item.writes):
-        keys.remove(Key.APPROVE)
+        keys.remove(Keystroke.APPROVE)
     if not item.proposal:
-        keys.remove(Key.REJECT)
-        keys.remove(Key.EDIT)
+        keys.remove(Keystroke.REJECT)
+        keys.remove(Keystroke.EDIT)
     if position == 0:
-        keys.remove(Key.BACK)
+        keys.remove(Keystroke.BACK)
     return keys

@@ -11,7 +11,7 @@ from pathlib import Path
 from engram.errors import Refused
 from engram.hosts import texts
 from engram.hosts.json_edit import Dialect
-from engram.hosts.pieces import IN_JAVASCRIPT, Block, Event, Hooks, JsonFile, JsonServer, Piece, TomlServer
+from engram.hosts.pieces import IN_JAVASCRIPT, Block, HookBinding, Hooks, JsonFile, JsonServer, Piece, TomlServer
 from engram.programs import find_program
 
 GUIDANCE_FILE = "AGENTS.md"
@@ -59,15 +59,15 @@ def _skill(folder: str) -> Block:
     return Block(f"{folder}/skills/engram/SKILL.md", texts.SKILL, texts.SKILL_HEAD, texts.EARLIER_SKILL_HEAD)
 
 
-def _claude_style_events(tools: str, end: Event, earlier_tools: str = "") -> list[Event]:
+def _claude_style_events(tools: str, end: HookBinding, earlier_tools: str = "") -> list[HookBinding]:
     return [
-        Event("session-start", "SessionStart", 10),
-        Event("prompt", "UserPromptSubmit", 5),
+        HookBinding("session-start", "SessionStart", 10),
+        HookBinding("prompt", "UserPromptSubmit", 5),
         end,
-        Event("before-tool", "PreToolUse", 5, tools, earlier_tools),
-        Event("after-tool", "PostToolUse", 10, tools),
-        Event("subagent-start", "SubagentStart", 10),
-        Event("turn-end", "Stop", 10),
+        HookBinding("before-tool", "PreToolUse", 5, tools, earlier_tools),
+        HookBinding("after-tool", "PostToolUse", 10, tools),
+        HookBinding("subagent-start", "SubagentStart", 10),
+        HookBinding("turn-end", "Stop", 10),
     ]
 
 
@@ -83,7 +83,7 @@ _CLAUDE_WRITES = "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit"
 _CLAUDE_HOOKS = Hooks(
     JsonFile(".claude/settings.json", Dialect.STRICT),
     "claude",
-    _claude_style_events(f"Read|{_CLAUDE_WRITES}", Event("session-end", "SessionEnd", 10), _CLAUDE_WRITES),
+    _claude_style_events(f"Read|{_CLAUDE_WRITES}", HookBinding("session-end", "SessionEnd", 10), _CLAUDE_WRITES),
     allow_list=("permissions", "allow"),
     allowed=[f"mcp__engram__{tool}" for tool in GRANTED_TOOLS],
 )
@@ -93,23 +93,23 @@ _GEMINI_SETTINGS = JsonFile(".gemini/settings.json", Dialect.COMMENTS)
 _GEMINI_WRITES = "run_shell_command|write_file|replace"
 _GEMINI_TOOLS = f"^(read_file|read_many_files|{_GEMINI_WRITES})$"
 _GEMINI_EVENTS = (
-    Event("session-start", "SessionStart", 10_000),
-    Event("prompt", "BeforeAgent", 5_000),
-    Event("session-end", "SessionEnd", 10_000),
-    Event("before-tool", "BeforeTool", 5_000, _GEMINI_TOOLS, f"^({_GEMINI_WRITES})$"),
-    Event("after-tool", "AfterTool", 10_000, _GEMINI_TOOLS),
-    Event("turn-end", "AfterAgent", 10_000),
+    HookBinding("session-start", "SessionStart", 10_000),
+    HookBinding("prompt", "BeforeAgent", 5_000),
+    HookBinding("session-end", "SessionEnd", 10_000),
+    HookBinding("before-tool", "BeforeTool", 5_000, _GEMINI_TOOLS, f"^({_GEMINI_WRITES})$"),
+    HookBinding("after-tool", "AfterTool", 10_000, _GEMINI_TOOLS),
+    HookBinding("turn-end", "AfterAgent", 10_000),
     # It has no event for a subagent's start, but a hook may add to the task that the subagent is given.
-    Event("subagent-start", "BeforeTool", 10_000, "^invoke_agent$"),
+    HookBinding("subagent-start", "BeforeTool", 10_000, "^invoke_agent$"),
 )
 # Cursor's hook at a subagent's start cannot add context.
 _CURSOR_EVENTS = (
-    Event("session-start", "sessionStart", 10),
-    Event("prompt", "beforeSubmitPrompt", 5),
-    Event("session-end", "sessionEnd", 10),
-    Event("before-tool", "preToolUse", 5),
-    Event("after-tool", "postToolUse", 10),
-    Event("turn-end", "stop", 10),
+    HookBinding("session-start", "sessionStart", 10),
+    HookBinding("prompt", "beforeSubmitPrompt", 5),
+    HookBinding("session-end", "sessionEnd", 10),
+    HookBinding("before-tool", "preToolUse", 5),
+    HookBinding("after-tool", "postToolUse", 10),
+    HookBinding("turn-end", "stop", 10),
 )
 _OPENCODE_JSON = _opencode_server("opencode.json")
 _OPENCODE_JSONC = _opencode_server("opencode.jsonc")
@@ -145,7 +145,7 @@ HOSTS = {
                 JsonFile(".codex/hooks.json", Dialect.STRICT),
                 "codex",
                 # Codex reads files through its shell, and allows an end hook three seconds at most.
-                _claude_style_events("Bash|apply_patch", Event("session-end", "SessionEnd", 3)),
+                _claude_style_events("Bash|apply_patch", HookBinding("session-end", "SessionEnd", 3)),
             ),
         ),
         shared=(_skill(".agents"),),
@@ -201,7 +201,10 @@ HOSTS = {
             Hooks(
                 JsonFile(".github/hooks/engram.json", Dialect.COMMENTS, {"version": 1}),
                 "vscode",
-                [*_claude_style_events("", Event("session-end", "Stop", 10)), Event("compact", "PreCompact", 5)],
+                [
+                    *_claude_style_events("", HookBinding("session-end", "Stop", 10)),
+                    HookBinding("compact", "PreCompact", 5),
+                ],
                 grouped=False,
             ),
         ),

@@ -18,7 +18,7 @@ from engram.errors import EngramError, Refused
 from engram.text import decode, printable, write_atomically
 
 
-class Action(StrEnum):
+class FileAction(StrEnum):
     CREATE = "create"
     CHANGE = "change"
     DELETE = "delete"
@@ -33,12 +33,12 @@ class LinkChange:
     after: bytes | None
 
     @property
-    def action(self) -> Action:
+    def action(self) -> FileAction:
         if self.before is None:
-            return Action.CREATE
+            return FileAction.CREATE
         if self.after is None:
-            return Action.DELETE
-        return Action.CHANGE
+            return FileAction.DELETE
+        return FileAction.CHANGE
 
     def to_json(self) -> dict[str, str]:
         return {"path": self.path, "action": self.action, "diff": self.diff()}

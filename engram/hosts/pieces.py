@@ -112,7 +112,7 @@ class TomlServer:
         return [server_words(entry)] if is_linked_server(entry) else []
 
 
-class Event(NamedTuple):
+class HookBinding(NamedTuple):
     ours: str
     theirs: str
     # In the host's unit.
@@ -127,7 +127,7 @@ class Event(NamedTuple):
 class Hooks:
     file: JsonFile
     host: str
-    events: Sequence[Event]
+    events: Sequence[HookBinding]
     # Whether an event lists groups of handlers, or the handlers themselves.
     grouped: bool = True
     # Where the same file lists the tools that need no prompt, and which to put there. They come and go with the hooks,
@@ -180,7 +180,7 @@ class Hooks:
     def commands(self, text: str) -> list[list[str]]:
         return [[*line.launcher, *line.flags] for line in self._lines(self.file.open(text))]
 
-    def _entry(self, event: Event, command: str) -> dict[str, Any]:
+    def _entry(self, event: HookBinding, command: str) -> dict[str, Any]:
         handler = {"type": "command", "command": command, "timeout": event.timeout}
         if not self.grouped:
             return handler
@@ -192,7 +192,7 @@ class Hooks:
         found = [self._find(document, event) for event in self.events]
         return [line for _, line in filter(None, found)]
 
-    def _find(self, document: JsonDocument, event: Event) -> tuple[Location, HookLine] | None:
+    def _find(self, document: JsonDocument, event: HookBinding) -> tuple[Location, HookLine] | None:
         for location, handler in _handlers(document, ("hooks", event.theirs)):
             line = HookLine.read(handler.get("command"), self.host)
             if line and line.event == event.ours:

@@ -78,7 +78,7 @@ class _Examiner:
             self._db.execute("DELETE FROM watched WHERE id = ?", (identifier,))
         return self._rows.forget(identifier)
 
-    def record(self, identifier: str, paths: set[str]) -> Iterator[fulltext.Document]:
+    def record(self, identifier: str, paths: set[str]) -> Iterator[fulltext.IndexedDocument]:
         history = self._ledger.history_of(identifier)
         files: list[_File] = []
         for path in sorted(paths):

@@ -18,7 +18,7 @@ _BEYOND_ITS_SHARE = 2
 _QUICK_SHARE = 0.6
 
 
-class Document(NamedTuple):
+class IndexedDocument(NamedTuple):
     rowid: int
     title: str
     text: str
@@ -41,7 +41,7 @@ def create(db: sqlite3.Connection) -> None:
     term_counts.create(db)
 
 
-def add(db: sqlite3.Connection, documents: Iterable[Document]) -> None:
+def add(db: sqlite3.Connection, documents: Iterable[IndexedDocument]) -> None:
     counts: Counter[str] = Counter()
 
     def rows() -> Iterator[tuple[int, str, str, str]]:

@@ -48,7 +48,7 @@ class RowWriter:
 
     def insert(
         self, identifier: str, path: str, sha256: str | None, memory: Memory, finding: Finding, history: History
-    ) -> fulltext.Document | None:
+    ) -> fulltext.IndexedDocument | None:
         """Adds a file's row, and returns what a search should find it by, if anything."""
         fields, body = memory
         # A bad file's own word on its source is not taken over its receipt's.
@@ -94,7 +94,7 @@ class RowWriter:
         labels = [*fields.get("tags", ()), *fields.get("triggers", ()), fields.get("key", "")]
         labels += [anchor.path for anchor in read_anchors(fields) if anchor.path not in body.text]
         text = f"{body.text}\n{body.context}" if body.context else body.text
-        return fulltext.Document(rowid, body.title, text, " ".join(map(str, labels)), row.created or "")
+        return fulltext.IndexedDocument(rowid, body.title, text, " ".join(map(str, labels)), row.created or "")
 
     def _signing(self, receipt: str) -> tuple[str, bool]:
         """Returns when a receipt was signed, and whether it was by autosave."""

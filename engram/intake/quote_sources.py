@@ -10,7 +10,7 @@ from pathlib import Path
 from engram.intake.chats.exports import speakers_by_line
 from engram.intake.chats.transcripts import chat_name, read_turns
 from engram.intake.chats.turns import Turn
-from engram.intake.quotes import Line, Source, squeezed
+from engram.intake.quotes import QuoteSource, SourceLine, squeezed
 from engram.intake.sanitise import sanitise
 from engram.records.candidate_text import without_candidates
 from engram.records.quote import Speaker
@@ -19,7 +19,7 @@ from engram.records.trace import Trace
 _MARK = re.compile(r"\[(?:REDACTED|REMOVED):[\w-]+\]")
 
 
-def trace_source(trace: Trace) -> Source:
+def trace_source(trace: Trace) -> QuoteSource:
     """Reads a trace. Candidate lines are left out, or each would be its own proof."""
     record = trace.record
     texts = without_candidates(record["text"]).split("\n")
@@ -28,18 +28,18 @@ def trace_source(trace: Trace) -> Source:
         lines = []
         for (number, speaker), text in zip(places, texts, strict=True):
             # Each is a whole sentence from somewhere in a chat, and has nothing to do with the next.
-            lines += [Line(number, speaker, text), Line(number, speaker, "")]
-        return Source(record["source"], lines)
+            lines += [SourceLine(number, speaker, text), SourceLine(number, speaker, "")]
+        return QuoteSource(record["source"], lines)
     speakers = speakers_by_line(record["text"])
-    return Source(record["source"], map(Line, range(1, len(texts) + 1), speakers, texts))
+    return QuoteSource(record["source"], map(SourceLine, range(1, len(texts) + 1), speakers, texts))
 
 
-def chat_source(path: Path) -> Source:
+def chat_source(path: Path) -> QuoteSource:
     """Reads a whole transcript."""
-    return Source(chat_name(path), (line for turn in read_turns(path) for line in _lines(turn)))
+    return QuoteSource(chat_name(path), (line for turn in read_turns(path) for line in _lines(turn)))
 
 
-def turns_that_may_hold(path: Path, quotes: Collection[str]) -> Iterator[tuple[datetime, Source]]:
+def turns_that_may_hold(path: Path, quotes: Collection[str]) -> Iterator[tuple[datetime, QuoteSource]]:
     """Yields each turn of a transcript in which one of the quotes may be, with when it was said.
 
     Only these are sanitised, which is what takes the time in a long chat.
@@ -51,11 +51,11 @@ def turns_that_may_hold(path: Path, quotes: Collection[str]) -> Iterator[tuple[d
     for turn in read_turns(path):
         text = squeezed(turn.text)
         if any(piece in text for piece in pieces):
-            yield turn.time or last_written, Source(origin, _lines(turn))
+            yield turn.time or last_written, QuoteSource(origin, _lines(turn))
 
 
-def _lines(turn: Turn) -> list[Line]:
+def _lines(turn: Turn) -> list[SourceLine]:
     text = sanitise(turn.text).text
     if turn.speaker != Speaker.PERSON:
         text = without_candidates(text)
-    return [Line(turn.line, turn.speaker, line) for line in f"{text}\n".split("\n")]
+    return [SourceLine(turn.line, turn.speaker, line) for line in f"{text}\n".split("\n")]

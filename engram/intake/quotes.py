@@ -32,17 +32,17 @@ _WIDTH_AROUND = 1000
 _BEST_FIRST = (Speaker.PERSON, Speaker.NOTE, Speaker.ASSISTANT, Speaker.TOOL)
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     # In the file. Every line of one chat message has the number of the record that holds it.
     number: int
     speaker: Speaker
     text: str
 
 
-class Source:
+class QuoteSource:
     """A sanitised note or chat, in which quotes can be found."""
 
-    def __init__(self, origin: str, lines: Iterable[Line]) -> None:
+    def __init__(self, origin: str, lines: Iterable[SourceLine]) -> None:
         self.origin = origin
         # An accent can be encoded in two ways, and a model that quotes it gives back the composed one.
         self.lines = [line._replace(text=unicodedata.normalize("NFC", line.text)) for line in lines]
@@ -70,7 +70,7 @@ class Source:
         nearby = self.lines[max(place - _MOST_WRAPPED_LINES, 0) : place + len(lines) + _MOST_WRAPPED_LINES]
         speaker = self.lines[place].speaker
         if sum(len(line.text) for line in nearby) < _MOST_SEARCHED_NEARBY:
-            quote = Source(self.origin, nearby).find(words)
+            quote = QuoteSource(self.origin, nearby).find(words)
             if quote.found and quote.speaker == speaker and (quote.line or 0) >= number:
                 return quote
         text = " ".join(_without_marker(line) for line in lines)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 _LONGEST_ALIGNED = 200
 
 
-class Edit(NamedTuple):
+class WordEdit(NamedTuple):
     old: slice
     new: slice
 
 
-def find_edits(old: Sequence[str], new: Sequence[str]) -> list[Edit]:
+def find_edits(old: Sequence[str], new: Sequence[str]) -> list[WordEdit]:
     shorter = min(len(old), len(new))
     start = next((index for index in range(shorter) if old[index] != new[index]), shorter)
     tail = next((index for index in range(shorter - start) if old[~index] != new[~index]), shorter - start)
@@ -21,10 +21,10 @@ def find_edits(old: Sequence[str], new: Sequence[str]) -> list[Edit]:
     if not old_middle and not new_middle:
         return []
     if max(len(old_middle), len(new_middle)) > _LONGEST_ALIGNED or set(old_middle).isdisjoint(new_middle):
-        return [Edit(slice(start, len(old) - tail), slice(start, len(new) - tail))]
+        return [WordEdit(slice(start, len(old) - tail), slice(start, len(new) - tail))]
     steps = SequenceMatcher(None, old_middle, new_middle, autojunk=False).get_opcodes()
     return [
-        Edit(slice(start + old_from, start + old_to), slice(start + new_from, start + new_to))
+        WordEdit(slice(start + old_from, start + old_to), slice(start + new_from, start + new_to))
         for tag, old_from, old_to, new_from, new_to in steps
         if tag != "equal"
     ]

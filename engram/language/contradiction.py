@@ -5,22 +5,22 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from engram.language import word_lists
-from engram.language.alignment import Edit, find_edits
+from engram.language.alignment import WordEdit, find_edits
 from engram.language.containment import insertions
 from engram.language.statements import Statement, make_statement
-from engram.language.substitution import Change, judge_change
+from engram.language.substitution import ChangeEffect, judge_change
 from engram.language.words import Word, stem_of, topic_words
 
 _UNSTRESSED = word_lists.CHANGE_MARKS | word_lists.SPEAKERS | {"ne", "plus"}
 
 
 class Relation(NamedTuple):
-    kind: Change
+    kind: ChangeEffect
     reason: str = ""
 
 
-_DISTINCT = Relation(Change.DISTINCT)
-_UNSURE = Relation(Change.UNSURE)
+_DISTINCT = Relation(ChangeEffect.DISTINCT)
+_UNSURE = Relation(ChangeEffect.UNSURE)
 
 
 def phrase(words: Sequence[Word]) -> str:
@@ -33,7 +33,7 @@ def phrase(words: Sequence[Word]) -> str:
 def relate(old: Statement, new: Statement) -> Relation | None:
     """Finds how two statements that follow one pattern relate, or None if they do not follow one."""
     if reason := _rejection(old, new) or _reversal(old, new) or _exception(old, new):
-        return Relation(Change.CONFLICT, reason)
+        return Relation(ChangeEffect.CONFLICT, reason)
     announces_change = not word_lists.CHANGE_MARKS.isdisjoint(new.forms)
     old, new = _main_clause(old), _main_clause(new)
     if old.is_negative != new.is_negative:
@@ -46,20 +46,20 @@ def relate(old: Statement, new: Statement) -> Relation | None:
     if not changes or kept < 0.3 * min(len(old.words), len(new.words)) or not kept:
         return None
     kinds = [judge_change(old, new, edit) for edit in changes]
-    if Change.DISTINCT in kinds:
+    if ChangeEffect.DISTINCT in kinds:
         return _UNSURE if announces_change and len(changes) == 1 else _DISTINCT
     lost = sum(len(topic_words(old.words[edit.old])) for edit in edits if edit not in changes)
     gained = sum(len(topic_words(new.words[edit.new])) for edit in edits if edit not in changes)
-    if Change.UNKNOWN in kinds or lost > 2 or (Change.UNSURE in kinds and (gained > 2 or len(changes) > 1)):
+    if ChangeEffect.UNKNOWN in kinds or lost > 2 or (ChangeEffect.UNSURE in kinds and (gained > 2 or len(changes) > 1)):
         return None
-    if any(_changes_scope(old, new, edit) for edit in edits if edit not in changes) or Change.UNSURE in kinds:
+    if any(_changes_scope(old, new, edit) for edit in edits if edit not in changes) or ChangeEffect.UNSURE in kinds:
         return _UNSURE
     # With "in Go" changed to "in Python" as well, the two may well hold side by side.
     last = changes[-1].old
     if len(changes) > 1 and old.forms[last.start - 1] in word_lists.PLACES and old.words[last.start].kind != "number":
         return _UNSURE
     first = changes[0]
-    return Relation(Change.CONFLICT, f"{phrase(old.words[first.old])} becomes {phrase(new.words[first.new])}")
+    return Relation(ChangeEffect.CONFLICT, f"{phrase(old.words[first.old])} becomes {phrase(new.words[first.new])}")
 
 
 def _keys(statement: Statement) -> list[str]:
@@ -96,7 +96,7 @@ def _relate_opposites(old: Statement, new: Statement) -> Relation | None:
     old_claim, new_claim = _claim(old), _claim(new)
     if old_claim == new_claim and old_claim:
         same_frame = word_lists.SCOPES.intersection(old.forms) == word_lists.SCOPES.intersection(new.forms)
-        return Relation(Change.CONFLICT, "it says the opposite") if same_frame else _UNSURE
+        return Relation(ChangeEffect.CONFLICT, "it says the opposite") if same_frame else _UNSURE
     if old_claim <= new_claim or new_claim <= old_claim:
         return _UNSURE if len(old_claim & new_claim) > 1 or (new.is_negative and new_claim <= old_claim) else None
     changed = old_claim ^ new_claim
@@ -162,7 +162,7 @@ def _exception(old: Statement, new: Statement) -> str:
     return ""
 
 
-def _changes_scope(old: Statement, new: Statement, edit: Edit) -> bool:
+def _changes_scope(old: Statement, new: Statement, edit: WordEdit) -> bool:
     """Tells whether words that only one statement has may make it about something else."""
     words = old.words[edit.old] or new.words[edit.new]
     if edit.old.start <= old.verb > 0 and topic_words(words):

@@ -13,7 +13,7 @@ from engram.language.containment import added_words, repeats
 from engram.language.contradiction import Relation, phrase, relate
 from engram.language.hints import are_numbered_apart, builds_on, elaborates, may_disagree, may_restate
 from engram.language.statements import Reading, Statement, read_text
-from engram.language.substitution import Change
+from engram.language.substitution import ChangeEffect
 from engram.language.verdict_names import HintKind, Verdict
 from engram.language.voice import in_voice_of
 from engram.text import overlap
@@ -42,8 +42,8 @@ class _Pair(NamedTuple):
     relation: Relation | None
 
     @property
-    def kind(self) -> Change:
-        return self.relation.kind if self.relation else Change.UNKNOWN
+    def kind(self) -> ChangeEffect:
+        return self.relation.kind if self.relation else ChangeEffect.UNKNOWN
 
 
 def fingerprint(text: str) -> str:
@@ -84,7 +84,7 @@ def compare(existing: str, candidate: str) -> Comparison:
         return close if is_alike else Comparison(Verdict.ADD, "it is about something else", similarity)
     if _is_close(old, new, pairs):
         return close
-    if builds_on(old, new) or (elaborates(old, new) and not any(pair.kind == Change.DISTINCT for pair in pairs)):
+    if builds_on(old, new) or (elaborates(old, new) and not any(pair.kind == ChangeEffect.DISTINCT for pair in pairs)):
         return Comparison(Verdict.ADD, "it may build on the memory", similarity, HintKind.DEPENDS_ON)
     return close if is_alike else Comparison(Verdict.ADD, "it is new", similarity)
 
@@ -120,7 +120,7 @@ def _open_on_other_subjects(old: Reading, new: Reading, pairs: list[_Pair]) -> b
     only_adds = old.topics < new.topics and first.forms[: first.verb + 2] == other.forms[: first.verb + 2]
     if len(old.statements) != len(new.statements) or first.role == "step" or only_adds:
         return False
-    return any(pair.old is first and pair.new is other and pair.kind == Change.DISTINCT for pair in pairs)
+    return any(pair.old is first and pair.new is other and pair.kind == ChangeEffect.DISTINCT for pair in pairs)
 
 
 def _stands_alone(statement: Statement, reading: Reading) -> bool:
@@ -133,7 +133,7 @@ def _stands_alone(statement: Statement, reading: Reading) -> bool:
 def _conflict(old: Reading, new: Reading, pairs: list[_Pair]) -> str:
     has_same_frame = overlap(old.statements[0].topics, new.statements[0].topics) >= 0.7
     for pair in pairs:
-        if pair.relation and pair.kind == Change.CONFLICT:
+        if pair.relation and pair.kind == ChangeEffect.CONFLICT:
             opens_a_text = pair.old is old.statements[0] or pair.new is new.statements[0]
             if has_same_frame or (opens_a_text and _stands_alone(pair.old, old) and _stands_alone(pair.new, new)):
                 return pair.relation.reason
@@ -149,7 +149,7 @@ def _retracts(old: Reading, new: Reading) -> bool:
             return True
         for kept in old.statements[:_MOST_STATEMENTS_PAIRED]:
             relation = relate(kept, statement) if kept.topics & statement.topics else None
-            if relation and relation.kind == Change.CONFLICT:
+            if relation and relation.kind == ChangeEffect.CONFLICT:
                 return True
     return False
 
@@ -164,6 +164,6 @@ def _is_close(old: Reading, new: Reading, pairs: list[_Pair]) -> bool:
     for pair in pairs:
         # One close sentence among many does not make two long texts alike.
         weight = max(len(pair.old.topics) / len(old.topics), len(pair.new.topics) / len(new.topics))
-        if weight >= 0.4 and pair.kind != Change.DISTINCT and (pair.relation or may_restate(pair.old, pair.new)):
+        if weight >= 0.4 and pair.kind != ChangeEffect.DISTINCT and (pair.relation or may_restate(pair.old, pair.new)):
             return True
     return False

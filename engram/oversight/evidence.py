@@ -39,7 +39,7 @@ class Support(NamedTuple):
     lines: list[Line]
 
 
-class Evidence:
+class EvidenceReader:
     """Finds memories' supporting lines. It reads each trace once, however many memories cite it."""
 
     def __init__(self, view: View) -> None:
@@ -70,7 +70,7 @@ def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]
             return _show_trace(view, name)
         entry = view.require_served(id)
         shown = browsing.shown(view, entry)
-        return {**shown, "support": Evidence(view).of(entry)} if actor is None else shown
+        return {**shown, "support": EvidenceReader(view).of(entry)} if actor is None else shown
 
     return stores.read(read, actor)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from engram.errors import Refused
 from engram.records.memory_keys import Load, read_load
-from engram.text import content_hash
+from engram.text import content_hash, single_spaced
 
 FORMATS = ("agents-md", "claude-md", "cursor", "jsonl")
 BEGIN = "<!-- engram:export:begin -->"
@@ -54,7 +54,7 @@ def _cursor_rules(memories: list[Memory]) -> dict[str, str]:
     groups: dict[str, list[Memory]] = {}
     on_request = []
     for memory in memories:
-        globs = ",".join(sorted(_one_line(glob) for glob in memory.get("applies_to") or ()))
+        globs = ",".join(sorted(single_spaced(glob) for glob in memory.get("applies_to") or ()))
         if not globs and read_load(memory) == Load.MATCHED:
             on_request.append(memory)
         else:
@@ -85,14 +85,14 @@ def _markdown(memories: list[Memory]) -> str:
 
 def _entry(memory: Memory) -> str:
     """Writes one list item. Indented under it, a memory's own headings and fences cannot reach the next."""
-    text, title = str(memory["text"]).strip("\n"), _one_line(memory.get("title") or "")
+    text, title = str(memory["text"]).strip("\n"), single_spaced(memory.get("title") or "")
     parts = [text]
-    if title and title.rstrip("….:").casefold() not in _one_line(text).casefold():
+    if title and title.rstrip("….:").casefold() not in single_spaced(text).casefold():
         parts.insert(0, f"**{title}**")
     if memory.get("context"):
-        parts.append(f"Context: {_one_line(memory['context'])}")
+        parts.append(f"Context: {single_spaced(memory['context'])}")
     if memory.get("applies_to"):
-        parts.append("Applies to: " + ", ".join(f"`{_one_line(glob)}`" for glob in memory["applies_to"]))
+        parts.append("Applies to: " + ", ".join(f"`{single_spaced(glob)}`" for glob in memory["applies_to"]))
     first, *rest = re.split(r"\r\n?|\n", _inert("\n\n".join(parts)))
     return "\n".join([f"- {first}", *(f"  {line}" if line.strip() else "" for line in rest)])
 
@@ -101,7 +101,3 @@ def _inert(text: str) -> str:
     """Defuses a bare `@path`, whose file hosts would load, and our own markers, which would end the block."""
     text = _CODE_OR_MENTION.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
     return text.replace("<!-- engram:", "&lt;!-- engram:")
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -51,7 +51,7 @@ def working_files(store: Store) -> Iterator[File]:
             yield File(path, data if data is not None and len(data) <= limits.BATCH_FILE_BYTES else None)
 
 
-class History:
+class CommitHistory:
     def __init__(self, store: Store) -> None:
         self._git = Git.of(store)
         self._prefix = store.prefix

@@ -15,7 +15,7 @@ from engram import limits
 from engram.errors import Refused
 from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import redact
-from engram.oversight.published_files import Commit, File, History, working_files
+from engram.oversight.published_files import Commit, CommitHistory, File, working_files
 from engram.records.layout import POLICY_PATH, RECEIPTS, SCAN_ALLOW_LIST
 from engram.records.receipt import parse_receipt
 from engram.store.location import Store, shown_path
@@ -75,7 +75,7 @@ def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Sca
             team_memories += 1
     files = len(present)
     if history:
-        past, commits = History(store), 0
+        past, commits = CommitHistory(store), 0
         for file in past.files():
             if file.data is None or present.get(file.path) != content_hash(file.data):
                 scanner.file(file)

@@ -101,7 +101,7 @@ def _in_git(opened: OpenStore) -> Iterator[Todo]:
     from engram.store.git import Git
 
     git, folder = Git.of(store), store.prefix + SHARED_CANDIDATES
-    deleted = git.run("ls-files", "-z", "--deleted", "--", f":(literal){folder}").split("\0")[:-1]
+    deleted = git.paths("ls-files", "--deleted", "--", f":(literal){folder}")
     if deleted:
         detail = f"Others still see {count(len(deleted), 'shared candidate')} that you dropped."
         command = git.command("commit", "-m", "Drop shared candidates", "--", *deleted)

@@ -15,7 +15,7 @@ from engram.errors import Refused
 from engram.intake.proposers import program
 from engram.intake.proposers.answer import read_answer, seems_to_hold_more
 from engram.intake.proposers.prompt import parts_of, prompt_for
-from engram.intake.quotes import Source
+from engram.intake.quotes import QuoteSource
 from engram.language.verdict import fingerprint
 from engram.progress import tracked
 from engram.recall.view import View
@@ -43,7 +43,7 @@ class Asker:
         self._notices: dict[str, list[str]] = {}
         self._answers: dict[str, list[Candidate]] = {}
 
-    def read(self, source: Source, name: str) -> Extraction:
+    def read(self, source: QuoteSource, name: str) -> Extraction:
         """Returns the proposer's candidates that have a quote in the source, which `name` tells from any other."""
         if name not in self._answers:
             self._answers[name] = self._answer(source, name)
@@ -64,7 +64,7 @@ class Asker:
             with suppress(OSError):
                 os.unlink(self._file(name))
 
-    def _answer(self, source: Source, name: str) -> list[Candidate]:
+    def _answer(self, source: QuoteSource, name: str) -> list[Candidate]:
         parts = parts_of(source)
         asked = content_hash(json.dumps(parts))
         _remove_old_answers()

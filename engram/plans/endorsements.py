@@ -29,7 +29,7 @@ class Endorsement(Item):
         return not self.blocked
 
 
-class Waiting(NamedTuple):
+class UnendorsedReceipt(NamedTuple):
     """A receipt that needs more people before its changes count."""
 
     receipt: str
@@ -40,7 +40,7 @@ class Waiting(NamedTuple):
     could_sign: list[str]
 
 
-def waiting(opened: OpenStore, key: str | None = None) -> list[Waiting]:
+def waiting(opened: OpenStore, key: str | None = None) -> list[UnendorsedReceipt]:
     """Lists what waits for endorsement, or with a public key, only what that key could bring closer to counting."""
     ledger = Ledger.of(opened.index)
     shortfalls: dict[str, list[Signatures]] = {}
@@ -57,11 +57,11 @@ def waiting(opened: OpenStore, key: str | None = None) -> list[Waiting]:
         if key is None or key in able:
             needed, signed, _ = max(signatures, key=lambda each: each.needed - len(each.signed))
             identifiers = [change.id for change in ledger.changes_in(receipt)]
-            found.append(Waiting(receipt, identifiers, needed, signed, sorted(set(able.values()))))
+            found.append(UnendorsedReceipt(receipt, identifiers, needed, signed, sorted(set(able.values()))))
     return found
 
 
-def endorsement_items(opened: OpenStore, receipts: list[Waiting], first: int = 1) -> list[Item]:
+def endorsement_items(opened: OpenStore, receipts: list[UnendorsedReceipt], first: int = 1) -> list[Item]:
     """Returns one item for each change, numbered from `first`. The items of a receipt are taken all or none."""
     ledger = Ledger.of(opened.index)
     items: list[Item] = []

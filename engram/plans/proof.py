@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from engram.errors import Refused
-from engram.intake.quotes import Source, best
+from engram.intake.quotes import QuoteSource, best
 from engram.plans.inbox import read_trace
 from engram.plans.plan import Proposal
 from engram.recall.view import View
@@ -68,7 +68,7 @@ def _note_of(view: View, proposal: Proposal) -> Trace | None:
     return None
 
 
-def _found_in_chats(proposal: Proposal, turns: Sequence[Source]) -> Proposal:
+def _found_in_chats(proposal: Proposal, turns: Sequence[QuoteSource]) -> Proposal:
     quotes = tuple(best(turn.find(words) for turn in turns) or Quote(words) for words in _words_of(proposal))
     found = [quote for quote in quotes if quote.found]
     if not found or proposal.candidate.support:
@@ -79,7 +79,7 @@ def _found_in_chats(proposal: Proposal, turns: Sequence[Source]) -> Proposal:
     return proposal._replace(candidate=candidate, quotes=quotes, trust=Basis.CHAT)
 
 
-def _turns_holding(view: View, quotes: frozenset[str]) -> list[tuple[datetime, Source]]:
+def _turns_holding(view: View, quotes: frozenset[str]) -> list[tuple[datetime, QuoteSource]]:
     """Returns the turns in which a quote may be, the latest first."""
     from engram.intake.chats.transcripts import find_chats
 
@@ -96,7 +96,7 @@ def _turns_holding(view: View, quotes: frozenset[str]) -> list[tuple[datetime, S
 
 # A plan is built again after each answer, and the chats are read only once.
 @lru_cache(maxsize=_CHATS_SEARCHED)
-def _turns_of_chat(path: Path, version: tuple[int, int], quotes: frozenset[str]) -> list[tuple[datetime, Source]]:
+def _turns_of_chat(path: Path, version: tuple[int, int], quotes: frozenset[str]) -> list[tuple[datetime, QuoteSource]]:
     from engram.intake.quote_sources import turns_that_may_hold
 
     return list(turns_that_may_hold(path, quotes))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from engram.errors import Refused
 from engram.guards.guard import Guard
 from engram.index.open_store import VerifiedMemory
-from engram.intake.quotes import Line, Source
+from engram.intake.quotes import QuoteSource, SourceLine
 from engram.plans.anchors import TrackedFiles
 from engram.plans.inbox import read_trace
 from engram.plans.plan import Item
@@ -51,7 +51,7 @@ def warn_of_guidance(item: Item, view: View, old: VerifiedMemory) -> None:
     if not data:
         return
     texts = data.decode("utf-8-sig", errors="replace").split("\n")
-    guidance = Source(path, (Line(number, Speaker.NOTE, text) for number, text in enumerate(texts, 1)))
+    guidance = QuoteSource(path, (SourceLine(number, Speaker.NOTE, text) for number, text in enumerate(texts, 1)))
     # A memory may join a lead-in to its item, and a short line may stand in many places.
     longest_line = max(old.body.text.split("\n"), key=len).lstrip("-*+ ")
     for words in (old.body.text, longest_line):

@@ -21,7 +21,7 @@ _JSON_SHARE, _OTHER_TOKENS = 0.02, 80
 _USUAL_ACTOR = "agent"
 
 
-class Step(NamedTuple):
+class LoadStep(NamedTuple):
     moment: Moment
     # The file that was read, at that moment.
     path: str
@@ -42,7 +42,7 @@ def as_the_hooks_see(view: View) -> View:
     return view.seen_by(_USUAL_ACTOR) if view.actor is None and _USUAL_ACTOR in view.policy.actors else view
 
 
-def rehearse(view: View, request: Request) -> list[Step]:
+def rehearse(view: View, request: Request) -> list[LoadStep]:
     """Plays a chat: its start, the task as a prompt, and a read of each path. Each hit has its reason."""
     turns = [(Moment.START, "")]
     if request.task.strip():
@@ -61,11 +61,11 @@ def rehearse(view: View, request: Request) -> list[Step]:
         known += map(version_of, loaded.hits)
         if moment == Moment.PROMPT:
             tasks[Moment.FILE] = " ".join(loaded.task_words)
-        steps.append(Step(moment, path, loaded))
+        steps.append(LoadStep(moment, path, loaded))
     return steps
 
 
-def describe(steps: Sequence[Step], explain: bool) -> Loaded:
+def describe(steps: Sequence[LoadStep], explain: bool) -> Loaded:
     """Joins the steps into one result. Its text is for a person, and its tokens are what the agent would read."""
     titles = {Moment.START: "At the start", Moment.PROMPT: "With the prompt"}
     sections = []

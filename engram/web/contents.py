@@ -10,7 +10,7 @@ from engram.gates.secrets import redact
 from engram.guards.guard import Guard
 from engram.index.filters import ACTIVE, ALL, BAD, Order
 from engram.index.open_store import VerifiedMemory
-from engram.oversight.evidence import Evidence
+from engram.oversight.evidence import EvidenceReader
 from engram.recall import changelog
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
@@ -54,7 +54,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
     approvals = changelog.approvals(view)
     # Several approvals can fall in one second, and then the list's own order is the best there is.
     places = {approval.receipt: place for place, approval in enumerate(approvals)}
-    explainer, evidence = Explainer(view), Evidence(view)
+    explainer, evidence = Explainer(view), EvidenceReader(view)
     memories = []
     for entry in sorted(_readable(view), key=lambda entry: places.get(entry.receipt, len(places))):
         record = _shown_memory(view, entry, explainer.hit(entry, ""))
@@ -86,7 +86,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
     )
 
 
-def support_of(evidence: Evidence, entry: VerifiedMemory, with_chats: bool = True) -> list[Record]:
+def support_of(evidence: EvidenceReader, entry: VerifiedMemory, with_chats: bool = True) -> list[Record]:
     """Returns the lines of its evidence that support a memory, and where they are from."""
     shown = []
     for found in evidence.of(entry):

@@ -9,9 +9,9 @@ from typing import Any
 from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import Acceptance, Build, build_to_show, seek_approval
 from engram.changes.resolve import resolve
-from engram.changes.review import Agenda, Request, plan_review
+from engram.changes.review import Agenda, ChangeRequest, plan_review
 from engram.errors import PlanChanged, Refused
-from engram.oversight.evidence import Evidence
+from engram.oversight.evidence import EvidenceReader
 from engram.plans.plan import UNREVISED, Action, Item, Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View
@@ -19,7 +19,7 @@ from engram.text import printable
 from engram.web import contents, told
 from engram.web.forms import edited
 from engram.web.items import Record, shown_plan
-from engram.web.requests import About, Draft, Question, Signing
+from engram.web.requests import About, Draft, LoadQuery, SignRequest
 
 _CHANGED = "The store changed meanwhile, so nothing was signed. This is the new plan: read what is undecided again."
 
@@ -58,9 +58,9 @@ class Desk:
             "contents": lambda: self._stores.read(contents.gather)._asdict(),
             "evidence": lambda: self._evidence(About.model_validate_json(body)),
             "file": lambda: self._file(About.model_validate_json(body)),
-            "ask": lambda: self._ask(Question.model_validate_json(body)),
+            "ask": lambda: self._ask(LoadQuery.model_validate_json(body)),
             "plan": lambda: self._plan(Draft.model_validate_json(body)),
-            "sign": lambda: self._sign(Signing.model_validate_json(body)),
+            "sign": lambda: self._sign(SignRequest.model_validate_json(body)),
             "dismiss": lambda: self._dismiss(About.model_validate_json(body)),
             "stay": dict,
             "finish": self._finish,
@@ -72,14 +72,14 @@ class Desk:
 
     def _evidence(self, about: About) -> Record:
         def read(view: View) -> Record:
-            return {"support": contents.support_of(Evidence(view), view.require_served(about.id))}
+            return {"support": contents.support_of(EvidenceReader(view), view.require_served(about.id))}
 
         return self._stores.read(read)
 
     def _file(self, about: About) -> Record:
         return self._stores.read(lambda view: {"content": view.require(about.id).content})
 
-    def _ask(self, question: Question) -> Record:
+    def _ask(self, question: LoadQuery) -> Record:
         return self._stores.read(lambda view: told.answer(view, question.prompt, question.path))
 
     def _dismiss(self, about: About) -> Record:
@@ -111,7 +111,7 @@ class Desk:
         plan = build_to_show(view, self._build(draft), self._revisions(draft))
         return shown_plan(view, plan, self._keys(draft)) | {"beyond": self._agenda.beyond}
 
-    def _sign(self, signing: Signing) -> Record:
+    def _sign(self, signing: SignRequest) -> Record:
         with self._planning:
             try:
                 plan = self._carry_out(signing)
@@ -125,7 +125,7 @@ class Desk:
         self.finished = done and not shown["items"]
         return {"done": done, "message": plan.message, "plan": shown, "ended": self.finished}
 
-    def _carry_out(self, signing: Signing) -> Plan:
+    def _carry_out(self, signing: SignRequest) -> Plan:
         numbers = {key: n for n, key in self._keys(signing).items()}
         if not {*signing.approve, *signing.reject} <= numbers.keys():
             raise PlanChanged
@@ -146,7 +146,7 @@ class Desk:
         return seek_approval(self._stores, build_as_shown, Consent(Intent.APPROVE, via=Via.WEB), accepted=accepted)
 
     def _build(self, draft: Draft) -> Build:
-        requests = [Request(Action(asked.action), asked.id, asked.text) for asked in draft.actions.values()]
+        requests = [ChangeRequest(Action(asked.action), asked.id, asked.text) for asked in draft.actions.values()]
         return lambda view, revisions: plan_review(
             view, revisions, agenda=self._agenda, requests=requests, every_stale=True
         )

@@ -17,7 +17,7 @@ class About(_Strict):
     id: str
 
 
-class Question(_Strict):
+class LoadQuery(_Strict):
     prompt: str = ""
     path: str = ""
 
@@ -45,7 +45,7 @@ class Draft(_Strict):
     afresh: bool = False
 
 
-class Signing(Draft):
+class SignRequest(Draft):
     # Of the plan that the page showed.
     digest: str
     approve: list[str]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from engram.recall.load import Moment, Request
-from engram.recall.rehearsal import START_TOKENS, Step, as_the_hooks_see, crowding, rehearse
+from engram.recall.rehearsal import START_TOKENS, LoadStep, as_the_hooks_see, crowding, rehearse
 from engram.recall.view import View
 from engram.records.globs import in_project
 from engram.search.tokens import estimate_tokens
@@ -28,7 +28,7 @@ def unfit_rules(view: View) -> list[str]:
     return crowding(as_the_hooks_see(view)).left_out
 
 
-def _shown(step: Step) -> Record:
+def _shown(step: LoadStep) -> Record:
     entries = [
         {"id": hit.id, "text": hit.text, "reason": hit.retrieval_reason, "tokens": estimate_tokens(hit.text)}
         for hit in step.loaded.hits

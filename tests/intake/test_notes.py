@@ -3,7 +3,7 @@ import pytest
 from engram import limits
 from engram.errors import Refused
 from engram.intake.notes.extract import extract, extract_message
-from engram.intake.quotes import Line, Source
+from engram.intake.quotes import QuoteSource, SourceLine
 from engram.intake.sanitise import sanitise
 from engram.records.memory_keys import Anchor
 from engram.records.quote import Speaker
@@ -172,5 +172,9 @@ def test_a_quotation_is_not_cut_in_two():
 
 @pytest.mark.parametrize(("written", "asked"), [("caf\u00e9", "cafe\u0301"), ("cafe\u0301", "caf\u00e9")])
 def test_a_quote_and_an_anchor_are_found_however_an_accent_is_encoded(written, asked):
-    assert Source("note.md", [Line(1, Speaker.NOTE, f"The {written} opens at nine.")]).find(f"{asked} opens").found
+    assert (
+        QuoteSource("note.md", [SourceLine(1, Speaker.NOTE, f"The {written} opens at nine.")])
+        .find(f"{asked} opens")
+        .found
+    )
     assert Anchor("menu.txt", asked).is_held_by(f"The {written} opens at nine.")

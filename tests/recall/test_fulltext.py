@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from support.text_index import DAY, index_of, index_of_documents, software_questions
 
 from engram.index import fulltext
-from engram.index.fulltext import Document
+from engram.index.fulltext import IndexedDocument
 
 TEXTS = {
     "cant": "You can't rebase a shared branch",
@@ -101,9 +101,9 @@ def test_longer_forms_do_not_crowd_out_a_common_word():
 def test_titles_and_labels_count_for_more_than_a_mention():
     db = index_of_documents(
         [
-            Document(0, "", "Ask about billing", "", DAY),
-            Document(1, "Billing", "Ask about money", "", DAY),
-            Document(2, "", "Ask about cents", "billing", DAY),
+            IndexedDocument(0, "", "Ask about billing", "", DAY),
+            IndexedDocument(1, "Billing", "Ask about money", "", DAY),
+            IndexedDocument(2, "", "Ask about cents", "billing", DAY),
         ]
     )
     assert rowids(db, "billing") == [2, 1, 0]
@@ -124,10 +124,10 @@ def test_a_month_alone_finds_its_memories():
 
 
 def test_removing_and_reordering_leave_the_answers_of_a_fresh_index():
-    documents = [Document(n, "", f"Cache item{n:03}", "", DAY) for n in range(100)]
+    documents = [IndexedDocument(n, "", f"Cache item{n:03}", "", DAY) for n in range(100)]
     fresh = index_of_documents(documents)
     moved = [document._replace(rowid=99 - document.rowid) for document in documents]
-    used = index_of_documents([*moved, Document(100, "Gone", "Cache zebra", "", DAY)])
+    used = index_of_documents([*moved, IndexedDocument(100, "Gone", "Cache zebra", "", DAY)])
     fulltext.remove(used, 100)
     fulltext.remove(used, 100)
     assert [m._replace(rowid=99 - m.rowid) for m in fulltext.rank(used, "cache")] == fulltext.rank(fresh, "cache")
@@ -139,11 +139,13 @@ class TestCommonWords:
     @pytest.fixture(scope="class")
     @staticmethod
     def crowd():
-        documents = [Document(n, "", f"Run tests in suite{n}" + " again" * (n % 9), "", DAY) for n in range(3000)]
+        documents = [
+            IndexedDocument(n, "", f"Run tests in suite{n}" + " again" * (n % 9), "", DAY) for n in range(3000)
+        ]
         documents += [
-            Document(3000, "Tests", "A long account of everything that one could ever want to know", "", DAY),
-            Document(3001, "", "Run the tests", "", DAY),
-            Document(3002, "", "Do it if you can", "", DAY),
+            IndexedDocument(3000, "Tests", "A long account of everything that one could ever want to know", "", DAY),
+            IndexedDocument(3001, "", "Run the tests", "", DAY),
+            IndexedDocument(3002, "", "Do it if you can", "", DAY),
         ]
         return index_of_documents(documents)
 

@@ -5,7 +5,7 @@ import pytest
 from engram import Answer
 from engram.approval.consent import read_consent
 from engram.approval.flow import seek_approval
-from engram.changes.review import Request, plan_review
+from engram.changes.review import ChangeRequest, plan_review
 from engram.plans.plan import Action
 from engram.recall.stores import Stores
 
@@ -138,7 +138,11 @@ def test_requests_join_the_queue_and_never_change_one_memory_twice(project, reme
     remember({"id": "one", "text": PNPM}, {"id": "two", "text": SQUASH})
     queue("Logs are kept for 30 days.")
     edited = project.api.content("one").replace("pnpm", "bun")
-    requests = [Request(Action.UPDATE, "one", edited), Request(Action.ARCHIVE, "two"), Request(Action.CONFIRM, "two")]
+    requests = [
+        ChangeRequest(Action.UPDATE, "one", edited),
+        ChangeRequest(Action.ARCHIVE, "two"),
+        ChangeRequest(Action.CONFIRM, "two"),
+    ]
 
     plan = plan_review(Stores(project.path).view(), requests=requests)
     assert [(item.n, item.writes) for item in plan.candidates] == [(1, True), (2, True), (3, True), (4, False)]

@@ -12,7 +12,7 @@ DAY = "2031-01-15"
 def index_of(texts, days=None):
     """Each text's rowid is its position."""
     days = days or [DAY] * len(texts)
-    return index_of_documents([fulltext.Document(n, "", text, "", days[n]) for n, text in enumerate(texts)])
+    return index_of_documents([fulltext.IndexedDocument(n, "", text, "", days[n]) for n, text in enumerate(texts)])
 
 
 def index_of_documents(documents):

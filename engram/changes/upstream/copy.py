@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from engram.changes.upstream.summary import NOTHING, Contents, contents_of
+from engram.changes.upstream.summary import NOTHING, CopyContents, contents_of
 from engram.index.copies import CopyTree
 from engram.index.database import Index
 from engram.recall.permanence import lasting_receipts
@@ -24,7 +24,7 @@ from engram.trust.authority import Untrusted
 
 
 class Held(NamedTuple):
-    contents: Contents
+    contents: CopyContents
     # The paths of the receipts that no update may drop.
     receipts: set[str]
 

@@ -10,7 +10,7 @@ import tempfile
 from typing import NamedTuple
 
 from engram import limits
-from engram.changes.upstream.summary import Contents, contents_of
+from engram.changes.upstream.summary import CopyContents, contents_of
 from engram.errors import EngramError, Refused
 from engram.gates.paths import is_inside
 from engram.index.database import Index
@@ -42,7 +42,7 @@ class Fetched(NamedTuple):
     place: str
     # The text of each file of the copy, by its path in that store.
     files: dict[str, str]
-    contents: Contents
+    contents: CopyContents
     # Whether it holds private or global memory, as a personal store does.
     is_personal: bool
 

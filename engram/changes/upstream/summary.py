@@ -21,7 +21,7 @@ class Served(NamedTuple):
     guard: list[str]
 
 
-class Contents(NamedTuple):
+class CopyContents(NamedTuple):
     root: str
     admins: list[str]
     # Who holds each key that may approve, by its fingerprint.
@@ -49,10 +49,10 @@ class Difference(NamedTuple):
     guard: tuple[str, ...] = ()
 
 
-NOTHING = Contents("", [], {}, {})
+NOTHING = CopyContents("", [], {}, {})
 
 
-def contents_of(index: Index) -> Contents:
+def contents_of(index: Index) -> CopyContents:
     memories = {}
     for row in index.memories.rows(ACTIVE.reviewed(), Order.ID):
         content = normalise(index.tree.read(row.path, limits.MEMORY_BYTES) or b"").decode(errors="replace")
@@ -61,10 +61,10 @@ def contents_of(index: Index) -> Contents:
     approvers = index.authority.policy.approvers
     admins = sorted({approver.name for approver in approvers.values() if approver.admin})
     names = {fingerprint: approver.name for fingerprint, approver in approvers.items()}
-    return Contents(index.authority.root, admins, names, memories)
+    return CopyContents(index.authority.root, admins, names, memories)
 
 
-def differences(old: Contents, new: Contents, excepted: Collection[str] = ()) -> list[Difference]:
+def differences(old: CopyContents, new: CopyContents, excepted: Collection[str] = ()) -> list[Difference]:
     """Lists what changes for this project's agents, and then who gains or loses the right to change it."""
     found = []
     for identifier, memory in new.memories.items():

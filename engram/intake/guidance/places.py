@@ -55,13 +55,13 @@ class GuidanceFile(NamedTuple):
     is_auto_memory: bool = False
 
 
-class Search(NamedTuple):
+class GuidancePaths(NamedTuple):
     paths: list[Path]
     # One for each file that looks like guidance and is not taken.
     notices: list[str]
 
 
-def find_guidance(project: Path) -> Search:
+def find_guidance(project: Path) -> GuidancePaths:
     """Finds the project's guidance files, outermost first, and then Claude Code's auto memory of it."""
     globs, notices = _configured_globs(project)
     found = []
@@ -83,7 +83,7 @@ def find_guidance(project: Path) -> Search:
         if os.path.isfile(path) and path.resolve() not in chosen:
             notices.append(f"Passed over {path}: it is not about this project alone. To take it, name it.")
     kept = set(chosen.values())
-    return Search([path for path in found if path in kept], notices)
+    return GuidancePaths([path for path in found if path in kept], notices)
 
 
 def locate(path: Path, project: Path) -> GuidanceFile:

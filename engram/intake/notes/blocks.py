@@ -22,7 +22,7 @@ _BOLD_LABEL = re.compile(r"\*\*[^*]{1,60}(?:[:：]\*\*|\*\*[:：])")
 _LABEL_LEVEL = 7
 
 
-class Kind(StrEnum):
+class BlockKind(StrEnum):
     HEADING = "heading"
     PROSE = "prose"
     BULLET = "bullet"
@@ -31,8 +31,8 @@ class Kind(StrEnum):
 
 
 @dataclass
-class Block:
-    kind: Kind
+class NoteBlock:
+    kind: BlockKind
     start: int
     # Without list markers; one entry for each line of the note from `start` on.
     lines: list[str]
@@ -40,7 +40,7 @@ class Block:
     headings: tuple[str, ...] = ()
     indent: int = 0
     # What is indented under a list item, at any depth.
-    children: list[Block] = field(default_factory=list)
+    children: list[NoteBlock] = field(default_factory=list)
 
     @property
     def end(self) -> int:
@@ -48,22 +48,22 @@ class Block:
 
     @property
     def is_item(self) -> bool:
-        return self.kind in (Kind.BULLET, Kind.STEP)
+        return self.kind in (BlockKind.BULLET, BlockKind.STEP)
 
 
-def read_blocks(lines: list[str]) -> list[Block]:
+def read_blocks(lines: list[str]) -> list[NoteBlock]:
     """Reads the outermost blocks of a note."""
-    blocks: list[Block] = []
+    blocks: list[NoteBlock] = []
     for block in _flat_blocks(lines):
-        if blocks and blocks[-1].is_item and block.kind != Kind.HEADING and block.indent > blocks[-1].indent:
+        if blocks and blocks[-1].is_item and block.kind != BlockKind.HEADING and block.indent > blocks[-1].indent:
             blocks[-1].children.append(block)
         else:
             blocks.append(block)
     return blocks
 
 
-def _flat_blocks(lines: list[str]) -> list[Block]:
-    blocks: list[Block] = []
+def _flat_blocks(lines: list[str]) -> list[NoteBlock]:
+    blocks: list[NoteBlock] = []
     path: dict[int, str] = {}
     for index, line, code in _content(lines):
         text = line.strip().lstrip("> ")
@@ -71,25 +71,25 @@ def _flat_blocks(lines: list[str]) -> list[Block]:
         item = _ITEM.match(text)
         level, title = _title(text, lines[index + 1] if index + 1 < len(lines) else "")
         if code:
-            blocks.append(Block(Kind.CODE, index, code, tuple(path.values()), indent))
+            blocks.append(NoteBlock(BlockKind.CODE, index, code, tuple(path.values()), indent))
         elif title and not (indent and level == _LABEL_LEVEL):
             path = {outer: heading for outer, heading in path.items() if outer < level}
-            blocks.append(Block(Kind.HEADING, index, [title], tuple(path.values())))
+            blocks.append(NoteBlock(BlockKind.HEADING, index, [title], tuple(path.values())))
             path[level] = title
         elif item:
-            kind = Kind.STEP if item["number"] or item["wide"] else Kind.BULLET
-            blocks.append(Block(kind, index, [text[item.end() :]], tuple(path.values()), indent))
+            kind = BlockKind.STEP if item["number"] or item["wide"] else BlockKind.BULLET
+            blocks.append(NoteBlock(kind, index, [text[item.end() :]], tuple(path.values()), indent))
         elif text and blocks and _continues(blocks[-1], index, indent) and not _BOLD_LABEL.match(text):
             blocks[-1].lines.append(text)
         elif text:
             if blocks and blocks[-1].is_item and not indent:
                 path.pop(_LABEL_LEVEL, None)
-            blocks.append(Block(Kind.PROSE, index, [text], tuple(path.values()), indent))
+            blocks.append(NoteBlock(BlockKind.PROSE, index, [text], tuple(path.values()), indent))
     return blocks
 
 
-def _continues(block: Block, index: int, indent: int) -> bool:
-    return block.end == index and (block.kind == Kind.PROSE or (block.is_item and indent > block.indent))
+def _continues(block: NoteBlock, index: int, indent: int) -> bool:
+    return block.end == index and (block.kind == BlockKind.PROSE or (block.is_item and indent > block.indent))
 
 
 def _content(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:

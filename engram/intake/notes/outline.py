@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from engram.intake.notes.blocks import Block, Kind
+from engram.intake.notes.blocks import BlockKind, NoteBlock
 from engram.intake.notes.headings import Section, marks_record, section_of, section_under, subject_of, tells_story
 from engram.intake.notes.procedures import as_whole, is_how_to, is_procedure
 from engram.intake.notes.thoughts import Bar, Thought, as_listed, find_thoughts, label_of, sentences_of
@@ -22,9 +22,9 @@ _MOST_ITEMS = 0.8
 _CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
 
 
-def bar_for_note(blocks: list[Block]) -> Bar:
+def bar_for_note(blocks: list[NoteBlock]) -> Bar:
     """Sets the bar for what no heading speaks for: low in a plain list, and high in a long record of work."""
-    headings = [block.lines[0] for block in blocks if block.kind == Kind.HEADING]
+    headings = [block.lines[0] for block in blocks if block.kind == BlockKind.HEADING]
     signs = sum(map(marks_record, headings))
     size = sum(1 + len(block.children) for block in blocks)
     if signs > 1 or (signs and marks_record(headings[0])):
@@ -32,15 +32,15 @@ def bar_for_note(blocks: list[Block]) -> Bar:
     return Bar.SENTENCE if headings and size > 3 * _LONGEST_SHORT_NOTE else Bar.NOTHING
 
 
-def find_in_blocks(blocks: list[Block], usual: Bar) -> Iterator[Thought]:
-    sections = [block.start for block in blocks if block.kind == Kind.HEADING and block.headings]
+def find_in_blocks(blocks: list[NoteBlock], usual: Bar) -> Iterator[Thought]:
+    sections = [block.start for block in blocks if block.kind == BlockKind.HEADING and block.headings]
     index = 0
     while index < len(blocks):
         block = blocks[index]
         end = _list_end(blocks, index)
-        if block.kind == Kind.HEADING:
+        if block.kind == BlockKind.HEADING:
             found = _in_heading(block, usual)
-        elif block.kind == Kind.PROSE:
+        elif block.kind == BlockKind.PROSE:
             # What stands between a note's title and its first section is mostly about the note.
             is_preface = bool(block.headings and sections) and block.start < sections[0]
             found = _in_paragraph(block, usual, is_preface)
@@ -66,15 +66,15 @@ def _bar(headings: tuple[str, ...], usual: Bar) -> Bar:
     return usual
 
 
-def _in_heading(block: Block, usual: Bar) -> Iterator[Thought]:
+def _in_heading(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
     """Takes a heading that is itself a rule, as those of a list of lessons often are."""
     title = subject_of(block.lines)
     if lasting.states_duty(title) and lasting.length(title) > 3:
-        heading = Block(Kind.PROSE, block.start, [title])
+        heading = NoteBlock(BlockKind.PROSE, block.start, [title])
         yield from find_thoughts(sentences_of(heading), _bar(block.headings, usual), is_whole=True)
 
 
-def _in_paragraph(block: Block, usual: Bar, is_preface: bool) -> Iterator[Thought]:
+def _in_paragraph(block: NoteBlock, usual: Bar, is_preface: bool) -> Iterator[Thought]:
     if block.indent >= 4:
         return
     sentences = sentences_of(block)
@@ -98,7 +98,7 @@ def _in_paragraph(block: Block, usual: Bar, is_preface: bool) -> Iterator[Though
     yield from find_thoughts(sentences, bar, is_whole)
 
 
-def _in_labelled(block: Block, usual: Bar) -> Iterator[Thought]:
+def _in_labelled(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
     """Takes a bullet, or a paragraph with a label, as one thought."""
     label = label_of(block.lines[0])
     if lasting.is_marked_as_status(block.lines[0]) and section_under(block.headings) != Section.LASTING:
@@ -108,7 +108,7 @@ def _in_labelled(block: Block, usual: Bar) -> Iterator[Thought]:
     bar = _bar((*block.headings, label) if label else block.headings, usual)
     sentences = sentences_of(block)
     for child in block.children:
-        if child.kind != Kind.CODE and not lasting.is_marked_as_status(child.lines[0]):
+        if child.kind != BlockKind.CODE and not lasting.is_marked_as_status(child.lines[0]):
             sentences += sentences_of(child)
     subject = subject_of(block.headings) if _CURE.match(label) else ""
     title = " ".join(block.lines).replace("**", "").strip()
@@ -124,10 +124,10 @@ def _in_labelled(block: Block, usual: Bar) -> Iterator[Thought]:
         yield thought
 
 
-def _in_list(items: list[Block], before: Block | None, usual: Bar) -> Iterator[Thought]:
+def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Bar) -> Iterator[Thought]:
     headings = items[0].headings
     lead_in = _lead_in(before)
-    is_first = before is not None and before.kind == Kind.HEADING
+    is_first = before is not None and before.kind == BlockKind.HEADING
     title = lead_in.text or (headings[-1] if is_first else "")
     title_line = before.end - 1 if before else 0
     if lead_in.text and section_under(headings) != Section.PASSING:
@@ -143,7 +143,7 @@ def _in_list(items: list[Block], before: Block | None, usual: Bar) -> Iterator[T
         if bar in (*_LOW, Bar.SENTENCE) or (bar in (Bar.DUTY_OR_LIMIT, Bar.PERSON) and is_how_to(title)):
             yield from as_whole("skill", items, title, title_line)
         return
-    if items[0].kind == Kind.CODE:
+    if items[0].kind == BlockKind.CODE:
         return
     are_fragments = all(lasting.length(item.lines[0]) <= 4 for item in items)
     if are_fragments and bar not in (Bar.FLAG, Bar.FINDING) and is_instruction(lead_in):
@@ -164,17 +164,17 @@ def _in_list(items: list[Block], before: Block | None, usual: Bar) -> Iterator[T
             yield thought
 
 
-def _lead_in(block: Block | None) -> Remark:
+def _lead_in(block: NoteBlock | None) -> Remark:
     """Finds the last sentence of a paragraph, if it announces what follows."""
-    if block is None or block.kind != Kind.PROSE or not block.lines[-1].rstrip("*").endswith((":", "：")):
+    if block is None or block.kind != BlockKind.PROSE or not block.lines[-1].rstrip("*").endswith((":", "：")):
         return Remark("", frozenset())
     return without_lead_ins(re.split(r"[.!?] |。", block.lines[-1][-300:])[-1])
 
 
-def _list_end(blocks: list[Block], start: int) -> int:
+def _list_end(blocks: list[NoteBlock], start: int) -> int:
     """Finds where a list ends. Numbered steps may have commands between them."""
     first = blocks[start]
-    kinds = (Kind.STEP, Kind.CODE) if first.kind == Kind.STEP else (Kind.BULLET,)
+    kinds = (BlockKind.STEP, BlockKind.CODE) if first.kind == BlockKind.STEP else (BlockKind.BULLET,)
     end = start + 1
     while first.is_item and end < len(blocks) and blocks[end].kind in kinds:
         end += 1

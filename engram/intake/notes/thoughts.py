@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from engram.intake.notes.blocks import Block
+from engram.intake.notes.blocks import NoteBlock
 from engram.intake.notes.headings import Section, section_of, subject_of, tells_story
 from engram.language import lasting
 from engram.language.classify import classify
@@ -77,7 +77,7 @@ def label_of(text: str) -> str:
     return label[1].strip() if label and lasting.length(label[1]) <= 5 else ""
 
 
-def sentences_of(block: Block) -> list[Sentence]:
+def sentences_of(block: NoteBlock) -> list[Sentence]:
     found: list[Sentence] = []
     carried: frozenset[Signal] = frozenset()
     for text, first, last in split_sentences(block.lines):
@@ -224,7 +224,7 @@ def _is_generality(text: str) -> bool:
     return mood(lasting.own_words(rest)) != Mood.ORDER and not lasting.is_general(rest)
 
 
-def as_listed(item: Block) -> Iterator[Thought]:
+def as_listed(item: NoteBlock) -> Iterator[Thought]:
     """Takes an item as it is, on the strength of the list that it stands in, unless it is plainly passing."""
     sentences = sentences_of(item)
     label = label_of(item.lines[0])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from importlib.resources import files
 
 from engram.errors import Refused
-from engram.intake.quotes import Source
+from engram.intake.quotes import QuoteSource
 from engram.records.quote import Speaker
 
 # About 12,000 tokens, which a local model can take.
@@ -19,7 +19,7 @@ _TOOL_CHARACTERS = 1500
 _MEMORY_CHARACTERS = 400
 
 
-def parts_of(source: Source) -> list[str]:
+def parts_of(source: QuoteSource) -> list[str]:
     """Splits a note or chat between lines, and marks who speaks wherever that changes."""
     parts: list[list[str]] = []
     size = PART_CHARACTERS
@@ -50,7 +50,7 @@ def prompt_for(part: str, memories: Mapping[str, str]) -> str:
     return f"{instruction}\n===== MEMORIES =====\n{known}\n\n===== RECORD =====\n{part}\n===== END OF RECORD =====\n"
 
 
-def _pieces(source: Source) -> Iterator[tuple[Speaker, str]]:
+def _pieces(source: QuoteSource) -> Iterator[tuple[Speaker, str]]:
     is_long = sum(len(line.text) for line in source.lines) > _LONG_FROM_PARTS * PART_CHARACTERS
     room = _TOOL_CHARACTERS
     for line in source.lines:
