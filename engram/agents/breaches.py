@@ -11,7 +11,7 @@ from engram.guards.guard import Guard
 _APPROVED = ("memory", "traces", "upstream")
 
 
-class Check:
+class ResolvedCall:
     """One tool call, with its paths read against the project."""
 
     def __init__(self, action: Action, folder: str, project: str, stores: list[str]) -> None:

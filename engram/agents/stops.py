@@ -1,6 +1,6 @@
 """Stopping a tool call for a verified rule, and the words for it."""
 
-from engram.agents.breaches import Check
+from engram.agents.breaches import ResolvedCall
 from engram.agents.conversations import LockedRecord, Record
 from engram.agents.hook_formats import Payload, can_add_context, render
 from engram.guards.actions import Action
@@ -23,7 +23,7 @@ _REMINDED = "Follow the rule. If it does not apply here, make the call again: yo
 def stop_or_pass(payload: Payload, action: Action, project: str, in_force: InForce, locked: LockedRecord) -> str:
     """Returns the hook's output, and notes each reminder in the agent's record."""
     record = locked.record
-    check = Check(action, payload.folder, project, in_force.stores)
+    check = ResolvedCall(action, payload.folder, project, in_force.stores)
     blocks = []
     if check.edited_memory:
         way = _PROPOSE_UPSTREAM if check.edits_a_copy else _PROPOSE_HERE

@@ -48,11 +48,11 @@ def _before(call: Call, payload: Payload, action: Action) -> str:
 def _may_need_a_word(call: Call, payload: Payload, action: Action, seen: Lookout) -> bool:
     if not (seen.guards or seen.withheld or action.edits):
         return False
-    from engram.agents.breaches import Check
+    from engram.agents.breaches import ResolvedCall
     from engram.guards.guard import Guard
 
     record = Record(record_key(seen.project, call.identity, payload))
-    check = Check(action, payload.folder, seen.project, seen.stores)
+    check = ResolvedCall(action, payload.folder, seen.project, seen.stores)
     if check.edited_memory or not set(seen.withheld) <= set(record.warned):
         return True
     for identifier, fields in seen.guards:

@@ -11,7 +11,7 @@ from engram.approval.consent import Consent
 from engram.changes.broken_links import PASSAGES
 from engram.changes.guidance_move import Move
 from engram.changes.save import PathLike, save_batches
-from engram.changes.stale_offers import StaleOffers, Word
+from engram.changes.stale_offers import StaleChoice, StaleOffers
 from engram.index.open_store import VerifiedMemory
 from engram.intake.guidance.files import read_with_imports
 from engram.intake.guidance.places import find_guidance
@@ -93,7 +93,7 @@ class _Takeover:
                 continue
             memory = taken.follower_of(instruction)
             if not memory and instruction.candidate.follows in changed:
-                word = revisions.choices.get(n, Word.UPDATE)
+                word = revisions.choices.get(n, StaleChoice.UPDATE)
                 settled[n] = offers.item(n, changed.pop(instruction.candidate.follows), word)
                 continue
             candidate = proposals[n - 1].candidate
@@ -111,7 +111,7 @@ def _changed_passages(offers: StaleOffers, identifiers: set[str]) -> dict[str, s
     """Returns the id of each stale memory that review would tie to another passage, by the `follows` of that."""
     changed: dict[str, str] = {}
     for identifier in sorted(identifiers):
-        item = offers.item(0, identifier, Word.UPDATE)
+        item = offers.item(0, identifier, StaleChoice.UPDATE)
         if item.writes and item.details.get("follows"):
             changed.setdefault(item.details["follows"], identifier)
     return changed

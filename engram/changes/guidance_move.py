@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from engram import limits
-from engram.changes.stale_offers import Word
+from engram.changes.stale_offers import StaleChoice
 from engram.errors import Refused
 from engram.index.filters import ACTIVE, ALL
 from engram.index.open_store import VerifiedMemory
@@ -112,7 +112,7 @@ class Move:
                 continue
             try:
                 # A stale memory that is kept or archived does not take in the new wording.
-                if item.writes and item.chosen not in (Word.KEEP, Word.ARCHIVE):
+                if item.writes and item.chosen not in (StaleChoice.KEEP, StaleChoice.ARCHIVE):
                     _untie(drafter, item)
                 elif not (item.identical and item.target):
                     continue

@@ -138,7 +138,7 @@ def _restore_records(opened: OpenStore, result: Restored) -> None:
         if problem.status == FileStatus.STRANDED:
             _leave(store, problem, f"the policy that it follows is in no ref of this clone. {Remedy.APPLY}", result)
         elif problem.status == FileStatus.FORKED:
-            _leave(store, problem, f"{problem.detail}. {problem.remedy}", result)
+            _leave(store, problem, problem.explanation(), result)
         elif is_in_doubt:
             continue
         elif _may_hide_a_removal(opened):

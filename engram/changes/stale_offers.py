@@ -31,7 +31,7 @@ from engram.text import lower_words, one_line, without_spaces
 _LEAST_LIKENESS = 0.5
 
 
-class Word(StrEnum):
+class StaleChoice(StrEnum):
     MEND = "mend"
     UPDATE = "update"
     KEEP = "keep"
@@ -70,18 +70,18 @@ class StaleOffers:
         passage = self._new_passage(entry, reasons) if repair.dropped else None
         choices = _choices(repair, reasons, passage)
         if word not in [choice.word for choice in choices]:
-            word = Word.MEND if choices[0].word == Word.MEND else ""
+            word = StaleChoice.MEND if choices[0].word == StaleChoice.MEND else ""
         why = "; ".join(stale.words for stale in reasons)
         try:
-            if word == Word.ARCHIVE:
+            if word == StaleChoice.ARCHIVE:
                 item = lifecycle.archive_item(self._view, n, entry.id, why)
-            elif word == Word.UPDATE and passage:
+            elif word == StaleChoice.UPDATE and passage:
                 item = self._updated(n, entry, repair, passage)
-            elif word == Word.CONFIRM:
+            elif word == StaleChoice.CONFIRM:
                 item = lifecycle.confirm_item(self._view, n, entry.id)
-            elif word in (Word.MEND, Word.KEEP):
+            elif word in (StaleChoice.MEND, StaleChoice.KEEP):
                 item = lifecycle.repaired_item(self._drafter, n, entry, repair)
-                item.action = Action.MEND if word == Word.MEND else Action.CONFIRM
+                item.action = Action.MEND if word == StaleChoice.MEND else Action.CONFIRM
             else:
                 item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE)
         except Refused as error:
@@ -139,15 +139,19 @@ def _choices(repair: Repair, reasons: Sequence[Stale], passage: Candidate | None
     moves = ", ".join(f"{old} is now {new}" for old, new in repair.moves.items())
     links = [stale for stale in reasons if stale.kind in LINKS]
     if repair.moves and not repair.dropped:
-        choices.append(Choice(Word.MEND, f"follow the move: {moves}"))
+        choices.append(Choice(StaleChoice.MEND, f"follow the move: {moves}"))
     elif links:
         if passage:
-            choices.append(Choice(Word.UPDATE, f"take the file's wording: {one_line(passage.text, 200)}"))
+            choices.append(Choice(StaleChoice.UPDATE, f"take the file's wording: {one_line(passage.text, 200)}"))
         if all(stale.kind in PASSAGES for stale in links):
             meaning = "keep it as Engram's own"
         else:
             meaning = f"it still holds: drop {' and '.join(repair.dropped)}"
-        choices.append(Choice(Word.KEEP, f"{meaning}; {moves}" if moves else meaning))
+        choices.append(Choice(StaleChoice.KEEP, f"{meaning}; {moves}" if moves else meaning))
     if len(links) < len(reasons):
-        choices.append(Choice(Word.CONFIRM, "it still holds: renew its dates, and what it rests on"))
-    return [*choices, Choice(Word.ARCHIVE, "it no longer holds"), Choice(Word.LATER, "leave it stale for now")]
+        choices.append(Choice(StaleChoice.CONFIRM, "it still holds: renew its dates, and what it rests on"))
+    return [
+        *choices,
+        Choice(StaleChoice.ARCHIVE, "it no longer holds"),
+        Choice(StaleChoice.LATER, "leave it stale for now"),
+    ]

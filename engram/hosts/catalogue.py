@@ -11,7 +11,7 @@ from pathlib import Path
 from engram.errors import Refused
 from engram.hosts import texts
 from engram.hosts.json_edit import Dialect
-from engram.hosts.pieces import IN_JAVASCRIPT, Block, HookBinding, Hooks, JsonFile, JsonServer, Piece, TomlServer
+from engram.hosts.pieces import IN_JAVASCRIPT, HookBinding, Hooks, JsonFile, JsonServer, MarkedText, Piece, TomlServer
 from engram.programs import find_program
 
 GUIDANCE_FILE = "AGENTS.md"
@@ -55,8 +55,8 @@ class Host:
         return [*self.own_pieces, *self.shared]
 
 
-def _skill(folder: str) -> Block:
-    return Block(f"{folder}/skills/engram/SKILL.md", texts.SKILL, texts.SKILL_HEAD, texts.EARLIER_SKILL_HEAD)
+def _skill(folder: str) -> MarkedText:
+    return MarkedText(f"{folder}/skills/engram/SKILL.md", texts.SKILL, texts.SKILL_HEAD, texts.EARLIER_SKILL_HEAD)
 
 
 def _claude_style_events(tools: str, end: HookBinding, earlier_tools: str = "") -> list[HookBinding]:
@@ -114,7 +114,7 @@ _CURSOR_EVENTS = (
 _OPENCODE_JSON = _opencode_server("opencode.json")
 _OPENCODE_JSONC = _opencode_server("opencode.jsonc")
 _OPENCODE_LOCAL = _opencode_server(".opencode/opencode.json")
-_OPENCODE_PLUGIN = Block(
+_OPENCODE_PLUGIN = MarkedText(
     ".opencode/plugins/engram.js",
     Path(__file__).with_name("opencode_plugin.js").read_text(encoding="utf-8"),
     "// Runs Engram's hooks in OpenCode. `engram link` rewrites this file, and `engram unlink` removes it.\n",
@@ -218,7 +218,9 @@ HOSTS = {
         signs=(".opencode", "opencode.json", "opencode.jsonc"),
         settings=(_OPENCODE_JSON, _OPENCODE_JSONC, _OPENCODE_PLUGIN),
         shared=(
-            Block(".opencode/commands/engram.md", texts.SKILL, texts.MARKDOWN_COMMAND_HEAD, texts.EARLIER_COMMAND_HEAD),
+            MarkedText(
+                ".opencode/commands/engram.md", texts.SKILL, texts.MARKDOWN_COMMAND_HEAD, texts.EARLIER_COMMAND_HEAD
+            ),
         ),
         local={_OPENCODE_JSON.path: _OPENCODE_LOCAL, _OPENCODE_JSONC.path: _OPENCODE_LOCAL},
         next_step="restart it, then try /engram.",

@@ -220,7 +220,7 @@ def _handlers(document: JsonDocument, event: Location) -> list[tuple[Location, d
 
 
 @dataclass(frozen=True)
-class Block:
+class MarkedText:
     """Text between two markers, in a file that may hold more."""
 
     path: str

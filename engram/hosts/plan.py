@@ -14,7 +14,7 @@ from engram.hosts.checkout import Checkout
 from engram.hosts.commands import Options
 from engram.hosts.files import LinkChange, as_bytes, as_text, locate, read, write_all
 from engram.hosts.installed import is_linked, linked_identity, read_if_ours
-from engram.hosts.pieces import Block, Piece
+from engram.hosts.pieces import MarkedText, Piece
 from engram.hosts.undo import UndoRecord
 from engram.store.location import BRANCH
 
@@ -131,7 +131,7 @@ def _add(plan: LinkPlan, path: str, pieces: list[Piece], options: Options, leave
     text = as_text(before, path)
     for piece in pieces:
         text = piece.add(text, options)
-        if isinstance(piece, Block) and piece.is_users_own(text):
+        if isinstance(piece, MarkedText) and piece.is_users_own(text):
             plan.notes.append(f"{path} is your own, so it stays as it is. Remove it to get Engram's.")
     after = as_bytes(text, like=before)
     if after == before:
@@ -157,8 +157,8 @@ def _deleted(plan: LinkPlan) -> list[str]:
     return [change.path for change in plan.changes if change.after is None]
 
 
-def _guidance_block(body: str) -> Block:
-    return Block(GUIDANCE_FILE, body, texts.GUIDANCE_HEAD, whole_file=False)
+def _guidance_block(body: str) -> MarkedText:
+    return MarkedText(GUIDANCE_FILE, body, texts.GUIDANCE_HEAD, whole_file=False)
 
 
 def _pieces_of(names: list[str]) -> list[Piece]:

@@ -20,7 +20,7 @@ from engram.store.tree import Tree
 from engram.text import content_hash, decode, normalise
 from engram.trust import files as rules
 from engram.trust.authority import Authority, Pin
-from engram.trust.problems import OK, FileStatus, Finding
+from engram.trust.problems import OK, FileState, FileStatus
 from engram.trust.verifier import History
 
 _NOTHING = Memory({}, Body("", ""))
@@ -45,7 +45,7 @@ class _File(NamedTuple):
     path: str
     sha256: str | None
     memory: Memory
-    finding: Finding
+    finding: FileState
 
 
 def examine(index: Refreshable, authority: Authority, touched: Mapping[str, set[str]]) -> None:

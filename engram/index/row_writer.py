@@ -18,7 +18,7 @@ from engram.search.tokens import estimate_tokens
 from engram.store.tree import Tree
 from engram.trust import serving
 from engram.trust.authority import Authority
-from engram.trust.problems import Finding
+from engram.trust.problems import FileState
 from engram.trust.verifier import History
 
 _INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 1)})"
@@ -47,7 +47,7 @@ class RowWriter:
         return {path for _, path in rows}
 
     def insert(
-        self, identifier: str, path: str, sha256: str | None, memory: Memory, finding: Finding, history: History
+        self, identifier: str, path: str, sha256: str | None, memory: Memory, finding: FileState, history: History
     ) -> fulltext.IndexedDocument | None:
         """Adds a file's row, and returns what a search should find it by, if anything."""
         fields, body = memory

@@ -123,7 +123,7 @@ def _check_signatures(store: Store, verdict: Verification) -> Iterator[Check]:
 
 
 def _as_check(name: str, problem: Problem) -> Check:
-    return Check(name, "problem", f"{problem.path} is {problem.status}: {problem.detail.rstrip('.')}.", problem.remedy)
+    return Check(name, "problem", problem.summary(), problem.remedy)
 
 
 def _check_hosts(store: Store) -> Iterator[Check]:

@@ -80,7 +80,7 @@ def github(result: Verification | MergeCheck) -> str:
         for problem in problems:
             line = problem.line if isinstance(problem, GuardedLine) else 0
             path = os.path.relpath(problem.path, top)
-            lines.append(_annotation(level, path, problem.status, f"{problem.path}: {_with_remedy(problem)}", line))
+            lines.append(_annotation(level, path, problem.status, f"{problem.path}: {problem.explanation()}", line))
     for waiting in check.candidates if check is not None else ():
         lines.append(_annotation("notice", os.path.relpath(waiting.path, top), "waits for review", waiting.text[:1000]))
     lines.append(f"{_outcome(result)}." if check is None else f"{_outcome(result)}; {tally(check)}.")
@@ -90,10 +90,6 @@ def github(result: Verification | MergeCheck) -> str:
 def _kinds(changes: Sequence[MergedChange]) -> list[str]:
     kinds = Counter(change.kind for change in changes)
     return [f"{kinds[kind]:,} {kind}" for kind in ChangeKind if kinds[kind]]
-
-
-def _with_remedy(problem: Problem) -> str:
-    return problem.detail if problem.remedy in problem.detail else f"{problem.detail.rstrip('.')}. {problem.remedy}"
 
 
 def _annotation(level: str, path: str, title: str, message: str, line: int = 0) -> str:
@@ -153,7 +149,7 @@ def _summary(check: MergeCheck) -> Iterator[str]:
 def _problems(title: str, problems: Sequence[Problem]) -> Iterator[str]:
     if problems:
         yield f"### {title}"
-        yield _block("\n".join(one_line(f"{p.status}: {p.path}: {_with_remedy(p)}") for p in problems))
+        yield _block("\n".join(one_line(f"{p.status}: {p.path}: {p.explanation()}") for p in problems))
 
 
 def _unendorsed(waiting: Unendorsed) -> str:

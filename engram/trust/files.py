@@ -17,57 +17,57 @@ from engram.records.layout import ARCHIVE_FOLDER, TYPE_FOLDERS
 from engram.records.memory import home_folder, id_of_path
 from engram.records.trace import is_trace_id
 from engram.trust.authority import Authority
-from engram.trust.problems import OK, FileStatus, Finding
+from engram.trust.problems import OK, FileState, FileStatus
 from engram.trust.serving import is_intact_trace
 from engram.trust.verifier import History, allowed_today
 
-UNREADABLE = Finding(FileStatus.INVALID, "it is a symlink, or not a readable file")
-SECOND_COPY = Finding(FileStatus.INVALID, "it is a second copy of a memory")
+UNREADABLE = FileState(FileStatus.INVALID, "it is a symlink, or not a readable file")
+SECOND_COPY = FileState(FileStatus.INVALID, "it is a second copy of a memory")
 
 
-def judge_file(path: str, sha256: str, fields: Mapping[str, Any], history: History, authority: Authority) -> Finding:
+def judge_file(path: str, sha256: str, fields: Mapping[str, Any], history: History, authority: Authority) -> FileState:
     current = history.current
     if current is None:
         return history.finding
     if sha256 != current.sha256:
         if any(version.sha256 == sha256 for version in history.versions):
-            return Finding(FileStatus.REPLAYED, "it matches an older version, not the one approved last")
-        return Finding(FileStatus.MODIFIED, "it differs from every approved version")
+            return FileState(FileStatus.REPLAYED, "it matches an older version, not the one approved last")
+        return FileState(FileStatus.MODIFIED, "it differs from every approved version")
     if fields.get("id") != id_of_path(path):
-        return Finding(FileStatus.INVALID, "its `id` is not its file name")
+        return FileState(FileStatus.INVALID, "its `id` is not its file name")
     if authority.policy.format > 1 and ":" in fields["id"]:
-        return Finding(FileStatus.INVALID, "its `id` has a colon, as only an upstream's memory may")
+        return FileState(FileStatus.INVALID, "its `id` has a colon, as only an upstream's memory may")
     if fields.get("source") != current.source:
-        return Finding(FileStatus.INVALID, f"its `source` is not {current.source}, which its receipt names")
+        return FileState(FileStatus.INVALID, f"its `source` is not {current.source}, which its receipt names")
     if fields.get("type") not in TYPE_FOLDERS:
-        return Finding(FileStatus.INVALID, "its `type` is not rule, skill or knowledge")
+        return FileState(FileStatus.INVALID, "its `type` is not rule, skill or knowledge")
     folder = home_folder(fields, authority.policy.folder_of(current.source))
     if not path.startswith(folder + "/"):
         what = "retired memory" if folder.endswith(ARCHIVE_FOLDER) else "memory of its type and source"
-        return Finding(FileStatus.INVALID, f"{what} belongs under {folder}/")
+        return FileState(FileStatus.INVALID, f"{what} belongs under {folder}/")
     if not path.endswith(".md"):
-        return Finding(FileStatus.INVALID, "a memory's name ends in .md")
+        return FileState(FileStatus.INVALID, "a memory's name ends in .md")
     return OK
 
 
-def judge_unparsed(cause: str, history: History) -> Finding:
+def judge_unparsed(cause: str, history: History) -> FileState:
     """Judges a file that cannot be parsed. Git's conflict markers often land in the frontmatter of a forked one."""
-    return history.finding if history.finding.status == FileStatus.FORKED else Finding(FileStatus.INVALID, cause)
+    return history.finding if history.finding.status == FileStatus.FORKED else FileState(FileStatus.INVALID, cause)
 
 
-def judge_evidence(traces: Iterable[Any], hash_of: Callable[[str], str]) -> tuple[Finding, str | None]:
+def judge_evidence(traces: Iterable[Any], hash_of: Callable[[str], str]) -> tuple[FileState, str | None]:
     """Returns the finding, and the trace at fault. `hash_of` gives a trace's hash by id, or "" if it is absent."""
     for trace in traces:
         if not is_trace_id(trace):
-            return Finding(FileStatus.INVALID, "`evidence_refs` holds something that is not a trace id"), None
+            return FileState(FileStatus.INVALID, "`evidence_refs` holds something that is not a trace id"), None
         sha256 = hash_of(trace)
         if not is_intact_trace(trace, sha256):
             fate = "was altered" if sha256 else "is gone"
-            return Finding(FileStatus.MISSING, f"its evidence {trace} {fate}"), trace
+            return FileState(FileStatus.MISSING, f"its evidence {trace} {fate}"), trace
     return OK, None
 
 
-def judge_absence(history: History, authority: Authority) -> Finding | None:
+def judge_absence(history: History, authority: Authority) -> FileState | None:
     """Says what it means that an id has no file. None means that nothing is wrong."""
     rightful = [version for version in history.versions if allowed_today(version, (), authority)]
     followed = {name for version in rightful if version.receipt in history.counting for name in version.after}
@@ -76,4 +76,4 @@ def judge_absence(history: History, authority: Authority) -> Finding | None:
         return history.finding if rightful and status == FileStatus.FORKED else None
     if status in (FileStatus.FORKED, FileStatus.REVOKED, FileStatus.UNENDORSED):
         return history.finding
-    return Finding(FileStatus.MISSING, "this approved memory is gone")
+    return FileState(FileStatus.MISSING, "this approved memory is gone")

@@ -60,14 +60,14 @@ USUAL_REMEDIES: dict[str, Remedy] = {
 }
 
 
-class Finding(NamedTuple):
+class FileState(NamedTuple):
     """A status, with its cause in words."""
 
     status: FileStatus
     detail: str = ""
 
 
-OK = Finding(FileStatus.OK)
+OK = FileState(FileStatus.OK)
 
 
 class _ProblemFields(NamedTuple):
@@ -94,8 +94,16 @@ class Problem(_ProblemFields):
 
     def sentence(self) -> str:
         """Says what is wrong and what to do, as a warning does."""
-        said = f"{self.path} is {self.status}: {self.detail.rstrip('.')}."
+        said = self.summary()
         return said if self.remedy in said else f"{said} {self.remedy}"
+
+    def summary(self) -> str:
+        """Says what is wrong, for a report that shows the remedy apart."""
+        return f"{self.path} is {self.status}: {self.detail.rstrip('.')}."
+
+    def explanation(self) -> str:
+        """Gives the cause and what to do, for a report that shows the path apart."""
+        return self.detail if self.remedy in self.detail else f"{self.detail.rstrip('.')}. {self.remedy}"
 
 
 class Verification(NamedTuple):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from engram.records.policy import Approver
 from engram.trust.authority import Authority, Terms
 from engram.trust.disputes import settle
-from engram.trust.problems import OK, FileStatus, Finding
+from engram.trust.problems import OK, FileState, FileStatus
 
 
 class Version(NamedTuple):
@@ -45,7 +45,7 @@ class History(NamedTuple):
     heads: list[Version]
     # The receipts whose change counts today.
     counting: set[str]
-    finding: Finding
+    finding: FileState
     # The receipts whose change would count if more people signed it.
     unendorsed: dict[str, Signatures]
 
@@ -102,19 +102,19 @@ def _finding(
     unendorsed: dict[str, Signatures],
     gone: set[str],
     authority: Authority,
-) -> Finding:
+) -> FileState:
     if not heads:
-        return Finding(FileStatus.UNAPPROVED, "no receipt that counts names it")
+        return FileState(FileStatus.UNAPPROVED, "no receipt that counts names it")
     if any(_differ(head, heads[0]) for head in heads):
-        return Finding(FileStatus.FORKED, "two branches approved different versions")
+        return FileState(FileStatus.FORKED, "two branches approved different versions")
     if not any(head.receipt in counting for head in heads):
         for head in heads:
             if head.receipt in unendorsed:
                 needed, signed, _ = unendorsed[head.receipt]
-                return Finding(FileStatus.UNENDORSED, f"it needs {needed} people's signatures, and has {len(signed)}")
-        return Finding(FileStatus.REVOKED, f"{authority.name_of(heads[0].key)} signed it and has lost that right")
+                return FileState(FileStatus.UNENDORSED, f"it needs {needed} people's signatures, and has {len(signed)}")
+        return FileState(FileStatus.REVOKED, f"{authority.name_of(heads[0].key)} signed it and has lost that right")
     if gone:
-        return Finding(FileStatus.MISSING, f"its earlier receipt {min(gone)[:12]} is gone")
+        return FileState(FileStatus.MISSING, f"its earlier receipt {min(gone)[:12]} is gone")
     return OK
 
 
