@@ -18,6 +18,8 @@ import click
 from playwright.sync_api import sync_playwright
 from stores import SOURCE, Writer
 
+from engram.agent_shell import VARIABLES
+
 ENGRAM = (sys.executable, "-m", "engram")
 
 
@@ -70,7 +72,9 @@ def use_the_page(link: str, yardstick: float) -> None:
 @click.option("--waiting", default=1_000, show_default=True)
 def main(memories: int, waiting: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "ENGRAM_"))}
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "ENGRAM_", *VARIABLES))
+        }
         environment |= {"HOME": scratch, "ENGRAM_HOME": os.path.join(scratch, "home")}
         builder = [sys.executable, Path(__file__).with_name("stores.py"), scratch, str(memories)]
         subprocess.run(builder, env=environment, check=True)

@@ -23,6 +23,8 @@ from typing import NamedTuple
 
 import click
 
+from engram.agent_shell import VARIABLES
+
 HERE = Path(__file__).resolve().parent
 ENGRAM = str(Path(sys.executable).with_name("engram"))
 FLOOR = (sys.executable, "-c", "import click, sqlite3")
@@ -77,7 +79,7 @@ class Bench:
         self.environment = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("GIT_", "ENGRAM_", "XDG_", "CLAUDE", "PYTHONDONTWRITEBYTECODE"))
+            if not name.startswith(("GIT_", "ENGRAM_", "XDG_", "CLAUDE", "PYTHONDONTWRITEBYTECODE", *VARIABLES))
         }
         self.environment |= {"HOME": str(self.folder), "ENGRAM_HOME": str(self.folder / "home" / "engram")}
         self.figures: dict[str, Figure] = {}

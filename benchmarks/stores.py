@@ -20,6 +20,7 @@ from pathlib import Path
 import click
 
 from engram import Answer, Engram
+from engram.agent_shell import VARIABLES
 from engram.records import receipt
 from engram.records.body import Body, title_for
 from engram.records.layout import TYPE_FOLDERS, receipt_path, trace_path
@@ -160,7 +161,7 @@ def imported_store(scratch: Path, memories: list[dict]) -> Path:
     """Makes a project whose store holds these import lines, with a home of its own, and returns its folder."""
     project, key, lines = scratch / "project", str(scratch / "key"), scratch / "memories.jsonl"
     # The user's own store, and what their hosts load, must have no part in it.
-    for name in [name for name in os.environ if name.startswith(("ENGRAM_", "CLAUDE"))]:
+    for name in [name for name in os.environ if name.startswith(("ENGRAM_", "CLAUDE", *VARIABLES))]:
         del os.environ[name]
     os.environ |= {"HOME": str(scratch), "ENGRAM_HOME": str(scratch / "home")}
     subprocess.run(["git", "init", "-q", project], check=True)

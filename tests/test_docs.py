@@ -21,12 +21,16 @@ def script_of(path):
     return "".join(wrappers[language].format(code) for language, code in fences(path) if language in wrappers)
 
 
-@pytest.mark.parametrize("path", [path for path in PAGES if script_of(path)], ids=lambda path: path.name)
-def test_examples_run_and_print_what_the_page_shows(repo, tmp_path, path):
+EXAMPLES = [pytest.param(path, {}, id=path.name) for path in PAGES if script_of(path)]
+EXAMPLES.append(pytest.param(PAGES[0], {"CLAUDECODE": "1"}, id="README.md in an agent's shell"))
+
+
+@pytest.mark.parametrize(("path", "environment"), EXAMPLES)
+def test_examples_run_and_print_what_the_page_shows(repo, tmp_path, path, environment):
     script = tmp_path / "examples.sh"
     script.write_text(f"exec 2>&1\n{script_of(path)}")
 
-    printed = repo.process("bash", "-e", script).stdout
+    printed = repo.process("bash", "-e", script, environment=environment).stdout
 
     shown = [line for language, text in fences(path) if language == "text output" for line in text.splitlines()]
     assert [line for line in shown if line not in printed] == [], printed

@@ -7,12 +7,14 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from engram.agent_shell import in_agent_shell
 from engram.approval import scratch, setup
 from engram.changes import formatters
 from engram.changes.placing import choose_place
 from engram.errors import Refused
 from engram.index.open_store import OpenStore
 from engram.intake.imports.reading import is_typescript_store
+from engram.records.layout import receipt_path
 from engram.records.policy import EVERYTHING
 from engram.ssh.signer import Signer, generate_key, read_public_key
 from engram.store import keys
@@ -103,10 +105,15 @@ def admission_advice(authority: Authority, name: str, public_key: str) -> list[s
 
 def _refuse_to_displace_a_store(place: Store) -> None:
     """Keeps an agent from making an empty store, and so lifting every rule, where a person's store is or was."""
+    if not in_agent_shell():
+        return
     around = find_workspace(os.path.dirname(place.path)) if place.path == place.worktree else None
     earlier = [around] if around else []
-    top = place.project_worktree or place.path
-    earlier += [store_at(os.path.normpath(os.path.join(top, prefix))) for prefix in place.pins.read()]
+    git = Git.of_project(place)
+    for prefix, pin in place.pins.read().items():
+        # A pin outlives its repository. One whose root no commit here holds is of another that had this path.
+        if git.run("rev-list", "--all", "--reflog", "-1", "--", f":(top,literal){prefix}{receipt_path(pin.root)}"):
+            earlier.append(store_at(os.path.normpath(os.path.join(place.project_worktree or place.path, prefix))))
     for store in earlier:
         scratch.require_person(store, "make a new store in a project that has had one")
 

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from engram.agent_shell import require_person
 from engram.errors import Refused
 from engram.recall.stores import Stores
 from engram.store.git import Git
@@ -71,6 +72,8 @@ class _Place(NamedTuple):
 
 def install_hooks(stores: Stores, *, remove: bool = False) -> Hook:
     """Adds the check to git's pre-push hook, or takes it out again."""
+    if remove:
+        require_person("take the check out of git's pre-push hook")
     git = repository_of(stores)
     place = _find_place(git)
     return _remove(git, place) if remove else _install(git, place)
