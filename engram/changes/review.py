@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from engram.approval import scratch
 from engram.approval.consent import Consent, Intent
 from engram.approval.flow import locked, seek_approval
 from engram.changes import lifecycle
@@ -23,6 +24,7 @@ from engram.plans.planner import plan_proposals
 from engram.recall.conflicts import ConflictKind, open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
+from engram.records.trace import Basis
 from engram.store.events import Event
 from engram.text import count
 
@@ -190,6 +192,10 @@ def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: s
         if actor is not None:
             queue = inbox.Queue([entry for entry in queue.waiting if entry.proposal.proposer == actor], [])
         waiting = queue.require(candidate_id)
+        # An agent may take back what an agent proposed, but not what a person saved or said.
+        is_an_agents = waiting.proposal.credited in view.policy.actors and waiting.proposal.trust != Basis.CHAT
+        if event != Event.WITHDRAWN or not is_an_agents:
+            scratch.require_person(None if waiting.store.personal else stores.workspace, "drop this candidate")
         deleted = turned_down.drop(view, waiting.proposal, event, reason, actor)
     dropped = Dropped(waiting.id)
     if deleted:
