@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from engram.index.filters import ALL, BAD
 from engram.index.ledger import Ledger, SignedChange
 from engram.index.open_store import OpenStore
 from engram.plans.plan import Action, Item, Verdict
+from engram.plans.preview import file_diff
 from engram.records.memory import parse_memory
 from engram.store.history import find_version
 from engram.store.location import shown_path
@@ -127,5 +127,4 @@ def _show(item: Item, opened: OpenStore, change: SignedChange, history: History)
 
 def whole_diff(old: str, new: str) -> str:
     """Returns a diff that leaves no line out, since an endorser answers for all of them."""
-    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=len(old))
-    return "\n".join(list(lines)[2:]) or "\n".join(f" {line}" for line in new.splitlines())
+    return file_diff(old, new, context=len(old)) or "\n".join(f" {line}" for line in new.splitlines())

@@ -90,9 +90,9 @@ def rewrite_previews(plan: Plan) -> list[str]:
     return blocks
 
 
-def file_diff(old: str, new: str) -> str:
+def file_diff(old: str, new: str, context: int = 2) -> str:
     """Returns a unified diff, without its two lines of file names."""
-    return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=2))[2:])
+    return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=context))[2:])
 
 
 def _is_plain_import(item: Item) -> bool:
