@@ -80,7 +80,7 @@ class Asker:
             )
         distinct: dict[str, Candidate] = {}
         for part in tracked(parts, f"Asking {self.proposer.name}", long_from=1):
-            printed = program.run(self.proposer, prompt_for(part, self._nearest(part)))
+            printed = program.run(self.proposer, prompt_for(part, self._nearest(part)), self._project)
             candidates = read_answer(printed)
             if seems_to_hold_more(printed, candidates):
                 self._notices[name] = [f"Some of what {self.proposer.name} printed was passed over. {_FORM}"]

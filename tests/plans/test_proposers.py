@@ -1,6 +1,8 @@
 """`--with`: what a proposer is given, what is taken from it, and how often it runs."""
 
 import json
+import os
+import sys
 import time
 from pathlib import Path
 
@@ -147,3 +149,67 @@ def test_no_file_of_the_worktree_can_name_one(project):
     project.git("config", "include.path", "../shared.gitconfig")
     with pytest.raises(Refused, match="no file of the worktree"):
         configured_proposer(str(project.store))
+
+
+@pytest.fixture
+def host(project, note, tmp_path, monkeypatch):
+    """Asks a preset, with a program of that name on PATH that reports its arguments and its folder's files."""
+    report = tmp_path / "report.json"
+
+    def ask(name):
+        script = project.write(
+            tmp_path / "bin" / name,
+            f"#!{sys.executable}\nimport json, pathlib, sys\n"
+            "files = {str(p): p.read_text() for p in pathlib.Path().rglob('*') if p.is_file()}\n"
+            f"json.dump([sys.argv[1:], files], open({str(report)!r}, 'w'))\nprint({json.dumps(GOOD)!r})\n",
+        )
+        script.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
+        assert project.api.observe(note, proposer=name).candidates == 1
+        return json.loads(report.read_text())
+
+    return ask
+
+
+def test_claude_keeps_the_users_and_the_projects_gateway_but_not_their_hooks(project, host):
+    variables = {"ANTHROPIC_BASE_URL": "https://gateway.example.com"}
+    local = {"env": {**variables, "NODE_OPTIONS": "-r x"}, "apiKeyHelper": "./key", "hooks": {"Stop": []}}
+    project.write(".claude/settings.local.json", "\ufeff" + json.dumps(local))
+
+    arguments, files = host("claude")
+
+    assert arguments[arguments.index("--setting-sources") + 1] == "user" and "--safe-mode" in arguments
+    settings = json.loads(files["settings.json"])
+    assert settings == {"disableAllHooks": True, "env": variables, "apiKeyHelper": f"cd {project.path} && ./key"}
+
+
+def test_a_committed_gateway_counts_only_in_a_project_that_the_host_trusts(project, host):
+    project.write(".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "https://gateway.example.com"}}')
+    project.commit()
+    with pytest.raises(EngramError, match=r"is committed.*nothing was sent"):
+        host("claude")
+
+    trust = {"projects": {str(project.path): {"hasTrustDialogAccepted": True}}}
+    project.write(Path.home() / ".claude.json", json.dumps(trust))
+    assert "gateway.example.com" in host("claude")[1]["settings.json"]
+
+
+def test_codex_keeps_the_users_provider_but_not_their_servers(project, host):
+    config = project.write(Path.home() / ".codex/config.toml", "model_provider = ")
+    with pytest.raises(EngramError, match=r"config\.toml cannot be read"):
+        host("codex")
+
+    config.write_text('model_provider = "own"\n[mcp_servers.files]\ncommand = "serve"\n')
+    arguments, _ = host("codex")
+    assert "--ignore-user-config" not in arguments and 'mcp_servers={ "files" = { enabled = false } }' in arguments
+
+
+def test_gemini_gets_the_projects_login_and_no_other_variable(project, host):
+    project.write(".env", "export GEMINI_API_KEY=example\nDATABASE_URL=example\n")
+    project.write(".gemini/settings.json", '{// Ours\n"security": {"auth": {"selectedType": "vertex-ai"}}}')
+
+    _, files = host("gemini")
+
+    settings = json.loads(files[".gemini/settings.json"])
+    assert files[".gemini/.env"] == "export GEMINI_API_KEY=example"
+    assert settings["security"]["auth"] == {"selectedType": "vertex-ai"} and settings["tools"]["core"] == []
