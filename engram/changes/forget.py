@@ -111,24 +111,38 @@ def _left_behind(view: View, name: str) -> Item | None:
 
 def _remove_evidence(view: View, item: Item, opened: OpenStore, trace: str) -> None:
     store = opened.store
+    others = opened.memories.rows(ALL.other_than(str(item.id)).citing(trace), limit=1)
+    if others:
+        item.warnings.append(f"Its evidence {trace} stays, because {others[0].id} cites it too.")
+    else:
+        item.files[store, trace_path(trace)] = None
+    whole = trace
+    with suppress(Refused):
+        whole = str(inbox.read_trace(store, trace).record.get("excerpt_of"))
+    _remove_local_copies(view, item, store, whole if is_trace_id(whole) else trace, is_cited=bool(others))
+
+
+def _remove_local_copies(view: View, item: Item, store: Store, trace: str, is_cited: bool) -> None:
+    """Takes the memory out of its note's wrappers, and removes the note unless something else rests on it."""
     needed_in = []
     for place, path in wrappers_of(store, trace):
         if _take_out_of_wrapper(item, place, path):
             needed_in.append(place)
-    others = opened.memories.rows(ALL.other_than(str(item.id)).citing(trace), limit=1)
-    if others:
-        item.warnings.append(f"Its evidence {trace} stays, because {others[0].id} cites it too.")
+    if is_cited:
         return
-    item.files[store, trace_path(trace)] = None
     for waiting in inbox.read_queue(view).waiting:
-        if waiting.proposal.note and waiting.proposal.note.id == trace:
+        if waiting.proposal.excerpt_of == trace:
             needed_in.append(inbox_of(store))
     for place in inboxes_of(store):
         if DiskTree(place.path).read(inbox_trace_path(trace), 0) is not None:
             item.inbox_files[place, inbox_trace_path(trace)] = None
     if needed_in:
         place = needed_in[0]
-        item.inbox_files[place, inbox_trace_path(trace)] = inbox.read_trace(store, trace).content
+        try:
+            item.inbox_files[place, inbox_trace_path(trace)] = inbox.read_trace(store, trace).content
+        except Refused:
+            # The note was observed on another machine.
+            return
         note = shown_path(place.file(inbox_trace_path(trace)))
         item.warnings.append(f"Other candidates rest on the same note, so they and {note} stay, on this machine only.")
 

@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from engram import limits
+from engram.agent_shell import in_agent_shell
 from engram.errors import Refused
 from engram.intake.sanitise import sanitise
 from engram.language.verdict import fingerprint
@@ -78,7 +79,8 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
         # The file is committed, and sharing needs no preview. So it holds no words of a chat, and no file's name.
         sentences = tuple(quote.text for quote in item.excerpt if not is_from_chat(quote, proposal.trust))
         origin = published_name(proposal) if sentences else ""
-        candidate = replace(candidate, support=sentences, quotes=(), origin=origin)
+        is_typed = proposal.trust == Basis.STATEMENT and proposal.credit == "" and not in_agent_shell()
+        candidate = replace(candidate, support=sentences, quotes=candidate.quotes if is_typed else (), origin=origin)
     support = sanitise("\n".join(candidate.support)).text.split("\n") if candidate.support else ()
     metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
     candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)

@@ -70,7 +70,9 @@ def test_no_key_or_store_is_made_before_a_yes(project, scope):
         project.api.autosave_on(scope=scope, force=True, expect="0" * 16)
     assert files_under(project.path, project.person.home) == before
     project.api.autosave_on(scope=scope, reply="yes", expect=digest)
-    assert project.api.autosave_run(TABS).written and project.api.verify().ok
+    assert project.api.autosave_run("Remember that we never deploy on Fridays.").written and project.api.verify().ok
+    # What a person says of themselves is never autosaved for the team.
+    assert bool(project.api.autosave_run(TABS).written) == (scope == "private")
 
 
 def test_only_this_machines_key_counts_against_the_limit(project):

@@ -44,7 +44,8 @@ def test_a_note_becomes_signed_searchable_memory(project, observed):
     assert texts(project) == ["Migrations run with alembic, from the api container.", "Never deploy on Fridays."]
     [hit] = project.json("search", "how do we run migrations?")["hits"]
     fields = frontmatter.load(project.path / hit["path"]).metadata
-    assert (fields["schema_version"], fields["evidence_refs"]) == (3, [observed["trace_id"]])
+    [excerpt] = project.store.glob(f"traces/*/{fields['evidence_refs'][0]}.jsonl")
+    assert fields["schema_version"] == 3 and f'"excerpt_of": "{observed["trace_id"]}"' in excerpt.read_text()
     assert project.problems() == {}
     assert 'Good "git" signature for approver@example.com' in project.git("log", "-1", "--show-signature")
     assert project.git("status", "--porcelain") == "?? session.md"
@@ -84,7 +85,7 @@ def test_the_preview_shows_what_a_person_needs(project, observed):
         "line 6: the same words",
     ):
         assert expected in output
-    assert "lines passed over" in output and "publishes the whole note" in output
+    assert "lines passed over" in output and "publishes the whole note" not in output
     assert "\x1b" not in output
     assert texts(project) == []
 

@@ -123,7 +123,7 @@ def test_schema_v3_keeps_its_links_evidence_and_origin(old_store):
     assert (candidate.text, candidate.context) == ("```\n## Origin\n```", "A leak.")
     assert (candidate.depends_on, candidate.tags) == (("b",), ("task_type:api", "no"))
     assert candidate.metadata == {"triggers": ["logs"], "evidence_refs": ["tr_1"]}
-    assert (found.traces, found.private_traces) == ({"tr_1": "Seen."}, {"tr_1"})
+    assert found.traces == {"tr_1": "Seen."}
     assert "tr_gone" in found.notices[0] and "marked private" in found.notices[1]
 
 

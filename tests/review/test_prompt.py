@@ -136,7 +136,7 @@ def test_what_was_left_out_is_known(project, queue):
 
 def test_a_note_can_be_read_or_cut_to_its_excerpt(project, engram):
     project.write("note.md", "Had lunch with the team today.\n\nNever deploy on Fridays.\n")
-    before, _, after = engram("save-session --file note.md", "V\nX\nA\n").output.partition("Had lunch")
+    before, _, after = engram("save-session --file note.md --evidence note", "V\nX\nA\n").output.partition("Had lunch")
 
     assert "publishes the whole note (note.md)" in before and "1 other line" in before and after
     assert texts(project) == ["Never deploy on Fridays."] and project.process("git", "grep", "lunch", status=1)

@@ -149,7 +149,7 @@ def test_a_memory_shows_its_supporting_lines_and_back_closes_it(project, report_
     page = report_of(project)
     page.get_by_role("searchbox").fill("Fridays?")
     page.locator(".card").click()
-    expect(page.locator("dialog figure")).to_have_text(re.compile(r"2\s+Never deploy on Fridays.standup.md"))
+    expect(page.locator("dialog figure")).to_have_text("The note says, line 2: Never deploy on Fridays.a note")
     page.go_back()
     expect(page.locator("dialog[open]")).to_have_count(0)
     expect(page.locator(".card")).to_have_count(1)

@@ -28,8 +28,6 @@ class Imported:
     # The text of the old store's evidence, by its id there.
     traces: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
-    # The ids among them that the old store marked private.
-    private_traces: frozenset[str] = frozenset()
 
 
 def with_known_keys(fields: dict[str, Any], where: str) -> dict[str, Any]:

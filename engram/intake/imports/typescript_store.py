@@ -56,7 +56,7 @@ def read_store(store: Path) -> Imported:
             "The old files stay as they are. Once the import is approved, you can delete rules/, skills/, "
             "knowledge/, archive/ and traces/*.jsonl there; until then `engram verify` warns of those traces."
         )
-    return Imported(candidates, traces, notices, frozenset(private))
+    return Imported(candidates, traces, notices)
 
 
 def _read_traces(store: Path, notices: list[str]) -> tuple[dict[str, str], set[str]]:

@@ -168,7 +168,7 @@ function evidenceList(evidence) {
     });
     if (kind === "statement") return advice("Stated by whoever proposed it, with no other source.");
     const words = lines.length ? html("blockquote", {}, quoted) : advice("Its words are not in this evidence.");
-    return html("figure", {}, words, html("figcaption", {}, quiet(origin, kind)));
+    return html("figure", {}, words, html("figcaption", {}, quiet(origin, !origin.includes(kind) && kind)));
   });
 }
 
