@@ -84,6 +84,10 @@ def without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
+def letters_and_digits(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
+
+
 def lower_words(text: str) -> list[str]:
     return re.findall(r"\w+", text.lower())
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from engram.hosts.guidance_sources import Sources
+from engram.text import letters_and_digits
 
 
 class OwnGuidance:
@@ -42,4 +43,4 @@ class OwnGuidance:
 
 
 def _bare(text: str) -> str:
-    return "".join(filter(str.isalnum, text)).casefold()
+    return letters_and_digits(text).casefold()

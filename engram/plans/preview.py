@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from click import style, unstyle
@@ -17,7 +17,7 @@ from engram.records.memory_keys import Load, read_follows
 from engram.records.policy import TEAM_SOURCE
 from engram.records.quote import Proof, Quote, Speaker
 from engram.records.trace import Basis
-from engram.text import one_line, printable
+from engram.text import letters_and_digits, one_line, printable
 
 _COLOURS: dict[str, str] = {Verdict.ADD: "green", Verdict.UPDATE: "cyan", Verdict.SUPERSEDE: "yellow"}
 _HINTS: dict[str, str] = {HintKind.DUPLICATE: "may repeat or disagree with", HintKind.DEPENDS_ON: "may depend on"}
@@ -215,30 +215,41 @@ def _change_rows(item: Item) -> Iterator[str]:
         yield _row("" if position else "Change", line)
 
 
-def _detail_rows(item: Item) -> Iterator[str]:
-    """Shows the rest of the frontmatter. A guard is put in plain words, in place of its keys."""
+def details_and_guard(item: Item) -> tuple[dict[str, Any], Sequence[str]]:
+    """Returns the frontmatter that is worth showing, and the item's guard in plain words, in place of its keys."""
     details = dict(item.details)
     sentences = item.guard or guard.Guard({**details, "type": item.type}).describe()
     for key in guard.KEYS:
         if sentences and key != "applies_to":
             details.pop(key, None)
-    if read_follows(details):
-        del details["follows"]
     if details.get("supersedes") == [item.target]:
         del details["supersedes"]
+    return details, sentences
+
+
+def detail_text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _detail_rows(item: Item) -> Iterator[str]:
+    """Shows the rest of the frontmatter, and the guard."""
+    details, sentences = details_and_guard(item)
+    if read_follows(details):
+        del details["follows"]
     if _is_guidance(item):
         details.pop("context", None)
     # Nearly all that comes from a chat has this.
     if item.proposal and item.proposal.trust == Basis.CHAT and details.get("confidence") == "medium":
         del details["confidence"]
-    if _letters(str(details.get("title", ""))) in _letters(item.text):
+    if letters_and_digits(str(details.get("title", ""))) in letters_and_digits(item.text):
         details.pop("title", None)
     line = ""
     for key, value in details.items():
         if f"\n+{key}:" in item.diff:
             continue
         label = one_line(key).replace("_", " ").capitalize()
-        text = _spelt(key, value)
+        text = detail_text(value)
+        text = one_line(_LOADS.get(text, text) if key == "load" else text)
         if line and len(unstyle(line)) + len(label) + len(text) < _DETAILS_WIDTH:
             line += style(f" · {label}: ", dim=True) + text
         else:
@@ -249,15 +260,6 @@ def _detail_rows(item: Item) -> Iterator[str]:
         yield line
     for position, sentence in enumerate(sentences):
         yield _row("" if position else "Guard", style(one_line(sentence), fg="magenta"))
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
-
-
-def _spelt(key: str, value: Any) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return one_line(_LOADS.get(text, text) if key == "load" else text)
 
 
 def _proof_rows(item: Item) -> Iterator[str]:

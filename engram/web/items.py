@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from engram.guards import guard
 from engram.language.word_diff import word_diff
 from engram.plans import overview
 from engram.plans.evidence import is_committed, unquoted_evidence
 from engram.plans.plan import Action, HintKind, Item, Plan, Verdict
+from engram.plans.preview import detail_text, details_and_guard
 from engram.recall.view import View
 from engram.records.quote import Proof
 from engram.store.location import shown_path
@@ -31,12 +31,7 @@ _DATES = re.compile(r"(?m)^(?:created|updated): .*$")
 def shown_item(view: View, item: Item, is_served: bool) -> Record:
     """Returns what a reader needs to judge one item. Only the served page, which cannot be sent, quotes chats."""
     proposal = item.proposal
-    details = dict(item.details)
-    guards = item.guard or guard.Guard({**details, "type": item.type}).describe()
-    if guards:
-        details = {key: value for key, value in details.items() if key not in guard.KEYS or key == "applies_to"}
-    if details.get("supersedes") == [item.target]:
-        del details["supersedes"]
+    details, guards = details_and_guard(item)
     changes_text = item.old_text not in (None, item.text) and not item.diff
     retired = [change.id for change in item.changes if change.action in (Action.SUPERSEDE, Action.ARCHIVE)]
     return {
@@ -51,7 +46,7 @@ def shown_item(view: View, item: Item, is_served: bool) -> Record:
         "audience": item.audience,
         "proposer": proposal and (proposal.credited or "a person here"),
         "origin": proposal and is_served and proposal.candidate.origin,
-        "details": [[key.replace("_", " ").capitalize(), _spelt(value)] for key, value in details.items()],
+        "details": [[key.replace("_", " ").capitalize(), detail_text(value)] for key, value in details.items()],
         "guards": guards,
         "warnings": [*filter(None, [_LACKS_PROOF.get(item.proof)]), *item.warnings],
         "quotes": _shown_quotes(item, is_served),
@@ -108,10 +103,6 @@ def _signed_files(item: Item) -> list[Record]:
     if item.action == Action.ENDORSE:
         return [{"path": item.path or item.id, "content": item.diff or item.text}]
     return files
-
-
-def _spelt(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _shown_quotes(item: Item, is_served: bool) -> list[Record]:
