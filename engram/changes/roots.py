@@ -27,7 +27,7 @@ from engram.store import branch
 from engram.store.history import CommitTree
 from engram.store.location import Store, shown_path
 from engram.store.objects import read_objects
-from engram.store.tree import FILE, FOLDER, DiskTree, Tree
+from engram.store.tree import FILE, DiskTree, Tree, walk
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Disputed, NoRoot, Pin
@@ -219,8 +219,4 @@ def _receipts(tree: Tree) -> Iterator[Receipt]:
 
 
 def _files(tree: Tree, folder: str, suffix: str = "") -> Iterator[str]:
-    for name, kind in sorted(tree.entries(folder).items()):
-        if kind == FOLDER:
-            yield from _files(tree, f"{folder}/{name}", suffix)
-        elif kind == FILE and name.endswith(suffix):
-            yield f"{folder}/{name}"
+    return (path for path, kind in walk(tree, folder) if kind == FILE and path.endswith(suffix))

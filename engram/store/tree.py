@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
+from collections.abc import Iterator
 from typing import Protocol
 
 from engram import limits
@@ -69,6 +70,19 @@ class DiskTree:
         if time.time_ns() - status.st_ctime_ns < _SETTLING_NANOSECONDS:
             return UNSETTLED
         return f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def walk(tree: Tree, folder: str = "") -> Iterator[tuple[str, str]]:
+    """Yields the path and kind of all below a folder that is not itself one, in order. It follows no symlink."""
+    # No recursion: a stranger's commit may nest folders to any depth.
+    waiting = [(folder, FOLDER)]
+    while waiting:
+        path, kind = waiting.pop()
+        if kind != FOLDER:
+            yield path, kind
+            continue
+        for name, kind in sorted(tree.entries(path).items(), reverse=True):
+            waiting.append((f"{path}/{name}" if path else name, kind))
 
 
 def _kind(entry: os.DirEntry[str]) -> str:

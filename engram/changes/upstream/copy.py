@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from engram.store.git import Git
 from engram.store.history import CommitTree
 from engram.store.location import Store
 from engram.store.objects import read_objects
-from engram.store.tree import FOLDER, DiskTree, Tree
+from engram.store.tree import DiskTree, Tree, walk
 from engram.text import normalise
 from engram.trust import upstreams
 from engram.trust.authority import Untrusted
@@ -48,7 +48,7 @@ def writes_for(store: Store, name: str, files: Mapping[str, str]) -> dict[str, s
     folder = upstreams.folder_of(name)
     check_writable(store, [folder])
     tree = CopyTree(DiskTree(store.path), name)
-    writes: dict[str, str | None] = {f"{folder}/{path}": None for path in _paths(tree) if path not in files}
+    writes: dict[str, str | None] = {f"{folder}/{path}": None for path, _ in walk(tree) if path not in files}
     for path, text in files.items():
         data = tree.read(path)
         if data is None or normalise(data) != text.encode():
@@ -82,16 +82,3 @@ def _read(tree: Tree, name: str, entry: Upstream) -> Held:
         # It is absent, or of a root that the policy no longer names.
         return Held(NOTHING, set())
     return Held(contents_of(index), lasting_receipts(index))
-
-
-def _paths(tree: Tree) -> Iterator[str]:
-    """Yields all that is not a folder, and follows no symlink."""
-    folders = [""]
-    while folders:
-        folder = folders.pop()
-        for name, kind in tree.entries(folder).items():
-            path = f"{folder}/{name}" if folder else name
-            if kind == FOLDER:
-                folders.append(path)
-            else:
-                yield path
