@@ -1,10 +1,13 @@
 """The MCP tools by which an agent drafts, proposes and promotes memory."""
 
+from engram.agent_shell import in_agent_shell
 from engram.agents import tool_shapes as shapes
 from engram.agents.result_size import MOST_TOKENS, size_of
 from engram.api import Engram
+from engram.approval import chat_consent
 from engram.approval.consent import Via
 from engram.changes import propose as proposing
+from engram.changes.chat_approval import offer_waiting
 from engram.errors import Paused, Refused
 from engram.plans.plan import Outcome
 from engram.plans.preview import plain_preview
@@ -27,12 +30,15 @@ def save_session(api: Engram, identity: str, given: shapes.SaveSession) -> objec
         raise Refused("The preview is too long for a tool's result. Send the text in parts, or use memory_propose.")
     next_step = plan.message
     if plan.writes:
+        # The flow does this in an agent's shell, but some hosts give their servers none of its variables.
+        if not in_agent_shell() and api.has_store():
+            chat_consent.note_shown(Stores(api.project).view(), plan)
         options = [f"--actor {actor}"] if actor else []
         if source:
             options.append(f"--source {source}")
         options.append(f"--reply 'THEIR WORDS' --expect {plan.digest}")
         next_step = (
-            "Nothing was written. Show the person the exact preview, and wait for yes, audit or cancel. "
+            "Nothing was written. End your turn with each candidate's exact text, and wait for yes, audit or cancel. "
             f"On yes, run: engram save-session 'THE SAME TEXT' {' '.join(options)}"
         )
     return {"preview": preview, "digest": plan.digest, "candidates": plan.candidates, "next_step": next_step}
@@ -56,6 +62,8 @@ def propose(api: Engram, identity: str, given: shapes.Propose, share: bool, stor
     shared = share and visibility != "private"
     as_given = given.model_dump(exclude={"source", "scope"})
     result = api.propose(**as_given, source=name or None, scope=scope, actor=identity, share=shared)
+    if given.apply and not in_agent_shell():
+        offer_waiting(Stores(api.project, store), result["candidate_id"])
 
     nearest = []
     for nearby in result["nearest"]:
@@ -63,7 +71,7 @@ def propose(api: Engram, identity: str, given: shapes.Propose, share: bool, stor
         nearest.append({**nearby, "text": nearby["text"][:_NEAREST_CHARACTERS] + "…"} if is_long else nearby)
     steps = ["Nothing was written. To queue it, set `apply` to true."]
     if given.apply:
-        steps = ["It is not memory until a person approves it with `engram review`."]
+        steps = ["It is not memory until a person approves it, with `engram yes` in the chat or `engram review`."]
     if given.apply and shared:
         steps.append(_how_to_share(api, store))
     if nearest and not target and not given.apply:

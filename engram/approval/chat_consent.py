@@ -135,6 +135,11 @@ def allows(view: "View", plan: "Plan", forced_session: bool) -> bool:
     return all(fits_a_chat(item) or item.verdict == Verdict.SUPERSEDE for item in plan.candidates if item.writes)
 
 
+def has_yes(view: "View") -> bool:
+    """Tells whether the person has just agreed to any plan."""
+    return any(chat.agreed for chat in _own_chats(view))
+
+
 def spend(view: "View", plan: "Plan", forced_session: bool) -> None:
     """Uses up a yes, once its plan is written. The caller holds the writer lock, so no yes is used twice."""
     for chat in _own_chats(view):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
+from engram.agent_shell import in_agent_shell
 from engram.errors import Refused
 
 if TYPE_CHECKING:
@@ -69,6 +70,8 @@ class Consent(NamedTuple):
     set_up_by_person: bool = False
     # This is `save-session --force`, which the person can allow in a chat before there is any plan.
     forces_session: bool = False
+    # This is `engram yes`, typed under a preview that had the hints.
+    saw_hints: bool = False
 
     @property
     def may_write(self) -> bool:
@@ -86,7 +89,8 @@ def read_consent(options: ConsentOptions) -> Consent:
     if reply is not None:
         from engram.gates.reply import read_reply
 
-        if not expect:
+        # In an agent's shell, the record of the chat knows which plan the person saw.
+        if not expect and not in_agent_shell():
             raise Refused("--reply needs --expect DIGEST, from the preview that the person saw. Use --dry-run for one.")
         intent, via = Intent(read_reply(reply)), Via.CHAT
     elif options.get("force"):

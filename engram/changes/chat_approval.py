@@ -100,10 +100,17 @@ def offer_again(stores: Stores, shown: Sequence[Stored]) -> None:
     chat_consent.note_shown(view, _plan(view, shown))
 
 
+def offer_waiting(stores: Stores, candidate_id: str) -> None:
+    """Has a candidate that an agent has just queued shown at the end of its turn."""
+    view = stores.view()
+    waiting = [entry.proposal for entry in inbox.read_queue(view).waiting if entry.id == candidate_id]
+    chat_consent.note_shown(view, plan_proposals(view, waiting))
+
+
 def _sign(stores: Stores, chat: Chat, chosen: Plan) -> Plan:
     """Takes the same way as an agent that passes on a yes: the record has to hold the plan's digest."""
     stored = _stored(chosen.candidates)
-    consent = Consent(Intent.APPROVE, expect=chosen.digest, via=Via.CHAT)
+    consent = Consent(Intent.APPROVE, expect=chosen.digest, via=Via.CHAT, saw_hints=True)
     chat.agreed = [chosen.digest]
     chat.save()
     try:

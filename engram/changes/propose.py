@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
+from engram.agent_shell import in_agent_shell
 from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.flow import seek_approval
 from engram.approval.setup import ensure_personal_store
+from engram.changes.chat_approval import offer_waiting
 from engram.changes.first_store import StoresToBe
 from engram.errors import Refused
 from engram.language.classify import MEMORY_TYPES, TextClass, classify
@@ -160,6 +162,8 @@ def propose(
         identifier = f"cand-{content_hash(identity)[:12]}"
         if apply:
             inbox.enqueue(view, item, identifier=identifier, share=share)
+            if in_agent_shell():
+                offer_waiting(stores, identifier)
         return {
             "candidate_id": identifier,
             "dry_run": not apply,

@@ -39,6 +39,8 @@ class Action:
 
     def __init__(self) -> None:
         self.commands: list[list[str]] = []
+        # Every simple command, Engram's own too, each with its words as each wrapper comes off.
+        self.steps: list[tuple[list[list[str]], Command]] = []
         # The files that a tool for reading opens.
         self.opens: list[str] = []
         # The words of a shell line that may be files which it prints.
@@ -52,6 +54,7 @@ class Action:
     def add_command(self, command: Command, depth: int = 0) -> None:
         layers = _layers(command.words)
         words = layers[-1]
+        self.steps.append((layers, command))
         # No rule may stand between an agent and the way to propose a change to it.
         if program_of(words) != "engram" and words[1:3] != ["-m", "engram"]:
             self.commands += filter(None, layers)

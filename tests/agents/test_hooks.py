@@ -261,7 +261,7 @@ def test_any_spelling_of_the_command_gets_the_same_answer(project):
 
 
 def test_a_project_without_a_store_hears_nothing(repo):
-    assert [hook(repo, event) for event in hooks.DEADLINES] == [{}] * 7
+    assert [hook(repo, event) for event in hooks.DEADLINES] == [{}] * 8
 
 
 def test_a_hook_that_runs_out_of_time_gives_up_and_has_the_index_built(project):
@@ -309,7 +309,7 @@ def test_a_memory_branch_is_never_taken_up_and_the_start_says_what_will(repo, tm
     clone = repo.person.clone(repo, tmp_path / "clone")
     call = {"tool_name": "Bash", "tool_input": {"command": "cat README.md"}, "prompt": "install with pnpm"}
     start, *others = [hook(clone, event, **call) for event in hooks.DEADLINES]
-    assert "`engram " in start["systemMessage"] and others == [{}] * 6
+    assert "`engram " in start["systemMessage"] and others == [{}] * 7
     assert not list(clone.path.glob(".git/engram/*"))
 
 

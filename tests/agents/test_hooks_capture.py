@@ -73,7 +73,7 @@ def test_switched_off_they_say_and_write_nothing(project, tmp_path, monkeypatch)
     before = files_under(project.path, project.person.home)
     payload = {"prompt": REQUEST, "tool_name": "Bash", "tool_input": {"command": "npm i"}}
     payload["transcript_path"] = write_chat(tmp_path / "chat.jsonl", REQUEST)
-    assert [hook(project, event, **payload) for event in hooks.DEADLINES] == [{}] * 7
+    assert [hook(project, event, **payload) for event in hooks.DEADLINES] == [{}] * 8
     assert files_under(project.path, project.person.home) == before
 
 

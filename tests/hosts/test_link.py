@@ -18,10 +18,10 @@ from engram.hosts.json_edit import Dialect, JsonDocument
 from engram.hosts.plan import apply, plan_link, plan_unlink
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
-CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse SubagentStart"
-GEMINI_EVENTS = "SessionStart BeforeAgent SessionEnd BeforeTool AfterTool BeforeTool"
-CURSOR_EVENTS = "sessionStart beforeSubmitPrompt sessionEnd preToolUse postToolUse"
-VSCODE_EVENTS = "SessionStart UserPromptSubmit Stop PreToolUse PostToolUse SubagentStart PreCompact"
+CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse Stop SubagentStart"
+GEMINI_EVENTS = "SessionStart BeforeAgent SessionEnd BeforeTool AfterTool AfterAgent BeforeTool"
+CURSOR_EVENTS = "sessionStart beforeSubmitPrompt sessionEnd preToolUse postToolUse stop"
+VSCODE_EVENTS = "SessionStart UserPromptSubmit Stop PreToolUse PostToolUse Stop SubagentStart PreCompact"
 BOM = b"\xef\xbb\xbf"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links and file modes")
 
@@ -108,17 +108,17 @@ def test_each_host_gets_its_own_form_of_the_server_entry(project):
 @pytest.mark.parametrize(
     ("host", "path", "names", "timeouts"),
     [
-        ("claude", ".claude/settings.json", CLAUDE_EVENTS, (10, 5, 10, 5, 10, 10)),
-        ("codex", ".codex/hooks.json", CLAUDE_EVENTS, (10, 5, 3, 5, 10, 10)),
-        ("gemini", ".gemini/settings.json", GEMINI_EVENTS, (10000, 5000, 10000, 5000, 10000, 10000)),
-        ("cursor", ".cursor/hooks.json", CURSOR_EVENTS, (10, 5, 10, 5, 10)),
-        ("vscode", ".github/hooks/engram.json", VSCODE_EVENTS, (10, 5, 10, 5, 10, 10, 5)),
+        ("claude", ".claude/settings.json", CLAUDE_EVENTS, (10, 5, 10, 5, 10, 10, 10)),
+        ("codex", ".codex/hooks.json", CLAUDE_EVENTS, (10, 5, 3, 5, 10, 10, 10)),
+        ("gemini", ".gemini/settings.json", GEMINI_EVENTS, (10000, 5000, 10000, 5000, 10000, 10000, 10000)),
+        ("cursor", ".cursor/hooks.json", CURSOR_EVENTS, (10, 5, 10, 5, 10, 10)),
+        ("vscode", ".github/hooks/engram.json", VSCODE_EVENTS, (10, 5, 10, 5, 10, 10, 10, 5)),
     ],
 )
 def test_hooks_use_the_hosts_names_and_units(project, host, path, names, timeouts):
     project.link(host, identity="bot")
     ours = ["hook session-start", "hook prompt", "hook session-end"]
-    ours += ["--hook before-tool", "--hook after-tool", "--hook subagent-start", "hook compact"]
+    ours += ["--hook before-tool", "--hook after-tool", "--hook turn-end", "--hook subagent-start", "hook compact"]
     expected = set()
     for event, name, timeout in zip(ours[: len(timeouts)], names.split(), timeouts, strict=True):
         expected.add((name, f"engram {event} --host {host} --identity bot{FALLBACK}", timeout))
@@ -139,7 +139,7 @@ def test_every_command_parses_and_teaches_the_protocol(project):
     for text in (post.content for post in posts):
         for needed in ("memory_save_session", "--dry-run", "**audit**", "--reply", "--expect", "'\\''"):
             assert needed in text
-        for needed in ("memory_propose", "`quotes`", "guard_commands", "outside the sandbox", "do not fetch it"):
+        for needed in ("memory_propose", "`quotes`", "guard_commands", "`engram yes`", "do not fetch it"):
             assert needed in text
         assert not re.search(r"\$\w|@\w|!`", text)
 

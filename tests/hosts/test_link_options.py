@@ -55,7 +55,7 @@ def test_linking_again_upgrades_in_place(project):
 
     assert outdated_links(str(project.path)) == []
     lines = hook_lines(project)
-    assert len(lines) == len(set(lines)) == 6
+    assert len(lines) == len(set(lines)) == 7
     assert all(line.startswith("uv run engram ") and "--identity team_member" in line for line in lines)
     assert (project.path / ".claude/skills/engram/SKILL.md").read_text().startswith(texts.SKILL_HEAD)
     guidance = (project.path / "AGENTS.md").read_text()
@@ -72,12 +72,30 @@ def test_unlink_undoes_an_older_link(project):
     assert files_under(project.path) == before
 
 
+def test_a_link_with_no_turn_end_is_upgraded_and_comes_out(project):
+    before = files_under(project.path)
+    project.api.link(["claude"])
+    current = files_under(project.path)
+    file = project.path / ".claude/settings.json"
+    settings = json.loads(file.read_text())
+    del settings["hooks"]["Stop"]
+    settings["hooks"]["PreToolUse"][0]["matcher"] = "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit"
+    settings["permissions"]["allow"].remove("mcp__engram__memory_propose")
+    file.write_text(json.dumps(settings, indent=2))
+    assert outdated_links(str(project.path)) == ["claude"]
+    project.api.link(["claude"])
+    assert json.loads(file.read_text()) == json.loads(current[file])
+    file.write_text(json.dumps(settings, indent=2))
+    project.api.unlink()
+    assert files_under(project.path) == before
+
+
 def test_an_older_link_of_any_host_is_noticed(project):
     project.api.link(list(HOSTS))
     assert outdated_links(str(project.path)) == []
     (project.path / ".opencode/plugins/engram.js").unlink()
     for file in project.path.glob(".*/**/*.json"):
-        file.write_text(file.read_text().replace("before-tool", "other"))
+        file.write_text(file.read_text().replace("turn-end", "other"))
     assert outdated_links(str(project.path)) == list(HOSTS)
 
 
