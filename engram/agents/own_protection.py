@@ -37,6 +37,7 @@ _SETTINGS = (
 _PLUGIN = "/.opencode/plugins/engram.js"
 _RUNS_ENGRAM = r"""engram(?:\.exe)?["',\s]+(?:args["'\s:=\[]+)?(?:--)?(?:hook|mcp)\b"""
 _SWITCHES = r'"disableAllHooks"\s*:\s*true|ENGRAM_HOOKS|--allow-promote|CLAUDE_CODE_SESSION_ATTENDED'
+_IMPORTS_HOOK = r"(?:^|[;\s])(?:from|import) engram\.(?:agents\W+(?:import )?(?:hook|turns)|approval\W.*chat_consent)"
 _MOST_WORDS = 200
 
 
@@ -56,11 +57,8 @@ def _speaks_as_host(action: Action) -> str:
                 return "changes Engram's entries in the host's settings"
         elif program_of(words) in _HOSTS and any(word.lower().startswith("engram yes") for word in words):
             return "answers for the person"
-        elif _is_python(words) and "engram" in (code := " ".join([*words, command.input])):
-            if re.search(
-                r"(?m)(?:^|[;\s])(?:from|import) engram\.(?:agents\.(?:hook|turns)|approval\W.*chat_consent)", code
-            ):
-                return "runs Engram's hook, which only the host may run"
+        elif _is_python(words) and re.search(_IMPORTS_HOOK, " ".join([*words, command.input])):
+            return "runs Engram's hook, which only the host may run"
         if arguments is None or "--help" in arguments or "-h" in arguments:
             continue
         verbs = _verbs(arguments)

@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from engram.agent_shell import describe_agent_shell, in_agent_shell, require_person
-from engram.approval import outcome, scratch
+from engram.approval import chat_consent, outcome, scratch
 from engram.approval.answers import ENDINGS, check_answer, revise
 from engram.approval.approve import Warrant, approve, stores_written
 from engram.approval.consent import Consent, Intent, Via, has_terminal
@@ -124,7 +124,7 @@ class _Flow:
         # Running a command that needs no key is consent enough, so it goes ahead when there is nobody to ask.
         needs_no_answer = self.unsigned and consent.intent == Intent.PREVIEW and not consent.dry_run
         if consent.intent == Intent.APPROVE or needs_no_answer:
-            return Acceptance(consent.expect)
+            return Acceptance(consent.expect or self._digest_agreed_in_chat())
 
         view = self._view()
         plan = self._plan(view, UNREVISED, to_show=True)
@@ -134,12 +134,20 @@ class _Flow:
             return plan.ended(Outcome.PAUSED, "That reply is not a plain yes. Revise, then show a new preview.")
         _check_digest(plan, consent.expect)
         if consent.intent == Intent.PREVIEW or not consent.ask:
+            _tell_the_chat(view, plan)
             return outcome.previewed(plan)
         try:
             _check_can_sign(view, plan, consent.key)
         except CannotSign as error:
             return outcome.keep_for_later(view, plan, [item for item in plan.candidates if item.writes], error)
         return self._take_answers(view, plan, consent.ask)
+
+    def _digest_agreed_in_chat(self) -> str | None:
+        """Returns the plan's digest if the person has just said yes to it, so that an agent need not pass that on."""
+        if not in_agent_shell() or not chat_consent.has_yes(view := self._view()):
+            return None
+        plan = self._plan(view, UNREVISED)
+        return plan.digest if chat_consent.allows(view, plan, forced_session=False) else None
 
     def _take_answers(self, view: View, plan: Plan, ask: Callable[[Plan], Answer]) -> Acceptance | Plan:
         """Asks about the plan, and about each revision of it, until an answer ends the question."""
@@ -154,6 +162,8 @@ class _Flow:
             check_answer(plan, answer)
             edits = hand_back(unsigned_edits(plan, revisions))
             if answer.action == AnswerKind.CANCEL:
+                # This is also how a preview ends when stdin has no answer.
+                _tell_the_chat(view, plan)
                 return outcome.cancelled(plan, edits)
             if answer.action in ENDINGS:
                 approves_nothing = answer.action == AnswerKind.FINISH
@@ -194,7 +204,7 @@ class _Flow:
 
             # Step 4.
             _check_force(view, plan, via, accepted.digest)
-            question = _open_hints(items) if via in _FORCED else ""
+            question = _open_hints(items) if via in _FORCED and not self.consent.saw_hints else ""
             if question:
                 return plan.ended(Outcome.PAUSED, question)
             items, deferred = _hold_back(items, via, seen=bool(accepted.digest))
@@ -220,6 +230,8 @@ class _Flow:
 
     def _record_who_signed(self, view: View, plan: Plan, items: list[Item], warrant: Warrant) -> None:
         """Spends a yes from the chat, and keeps the record of a scratch store, which a person's approval ends."""
+        if warrant == Warrant.CHAT_YES:
+            chat_consent.spend(view, plan, self.consent.forces_session)
         workspace = self.stores.workspace
         if not workspace or workspace not in stores_written(plan, items):
             return
@@ -253,6 +265,12 @@ def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
     describe_guards(plan.candidates, TrackedFiles(view.workspace.store if view.workspace else None))
     note_crowding(view, plan)
     return plan
+
+
+def _tell_the_chat(view: View, plan: Plan) -> None:
+    """Notes what an agent previewed or proposed, so that Engram can show it to the person when the turn ends."""
+    if plan.writes and plan.signs and in_agent_shell():
+        chat_consent.note_shown(view, plan)
 
 
 def _check_can_sign(view: View, plan: Plan, key: str | None) -> None:
@@ -320,6 +338,10 @@ def who_signs(view: View, plan: Plan, consent: Consent) -> Warrant | None:
         return Warrant.SET_UP
     if not in_agent_shell():
         return Warrant.PERSON
+    # An answer at a prompt can revise a plan or reject part of it, which a yes in the chat does not cover.
+    passes_on_a_yes = consent.intent == Intent.APPROVE and consent.via in _FORCED
+    if passes_on_a_yes and chat_consent.allows(view, plan, consent.forces_session):
+        return Warrant.CHAT_YES
     touched = stores_written(plan, plan.candidates) | {item.store for item in plan.candidates if item.store}
     touched |= {item.proposal.waiting_at[0] for item in plan.candidates if item.proposal and item.proposal.waiting_at}
     if view.workspace and scratch.is_scratch(view.workspace.store) and not any(store.personal for store in touched):
@@ -336,6 +358,7 @@ def _leave_to_a_person(view: View, plan: Plan, items: list[Item]) -> Plan:
         if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
             item.proposal = item.proposal._replace(credit=item.proposal.credited or "agent")
             plan.deferred.append(inbox.enqueue(view, item, "it came from an agent's shell"))
+    _tell_the_chat(view, plan)
     remedy = "Ask them to run this command in another terminal."
     if plan.deferred:
         remedy = (
