@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from engram.agents import hook_cache, prompts, turns
 from engram.agents.briefing import Briefing
 from engram.agents.conversations import LockedRecord, Record, record_key
-from engram.agents.hook_formats import Event, Payload, can_add_context, render
+from engram.agents.hook_formats import Event, Payload, can_add_context, can_show, render
 from engram.agents.hooks import NOTICE_WIDTH, Call
 from engram.agents.projects import open_memory
 from engram.api import Engram
@@ -75,6 +75,8 @@ class _Chat:
             self._record.reminded, self._record.suggestions = [], 0
         if self._payload.event == Event.SESSION_START and not self._record.opened and self._may_propose():
             self._briefing.advice = _LESSON
+        if self._payload.event == Event.SESSION_START:
+            self._briefing.notice = self._end_of_scratch()
         return self._brief(self._payload.prompt)
 
     def prompt(self) -> str:
@@ -118,6 +120,16 @@ class _Chat:
         if payload.host == "gemini" and (self._has_compacted() or payload.source == "resume"):
             return True
         return payload.event == Event.COMPACT or payload.source in ("clear", "compact")
+
+    def _end_of_scratch(self) -> str:
+        """Says what an agent signed in a former scratch store. That is said once, so a person must be there."""
+        from engram.approval import scratch
+
+        workspace = self._stores().workspace
+        if not workspace or not can_show(self._payload) or turns.is_headless(self._payload):
+            return ""
+        told = scratch.tell_once(workspace)
+        return f"Engram: {told}" if told else ""
 
     def _stores(self) -> Stores:
         return Stores(self._memory.project, self._call.store, take_up=False)

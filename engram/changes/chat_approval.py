@@ -127,7 +127,9 @@ def _fits(item: Item) -> bool:
 
 def _lines(item: Item) -> str:
     """Returns all that the person sees of one candidate. A guard's replay, once it is ready, belongs here."""
-    return unstyle(item_preview(item))
+    preview = unstyle(item_preview(item))
+    rows = [f"Publishes: {one_line(words)}" for words in item.published if one_line(words) not in preview]
+    return "\n   ".join([preview, *rows, f"Readers: {item.audience}"])
 
 
 def _question(plan: Plan) -> str:
