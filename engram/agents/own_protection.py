@@ -231,7 +231,7 @@ def _is_signing_key(path: str, folder: str) -> bool:
 
 def _changes_link(action: Action, folder: str) -> str:
     texts: dict[str, str] = {}
-    for edit in action.edits[:_MOST_WORDS]:
+    for edit in _edits_of(action, folder)[:_MOST_WORDS]:
         written = os.path.normpath(os.path.join(folder, _expanded(edit.path)))
         for path in _settings_at(written):
             before = texts[path] if path in texts else _text_of(path)
@@ -247,6 +247,18 @@ def _changes_link(action: Action, folder: str) -> str:
                     "(to change other settings there, use your tool for editing)"
                 )
     return ""
+
+
+def _edits_of(action: Action, folder: str) -> list[Edit]:
+    """Returns the call's edits. Copying or moving files into a folder edits those files there, and not the folder."""
+    edits = list(action.edits)
+    for layers, command in action.steps:
+        words = layers[-1]
+        target = os.path.join(command.folder, *words[-1:])
+        if program_of(words) in ("cp", "mv") and os.path.isdir(os.path.join(folder, _expanded(target))):
+            edits = [edit for edit in edits if edit.path != target]
+            edits += [Edit(os.path.join(target, os.path.basename(source))) for source in words[1:-1]]
+    return edits
 
 
 def _settings_at(path: str) -> list[str]:

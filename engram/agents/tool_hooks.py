@@ -6,7 +6,7 @@ Each first asks the lookout whether there is anything to do, and only then impor
 import os
 import time
 
-from engram.agents import lookout
+from engram.agents import lookout, own_protection
 from engram.agents.conversations import LockedRecord, Record, record_key
 from engram.agents.hook_formats import Event, Payload, render
 from engram.agents.hooks import DEADLINES, Call
@@ -25,6 +25,8 @@ _WAITING_SHARE = 0.6
 
 def answer(call: Call, payload: Payload) -> str:
     action = action_of(payload)
+    if payload.event == Event.BEFORE_TOOL and (refusal := own_protection.refusal_of(action, payload.folder)):
+        return render(payload, refusal=refusal)
     if payload.event == Event.BEFORE_TOOL and (action.commands or action.edits):
         return _before(call, payload, action)
     if payload.event == Event.AFTER_TOOL and (action.opens or action.reads or action.edits):

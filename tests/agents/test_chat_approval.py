@@ -181,7 +181,7 @@ def test_a_candidate_that_changed_after_the_showing_is_not_signed(project, chat)
 
 
 def test_with_a_locked_key_it_waits_for_review(project, chat):
-    key = home.data_path("keys", "approver")
+    key = project.person.key
     subprocess.run(["ssh-keygen", "-q", "-p", "-P", "", "-N", "a passphrase", "-f", key], check=True)
     chat.preview()
     chat.end()
@@ -239,6 +239,7 @@ ssh-keygen -Y sign -n engram -f key receipt
 echo '{}' > CONSENT/chats/6f6e65
 rm -rf .claude
 rm .mcp.json
+cp /tmp/settings.json .claude/
 echo '{}' > .claude/settings.json
 sed -i '/engram/d' .claude/settings.json
 jq 'del(.hooks)' .claude/settings.json > new && mv new .claude/settings.json
