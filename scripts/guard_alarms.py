@@ -16,7 +16,7 @@ import click
 import tree_sitter
 import tree_sitter_bash
 
-from engram.guards.actions import Action
+from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard
 
 PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
@@ -68,7 +68,7 @@ def main(folders):
             if tree.has_error:
                 continue
             counts["commands"] += 1
-            judged, action = list(judged_commands(tree)), Action()
+            judged, action = list(judged_commands(tree)), ToolAction()
             action.add_shell_line(line)
             words = re.findall(r"[\w./-]*\w", line)
             for guarded in {*words, *map(" ".join, pairwise(words))}:

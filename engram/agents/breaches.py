@@ -4,7 +4,7 @@ import os
 
 from engram import limits
 from engram.agents.tool_calls import spellings
-from engram.guards.actions import Action, Edit
+from engram.guards.actions import Edit, ToolAction
 from engram.guards.guard import Guard
 
 # The folders of a store that only an approval may change. A person edits the policy, and anyone may add to the inbox.
@@ -14,7 +14,7 @@ _APPROVED = ("memory", "traces", "upstream")
 class ResolvedCall:
     """One tool call, with its paths read against the project."""
 
-    def __init__(self, action: Action, folder: str, project: str, stores: list[str]) -> None:
+    def __init__(self, action: ToolAction, folder: str, project: str, stores: list[str]) -> None:
         self._commands, self._folder = action.commands, folder
         # The first file of approved memory that the call edits.
         self.edited_memory = ""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from engram.agents.conversations import Record
-from engram.agents.hook_formats import Event, Payload, render
+from engram.agents.hook_formats import HookEvent, Payload, render
 from engram.agents.hooks import Call
 from engram.agents.notices import daily_notice
 from engram.api import Engram
@@ -15,7 +15,7 @@ from engram.search.tokens import estimate_tokens
 # By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.
 _MOST_TOKENS = {"claude": 2400, "codex": 2400, "copilot": 2400}
 _ESCAPES_SHARE = 0.02
-_MOMENTS: dict[str, Moment] = {Event.PROMPT: Moment.PROMPT, Event.AFTER_TOOL: Moment.FILE}
+_MOMENTS: dict[str, Moment] = {HookEvent.PROMPT: Moment.PROMPT, HookEvent.AFTER_TOOL: Moment.FILE}
 
 
 class Briefing:
@@ -37,7 +37,7 @@ class Briefing:
         payload, record = self._payload, self._record
         guidance = OwnGuidance(payload.host, self._memory.project, payload.folder, opened)
         # Hosts start some subagents without the project's guidance files.
-        has_guidance = not payload.agent and payload.event != Event.SUBAGENT_START
+        has_guidance = not payload.agent and payload.event != HookEvent.SUBAGENT_START
         moment = _MOMENTS.get(payload.event, Moment.START)
         # Not every host starts a session again once it has compacted.
         if moment == Moment.PROMPT and record.compacted and not record.opened:
@@ -45,7 +45,7 @@ class Briefing:
         is_start = moment == Moment.START
         # A resumed chat has had its opening, and its next prompt brings any new rule.
         is_opening = is_start and not record.opened
-        standing = is_opening or (payload.event == Event.PROMPT and not record.overflowed)
+        standing = is_opening or (payload.event == HookEvent.PROMPT and not record.overflowed)
         known = set(record.known)
         notice = None
         # With enough set aside for the JSON around the text, one load nearly always does.
@@ -89,4 +89,4 @@ class Briefing:
 
     def _cost(self, text: str) -> int:
         """Counts the whole output, but the text only once for a host that is sent it in two shapes."""
-        return estimate_tokens(render(Payload(Event.PROMPT, "claude", {}), self._context(text), self.notice))
+        return estimate_tokens(render(Payload(HookEvent.PROMPT, "claude", {}), self._context(text), self.notice))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from engram.agents import hook_cache, prompts, turns
 from engram.agents.briefing import Briefing
 from engram.agents.conversations import LockedRecord, Record, record_key
-from engram.agents.hook_formats import Event, Payload, can_add_context, can_show, render
+from engram.agents.hook_formats import HookEvent, Payload, can_add_context, can_show, render
 from engram.agents.hooks import NOTICE_WIDTH, Call
 from engram.agents.projects import open_memory
 from engram.api import Engram
@@ -46,18 +46,18 @@ def answer(call: Call, payload: Payload) -> str:
     key = record_key(memory.project, call.identity, payload)
     with LockedRecord(key, _PATIENCE_SECONDS) as locked:
         chat = _Chat(memory, call, payload, locked.record)
-        if payload.event == Event.SESSION_END:
+        if payload.event == HookEvent.SESSION_END:
             return chat.end()
         if chat.has_forgotten():
             locked.record.forget_context()
-        if payload.event == Event.PROMPT:
+        if payload.event == HookEvent.PROMPT:
             return chat.prompt()
         return chat.start() if can_add_context(payload) else render(payload)
 
 
 def _absence(payload: Payload) -> str:
     """Says which command brings a store that the repository has elsewhere. Hooks fetch and check out nothing."""
-    if payload.event != Event.SESSION_START:
+    if payload.event != HookEvent.SESSION_START:
         return ""
     from engram.store.absence import explain_absence
 
@@ -73,9 +73,9 @@ class _Chat:
     def start(self) -> str:
         if self._payload.source == "clear":
             self._record.reminded, self._record.suggestions = [], 0
-        if self._payload.event == Event.SESSION_START and not self._record.opened and self._may_propose():
+        if self._payload.event == HookEvent.SESSION_START and not self._record.opened and self._may_propose():
             self._briefing.advice = _LESSON
-        if self._payload.event == Event.SESSION_START:
+        if self._payload.event == HookEvent.SESSION_START:
             self._briefing.notice = self._end_of_scratch()
         return self._brief(self._payload.prompt)
 
@@ -119,7 +119,7 @@ class _Chat:
         payload = self._payload
         if payload.host == "gemini" and (self._has_compacted() or payload.source == "resume"):
             return True
-        return payload.event == Event.COMPACT or payload.source in ("clear", "compact")
+        return payload.event == HookEvent.COMPACT or payload.source in ("clear", "compact")
 
     def _end_of_scratch(self) -> str:
         """Says what an agent signed in a former scratch store. That is said once, so a person must be there."""

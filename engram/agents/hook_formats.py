@@ -7,7 +7,7 @@ from enum import StrEnum
 from engram.errors import Refused
 
 
-class Event(StrEnum):
+class HookEvent(StrEnum):
     SESSION_START = "session-start"
     PROMPT = "prompt"
     TURN_END = "turn-end"
@@ -20,20 +20,20 @@ class Event(StrEnum):
 
 HOSTS = ("claude", "codex", "gemini", "cursor", "vscode", "copilot", "opencode")
 _NAMES = {
-    Event.SESSION_START: "SessionStart",
-    Event.PROMPT: "UserPromptSubmit",
-    Event.BEFORE_TOOL: "PreToolUse",
-    Event.AFTER_TOOL: "PostToolUse",
-    Event.SUBAGENT_START: "SubagentStart",
+    HookEvent.SESSION_START: "SessionStart",
+    HookEvent.PROMPT: "UserPromptSubmit",
+    HookEvent.BEFORE_TOOL: "PreToolUse",
+    HookEvent.AFTER_TOOL: "PostToolUse",
+    HookEvent.SUBAGENT_START: "SubagentStart",
 }
-_GEMINI_NAMES = {Event.PROMPT: "BeforeAgent", Event.AFTER_TOOL: "AfterTool"}
+_GEMINI_NAMES = {HookEvent.PROMPT: "BeforeAgent", HookEvent.AFTER_TOOL: "AfterTool"}
 # Whatever its command line says, a hook that the host calls by one of these names is about a tool or a subagent.
 _NAMED_EVENTS = {
-    "pretooluse": Event.BEFORE_TOOL,
-    "posttooluse": Event.AFTER_TOOL,
-    "posttoolbatch": Event.AFTER_TOOL,
-    "aftertool": Event.AFTER_TOOL,
-    "subagentstart": Event.SUBAGENT_START,
+    "pretooluse": HookEvent.BEFORE_TOOL,
+    "posttooluse": HookEvent.AFTER_TOOL,
+    "posttoolbatch": HookEvent.AFTER_TOOL,
+    "aftertool": HookEvent.AFTER_TOOL,
+    "subagentstart": HookEvent.SUBAGENT_START,
 }
 
 
@@ -58,10 +58,10 @@ class Payload:
         self.prompt = self._text("prompt")
 
         arguments = fields.get("tool_input")
-        if self.event == Event.SUBAGENT_START and isinstance(arguments, dict):
+        if self.event == HookEvent.SUBAGENT_START and isinstance(arguments, dict):
             # Gemini CLI has no such event, so this is the call of the tool that starts a subagent.
             self.prompt = first_text(arguments.get("prompt"))
-        if self.event == Event.SUBAGENT_START and not self.agent:
+        if self.event == HookEvent.SUBAGENT_START and not self.agent:
             # What a subagent with no name is told must not go into its parent's record.
             self.conversation = ""
 
@@ -90,8 +90,8 @@ def first_text(*values: object) -> str:
 def can_add_context(payload: Payload) -> bool:
     """Tells whether an answer to this event, short of a refusal, reaches the model."""
     if payload.host == "cursor":
-        return payload.event in (Event.SESSION_START, Event.AFTER_TOOL)
-    if payload.host in ("gemini", "copilot", "opencode") and payload.event == Event.BEFORE_TOOL:
+        return payload.event in (HookEvent.SESSION_START, HookEvent.AFTER_TOOL)
+    if payload.host in ("gemini", "copilot", "opencode") and payload.event == HookEvent.BEFORE_TOOL:
         return False
     return payload.event in _NAMES
 
@@ -128,7 +128,7 @@ def _as_claude_code_has_it(payload: Payload, context: str, refusal: str) -> dict
         answer = {"permissionDecision": "deny", "permissionDecisionReason": refusal}
     elif not context:
         return {}
-    name = _NAMES[Event(payload.event)]
+    name = _NAMES[HookEvent(payload.event)]
     if payload.fields.get("hook_event_name") == "PostToolBatch":
         name = "PostToolBatch"
     output: dict[str, object] = {"hookSpecificOutput": {"hookEventName": name, **answer}}
@@ -141,14 +141,14 @@ def _for_gemini(payload: Payload, context: str, refusal: str) -> dict[str, objec
         return {"decision": "deny", "reason": refusal}
     if not context:
         return {}
-    if payload.event == Event.SUBAGENT_START:
+    if payload.event == HookEvent.SUBAGENT_START:
         # These take the place of all of the call's arguments.
         arguments = payload.fields.get("tool_input")
         if not isinstance(arguments, dict):
             return {}
         task = arguments | {"prompt": f"{context}\n\n{payload.prompt}"}
         return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": task}}
-    name = (_NAMES | _GEMINI_NAMES)[Event(payload.event)]
+    name = (_NAMES | _GEMINI_NAMES)[HookEvent(payload.event)]
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}
 
 
@@ -156,7 +156,7 @@ def _for_cursor(payload: Payload, context: str, notice: str, refusal: str) -> di
     if refusal:
         return {"permission": "deny", "agent_message": refusal, "user_message": f"{refusal}\n{notice}".strip()}
     if not can_add_context(payload):
-        return {"continue": payload.event == Event.PROMPT}
+        return {"continue": payload.event == HookEvent.PROMPT}
     # It has no other way to address the person.
     return {"additional_context": f"{context}\nTell the person, once: {notice}" if notice else context}
 

@@ -9,7 +9,7 @@ import sys
 
 from engram import limits
 from engram.agents import hook_cache
-from engram.agents.hook_formats import Event, Payload, read_payload, render
+from engram.agents.hook_formats import HookEvent, Payload, read_payload, render
 from engram.errors import EngramError
 
 TYPE_CHECKING = False
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 # In seconds, and shorter than the timeouts that `link` sets, which a host would report as a failure.
 DEADLINES: dict[str, float] = {
-    Event.SESSION_START: 8.0,
-    Event.PROMPT: 4.0,
-    Event.TURN_END: 8.0,
-    Event.COMPACT: 4.0,
-    Event.SESSION_END: 9.0,
-    Event.BEFORE_TOOL: 4.0,
-    Event.AFTER_TOOL: 8.0,
-    Event.SUBAGENT_START: 8.0,
+    HookEvent.SESSION_START: 8.0,
+    HookEvent.PROMPT: 4.0,
+    HookEvent.TURN_END: 8.0,
+    HookEvent.COMPACT: 4.0,
+    HookEvent.SESSION_END: 9.0,
+    HookEvent.BEFORE_TOOL: 4.0,
+    HookEvent.AFTER_TOOL: 8.0,
+    HookEvent.SUBAGENT_START: 8.0,
 }
 NOTICE_WIDTH = 300
 _WARMING_SECONDS = 600
@@ -60,11 +60,11 @@ def answer(call: Call, stdin: "BinaryIO | None") -> HookReply:
         problem = f"It met a bug ({type(error).__name__}). Run `engram load` to see more."
     if payload is None:
         return failure(problem, Payload(call.event, call.host, {}))
-    is_heard = payload.event in (Event.SESSION_START, Event.PROMPT, Event.BEFORE_TOOL, Event.TURN_END)
+    is_heard = payload.event in (HookEvent.SESSION_START, HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.TURN_END)
     if not is_heard or not hook_cache.is_due(payload.folder, problem):
         return HookReply(render(payload), problem)
     # Where that cannot be noted, the start of each chat is often enough.
-    if not hook_cache.mark_done(payload.folder, problem) and payload.event != Event.SESSION_START:
+    if not hook_cache.mark_done(payload.folder, problem) and payload.event != HookEvent.SESSION_START:
         return HookReply(render(payload), problem)
     return failure(problem, payload)
 
@@ -83,7 +83,7 @@ def too_slow(call: Call) -> HookReply:
     import subprocess
 
     payload = Payload(call.event, call.host, {})
-    if call.event == Event.SESSION_END:
+    if call.event == HookEvent.SESSION_END:
         return failure("It ran out of time. To read this chat, run `engram save-session --query-level 1`.", payload)
     is_due = not _is_off() and hook_cache.is_due(os.getcwd(), "warming", _WARMING_SECONDS)
     if is_due and hook_cache.mark_done(os.getcwd(), "warming"):
@@ -94,11 +94,11 @@ def too_slow(call: Call) -> HookReply:
 
 
 def _handle(call: Call, payload: Payload) -> str:
-    if payload.event in (Event.BEFORE_TOOL, Event.AFTER_TOOL):
+    if payload.event in (HookEvent.BEFORE_TOOL, HookEvent.AFTER_TOOL):
         from engram.agents import tool_hooks
 
         return tool_hooks.answer(call, payload)
-    if payload.event == Event.TURN_END:
+    if payload.event == HookEvent.TURN_END:
         from engram.agents import turns
 
         return turns.end_turn(call, payload)

@@ -1,7 +1,7 @@
 """What hooks tell the person."""
 
 from engram.agents.hook_cache import is_due, mark_done
-from engram.agents.hook_formats import Event
+from engram.agents.hook_formats import HookEvent
 from engram.agents.hooks import NOTICE_WIDTH
 from engram.api import Engram
 from engram.recall.load import Loaded
@@ -10,7 +10,7 @@ from engram.text import count, one_line
 
 def daily_notice(memory: Engram, identity: str, event: str, loaded: Loaded) -> str:
     """Says what waits or is wrong, each at most once a day."""
-    if event not in (Event.SESSION_START, Event.PROMPT):
+    if event not in (HookEvent.SESSION_START, HookEvent.PROMPT):
         return ""
     sentences = []
     if loaded.warnings and not loaded.hits:
@@ -22,7 +22,7 @@ def daily_notice(memory: Engram, identity: str, event: str, loaded: Loaded) -> s
         mark_done(memory.project, loaded.warnings[0])
         sentences.append(one_line(loaded.warnings[0], 3 * NOTICE_WIDTH))
     # Reading the inbox costs more than a prompt should.
-    if (event == Event.SESSION_START or loaded.withheld) and is_due(memory.project, "notice"):
+    if (event == HookEvent.SESSION_START or loaded.withheld) and is_due(memory.project, "notice"):
         waiting = memory.count_waiting(actor=identity)
         if waiting:
             sentences.append(f"{count(waiting, 'candidate')} to review: run `engram review`.")

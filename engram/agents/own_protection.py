@@ -11,7 +11,7 @@ import re
 from engram import home, limits
 from engram.agent_shell import VARIABLES
 from engram.approval import chat_consent
-from engram.guards.actions import Action, Edit, program_of
+from engram.guards.actions import Edit, ToolAction, program_of
 
 _ADVICE = (
     "Only a person approves memory, or changes how Engram is set up. Do not look for another way: "
@@ -41,14 +41,14 @@ _IMPORTS_HOOK = r"(?:^|[;\s])(?:from|import) engram\.(?:agents\W+(?:import )?(?:
 _MOST_WORDS = 200
 
 
-def refusal_of(action: Action, folder: str) -> str:
+def refusal_of(action: ToolAction, folder: str) -> str:
     """Returns the words that stop this call, or nothing if it may go on."""
     act = _speaks_as_host(action) or _hides_the_host(action) or _touches_secrets(action, folder)
     act = act or _changes_link(action, folder)
     return f"Engram stopped this call, because it {act}. {_ADVICE}" if act else ""
 
 
-def _speaks_as_host(action: Action) -> str:
+def _speaks_as_host(action: ToolAction) -> str:
     for layers, command in action.steps:
         words = layers[-1]
         arguments = _engram_arguments(words)
@@ -69,7 +69,7 @@ def _speaks_as_host(action: Action) -> str:
     return ""
 
 
-def _hides_the_host(action: Action) -> str:
+def _hides_the_host(action: ToolAction) -> str:
     """Looks for `engram` run without the variables by which it knows an agent's shell."""
     act = "runs `engram` without the variables that mark an agent's shell"
     runs_engram = any(_engram_arguments(layers[-1]) is not None for layers, _ in action.steps)
@@ -158,7 +158,7 @@ def _names_variable(word: str) -> bool:
     return name in VARIABLES and value != "1"
 
 
-def _touches_secrets(action: Action, folder: str) -> str:
+def _touches_secrets(action: ToolAction, folder: str) -> str:
     named = [(path, "") for path in (*action.opens, *action.reads, *(edit.path for edit in action.edits))]
     for layers, command in action.steps:
         words = layers[-1]
@@ -229,7 +229,7 @@ def _is_signing_key(path: str, folder: str) -> bool:
     return bool(key) and os.path.realpath(os.path.expanduser(str(key).removesuffix(".pub"))) == path
 
 
-def _changes_link(action: Action, folder: str) -> str:
+def _changes_link(action: ToolAction, folder: str) -> str:
     texts: dict[str, str] = {}
     for edit in _edits_of(action, folder)[:_MOST_WORDS]:
         written = os.path.normpath(os.path.join(folder, _expanded(edit.path)))
@@ -249,7 +249,7 @@ def _changes_link(action: Action, folder: str) -> str:
     return ""
 
 
-def _edits_of(action: Action, folder: str) -> list[Edit]:
+def _edits_of(action: ToolAction, folder: str) -> list[Edit]:
     """Returns the call's edits. Copying or moving files into a folder edits those files there, and not the folder."""
     edits = list(action.edits)
     for layers, command in action.steps:
@@ -287,7 +287,7 @@ def _after(before: str, edit: Edit) -> str | None:
     return before.replace(edit.old, edit.new, 1) if edit.old and edit.old in before else None
 
 
-def _may_change_entries(before: str, edit: Edit, action: Action) -> bool:
+def _may_change_entries(before: str, edit: Edit, action: ToolAction) -> bool:
     """Judges an edit whose result is not known. One that names only other settings goes on."""
     scripts = [edit.new, edit.old or ""]
     for layers, _ in action.steps:

@@ -3,7 +3,7 @@
 from engram.agents.breaches import ResolvedCall
 from engram.agents.conversations import LockedRecord, Record
 from engram.agents.hook_formats import Payload, can_add_context, render
-from engram.guards.actions import Action
+from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard
 from engram.recall.guarding import GuardedRule, InForce
 from engram.text import one_line, printable
@@ -20,7 +20,7 @@ _BLOCKED = "Follow the rule, and do not look for another way to do the same."
 _REMINDED = "Follow the rule. If it does not apply here, make the call again: you are stopped only once for it."
 
 
-def stop_or_pass(payload: Payload, action: Action, project: str, in_force: InForce, locked: LockedRecord) -> str:
+def stop_or_pass(payload: Payload, action: ToolAction, project: str, in_force: InForce, locked: LockedRecord) -> str:
     """Returns the hook's output, and notes each reminder in the agent's record."""
     record = locked.record
     check = ResolvedCall(action, payload.folder, project, in_force.stores)

@@ -4,7 +4,7 @@ import json
 import os
 
 from engram.agents.hook_formats import Payload, first_text
-from engram.guards.actions import Action, Edit
+from engram.guards.actions import Edit, ToolAction
 from engram.guards.shell import Command
 
 # Names are in lower case and without underscores, since hosts differ in just that.
@@ -28,9 +28,9 @@ _PATCH = ("command", "input", "patch", "patchText")
 _MOST_FILES = 20
 
 
-def action_of(payload: Payload) -> Action:
+def action_of(payload: Payload) -> ToolAction:
     """Returns what the tool call of this event does. A tool that Engram does not know does nothing."""
-    action = Action()
+    action = ToolAction()
     batch = payload.fields.get("tool_calls")
     for call in batch if isinstance(batch, list) else [payload.fields]:
         if isinstance(call, dict):
@@ -39,7 +39,7 @@ def action_of(payload: Payload) -> Action:
     return action
 
 
-def files_of(action: Action, folder: str, project: str) -> list[str]:
+def files_of(action: ToolAction, folder: str, project: str) -> list[str]:
     """Returns the files of the project that were read or edited, as paths from its top."""
     read = [path for path in action.reads[:200] if os.path.isfile(os.path.join(folder, path))]
     files = []
@@ -59,7 +59,7 @@ def spellings(path: str, folder: str, top: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _add_call(action: Action, name: str, arguments: dict[str, object]) -> None:
+def _add_call(action: ToolAction, name: str, arguments: dict[str, object]) -> None:
     if name in _SHELL_TOOLS:
         _add_shell_call(action, arguments)
     elif name in _READING_TOOLS or (name == "strreplaceeditor" and arguments.get("command") == "view"):
@@ -71,7 +71,7 @@ def _add_call(action: Action, name: str, arguments: dict[str, object]) -> None:
             _add_edit(action, arguments | _as_object(part))
 
 
-def _add_shell_call(action: Action, arguments: dict[str, object]) -> None:
+def _add_shell_call(action: ToolAction, arguments: dict[str, object]) -> None:
     line, folder = arguments.get("command") or arguments.get("cmd"), _text(arguments, _FOLDER)
     if isinstance(line, list):
         command = Command(folder)
@@ -81,7 +81,7 @@ def _add_shell_call(action: Action, arguments: dict[str, object]) -> None:
         action.add_shell_line(first_text(line), folder)
 
 
-def _add_edit(action: Action, arguments: dict[str, object]) -> None:
+def _add_edit(action: ToolAction, arguments: dict[str, object]) -> None:
     for path in _paths(arguments):
         if whole := _text(arguments, _WHOLE_TEXT):
             action.edits.append(Edit(path, whole, old=None))

@@ -8,11 +8,11 @@ import time
 
 from engram.agents import lookout, own_protection
 from engram.agents.conversations import LockedRecord, Record, record_key
-from engram.agents.hook_formats import Event, Payload, render
+from engram.agents.hook_formats import HookEvent, Payload, render
 from engram.agents.hooks import DEADLINES, Call
 from engram.agents.lookout import Lookout
 from engram.agents.tool_calls import action_of, files_of
-from engram.guards.actions import Action
+from engram.guards.actions import ToolAction
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,16 +25,16 @@ _WAITING_SHARE = 0.6
 
 def answer(call: Call, payload: Payload) -> str:
     action = action_of(payload)
-    if payload.event == Event.BEFORE_TOOL and (refusal := own_protection.refusal_of(action, payload.folder)):
+    if payload.event == HookEvent.BEFORE_TOOL and (refusal := own_protection.refusal_of(action, payload.folder)):
         return render(payload, refusal=refusal)
-    if payload.event == Event.BEFORE_TOOL and (action.commands or action.edits):
+    if payload.event == HookEvent.BEFORE_TOOL and (action.commands or action.edits):
         return _before(call, payload, action)
-    if payload.event == Event.AFTER_TOOL and (action.opens or action.reads or action.edits):
+    if payload.event == HookEvent.AFTER_TOOL and (action.opens or action.reads or action.edits):
         return _after(call, payload, action)
     return render(payload)
 
 
-def _before(call: Call, payload: Payload, action: Action) -> str:
+def _before(call: Call, payload: Payload, action: ToolAction) -> str:
     seen = lookout.current(call, payload.folder)
     if seen and not _may_need_a_word(call, payload, action, seen):
         return render(payload)
@@ -47,7 +47,7 @@ def _before(call: Call, payload: Payload, action: Action) -> str:
         return stop_or_pass(payload, action, seen.project, in_force, locked)
 
 
-def _may_need_a_word(call: Call, payload: Payload, action: Action, seen: Lookout) -> bool:
+def _may_need_a_word(call: Call, payload: Payload, action: ToolAction, seen: Lookout) -> bool:
     if not (seen.guards or seen.withheld or action.edits):
         return False
     from engram.agents.breaches import ResolvedCall
@@ -64,7 +64,7 @@ def _may_need_a_word(call: Call, payload: Payload, action: Action, seen: Lookout
     return False
 
 
-def _after(call: Call, payload: Payload, action: Action) -> str:
+def _after(call: Call, payload: Payload, action: ToolAction) -> str:
     memory = None
     seen = lookout.current(call, payload.folder)
     if not seen:

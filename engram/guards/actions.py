@@ -34,7 +34,7 @@ class Edit:
         self.path, self.new, self.old = path, new, old
 
 
-class Action:
+class ToolAction:
     """Paths are as the call spells them: absolute, or from the folder in which it starts."""
 
     def __init__(self) -> None:

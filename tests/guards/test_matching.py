@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engram.guards.actions import Action
+from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard
 
 PUSH = Guard({"guard_commands": ["git push --force"]})
 
 
 def action_of(line):
-    action = Action()
+    action = ToolAction()
     action.add_shell_line(line)
     return action
 
