@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from engram.agent_shell import in_agent_shell
 from engram.errors import EngramError
 from engram.plans import inbox, turned_down
 from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
@@ -59,9 +60,11 @@ def update_inbox(view: View, plan: Plan, taken: list[Item], written: list[Item],
 
 
 def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]:
-    """Drops the candidates that the person rejected. Returns the shared files that it deleted."""
+    """Drops the candidates that the person rejected, and notes those reworded. Returns the shared files deleted."""
     deleted = []
     for item in plan.candidates:
+        if item.proposal and item.proposal.first_wording and not item.blocked and not in_agent_shell():
+            turned_down.record_rewording(view, item.proposal.first_wording, kept=[item.proposal.candidate.text])
         if item.rejected and item.proposal:
             deleted.append(turned_down.drop(view, item.proposal, Event.REJECTED, revisions.reasons.get(item.n, "")))
     return [path for path in deleted if path]

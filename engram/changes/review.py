@@ -97,7 +97,7 @@ def plan_review(
     for opened, row in failing_files(view):
         if not only_lacks_people(opened, row):
             files[opened.store.file(row.path)] = (opened, row)
-    items = [edits.of_file(n, *files[path]) for n, path in enumerate(agenda.keep("files", list(files)), 1)]
+    items = edits.of_files([files[path] for path in agenda.keep("files", list(files))], revisions.choices)
 
     queue = inbox.read_queue(view)
     waiting = {entry.store.file(entry.path): entry for entry in queue.waiting}
@@ -126,7 +126,7 @@ def plan_review(
 
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:
-    """Drops a waiting candidate, and flags its text if it is proposed again. Returns its whole id."""
+    """Drops a waiting candidate, and keeps its text from being proposed again. Returns its whole id."""
     return _drop(stores, candidate_id, Event.REJECTED, reason, None)
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from engram import limits
+from engram.agent_shell import in_agent_shell
 from engram.approval import outcome
 from engram.approval.consent import Consent, Via
 from engram.approval.flow import seek_approval
@@ -73,8 +74,8 @@ def save_batches(
 ) -> Plan:
     """Plans the proposals that `gather` finds, and saves or shares those consented to."""
     scope = scope or ("global" if stores.workspace and stores.workspace.personal else "")
-    # A reply in a chat is passed on by the agent that wrote the candidates.
-    by_approver = not actor and consent.via != Via.CHAT
+    # In a chat, it was the agent that wrote the candidates.
+    by_approver = not actor and consent.via != Via.CHAT and not in_agent_shell()
 
     def prepared(proposal: Proposal) -> Proposal:
         credit = proposal.credit or ("" if by_approver else None)

@@ -10,7 +10,7 @@ from engram.changes.save import PathLike, checked_text, placed, save_batches, st
 from engram.errors import Refused
 from engram.intake.chats.transcripts import find_chats
 from engram.intake.sanitise import without_loaded_memory
-from engram.plans import observation
+from engram.plans import observation, turned_down
 from engram.plans.asking import Asker
 from engram.plans.batches import Batch
 from engram.plans.from_chat import batches_of_chats
@@ -22,6 +22,7 @@ from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import is_candidate_line, parse_candidates
+from engram.records.trace import Basis
 from engram.text import count
 
 
@@ -67,12 +68,15 @@ def save_session(
     if notes.asker:
         notes.asker.may_ask = False
 
+    read: list[Observation] = []
+
     def gather(view: View) -> list[Batch]:
         # What is typed as a candidate has no source in which a quote could be found.
         found = [*chats, Batch([Proposal(candidate, quotes=()) for candidate in typed])]
         # Read afresh each time, so that an edit between the preview and the answer is noticed.
         if note_file is not None:
             seen = notes.file(note_file)
+            read.append(seen)
             if view.open_stores and not (consent.dry_run or seen.wrapper or _is_private(view, seen, scope, source)):
                 observation.keep(seen)
             found.insert(len(chats), from_observation(view, seen, whole_note))
@@ -87,9 +91,20 @@ def save_session(
     plan = save_batches(
         stores, gather, scope=scope, source=source, actor=actor, reader=reader, share=share, consent=consent
     )
+    if plan.commit and read:
+        _remember_edits(stores.view(), read[-1])
     if notes.asker and plan.commit:
         notes.asker.discard_answers()
     return plan
+
+
+def _remember_edits(view: View, seen: Observation) -> None:
+    """Records the texts that the rules found, and that the person reworded in the wrapper or deleted from it."""
+    if seen.wrapper and not seen.proposer and seen.trace.record["trust"] != Basis.CHAT:
+        kept = [candidate.text for candidate in seen.found.candidates]
+        found = [candidate.text for candidate in observation.found_by_rules(seen.trace).candidates]
+        for text in set(found) - set(kept):
+            turned_down.record_rewording(view, text, kept)
 
 
 def _candidates_or_prose(text: str | None) -> tuple[list[Candidate], str]:

@@ -53,5 +53,7 @@ def show_changes(changes: list[LinkChange]) -> None:
     for change in changes:
         twin = first_with.setdefault((change.before, change.after), change.path)
         say(bold(f"{change.action.capitalize()} {one_line(change.path)}"))
+        if change.reason:
+            say(change.reason)
         lines = change.diff().split("\n")[2:] if twin == change.path else [dim(f"as {one_line(twin)}"), ""]
         say("\n".join(click.style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1])) for line in lines))

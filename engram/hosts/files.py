@@ -31,6 +31,8 @@ class LinkChange:
     path: str
     before: bytes | None
     after: bytes | None
+    # What to tell the person, if this is not one of the changes that they asked for.
+    reason: str = ""
 
     @property
     def action(self) -> FileAction:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import NamedTuple
 from engram import home
 from engram.agent_shell import in_agent_shell, require_person
 from engram.approval import scratch
-from engram.errors import Refused
+from engram.errors import EngramError, Refused
 from engram.hosts.advice import what_to_commit
+from engram.hosts.catalogue import HOSTS
 from engram.hosts.files import LinkChange
 from engram.hosts.installed import linked_identity
 from engram.hosts.plan import LinkPlan, apply, plan_link, plan_unlink
@@ -21,6 +23,8 @@ from engram.store.location import store_at
 
 # Is shown the changes before they are made, and says whether to make them.
 Confirm = Callable[[list[LinkChange]], bool]
+
+_WHY_PUT_BACK = "`take-control --move` took these rules out, and agents get them only while linked. Put them back?"
 
 
 class Linked(NamedTuple):
@@ -80,7 +84,38 @@ def unlink(
     """Takes out what `link` put in, for these hosts or for all. It works even once the store is gone."""
     if not dry_run:
         require_person("unlink a host, which turns its guards off")
-    return _carry_out(plan_unlink(_top(stores), _names(hosts), state_folder=_state()), dry_run, confirm)
+    plan = plan_unlink(_top(stores), _names(hosts), state_folder=_state())
+    unlinked = _carry_out(plan, dry_run, confirm)
+    if unlinked.changes and not (unlinked.written or dry_run):
+        return unlinked
+    back = offer_moved_rules(stores, plan.hosts, dry_run=dry_run, confirm=confirm)
+    changes, notes = [*unlinked.changes, *back.changes], [*unlinked.notes, *back.notes]
+    return Linked(plan.hosts, changes, unlinked.written or back.written, notes)
+
+
+def offer_moved_rules(stores: Stores, hosts: Sequence[str], *, dry_run: bool, confirm: Confirm | None) -> Linked:
+    """Offers to put back what `take-control --move` took out, for these hosts, which Engram will no longer tell."""
+    # The planner is slow to import, and `link` does not need it.
+    from engram.changes.guidance_move import rules_to_put_back
+
+    try:
+        found = stores.read(rules_to_put_back) if stores.workspace else []
+    except EngramError as error:
+        return Linked(list(hosts), [], False, [f"No rule that was moved out of a file can be put back: {error}"])
+    files, changes = [], []
+    for file in found:
+        name = Path(os.path.relpath(file.path, _top(stores))).as_posix()
+        # A file such as CLAUDE.md is one host's own. AGENTS.md is everyone's.
+        owners = {host for host in HOSTS if host in name.lower()}
+        if not owners or not owners.isdisjoint(hosts):
+            files.append(file)
+            changes.append(LinkChange(name, file.old.encode(), file.new.encode(), _WHY_PUT_BACK))
+    if dry_run or not changes:
+        return Linked(list(hosts), changes, False, [])
+    if confirm and not confirm(changes):
+        note = "The rules that were moved stay in memory only. To put them back in their files, run this again."
+        return Linked(list(hosts), [], False, [note])
+    return Linked(list(hosts), changes, True, [file.write() for file in files])
 
 
 def _top(stores: Stores) -> Path:

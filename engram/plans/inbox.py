@@ -258,7 +258,7 @@ def text_hash(text: str) -> str:
 
 
 class Rejections:
-    """The texts that were rejected in this clone."""
+    """The texts that were rejected in this clone, and the first wordings of those that were edited."""
 
     def __init__(self, view: View) -> None:
         self._store = view.open_stores[0].store
@@ -271,6 +271,6 @@ class Rejections:
     def _reasons(self) -> dict[str, str]:
         reasons = {}
         for event in events.read(self._store):
-            if event["event"] == Event.REJECTED and "text_hash" in event:
+            if event["event"] in (Event.REJECTED, Event.REWORDED) and "text_hash" in event:
                 reasons[event["text_hash"]] = event.get("reason") or "no reason given"
         return reasons

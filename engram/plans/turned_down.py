@@ -39,6 +39,14 @@ def drop(view: View, proposal: Proposal, event: Event, reason: str, actor: str |
     return to_commit
 
 
+def record_rewording(view: View, first_wording: str, kept: Sequence[str]) -> None:
+    """Records that the person replaced or deleted a text, unless it is among the texts that they `kept`."""
+    hashed = text_hash(first_wording)
+    if hashed not in map(text_hash, kept):
+        item = Item(0, "", "", source="unknown", visibility="private")
+        log(view, Event.REWORDED, f"cand-{hashed[:12]}", item, reason="you edited it", text_hash=hashed)
+
+
 def remove(waiting_at: tuple[Store, str]) -> str:
     """Deletes a candidate's file, and returns its path if git tracks it."""
     store, path = waiting_at

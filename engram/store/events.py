@@ -20,6 +20,7 @@ class Event(StrEnum):
     PROPOSED = "proposed"
     ACCEPTED = "accepted"
     REJECTED = "rejected"
+    REWORDED = "reworded"
     WITHDRAWN = "withdrawn"
     CONFLICT = "conflict"
     RESOLVED = "resolved"

@@ -1,6 +1,7 @@
 """What waits belongs to the clone, and no command loses it or calls it done."""
 
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -297,3 +298,99 @@ def test_a_move_is_put_back_in_a_clone_that_has_no_record_of_it(project, approve
     clone = approver.clone(project, tmp_path / "clone")
     clone.api.undo(force=True)
     assert RULE in (clone.path / "CLAUDE.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["CLAUDE.local.md", "CLAUDE.md"])
+def test_unlink_offers_to_put_back_what_was_moved(project, name):
+    file = moved(project, name)
+    project.api.link(["claude", "cursor"])
+    project.api.unlink(["cursor"])
+    declined = project.api.unlink(confirm=lambda changes: not changes[0].reason)
+    assert "run this again" in declined.notes[-1] and b"Fridays" not in file.read_bytes()
+    assert "Put them back?" in project.run("unlink", "--dry-run").stdout and b"Fridays" not in file.read_bytes()
+
+    project.run("unlink")
+
+    assert file.read_bytes() == GUIDANCE and "Nothing to unlink" in project.run("unlink").stdout
+
+
+def test_unlink_puts_back_what_memory_says_today(project):
+    file = moved(project, "CLAUDE.md")
+    ids = {memory.text: memory.id for memory in project.api.list().memories}
+    project.api.save("rule", f"Never deploy at weekends. | SUPERSEDES: {ids.pop(RULE)}", ask=accept)
+    project.api.archive(*ids.values(), force=True)
+    project.api.unlink()
+    assert file.read_bytes() == "\ufeff# Notes\r\n\r\n- Never deploy at weekends.\r\n".encode()
+
+
+def stolen(project, colleague, tmp_path, theft):
+    """Lets a thief act on a good rule with a colleague's key, revokes that, and returns the rule's file as it was."""
+    project.api.keys_add(colleague.email, colleague.public_key, force=True)
+    [identifier] = project.api.save("rule", f"{RULE} | KEY: deploys | GUARD_COMMAND: make deploy", force=True).written
+    content, good = project.api.content(identifier), project.git("rev-parse", "HEAD")
+    thief = colleague.clone(project, tmp_path / "thief")
+    for command in theft:
+        thief.run(*shlex.split(command.replace("ID", identifier)), stdin="A\n")
+    project.git("pull", "-q", thief.path, "main")
+    assert "engram review" in project.run("keys", "remove", colleague.email, "--since", good, stdin="A\n").stdout
+    return identifier, content
+
+
+REPLACE = "save rule 'Deploy on any day. | KEY: deploys'"
+THEFTS = {
+    "archived": ["archive ID"],
+    "forgotten": ["forget ID"],
+    "edited": ["save rule 'Except in summer. | UPDATE: ID'"],
+    "replaced": [REPLACE],
+    "replaced twice": [REPLACE, "save rule 'Deploy only at night. | KEY: deploys'"],
+}
+
+
+@pytest.mark.parametrize("deletes_first", [False, True])
+@pytest.mark.parametrize("theft", THEFTS)
+def test_review_brings_back_what_a_stolen_key_changed(project, colleague, tmp_path, theft, deletes_first):
+    identifier, content = stolen(project, colleague, tmp_path, THEFTS[theft])
+    for file in project.store.glob("memory/*/*.md") if deletes_first else ():
+        file.unlink()
+
+    project.run("review", stdin="A\n")
+
+    assert texts(project) == [RULE] and project.api.content(identifier) == content
+    # A file that never counted is the person's to delete, and that deletion is theirs to commit.
+    assert project.api.verify().ok and (deletes_first or project.git("status", "--porcelain") == "")
+
+
+def test_what_a_revoked_key_changed_can_be_kept_instead(project, colleague, tmp_path):
+    stolen(project, colleague, tmp_path, THEFTS["replaced"])
+    [n] = [item.n for item in project.api.review().candidates if item.choices]
+    project.run("review", stdin=f"{n} keep\nA\n")
+    assert [hit.text for hit in project.api.search("deploy").hits] == ["Deploy on any day."]
+    assert project.api.verify().ok
+
+
+def test_a_rejected_text_stays_away_until_it_is_asked_for(project, queue):
+    note = project.write("note.md", f"{RULE}\n")
+    project.run("save-session", "--file", note, stdin="R 1: we do\nD\n")
+
+    assert "answer N 1" in project.run("observe", "--file", note, "--propose", stdin="A\n").stdout
+    project.run("save-session", "--file", project.write("other.md", f"Soup.\n\n{RULE}\n"), "--force")
+    queue("never deploy on  Fridays")
+    project.run("save", RULE, "--force", environment={"CLAUDECODE": "1"}, status=3)
+    assert texts(project) == [] and project.api.count_waiting() == 0
+
+    project.run("save-session", "--file", note, stdin="N 1\nA\n")
+    assert texts(project) == [RULE]
+
+
+@pytest.mark.parametrize("where", ["prompt", "wrapper"])
+def test_the_first_wording_of_an_edited_candidate_stays_away(project, queue, where):
+    better = "Releases wait for Monday."
+    wrapper = Path(project.api.observe(text=RULE).wrapper_path).resolve()
+    if where == "wrapper":
+        wrapper.write_text(wrapper.read_text().replace(f"TEXT: {RULE}", f"TEXT: {better}"))
+    project.run("save-session", "--file", wrapper, stdin="A\n" if where == "wrapper" else f"E 1 {better}\nA\n")
+
+    queue(RULE)
+    project.run("save-session", "--file", project.write("again.md", f"Soup.\n\n{RULE}\n"), stdin="A\n")
+
+    assert texts(project) == [better] and project.api.count_waiting() == 0

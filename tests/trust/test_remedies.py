@@ -103,7 +103,7 @@ def test_a_hand_written_memory_is_approved(project, forger):
 
 
 @pytest.mark.parametrize("is_wrong", [True, False])
-def test_a_revoked_update_is_removed_or_approved_again(project, forger, member, port, is_wrong):
+def test_a_revoked_update_gives_way_to_the_last_good_version(project, forger, member, port, is_wrong):
     project.api.keys_add(member.name, member.public, force=True)
     forger.memory(member, port, GOOD)
     project.commit()
@@ -114,7 +114,7 @@ def test_a_revoked_update_is_removed_or_approved_again(project, forger, member, 
     follow(project, Remedy.REVIEW)
     result = project.api.verify()
     assert (result.problems, result.warnings) == ([], [])
-    assert served(project, "port") == ([] if is_wrong else [GOOD])
+    assert served(project, "port") == ["The staging port is 8080."]
     assert len(project.api.keys_list().keys) == 1
 
 
