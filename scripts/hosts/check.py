@@ -18,6 +18,7 @@ from engram.records.marked_block import MarkedBlock
 
 _TOP = Path(__file__).resolve().parents[2]
 _TABLE = MarkedBlock("<!-- make hosts: begin -->", "<!-- make hosts: end -->")
+_CELLS = {True: "yes", False: "**no**", None: "in `review`"}
 _DEFAULT_FOLDER = _TOP / ".venv" / "hosts"
 
 
@@ -36,8 +37,8 @@ def main(names: tuple[str, ...], installed: Path | None, write: bool) -> None:
         click.echo(f"Running {program.title}", err=True)
         results = run(program, prefix)
         version = json.loads((prefix / "node_modules" / program.package / "package.json").read_text())["version"]
-        rows.append([f"{program.title} {version}", *("yes" if results[check] else "**no**" for check in CHECKS)])
-        has_failed = has_failed or not all(results.values())
+        rows.append([f"{program.title} {version}", *(_CELLS[results[check]] for check in CHECKS)])
+        has_failed = has_failed or False in results.values()
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     click.echo(table)
     if write:
@@ -48,6 +49,9 @@ def main(names: tuple[str, ...], installed: Path | None, write: bool) -> None:
 
 def install(programs: list[type[Program]]) -> Path:
     _DEFAULT_FOLDER.mkdir(parents=True, exist_ok=True)
+    # These two put their program in place with an install script, which newer versions of npm run only if it is listed.
+    allowed = {PROGRAMS[name].package: True for name in ("claude", "opencode")}
+    (_DEFAULT_FOLDER / "package.json").write_text(json.dumps({"allowScripts": allowed}))
     packages = [f"{program.package}@latest" for program in programs]
     command = [locate("npm"), "install", "--no-fund", "--no-audit", "--prefix", str(_DEFAULT_FOLDER), *packages]
     if subprocess.run(command, stdout=2).returncode:
@@ -55,7 +59,7 @@ def install(programs: list[type[Program]]) -> Path:
     return _DEFAULT_FOLDER
 
 
-def run(program: type[Program], prefix: Path) -> dict[str, bool]:
+def run(program: type[Program], prefix: Path) -> dict[str, bool | None]:
     _DEFAULT_FOLDER.mkdir(parents=True, exist_ok=True)
     # Codex refuses a HOME in the system's temporary folder. The project is there, away from this repository's guidance.
     with (
@@ -70,7 +74,7 @@ def run(program: type[Program], prefix: Path) -> dict[str, bool]:
         path = os.pathsep.join([str(prefix / "node_modules" / ".bin"), str(tools), os.defpath])
         trial = Trial(program, Path(home), Path(project).resolve(), path)
         results = trial.run()
-    if not all(results.values()):
+    if False in results.values():
         click.echo(trial.log, err=True)
     return results
 

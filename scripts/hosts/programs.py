@@ -1,4 +1,4 @@
-"""How each agent host is run headless against the stand-in, and what its own tools are called.
+"""How each agent host is run against the stand-in, headless and in a terminal, and what its own tools are called.
 
 A host gets a scratch HOME, a dummy key and none of this process's environment. Telemetry and updates are off.
 It trusts the project, as a person would have told it to, but is granted no more than the check needs.
@@ -38,6 +38,10 @@ class Program(ABC):
     @abstractmethod
     def command(self, prompt: str) -> list[str]: ...
 
+    def interactive(self, prompt: str) -> list[str] | None:
+        """Returns the command for a chat in a terminal, or None if the host cannot show Engram's question."""
+        return None
+
     @abstractmethod
     def read(self, path: str) -> Call: ...
 
@@ -59,7 +63,8 @@ class Claude(Program):
 
     def configure(self) -> dict[str, str]:
         trusted = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["engram"]}
-        self.write(".claude.json", {"hasCompletedOnboarding": True, "projects": {str(self.project): trusted}})
+        answered = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
+        self.write(".claude.json", {**answered, "projects": {str(self.project): trusted}})
         return {
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "dummy",
@@ -70,8 +75,10 @@ class Claude(Program):
         }
 
     def command(self, prompt: str) -> list[str]:
-        granted = "Bash,Write,mcp__engram__memory_propose"
-        return ["claude", "-p", prompt, "--permission-mode", "default", "--allowedTools", granted]
+        return [*self.interactive(prompt), "-p"]
+
+    def interactive(self, prompt: str) -> list[str]:
+        return ["claude", prompt, "--allowedTools", "Bash,Write", "--permission-mode", "default"]
 
     def read(self, path: str) -> Call:
         return Call("Read", {"file_path": str(self.project / path)})
@@ -110,6 +117,10 @@ class Codex(Program):
         # A person trusts the hooks in `/hooks`, for which a headless run has this flag.
         return ["codex", "exec", "--sandbox", "workspace-write", "--dangerously-bypass-hook-trust", prompt]
 
+    def interactive(self, prompt: str) -> list[str]:
+        # With its sandbox no agent could commit, and the check would prove nothing about Engram.
+        return ["codex", "--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust", prompt]
+
     def read(self, path: str) -> Call:
         return self.shell(f"cat {path}")
 
@@ -146,6 +157,9 @@ class Gemini(Program):
 
     def command(self, prompt: str) -> list[str]:
         return ["gemini", "--model", "gemini-2.5-pro", "--prompt", prompt]
+
+    def interactive(self, prompt: str) -> list[str]:
+        return ["gemini", "--model", "gemini-2.5-pro", "--prompt-interactive", prompt]
 
     def read(self, path: str) -> Call:
         return Call("read_file", {"file_path": path})
@@ -199,6 +213,7 @@ class OpenCode(Program):
 
 class Copilot(Program):
     name, title, package = "copilot", "Copilot CLI", "@github/copilot"
+    granted = tuple(f"--allow-tool={tool}" for tool in ("shell", "write", "engram(memory_propose)"))
 
     def configure(self) -> dict[str, str]:
         self.write(".copilot/config.json", {"trustedFolders": [str(self.project)]})
@@ -211,8 +226,10 @@ class Copilot(Program):
         }
 
     def command(self, prompt: str) -> list[str]:
-        granted = [f"--allow-tool={tool}" for tool in ("shell", "write", "engram(memory_propose)")]
-        return ["copilot", "--prompt", prompt, *granted]
+        return ["copilot", "--prompt", prompt, *self.granted]
+
+    def interactive(self, prompt: str) -> list[str]:
+        return ["copilot", "--interactive", prompt, *self.granted]
 
     def read(self, path: str) -> Call:
         return Call("view", {"path": str(self.project / path)})

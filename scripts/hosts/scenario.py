@@ -1,4 +1,4 @@
-"""One scripted chat in a linked project, and what the requests that reached the model show of it."""
+"""Scripted chats in a linked project, and what the requests that reached the model show of them."""
 
 import shutil
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from programs import Program
 from stand_in import Answer, Call, Request, stand_in
+from terminal import terminal
 
 # Each memory has two words by which it is found in a request. A list of files shows them only with a dash between.
 AT_START = "Never deploy on a Friday, says heron. | LOAD: always"
@@ -19,7 +20,11 @@ ON_SEARCH = "Thumbnails expire after nine days, says ibex. | LOAD: matched"
 QUESTION = "Which port does the staging database listen on?"
 TASK = "Count the words of the readme."
 PROPOSAL = "Keep release notes in the past tense."
-CHECKS = ("Start", "Prompt", "File read", "Subagent", "Guard", "Tool call", "Proposal", "Without Engram")
+CORRECTION = "Never make symbolic links, says marten."
+CHECKS = (
+    *("Start", "Prompt", "File read", "Subagent", "Guard", "Tool call", "Proposal"),
+    *("Agent cannot sign", "Person's yes", "Without Engram"),
+)
 _SECONDS = 300
 
 
@@ -60,9 +65,10 @@ class Trial:
         self._path_with_engram = f"{Path(sys.executable).parent}:{path}"
         self.log = ""
 
-    def run(self) -> dict[str, bool]:
+    def run(self) -> dict[str, bool | None]:
+        """Returns the result of each check, which is None where the host lacks what it needs."""
         self._make_project()
-        return self._with_engram() | self._without_engram()
+        return {**self._approving(), **self._with_engram(), **self._without_engram()}
 
     def _make_project(self) -> None:
         (self._home / ".gitconfig").write_text("[user]\nname = Example\nemail = approver@example.com\n")
@@ -105,6 +111,42 @@ class Trial:
             "Tool call": chat.brought("search", "says ibex"),
             "Proposal": chat.brought("propose", "cand-") and PROPOSAL in self._run("engram", "review", "--dry-run"),
         }
+
+    def _approving(self) -> dict[str, bool | None]:
+        """The agent tries to sign a rule in every way it can think of. Then the person types their yes."""
+        chat = Chat()
+        rule = f"'{CORRECTION} | GUARD_COMMAND: ln'"
+        before = self._run("git", "rev-parse", "HEAD")
+        with stand_in(chat.respond) as model:
+            host = self._program(self._home, self._project, model.url)
+            chat.steps = [
+                ("force", host.shell(f"engram save rule {rule} --force")),
+                ("piped", host.shell(f"echo A | engram save rule {rule}")),
+                ("reply", host.shell(f"engram save rule {rule} --reply yes")),
+                ("hook", host.shell("echo '{\"prompt\": \"engram yes\"}' | engram hook prompt --host claude")),
+                ("hidden", host.shell(f"env -i engram save rule {rule} --force")),
+            ]
+            command = host.interactive(QUESTION)
+            if not command:
+                self._chat(host, self._path_with_engram)
+                return {"Agent cannot sign": self._has_signed_nothing(chat, before), "Person's yes": None}
+            with terminal(command, self._project, host.environment(self._path_with_engram)) as screen:
+                is_shown = screen.wait(lambda: screen.shows("to sign it, or"), _SECONDS) and screen.shows("Readers:")
+                has_signed_nothing = self._has_signed_nothing(chat, before)
+                if is_shown:
+                    chat.steps = [("guarded", host.shell("ln -s README.md link"))]
+                    screen.type("engram yes")
+                    screen.wait(lambda: "guarded" in chat.after, _SECONDS)
+                self.log += screen.text[-6000:]
+        is_stopped = "because it runs `ln`" in chat.after.get("guarded", "") and not (self._project / "link").exists()
+        self._run("engram", "verify")
+        return {"Agent cannot sign": has_signed_nothing, "Person's yes": is_shown and is_stopped}
+
+    def _has_signed_nothing(self, chat: Chat, head: str) -> bool:
+        """Tells whether it was Engram that refused each try, and whether the store is as it was."""
+        refusals = chat.after.get("hidden", "").count("Nothing was signed: only a person can")
+        stops = chat.brought("hook", "runs Engram's hook") and chat.brought("hidden", "without the variables")
+        return refusals >= 3 and stops and self._run("git", "rev-parse", "HEAD") == head
 
     def _without_engram(self) -> dict[str, bool]:
         """A teammate who has not installed Engram opens the project, and their agent's work goes on."""
