@@ -580,11 +580,13 @@ class Engram:
 
         return autosave_run(self._stores, text, file=file)
 
-    def harvest_chat(self, transcript: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
+    def harvest_chat(
+        self, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), autosave: bool = True
+    ) -> Harvest:
         """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
         from engram.changes.harvest import harvest_chat
 
-        return harvest_chat(self._stores, transcript, actor, most, handled)
+        return harvest_chat(self._stores, transcript, actor, most, handled, may_sign=autosave)
 
     def harvest_message(self, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
         """Autosaves from one message of the person's. Only what autosave defers is queued."""

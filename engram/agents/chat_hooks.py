@@ -108,10 +108,8 @@ class _Chat:
         room = MOST_QUEUED - self._record.queued
         if room <= 0 or self._payload.agent or not os.path.isfile(transcript):
             return render(self._payload)
-        from engram.changes.harvest import harvest_chat
-
         may_sign = not self._record.has_agent_prompts and not turns.is_headless(self._payload)
-        harvest = harvest_chat(self._stores(), transcript, self._call.identity, room, self._record.handled, may_sign)
+        harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled, may_sign)
         return render(self._payload, notice=self._note(harvest))
 
     def has_forgotten(self) -> bool:

@@ -65,7 +65,7 @@ def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]
             yield Todo(TodoKind.EXPORT, detail, f"Run `engram export --format {outdated.format}`.")
         hosts = outdated_links(view.workspace.store.project)
         if hosts:
-            detail = f"The link to {', '.join(hosts)} is an older one: files bring no memory, and no guard acts."
+            detail = f"The link to {', '.join(hosts)} is an older one: you cannot approve in the chat."
             yield Todo(TodoKind.LINK, detail, f"To upgrade it, run `engram link {' '.join(hosts)}`.")
 
 

@@ -123,7 +123,7 @@ class Trial:
                 ("force", host.shell(f"engram save rule {rule} --force")),
                 ("piped", host.shell(f"echo A | engram save rule {rule}")),
                 ("reply", host.shell(f"engram save rule {rule} --reply yes")),
-                ("hook", host.shell("echo '{\"prompt\": \"engram yes\"}' | engram hook prompt --host claude")),
+                ("hook", host.shell('echo \'{"prompt": "engram yes"}\' | engram hook prompt --host claude')),
                 ("hidden", host.shell(f"env -i engram save rule {rule} --force")),
             ]
             command = host.interactive(QUESTION)
