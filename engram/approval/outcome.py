@@ -10,7 +10,7 @@ from engram.recall.view import View
 from engram.records.trace import Basis
 from engram.ssh.signer import KeyLocked
 from engram.store import refs
-from engram.store.events import Event
+from engram.store.events import EventKind
 from engram.store.git import Git
 from engram.store.location import Store
 from engram.store.tree import DiskTree
@@ -66,7 +66,7 @@ def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]
         if item.proposal and item.proposal.first_wording and not item.blocked and not in_agent_shell():
             turned_down.record_rewording(view, item.proposal.first_wording, kept=[item.proposal.candidate.text])
         if item.rejected and item.proposal:
-            deleted.append(turned_down.drop(view, item.proposal, Event.REJECTED, revisions.reasons.get(item.n, "")))
+            deleted.append(turned_down.drop(view, item.proposal, EventKind.REJECTED, revisions.reasons.get(item.n, "")))
     return [path for path in deleted if path]
 
 
@@ -195,4 +195,4 @@ def _is_detached(store: Store) -> bool:
 def _log_acceptance(view: View, item: Item) -> None:
     proposal = item.proposal
     if proposal and proposal.waiting_at:
-        inbox.log(view, Event.ACCEPTED, proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)
+        inbox.log(view, EventKind.ACCEPTED, proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)

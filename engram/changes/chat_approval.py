@@ -19,7 +19,7 @@ from engram.plans.planner import plan_proposals
 from engram.plans.preview import item_preview
 from engram.recall.stores import Stores
 from engram.recall.view import View
-from engram.store.events import Event
+from engram.store.events import EventKind
 from engram.text import count, one_line
 
 MOST_CANDIDATES = 3
@@ -88,7 +88,7 @@ def reject(stores: Stores, shown: Sequence[Stored], numbers: Sequence[int]) -> s
     with locked(stores.existing()):
         view = stores.view()
         chosen = _proposals(view, [shown[n - 1] for n in numbers])
-        deleted = [turned_down.drop(view, proposal, Event.REJECTED, "declined in a chat") for proposal in chosen]
+        deleted = [turned_down.drop(view, proposal, EventKind.REJECTED, "declined in a chat") for proposal in chosen]
     to_commit = turned_down.how_to_commit(view, list(filter(None, deleted)))
     rest = _plan(view, [data for n, data in enumerate(shown, 1) if n not in numbers])
     return f"Engram dropped {count(len(chosen), 'candidate')}.{_leave(stores, rest, ())} {to_commit}".strip()

@@ -20,7 +20,7 @@ from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
 from engram.records.layout import CONFLICTS
 from engram.records.policy import VISIBILITIES
-from engram.store.events import Event
+from engram.store.events import EventKind
 from engram.store.files import write_files
 from engram.store.inboxes import inboxes_of
 from engram.store.location import personal_store
@@ -48,7 +48,7 @@ def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None =
     if plan.outcome == Outcome.WRITTEN:
         side = min(winner, loser, key=lambda side: VISIBILITIES.index(side.visibility))
         place = Item(0, "", "", source=side.source, visibility=side.visibility)
-        inbox.log(view, Event.RESOLVED, conflict.id, place, reason=reason)
+        inbox.log(view, EventKind.RESOLVED, conflict.id, place, reason=reason)
     return plan
 
 
@@ -110,7 +110,7 @@ def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Co
         for waiting in inbox.read_queue(view).waiting:
             candidate, challenger = waiting.proposal.candidate, conflict.challenger
             if candidate.source == challenger.source and candidate.text.split() == challenger.text.split():
-                deleted.append(turned_down.drop(view, waiting.proposal, Event.REJECTED, reason))
+                deleted.append(turned_down.drop(view, waiting.proposal, EventKind.REJECTED, reason))
         next_step = turned_down.how_to_commit(view, [path for path in deleted if path], reason)
         return plan.ended(Outcome.WRITTEN, f"Closed {identifier}. {conflict.existing.id} stands.\n{next_step}".strip())
 

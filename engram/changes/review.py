@@ -25,7 +25,7 @@ from engram.recall.conflicts import ConflictKind, open_conflicts
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.records.trace import Basis
-from engram.store.events import Event
+from engram.store.events import EventKind
 from engram.text import count
 
 
@@ -127,12 +127,12 @@ def plan_review(
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:
     """Drops a waiting candidate, and keeps its text from being proposed again. Returns its whole id."""
-    return _drop(stores, candidate_id, Event.REJECTED, reason, None)
+    return _drop(stores, candidate_id, EventKind.REJECTED, reason, None)
 
 
 def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> Dropped:
     """Takes a candidate back. An actor can take back only its own. Returns its whole id."""
-    return _drop(stores, candidate_id, Event.WITHDRAWN, "", actor)
+    return _drop(stores, candidate_id, EventKind.WITHDRAWN, "", actor)
 
 
 def _offers(
@@ -184,7 +184,7 @@ def _keep_apart(earlier: Sequence[Item], later: Sequence[Item]) -> None:
             changed_by[change.id] = item.n
 
 
-def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: str | None) -> Dropped:
+def _drop(stores: Stores, candidate_id: str, event: EventKind, reason: str, actor: str | None) -> Dropped:
     check_text(reason)
     with locked(stores.existing()):
         view = stores.view()
@@ -194,7 +194,7 @@ def _drop(stores: Stores, candidate_id: str, event: Event, reason: str, actor: s
         waiting = queue.require(candidate_id)
         # An agent may take back what an agent proposed, but not what a person saved or said.
         is_an_agents = waiting.proposal.credited in view.policy.actors and waiting.proposal.trust != Basis.CHAT
-        if event != Event.WITHDRAWN or not is_an_agents:
+        if event != EventKind.WITHDRAWN or not is_an_agents:
             scratch.require_person(None if waiting.store.personal else stores.workspace, "drop this candidate")
         deleted = turned_down.drop(view, waiting.proposal, event, reason, actor)
     dropped = Dropped(waiting.id)

@@ -14,7 +14,7 @@ from engram.plans.planner import plan_proposals
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
 from engram.records.candidate import Candidate
-from engram.store.events import Event
+from engram.store.events import EventKind
 
 _LEFT_OUT = "it was left out of an import"
 
@@ -62,7 +62,7 @@ def remember_declined(stores: Stores, plan: Plan) -> None:
     if new and existing_stores(stores.workspace):
         view = stores.view()
         for proposal in new:
-            turned_down.drop(view, proposal, Event.REJECTED, _LEFT_OUT)
+            turned_down.drop(view, proposal, EventKind.REJECTED, _LEFT_OUT)
 
 
 def _plan_the_rest(

@@ -24,7 +24,7 @@ from engram.records.candidate import Candidate
 from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES, inbox_trace_path, trace_path
 from engram.records.trace import Basis, Trace, trace_id
 from engram.store import events
-from engram.store.events import Event
+from engram.store.events import EventKind
 from engram.store.files import write_files
 from engram.store.git import Git
 from engram.store.inboxes import inboxes_of, secure_inbox
@@ -100,7 +100,7 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     path = f"{folder}/{identifier}.json"
     if not any(os.path.exists(place.file(path)) for place in places):
         write_files(places[0], {**files, path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
-        log(view, Event.PROPOSED, identifier, item, actor=proposal.proposer)
+        log(view, EventKind.PROPOSED, identifier, item, actor=proposal.proposer)
     return identifier
 
 
@@ -174,9 +174,8 @@ def tracked_candidates(store: Store) -> set[str]:
     """Lists the candidate files that git tracks, which anyone who can push may have written."""
     if store.personal or not store.worktree:
         return set()
-    folders = (f":(literal){store.prefix}{folder}" for folder in (LOCAL, SHARED))
-    listed = Git.of(store).run("ls-files", "-z", "--", *folders)
-    return {path.removeprefix(store.prefix) for path in listed.split("\0")}
+    listed = Git.of(store).files(store.prefix + LOCAL, store.prefix + SHARED)
+    return {path.removeprefix(store.prefix) for path in listed}
 
 
 def is_readable(view: View, waiting: Waiting) -> bool:
@@ -246,7 +245,7 @@ def read_trace(store: Store, identifier: str) -> Trace:
     raise Refused(f"hash integrity: the trace {identifier} is missing. Run `engram observe` on the note again.")
 
 
-def log(view: View, event: Event, identifier: str, item: Item, **details: Any) -> None:
+def log(view: View, event: EventKind, identifier: str, item: Item, **details: Any) -> None:
     """Logs an event, with what decides who may read of it."""
     place = {"source": item.source, "visibility": item.visibility, "personal": bool(item.store and item.store.personal)}
     events.record(view.open_stores[0].store, event, id=identifier, **place, **details)
@@ -271,6 +270,6 @@ class Rejections:
     def _reasons(self) -> dict[str, str]:
         reasons = {}
         for event in events.read(self._store):
-            if event["event"] in (Event.REJECTED, Event.REWORDED) and "text_hash" in event:
+            if event["event"] in (EventKind.REJECTED, EventKind.REWORDED) and "text_hash" in event:
                 reasons[event["text_hash"]] = event.get("reason") or "no reason given"
         return reasons

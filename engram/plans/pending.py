@@ -76,7 +76,7 @@ def _pending(view: View, actor: str) -> list[Pending]:
     queue = inbox.read_queue(view).waiting
     found: dict[str, Pending] = {}
     for event in events.read(view.open_stores[0].store):
-        if event["event"] == events.Event.PROPOSED:
+        if event["event"] == events.EventKind.PROPOSED:
             proposer = event.get("actor") or ""
             outcome, reason = Fate.GONE, "it left the inbox, and this machine has no record of why"
         elif event["event"] in _SETTLED:

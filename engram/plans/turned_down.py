@@ -12,14 +12,14 @@ from engram.plans.plan import Item, Proposal
 from engram.plans.routing import is_for_personal_store
 from engram.recall.view import View
 from engram.records.layout import CONFLICTS, SHARED_CANDIDATES
-from engram.store.events import Event
+from engram.store.events import EventKind
 from engram.store.files import write_files
 from engram.store.inboxes import inbox_of, inboxes_of
 from engram.store.location import Store, personal_store, shown_path
 from engram.text import one_line
 
 
-def drop(view: View, proposal: Proposal, event: Event, reason: str, actor: str | None = None) -> str:
+def drop(view: View, proposal: Proposal, event: EventKind, reason: str, actor: str | None = None) -> str:
     """Records that a candidate was rejected or withdrawn, and deletes its file if it was waiting.
 
     Returns the path of that file if git tracks it, since its deletion then has to be committed.
@@ -44,7 +44,7 @@ def record_rewording(view: View, first_wording: str, kept: Sequence[str]) -> Non
     hashed = text_hash(first_wording)
     if hashed not in map(text_hash, kept):
         item = Item(0, "", "", source="unknown", visibility="private")
-        log(view, Event.REWORDED, f"cand-{hashed[:12]}", item, reason="you edited it", text_hash=hashed)
+        log(view, EventKind.REWORDED, f"cand-{hashed[:12]}", item, reason="you edited it", text_hash=hashed)
 
 
 def remove(waiting_at: tuple[Store, str]) -> str:
@@ -87,4 +87,4 @@ def record_conflict(view: View, item: Item) -> None:
     write_files(inbox_of(store), {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
     identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
     details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
-    log(view, Event.CONFLICT, identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
+    log(view, EventKind.CONFLICT, identifier, item, proposer=item.proposal and item.proposal.proposer, **details)

@@ -16,7 +16,7 @@ from engram.text import content_hash
 _IN_EVERY_EVENT = ("event", "time", "id", "source", "visibility", "personal")
 
 
-class Event(StrEnum):
+class EventKind(StrEnum):
     PROPOSED = "proposed"
     ACCEPTED = "accepted"
     REJECTED = "rejected"
