@@ -171,6 +171,10 @@ def is_from_chat(quote: Quote, basis: str) -> bool:
     return basis == Basis.CHAT or quote.speaker not in (None, Speaker.NOTE)
 
 
+def is_exported_chat(note: Trace) -> bool:
+    return any(speaker != Speaker.NOTE for _, speaker in _places_in(note).values())
+
+
 def published_name(proposal: Proposal) -> str:
     """Names an excerpt's source. A note's file name is left out, since it may say anything."""
     if proposal.trust != Basis.CHAT:

@@ -31,7 +31,7 @@ from engram.records.frontmatter import Lifecycle, Scope
 from engram.records.layout import trace_path
 from engram.records.memory_keys import read_anchors
 from engram.records.memory_writer import tidy_markdown
-from engram.records.quote import Quote, proof_of
+from engram.records.quote import Quote, Speaker, proof_of
 from engram.records.trace import Basis, Trace, is_trace_id, trace_id
 from engram.store.location import personal_store
 from engram.store.tree import DiskTree
@@ -267,7 +267,9 @@ class _Planner:
         for quote in supporting:
             if not place.store.personal and self._gives_away(quote.text, candidate):
                 continue
-            if evidence.is_from_chat(quote, proposal.trust):
+            # A note that was not read again may be an exported chat.
+            is_unknown = self._unseen and not quote.speaker
+            if is_unknown or evidence.is_from_chat(quote, proposal.trust):
                 if room <= 0:
                     continue
                 room -= 1
@@ -294,6 +296,8 @@ class _Planner:
             return False
         if place.store.personal:
             return True
+        if self._unseen and evidence.is_exported_chat(note):
+            return False
         if note.id not in self._private_notes:
             sentences = evidence.note_in(note).sentences if self.view.opened(personal_store()) else []
             nothing = Candidate(proposal.candidate.type, "")
@@ -309,7 +313,9 @@ def _count_chat_quotes(entry: VerifiedMemory) -> int:
     total = 0
     for identifier in entry.fields.get("evidence_refs", ()):
         with suppress(Refused):
-            record = inbox.read_trace(entry.store, identifier).record
-            if record.get("trust") == Basis.CHAT:
-                total += record["text"].count("\n") + 1
+            trace = inbox.read_trace(entry.store, identifier)
+            if trace.record.get("trust") == Basis.CHAT:
+                total += trace.record["text"].count("\n") + 1
+            else:
+                total += sum(speaker != Speaker.NOTE for _, speaker in trace.said_by())
     return total

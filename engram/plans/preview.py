@@ -169,12 +169,13 @@ def _heading(item: Item) -> str:
     proposal, follows = item.proposal, read_follows(item.details)
     if proposal and proposal.waiting_id:
         notes.append(f"{proposal.waiting_id}, proposed by {proposal.credited or 'a person here'}")
+        notes.append(proposal.candidate.id)
     elif proposal and proposal.trust in (Basis.IMPORT, Basis.GUIDANCE) and proposal.candidate.origin:
         origin, line = proposal.candidate.origin, proposal.candidate.line
         place = f"{origin}, line {line}" if line else origin
         if follows and follows.path == origin:
             place, follows = f"follows {place}", None
-        notes.append(place)
+        notes += [place, proposal.candidate.id]
     elif not proposal:
         notes.append(item.path if item.diff and not item.action else item.id or "")
     if follows:
