@@ -157,7 +157,7 @@ class Engram:
     ) -> Observed:
         """Stores a note or a transcript as a trace, and writes the wrapper that lists its candidates.
 
-        `proposer` is `claude`, `codex` or a command line that writes them. Without one, no text leaves the machine.
+        `proposer` is `claude`, `codex`, `gemini` or a command line. Without one, no text leaves the machine.
         """
         from engram.changes.observe import observe
 
@@ -335,7 +335,7 @@ class Engram:
         return review_in_browser(self._stores, show_link, evidence)
 
     def reject(self, candidate_id: str, reason: str) -> str:
-        """Drops a waiting candidate, and flags its text if it is proposed again. Returns its whole id."""
+        """Drops a waiting candidate, and keeps its text from being proposed again. Returns its whole id."""
         from engram.changes.review import reject
 
         return reject(self._stores, candidate_id, reason)
@@ -388,7 +388,7 @@ class Engram:
 
     @_asks_first
     def undo(self, **consent: Unpack[ConsentOptions]) -> Plan:
-        """Reverts the last approval of memory."""
+        """Reverts this person's own last approval of memory."""
         from engram.changes.lifecycle import undo
 
         return undo(self._stores, consent=read_consent(consent))

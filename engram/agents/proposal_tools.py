@@ -78,6 +78,8 @@ def propose(api: Engram, identity: str, given: shapes.Propose, share: bool, stor
         steps.append("If it replaces one of `nearest`, give that id as `supersedes`.")
     elif nearest and not target:
         steps.append("If it replaces one of `nearest`, tell the person which.")
+    if result["rejected_before"]:
+        steps, shared = ["The person turned this down, so nothing was queued. Do not propose it again."], False
     return {**result, "nearest": nearest, "shared": shared, "next_step": " ".join(steps)}
 
 

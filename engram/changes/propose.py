@@ -56,6 +56,8 @@ Proposed = TypedDict(
         "verdict": str,
         "target": str | None,
         "warnings": list[str],
+        # A person turned this text down, so it is not queued.
+        "rejected_before": bool,
         # Each has an `id`, a `title` and a `text`.
         "nearest": list[dict[str, str]],
     },
@@ -160,7 +162,9 @@ def propose(
             raise Refused(f"policy: {target} is owned by {view.source(target).owner}, not {owner}. Correct --owner.")
         identity = json.dumps([candidate.to_json(), actor, view.project_ids[0]], sort_keys=True)
         identifier = f"cand-{content_hash(identity)[:12]}"
-        if apply:
+        if item.rejected_before:
+            item.warnings.append(f"This text was rejected before: {inbox.Rejections(view).reason_for(content)}")
+        elif apply:
             inbox.enqueue(view, item, identifier=identifier, share=share)
             if in_agent_shell():
                 offer_waiting(stores, identifier)
@@ -176,6 +180,7 @@ def propose(
             "verdict": Verdict.CONFLICT if item.conflict else item.verdict,
             "target": item.target,
             "warnings": item.warnings,
+            "rejected_before": item.rejected_before,
             "nearest": [nearby._asdict() for nearby in nearest(view, content)],
         }
 

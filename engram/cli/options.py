@@ -35,7 +35,7 @@ with_option = click.option(
     "--with",
     "proposer",
     metavar="PROPOSER",
-    help="Who writes the candidates: claude, codex, rules or a command line.  "
+    help="Who writes the candidates: claude, codex, gemini, rules or a command line.  "
     "[default: git config engram.proposer, or rules]",
 )
 passed_over_option = click.option("--passed-over", is_flag=True, help="List the lines that gave no candidate.")

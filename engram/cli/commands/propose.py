@@ -35,5 +35,7 @@ def propose(key: str, content: str | None, **options: Any) -> int:
     summary = "{candidate_id}: {class}, {visibility}, for {writeback_target}, proposed by {actor}".format(**result)
     following = f"It waits in the inbox. Next: engram promote {result['candidate_id']} --apply"
     ending = "This was a dry run. To queue it, add --apply." if result["dry_run"] else following
+    if result["rejected_before"]:
+        ending = "It stays out of the inbox. To have it after all, a person can run `engram save` with this text."
     nearest = [f"Near it: {nearby['id']}: {nearby['title']}" for nearby in result["nearest"]]
     return finish(result, *map(one_line, [summary, *result["warnings"], *nearest]), ending)
