@@ -14,7 +14,7 @@ FORMATS = ("agents-md", "claude-md", "cursor", "jsonl")
 BEGIN = "<!-- engram:export:begin -->"
 END = "<!-- engram:export:end -->"
 
-_NOTE = "<!-- Written by `engram export`. Change the memory and export again: edits here are lost. -->"
+_NOTE = "<!-- Written by `engram export`. To change this block, change the memory and export again. -->"
 _SECTIONS = {"rule": "Rules", "skill": "Skills", "knowledge": "Knowledge"}
 _CODE_OR_MENTION = re.compile(r"```.*?```|`[^`\n]*`|(?<![^\s*_])(@[^\s`]*[^\s`.,;:!?)*_])", re.DOTALL)
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.gates.content import strings_in
-from engram.gates.personal_data import find_emails, find_home_paths
 from engram.gates.secrets import find_secrets
 from engram.guards.guard import GUARD_KEYS
 from engram.index.filters import ALL, BAD
 from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.rows import MemoryRow
 from engram.oversight.export_formats import Memory
+from engram.oversight.scan import holds_personal_data
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
 from engram.records.memory_keys import Load, read_load
@@ -62,10 +62,10 @@ def select(view: View, audience: str, with_retired: bool) -> Selection:
             warnings.append(f"{entry.id} is left out: it names a memory that this audience may not know of.")
         elif audience == "public" and find_secrets(text):
             warnings.append(f"{entry.id} is left out: it holds a secret. See `engram scan`.")
+        elif audience == "public" and holds_personal_data(entry.store, text):
+            warnings.append(f"{entry.id} is left out: it holds an e-mail address or a home path. See `engram scan`.")
         else:
             memories.append(memory)
-            if audience == "public" and (find_emails(text) or find_home_paths(text)):
-                warnings.append(f"{entry.id} holds an e-mail address or a home path. Look before you publish it.")
     # One that was left out is no prerequisite that the reader could find.
     kept = {memory["id"] for memory in memories}
     private = any(_audience_of(view, entry) == "private" for entry in entries)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import glob
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from engram import limits
+from engram import home, limits
+from engram.changes.restore import keep_edit
 from engram.errors import Refused
 from engram.oversight.destination import check_destination, check_replaceable, is_within, write_file
 from engram.oversight.export_formats import BEGIN, END, Memory, entries_in, export, is_jsonl_export
@@ -17,8 +19,9 @@ from engram.oversight.exportable import select
 from engram.recall.view import View
 from engram.records.marked_block import MarkedBlock
 from engram.records.memory_keys import read_follows
-from engram.store.location import shown_path
-from engram.text import decode
+from engram.store.git import Git
+from engram.store.location import Store, shown_path
+from engram.text import content_hash, decode, write_atomically
 
 STDOUT = "-"
 _BLOCK = MarkedBlock(BEGIN, END)
@@ -98,11 +101,39 @@ def export_memory(view: View, format: str, visibility: str, output: str | None, 
         result.files.append(ExportedFile(shown_path(path), _change(old, new)))
         if dry_run or new == old:
             continue
+        if format != "jsonl":
+            result.warnings.extend(_keep_hand_edits(view.open_stores[0].store, path, old, new))
         if new is None:
             os.unlink(path)
         else:
             write_file(path, new, private)
     return result
+
+
+def _keep_hand_edits(store: Store, path: str, old: str | None, new: str | None) -> list[str]:
+    """Keeps a block that is about to be replaced, unless an export wrote it or git has it. Returns what to say."""
+    record = home.cache_path("exports", content_hash(os.fsencode(os.path.realpath(path)))[:32])
+    known = {_words_hash(""), _words_hash(_block_in(new))}
+    with suppress(OSError), open(record) as file:
+        known.add(file.read())
+    folder, name = os.path.split(os.path.realpath(path))
+    block, warnings = _block_in(old), []
+    if _words_hash(block) not in known:
+        committed = Git(folder).attempt("cat-file", "blob", f"HEAD:./{name}").stdout.decode(errors="replace")
+        if _words_hash(block) != _words_hash(_block_in(committed)):
+            kept = keep_edit(store, name, block)
+            warnings.append(f"The block in {shown_path(path)} had uncommitted changes. They are kept in {kept}.")
+    with suppress(OSError):
+        write_atomically(record, _words_hash(_block_in(new)).encode())
+    return warnings
+
+
+def _block_in(text: str | None) -> str:
+    return (text or "").partition(BEGIN)[2].partition(END)[0]
+
+
+def _words_hash(text: str) -> str:
+    return content_hash("".join(text.split()))
 
 
 def outdated_exports(view: View) -> list[OutdatedExport]:
@@ -124,12 +155,10 @@ def outdated_exports(view: View) -> list[OutdatedExport]:
 
 def _exported_entries(path: str) -> set[str]:
     try:
-        text = _read(path, limits.NOTE_BYTES) or ""
-        span = _BLOCK.find(text, path)
+        return entries_in(_block_in(_read(path, limits.NOTE_BYTES)))
     except (OSError, Refused):
         # `export` says what is wrong with such a file.
         return set()
-    return entries_in(text[span[0] : span[1]]) if span else set()
 
 
 def _change(old: str | None, new: str | None) -> FileChange:

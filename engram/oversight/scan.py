@@ -93,11 +93,22 @@ def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Sca
     return Scan(ok, findings, identities, files, commits, team_memories, shown_path(store.file(SCAN_ALLOW_LIST)))
 
 
+def holds_personal_data(store: Store, text: str) -> bool:
+    """Says whether a text has a home path, or an address that the store's allow-list does not cover."""
+    allowed = _read_allow_list(store)
+    return bool(find_home_paths(text)) or any(not _is_allowed(email, allowed) for _, email in find_emails(text))
+
+
+def _is_allowed(email: str, allowed: Sequence[str]) -> bool:
+    patterns = (pattern.strip().casefold() for pattern in allowed)
+    return any(email.casefold() == pattern or fnmatchcase(email.casefold(), pattern) for pattern in patterns)
+
+
 class _Scanner:
     def __init__(self, store: Store, allowed: list[str]) -> None:
         self.findings: list[Exposure] = []
         self._store = store
-        self._allowed = [pattern.strip().casefold() for pattern in allowed]
+        self._allowed = allowed
         self._roles: dict[str, set[str]] = defaultdict(set)
         self._names: dict[str, set[str]] = defaultdict(set)
 
@@ -121,7 +132,7 @@ class _Scanner:
 
     def identities(self) -> list[Identity]:
         return [
-            Identity(email, sorted(self._names[email]), sorted(roles), self._is_allowed(email))
+            Identity(email, sorted(self._names[email]), sorted(roles), _is_allowed(email, self._allowed))
             for email, roles in sorted(self._roles.items())
         ]
 
@@ -140,11 +151,8 @@ class _Scanner:
             naming = _NAMING[role].match(lines[line - 1]) if role else None
             if role and naming and email in naming[0]:
                 self._roles[email.casefold()].add(role)
-            elif not self._is_allowed(email):
+            elif not _is_allowed(email, self._allowed):
                 found("email", "email", line, email)
-
-    def _is_allowed(self, email: str) -> bool:
-        return any(email.casefold() == pattern or fnmatchcase(email.casefold(), pattern) for pattern in self._allowed)
 
 
 def _passages(path: str, data: bytes) -> Iterator[tuple[int | None, str]]:

@@ -229,3 +229,24 @@ def test_status_names_an_export_that_still_gives_retired_memory(project, remembe
 
     project.api.export(format)
     assert "Nothing needs you" in project.run("status").stdout
+
+
+def test_a_public_export_holds_only_addresses_that_are_allowed(project, remember):
+    texts = {"person": "Ask jane@example.org.", "desk": "Ask help@example.org.", "path": "It is in /home/jane/work."}
+    remember(*({"id": name, "text": text, "visibility": "public"} for name, text in texts.items()))
+    project.write(".agents/.engram/policies/scan-allow.txt", "help@*\n")
+    result = project.api.export(visibility="public")
+    assert result.ids == ["desk"] and len(result.warnings) == 2
+
+
+def test_words_typed_into_the_block_are_kept(project, remember):
+    remember(RULE, {"id": "port", "text": "The port is 8100."})
+    project.api.export("agents-md")
+    project.api.archive("port", force=True)
+    assert project.api.export("agents-md").warnings == []
+
+    path = project.path / "AGENTS.md"
+    path.write_text(path.read_text().replace(END, f"Typed by hand.\n{END}"))
+    [warning] = project.api.export("agents-md").warnings
+    [kept] = project.path.rglob("edits/*-AGENTS.md")
+    assert kept.name in warning and "Typed by hand." in kept.read_text() and "Typed" not in path.read_text()
