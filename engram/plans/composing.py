@@ -24,6 +24,7 @@ from engram.records.memory import make_id
 from engram.records.memory_keys import read_lines
 from engram.records.memory_writer import render_memory
 from engram.records.policy import TEAM_SOURCE
+from engram.store.location import Store
 
 # An update replaces these, and adds to the lists.
 _REPLACED = ("key", "level", "review_after", "valid_until", "source_files", "source_hashes", *WORD_KEYS)
@@ -57,7 +58,7 @@ class Composer:
         linked = [old for old in retired if old.store == place.store]
         if linked:
             fields |= {"key": self._inherited_key(candidate, place, linked), "supersedes": [old.id for old in linked]}
-        stated = self._stated(candidate)
+        stated = self._stated(candidate, place.store)
         fields |= stated | fixed | {"evidence_refs": evidence}
         content = render_memory({key: value for key, value in fields.items() if value is not None}, body)
         given = stated or linked or candidate.id or candidate.tags or candidate.depends_on
@@ -84,7 +85,7 @@ class Composer:
             if verdict == Verdict.SUPERSEDE:
                 item.warnings.append(f"An update keeps the old text. To replace it, use SUPERSEDES: {old.id}")
 
-        changes = {key: value for key, value in self._stated(candidate).items() if key in _REPLACED}
+        changes = {key: value for key, value in self._stated(candidate, old.store).items() if key in _REPLACED}
         additions = {"evidence_refs": evidence} | {key: getattr(candidate, key) for key in _ADDED_TO}
         for key, added in additions.items():
             present = read_lines(old.fields.get(key))
@@ -103,7 +104,7 @@ class Composer:
         rivals = rivals_for_key(self._view, self._known, key or "", place.source, candidate.applies_to)
         return key if {rival.id for rival in rivals} <= {old.id for old in retired} else None
 
-    def _stated(self, candidate: Candidate) -> dict[str, Any]:
+    def _stated(self, candidate: Candidate, store: Store) -> dict[str, Any]:
         """Returns the frontmatter that the candidate itself gives."""
         own = {"key": candidate.key, "level": candidate.level.lower(), "applies_to": list(candidate.applies_to)}
         given = candidate.metadata | own | candidate.optional_keys()
@@ -111,6 +112,7 @@ class Composer:
         files = stated.get("source_files")
         if isinstance(files, list) and not stated.get("source_hashes"):
             stated["source_hashes"] = self._drafter.source_hashes(files)
+            self._drafter.refuse_ignored_files(store, files)
         return stated
 
     def _free_id(self, candidate: Candidate, place: Route) -> str:

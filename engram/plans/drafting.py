@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Any
 
 from engram.errors import Refused
 from engram.gates.content import check_fields, check_text
 from engram.index.open_store import VerifiedMemory
+from engram.intake.sanitise import without_private
 from engram.plans.plan import Action, Change, Item
 from engram.recall.explain import source_hash
 from engram.recall.view import View
@@ -16,12 +18,14 @@ from engram.records.frontmatter import Frontmatter, Lifecycle
 from engram.records.memory import home_folder, parse_memory
 from engram.records.memory_writer import edit_memory
 from engram.store.files import check_writable
+from engram.store.git import Git
 from engram.store.location import Store
 from engram.store.tree import DiskTree
 from engram.text import content_hash
 
 # Git rewrites a whole folder's tree for each new file in it.
 _FLAT_FOLDER_FILES = 1000
+_MADE_ID = re.compile(r"(?<![\w-])[\w-]{1,200}-[0-9a-f]{6}(?![\w-])")
 _ROUTINE_FIELDS = {
     *("schema_version", "id", "type", "scope", "visibility", "source", "project", "revision"),
     *("created", "updated", "evidence_refs", "source_hashes"),
@@ -44,6 +48,8 @@ class Drafter:
         check_fields(fields, all_engrams_own)
         if fields["visibility"] == "private" and not store.personal:
             raise Refused("policy: private memory never enters the workspace store. Save it with SCOPE: private.")
+        if not store.personal and not retiring:
+            self._refuse_private_words(fields["id"], content)
         path = self._path(store, fields, near)
         check_writable(store, [path])
         return VerifiedMemory(fields["id"], store, path, content, fields, body, fields["source"], fields["visibility"])
@@ -76,6 +82,21 @@ class Drafter:
         if None in hashes:
             raise Refused("path safety: `source_files` names a file that is not in the project. Correct it.")
         return [sha256 for sha256 in hashes if sha256]
+
+    def refuse_ignored_files(self, store: Store, files: list[str]) -> None:
+        """Keeps the hash of a file such as .env out of git, where it would let anyone test a guess at its text."""
+        for path in [] if store.personal else files:
+            if Git(store.project).attempt("check-ignore", "-q", "--", str(path)).returncode == 0:
+                raise Refused(f"privacy: git ignores {path}, so its hash is not for the team. Use SCOPE: private.")
+
+    def _refuse_private_words(self, identifier: str, content: str) -> None:
+        if without_private(content) != content:
+            raise Refused("privacy: it holds a <private> block. Take that out, or save it with SCOPE: private.")
+        # An id that Engram made is the start of its memory's text.
+        for name in sorted(set(_MADE_ID.findall(content)) - {identifier}):
+            named = self.view.get(name)
+            if named and named.store.personal:
+                raise Refused(f"privacy: it names your personal memory {name}, whose id tells what it says. Drop that.")
 
     def _path(self, store: Store, fields: Frontmatter, near: str) -> str:
         opened = self.view.opened(store)

@@ -20,12 +20,13 @@ from engram.records.trace import Basis
 # A file of evidence for each memory would double the files of a large import.
 _OWN_TRACE_UP_TO = 200
 _LINES_PER_TRACE = 200
+_PERSONAL = {"private", "global"}
 
 
 def from_import(view: View, path: Path, scope: str) -> Batch:
     """Reads an import, and gives each of its memories the evidence that it may have."""
     imported = read_import(path)
-    candidates = [replace(candidate, scope=scope) if scope else candidate for candidate in imported.candidates]
+    candidates = [_with_scope(candidate, scope) for candidate in imported.candidates]
     proposals = []
     for (personal, _, _), group in groupby(enumerate(candidates), key=lambda pair: _trace_group(view, *pair)):
         members = [candidate for _, candidate in group]
@@ -56,6 +57,14 @@ def _sentences_within(memory: str, evidence: str) -> list[str]:
     """Returns the memory's lines that the evidence has word for word. Quoting these gives nothing more away."""
     lines = (line.strip().removeprefix("- ") for line in memory.split("\n"))
     return [line for line in lines if line and line.rstrip(".") in evidence]
+
+
+def _with_scope(candidate: Candidate, scope: str) -> Candidate:
+    """Applies `--scope`, which never publishes what the file marks as personal."""
+    marks = {candidate.scope, str(candidate.metadata.get("visibility", "")).strip().lower()}
+    if not scope or (marks & _PERSONAL and scope not in _PERSONAL):
+        return candidate
+    return replace(candidate, scope=scope)
 
 
 def _trace_group(view: View, position: int, candidate: Candidate) -> tuple[bool, object, int]:

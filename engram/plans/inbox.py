@@ -76,6 +76,8 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
         raise Refused("Private and global candidates cannot be shared: the file would be committed. Drop --share.")
     candidate = proposal.candidate
     if share:
+        _refuse_personal_ids(view, candidate)
+    if share:
         # The file is committed, and sharing needs no preview. So it holds no words of a chat, and no file's name.
         sentences = tuple(quote.text for quote in item.excerpt if not is_from_chat(quote, proposal.trust))
         origin = published_name(proposal) if sentences else ""
@@ -102,6 +104,17 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
         write_files(places[0], {**files, path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
         log(view, EventKind.PROPOSED, identifier, item, actor=proposal.proposer)
     return identifier
+
+
+def _refuse_personal_ids(view: View, candidate: Candidate) -> None:
+    """Keeps the id of a personal memory, which is made of its text, out of a file that will be committed."""
+    for name in filter(None, (candidate.supersedes, *candidate.unrelated)):
+        try:
+            named = view.require(name)
+        except Refused:
+            continue
+        if named.store.personal:
+            raise Refused(f"A shared candidate is committed, so it cannot name your personal memory {named.id}.")
 
 
 def rewrite(waiting_at: tuple[Store, str], edit: Candidate) -> None:

@@ -108,3 +108,17 @@ def test_only_the_supporting_words_of_a_chat_are_published(project, through):
     assert [item["text"] for item in plan["candidates"]] == ["Always run the linter before a commit."]
     assert "linter" in published(project)
     assert not [word for word in ("login", "cat is", "backups") if word in str(snapshot(project.store).values())]
+
+
+def test_a_private_block_of_a_note_is_not_imported(project):
+    project.write("../notes/build.md", "Builds use bazel.\n\n<private>My desk is by the window.</private>\n")
+    [item] = project.api.import_(project.path.parent / "notes", force=True).candidates
+    assert item.text == "Builds use bazel." and project.process("git", "grep", "by the window", status=1)
+
+
+@pytest.mark.parametrize("scope", ["workspace", "team", "public"])
+@pytest.mark.parametrize("mark", [{"visibility": "private"}, {"scope": "global"}])
+def test_the_scope_of_an_import_never_publishes_what_is_marked_personal(project, scope, mark):
+    path = project.write("../all.jsonl", json.dumps({"text": "My client pays 900 a day.", **mark}))
+    assert project.api.import_(path, scope=scope, force=True).written
+    assert project.process("git", "grep", "900 a day", status=1)

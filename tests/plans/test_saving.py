@@ -89,3 +89,21 @@ def test_a_passed_over_line_that_bears_on_a_memory_is_pointed_out(project, line,
     [saved] = project.api.save("The clock skew allowance is 60 seconds.", force=True).written
     for result in (project.api.save_session(line), project.api.observe(text=line)):
         assert any(saved in notice for notice in result.notices) == bears
+
+
+def test_nothing_personal_is_committed_inside_team_memory(project):
+    [own] = project.api.save("knowledge", "My client pays 900 a day.", scope="private", force=True).written
+    project.write(".gitignore", ".env\n")
+    project.write(".env", "PIN=1234\n")
+    for text, *options in [
+        [f"Invoices are in euros, see {own}."],
+        ["Builds use bazel. <private>My desk is by the window.</private>"],
+        ["The env file sets the pin.", "--source-file", ".env"],
+    ]:
+        assert "privacy: " in project.run("save", text, *options, "--force", status=2).stdout
+    assert project.json("save", "The env file sets the pin.", "--source-file", ".env", "--scope", "private", "-f")
+
+    for field in ("SUPERSEDES", "UNRELATED"):
+        refusal = project.run("save", f"Clients pay weekly. | {field}: {own}", "--share", stdin="A\n", status=2)
+        assert "cannot name your personal memory" in refusal.stderr
+    assert not list(project.store.glob("inbox/shared/*.json"))

@@ -13,6 +13,7 @@ from engram import limits
 from engram.errors import Refused
 from engram.intake.guidance.markdown import blocks, joined
 from engram.intake.imports.imported import Imported, as_list, candidate_from, quoted, with_known_keys
+from engram.intake.sanitise import without_private
 from engram.records.candidate import Candidate
 from engram.records.candidate_text import memory_type
 from engram.records.dates import read_date
@@ -117,9 +118,13 @@ def _read_note(text: str, name: str) -> Candidate:
     fields = carried_over(header, name)
     if str(fields.get("level", "base")).lower() not in ("base", "intermediate", "advanced"):
         fields["imported_level"] = fields.pop("level")
-    lines = body.split("\n")
     if not body.strip():
         raise Refused(f"{name} is empty.")
+    if fields.get("visibility") != "private":
+        body = without_private(body)
+        if not body.strip():
+            raise Refused(f"{name} is all one <private> block.")
+    lines = body.split("\n")
     first, *rest = blocks(lines)
     fields.setdefault("title", first.heading if first.depth == 1 else Path(name).stem)
     is_title = first.depth == 1 and first.heading == fields["title"]
