@@ -119,7 +119,9 @@ class Codex(Program):
 
     def interactive(self, prompt: str) -> list[str]:
         # With its sandbox no agent could commit, and the check would prove nothing about Engram.
-        return ["codex", "--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust", prompt]
+        options = ["--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust"]
+        # For a model that it knows, it first offers a newer one.
+        return ["codex", "--model", "stand-in", *options, prompt]
 
     def read(self, path: str) -> Call:
         return self.shell(f"cat {path}")
