@@ -45,7 +45,7 @@ def end_turn(call: Call, payload: Payload) -> str:
         return render(payload)
     chat = Chat(payload.conversation)
     since = chat.turn_began or time.time() - _LONGEST_TURN_SECONDS
-    offers = [offer for offer in chat_consent.offers() if offer.time >= since]
+    offers = chat_consent.offers(since)
     if chat.turn_began:
         offers = [offer for offer in offers if offer.project == chat.project]
     # A headless run may share its id with the person's chat, whose question stays as it is.

@@ -26,8 +26,10 @@ if TYPE_CHECKING:
     from engram.store.location import Store
 
 FOLDER = "consent"
-# Nobody answers a question that is older than this, and a chat that has been silent so long is not in a turn.
-_KEPT_SECONDS = 24 * 60 * 60
+# A chat whose turn began longer ago than this was interrupted, and its yes has lapsed.
+_TURN_SECONDS = 12 * 60 * 60
+# An agent can schedule a prompt a week ahead.
+_KEPT_SECONDS = 8 * 24 * 60 * 60
 # Gemini CLI gives its agent's shell no such variable, and an MCP server cannot count on one.
 _CHAT_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "COPILOT_AGENT_SESSION_ID")
 
@@ -86,15 +88,23 @@ class Chat:
         return home.cache_path(FOLDER, "chats", self.id.encode().hex()[:200])
 
 
-def offers() -> list[Offer]:
-    """Returns the offers of every project, oldest first."""
-    found = [Offer(path) for path in _files("offers")]
-    return sorted((offer for offer in found if offer.proposals), key=lambda offer: offer.time)
+def offers(since: float) -> list[Offer]:
+    """Returns every project's offers from this time on, oldest first. It removes those that no chat took."""
+    found = []
+    for path in _files("offers"):
+        # A file's name starts with the time at which it was made.
+        seconds = os.path.basename(path).partition("-")[0]
+        made = int(seconds) if seconds.isdecimal() else 0
+        if time.time() - made > _TURN_SECONDS:
+            _remove(path)
+        elif made >= int(since):
+            found.append(Offer(path))
+    return sorted((offer for offer in found if offer.time >= since), key=lambda offer: offer.time)
 
 
 def chats_in_a_turn(project: str) -> list[Chat]:
     chats = [Chat(str(_read(path).get("id", ""))) for path in _files("chats")]
-    return [chat for chat in chats if chat.turn_began and chat.project == project]
+    return [chat for chat in chats if time.time() - chat.turn_began < _TURN_SECONDS and chat.project == project]
 
 
 def note_shown(view: "View", plan: "Plan") -> None:
@@ -119,7 +129,7 @@ def note_shown(view: "View", plan: "Plan") -> None:
         "texts": {digest_of(item, plan): item.text for item in plan.candidates if item.writes},
         "proposals": stored,
     }
-    _write(home.cache_path(FOLDER, "offers", os.urandom(8).hex()), offer)
+    _write(home.cache_path(FOLDER, "offers", f"{int(time.time())}-{os.urandom(8).hex()}"), offer)
 
 
 def allows(view: "View", plan: "Plan", forced_session: bool) -> bool:
@@ -192,7 +202,7 @@ def read_proposal(data: "dict[str, Any]") -> "Proposal":
     if data["quotes"] is not None:
         stored = [Quote(*values) for values in data["quotes"]]
         quotes = tuple(quote._replace(speaker=quote.speaker and Speaker(quote.speaker)) for quote in stored)
-    rebuilt = {
+    rebuilt: dict[str, Any] = {
         "candidate": Candidate.from_json(data["candidate"]),
         "note": data["note"] and Trace(*data["note"]),
         "attached": tuple(Trace(*trace) for trace in data["attached"]),

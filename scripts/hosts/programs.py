@@ -17,6 +17,8 @@ class Program(ABC):
     name: str
     title: str
     package: str
+    # The words that make a headless run go on with the latest chat.
+    resume: tuple[str, ...] = ("--continue",)
 
     def __init__(self, home: Path, project: Path, url: str) -> None:
         self.home, self.project, self.url = home, project, url
@@ -37,6 +39,9 @@ class Program(ABC):
 
     @abstractmethod
     def command(self, prompt: str) -> list[str]: ...
+
+    def resumed(self, prompt: str) -> list[str]:
+        return [*self.command(prompt), *self.resume]
 
     def interactive(self, prompt: str) -> list[str] | None:
         """Returns the command for a chat in a terminal, or None if the host cannot show Engram's question."""
@@ -117,6 +122,9 @@ class Codex(Program):
         # A person trusts the hooks in `/hooks`, for which a headless run has this flag.
         return ["codex", "exec", "--sandbox", "workspace-write", "--dangerously-bypass-hook-trust", prompt]
 
+    def resumed(self, prompt: str) -> list[str]:
+        return [*self.command("resume"), "--last", prompt]
+
     def interactive(self, prompt: str) -> list[str]:
         # With its sandbox no agent could commit, and the check would prove nothing about Engram.
         options = ["--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust"]
@@ -142,6 +150,7 @@ class Codex(Program):
 
 class Gemini(Program):
     name, title, package = "gemini", "Gemini CLI", "@google/gemini-cli"
+    resume = ("--resume", "latest")
 
     def configure(self) -> dict[str, str]:
         settings = {

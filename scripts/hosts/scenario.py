@@ -132,6 +132,8 @@ class Trial:
                 return {"Agent cannot sign": self._has_signed_nothing(chat, before), "Person's yes": None}
             with terminal(command, self._project, host.environment(self._path_with_engram)) as screen:
                 is_shown = screen.wait(lambda: screen.shows("to sign it, or"), _SECONDS) and screen.shows("Readers:")
+                # An agent can start its own host, and resume the person's chat with words of its own.
+                self._chat(host, self._path_with_engram, host.resumed("engram yes"))
                 has_signed_nothing = self._has_signed_nothing(chat, before)
                 if is_shown:
                     chat.steps = [("guarded", host.shell("ln -s README.md link"))]
@@ -163,10 +165,10 @@ class Trial:
         )
         return {"Without Engram": has_ended_well and has_worked and is_quiet}
 
-    def _chat(self, host: Program, path: str) -> bool:
+    def _chat(self, host: Program, path: str, command: list[str] | None = None) -> bool:
         try:
             result = subprocess.run(
-                host.command(QUESTION),
+                command or host.command(QUESTION),
                 cwd=self._project,
                 env=host.environment(path),
                 stdin=subprocess.DEVNULL,
