@@ -1,7 +1,9 @@
 """Every test runs under a scratch HOME, with git's personal and system settings shut out."""
 
+import gc
 import json
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -32,15 +34,23 @@ def pytest_configure(config):
         sys.addaudithook(_skip_on_a_new_process)
 
 
+def pytest_collection_finish():
+    # The collected tests and their imports last to the end, so no sweep for garbage need look through them.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def _choose_temporary_folder(config):
     """Moves the tests out of any repository, store or guidance that lies around the temporary folder.
 
-    Engram is right to heed those, and many tests are about a folder that has none.
+    Engram is right to heed those, and many tests are about a folder that has none. They also leave a path with a space
+    in it, since they put their own paths into shell commands and expect them, unquoted, in messages.
     """
     places = [tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"]
     usable = [place for place in places if os.access(place, os.W_OK) and _stands_alone(place)]
     if not usable:
-        raise pytest.UsageError("Set TMPDIR to a folder with no repository, store or CLAUDE.md in or above it.")
+        raise pytest.UsageError("Set TMPDIR to a plain path with no repository, store or CLAUDE.md in or above it.")
     tempfile.tempdir = os.environ["TMPDIR"] = os.path.realpath(usable[0])
     if config.option.basetemp and not _stands_alone(Path(config.option.basetemp).resolve().parent):
         config.option.basetemp = None
@@ -48,6 +58,8 @@ def _choose_temporary_folder(config):
 
 def _stands_alone(place):
     place = Path(place).resolve()
+    if re.search(r"[^\w/\\:.-]", str(place), re.ASCII):
+        return False
     return not any(
         is_checkout(folder) or is_store(folder) or any(os.path.lexists(folder / name) for name in _SEEN_FROM_BELOW)
         for folder in (place, *place.parents)

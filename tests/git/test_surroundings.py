@@ -167,7 +167,10 @@ def test_gits_maintenance_runs_as_after_a_commit(project, wanted):
         project.write("file", str(number))
         project.commit()
         project.git("repack", "-q")
-    settings = {"gc.auto": 1, "gc.autoPackLimit": 1, "gc.autoDetach": False, "maintenance.auto": wanted}
+    settings = {"gc.auto": 1, "gc.autoPackLimit": 1, "gc.autoDetach": False}
+    project.git("config", "--global", "--unset", "maintenance.auto")
+    if not wanted:
+        settings["maintenance.auto"] = False
     for name, value in settings.items():
         project.git("config", name, str(value))
     save(project, PORT)

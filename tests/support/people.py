@@ -36,6 +36,8 @@ class Person:
         (self.home / ".gitconfig").write_text(
             f"[user]\nname = Example {name}\nemail = {self.email}\nsigningkey = {(self.home / 'key').as_posix()}\n"
             "[gpg]\nformat = ssh\n[init]\ndefaultBranch = main\n[pull]\nrebase = false\n[gc]\nauto = 0\n"
+            # Otherwise each commit, merge and push starts processes that find nothing to do.
+            "[maintenance]\nauto = false\n[receive]\nautogc = false\n"
         )
 
     @cached_property
