@@ -14,6 +14,10 @@ _NAMED_MONTH_FORMATS = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 def read_date(value: str, where: str) -> str:
     """Returns the day in ISO form. A spelling with two readings is refused."""
     value = value.strip()
+    if len(value) == 10 and value[4] == value[7] == "-":
+        # Every search reads days in this form, and is spared compiling the patterns below.
+        with suppress(ValueError):
+            return date.fromisoformat(value).isoformat()
     readings = set()
     if year_first := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:$|[T ]\d)", value):
         orders = [year_first.group(1, 2, 3)]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-# The comma in `*.{ts,tsx}` is part of the glob.
-_ITEM = re.compile(r"(?>(?:\{[^{}\n]*+\}|[^,\n])+)")
+# The comma in `*.{ts,tsx}` is part of the glob. Every search imports this and few need it, so it is compiled on use.
+_ITEM = r"(?>(?:\{[^{}\n]*+\}|[^,\n])+)"
 
 
 def split_list(text: str) -> tuple[str, ...]:
-    items = (item.strip().strip("\"'") for item in _ITEM.findall(text))
+    items = (item.strip().strip("\"'") for item in re.findall(_ITEM, text))
     return tuple(item for item in items if item)

@@ -1,19 +1,19 @@
 """A memory file: reading it, naming it, and where it belongs."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from engram.errors import Refused
 from engram.records import schema
 from engram.records.body import Body, read_body, title_for
-from engram.records.frontmatter import Frontmatter, Lifecycle, MemoryType
 from engram.records.layout import ARCHIVE, MEMORY, TYPE_FOLDERS
 from engram.text import content_hash
+
+if TYPE_CHECKING:
+    from engram.records.frontmatter import Frontmatter
 
 _SLUG_CHARACTERS = 48
 # What YAML gives a meaning to at the start of a value, and anywhere in an item of a list in brackets.
@@ -23,7 +23,7 @@ _LIST_ITEM = "\n  - "
 
 
 class Memory(NamedTuple):
-    fields: Frontmatter
+    fields: "Frontmatter"
     body: Body
 
 
@@ -35,7 +35,7 @@ def parse_memory(content: str, name: str) -> Memory:
             raise Refused(f"{name}: `{key}` must be one plain value. Quote it.")
     body = read_body(content)
     title = body.title or fields.get("title") or title_for(body.text)
-    return Memory(cast(Frontmatter, fields), body._replace(title=title))
+    return Memory(cast("Frontmatter", fields), body._replace(title=title))
 
 
 def _read_fields(content: str, name: str) -> dict[str, Any]:
@@ -94,9 +94,9 @@ def _read_text(written: str, in_brackets: bool = False) -> str | None:
 
 def home_folder(fields: Mapping[str, Any], source_folder: str | None) -> str:
     """Returns the folder in which a memory belongs. `source_folder` is its source's own, if that has one."""
-    if fields.get("lifecycle", Lifecycle.ACTIVE) != Lifecycle.ACTIVE:
+    if fields.get("lifecycle", "active") != "active":
         return ARCHIVE
-    type_folder = TYPE_FOLDERS.get(fields.get("type", ""), TYPE_FOLDERS[MemoryType.KNOWLEDGE])
+    type_folder = TYPE_FOLDERS.get(fields.get("type", ""), TYPE_FOLDERS["knowledge"])
     return f"{MEMORY}/{source_folder or type_folder}"
 
 

@@ -45,13 +45,12 @@ signature, and which of them are about this memory. Every search and hook import
 `scripts/mutate_gate.py` takes out each refusal in turn, and checks that a test fails.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from engram.records.body import Body
 from engram.records.layout import receipt_path, trace_path
 from engram.records.memory import parse_memory
 from engram.records.policy import VISIBILITIES, Policy, Source, narrower
@@ -62,8 +61,6 @@ from engram.trust.verifier import Version, trace_history
 
 if TYPE_CHECKING:
     from typing import Protocol
-
-    from engram.records.body import Body
 
     class StoreFiles(Protocol):
         """One store, as the gate may ask about it. The caller does the reading."""
@@ -80,7 +77,7 @@ if TYPE_CHECKING:
 
         def versions_of(self, identifier: str) -> Sequence[Version]: ...
 
-        def receipt(self, name: str) -> SignedReceipt: ...
+        def receipt(self, name: str) -> "SignedReceipt": ...
 
         def hash_now(self, path: str) -> str:
             """Returns the hash of a file as it is now, or "" if it is gone."""
@@ -89,8 +86,8 @@ if TYPE_CHECKING:
             """Returns the hash that a receipt had when its signature was found good."""
 
 
-# A receipt may have 1,000 changes. Looking for a hash in its text is quicker than parsing it, but only a few times.
-_LOOKS_BEFORE_PARSING = 8
+# A receipt may have 1,000 changes. Looking for a hash in its text is quicker than parsing it, but not for every one.
+_LOOKS_BEFORE_PARSING = 50
 
 
 class Use(Enum):
@@ -128,6 +125,29 @@ class Claim(NamedTuple):
     loads_always: bool = False
 
 
+class SignedReceipt:
+    """What the signed line of a memory receipt says. It is read once for all the memories that it approves."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self.name = name
+        self._line = normalise(data).partition(b"\n")[0]
+        self._looks = 0
+        self._hashes: set[str] | None = None
+        heading = _json_object(self._line.partition(b',"changes":[')[0] + b"}")
+        if not {"key", "via", "time"} <= heading.keys():
+            heading = _json_object(self._line)
+        self.key, self.via, self.time = (str(heading.get(key, "")) for key in ("key", "via", "time"))
+
+    def names(self, sha256: str) -> bool:
+        """Says whether it approves a file with this hash."""
+        self._looks += 1
+        if self._looks <= _LOOKS_BEFORE_PARSING and f'"sha256":"{sha256}"'.encode() in self._line:
+            return True
+        if self._hashes is None:
+            self._hashes = {change["sha256"] for change in _json_object(self._line).get("changes", ())}
+        return sha256 in self._hashes
+
+
 class Admitted(NamedTuple):
     """A memory that passed, as its own bytes and its receipt's describe it."""
 
@@ -152,30 +172,7 @@ class Withheld(Exception):
         self.receipt = receipt
 
 
-class SignedReceipt:
-    """What the signed line of a memory receipt says. It is read once for all the memories that it approves."""
-
-    def __init__(self, name: str, data: bytes) -> None:
-        self.name = name
-        self._line = normalise(data).partition(b"\n")[0]
-        self._looks = 0
-        self._hashes: set[str] | None = None
-        heading = _json_object(self._line.partition(b',"changes":[')[0] + b"}")
-        if not {"key", "via", "time"} <= heading.keys():
-            heading = _json_object(self._line)
-        self.key, self.via, self.time = (str(heading.get(key, "")) for key in ("key", "via", "time"))
-
-    def names(self, sha256: str) -> bool:
-        """Says whether it approves a file with this hash."""
-        self._looks += 1
-        if self._looks <= _LOOKS_BEFORE_PARSING and f'"sha256":"{sha256}"'.encode() in self._line:
-            return True
-        if self._hashes is None:
-            self._hashes = {change["sha256"] for change in _json_object(self._line).get("changes", ())}
-        return sha256 in self._hashes
-
-
-def admit(data: bytes, claim: Claim, store: StoreFiles, reader: Reader, use: Use) -> Admitted:
+def admit(data: bytes, claim: Claim, store: "StoreFiles", reader: Reader, use: Use) -> Admitted:
     """Returns the memory that these bytes are, if this reader may have it for this use.
 
     Raises:
@@ -230,7 +227,7 @@ def admit(data: bytes, claim: Claim, store: StoreFiles, reader: Reader, use: Use
     return Admitted(content, fields, body, source, visibility, receipt, via, active and in_date, may_act)
 
 
-def _receipt_of(data: bytes, identifier: str, store: StoreFiles, use: Use) -> SignedReceipt:
+def _receipt_of(data: bytes, identifier: str, store: "StoreFiles", use: Use) -> SignedReceipt:
     """Applies rules 1 to 3, before anything parses the bytes. Returns the receipt that approves them."""
     sha256 = content_hash(data)
     history = trace_history(store.versions_of(identifier), store.authority)

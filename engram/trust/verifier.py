@@ -9,15 +9,15 @@ Example: A adds a memory, B updates it, and B's key is revoked. B's version hold
 the memory is withheld as `revoked`. A's older text does not come back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from engram.records.policy import Approver
 from engram.trust.authority import Authority, Terms
 from engram.trust.disputes import settle
-from engram.trust.problems import OK, FileState, FileStatus
+
+if TYPE_CHECKING:
+    from engram.trust.problems import FileState
 
 
 class Version(NamedTuple):
@@ -45,13 +45,21 @@ class History(NamedTuple):
     heads: list[Version]
     # The receipts whose change counts today.
     counting: set[str]
-    finding: FileState
+    # Why it has no current version, as a status and its cause, or None if it has one.
+    fault: tuple[str, str] | None
     # The receipts whose change would count if more people signed it.
     unendorsed: dict[str, Signatures]
 
     @property
+    def finding(self) -> "FileState":
+        # Every search traces the history of its hits, and has no use for this import.
+        from engram.trust.problems import OK, FileState, FileStatus
+
+        return FileState(FileStatus(self.fault[0]), self.fault[1]) if self.fault else OK
+
+    @property
     def current(self) -> Version | None:
-        if self.finding != OK:
+        if self.fault:
             return None
         return next(head for head in self.heads if head.receipt in self.counting)
 
@@ -82,7 +90,7 @@ def trace_history(versions: Sequence[Version], authority: Authority) -> History:
         else:
             counting.add(version.receipt)
     gone = {name for v in placed if v.receipt in counting for name in v.after} - {v.receipt for v in versions}
-    return History(placed, heads, counting, _finding(heads, counting, unendorsed, gone, authority), unendorsed)
+    return History(placed, heads, counting, _fault(heads, counting, unendorsed, gone, authority), unendorsed)
 
 
 def allowed_today(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
@@ -96,26 +104,26 @@ def allowed_today(version: Version, overridden: Iterable[Version], authority: Au
     return True
 
 
-def _finding(
+def _fault(
     heads: Sequence[Version],
     counting: set[str],
     unendorsed: dict[str, Signatures],
     gone: set[str],
     authority: Authority,
-) -> FileState:
+) -> tuple[str, str] | None:
     if not heads:
-        return FileState(FileStatus.UNAPPROVED, "no receipt that counts names it")
+        return "unapproved", "no receipt that counts names it"
     if any(_differ(head, heads[0]) for head in heads):
-        return FileState(FileStatus.FORKED, "two branches approved different versions")
+        return "forked", "two branches approved different versions"
     if not any(head.receipt in counting for head in heads):
         for head in heads:
             if head.receipt in unendorsed:
                 needed, signed, _ = unendorsed[head.receipt]
-                return FileState(FileStatus.UNENDORSED, f"it needs {needed} people's signatures, and has {len(signed)}")
-        return FileState(FileStatus.REVOKED, f"{authority.name_of(heads[0].key)} signed it and has lost that right")
+                return "unendorsed", f"it needs {needed} people's signatures, and has {len(signed)}"
+        return "revoked", f"{authority.name_of(heads[0].key)} signed it and has lost that right"
     if gone:
-        return FileState(FileStatus.MISSING, f"its earlier receipt {min(gone)[:12]} is gone")
-    return OK
+        return "missing", f"its earlier receipt {min(gone)[:12]} is gone"
+    return None
 
 
 def _shortfall(

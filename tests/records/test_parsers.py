@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.parser_laws import LAWS
+from support.parser_laws import LAWS, frontmatter
 
 SYNTAX = st.sampled_from([*"|\\\n\r\t \"'[]{}:,#-&*!>", "  ", "null", "TEXT:", "\\ud800", "1e999", "yes", "\ufeff"])
 
@@ -20,3 +20,16 @@ def damaged(draw, samples):
 @given(data=st.data())
 def test_it_holds_for_damaged_input(law, data):
     law(data.draw(damaged(LAWS[law])))
+
+
+PIECES = st.sampled_from([*"ab1 :#,-?'\"\\[]{}*&!|>%@`~=<\t\xa0\x85é", ", ", ": ", " #", "null", "2031-03-09", "---"])
+VALUES = (
+    st.lists(PIECES, max_size=4).map("".join).flatmap(lambda text: st.sampled_from([text, f'"{text}"', f"'{text}'"]))
+)
+FORMS = st.sampled_from([" {}", " [{}]", " [{}, {}]", "\n  - {}", "\n  - {}\n  - {}", " {}\n  - {}"])
+
+
+@settings(derandomize=True, max_examples=1500, deadline=None, database=None)
+@given(st.sampled_from(["key", "tags", "created", "revision", "guard_text"]), FORMS, VALUES, VALUES)
+def test_a_plain_header_is_read_as_the_yaml_parser_reads_it(key, form, first, second):
+    frontmatter(f"{key}:{form.format(first, second)}")
