@@ -44,7 +44,7 @@ _RECORDS = f"{INBOX}/moves"
 
 
 @dataclass(frozen=True)
-class _Record:
+class _MovedFile:
     """What one move did to one file."""
 
     path: str
@@ -151,7 +151,7 @@ class Move:
                 old, new, moved = self._rewritten(guidance, numbers, followers)
                 if new == old:
                     continue
-                record = _Record(real, old, new, plan.receipts, self._passages(guidance, numbers))
+                record = _MovedFile(real, old, new, plan.receipts, self._passages(guidance, numbers))
                 _keep_record(view, record)
                 write_atomically(real, new.encode(), durable=True, mode=stat.S_IMODE(os.stat(real).st_mode))
             except (OSError, Refused) as error:
@@ -246,7 +246,7 @@ def passages_to_put_back(view: View, receipts: Collection[str], items: Sequence[
     return _put_back(wanted, records)
 
 
-def _moved(view: View, records: Sequence[_Record], memories: Iterable[VerifiedMemory]) -> list[tuple[str, str, str]]:
+def _moved(view: View, records: Sequence[_MovedFile], memories: Iterable[VerifiedMemory]) -> list[tuple[str, str, str]]:
     """Lists each moved passage as its file, its memory and its lines. A colleague's move is known by its evidence."""
     found = []
     if view.workspace:
@@ -263,7 +263,7 @@ def _moved(view: View, records: Sequence[_Record], memories: Iterable[VerifiedMe
     return found
 
 
-def _put_back(wanted: Mapping[str, Mapping[str, str]], records: Sequence[_Record]) -> list[PutBack]:
+def _put_back(wanted: Mapping[str, Mapping[str, str]], records: Sequence[_MovedFile]) -> list[PutBack]:
     """Restores a file byte for byte where nothing has changed since its move, and else adds the passages at its end."""
     found = []
     for path, passages in wanted.items():
@@ -290,18 +290,18 @@ def _has_passage(text: str, passage: str) -> bool:
     return all(bare_words(line) in words for line in passage.split("\n"))
 
 
-def _keep_record(view: View, record: _Record) -> None:
+def _keep_record(view: View, record: _MovedFile) -> None:
     text = json.dumps(asdict(record))
     write_files(inbox_of(view.open_stores[0].store), {f"{_RECORDS}/{content_hash(text)[:16]}.json": text})
 
 
-def _read_records(view: View) -> list[_Record]:
+def _read_records(view: View) -> list[_MovedFile]:
     tree = DiskTree(inbox_of(view.open_stores[0].store).path)
     records = []
     for name in sorted(tree.entries(_RECORDS)):
         # The evidence stands in for a record that is damaged.
         with suppress(ValueError, TypeError):
-            records.append(_Record(**json.loads(tree.read(f"{_RECORDS}/{name}") or b"")))
+            records.append(_MovedFile(**json.loads(tree.read(f"{_RECORDS}/{name}") or b"")))
     return records
 
 

@@ -176,7 +176,7 @@ def _judge_traces(index: Index) -> tuple[list[Problem], list[Problem]]:
 def _shared_keys(index: Index) -> list[Problem]:
     rows = index.memories.rows(ACTIVE.keyed())
     return inspection.shared_keys(
-        inspection.Claim(row.path, row.key, row.visibility, json.loads(row.applies_to or "[]")) for row in rows
+        inspection.KeyHolder(row.path, row.key, row.visibility, json.loads(row.applies_to or "[]")) for row in rows
     )
 
 

@@ -42,7 +42,7 @@ class ReceiptRecord(NamedTuple):
     plan: str
 
 
-class Claim(NamedTuple):
+class KeyHolder(NamedTuple):
     """An active memory that has a key."""
 
     path: str
@@ -90,11 +90,11 @@ def frozen_sources(authority: Authority) -> list[Problem]:
     return warnings
 
 
-def shared_keys(claims: Iterable[Claim]) -> list[Problem]:
+def shared_keys(claims: Iterable[KeyHolder]) -> list[Problem]:
     """Warns of each key that two memories claim for some of the same files, at the last path that does."""
     from engram.records.globs import can_overlap
 
-    holders: dict[str | None, list[Claim]] = {}
+    holders: dict[str | None, list[KeyHolder]] = {}
     warnings = {}
     for claim in sorted(claims, key=lambda claim: claim.path):
         if claim.visibility == "private":

@@ -185,9 +185,9 @@ def test_a_url_that_may_not_be_signed(url):
 
 
 def test_one_key_is_a_conflict_only_where_globs_can_overlap():
-    web = inspection.Claim("a.md", "linter", "team", ["packages/web/**"])
-    api = inspection.Claim("b.md", "linter", "team", ["packages/api/**"])
-    everywhere = inspection.Claim("c.md", "linter", "team", [])
+    web = inspection.KeyHolder("a.md", "linter", "team", ["packages/web/**"])
+    api = inspection.KeyHolder("b.md", "linter", "team", ["packages/api/**"])
+    everywhere = inspection.KeyHolder("c.md", "linter", "team", [])
     assert inspection.shared_keys([web, api]) == []
     assert inspection.shared_keys([web, everywhere._replace(visibility="private")]) == []
     assert [warning.path for warning in inspection.shared_keys([everywhere, web, api])] == ["c.md"]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.intake.chats.log import Chat, ChatLog, Record, calls_engram, items, mapping, said, string, text_parts
+from engram.intake.chats.log import ChatHeader, ChatLog, Record, calls_engram, items, mapping, said, string, text_parts
 from engram.intake.chats.turns import Turn
 from engram.intake.host_folders import claude_home, claude_project_name
 from engram.records.quote import Speaker
@@ -27,10 +27,10 @@ def files(project: Path) -> Iterator[Path]:
     return Path(claude_home()).glob(f"projects/{claude_project_name(project)[:_LONGEST_NAME]}*/*.jsonl")
 
 
-def identify(record: Record) -> Chat | None:
+def identify(record: Record) -> ChatHeader | None:
     is_turn = record.get("type") in ("user", "assistant") and "content" in mapping(record.get("message"))
     if is_turn or {"type", "sessionId", "cwd"} <= record.keys():
-        return Chat("claude", string(record.get("sessionId")), string(record.get("cwd")))
+        return ChatHeader("claude", string(record.get("sessionId")), string(record.get("cwd")))
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.intake.chats.log import Chat, ChatLog, Record, calls_engram, mapping, said, string, text_parts
+from engram.intake.chats.log import ChatHeader, ChatLog, Record, calls_engram, mapping, said, string, text_parts
 from engram.intake.chats.turns import Turn
 from engram.intake.host_folders import codex_home
 from engram.records.quote import Speaker
@@ -23,7 +23,7 @@ def files(project: Path) -> Iterator[Path]:
         yield from Path(codex_home(), folder).rglob("rollout-*.jsonl")
 
 
-def identify(record: Record) -> Chat | None:
+def identify(record: Record) -> ChatHeader | None:
     payload = mapping(record.get("payload"))
     if not payload or record.get("type") not in (
         "session_meta",
@@ -33,7 +33,7 @@ def identify(record: Record) -> Chat | None:
     ):
         return None
     delegated = "subagent" in mapping(payload.get("source"))
-    return Chat("codex", string(payload.get("id")), string(payload.get("cwd")), delegated=delegated)
+    return ChatHeader("codex", string(payload.get("id")), string(payload.get("cwd")), delegated=delegated)
 
 
 def turns(log: ChatLog) -> Iterator[Turn]:

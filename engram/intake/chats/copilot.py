@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.intake.chats.log import Chat, ChatLog, Record, calls_engram, mapping, said, string
+from engram.intake.chats.log import ChatHeader, ChatLog, Record, calls_engram, mapping, said, string
 from engram.intake.chats.turns import Turn
 from engram.intake.host_folders import copilot_home
 from engram.records.quote import Speaker
@@ -16,11 +16,11 @@ def files(project: Path) -> Iterator[Path]:
     yield from Path(copilot_home(), "session-state").glob("*/events.jsonl")
 
 
-def identify(record: Record) -> Chat | None:
+def identify(record: Record) -> ChatHeader | None:
     if record.get("type") != "session.start":
         return None
     data = mapping(record.get("data"))
-    return Chat("copilot", string(data.get("sessionId")), string(mapping(data.get("context")).get("cwd")))
+    return ChatHeader("copilot", string(data.get("sessionId")), string(mapping(data.get("context")).get("cwd")))
 
 
 def turns(log: ChatLog) -> Iterator[Turn]:

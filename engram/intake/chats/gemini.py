@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from engram.intake.chats.log import Chat, ChatLog, Record, calls_engram, items, mapping, said, string, text_parts
+from engram.intake.chats.log import ChatHeader, ChatLog, Record, calls_engram, items, mapping, said, string, text_parts
 from engram.intake.chats.turns import Turn
 from engram.intake.host_folders import gemini_home
 from engram.records.quote import Speaker
@@ -24,10 +24,10 @@ def files(project: Path) -> Iterator[Path]:
             yield path
 
 
-def identify(record: Record) -> Chat | None:
+def identify(record: Record) -> ChatHeader | None:
     if "sessionId" not in record or not ("projectHash" in record or "messages" in record):
         return None
-    return Chat(
+    return ChatHeader(
         "gemini",
         string(record["sessionId"]),
         project_hash=string(record.get("projectHash")),

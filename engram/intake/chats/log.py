@@ -22,7 +22,7 @@ _NAMES_ENGRAM = re.compile(r"(?<![\w-])engram(?:\.exe)?[\"', ]+[a-z-]|engram_|\.
 
 
 @dataclass(frozen=True)
-class Chat:
+class ChatHeader:
     """What a transcript's first records say about it."""
 
     host: str

@@ -13,7 +13,7 @@ from pathlib import Path
 from engram import limits
 from engram.errors import Refused
 from engram.intake.chats import claude, codex, copilot, gemini
-from engram.intake.chats.log import Chat, ChatLog, parse_record
+from engram.intake.chats.log import ChatHeader, ChatLog, parse_record
 from engram.intake.chats.turns import Turn
 from engram.intake.notes.extract import read_turn
 from engram.intake.sanitise import sanitise
@@ -102,7 +102,7 @@ def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
 
 
 @contextmanager
-def _open_chat(path: Path) -> Iterator[tuple[Chat, ChatLog]]:
+def _open_chat(path: Path) -> Iterator[tuple[ChatHeader, ChatLog]]:
     try:
         with path.open("rb") as file:
             log = ChatLog(file)
@@ -117,7 +117,7 @@ def _open_chat(path: Path) -> Iterator[tuple[Chat, ChatLog]]:
         raise Refused(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def _peek(path: Path) -> Chat | None:
+def _peek(path: Path) -> ChatHeader | None:
     # Looking into a pipe would use up what its real reader needs.
     if not os.path.isfile(path):
         return None
@@ -128,7 +128,7 @@ def _peek(path: Path) -> Chat | None:
         return None
 
 
-def _identify(log: ChatLog) -> Chat | None:
+def _identify(log: ChatLog) -> ChatHeader | None:
     head = log.file.read(_HEAD_BYTES)
     if _DOCUMENT_OPENING.match(head) and b'"messages"' in head:
         pairs = [(key.decode(), value.decode()) for key, value in _DOCUMENT_FIELD.findall(head)]
@@ -141,13 +141,13 @@ def _identify(log: ChatLog) -> Chat | None:
         return None
     for _, record in log.records(stop=_HEAD_BYTES + limits.NOTE_BYTES):
         for host in _HOSTS.values():
-            identified: Chat | None = host.identify(record)
+            identified: ChatHeader | None = host.identify(record)
             if identified:
                 return identified
     return None
 
 
-def _turns(path: Path, chat: Chat, log: ChatLog) -> Iterator[Turn]:
+def _turns(path: Path, chat: ChatHeader, log: ChatLog) -> Iterator[Turn]:
     if chat.delegated:
         return
     if chat.host != _DOCUMENT:
@@ -175,7 +175,7 @@ def _is_damaged(path: Path) -> bool:
         return True
 
 
-def _was_held_in(project: Path, chat: Chat) -> bool:
+def _was_held_in(project: Path, chat: ChatHeader) -> bool:
     if chat.delegated:
         return False
     if chat.project_hash:
