@@ -112,7 +112,8 @@ def _refuse_to_displace_a_store(place: Store) -> None:
     git = Git.of_project(place)
     for prefix, pin in place.pins.read().items():
         # A pin outlives its repository. One whose root no commit here holds is of another that had this path.
-        if git.run("rev-list", "--all", "--reflog", "-1", "--", f":(top,literal){prefix}{receipt_path(pin.root)}"):
+        root = f":(top,literal){prefix}{receipt_path(pin.root or '')}"
+        if git.run("rev-list", "--all", "--reflog", "-1", "--", root):
             earlier.append(store_at(os.path.normpath(os.path.join(place.project_worktree or place.path, prefix))))
     for store in earlier:
         scratch.require_person(store, "make a new store in a project that has had one")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from engram.approval import scratch
 from engram.errors import EngramError, Paused, Refused
 from engram.index.database import open_index
 from engram.records.layout import receipt_path
@@ -82,8 +83,8 @@ def push(
         warning = (
             f"A first push gives the project's memory ({count(commits, 'commit')}) to all who can read {remote}. "
             f"CI and deploy services may build the branch {BRANCH}, and a forge may make it the default branch of an "
-            "empty remote."
-        )
+            f"empty remote. {scratch.tell_once(store)}"
+        ).rstrip()
         if publish:
             steps.append(warning)
         elif not confirm:

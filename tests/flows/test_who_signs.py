@@ -205,6 +205,13 @@ def test_a_first_push_needs_a_persons_word(repo, approver, tmp_path):
     assert repo.json("sync", environment=AGENT)["stores"][0]["pushed"] == 1
 
 
+def test_a_first_push_says_what_an_agent_signed(repo, approver, tmp_path):
+    repo.run("init", "--branch", environment=AGENT)
+    [signed] = repo.json("save", FACT, "--force", environment=AGENT)["written"]
+    repo.git("remote", "add", "origin", bare_repository(approver, tmp_path / "remote.git").path)
+    assert signed in repo.run("sync", status=3).stderr
+
+
 def test_an_agent_cannot_send_personal_memory_to_a_new_remote(project, approver, tmp_path):
     remote = bare_repository(approver, tmp_path / "remote.git")
     project.api.save("rule", "Prefers tabs.", scope="global", force=True)
