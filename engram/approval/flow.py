@@ -192,7 +192,8 @@ class _Flow:
                 plan.candidates = [item for item in plan.candidates if accepted.takes(item)]
                 return self.unsigned(plan)
             items = _accepted_items(plan, accepted)
-            if not (plan.writes or _may_change_the_inbox(plan) or revisions != UNREVISED):
+            has_conflict = any(item.conflict for item in plan.candidates)
+            if not (plan.writes or has_conflict or _may_change_the_inbox(plan) or revisions != UNREVISED):
                 return outcome.without_writes(plan)
 
             # Step 3.

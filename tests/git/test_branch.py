@@ -159,7 +159,7 @@ def test_the_first_sync_asks_and_writes_the_pointer(alone, remote):
 
 def test_a_branch_with_no_pointer_is_taken_up_only_by_its_id(alone, remote, colleague, tmp_path):
     port = save(alone, PORT)
-    sync(alone)
+    sync(alone, publish=True)
     clone = colleague.clone(remote, tmp_path / "clone")
     # A pointer on any other branch is only the word of whoever pushed it.
     branch(clone, "feature")
@@ -253,7 +253,7 @@ def test_git_runs_no_hook_there(alone, remote):
         for name in ("reference-transaction", "pre-push"):
             alone.write(folder / ".githooks" / name, "#!/bin/sh\nexit 1\n").chmod(0o755)
     save(alone, PORT)
-    assert sync(alone).pushed == 2
+    assert sync(alone, publish=True).pushed == 2
 
 
 def test_a_protected_branch_gets_a_side_branch_and_survives_a_squash(shared, theirs, remote):
@@ -362,7 +362,7 @@ def test_a_store_moves_to_the_branch_with_all_its_receipts(project, remote):
     project.git("branch", "-f", BRANCH, project.git("commit-tree", "-m", "Move", "main:.agents/.engram"))
     assert problems(project, "main", accept_roots=[root]) == {}
     call(project, "trust_accept", root)
-    assert found(project, "staging") == [port] and sync(project).pushed
+    assert found(project, "staging") == [port] and sync(project, publish=True).pushed
 
 
 def test_a_side_branch_that_someone_has_added_to_is_merged_first(shared, theirs, remote):

@@ -216,7 +216,7 @@ def test_a_store_on_its_own_branch_shares_the_update_by_sync(repo, upstream, tmp
     repo.api.upstream_add("company", URL, force=True)
     identifier = remember(upstream, "Never deploy on Fridays.")
     assert repo.api.upstream_update().next_step == "engram sync"
-    repo.run("sync")
+    repo.run("sync", "--publish")
     assert identifier in repo.git("-C", tmp_path / "origin", "ls-tree", "-r", "--name-only", "engram-memory")
 
 
