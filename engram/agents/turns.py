@@ -11,7 +11,7 @@ import time
 from engram.agents.hook_formats import Payload, can_show, first_text, render
 from engram.agents.hooks import Call
 from engram.approval import chat_consent
-from engram.approval.chat_consent import Chat, Offer
+from engram.approval.chat_consent import Chat, ChatOffer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def _runs_headless(host: str, words: list[str], has_terminal: bool) -> bool:
     return is_piped or any(word in _HEADLESS.get(host, ()) for word in options)
 
 
-def _show(call: Call, payload: Payload, chat: Chat, offers: list[Offer]) -> str:
+def _show(call: Call, payload: Payload, chat: Chat, offers: list[ChatOffer]) -> str:
     from engram.agents.projects import open_memory
     from engram.changes import chat_approval
     from engram.recall.stores import Stores
@@ -153,7 +153,7 @@ def _show(call: Call, payload: Payload, chat: Chat, offers: list[Offer]) -> str:
     return chat_approval.show(stores, offers, chat)
 
 
-def _is_own(offer: Offer, payload: Payload, others: list[str]) -> bool:
+def _is_own(offer: ChatOffer, payload: Payload, others: list[str]) -> bool:
     """Tells whether an offer comes from this chat, and not from another that is at work in the same project."""
     if payload.conversation in offer.chats or not others:
         return True

@@ -34,7 +34,7 @@ _KEPT_SECONDS = 8 * 24 * 60 * 60
 _CHAT_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "COPILOT_AGENT_SESSION_ID")
 
 
-class Offer:
+class ChatOffer:
     """A plan that an agent has previewed or proposed, and that no chat has shown yet."""
 
     def __init__(self, path: str) -> None:
@@ -88,7 +88,7 @@ class Chat:
         return home.cache_path(FOLDER, "chats", self.id.encode().hex()[:200])
 
 
-def offers(since: float) -> list[Offer]:
+def offers(since: float) -> list[ChatOffer]:
     """Returns every project's offers from this time on, oldest first. It removes those that no chat took."""
     found = []
     for path in _files("offers"):
@@ -98,7 +98,7 @@ def offers(since: float) -> list[Offer]:
         if time.time() - made > _TURN_SECONDS:
             _remove(path)
         elif made >= int(since):
-            found.append(Offer(path))
+            found.append(ChatOffer(path))
     return sorted((offer for offer in found if offer.time >= since), key=lambda offer: offer.time)
 
 

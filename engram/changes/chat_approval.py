@@ -8,7 +8,7 @@ from typing import Any
 from click import unstyle
 
 from engram.approval import chat_consent
-from engram.approval.chat_consent import Chat, Offer
+from engram.approval.chat_consent import Chat, ChatOffer
 from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import build_to_show, locked, seek_approval
 from engram.changes.harvest import is_unlocked
@@ -30,7 +30,7 @@ _MOST_CHARACTERS = 3000
 Stored = dict[str, Any]
 
 
-def show(stores: Stores, offers: Sequence[Offer], chat: Chat) -> str:
+def show(stores: Stores, offers: Sequence[ChatOffer], chat: Chat) -> str:
     """Returns what the person is to read, and notes in the chat's record exactly what that holds."""
     view = stores.view()
     # An agent may preview a text and then propose it. The later one counts.
