@@ -174,6 +174,14 @@ def test_proposing_writes_only_to_the_inbox_and_only_when_applied(project):
     assert project.git("rev-parse", "HEAD") == head and project.git("status", "--porcelain") == ""
 
 
+def test_a_rejected_text_is_not_queued_again(project):
+    with connect(project, "agent", "allow_propose") as agent:
+        project.api.reject(agent.call("memory_propose", content=RULE, apply=True)["candidate_id"], "not here")
+        again = agent.call("memory_propose", content=RULE, apply=True)
+    assert again["warnings"] == ["This text was rejected before: not here"]
+    assert "nothing was queued" in again["next_step"] and project.api.count_waiting() == 0
+
+
 def test_sharing_leaves_private_candidates_out_of_the_repository(project):
     with connect(project, "agent", "allow_propose", "share") as agent:
         team = agent.call("memory_propose", content=RULE, apply=True)
