@@ -12,7 +12,7 @@ from engram.guards import guard
 from engram.language.word_diff import word_diff
 from engram.plans import overview
 from engram.plans.evidence import is_committed, published_name, unquoted_evidence
-from engram.plans.plan import HintKind, Item, Plan, Verdict
+from engram.plans.plan import Action, HintKind, Item, Plan, Verdict
 from engram.records.memory_keys import Load, read_follows
 from engram.records.policy import TEAM_SOURCE
 from engram.records.quote import Proof, Quote, Speaker
@@ -84,8 +84,10 @@ def item_preview(item: Item) -> str:
 def rewrite_previews(plan: Plan) -> list[str]:
     """Returns the diff of each file of the user's that the plan changes."""
     blocks = []
+    is_revert = any(item.action == Action.REVERT for item in plan.candidates)
+    what = "gets back the passages that were moved" if is_revert else "loses the passages that you approve"
     for rewrite in plan.rewrites:
-        heading = style(f"{one_line(rewrite.path)} loses the passages that you approve:", bold=True)
+        heading = style(f"{one_line(rewrite.path)} {what}:", bold=True)
         blocks.append("\n".join([heading, *_diff_lines(rewrite.diff)]))
     return blocks
 

@@ -277,7 +277,8 @@ def moved(project, name, taken_up_first=False):
 @pytest.mark.parametrize("name", ["CLAUDE.local.md", "CLAUDE.md"])
 def test_undoing_a_move_puts_the_rules_back_in_their_file(project, name, taken_up_first):
     file = moved(project, name, taken_up_first)
-    assert f"+* {RULE}" in project.run("undo", "--dry-run").stdout and b"Fridays" not in file.read_bytes()
+    preview = project.run("undo", "--dry-run").stdout
+    assert f"{name} gets back" in preview and f"+* {RULE}" in preview and b"Fridays" not in file.read_bytes()
 
     assert "back in it" in project.run("undo", stdin="A\n").stdout
 
