@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 from engram import limits
@@ -20,8 +22,7 @@ _SECTION = re.compile(r"(?m)^((?:(?:#.*)?\n)*)(\w+:)?")
 
 
 def parse_policy(text: str, name: str) -> Policy:
-    data = schema.convert(load_yaml(text, name), "policy", name)
-    schema.validate(data, "policy", name)
+    data = deepcopy(_checked_data(text, name))
     policy = Policy(data)
     problem = _inconsistency(policy)
     if problem:
@@ -29,10 +30,18 @@ def parse_policy(text: str, name: str) -> Policy:
     return policy
 
 
-def with_needed_format(text: str, name: str) -> str:
-    """Raises the text's `format` to 2 if it uses a key that format 1 lacks. It is never lowered."""
+@lru_cache(maxsize=32)
+def _checked_data(text: str, name: str) -> dict[str, Any]:
+    """Remembers its result, since one approval reads the same policy several times. Copy it before changing it."""
     data = schema.convert(load_yaml(text, name), "policy", name)
     schema.validate(data, "policy", name)
+    return data
+
+
+@lru_cache(maxsize=8)
+def with_needed_format(text: str, name: str) -> str:
+    """Raises the text's `format` to 2 if it uses a key that format 1 lacks. It is never lowered."""
+    data = _checked_data(text, name)
     if data["format"] == 2 or not _key_of_format_2(data):
         return text
 
