@@ -88,6 +88,18 @@ def test_no_way_of_consenting_signs_any_change(project, colleague, tmp_path, as_
     assert [hit.id for hit in api.list().memories] == [rule]
 
 
+def test_an_agent_cannot_sign_its_own_edit_of_the_policy_even_under_force_forbid(project):
+    path = project.store / "policies" / "policy.yaml"
+    allowing = path.read_text()
+    path.write_text(allowing.replace("force: allow", "force: forbid"))
+    assert project.api.policy_apply(ask=accept).commit
+    path.write_text(allowing)
+    head = project.git("rev-parse", "HEAD")
+    project.run("policy", "apply", stdin="A\n", environment=AGENT, status=3)
+    project.run("save", FACT, stdin="A\n", environment=AGENT, status=3)
+    assert project.git("rev-parse", "HEAD") == head
+
+
 def test_nothing_is_lifted_or_dropped_without_a_signature_either(project, as_agent):
     api = project.api
     api.link(["claude"])
