@@ -101,7 +101,7 @@ def _has_remote(store: Store) -> bool:
 
 def _root(store: Store) -> str:
     pin = store.pins.read().get(store.prefix)
-    return pin.root if pin else ""
+    return pin.root if pin and pin.root else ""
 
 
 def _path(store: Store) -> str:
