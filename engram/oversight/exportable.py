@@ -32,7 +32,7 @@ _PUBLIC_FIELDS = (
 
 class Selection(NamedTuple):
     memories: list[Memory]
-    # True if any is private, or from the personal store of someone who works in a project.
+    # True if any is private, or from the personal store.
     private: bool
     warnings: list[str]
 
@@ -81,9 +81,9 @@ def _audience_of(view: View, entry: VerifiedMemory) -> str:
 
 
 def _audience(view: View, store: Store, source_name: str, visibility: str) -> str:
-    """Returns the widest audience. What is kept for all one's projects is not this project's to share."""
+    """Returns the widest audience. The personal store is for nobody else."""
     source = view.source(source_name)
-    if source.exclusive or visibility not in VISIBILITIES or (store.personal and view.workspace):
+    if source.exclusive or visibility not in VISIBILITIES or store.personal:
         return "private"
     return narrower(visibility, source.visibility)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
@@ -48,7 +49,8 @@ class Observation(NamedTuple):
 def note_trace(store: Store, text: str, source: str) -> Trace:
     if not text.strip():
         raise Refused(f"{source} is empty. Give a note with something in it.")
-    return sanitised_trace(text, source, scope_of(store), Basis.NOTE)
+    # Some editors save an accent apart from its letter, and the rules know only the composed words.
+    return sanitised_trace(unicodedata.normalize("NFC", text), source, scope_of(store), Basis.NOTE)
 
 
 def observe(store: Store, trace: Trace, asker: Asker | None = None, rules_only: bool = False) -> Observation:

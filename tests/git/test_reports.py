@@ -56,7 +56,7 @@ def test_the_summary_says_what_changed_by_whom_and_on_what_evidence(project, col
     [trace] = re.findall("tr_[0-9a-f]+", theirs.memory_file(alembic).read_text())
     for title, expected in {
         "Policy": [project.person.email, colleague.public_key],
-        "Added": [bun, alembic, f"Approved by `{colleague.email}`", "standup.md", trace],
+        "Added": [bun, alembic, f"Approved by `{colleague.email}`", "a note", trace],
         "Changed": [f"-{PORT}", "+The staging server listens on port 8200.", f"Approved by `{project.person.email}`"],
         "Superseded": [PNPM, f"`{pnpm}`, replaced by `{bun}`"],
         "Archived": [cache],

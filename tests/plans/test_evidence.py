@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from engram import Answer
+from engram import Answer, Engram
 from engram.changes.harvest import harvest_chat
 from engram.plans.preview import item_preview, plain_preview
 from engram.recall.stores import Stores
@@ -176,6 +176,11 @@ def test_an_excerpt_is_cut_by_sentence_and_names_the_trace_that_stays_here(proje
     assert "cardiologist" in Path(observed.trace_path).read_text()
 
 
+def test_accents_saved_apart_from_their_letters_give_the_same_evidence(project):
+    [item] = project.api.save_session("Never deploy to the cafe\u0301 server on Fridays.").candidates
+    assert item.published == [item.text] == ["Never deploy to the caf\u00e9 server on Fridays."]
+
+
 def test_the_whole_note_can_be_asked_for(project):
     project.api.save_session(f"{DOCTOR}\n\n{RULE}\n", evidence="note", force=True)
     assert "cardiologist" in in_git(project)
@@ -216,6 +221,12 @@ def test_an_exported_chat_is_a_chat(project, tmp_path, evidence):
     file.write_text(f"# aider chat started at 2020-01-01 10:00:00\n\n#### Honestly, {RULE.lower()}\n\nUnderstood.\n")
     assert project.api.save_session(file=file, evidence=evidence, force=True).written
     assert '"trust": "note"' not in in_git(project)
+
+
+def test_outside_a_project_only_a_private_export_has_personal_memory(project, tmp_path_factory):
+    project.api.save("My client pays 900 a day.", scope="global", force=True)
+    api = Engram.open(tmp_path_factory.mktemp("elsewhere"))
+    assert [bool(api.export("jsonl", visibility=each).ids) for each in ("team", "private")] == [False, True]
 
 
 def test_a_memory_cites_at_most_two_quotes_from_chats(project, chat):

@@ -100,9 +100,9 @@ def test_show_gives_the_supporting_lines_and_takes_a_trace(project):
     project.run("save-session", "--file", str(wrapper), stdin="A\n")
     [hit] = project.api.search("linter").hits
     shown = project.run("show", hit.id).stdout
-    assert "From notes.md" in shown and "> Always run the linter" in shown and "Lunch" not in shown
+    assert "From a note" in shown and "> note, line 3: Always run the linter" in shown and "Lunch" not in shown
     trace = project.json("show", hit.evidence[0][:10])
-    assert trace["cited_by"] == [hit.id] and "Lunch was late." in trace["text"]
+    assert trace["cited_by"] == [hit.id] and trace["text"] == "Always run the linter before you push."
     assert "support" not in project.api.show(hit.id, actor="agent")
     with pytest.raises(Refused, match="actor"):
         project.api.show(hit.evidence[0], actor="agent")
