@@ -137,6 +137,10 @@ def test_evidence_that_no_listed_memory_rests_on_is_listed_too(project):
     branch(project, "feature")
     save(project, "The night porter is leaving in March.")
     approve(project, "undo")
+    assert not call(project, "verify", "main").evidence
+    # An earlier release left the evidence behind.
+    project.git("checkout", "HEAD~", "--", project.store / "traces")
+    project.commit()
     [trace] = project.store.glob("traces/*/tr_*")
     assert [evidence.trace for evidence in call(project, "verify", "main").evidence] == [trace.stem]
     assert trace.name in render(project, reports.markdown).partition("### Other evidence")[2]
