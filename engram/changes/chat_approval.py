@@ -11,7 +11,6 @@ from engram.approval import chat_consent
 from engram.approval.chat_consent import Chat, ChatOffer
 from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import build_to_show, locked, seek_approval
-from engram.changes.harvest import is_unlocked
 from engram.errors import EngramError, PlanChanged, Refused
 from engram.plans import inbox, turned_down
 from engram.plans.plan import UNREVISED, Item, Plan, Proposal
@@ -20,6 +19,7 @@ from engram.plans.preview import item_preview
 from engram.recall.stores import Stores
 from engram.recall.view import View
 from engram.store.events import EventKind
+from engram.store.lock import is_unlocked
 from engram.text import count, one_line
 
 MOST_CANDIDATES = 3
@@ -69,7 +69,7 @@ def approve(stores: Stores, chat: Chat, shown: Sequence[Stored], digest: str, nu
     try:
         if plan.digest != digest:
             raise PlanChanged("The candidates or the store have changed since they were shown.")
-        if not is_unlocked(stores):
+        if not is_unlocked(stores.existing()):
             raise Refused("Another approval is being written.")
         chosen = [item for item in plan.candidates if item.n in numbers]
         result = _sign(stores, chat, Plan(chosen, today=plan.today))

@@ -7,10 +7,10 @@ import os
 from engram.approval.consent import Consent
 from engram.approval.flow import seek_approval
 from engram.changes.hand_edits import HandEdits
-from engram.changes.restore import keep_edit
 from engram.errors import Refused
 from engram.index.open_store import VerifiedMemory
 from engram.plans.dependencies import check_dependencies
+from engram.plans.inbox import keep_edit
 from engram.plans.plan import Item, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View

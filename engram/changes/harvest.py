@@ -16,9 +16,8 @@ from engram.plans.planner import plan_proposals
 from engram.recall.rights import rights_of
 from engram.recall.stores import Stores
 from engram.recall.view import View
-from engram.store.lock import Busy, writer_lock
+from engram.store.lock import is_unlocked
 
-_LOCK_PATIENCE_SECONDS = 0.3
 # The best come first, and a hook has only seconds to plan them.
 _MOST_CONSIDERED = 50
 
@@ -62,7 +61,7 @@ def _harvest(
     harvest = Harvest([], [], [])
     fresh = stores.read(lambda view: _fresh(view, proposals, actor, handled), actor) if proposals else []
     autosaves_in = stores.read(autosave.active_store) if fresh else None
-    may_sign = may_sign and autosaves_in is not None and is_unlocked(stores)
+    may_sign = may_sign and autosaves_in is not None and is_unlocked(stores.existing())
     while fresh and len(harvest.queued) < most:
         # Autosave may defer any that it is given, so it never gets more than the inbox has room for.
         room = most - len(harvest.queued)
@@ -83,17 +82,6 @@ def _harvest(
                 harvest.queued.append(inbox.enqueue(stores.view(), item, "it was said in a chat"))
             harvest.handled.append(_hash(proposal))
     return harvest
-
-
-def is_unlocked(stores: Stores) -> bool:
-    """Tells whether no other approval is being written. A hook does not wait for one."""
-    try:
-        for store in stores.existing():
-            with writer_lock(store, wait=_LOCK_PATIENCE_SECONDS):
-                pass
-    except Busy:
-        return False
-    return True
 
 
 def _fresh(

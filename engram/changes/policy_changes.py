@@ -9,9 +9,9 @@ from typing import Any, TypedDict
 from engram.approval.consent import Consent
 from engram.approval.flow import seek_approval
 from engram.changes.policy_plans import plan_apply, plan_policy_edit, policy_name, policy_on_disk
-from engram.changes.restore import keep_edit
 from engram.errors import Refused
 from engram.index.open_store import OpenStore
+from engram.plans.inbox import keep_edit
 from engram.plans.plan import Outcome, Plan, Revisions
 from engram.recall.stores import Stores
 from engram.recall.view import View

@@ -73,13 +73,6 @@ def restore(view: View, identifier: str | None, result: Restored | None = None) 
     return result
 
 
-def keep_edit(store: Store, name: str, text: str) -> str:
-    """Keeps a text in the inbox, and returns where."""
-    path = f"{KEPT_EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
-    write_files(inbox_of(store), {path: text})
-    return shown_path(inbox_of(store).file(path))
-
-
 def intact_records(store: Store, versions: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Reads receipts and traces from git, given as paths and blobs. Returns the last intact text at each path."""
     with read_objects(Git.of(store)) as objects:

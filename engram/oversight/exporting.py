@@ -11,11 +11,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from engram import home, limits
-from engram.changes.restore import keep_edit
 from engram.errors import Refused
 from engram.oversight.destination import check_destination, check_replaceable, is_within, write_file
 from engram.oversight.export_formats import BEGIN, END, Memory, entries_in, export, is_jsonl_export
 from engram.oversight.exportable import select
+from engram.plans.inbox import keep_edit
 from engram.recall.view import View
 from engram.records.marked_block import MarkedBlock
 from engram.records.memory_keys import read_follows

@@ -21,13 +21,13 @@ from engram.plans.plan import Item, Proposal
 from engram.recall.view import View, pick_id
 from engram.records import schema
 from engram.records.candidate import Candidate
-from engram.records.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES, inbox_trace_path, trace_path
+from engram.records.layout import KEPT_EDITS, LOCAL_CANDIDATES, SHARED_CANDIDATES, inbox_trace_path, trace_path
 from engram.records.trace import Basis, Trace, trace_id
 from engram.store import events
 from engram.store.events import EventKind
 from engram.store.files import write_files
 from engram.store.git import Git
-from engram.store.inboxes import inboxes_of, secure_inbox
+from engram.store.inboxes import inbox_of, inboxes_of, secure_inbox
 from engram.store.location import Store, personal_store, shown_path
 from engram.store.tree import FILE, DiskTree
 from engram.text import content_hash, decode
@@ -286,3 +286,10 @@ class Rejections:
             if event["event"] in (EventKind.REJECTED, EventKind.REWORDED) and "text_hash" in event:
                 reasons[event["text_hash"]] = event.get("reason") or "no reason given"
         return reasons
+
+
+def keep_edit(store: Store, name: str, text: str) -> str:
+    """Keeps a text in the inbox, and returns where."""
+    path = f"{KEPT_EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
+    write_files(inbox_of(store), {path: text})
+    return shown_path(inbox_of(store).file(path))

@@ -181,9 +181,9 @@ def _parse(body: str, name: str, line: int) -> Candidate:
             values[field] = values.get(field, ()) + ((entry,) if entry else ())
         else:
             values[field] = value.lower() if field in _KEYWORDS else value
-    for field in ("text", "type"):
-        if not values.get(field):
-            raise Refused(f"{where}: {field.upper()} is missing or empty. {_FORM}")
+    for required in ("text", "type"):
+        if not values.get(required):
+            raise Refused(f"{where}: {required.upper()} is missing or empty. {_FORM}")
     try:
         values["type"] = memory_type(values["type"])
     except Refused as error:

@@ -14,6 +14,7 @@ from engram.store.location import Store
 WAIT_SECONDS = 120.0
 GIT_WAIT_SECONDS = 5.0
 POLL_SECONDS = 0.01
+_LOCK_PATIENCE_SECONDS = 0.3
 
 
 class Busy(EngramError):
@@ -63,3 +64,14 @@ def try_to_lock(path: str, wait: float) -> sqlite3.Connection | None:
             return None
         raise EngramError(f"Cannot lock {path}: {error}. Check the disk, or delete that file.") from None
     return connection
+
+
+def is_unlocked(stores: list[Store]) -> bool:
+    """Tells whether no other approval is being written. A hook does not wait for one."""
+    try:
+        for store in stores:
+            with writer_lock(store, wait=_LOCK_PATIENCE_SECONDS):
+                pass
+    except Busy:
+        return False
+    return True
