@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import click
 
-from engram.intake.chats.transcripts import is_transcript, read_chat
-from engram.intake.notes.extract import extract
-from engram.intake.sanitise import sanitise
+from engram.capture.chats.transcripts import is_transcript, read_chat
+from engram.capture.extract import extract
+from engram.capture.sanitise import sanitise
+from engram.formats.candidate_candidate import Candidate
 from engram.language.verdict import compare
 from engram.language.verdict_names import Verdict
-from engram.records.candidate import Candidate
 
 
 class Share(NamedTuple):

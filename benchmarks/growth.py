@@ -16,12 +16,12 @@ from pathlib import Path
 import click
 
 from engram import Engram
-from engram.intake.guidance.passages import cut
-from engram.intake.notes.extract import extract
-from engram.intake.sanitise import sanitise
+from engram.capture.extract import extract
+from engram.capture.passages import cut
+from engram.capture.sanitise import sanitise
+from engram.formats.candidate import is_candidate_line
 from engram.language.classify import classify
 from engram.language.verdict import compare
-from engram.records.candidate_text import is_candidate_line
 
 NOTE = Path(__file__).resolve().parent.parent / "docs" / "threat-model.md"
 FRAGMENTS = [

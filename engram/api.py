@@ -14,38 +14,38 @@ from engram.recall.stores import Stores
 from engram.recall.view import existing_stores
 
 if TYPE_CHECKING:
+    from engram.admin import roots
+    from engram.admin.autosave import AutosaveSettings
+    from engram.admin.harvest import Harvest
+    from engram.admin.policy import ShownPolicy, ValidPolicy
+    from engram.admin.restore import Restored
+    from engram.admin.trust_commands import Keys
+    from engram.admin.update import UpdatedUpstreams
     from engram.approval import setup
     from engram.approval.consent import Consent, ConsentOptions
-    from engram.changes import roots
-    from engram.changes.autosave import AutosaveSettings
-    from engram.changes.harvest import Harvest
-    from engram.changes.observe import Observed
-    from engram.changes.policy_changes import ShownPolicy, ValidPolicy
-    from engram.changes.propose import Classified, Promotion, Proposed
-    from engram.changes.restore import Restored
-    from engram.changes.save import PathLike
-    from engram.changes.trust_commands import Keys
-    from engram.changes.upstream.update import UpdatedUpstreams
+    from engram.approval.pending import Pending
+    from engram.approval.plan import Plan
+    from engram.health.audit import Audit
+    from engram.health.doctor import Diagnosis
+    from engram.health.export import Export
+    from engram.health.runner import Demo
+    from engram.health.scan import Scan
+    from engram.health.stage import Step
+    from engram.health.status import Health, Status
     from engram.hosts.link import Confirm, Linked
-    from engram.oversight.audit import Audit
-    from engram.oversight.demo.runner import Demo
-    from engram.oversight.demo.stage import Step
-    from engram.oversight.doctor import Diagnosis
-    from engram.oversight.exporting import Export
-    from engram.oversight.scan import Scan
-    from engram.oversight.status import Health, Status
-    from engram.plans.pending import Pending
-    from engram.plans.plan import Plan
-    from engram.recall import changelog
+    from engram.memory.observe_observe import Observed
+    from engram.memory.propose import Classified, Promotion, Proposed
+    from engram.memory.save import PathLike
     from engram.recall.browsing import Listing, Rebuilt
     from engram.recall.conflicts import Conflict
     from engram.recall.explain import Hit
     from engram.recall.graph import Graph
     from engram.recall.guarding import InForce
+    from engram.recall.history import Approval
     from engram.recall.load import Loaded
     from engram.recall.rights import Rights, ShownSource
     from engram.recall.search import Found
-    from engram.teams import pre_push, workflow
+    from engram.teams import ci, workflow
     from engram.teams.merge_check import MergeCheck
     from engram.teams.sync import Synced
     from engram.trust.problems import Problem, Verification
@@ -112,7 +112,7 @@ class Engram:
 
         `confirm(question, default)` is asked about whatever is left as None, and about a new key.
         """
-        from engram.changes.init import init
+        from engram.admin.init import init
 
         return init(
             path,
@@ -128,27 +128,27 @@ class Engram:
 
     def policy_show(self, *, personal: bool = False) -> ShownPolicy:
         """Returns the signed policy in force, and whether the file differs from it."""
-        from engram.changes.policy_changes import policy_show
+        from engram.admin.policy import policy_show
 
         return policy_show(self._stores, personal=personal)
 
     def policy_validate(self, *, personal: bool = False) -> ValidPolicy:
         """Checks the policy file against its schema and itself. It is refused if it fails."""
-        from engram.changes.policy_changes import policy_validate
+        from engram.admin.policy import policy_validate
 
         return policy_validate(self._stores, personal=personal)
 
     @_asks_first
     def policy_apply(self, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans the edits in the policy file, for an admin to sign."""
-        from engram.changes.policy_changes import policy_apply
+        from engram.admin.policy import policy_apply
 
         return policy_apply(self._stores, personal=personal, consent=read_consent(consent))
 
     @_asks_first
     def actor_add(self, name: str, like: str = "agent", **consent: Unpack[ConsentOptions]) -> Plan:
         """Adds an actor with the rights of another, and a private source of its own."""
-        from engram.changes.policy_changes import actor_add
+        from engram.admin.policy import actor_add
 
         return actor_add(self._stores, name, like, consent=read_consent(consent))
 
@@ -159,7 +159,7 @@ class Engram:
 
         `proposer` is `claude`, `codex`, `gemini` or a command line. Without one, no text leaves the machine.
         """
-        from engram.changes.observe import observe
+        from engram.memory.observe_observe import observe
 
         return observe(self._stores, file, text, scope=scope, proposer=proposer)
 
@@ -184,7 +184,7 @@ class Engram:
         `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
         `proposer` is as for `observe`.
         """
-        from engram.changes.save_session import save_session
+        from engram.memory.observe import save_session
 
         return save_session(
             self._stores,
@@ -218,7 +218,7 @@ class Engram:
 
         With no `text`, the one argument is the text, and its wording decides its type.
         """
-        from engram.changes.save import save
+        from engram.memory.save import save
 
         return save(
             self._stores,
@@ -240,14 +240,14 @@ class Engram:
 
         Each memory follows its passage. With `move`, the approved passages are taken out of the files instead.
         """
-        from engram.changes.guidance import take_control
+        from engram.memory.guidance import take_control
 
         return take_control(self._stores, files, move=move, consent=read_consent(consent))
 
     @_asks_first
     def import_(self, path: PathLike, *, scope: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
-        from engram.changes.import_ import import_memory
+        from engram.memory.import_ import import_memory
 
         return import_memory(self._stores, path, scope=scope, consent=read_consent(consent))
 
@@ -321,7 +321,7 @@ class Engram:
     @_asks_first
     def review(self, *, evidence: str = "excerpt", **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans all that waits: files changed by hand, candidates, and memory that is contested or needs repair."""
-        from engram.changes.review import review
+        from engram.memory.review import review
 
         return review(self._stores, evidence=evidence, consent=read_consent(consent))
 
@@ -336,60 +336,60 @@ class Engram:
 
     def reject(self, candidate_id: str, reason: str) -> str:
         """Drops a waiting candidate, and keeps its text from being proposed again. Returns its whole id."""
-        from engram.changes.review import reject
+        from engram.memory.review import reject
 
         return reject(self._stores, candidate_id, reason)
 
     def withdraw(self, candidate_id: str, *, actor: str | None = None) -> str:
         """Takes a candidate back. An actor can take back only its own. Returns its whole id."""
-        from engram.changes.review import withdraw
+        from engram.memory.review import withdraw
 
         return withdraw(self._stores, candidate_id, actor=actor)
 
     def content(self, id: str) -> str:
         """Returns a memory's whole file, as approved."""
-        from engram.changes.edit import content
+        from engram.memory.edit_edit import content
 
         return content(self._stores, id)
 
     @_asks_first
     def edit(self, id: str, content: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
-        from engram.changes.edit import edit
+        from engram.memory.edit_edit import edit
 
         return edit(self._stores, id, content, consent=read_consent(consent))
 
     def restore(self, id: str | None = None) -> Restored:
         """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-        from engram.changes.trust_commands import restore_files
+        from engram.admin.trust_commands import restore_files
 
         return restore_files(self._stores, id)
 
     @_asks_first
     def archive(self, id: str, reason: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
         """Retires a memory to memory/archive/."""
-        from engram.changes.lifecycle import archive
+        from engram.memory.lifecycle import archive
 
         return archive(self._stores, id, reason, consent=read_consent(consent))
 
     @_asks_first
     def forget(self, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Removes a memory, and the evidence that nothing else cites."""
-        from engram.changes.forget import forget
+        from engram.memory.forget import forget
 
         return forget(self._stores, id, consent=read_consent(consent))
 
     @_asks_first
     def revert(self, receipt: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Takes back one approval, by a new approval."""
-        from engram.changes.lifecycle import revert
+        from engram.memory.lifecycle import revert
 
         return revert(self._stores, receipt, consent=read_consent(consent))
 
     @_asks_first
     def undo(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Reverts this person's own last approval of memory."""
-        from engram.changes.lifecycle import undo
+        from engram.memory.lifecycle import undo
 
         return undo(self._stores, consent=read_consent(consent))
 
@@ -403,7 +403,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Renews a stale memory, and mends or drops what it names that is no longer there."""
-        from engram.changes.lifecycle import confirm
+        from engram.memory.lifecycle import confirm
 
         return confirm(
             self._stores, id, review_after=review_after, valid_until=valid_until, consent=read_consent(consent)
@@ -412,13 +412,13 @@ class Engram:
     @_asks_first
     def deduplicate(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans a merge for each memory that another one repeats."""
-        from engram.changes.lifecycle import deduplicate
+        from engram.memory.lifecycle import deduplicate
 
         return deduplicate(self._stores, consent=read_consent(consent))
 
     def status(self) -> Status:
         """Returns what is remembered, withheld and waiting."""
-        from engram.oversight.status import status
+        from engram.health.status import status
 
         return status(self._stores)
 
@@ -476,7 +476,7 @@ class Engram:
 
         Given the id of a trace, it returns that trace, with the memories that cite it.
         """
-        from engram.oversight.evidence import show
+        from engram.health.evidence import show
 
         return show(self._stores, id, actor=actor)
 
@@ -494,7 +494,7 @@ class Engram:
 
     def log(
         self, id: str | None = None, *, limit: int | None = None, actor: str | None = None
-    ) -> builtins.list[changelog.Approval]:
+    ) -> builtins.list[Approval]:
         """Approvals, newest first: all of them, or those of one memory."""
         from engram.recall.browsing import log
 
@@ -549,7 +549,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Signs autosave into the personal policy or, if `scope` is workspace, into the team's."""
-        from engram.changes.autosave_commands import autosave_on
+        from engram.admin.autosave_commands import autosave_on
 
         return autosave_on(
             self._stores,
@@ -564,19 +564,19 @@ class Engram:
     @_asks_first
     def autosave_off(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Turns autosave off and removes its machine key. What it saved stays."""
-        from engram.changes.autosave_commands import autosave_off
+        from engram.admin.autosave_commands import autosave_off
 
         return autosave_off(self._stores, consent=read_consent(consent))
 
     def autosave_status(self) -> AutosaveSettings:
         """Returns the settings in force on this machine."""
-        from engram.changes.autosave_commands import autosave_status
+        from engram.admin.autosave_commands import autosave_status
 
         return autosave_status(self._stores)
 
     def autosave_run(self, text: str | None = None, *, file: str | None = None) -> Plan:
         """Autosaves from what the person said: `text` is one message of theirs, and `file` a transcript."""
-        from engram.changes.autosave_commands import autosave_run
+        from engram.admin.autosave_commands import autosave_run
 
         return autosave_run(self._stores, text, file=file)
 
@@ -584,13 +584,13 @@ class Engram:
         self, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), autosave: bool = True
     ) -> Harvest:
         """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
-        from engram.changes.harvest import harvest_chat
+        from engram.admin.harvest import harvest_chat
 
         return harvest_chat(self._stores, transcript, actor, most, handled, may_sign=autosave)
 
     def harvest_message(self, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
         """Autosaves from one message of the person's. Only what autosave defers is queued."""
-        from engram.changes.harvest import harvest_message
+        from engram.admin.harvest import harvest_message
 
         return harvest_message(self._stores, text, actor, most, handled)
 
@@ -629,7 +629,7 @@ class Engram:
 
     def health(self, *, actor: str | None = None) -> Health:
         """Hashes every file, and counts only those that the actor may read."""
-        from engram.oversight.status import health
+        from engram.health.status import health
 
         return health(self._stores, actor=actor)
 
@@ -639,20 +639,20 @@ class Engram:
 
     def count_waiting(self, *, actor: str | None = None) -> int:
         """Counts the waiting candidates that the actor may read."""
-        from engram.plans.pending import count_waiting
+        from engram.approval.pending import count_waiting
 
         return count_waiting(self._stores, actor=actor)
 
     def pending(self, actor: str) -> builtins.list[Pending]:
         """Returns the candidates that an actor proposed or may promote: the waiting, then the settled."""
-        from engram.plans.pending import pending
+        from engram.approval.pending import pending
 
         return pending(self._stores, actor)
 
     @staticmethod
     def classify(text: str) -> Classified:
         """Returns the class of a text, the rule that fired, and the source where such text belongs."""
-        from engram.changes.propose import classify_text
+        from engram.memory.propose import classify_text
 
         return classify_text(text)
 
@@ -684,7 +684,7 @@ class Engram:
         guard_text: str | Sequence[str] = (),
     ) -> Proposed:
         """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory."""
-        from engram.changes.propose import propose
+        from engram.memory.propose import propose
 
         return propose(
             self._stores,
@@ -726,7 +726,7 @@ class Engram:
 
         With `via="mcp"` the reviewer is an agent, which sees only what the policy lets it read.
         """
-        from engram.changes.propose import promote
+        from engram.memory.propose import promote
 
         return promote(self._stores, candidate_id, reviewer=reviewer, apply=apply, expect=expect, via=via)
 
@@ -735,7 +735,7 @@ class Engram:
         self, conflict_id: str, reason: str, *, keep: str | None = None, **consent: Unpack[ConsentOptions]
     ) -> Plan:
         """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes consent."""
-        from engram.changes.resolve import resolve
+        from engram.memory.resolve import resolve
 
         return resolve(self._stores, conflict_id, reason, keep=keep, consent=read_consent(consent))
 
@@ -751,7 +751,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Lets a key approve: every source, or those named. `key` is a public key, or its file."""
-        from engram.changes.trust_commands import keys_add
+        from engram.admin.trust_commands import keys_add
 
         return keys_add(
             self._stores, name, key, admin=admin, sources=sources, personal=personal, consent=read_consent(consent)
@@ -771,7 +771,7 @@ class Engram:
 
         What it approved stays good, unless `revoke` takes back all, or `since` all after a commit or from a date.
         """
-        from engram.changes.trust_commands import keys_remove
+        from engram.admin.trust_commands import keys_remove
 
         return keys_remove(
             self._stores, name, revoke=revoke, since=since, personal=personal, consent=read_consent(consent)
@@ -780,7 +780,7 @@ class Engram:
     @_asks_first
     def keys_replace(self, name: str, key: str, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Puts a new key in the place of a name's key, with the same rights. What the old one approved stays good."""
-        from engram.changes.trust_commands import keys_replace
+        from engram.admin.trust_commands import keys_replace
 
         return keys_replace(self._stores, name, key, personal=personal, consent=read_consent(consent))
 
@@ -790,39 +790,39 @@ class Engram:
 
         With `withdraw`, takes back your own change, if nobody has endorsed it.
         """
-        from engram.changes import endorse
+        from engram.memory import endorse
 
         act = endorse.withdraw if withdraw else endorse.endorse
         return act(self._stores, id, consent=read_consent(consent))
 
     def keys_list(self, *, personal: bool = False) -> Keys:
         """Returns the approvers of the signed policy, and those of earlier ones."""
-        from engram.changes.trust_commands import keys_list
+        from engram.admin.trust_commands import keys_list
 
         return keys_list(self._stores, personal=personal)
 
     def keys_signers(self, *, personal: bool = False) -> str:
         """Returns the approvers as an OpenSSH allowed-signers file, and renews git's copy of it."""
-        from engram.changes.trust_commands import keys_signers
+        from engram.admin.trust_commands import keys_signers
 
         return keys_signers(self._stores, personal=personal)
 
     @_asks_first
     def trust_reset(self, *, key: str | None = None, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
-        from engram.changes.trust_commands import trust_reset
+        from engram.admin.trust_commands import trust_reset
 
         return trust_reset(self._stores, key=key, personal=personal, consent=read_consent(consent))
 
     def trust_accept(self, root: str | None = None, *, personal: bool = False, dry_run: bool = False) -> roots.Root:
         """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
-        from engram.changes.trust_commands import trust_accept
+        from engram.admin.trust_commands import trust_accept
 
         return trust_accept(self._stores, root, personal=personal, dry_run=dry_run)
 
     def trust_pick(self, receipt: str, *, personal: bool = False) -> roots.Pick:
         """Chooses, in this clone, between policies whose admins removed each other."""
-        from engram.changes.trust_commands import trust_pick
+        from engram.admin.trust_commands import trust_pick
 
         return trust_pick(self._stores, receipt, personal=personal)
 
@@ -839,7 +839,7 @@ class Engram:
 
         `root` is the id that it must have. A name that is in use gets this URL and root.
         """
-        from engram.changes.upstream.entries import upstream_add
+        from engram.admin.entries import upstream_add
 
         return upstream_add(self._stores, name, url, root=root, consent=read_consent(consent))
 
@@ -847,14 +847,14 @@ class Engram:
         self, name: str | None = None, url: str | None = None, *, check: bool = False
     ) -> UpdatedUpstreams:
         """Makes one copy, or each, what its URL serves. It needs no key. With `check`, it only compares them."""
-        from engram.changes.upstream.update import upstream_update
+        from engram.admin.update import upstream_update
 
         return upstream_update(self._stores, name, url, check=check)
 
     @_asks_first
     def upstream_remove(self, name: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans to take an upstream out of the policy, and to delete its copy."""
-        from engram.changes.upstream.entries import upstream_remove
+        from engram.admin.entries import upstream_remove
 
         return upstream_remove(self._stores, name, consent=read_consent(consent))
 
@@ -868,13 +868,13 @@ class Engram:
 
     def ci_pre_push(self, remote: str, refs: str) -> dict[str, MergeCheck]:
         """Returns the check of each ref in `refs`, which is what git gives a pre-push hook."""
-        from engram.teams.pre_push import ci_pre_push
+        from engram.teams.ci import ci_pre_push
 
         return ci_pre_push(self._stores, remote, refs)
 
-    def install_hooks(self, *, remove: bool = False) -> pre_push.Hook:
+    def install_hooks(self, *, remove: bool = False) -> ci.Hook:
         """Adds the check to git's pre-push hook, or takes it out again."""
-        from engram.teams.pre_push import install_hooks
+        from engram.teams.ci import install_hooks
 
         return install_hooks(self._stores, remove=remove)
 
@@ -922,19 +922,19 @@ class Engram:
 
         `id` may also be a file or its hash, to ask who approved those exact bytes.
         """
-        from engram.oversight.audit import Wanted, audit
+        from engram.health.audit import Wanted, audit
 
         return audit(self._stores, Wanted(events, id, source, by, since, until), limit, actor)
 
     def doctor(self) -> Diagnosis:
         """Checks the policy, signatures, index, git's state and the signing key. It mends only the index."""
-        from engram.oversight.doctor import diagnose
+        from engram.health.doctor import diagnose
 
         return diagnose(self._stores)
 
     def scan(self, *, history: bool = True, allow: Sequence[str] = (), strict: bool = False) -> Scan:
         """Looks for secrets, e-mail addresses and home paths in what git would publish of the store."""
-        from engram.oversight.scan import scan
+        from engram.health.scan import scan
 
         return scan(self._stores.existing()[0], history, allow, strict)
 
@@ -948,7 +948,7 @@ class Engram:
         actor: str | None = None,
     ) -> Export:
         """Writes the verified memory that an audience may have. With no `output`, jsonl is only returned."""
-        from engram.oversight.exporting import STDOUT, export_memory
+        from engram.health.export import STDOUT, export_memory
 
         place = None if output is None else os.fspath(output)
         if place is not None and place != STDOUT:
@@ -965,13 +965,13 @@ class Engram:
     @staticmethod
     def demos() -> dict[str, str]:
         """Returns what each demo shows, by its name."""
-        from engram.oversight.demo.runner import SCENARIOS
+        from engram.health.runner import SCENARIOS
 
         return {name: scenario.about for name, scenario in SCENARIOS.items()}
 
     @staticmethod
     def demo(name: str, *, show: Callable[[Step], None] | None = None, colour: bool = False) -> Demo:
         """Runs a scenario in a scratch repository, up to its first failed check. `show` gets each step as it comes."""
-        from engram.oversight.demo.runner import run_demo
+        from engram.health.runner import run_demo
 
         return run_demo(name, show, colour)

@@ -3,51 +3,64 @@
 Each is defined beside the code that makes it. A named value is a `StrEnum`, and equals its text in the JSON.
 """
 
+from engram.admin.autosave import AutosaveSettings
+from engram.admin.harvest import Harvest
+from engram.admin.policy import ShownPolicy, ValidPolicy
+from engram.admin.restore import Restored
+from engram.admin.roots import Pick, Root
+from engram.admin.summary import Difference, DifferenceKind
+from engram.admin.trust_commands import Key, Keys
+from engram.admin.update import CopyState, UpdatedCopy, UpdatedUpstreams
+from engram.admin.upstream_age import CopyAge
 from engram.approval.consent import Via
+from engram.approval.pending import Fate, Pending
+from engram.approval.plan import (
+    Action,
+    Change,
+    Choice,
+    Hint,
+    Item,
+    Nearby,
+    Outcome,
+    Plan,
+    PolicyChange,
+    Proposal,
+    Rewrite,
+)
 from engram.approval.setup import Initialised
-from engram.changes.autosave import AutosaveSettings
-from engram.changes.harvest import Harvest
-from engram.changes.observe import Observed, Redaction
-from engram.changes.policy_changes import ShownPolicy, ValidPolicy
-from engram.changes.propose import Classified, Promotion, Proposed
-from engram.changes.restore import Restored
-from engram.changes.roots import Pick, Root
-from engram.changes.trust_commands import Key, Keys
-from engram.changes.upstream.age import CopyAge
-from engram.changes.upstream.summary import Difference, DifferenceKind
-from engram.changes.upstream.update import CopyState, UpdatedCopy, UpdatedUpstreams
+from engram.formats.candidate_candidate import Candidate, PassedLine
+from engram.formats.frontmatter import Lifecycle, MemoryType, Scope
+from engram.formats.quote import Proof, Quote, Speaker
+from engram.formats.trace import Trace
 from engram.gates.reply import Answer, AnswerKind
+from engram.git.location import Store
+from engram.health.audit import Audit, Event
+from engram.health.checks import Check
+from engram.health.doctor import Diagnosis
+from engram.health.evidence import Line, Support
+from engram.health.export import Export, ExportedFile, FileChange
+from engram.health.runner import Demo
+from engram.health.scan import Exposure, Identity, Scan
+from engram.health.stage import Step
+from engram.health.status import Health, Status
+from engram.health.todo import Todo, TodoKind
 from engram.hosts.files import LinkChange
 from engram.hosts.link import Linked
 from engram.language.classify import TextClass
 from engram.language.verdict_names import HintKind, Verdict
-from engram.oversight.audit import Audit, Event
-from engram.oversight.checks import Check
-from engram.oversight.demo.runner import Demo
-from engram.oversight.demo.stage import Step
-from engram.oversight.doctor import Diagnosis
-from engram.oversight.evidence import Line, Support
-from engram.oversight.exporting import Export, ExportedFile, FileChange
-from engram.oversight.scan import Exposure, Identity, Scan
-from engram.oversight.status import Health, Status
-from engram.oversight.todo import Todo, TodoKind
-from engram.plans.pending import Fate, Pending
-from engram.plans.plan import Action, Change, Choice, Hint, Item, Nearby, Outcome, Plan, PolicyChange, Proposal, Rewrite
+from engram.memory.observe_observe import Observed, Redaction
+from engram.memory.propose import Classified, Promotion, Proposed
 from engram.recall.browsing import Listing, Rebuilt
-from engram.recall.changelog import Approval, LoggedChange
 from engram.recall.conflicts import Conflict, ConflictKind, Side
 from engram.recall.explain import Hit
 from engram.recall.graph import Edge, Graph, Node
 from engram.recall.guarding import GuardedRule, InForce
+from engram.recall.history import Approval, LoggedChange
 from engram.recall.load import Loaded, Moment
 from engram.recall.provenance import Signing
 from engram.recall.rights import OpenSource, Rights, ShownSource
 from engram.recall.search import Found
-from engram.records.candidate import Candidate, PassedLine
-from engram.records.frontmatter import Lifecycle, MemoryType, Scope
-from engram.records.quote import Proof, Quote, Speaker
-from engram.records.trace import Trace
-from engram.store.location import Store
+from engram.teams.ci import Hook
 from engram.teams.merge_check import (
     ChangeKind,
     Evidence,
@@ -59,7 +72,6 @@ from engram.teams.merge_check import (
     Unendorsed,
     UpstreamChange,
 )
-from engram.teams.pre_push import Hook
 from engram.teams.sync import Synced
 from engram.teams.workflow import Workflow
 from engram.trust.problems import FileStatus, Problem, Remedy, Verification

@@ -12,7 +12,7 @@ import pytest
 from support.people import Person
 from support.templates import Templates
 
-from engram.store.location import is_checkout, is_store
+from engram.git.location import is_checkout, is_store
 
 # What git, Engram or a host would find in a folder above a test's own, besides a repository or a store.
 _SEEN_FROM_BELOW = (".agents/.engram", ".agents/engram.json", "CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from engram.agents.conversations import Record
+from engram.agents.chat_state import Record
 from engram.agents.hook_formats import HookEvent, Payload, render
 from engram.agents.hooks import Call
 from engram.agents.notices import daily_notice
 from engram.api import Engram
 from engram.hosts.own_guidance import OwnGuidance
+from engram.index.tokens import estimate_tokens
 from engram.recall.load import Moment
 from engram.recall.packer import version_of
-from engram.search.tokens import estimate_tokens
 
 # By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.
 _MOST_TOKENS = {"claude": 2400, "codex": 2400, "copilot": 2400}

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from engram.agents import hook_cache, prompts, turns
 from engram.agents.briefing import Briefing
-from engram.agents.conversations import LockedRecord, Record, record_key
+from engram.agents.chat_state import LockedRecord, Record, record_key
 from engram.agents.hook_formats import HookEvent, Payload, can_add_context, can_show, render
 from engram.agents.hooks import NOTICE_WIDTH, Call
 from engram.agents.projects import open_memory
 from engram.api import Engram
+from engram.capture.host_folders import copilot_home
+from engram.capture.prompts import reads_like_instruction, typed_by_person, without_host_text
 from engram.errors import EngramError
-from engram.intake.host_folders import copilot_home
-from engram.intake.prompts import reads_like_instruction, typed_by_person, without_host_text
 from engram.recall.stores import Stores
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.changes.harvest import Harvest
+    from engram.admin.harvest import Harvest
 
 MOST_QUEUED = 5
 _MOST_SUGGESTIONS = 3
@@ -59,7 +59,7 @@ def _absence(payload: Payload) -> str:
     """Says which command brings a store that the repository has elsewhere. Hooks fetch and check out nothing."""
     if payload.event != HookEvent.SESSION_START:
         return ""
-    from engram.store.absence import explain_absence
+    from engram.git.absence import explain_absence
 
     absence = explain_absence(payload.folder)
     return f"Engram: {absence}" if absence else ""

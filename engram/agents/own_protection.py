@@ -220,9 +220,9 @@ def _is_signing_key(path: str, folder: str) -> bool:
     """Asks git which key signs, but only about a file that may be a private key."""
     if not os.path.isfile(path) or not (os.path.isfile(f"{path}.pub") or ".ssh" in path):
         return False
-    from engram.store.git import Git
-    from engram.store.keys import configured_key
-    from engram.store.location import find_workspace
+    from engram.git.keys import configured_key
+    from engram.git.location import find_workspace
+    from engram.git.repository import Git
 
     workspace = find_workspace(folder)
     key = configured_key(Git.of(workspace)) if workspace else os.environ.get("ENGRAM_KEY")
@@ -308,7 +308,7 @@ def _entries(path: str, text: str) -> list[str]:
     import tomllib
 
     from engram.errors import Refused
-    from engram.hosts.json_edit import Dialect, JsonDocument
+    from engram.hosts.settings import Dialect, JsonDocument
 
     if path.endswith(".js"):
         return [text] if "engram:begin" in text else []

@@ -5,7 +5,7 @@ import os
 from engram import limits
 from engram.api import Engram
 from engram.errors import Refused
-from engram.store.location import find_workspace, store_at
+from engram.git.location import find_workspace, store_at
 from engram.text import read_text
 
 

@@ -6,13 +6,13 @@ from engram.agents.result_size import MOST_TOKENS, size_of
 from engram.api import Engram
 from engram.approval import chat_consent
 from engram.approval.consent import Via
-from engram.changes import propose as proposing
-from engram.changes.chat_approval import offer_waiting
+from engram.approval.plan import Outcome
+from engram.approval.preview import plain_preview
 from engram.errors import Paused, Refused
-from engram.plans.plan import Outcome
-from engram.plans.preview import plain_preview
+from engram.formats.policy import TEAM_SOURCE
+from engram.memory import propose as proposing
+from engram.memory.chat_approval import offer_waiting
 from engram.recall.stores import Stores
-from engram.records.policy import TEAM_SOURCE
 
 _NEAREST_CHARACTERS = 600
 

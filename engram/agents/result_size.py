@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from engram.search.tokens import estimate_tokens
+from engram.index.tokens import estimate_tokens
 
 # Claude Code refuses a result of 25,000 tokens. Ids and hashes cost it up to twice what Engram estimates.
 MOST_TOKENS = 12_000

@@ -1,7 +1,7 @@
 """Stopping a tool call for a verified rule, and the words for it."""
 
 from engram.agents.breaches import ResolvedCall
-from engram.agents.conversations import LockedRecord, Record
+from engram.agents.chat_state import LockedRecord, Record
 from engram.agents.hook_formats import Payload, can_add_context, render
 from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard

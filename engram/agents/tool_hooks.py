@@ -7,7 +7,7 @@ import os
 import time
 
 from engram.agents import lookout, own_protection
-from engram.agents.conversations import LockedRecord, Record, record_key
+from engram.agents.chat_state import LockedRecord, Record, record_key
 from engram.agents.hook_formats import HookEvent, Payload, render
 from engram.agents.hooks import DEADLINES, Call
 from engram.agents.lookout import Lookout

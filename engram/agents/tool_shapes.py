@@ -8,9 +8,9 @@ from typing import Any, Literal, get_type_hints
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
 
 from engram import limits
-from engram.oversight.status import Health
-from engram.plans.pending import Pending
-from engram.plans.plan import Hint, Nearby
+from engram.approval.pending import Pending
+from engram.approval.plan import Hint, Nearby
+from engram.health.status import Health
 from engram.recall.conflicts import Conflict, Side
 from engram.recall.explain import Hit
 from engram.recall.rights import ShownSource

@@ -91,7 +91,7 @@ def begin_turn(stores: "Stores", payload: Payload, prompt: str) -> str:
     if not shown:
         return "Engram did nothing: it showed no candidate just before this prompt. What waits is in `engram review`."
 
-    from engram.changes import chat_approval
+    from engram.memory import chat_approval
 
     answer = re.match(_ANSWER, prompt)
     numbers = _numbers(answer[2], len(shown)) if answer and not re.match(_RESERVATION, prompt[answer.end() :]) else []
@@ -136,7 +136,7 @@ def _runs_headless(host: str, words: list[str], has_terminal: bool) -> bool:
 
 def _show(call: Call, payload: Payload, chat: Chat, offers: list[ChatOffer]) -> str:
     from engram.agents.projects import open_memory
-    from engram.changes import chat_approval
+    from engram.memory import chat_approval
     from engram.recall.stores import Stores
 
     memory = open_memory(payload.folder, call.store, take_up=False)

@@ -1,1 +1,1 @@
-"""Consent, and the one function that signs."""
+"""From candidates to a signed commit: the plan, its preview, the inbox, the one flow of consent, and signing."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import fields, replace
 
+from engram.approval.plan import Item, Plan, Revisions
 from engram.errors import Refused
+from engram.formats.candidate import edit_candidate, is_candidate_line, parse_candidates
+from engram.formats.candidate_candidate import Candidate
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
-from engram.plans.plan import Item, Plan, Revisions
-from engram.records.candidate import Candidate
-from engram.records.candidate_text import edit_candidate, is_candidate_line, parse_candidates
 
 ENDINGS = (AnswerKind.ACCEPT, AnswerKind.CANCEL, AnswerKind.FINISH)
 

@@ -7,17 +7,17 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from engram.approval.commit_message import commit_message
-from engram.approval.receipts import Receipts
+from engram.approval.endorsements import Endorsement
+from engram.approval.plan import Action, Change, Item, Plan, PolicyChange
+from engram.approval.signing import Receipts
 from engram.errors import Refused
-from engram.plans.endorsements import Endorsement
-from engram.plans.plan import Action, Change, Item, Plan, PolicyChange
+from engram.formats.layout import POLICY_PATH
+from engram.git import journal, keys, refs
+from engram.git.files import write_files
+from engram.git.location import Store
+from engram.git.repository import Git, unfinished_operation
+from engram.git.transaction import Transaction
 from engram.recall.view import View
-from engram.records.layout import POLICY_PATH
-from engram.store import journal, keys, refs
-from engram.store.files import write_files
-from engram.store.git import Git, unfinished_operation
-from engram.store.location import Store
-from engram.store.transaction import Transaction
 from engram.trust import joins
 
 

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from engram.plans.plan import Item, Plan, Proposal
+    from engram.approval.plan import Item, Plan, Proposal
+    from engram.git.location import Store
     from engram.recall.view import View
-    from engram.store.location import Store
 
 FOLDER = "consent"
 # A chat whose turn began longer ago than this was interrupted, and its yes has lapsed.
@@ -109,7 +109,7 @@ def chats_in_a_turn(project: str) -> list[Chat]:
 
 def note_shown(view: "View", plan: "Plan") -> None:
     """Keeps the candidates of a plan that an agent has previewed or proposed, for the end of its turn."""
-    from engram.records.trace import Basis
+    from engram.formats.trace import Basis
 
     proposals = [item.proposal for item in plan.candidates if item.proposal]
     # An import or a guidance file is read at a terminal, and so is anything that is no candidate.
@@ -134,7 +134,7 @@ def note_shown(view: "View", plan: "Plan") -> None:
 
 def allows(view: "View", plan: "Plan", forced_session: bool) -> bool:
     """Tells whether the person has just agreed to this plan or, for `save-session --force`, asked for that."""
-    from engram.plans.plan import Verdict
+    from engram.approval.plan import Verdict
 
     chats = _own_chats(view)
     if any(plan.digest in chat.agreed for chat in chats):
@@ -168,10 +168,10 @@ def project_of(workspace: "Store | None") -> str:
 
 def fits_a_chat(item: "Item") -> bool:
     """Tells whether a yes in a chat may sign this item. Nothing that could weaken a guard or retire a memory does."""
+    from engram.approval.plan import Verdict
+    from engram.formats.memory import parse_memory
+    from engram.git.tree_tree import DiskTree
     from engram.guards.guard import Guard
-    from engram.plans.plan import Verdict
-    from engram.records.memory import parse_memory
-    from engram.store.tree import DiskTree
     from engram.text import normalise
 
     if not item.proposal or item.action or item.verdict not in (Verdict.ADD, Verdict.UPDATE):
@@ -186,17 +186,17 @@ def fits_a_chat(item: "Item") -> bool:
 
 def digest_of(item: "Item", plan: "Plan") -> str:
     """Returns the digest of one item alone, which is the same in every plan that would write the same for it."""
-    from engram.plans.plan import Plan
+    from engram.approval.plan import Plan
 
     return Plan([item], today=plan.today).digest
 
 
 def read_proposal(data: "dict[str, Any]") -> "Proposal":
     """Reads what `as_json` wrote. A candidate that waits in an inbox is to be read from there."""
-    from engram.plans.plan import Proposal
-    from engram.records.candidate import Candidate
-    from engram.records.quote import Quote, Speaker
-    from engram.records.trace import Trace
+    from engram.approval.plan import Proposal
+    from engram.formats.candidate_candidate import Candidate
+    from engram.formats.quote import Quote, Speaker
+    from engram.formats.trace import Trace
 
     quotes = None
     if data["quotes"] is not None:

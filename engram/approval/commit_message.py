@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from engram.plans.plan import Action, Change, Item, PolicyChange
-from engram.records.layout import ARCHIVE_FOLDER
+from engram.approval.plan import Action, Change, Item, PolicyChange
+from engram.formats.layout import ARCHIVE_FOLDER
 from engram.text import count, one_line
 
 _MOST_TRAILERS = 50

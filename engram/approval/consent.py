@@ -11,8 +11,8 @@ from engram.agent_shell import in_agent_shell
 from engram.errors import Refused
 
 if TYPE_CHECKING:
+    from engram.approval.plan import Plan
     from engram.gates.reply import Answer
-    from engram.plans.plan import Plan
 
 
 class Via(StrEnum):

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from engram.agent_shell import in_agent_shell
+from engram.approval import inbox, turned_down
+from engram.approval.plan import Action, Item, Outcome, Plan, Revisions, Verdict
 from engram.errors import EngramError
-from engram.plans import inbox, turned_down
-from engram.plans.plan import Action, Item, Outcome, Plan, Revisions, Verdict
+from engram.formats.trace import Basis
+from engram.git import refs
+from engram.git.events import EventKind
+from engram.git.location import Store
+from engram.git.repository import Git
+from engram.git.signer import KeyLocked
+from engram.git.tree_tree import DiskTree
 from engram.recall.view import View
-from engram.records.trace import Basis
-from engram.ssh.signer import KeyLocked
-from engram.store import refs
-from engram.store.events import EventKind
-from engram.store.git import Git
-from engram.store.location import Store
-from engram.store.tree import DiskTree
 from engram.text import count
 
 _DONE: dict[str, str] = {

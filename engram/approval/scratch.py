@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 from engram import agent_shell, home
-from engram.store.location import Store
+from engram.git.location import Store
 from engram.text import content_hash, count, one_line, write_atomically
 
 DESCRIPTION = (
@@ -94,7 +94,7 @@ def tell_once(store: Store) -> str:
 
 
 def _has_remote(store: Store) -> bool:
-    from engram.store.git import Git
+    from engram.git.repository import Git
 
     return bool(Git.of_project(store).remotes())
 

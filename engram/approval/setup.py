@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from engram import limits
 from engram.approval.approve import Warrant, approve
+from engram.approval.plan import Plan, PolicyChange
 from engram.errors import Refused
-from engram.plans.plan import Plan, PolicyChange
-from engram.records.layout import TYPE_FOLDERS
-from engram.records.policy_text import default_policy
-from engram.ssh.signer import Signer
-from engram.store import keys
-from engram.store.git import Git, create_repository
-from engram.store.journal import roll_forward
-from engram.store.location import Store, exists, is_store, personal_store, shown_path
-from engram.store.lock import writer_lock
-from engram.store.tree import DiskTree
+from engram.formats.layout import TYPE_FOLDERS
+from engram.formats.policy_text import default_policy
+from engram.git import keys
+from engram.git.journal import roll_forward
+from engram.git.location import Store, exists, is_store, personal_store, shown_path
+from engram.git.lock import writer_lock
+from engram.git.repository import Git, create_repository
+from engram.git.signer import Signer
+from engram.git.tree_tree import DiskTree
 from engram.text import decode
 from engram.trust.branch_rules import ATTRIBUTES, ATTRIBUTES_PATH
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from engram.plans import inbox
-from engram.plans.overview import number_ranges
-from engram.plans.plan import Item, Plan, Revisions
+from engram.approval import inbox
+from engram.approval.overview import number_ranges
+from engram.approval.plan import Item, Plan, Revisions
+from engram.formats.candidate import format_candidate
+from engram.formats.trace import Basis
 from engram.recall.view import View
-from engram.records.candidate_text import format_candidate
-from engram.records.trace import Basis
 
 
 def unsigned_edits(plan: Plan, revisions: Revisions, settled: Sequence[Item] = ()) -> list[Item]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from engram.approval import overview
+from engram.approval.plan import Plan, Verdict
 from engram.cli.output import bold
 from engram.gates.reply import Answer, AnswerKind
-from engram.plans import overview
-from engram.plans.plan import Plan, Verdict
 from engram.text import one_line
 
 

@@ -1,4 +1,4 @@
-"""Every command, by its section of the help. Each is in the module of commands/ that has its name."""
+"""Every command, by its section of the help."""
 
 # `engram --help` shows only these, and says what each is for without importing it.
 EVERYDAY = {
@@ -45,4 +45,62 @@ SECTIONS = {
     "Upkeep": ("import", "export", "doctor", "scan", "rebuild-index", "completion", "demo"),
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]
+# The module that defines each command. Only the one that is needed is imported.
+MODULES = {
+    "actor": ("actor",),
+    "admin": ("keys",),
+    "agents": ("hook",),
+    "archive": ("archive",),
+    "audit": ("audit",),
+    "browse": ("show",),
+    "ci": ("ci",),
+    "classify": ("classify",),
+    "completion": ("completion",),
+    "confirm": ("confirm",),
+    "conflicts": ("conflicts",),
+    "deduplicate": ("deduplicate",),
+    "demo": ("demo",),
+    "doctor": ("doctor",),
+    "edit": ("edit",),
+    "endorse": ("endorse",),
+    "explain": ("explain",),
+    "export": ("export",),
+    "forget": ("forget",),
+    "graph": ("graph",),
+    "health": ("scan",),
+    "import_": ("import",),
+    "init": ("init",),
+    "install_hooks": ("install-hooks",),
+    "link": ("link",),
+    "list": ("list",),
+    "load": ("load",),
+    "log": ("log",),
+    "mcp": ("mcp",),
+    "observe": ("observe",),
+    "policy": ("policy",),
+    "promote": ("promote",),
+    "propose": ("propose",),
+    "rebuild_index": ("rebuild-index",),
+    "reject": ("reject",),
+    "repair": ("repair",),
+    "report": ("report",),
+    "resolve": ("resolve",),
+    "restore": ("restore",),
+    "revert": ("revert",),
+    "review": ("review",),
+    "save": ("autosave",),
+    "save_save": ("save",),
+    "save_session": ("save-session",),
+    "search": ("search",),
+    "stale": ("stale",),
+    "status": ("status",),
+    "sync": ("sync",),
+    "take_control": ("take-control",),
+    "trust": ("trust",),
+    "undo": ("undo",),
+    "unlink": ("unlink",),
+    "upstream": ("upstream",),
+    "verify": ("verify",),
+    "withdraw": ("withdraw",),
+}
 ALIASES = {"ss": "save-session", "ingest": "propose"}

@@ -7,13 +7,12 @@ import io
 import os
 import sys
 from importlib import import_module
-from keyword import iskeyword
 from typing import Any
 
 import click
 
 from engram import __version__, home, progress
-from engram.cli.catalogue import ALIASES, COMMANDS, EVERYDAY, SECTIONS
+from engram.cli.catalogue import ALIASES, COMMANDS, EVERYDAY, MODULES, SECTIONS
 from engram.cli.output import print_json, progress_bar, warn
 from engram.errors import EngramError
 from engram.text import one_line, write_atomically
@@ -34,8 +33,8 @@ class Commands(click.Group):
         if name not in COMMANDS:
             return None
         attribute = name.replace("-", "_")
-        module = f"{attribute}_" if iskeyword(attribute) else attribute
-        attributes = vars(import_module(f"engram.cli.commands.{module}"))
+        module = next(module for module, names in MODULES.items() if name in names)
+        attributes = vars(import_module(f"engram.cli.{module}"))
         command: click.Command = attributes.get(f"{attribute}_") or attributes[attribute]
         return command
 

@@ -16,7 +16,7 @@ from engram.cli.output import dim, say
 from engram.text import decode, one_line
 
 if TYPE_CHECKING:
-    from engram.records.candidate import PassedLine
+    from engram.formats.candidate_candidate import PassedLine
 
 _SCOPES = click.Choice(["workspace", "global", "private", "team", "public"], case_sensitive=False)
 
@@ -53,10 +53,10 @@ def chosen_proposer(given: str | None) -> str | None:
     The default is looked up here alone, so that no hook, MCP call or Python program runs a proposer unasked.
     """
     if given is None:
-        from engram.intake.proposers.setting import configured_proposer
+        from engram.capture.setting import configured_proposer
 
         return configured_proposer(os.getcwd())
-    from engram.intake.proposers.program import split_command
+    from engram.capture.proposers import split_command
 
     try:
         words = split_command(given)

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from engram.approval.consent import ConsentOptions, Via, has_terminal
+from engram.approval.plan import Plan
+from engram.approval.preview import preview
 from engram.cli.output import finish, say, wants_json
 from engram.cli.question import Question
-from engram.plans.plan import Plan
-from engram.plans.preview import preview
 from engram.text import printable
 
 _OPTIONS = (

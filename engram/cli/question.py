@@ -7,18 +7,18 @@ import sys
 
 from click import unstyle
 
+from engram.approval import overview
 from engram.approval.answers import check_answer
 from engram.approval.consent import has_terminal
 from engram.approval.outcome import how_to_approve
+from engram.approval.plan import Plan
+from engram.approval.preview import item_preview, listing, preview, rewrite_previews
 from engram.cli import answer_help
 from engram.cli.keyboard import has_input, read_line
 from engram.cli.output import dim, say, wants_json, warn
 from engram.cli.walk import MOST_PIPED_NON_ANSWERS, Walk, answer_from_editor
 from engram.errors import Refused
 from engram.gates.reply import Answer, AnswerKind, read_answer
-from engram.plans import overview
-from engram.plans.plan import Plan
-from engram.plans.preview import item_preview, listing, preview, rewrite_previews
 from engram.text import one_line, printable
 
 # Room on a page for the lines under it.

@@ -8,13 +8,13 @@ from enum import StrEnum
 
 from engram.approval.answers import check_answer
 from engram.approval.consent import has_terminal
+from engram.approval.plan import Item, Plan
+from engram.approval.preview import item_preview
 from engram.cli.keyboard import edit_text, read_key
 from engram.cli.output import bold, say, warn
 from engram.errors import Refused
+from engram.formats.candidate import format_candidate
 from engram.gates.reply import Answer, AnswerKind
-from engram.plans.plan import Item, Plan
-from engram.plans.preview import item_preview
-from engram.records.candidate_text import format_candidate
 
 # Only a person can be asked for ever.
 MOST_PIPED_NON_ANSWERS = 10

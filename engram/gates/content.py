@@ -7,10 +7,10 @@ from typing import Any
 
 from engram import limits
 from engram.errors import Refused
+from engram.formats import schema
 from engram.gates import paths
 from engram.gates.injection import find_injections
 from engram.gates.secrets import find_secrets
-from engram.records import schema
 from engram.text import describe_size
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from engram.formats.globs import covered
 from engram.guards.actions import program_of
-from engram.records.globs import covered
 
 # The keys that give a rule a guard, and all the frontmatter that a guard is made from. Only `Guard` reads their values.
 GUARD_KEYS = ("guard_commands", "guard_paths", "guard_text", "guard_action")

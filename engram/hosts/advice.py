@@ -7,12 +7,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from engram.capture.host_folders import gemini_home
 from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS
 from engram.hosts.checkout import Checkout
 from engram.hosts.files import read
 from engram.hosts.guidance_sources import CODEX_BYTES
 from engram.hosts.installed import is_linked
-from engram.intake.host_folders import gemini_home
 from engram.programs import find_program
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from engram.errors import Refused
 from engram.hosts import texts
-from engram.hosts.json_edit import Dialect
 from engram.hosts.pieces import IN_JAVASCRIPT, HookBinding, Hooks, JsonFile, JsonServer, MarkedText, Piece, TomlServer
+from engram.hosts.settings import Dialect
 from engram.programs import find_program
 
 GUIDANCE_FILE = "AGENTS.md"

@@ -7,10 +7,10 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from engram.formats.marked_block import MarkedBlock
+from engram.git.location import store_at
+from engram.git.repository import Git
 from engram.hosts.files import LinkChange, as_bytes, as_text, read
-from engram.records.marked_block import MarkedBlock
-from engram.store.git import Git
-from engram.store.location import store_at
 
 
 class Checkout:

@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from engram.capture import host_folders
 from engram.errors import Refused
-from engram.intake import host_folders
-from engram.records.globs import covered
+from engram.formats.globs import covered
 from engram.text import read_text
 
 CODEX_BYTES = 32 * 1024

@@ -12,6 +12,7 @@ from engram import home
 from engram.agent_shell import in_agent_shell, require_person
 from engram.approval import scratch
 from engram.errors import EngramError, Refused
+from engram.git.location import store_at
 from engram.hosts.advice import what_to_commit
 from engram.hosts.catalogue import HOSTS
 from engram.hosts.files import LinkChange
@@ -19,7 +20,6 @@ from engram.hosts.installed import linked_identity
 from engram.hosts.plan import LinkPlan, apply, plan_link, plan_unlink
 from engram.recall.rights import rights_of
 from engram.recall.stores import Stores
-from engram.store.location import store_at
 
 # Is shown the changes before they are made, and says whether to make them.
 Confirm = Callable[[list[LinkChange]], bool]
@@ -96,7 +96,7 @@ def unlink(
 def offer_moved_rules(stores: Stores, hosts: Sequence[str], *, dry_run: bool, confirm: Confirm | None) -> Linked:
     """Offers to put back what `take-control --move` took out, for these hosts, which Engram will no longer tell."""
     # The planner is slow to import, and `link` does not need it.
-    from engram.changes.guidance_move import rules_to_put_back
+    from engram.memory.take_control import rules_to_put_back
 
     try:
         found = stores.read(rules_to_put_back) if stores.workspace else []

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from engram.formats.marked_block import MarkedBlock
 from engram.hosts.commands import HookLine, Options, is_linked_server, server_command, server_words
-from engram.hosts.json_edit import Dialect, JsonDocument, Location
+from engram.hosts.settings import Dialect, JsonDocument, Location
 from engram.hosts.texts import IDENTITY
 from engram.hosts.toml_edit import TomlTable
-from engram.records.marked_block import MarkedBlock
 
 SERVER = "engram"
 IN_MARKDOWN = MarkedBlock("<!-- engram:begin -->", "<!-- engram:end -->")

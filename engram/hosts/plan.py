@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engram.errors import Refused
+from engram.git.location import BRANCH
 from engram.hosts import advice, texts
 from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS, detect, pieces_to_write, resolve_names
 from engram.hosts.checkout import Checkout
@@ -16,7 +17,6 @@ from engram.hosts.files import LinkChange, as_bytes, as_text, locate, read, writ
 from engram.hosts.installed import is_linked, linked_identity, read_if_ours
 from engram.hosts.pieces import MarkedText, Piece
 from engram.hosts.undo import UndoRecord
-from engram.store.location import BRANCH
 
 # An identity goes into hook commands, which a different shell runs on each system, so it must need no quotes.
 _IDENTITY = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")

@@ -1,1 +1,1 @@
-"""The index: its database and all of its SQL."""
+"""The SQLite cache, its search terms and its ranking. It only narrows: `trust` decides what is served."""

@@ -1,9 +1,9 @@
 """The committed copies of upstream stores, each read as a store of its own."""
 
 from engram import limits
+from engram.formats.layout import UPSTREAMS
+from engram.git.tree_tree import FOLDER, Tree
 from engram.index.database import Index
-from engram.records.layout import UPSTREAMS
-from engram.store.tree import FOLDER, Tree
 from engram.trust import upstreams
 
 

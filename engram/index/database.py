@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 
 from engram import home
 from engram.errors import Refused
-from engram.index.filters import VERIFIED, Order
+from engram.formats.layout import POLICY_PATH
+from engram.git.location import Store, find_workspace, has_pointer
+from engram.git.tree_tree import UNSETTLED, DiskTree, Tree
+from engram.index import stems
 from engram.index.memories import Memories
+from engram.index.queries import VERIFIED, Order
 from engram.index.rows import listing_digest
-from engram.records.layout import POLICY_PATH
-from engram.search import stems
-from engram.store.location import Store, find_workspace, has_pointer
-from engram.store.tree import UNSETTLED, DiskTree, Tree
 from engram.text import content_hash
 from engram.trust.authority import Authority, Pin, Untrusted
 
@@ -219,7 +219,7 @@ def rival_store(store: Store) -> Problem | None:
     """Returns what claims another store for the project. Most have no pointer, and are spared the imports."""
     if not store.on_branch and not has_pointer(store):
         return None
-    from engram.store.pointer import rival_of
+    from engram.git.pointer import rival_of
 
     return rival_of(store)
 

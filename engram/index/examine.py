@@ -9,14 +9,14 @@ from typing import NamedTuple, Protocol
 
 from engram import limits
 from engram.errors import Refused
+from engram.formats.body import Body
+from engram.formats.layout import trace_path
+from engram.formats.memory import Memory, parse_memory
+from engram.git.tree_tree import Tree
 from engram.index import fulltext
 from engram.index.ledger import Ledger
 from engram.index.row_writer import RowWriter
 from engram.progress import tracked
-from engram.records.body import Body
-from engram.records.layout import trace_path
-from engram.records.memory import Memory, parse_memory
-from engram.store.tree import Tree
 from engram.text import content_hash, decode, normalise
 from engram.trust import files as rules
 from engram.trust.authority import Authority, Pin

@@ -8,9 +8,9 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from engram.index import scoring, term_counts
+from engram.index.dates import date_terms
 from engram.index.shortlist import Search, facets
-from engram.search.dates import date_terms
-from engram.search.terms import FILLER_MARK, index_terms, is_filler
+from engram.index.terms import FILLER_MARK, index_terms, is_filler
 from engram.text import overlap
 
 _BEYOND_ITS_SHARE = 2

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from engram.index.dates import date_terms, query_dates
+from engram.index.encoder import Encoder, Vectors, unit
 from engram.index.fulltext import Match
 from engram.index.vectors import vectors_of
-from engram.search.dates import date_terms, query_dates
-from engram.search.encoder import Encoder, Vectors, unit
 
 _SECOND_PASS = 30
 _RARITY_SAMPLE = 1_000

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engram.index import fulltext, term_counts
-from engram.index.filters import ACTIVE, LAST_TRACE, Filter, Order
+from engram.index.queries import ACTIVE, LAST_TRACE, Filter, Order
 from engram.index.rows import MemoryRow
 
 _NO_LIMIT = -1

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from engram import limits
+from engram.formats.body import Body
+from engram.formats.layout import receipt_path
+from engram.git.location import Store, shown_path
 from engram.index.database import Index, open_index
 from engram.index.memories import Memories
 from engram.index.rows import MemoryRow, Standing
-from engram.records.body import Body
-from engram.records.layout import receipt_path
-from engram.store.location import Store, shown_path
 from engram.text import content_hash
 from engram.trust import serving, upstreams
 from engram.trust.serving import Admitted, Claim, Reader, SignedReceipt, Use, Withheld
 from engram.trust.verifier import Version
 
 if TYPE_CHECKING:
-    from engram.records.frontmatter import Frontmatter
+    from engram.formats.frontmatter import Frontmatter
 
 
 class VerifiedMemory(NamedTuple):
@@ -194,10 +194,10 @@ def finish_interrupted_approval(store: Store) -> None:
     from contextlib import suppress
 
     from engram.errors import EngramError
-    from engram.store.lock import writer_lock
+    from engram.git.lock import writer_lock
 
     # A reader neither waits for a live writer nor fails for a dead one; the next writer reports it.
     with suppress(EngramError, OSError), writer_lock(store, wait=0):
-        from engram.store.journal import roll_forward
+        from engram.git.journal import roll_forward
 
         roll_forward(store, wait=0)

@@ -7,15 +7,15 @@ from collections import defaultdict
 from typing import Any
 
 from engram.errors import Refused
+from engram.formats.layout import RECEIPTS
+from engram.formats.memory import id_of_path
+from engram.formats.receipt import Kind, Receipt
+from engram.git.signatures import checked_receipt
+from engram.git.tree_tree import FOLDER, UNSETTLED
 from engram.index import tables
 from engram.index.examine import Refreshable, examine
 from engram.index.rows import listing_digest
 from engram.progress import tracked
-from engram.records.layout import RECEIPTS
-from engram.records.memory import id_of_path
-from engram.records.receipt import Kind, Receipt
-from engram.ssh.signatures import checked_receipt
-from engram.store.tree import FOLDER, UNSETTLED
 from engram.text import content_hash
 from engram.trust import policy_chain
 from engram.trust.authority import Authority

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from engram.formats.layout import trace_path
+from engram.formats.memory import Memory
+from engram.formats.memory_keys import read_anchors, read_follows
+from engram.formats.trace import Basis
 from engram.gates.paths import collision_key
+from engram.git.tree_tree import Tree
 from engram.guards.guard import Guard
 from engram.index import fulltext
 from engram.index.rows import Care, MemoryRow, Standing, standing_of
-from engram.records.layout import trace_path
-from engram.records.memory import Memory
-from engram.records.memory_keys import read_anchors, read_follows
-from engram.records.trace import Basis
-from engram.search.tokens import estimate_tokens
-from engram.store.tree import Tree
+from engram.index.tokens import estimate_tokens
 from engram.trust import serving
 from engram.trust.authority import Authority
 from engram.trust.problems import FileState

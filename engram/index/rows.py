@@ -84,7 +84,7 @@ class MemoryRow(NamedTuple):
 
 
 def standing_of(fields: Mapping[str, Any], autosaved: bool) -> Standing:
-    from engram.records.memory_keys import Load, read_load
+    from engram.formats.memory_keys import Load, read_load
 
     load = read_load(fields)
     if load == Load.ALWAYS and not autosaved:

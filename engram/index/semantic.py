@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engram.errors import EngramError
 from engram.index.fulltext import Match
-from engram.search.terms import query_terms
+from engram.index.terms import query_terms
 
 # How many full-text matches `rank` should be given.
 LEXICAL_MATCHES = 100
@@ -21,8 +21,7 @@ def rank(
 ) -> list[Match]:
     """Returns the best of `documents` (rowid, text, ISO day), by their meaning and their full-text scores."""
     try:
-        from engram.index import meaning
-        from engram.search import encoder
+        from engram.index import encoder, meaning
 
         loaded = encoder.load(model)
     except ImportError as error:

@@ -12,11 +12,11 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from engram.search import spelling
-from engram.search.dates import query_dates
-from engram.search.english import WEAK_WORDS
-from engram.search.stems import stem
-from engram.search.terms import query_terms
+from engram.index import spelling
+from engram.index.dates import query_dates
+from engram.index.english import WEAK_WORDS
+from engram.index.stems import stem
+from engram.index.terms import query_terms
 
 # Every memory is counted under this entry, which no text can produce.
 _EVERY_MEMORY = ""

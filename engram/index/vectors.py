@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from engram.index.database import DAMAGE
+from engram.index.encoder import Encoder, Vectors
 from engram.progress import tracked
-from engram.search.encoder import Encoder, Vectors
 
 # Saved in steps, so that an interrupted first search keeps most of its work.
 _SAVE_EVERY = 256

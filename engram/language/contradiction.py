@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from engram.language import word_lists
 from engram.language.alignment import WordEdit, find_edits
+from engram.language.comparison import ChangeEffect, judge_change
 from engram.language.containment import insertions
 from engram.language.statements import Statement, make_statement
-from engram.language.substitution import ChangeEffect, judge_change
 from engram.language.words import Word, stem_of, topic_words
 
 _UNSTRESSED = word_lists.CHANGE_MARKS | word_lists.SPEAKERS | {"ne", "plus"}

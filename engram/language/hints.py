@@ -4,8 +4,8 @@ import re
 from itertools import pairwise, takewhile
 
 from engram.language import word_lists
+from engram.language.comparison import EXCLUSIVE_STEMS
 from engram.language.statements import Reading, Statement
-from engram.language.substitution import EXCLUSIVE_STEMS
 from engram.language.words import stem_of, topic_words
 from engram.text import overlap
 

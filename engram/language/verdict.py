@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engram.language import word_lists
+from engram.language.comparison import ChangeEffect
 from engram.language.containment import added_words, repeats
 from engram.language.contradiction import Relation, phrase, relate
 from engram.language.hints import are_numbered_apart, builds_on, elaborates, may_disagree, may_restate
 from engram.language.statements import Reading, Statement, read_text
-from engram.language.substitution import ChangeEffect
 from engram.language.verdict_names import HintKind, Verdict
 from engram.language.voice import in_voice_of
 from engram.text import overlap

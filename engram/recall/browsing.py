@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, Filter
 from engram.index.open_store import VerifiedMemory
-from engram.recall import changelog
+from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, Filter
+from engram.recall import history
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
 from engram.recall.graph import Graph, graph
@@ -75,14 +75,14 @@ def list_conflicts(stores: Stores, *, actor: str | None = None) -> list[Conflict
 
 def log(
     stores: Stores, id: str | None = None, *, limit: int | None = None, actor: str | None = None
-) -> list[changelog.Approval]:
+) -> list[history.Approval]:
     """Lists approvals, newest first: all of them, or those of one memory."""
 
-    def read(view: View) -> list[changelog.Approval]:
+    def read(view: View) -> list[history.Approval]:
         # A forgotten memory has a history, but no file to resolve its id by.
-        if id and not view.knows(id) and (found := changelog.approvals(view, id, limit)):
+        if id and not view.knows(id) and (found := history.approvals(view, id, limit)):
             return found
-        return changelog.approvals(view, id and view.resolve(id), limit)
+        return history.approvals(view, id and view.resolve(id), limit)
 
     return stores.read(read, actor)
 

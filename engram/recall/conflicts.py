@@ -8,13 +8,13 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram import limits
-from engram.index.filters import ACTIVE, VERIFIED
+from engram.formats.layout import CONFLICTS
+from engram.git.location import Store, personal_store
+from engram.git.tree import inboxes_of
+from engram.git.tree_tree import DiskTree
 from engram.index.open_store import VerifiedMemory
+from engram.index.queries import ACTIVE, VERIFIED
 from engram.recall.view import View
-from engram.records.layout import CONFLICTS
-from engram.store.inboxes import inboxes_of
-from engram.store.location import Store, personal_store
-from engram.store.tree import DiskTree
 from engram.text import content_hash
 from engram.trust.serving import precedence
 
@@ -114,7 +114,7 @@ def rival_successors(view: View, entry: VerifiedMemory) -> list[tuple[VerifiedMe
 
 
 def _are_rivals(view: View, one: VerifiedMemory, other: VerifiedMemory) -> bool:
-    from engram.records.globs import can_overlap
+    from engram.formats.globs import can_overlap
 
     if not can_overlap(one.fields.get("applies_to", ()), other.fields.get("applies_to", ())):
         return False

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from engram.git.location import Store, shown_path
+from engram.git.tree_tree import DiskTree
 from engram.index.database import Index, cached_index
 from engram.index.open_store import OpenStore
-from engram.store.location import Store, shown_path
-from engram.store.tree import DiskTree
 from engram.trust import upstreams
 from engram.trust.authority import Untrusted
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from engram.index.filters import ALL
+from engram.formats.memory_keys import read_lines
+from engram.index.queries import ALL
 from engram.recall.view import View
-from engram.records.memory_keys import read_lines
 from engram.text import one_line
 
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from engram import limits
 from engram.errors import EngramError
+from engram.formats.layout import MEMORY
 from engram.guards.guard import Guard
-from engram.index.filters import BAD, VERIFIED, Order
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import BAD, VERIFIED, Order
 from engram.index.rows import MemoryRow
 from engram.recall.stores import Stores
 from engram.recall.view import View, existing_stores
-from engram.records.layout import MEMORY
 from engram.trust import upstreams
 from engram.trust.verifier import trace_history
 
@@ -92,7 +92,7 @@ def _held_over(view: View, opened: OpenStore) -> Iterator[VerifiedMemory]:
 def _from_git(view: View, opened: OpenStore, wanted: dict[str, str]) -> dict[str, bytes]:
     if not wanted:
         return {}
-    from engram.store.history import find_recent_versions
+    from engram.git.history import find_recent_versions
 
     store, folder = opened.store, MEMORY
     if opened.upstream:

@@ -6,15 +6,15 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from engram.errors import Refused
-from engram.index.filters import ALL
+from engram.index.queries import ALL
 from engram.index.rows import Standing
+from engram.index.tokens import estimate_tokens
 from engram.recall import rendering
 from engram.recall.explain import Hit
 from engram.recall.packer import Packer, standing_reason, version
+from engram.recall.prompts import Prompt
 from engram.recall.relevance import Located, Relevance, Worth
 from engram.recall.view import View
-from engram.search.prompts import Prompt
-from engram.search.tokens import estimate_tokens
 
 # With a file in hand, a poor match for the task may still be the one that is needed.
 _MATCHES_WHEN_ASKED, _MATCHES_OF_A_PROMPT, _MATCHES_WITH_A_FILE = 12, 16, 30

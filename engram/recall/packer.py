@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
-from engram.index.filters import ALL, Filter, Order
+from engram.formats.policy import TEAM_SOURCE
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import ALL, Filter, Order
 from engram.index.rows import Care, Standing
+from engram.index.tokens import estimate_tokens
 from engram.recall.explain import Explainer, Hit
 from engram.recall.relevance import Located
 from engram.recall.rendering import render
 from engram.recall.view import View
-from engram.records.policy import TEAM_SOURCE
-from engram.search.tokens import estimate_tokens
 from engram.trust.serving import Use, precedence
 
 _SMALLEST_ENTRY = 5

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from engram.errors import Refused
+from engram.git.history import CommitTree
+from engram.git.location import BRANCH, Store
+from engram.git.objects import read_objects
+from engram.git.repository import Git
 from engram.index.database import Index, open_index
 from engram.index.open_store import OpenStore
 from engram.recall.view import View
-from engram.store.git import Git
-from engram.store.history import CommitTree
-from engram.store.location import BRANCH, Store
-from engram.store.objects import read_objects
 from engram.trust.authority import Untrusted
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Set
 
+from engram.formats.layout import trace_path
 from engram.index.database import Index
 from engram.index.ledger import Ledger
-from engram.records.layout import trace_path
 from engram.trust import permanence
 
 

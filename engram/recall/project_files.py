@@ -6,9 +6,9 @@ from collections import deque
 from functools import cached_property
 
 from engram import limits
-from engram.records.globs import covered, fixed_folders
-from engram.store.location import Store, store_at
-from engram.store.tree import FILE, FOLDER, OTHER, DiskTree, Tree
+from engram.formats.globs import covered, fixed_folders
+from engram.git.location import Store, store_at
+from engram.git.tree_tree import FILE, FOLDER, OTHER, DiskTree, Tree
 
 # Git tracks none of these, and they outlive the code that made them.
 _NOT_THE_PROJECTS = frozenset((".git", ".engram", ".venv", "__pycache__", "node_modules", ".DS_Store"))
@@ -93,7 +93,7 @@ class CheckedOutFiles(ProjectFiles):
         git_dir = self.checkout.git_dir
         if not git_dir or not os.path.exists(os.path.join(git_dir, "info", "sparse-checkout")):
             return False
-        from engram.store.git import Git
+        from engram.git.repository import Git
 
         listed = Git(self.project).attempt("ls-files", "-t", "--sparse", "--", f":(literal){path}")
         return listed.stdout.startswith(b"S ")

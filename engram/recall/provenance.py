@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from engram.formats.policy import Policy
+from engram.formats.receipt import fingerprint
 from engram.index.ledger import Ledger
 from engram.index.open_store import OpenStore
 from engram.index.refresh import chain_of
-from engram.records.policy import Policy
-from engram.records.receipt import fingerprint
 from engram.trust.rights import KeyChange, key_changes
 
 

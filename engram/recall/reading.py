@@ -34,7 +34,7 @@ def search_memory(
     from engram.recall.search import Query, search
 
     if since or until:
-        from engram.records.dates import read_date
+        from engram.formats.dates import read_date
 
         since, until = since and read_date(since, "since"), until and read_date(until, "until")
     wanted = Query(query, limit, type, tags, source, since, until, semantic, model)
@@ -55,8 +55,8 @@ def load_memory(
     moment: str | None = None,
 ) -> Loaded:
     """Returns what an agent should know for a task, within a budget."""
+    from engram.formats.globs import in_project
     from engram.recall.load import Moment, Request, load
-    from engram.records.globs import in_project
 
     if moment is not None and moment not in tuple(Moment):
         raise Refused(f"`{moment}` is not a moment. Choose one of {', '.join(Moment)}.")

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from engram.index.filters import ALL, Order
 from engram.index.open_store import VerifiedMemory
+from engram.index.queries import ALL, Order
 from engram.index.rows import Care, Standing, standing_of
+from engram.index.tokens import estimate_tokens
 from engram.recall import rendering
 from engram.recall.load import Loaded, Moment, Request, load
 from engram.recall.packer import Packer, version_of
 from engram.recall.relevance import Located
 from engram.recall.view import View
-from engram.search.tokens import estimate_tokens
 from engram.text import count, one_line
 
 START_TOKENS = 2000

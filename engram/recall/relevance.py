@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engram.index.filters import ALL, Order
+from engram.formats.globs import can_overlap, covered, fixed_folders
 from engram.index.fulltext import Match
 from engram.index.memories import Brief
 from engram.index.open_store import OpenStore
+from engram.index.queries import ALL, Order
+from engram.index.terms import query_terms
+from engram.recall.prompts import Prompt
 from engram.recall.view import View
-from engram.records.globs import can_overlap, covered, fixed_folders
-from engram.search.prompts import Prompt
-from engram.search.terms import query_terms
 
 # The best match for the task is worth 1. These were tuned with benchmarks/tasks.py, and the result changes slowly.
 _PATH_WORDS = 0.65

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple, TypedDict
 
 from engram.errors import Refused
-from engram.index.filters import ACTIVE
+from engram.formats.policy import TEAM_SOURCE
+from engram.index.queries import ACTIVE
 from engram.recall.stores import Stores
 from engram.recall.view import View, pick_id
-from engram.records.policy import TEAM_SOURCE
 from engram.trust import access
 
 

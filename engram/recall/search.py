@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from engram import home, limits
 from engram.errors import Refused
-from engram.index.filters import WITHHELD, Filter, Order
 from engram.index.fulltext import Match
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import WITHHELD, Filter, Order
 from engram.index.rows import MemoryRow
+from engram.index.terms import index_terms, query_terms
 from engram.recall.explain import Explainer, Hit
+from engram.recall.snippets import plain_snippet
 from engram.recall.view import View
-from engram.search.snippets import plain_snippet
-from engram.search.terms import index_terms, query_terms
 from engram.trust.serving import Use
 
 _MOST_HITS = 10**6

@@ -6,17 +6,17 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from engram.index.filters import ACTIVE
+from engram.formats.layout import trace_path
+from engram.git.tree_tree import FILE, FOLDER
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import ACTIVE
 from engram.recall.view import View
-from engram.records.layout import trace_path
-from engram.store.tree import FILE, FOLDER
 from engram.text import content_hash
 from engram.trust.serving import is_in_date, outlasts_its_passage
 
 # Most memories rest on no file, so a search imports these only when one does.
 if TYPE_CHECKING:
-    from engram.recall.lost_scopes import LostScopes
+    from engram.recall.moved_files import LostScopes
     from engram.recall.passages import GuidanceText
     from engram.recall.project_files import ProjectFiles
 
@@ -135,7 +135,7 @@ class Staleness:
 
     @cached_property
     def _history(self) -> "LostScopes":
-        from engram.recall.lost_scopes import LostScopes
+        from engram.recall.moved_files import LostScopes
         from engram.recall.project_files import CheckedOutFiles
 
         return LostScopes(CheckedOutFiles(self._view.open_stores[0].store.project), self._view.open_stores)
@@ -143,7 +143,7 @@ class Staleness:
     def _lost_passage(self, entry: VerifiedMemory) -> list[Stale]:
         fields = entry.fields
         if "follows" in fields:
-            from engram.records.memory_keys import read_follows
+            from engram.formats.memory_keys import read_follows
 
             follows = read_follows(fields)
             if follows and not self._guidance_in(follows.path).holds(follows.hash):
@@ -177,7 +177,7 @@ class Staleness:
 
 
 def broken_anchors(fields: Mapping[str, Any], files: "ProjectFiles") -> list[Stale]:
-    from engram.records.memory_keys import read_anchors
+    from engram.formats.memory_keys import read_anchors
 
     reasons = []
     for anchor in read_anchors(fields):
@@ -191,7 +191,7 @@ def broken_anchors(fields: Mapping[str, Any], files: "ProjectFiles") -> list[Sta
 
 def broken_between(fields: Mapping[str, Any], before: "ProjectFiles", after: "ProjectFiles") -> list[Stale]:
     """Lists what a change of the project breaks of a memory's anchors, globs and passage. It needs no history."""
-    from engram.records.memory_keys import read_follows
+    from engram.formats.memory_keys import read_follows
 
     already = broken_anchors(fields, before)
     reasons = [stale for stale in broken_anchors(fields, after) if stale not in already]
@@ -214,7 +214,7 @@ def guidance_in(path: str, files: "ProjectFiles") -> "GuidanceText":
 
 def _telling_globs(globs: list[str], empty: list[str]) -> list[str]:
     """Keeps the empty globs that name a folder. The last `*.js` may go unremarked while some `*.ts` remain."""
-    from engram.records.globs import fixed_folders
+    from engram.formats.globs import fixed_folders
 
     if all(glob in empty or glob.startswith("!") for glob in globs):
         return empty

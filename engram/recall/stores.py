@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from engram.errors import Refused
+from engram.git.location import Store, find_workspace
+from engram.git.tree_tree import DiskTree
 from engram.index.database import IndexFault, discard_index, rival_store
 from engram.recall.copies import place_of_copy
 from engram.recall.view import View, existing_stores
-from engram.store.location import Store, find_workspace
-from engram.store.tree import DiskTree
 from engram.text import one_line
 from engram.trust import upstreams
 
@@ -33,7 +33,7 @@ class Stores:
         """Returns the project's store. In a new clone, the memory branch is checked out when it is first needed."""
         if self.on_disk or not self._takes_up:
             return self.on_disk
-        from engram.store.absence import take_up_branch
+        from engram.git.absence import take_up_branch
 
         return take_up_branch(self.folder)
 
@@ -42,7 +42,7 @@ class Stores:
         """Says why the project's store is not here, if it has one, and which command brings it."""
         if self.workspace:
             return None
-        from engram.store.absence import explain_absence
+        from engram.git.absence import explain_absence
 
         return explain_absence(self.folder)
 

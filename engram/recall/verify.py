@@ -6,16 +6,16 @@ import json
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
 
+from engram.formats.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS, trace_path
+from engram.formats.receipt import Kind
+from engram.git.location import Store, shown_path
+from engram.git.tree_tree import FOLDER, OTHER, DiskTree, Tree
 from engram.index.copies import CopyTree, survey_copy
 from engram.index.database import Index, pin_first_use, trusted_pin
-from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED
 from engram.index.health import has_a_changed_folder
 from engram.index.ledger import Ledger
 from engram.index.open_store import finish_interrupted_approval
-from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS, trace_path
-from engram.records.receipt import Kind
-from engram.store.location import Store, shown_path
-from engram.store.tree import FOLDER, OTHER, DiskTree, Tree
+from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED
 from engram.trust import inspection, strays, upstreams
 from engram.trust.authority import Untrusted
 from engram.trust.problems import FileStatus, Problem, Remedy, Verification

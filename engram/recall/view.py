@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from engram import limits
 from engram.errors import Refused
+from engram.formats.policy import VISIBILITIES, Source
 from engram.gates.paths import collision_key
-from engram.index.filters import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, Order
+from engram.git.location import Store, exists, personal_store, shown_path
+from engram.git.tree_tree import Tree
 from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, Order
 from engram.index.rows import MemoryRow
 from engram.recall.copies import Copies
-from engram.records.policy import VISIBILITIES, Source
-from engram.store.location import Store, exists, personal_store, shown_path
-from engram.store.tree import Tree
 from engram.text import one_line
 from engram.trust import access, upstreams
 from engram.trust.serving import Reader, Use

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from engram.approval import scratch
 from engram.errors import EngramError, Paused, Refused
+from engram.formats.layout import receipt_path
+from engram.git import branch
+from engram.git.absence import explain_absence
+from engram.git.files import check_writable
+from engram.git.location import BRANCH, POINTER, Store, exists, has_pointer, shown_path, store_at
+from engram.git.objects import read_objects
+from engram.git.pointer import pointed_root, pointer_text
+from engram.git.repository import Git
 from engram.index.database import open_index
-from engram.records.layout import receipt_path
-from engram.store import branch
-from engram.store.absence import explain_absence
-from engram.store.files import check_writable
-from engram.store.git import Git
-from engram.store.location import BRANCH, POINTER, Store, exists, has_pointer, shown_path, store_at
-from engram.store.objects import read_objects
-from engram.store.pointer import pointed_root, pointer_text
 from engram.teams.merging import edited_tree
 from engram.teams.pointed_store import stray
 from engram.teams.pull import Pulled, commit_tree

@@ -10,17 +10,17 @@ from contextlib import suppress
 from datetime import date
 from functools import cached_property
 
+from engram.git.history import CommitTree
+from engram.git.location import POINTER
+from engram.git.objects import Listed, Objects
 from engram.guards.guard import Guard
 from engram.index.database import Index
-from engram.index.filters import ACTIVE, ALL
 from engram.index.ledger import Ledger
 from engram.index.open_store import IndexedFiles
+from engram.index.queries import ACTIVE, ALL
 from engram.index.rows import MemoryRow
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
-from engram.store.history import CommitTree
-from engram.store.location import POINTER
-from engram.store.objects import Listed, Objects
 from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck
 from engram.teams.snapshots import Snapshot, shown_in
 from engram.trust import merge_rules, upstreams

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from engram.errors import EngramError, Refused
-from engram.store.git import Git
-from engram.store.objects import Listed
+from engram.git.objects import Listed
+from engram.git.repository import Git
 from engram.text import one_line
 from engram.trust.inspection import DESKTOP_LITTER
 from engram.trust.merge_rules import STORE_PARTS, store_prefixes

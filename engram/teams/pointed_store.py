@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 
+from engram.formats.layout import RECEIPTS, receipt_path
+from engram.git import branch
+from engram.git.history import CommitTree
+from engram.git.location import BRANCH, POINTER
+from engram.git.objects import Listed, Objects
+from engram.git.pointer import root_in
 from engram.recall.verify import judge
-from engram.records.layout import RECEIPTS, receipt_path
-from engram.store import branch
-from engram.store.history import CommitTree
-from engram.store.location import BRANCH, POINTER
-from engram.store.objects import Listed, Objects
-from engram.store.pointer import root_in
 from engram.teams.merge_check import MergeCheck
 from engram.teams.snapshots import Snapshot, shown_in
 from engram.trust import merge_rules

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from engram.errors import EngramError, Refused
+from engram.git import branch, keys
+from engram.git.history import CommitTree
+from engram.git.location import Store, shown_path
+from engram.git.objects import Listed, read_objects
+from engram.git.repository import Git
 from engram.index.database import open_index
-from engram.store import branch, keys
-from engram.store.git import Git
-from engram.store.history import CommitTree
-from engram.store.location import Store, shown_path
-from engram.store.objects import Listed, read_objects
 from engram.teams.merge_check import MergeCheck
 from engram.teams.merging import Unrelated, edited_tree, merge, working_tree
 from engram.teams.pull_request import check_merge

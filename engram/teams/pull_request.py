@@ -14,14 +14,14 @@ from collections.abc import Collection
 from functools import cached_property
 
 from engram.errors import Refused
+from engram.formats.layout import POLICY_PATH, RECEIPTS, receipt_path
+from engram.git import branch
+from engram.git.history import CommitTree
+from engram.git.location import BRANCH
+from engram.git.objects import Listed, Objects, read_objects
+from engram.git.repository import NOBODY, Git
 from engram.index.ledger import Ledger
 from engram.recall.verify import judge
-from engram.records.layout import POLICY_PATH, RECEIPTS, receipt_path
-from engram.store import branch
-from engram.store.git import NOBODY, Git
-from engram.store.history import CommitTree
-from engram.store.location import BRANCH
-from engram.store.objects import Listed, Objects, read_objects
 from engram.teams import code_checks, pointed_store, summary
 from engram.teams.merge_check import MergeCheck
 from engram.teams.merging import Merged, merge, working_tree

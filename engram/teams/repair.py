@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from engram.admin.repair import plan_repair
 from engram.approval.consent import Consent
 from engram.approval.flow import seek_approval
-from engram.changes.repair import plan_repair
-from engram.plans.plan import Plan
+from engram.approval.plan import Plan
 from engram.recall.stores import Stores
 
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from engram.store.location import store_at
+from engram.git.location import store_at
 from engram.teams.merge_check import (
     ChangeKind,
     Evidence,

@@ -6,13 +6,13 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from engram.formats.layout import receipt_path
+from engram.git.history import CommitTree
+from engram.git.location import shown_path
+from engram.git.repository import Git
 from engram.index.copies import survey_copy
 from engram.index.database import Index
 from engram.recall.permanence import lasting_receipts, lasting_traces
-from engram.records.layout import receipt_path
-from engram.store.git import Git
-from engram.store.history import CommitTree
-from engram.store.location import shown_path
 from engram.trust import upstreams
 from engram.trust.authority import Pin, Untrusted
 from engram.trust.merge_rules import Lasting

@@ -8,17 +8,17 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from engram import limits
+from engram.approval.inbox import SHARED, parse_waiting
+from engram.approval.preview import file_diff
+from engram.capture.sanitise import sanitise
 from engram.errors import Refused
+from engram.formats.body import read_body
+from engram.formats.layout import trace_path
+from engram.formats.trace import is_trace_id
 from engram.guards.guard import Guard
 from engram.index.database import Index
-from engram.index.filters import ALL, VERIFIED
 from engram.index.ledger import Ledger
-from engram.intake.sanitise import sanitise
-from engram.plans.inbox import SHARED, parse_waiting
-from engram.plans.preview import file_diff
-from engram.records.body import read_body
-from engram.records.layout import trace_path
-from engram.records.trace import is_trace_id
+from engram.index.queries import ALL, VERIFIED
 from engram.teams.merge_check import (
     ChangeKind,
     Evidence,

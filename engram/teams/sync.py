@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from engram.agent_shell import require_person
 from engram.approval.flow import locked
 from engram.errors import EngramError, Refused
+from engram.git import branch
+from engram.git.location import BRANCH, Store, branch_store, exists, personal_store, shown_path, store_at
+from engram.git.repository import Git, create_repository, unfinished_operation
 from engram.recall.stores import Stores
-from engram.store import branch
-from engram.store.git import Git, create_repository, unfinished_operation
-from engram.store.location import BRANCH, Store, branch_store, exists, personal_store, shown_path, store_at
 from engram.teams import branch_sharing
 from engram.teams.pull import Pulled, commit_working_tree, made_apart, merge_to_mend, pull
 from engram.teams.pull_request import read_roots

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from engram.errors import Refused
+from engram.formats.layout import RECEIPTS
+from engram.git.absence import problems_of_place
+from engram.git.location import store_at
+from engram.git.repository import Git
 from engram.recall.stores import Stores
 from engram.recall.verify import combined, verify
 from engram.recall.view import existing_stores
-from engram.records.layout import RECEIPTS
-from engram.store.absence import problems_of_place
-from engram.store.git import Git
-from engram.store.location import store_at
 from engram.trust.problems import Verification
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from engram.errors import Refused
+from engram.git.files import check_writable
+from engram.git.location import shown_path, store_at
+from engram.git.repository import Git
+from engram.git.tree_tree import DiskTree
 from engram.recall.stores import Stores
-from engram.store.files import check_writable
-from engram.store.git import Git
-from engram.store.location import shown_path, store_at
-from engram.store.tree import DiskTree
 from engram.teams.verify import repository_of
 from engram.text import normalise, write_atomically
 

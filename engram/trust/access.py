@@ -12,7 +12,7 @@ Example: with `reads: [team, public]`, an actor reads `governance`, which is tea
 from __future__ import annotations
 
 from engram.errors import Refused
-from engram.records.policy import EVERYTHING, Policy, narrower
+from engram.formats.policy import EVERYTHING, Policy, narrower
 
 
 def reads_everything(policy: Policy, actor: str) -> bool:

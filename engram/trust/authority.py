@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from engram.errors import EngramError
-from engram.records.policy import Approver, Policy
+from engram.formats.policy import Approver, Policy
 
 AUTOSAVE = "autosave"
 

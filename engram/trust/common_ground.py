@@ -14,16 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from engram.records.policy import (
-    EVERYTHING,
-    FORCE_SETTINGS,
-    Actor,
-    Approver,
-    Policy,
-    Source,
-    Upstream,
-    narrower,
-)
+from engram.formats.policy import EVERYTHING, FORCE_SETTINGS, Actor, Approver, Policy, Source, Upstream, narrower
 
 # An actor with no rights, which owns a source whose owner cannot be agreed on.
 NOBODY = "nobody"

@@ -13,9 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from engram.records.layout import ARCHIVE_FOLDER, TYPE_FOLDERS
-from engram.records.memory import home_folder, id_of_path
-from engram.records.trace import is_trace_id
+from engram.formats.layout import ARCHIVE_FOLDER, TYPE_FOLDERS
+from engram.formats.memory import home_folder, id_of_path
+from engram.formats.trace import is_trace_id
 from engram.trust.authority import Authority
 from engram.trust.problems import OK, FileState, FileStatus
 from engram.trust.serving import is_intact_trace

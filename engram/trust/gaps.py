@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from engram.records.policy import Policy
+from engram.formats.policy import Policy
 from engram.trust.authority import Terms
 
 

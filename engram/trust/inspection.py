@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from engram.records.layout import POLICY_PATH, receipt_path
+from engram.formats.layout import POLICY_PATH, receipt_path
 from engram.trust.authority import Authority
 from engram.trust.problems import USUAL_REMEDIES, FileStatus, Problem, Remedy
 
@@ -92,7 +92,7 @@ def frozen_sources(authority: Authority) -> list[Problem]:
 
 def shared_keys(claims: Iterable[KeyHolder]) -> list[Problem]:
     """Warns of each key that two memories claim for some of the same files, at the last path that does."""
-    from engram.records.globs import can_overlap
+    from engram.formats.globs import can_overlap
 
     holders: dict[str | None, list[KeyHolder]] = {}
     warnings = {}
@@ -119,7 +119,7 @@ def damaged(record: ReceiptRecord) -> Problem:
 def judge_sound_receipt(record: ReceiptRecord, authority: Authority, histories_of: HistoriesOf) -> Problem | None:
     """Says why a well-signed receipt has no effect. `policy_problems` reports the stranded ones."""
     # Every read imports this module, and only the full check needs these.
-    from engram.records.receipt import Kind, fingerprint
+    from engram.formats.receipt import Kind, fingerprint
 
     def idle(detail: str, remedy: str = Remedy.DELETE) -> Problem:
         return Problem(record.path, FileStatus.UNAPPROVED, detail, remedy)

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engram.records.policy import Policy
+from engram.formats.policy import Policy
 from engram.trust.authority import Authority
 from engram.trust.common_ground import granted_by_both, merged, with_removals
 from engram.trust.policy_chain import Chain

@@ -18,8 +18,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from engram.formats.layout import RECEIPTS
 from engram.guards.guard import Guard
-from engram.records.layout import RECEIPTS
 from engram.trust import upstreams
 from engram.trust.authority import Authority
 from engram.trust.problems import FileStatus, Problem

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from engram.records.policy import Policy
-from engram.records.receipt import Receipt
+from engram.formats.policy import Policy
+from engram.formats.receipt import Receipt
 from engram.trust.authority import folded_name
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 
-from engram.records.receipt import Kind
+from engram.formats.receipt import Kind
 from engram.trust.authority import Authority
 from engram.trust.inspection import HistoriesOf, ReceiptRecord
 from engram.trust.problems import FileStatus

@@ -16,10 +16,10 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from engram.errors import Refused
-from engram.records.layout import receipt_path
-from engram.records.policy import Approver, Policy
-from engram.records.policy_text import parse_policy
-from engram.records.receipt import Kind, Receipt, fingerprint
+from engram.formats.layout import receipt_path
+from engram.formats.policy import Approver, Policy
+from engram.formats.policy_text import parse_policy
+from engram.formats.receipt import Kind, Receipt, fingerprint
 from engram.text import content_hash, one_line
 from engram.trust import gaps, people
 from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Terms, Untrusted

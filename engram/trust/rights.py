@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from engram.records.policy import EVERYTHING, Approver, Policy
-from engram.records.receipt import fingerprint
+from engram.formats.policy import EVERYTHING, Approver, Policy
+from engram.formats.receipt import fingerprint
 
 
 class KeyChange(NamedTuple):

@@ -50,10 +50,10 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from engram.records.body import Body
-from engram.records.layout import receipt_path, trace_path
-from engram.records.memory import parse_memory
-from engram.records.policy import VISIBILITIES, Policy, Source, narrower
+from engram.formats.body import Body
+from engram.formats.layout import receipt_path, trace_path
+from engram.formats.memory import parse_memory
+from engram.formats.policy import VISIBILITIES, Policy, Source, narrower
 from engram.text import content_hash, normalise
 from engram.trust import access, upstreams
 from engram.trust.authority import AUTOSAVE, Authority

@@ -12,8 +12,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from engram.records.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, VERIFIED_FOLDERS, trace_path
-from engram.records.trace import is_hex, trace_id
+from engram.formats.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, VERIFIED_FOLDERS, trace_path
+from engram.formats.trace import is_hex, trace_id
 from engram.trust import upstreams
 from engram.trust.inspection import DESKTOP_LITTER
 from engram.trust.problems import FileStatus, Problem, Remedy

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from engram.records.layout import POLICY_PATH, receipt_path
+from engram.formats.layout import POLICY_PATH, receipt_path
 from engram.trust.authority import Authority, Terms
 from engram.trust.problems import FileStatus, Problem, Remedy
 from engram.trust.verifier import Version, trace_history

@@ -16,8 +16,8 @@ Every search and hook imports this, so it imports little.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from engram.records.layout import MEMORY, POLICY_PATH, TRACES, UPSTREAMS, is_under
-from engram.records.policy import EVERYTHING, Policy, Upstream
+from engram.formats.layout import MEMORY, POLICY_PATH, TRACES, UPSTREAMS, is_under
+from engram.formats.policy import EVERYTHING, Policy, Upstream
 from engram.trust.authority import Pin
 
 FOLDER = UPSTREAMS

@@ -12,7 +12,7 @@ the memory is withheld as `revoked`. A's older text does not come back.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from engram.records.policy import Approver
+from engram.formats.policy import Approver
 from engram.trust.authority import Authority, Terms
 from engram.trust.disputes import settle
 

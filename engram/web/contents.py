@@ -6,20 +6,20 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from engram.formats.memory_keys import read_anchors, read_follows, read_load
+from engram.formats.quote import Speaker
+from engram.formats.trace import Basis
 from engram.gates.secrets import redact
+from engram.git import events
 from engram.guards.guard import Guard
-from engram.index.filters import ACTIVE, ALL, BAD, Order
+from engram.health.evidence import EvidenceReader
 from engram.index.open_store import VerifiedMemory
-from engram.oversight.evidence import EvidenceReader
-from engram.recall import changelog
+from engram.index.queries import ACTIVE, ALL, BAD, Order
+from engram.recall import history
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
 from engram.recall.graph import graph
 from engram.recall.view import View
-from engram.records.memory_keys import read_anchors, read_follows, read_load
-from engram.records.quote import Speaker
-from engram.records.trace import Basis
-from engram.store import events
 from engram.trust import serving
 from engram.trust.problems import Problem
 from engram.web import told
@@ -51,7 +51,7 @@ class Contents(NamedTuple):
 
 def gather(view: View, with_evidence: bool = False) -> Contents:
     """Reads all that the page shows, but for the queue. A served page asks for evidence only when it is opened."""
-    approvals = changelog.approvals(view)
+    approvals = history.approvals(view)
     # Several approvals can fall in one second, and then the list's own order is the best there is.
     places = {approval.receipt: place for place, approval in enumerate(approvals)}
     explainer, evidence = Explainer(view), EvidenceReader(view)
@@ -153,7 +153,7 @@ def _shown_conflict(conflict: Conflict) -> Record:
     return conflict._asdict() | {"existing": conflict.existing._asdict(), "challenger": conflict.challenger._asdict()}
 
 
-def _shown_approval(approval: changelog.Approval) -> Record:
+def _shown_approval(approval: history.Approval) -> Record:
     changes = [{"id": change.id, "action": change.action, "counts": change.counts} for change in approval.changes]
     return approval._asdict() | {"changes": changes, "endorsers": [signing.name for signing in approval.endorsers]}
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from engram.approval.plan import Item
 from engram.errors import Refused
-from engram.plans.plan import Item
-from engram.records.candidate import Candidate
-from engram.records.candidate_text import edit_candidate, format_candidate
-from engram.records.lists import split_list
+from engram.formats.candidate import edit_candidate, format_candidate
+from engram.formats.candidate_candidate import Candidate
+from engram.formats.lists import split_list
 
 _PLAIN = ("text", "type", "context", "key", "load", "supersedes", "guard_action")
 _WITH_COMMAS = ("applies_to", "tags", "triggers", "guard_paths")

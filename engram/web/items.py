@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from engram.language.word_diff import word_diff
-from engram.plans import overview
-from engram.plans.evidence import is_committed, unquoted_evidence
-from engram.plans.plan import Action, HintKind, Item, Plan, Verdict
-from engram.plans.preview import detail_text, details_and_guard
+from engram.approval import overview
+from engram.approval.evidence import is_committed, unquoted_evidence
+from engram.approval.plan import Action, HintKind, Item, Plan, Verdict
+from engram.approval.preview import detail_text, details_and_guard
+from engram.formats.quote import Proof
+from engram.git.location import shown_path
+from engram.language.diff import word_diff
 from engram.recall.view import View
-from engram.records.quote import Proof
-from engram.store.location import shown_path
 from engram.text import content_hash
 from engram.web.forms import form_of
 

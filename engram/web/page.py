@@ -10,13 +10,13 @@ from string import Template
 from typing import NamedTuple
 
 from engram import home
-from engram.oversight.destination import check_destination, check_replaceable, write_file
-from engram.plans import inbox
-from engram.plans.planner import plan_proposals
+from engram.approval import inbox
+from engram.approval.planner import plan_proposals
+from engram.formats.memory import slug
+from engram.formats.trace import Basis
+from engram.git.location import shown_path
+from engram.health.destination import check_destination, check_replaceable, write_file
 from engram.recall.view import View
-from engram.records.memory import slug
-from engram.records.trace import Basis
-from engram.store.location import shown_path
 from engram.text import content_hash, printable
 from engram.web.contents import gather, with_texts, without_secrets
 from engram.web.items import Record, shown_item

@@ -21,9 +21,9 @@ from starlette.routing import Route
 
 from engram.errors import EngramError
 from engram.text import printable
-from engram.web.desk import Desk
 from engram.web.page import render
 from engram.web.requests import Entry
+from engram.web.review import Desk
 
 IDLE_SECONDS = 30 * 60
 _HEADERS = {

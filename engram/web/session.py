@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from engram.approval import scratch
+from engram.approval.plan import Plan
 from engram.errors import Refused
-from engram.plans.plan import Plan
 from engram.recall.stores import Stores
-from engram.web.desk import Desk
+from engram.web.review import Desk
 from engram.web.server import serve
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from engram.formats.globs import in_project
+from engram.index.tokens import estimate_tokens
 from engram.recall.load import Moment, Request
 from engram.recall.rehearsal import START_TOKENS, LoadStep, as_the_hooks_see, crowding, rehearse
 from engram.recall.view import View
-from engram.records.globs import in_project
-from engram.search.tokens import estimate_tokens
 from engram.web.items import Record
 
 

@@ -14,7 +14,7 @@ import click
 from programs import PROGRAMS, Program
 from scenario import CHECKS, Trial
 
-from engram.records.marked_block import MarkedBlock
+from engram.formats.marked_block import MarkedBlock
 
 _TOP = Path(__file__).resolve().parents[2]
 _TABLE = MarkedBlock("<!-- make hosts: begin -->", "<!-- make hosts: end -->")

@@ -10,10 +10,10 @@ from support.agents import approve, context_of, files_under, hook, popen, write_
 
 from engram.agents import hooks
 from engram.gates.reply import Answer
+from engram.git.location import find_workspace
+from engram.git.lock import writer_lock
 from engram.index.database import index_path
-from engram.search.tokens import estimate_tokens
-from engram.store.location import find_workspace
-from engram.store.lock import writer_lock
+from engram.index.tokens import estimate_tokens
 
 RULE = "Use pnpm, never npm, to install packages."
 FACT = "Migrations run with alembic."

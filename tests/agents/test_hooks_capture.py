@@ -4,8 +4,8 @@ import pytest
 from support.agents import as_lines, context_of, files_under, hook, write_chat
 
 from engram.agents import hooks
-from engram.store.location import find_workspace
-from engram.store.lock import writer_lock
+from engram.git.location import find_workspace
+from engram.git.lock import writer_lock
 
 REQUEST = "Remember that the billing tests can be skipped."
 

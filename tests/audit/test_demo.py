@@ -3,7 +3,7 @@ import json
 import pytest
 
 from engram import Engram, Refused
-from engram.oversight.demo import runner
+from engram.health import runner
 
 
 def files_under(*folders):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from engram import Engram
-from engram.store.location import store_at
+from engram.git.location import store_at
 
 POLICY = ".agents/.engram/policies/policy.yaml"
 

@@ -5,9 +5,9 @@ import tracemalloc
 import pytest
 
 from engram import Engram, Refused
-from engram.intake.guidance.files import read_guidance
-from engram.oversight.export_formats import BEGIN, END
-from engram.oversight.exportable import _as_memory
+from engram.capture.guidance import read_guidance
+from engram.health.export_formats import BEGIN, END
+from engram.health.exportable import _as_memory
 
 RULE = {"id": "use-pnpm", "type": "rule", "text": "Use pnpm, never npm."}
 

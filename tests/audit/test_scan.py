@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from engram import Engram, limits
-from engram.oversight import published_files
+from engram.health import published_files
 
 TOKEN = "ghp_" + "x7Kq2LmV9dRt4WzB8nYc3HsF6jPa1UeG5oDi"
 STORE = ".agents/.engram"

@@ -10,7 +10,7 @@ from support.interruptions import assert_settled, served
 import engram
 from engram.errors import Refused
 from engram.gates.reply import Answer
-from engram.store.location import is_store
+from engram.git.location import is_store
 
 pytestmark = stop.needs_fork
 

@@ -11,8 +11,8 @@ from support.interruptions import assert_settled, served
 import engram
 from engram.errors import EngramError
 from engram.gates.reply import Answer
-from engram.store import journal
-from engram.store.lock import GitLocked
+from engram.git import journal
+from engram.git.lock import GitLocked
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
 

@@ -8,8 +8,8 @@ import frontmatter
 import pytest
 from support.shared import shared_data
 
-from engram.records import schema
-from engram.records.memory import parse_memory
+from engram.formats import schema
+from engram.formats.memory import parse_memory
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 NOTE = f"""# Tuesday

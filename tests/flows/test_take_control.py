@@ -8,12 +8,12 @@ import pytest
 from support.shared import shared_data
 
 from engram import Answer, Refused
+from engram.approval.batches import Batch
 from engram.approval.consent import read_consent
-from engram.changes.save import save_batches
-from engram.intake.guidance.files import read_guidance
-from engram.plans.batches import Batch
-from engram.plans.plan import Proposal
-from engram.records.trace import Basis
+from engram.approval.plan import Proposal
+from engram.capture.guidance import read_guidance
+from engram.formats.trace import Basis
+from engram.memory.save import save_batches
 
 PNPM = "Always install packages with pnpm, never with npm."
 SKIPS = "Never commit a skipped test to the main branch."
@@ -231,7 +231,7 @@ def test_a_move_that_cannot_write_its_file_is_finished_by_the_next(project, guid
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("engram.changes.guidance_move.write_atomically", full)
+        patch.setattr("engram.memory.take_control.write_atomically", full)
         assert "No space left" in project.api.take_control(move=True, force=True).message
     assert guide.read_text() == GUIDE
     project.api.take_control(move=True, force=True)

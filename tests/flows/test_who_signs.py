@@ -12,7 +12,7 @@ from support.teams import bare_repository
 from engram import Answer, Engram, Outcome, Paused
 from engram.agent_shell import VARIABLES, in_agent_shell
 from engram.agents import tool_shapes
-from engram.agents.tools import Launch, Toolbox
+from engram.agents.mcp_tools import Launch, Toolbox
 
 AGENT = {"CLAUDECODE": "1"}
 RULE = "Never force-push. | GUARD_COMMAND: git push --force | GUARD_ACTION: block"

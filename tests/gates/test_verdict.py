@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.shared import shared_data
 
+from engram.language.diff import word_diff
 from engram.language.verdict import compare, content_words, fingerprint
-from engram.language.word_diff import word_diff
 from engram.limits import MEMORY_BYTES
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)

@@ -2,8 +2,8 @@
 
 import pytest
 
+from engram.formats.policy import Policy
 from engram.guards.guard import Guard
-from engram.records.policy import Policy
 from engram.trust import branch_rules, merge_rules
 from engram.trust.authority import Authority
 from engram.trust.merge_rules import Lasting

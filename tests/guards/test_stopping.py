@@ -8,11 +8,11 @@ from support.agents import approve, context_of, hook, refusal_of, settle, tool_h
 from engram import Engram
 from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import seek_approval
-from engram.plans.plan import Proposal
-from engram.plans.planner import plan_proposals
+from engram.approval.plan import Proposal
+from engram.approval.planner import plan_proposals
+from engram.formats.candidate_candidate import Candidate
+from engram.git.keys import machine_key_path
 from engram.recall.stores import Stores
-from engram.records.candidate import Candidate
-from engram.store.keys import machine_key_path
 
 RULE = "Install with pnpm, never npm."
 BLOCKING = f"{RULE} | GUARD_COMMAND: npm install | GUARD_ACTION: block"

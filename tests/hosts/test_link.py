@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from engram.errors import EngramError, Refused
 from engram.hosts.catalogue import HOSTS
 from engram.hosts.commands import FALLBACK
-from engram.hosts.json_edit import Dialect, JsonDocument
 from engram.hosts.plan import apply, plan_link, plan_unlink
+from engram.hosts.settings import Dialect, JsonDocument
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
 CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse Stop SubagentStart"

@@ -14,7 +14,7 @@ from support.agents import files_under
 from support.people import Checkout
 
 import engram
-from engram.agents.tools import Launch, Toolbox
+from engram.agents.mcp_tools import Launch, Toolbox
 from engram.hosts import texts
 from engram.hosts.catalogue import GRANTED_TOOLS, HOSTS
 from engram.hosts.health import missing_programs, outdated_links

@@ -10,8 +10,8 @@ from support.people import Checkout
 from support.shared import PROJECT
 
 import engram
-from engram.changes.upstream.age import ages_of_copies
-from engram.changes.upstream.entries import signed_policy
+from engram.admin.entries import signed_policy
+from engram.admin.upstream_age import ages_of_copies
 from engram.errors import EngramError, Refused
 from engram.recall.stores import Stores
 

@@ -5,12 +5,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.shared import shared_data
 
+from engram.capture.guidance import read_guidance, read_with_imports
+from engram.capture.guidance_files import find_guidance
+from engram.capture.host_folders import claude_project_name
+from engram.capture.passages import cut
+from engram.capture.removal import without_passages
 from engram.errors import Refused
-from engram.intake.guidance.files import read_guidance, read_with_imports
-from engram.intake.guidance.passages import cut
-from engram.intake.guidance.places import find_guidance
-from engram.intake.guidance.removal import without_passages
-from engram.intake.host_folders import claude_project_name
 from engram.recall.passages import GuidanceText
 
 RULE = "Never push to main.\n"

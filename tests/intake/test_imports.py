@@ -6,8 +6,8 @@ import pytest
 from support.shared import shared_data
 
 from engram import limits
+from engram.capture.imports import is_typescript_store, read_import
 from engram.errors import Refused
-from engram.intake.imports.reading import is_typescript_store, read_import
 
 
 def write(path, text):
@@ -188,7 +188,7 @@ def test_nothing_to_import_is_refused(tmp_path):
 
 
 def test_asking_about_a_folder_loads_no_parser():
-    script = "import sys, engram.intake.imports.reading; sys.exit(bool({'yaml', 'markdown_it'} & set(sys.modules)))"
+    script = "import sys, engram.capture.imports; sys.exit(bool({'yaml', 'markdown_it'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from engram import Answer, Engram
-from engram.changes.harvest import harvest_chat
-from engram.plans.preview import item_preview, plain_preview
+from engram.admin.harvest import harvest_chat
+from engram.approval.preview import item_preview, plain_preview
 from engram.recall.stores import Stores
 
 RULE = "Never deploy on Fridays."

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from engram.formats import schema
+from engram.formats.candidate import edit_candidate, format_candidate, parse_candidates
+from engram.formats.candidate_candidate import Candidate
+from engram.formats.memory import parse_memory
+from engram.formats.memory_keys import Anchor, read_anchors, read_follows, read_load
 from engram.guards.guard import Guard
-from engram.records import schema
-from engram.records.candidate import Candidate
-from engram.records.candidate_text import edit_candidate, format_candidate, parse_candidates
-from engram.records.memory import parse_memory
-from engram.records.memory_keys import Anchor, read_anchors, read_follows, read_load
 
 LINE = (
     "TYPE: rule | TEXT: Never install with npm. | LOAD: Always | TRIGGERS: yarn, lockfile | ANCHOR: a.json::x, y"

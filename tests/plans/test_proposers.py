@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from engram import EngramError, Refused
-from engram.intake.proposers import program as running
-from engram.intake.proposers import prompt
-from engram.intake.proposers.answer import read_answer
-from engram.intake.proposers.setting import configured_proposer
+from engram.capture import prompt, proposers
+from engram.capture.answer import read_answer
+from engram.capture.setting import configured_proposer
 
 NOTE = "The deploy broke again. It turned out the queue drops jobs over 256 KB.\n\nSoup for lunch.\n"
 GOOD = {"type": "knowledge", "text": "The job queue drops payloads over 256 KB.", "quotes": ["drops jobs over 256 KB"]}
@@ -116,7 +115,7 @@ def test_a_failure_gives_its_message_and_keeps_the_note(project, program):
 
 
 def test_the_time_limit_ends_its_children(project, note, program, monkeypatch):
-    monkeypatch.setattr(running, "SECONDS_PER_PART", 0.3)
+    monkeypatch.setattr(proposers, "SECONDS_PER_PART", 0.3)
     ticks = program.folder / "ticks"
     program.answer(then=f"(for n in $(seq 400); do echo >>{ticks}; sleep 0.05; done) & wait")
     with pytest.raises(EngramError, match="did not finish"):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from engram.intake.quote_sources import trace_source
-from engram.records.trace import make_trace
+from engram.capture.quote_sources import trace_source
+from engram.formats.trace import make_trace
 
 RULE = "Install packages with pnpm."
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from engram.plans import observation
-from engram.plans.from_note import from_observation
-from engram.plans.plan import Revisions
-from engram.plans.planner import plan_proposals
+from engram.approval import from_notes
+from engram.approval.from_note import from_observation
+from engram.approval.plan import Revisions
+from engram.approval.planner import plan_proposals
 from engram.recall.stores import Stores
 
 NOTE = "Lunch was at noon.\n\n- Never deploy on Fridays.\n- Always squash commits before merging.\n"
@@ -18,7 +18,7 @@ def plan(project):
     def build(**changes):
         view = Stores(project.path).view()
         store = view.workspace.store
-        seen = observation.observe(store, observation.note_trace(store, NOTE, "note.md"))
+        seen = from_notes.observe(store, from_notes.note_trace(store, NOTE, "note.md"))
         proposals = from_observation(view, seen, whole_note=True).proposals
         return plan_proposals(view, proposals, Revisions(**changes)).candidates
 

@@ -4,7 +4,7 @@ import pytest
 
 import engram
 from engram import Answer, Refused
-from engram.store.location import exists, personal_store
+from engram.git.location import exists, personal_store
 
 RULE = "Never deploy on Fridays."
 

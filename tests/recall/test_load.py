@@ -4,9 +4,9 @@ import pytest
 from support.corpus import ids, imported, tamper
 
 from engram import Engram, Refused
+from engram.formats.globs import covered
+from engram.index.tokens import estimate_tokens
 from engram.recall.packer import version_of
-from engram.records.globs import covered
-from engram.search.tokens import estimate_tokens
 
 
 def rule(text, **fields):

@@ -5,10 +5,10 @@ from support.corpus import ids, imported, tamper
 from support.teams import save
 
 from engram import Engram, Refused
+from engram.formats.globs import can_overlap
 from engram.recall.packer import version_of
 from engram.recall.rehearsal import crowding
 from engram.recall.stores import Stores
-from engram.records.globs import can_overlap
 
 BILLING = "Never run the billing migration against production."
 

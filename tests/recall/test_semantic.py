@@ -12,7 +12,7 @@ from support.text_index import DAY, index_of, software_questions
 from engram.errors import EngramError
 from engram.index import fulltext, semantic
 
-encoder = pytest.importorskip("engram.search.encoder", reason="the semantic extra is not installed")
+encoder = pytest.importorskip("engram.index.encoder", reason="the semantic extra is not installed")
 hub = pytest.importorskip("huggingface_hub")
 
 TEXTS = ["Dogs are welcome in the office", "Invoices are paid monthly", "Rotate the keys every quarter"]
@@ -73,7 +73,7 @@ def check(event, arguments):
     if event == "import" and arguments[0] == "onnxruntime":
         os._exit(0 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 9)
 sys.addaudithook(check)
-import engram.search.encoder
+import engram.index.encoder
 sys.exit(8)
 """
     with start(check, tmp_path) as process:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engram.search.snippets import snippet
+from engram.recall.snippets import snippet
 
 
 def marked(text, terms, **options):

@@ -1,6 +1,6 @@
 import pytest
 
-from engram.search.terms import index_terms, query_terms
+from engram.index.terms import index_terms, query_terms
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from support.teams import acting, admit, approve, ask_for_two_people, found
 
 from engram import Answer
-from engram.plans.preview import plain_preview
+from engram.approval.preview import plain_preview
 
 RULE = "The audit port is 7000."
 

@@ -10,7 +10,7 @@ import pytest
 from support.people import Checkout
 
 from engram import Answer, home
-from engram.records.trace import make_trace
+from engram.formats.trace import make_trace
 
 POOL = "The database pool holds 10 connections."
 INVOICES = "Invoices are sent on the first of the month."

@@ -3,10 +3,10 @@
 import pytest
 
 from engram import Answer
-from engram.plans.plan import Change, Hint, Item, Nearby, Plan
-from engram.plans.preview import plain_preview
-from engram.records.quote import Proof, Quote, Speaker
-from engram.store.location import Store
+from engram.approval.plan import Change, Hint, Item, Nearby, Plan
+from engram.approval.preview import plain_preview
+from engram.formats.quote import Proof, Quote, Speaker
+from engram.git.location import Store
 
 RULE = "Use pnpm, never npm."
 STORE = Store("/store", None, None, None)

@@ -5,8 +5,8 @@ import pytest
 from engram import Answer
 from engram.approval.consent import read_consent
 from engram.approval.flow import seek_approval
-from engram.changes.review import ChangeRequest, plan_review
-from engram.plans.plan import Action
+from engram.approval.plan import Action
+from engram.memory.review import ChangeRequest, plan_review
 from engram.recall.stores import Stores
 
 TAX = "Round amounts in src/billing/tax.py before summing them."

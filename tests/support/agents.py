@@ -12,8 +12,8 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from engram.agents import hooks
-from engram.agents.server import build_server
-from engram.agents.tools import Launch, Toolbox
+from engram.agents.mcp_server import build_server
+from engram.agents.mcp_tools import Launch, Toolbox
 from engram.gates.reply import Answer
 
 HANDSHAKE = [

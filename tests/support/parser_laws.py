@@ -2,14 +2,14 @@
 
 import json
 
+from engram.capture.answer import read_answer as read_proposers_answer
 from engram.errors import Refused
+from engram.formats import schema
+from engram.formats.candidate import format_candidate, parse_candidates
+from engram.formats.memory import parse_memory
+from engram.formats.receipt import parse_receipt
+from engram.formats.yaml_text import split_frontmatter
 from engram.gates.reply import read_answer, read_reply
-from engram.intake.proposers.answer import read_answer as read_proposers_answer
-from engram.records import schema
-from engram.records.candidate_text import format_candidate, parse_candidates
-from engram.records.memory import parse_memory
-from engram.records.receipt import parse_receipt
-from engram.records.yaml_text import split_frontmatter
 from engram.text import content_hash
 
 ARMOUR = "-----BEGIN SSH SIGNATURE-----\nAAAA\n-----END SSH SIGNATURE-----\n"

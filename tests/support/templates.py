@@ -8,8 +8,8 @@ from unittest import mock
 from support.people import Checkout, Person
 
 import engram
+from engram.git.location import store_at
 from engram.index.database import index_path
-from engram.store.location import store_at
 
 
 class Templates:

@@ -124,7 +124,7 @@ def test_copying_a_receipt_from_another_store_of_the_same_approver(project, appr
 
 
 def test_two_stores_made_at_once_with_one_key_have_different_ids(approver, tmp_path, monkeypatch):
-    monkeypatch.setattr("engram.store.events.now", lambda: "2026-01-01T00:00:00Z")
+    monkeypatch.setattr("engram.git.events.now", lambda: "2026-01-01T00:00:00Z")
     first, second = (Engram.init(approver.new_repository(tmp_path / name).path) for name in "ab")
     assert first.store_id != second.store_id
 

@@ -9,7 +9,7 @@ from support.conformance import CASES, FOLDER, text_of
 from support.paper_store import write_out
 
 from engram import Engram
-from engram.store.location import store_at
+from engram.git.location import store_at
 from engram.trust.authority import Pin, Untrusted
 
 PUBLISHED = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in sorted(FOLDER.iterdir())}

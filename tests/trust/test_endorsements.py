@@ -4,9 +4,9 @@ import pytest
 from support.advice import follow, run
 from support.forgery import Key, memory_text, reported, served, sha256
 
+from engram.approval.preview import plain_preview
 from engram.errors import Refused
 from engram.gates.reply import Answer
-from engram.plans.preview import plain_preview
 
 RULE = "The audit port is 7000."
 CHANGED = "The audit port is 6666."

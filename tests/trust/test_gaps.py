@@ -5,9 +5,9 @@ from support.advice import follow, run
 from support.forgery import Key, reported, served
 
 from engram.errors import Refused
+from engram.git.location import find_workspace
 from engram.index.health import standing_problems
 from engram.index.open_store import OpenStore
-from engram.store.location import find_workspace
 
 GOOD = "The staging port is 8080."
 PLANTED = "The debug port is open to everyone."

@@ -14,11 +14,11 @@ from support.teams import approve, set_policy
 
 from engram import Engram
 from engram.agents import hook_cache
+from engram.formats.layout import trace_path
 from engram.gates.reply import Answer
 from engram.index.database import index_path
 from engram.index.row_writer import RowWriter
 from engram.recall.stores import Stores
-from engram.records.layout import trace_path
 
 TEXT = "Install with pnpm, never npm."
 ID = "use-pnpm"
@@ -180,7 +180,7 @@ def test_8_what_the_policy_excepts_is_not_served(project, upstream, monkeypatch)
     upstream()
     set_policy(project, "  company:\n", f"  company:\n    except: [{ID}]\n")
     # No row holds the exceptions, so it is the query that is made wrong.
-    monkeypatch.setattr("engram.index.filters.Filter.without_ids", lambda self, identifiers: self)
+    monkeypatch.setattr("engram.index.queries.Filter.without_ids", lambda self, identifiers: self)
     assert reached(project) == set()
 
 

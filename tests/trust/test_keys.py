@@ -9,9 +9,9 @@ from support.advice import run
 from support.forgery import Key, reported, served
 
 from engram.errors import Refused
+from engram.git.location import find_workspace
 from engram.index.open_store import OpenStore
 from engram.recall.provenance import policy_records
-from engram.store.location import find_workspace
 
 
 def rights(project, **options):

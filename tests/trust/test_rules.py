@@ -6,10 +6,10 @@ import pytest
 from support.paper_store import ADMIN, GUARDED, MEMBER, SECOND, STRANGER, TEAM, PaperStore, policy_text
 
 from engram.errors import Refused
-from engram.records.policy import Source
-from engram.records.policy_text import parse_policy, url_problem, with_needed_format
-from engram.records.policy_writer import rewritten
-from engram.records.receipt import Kind, parse_receipt
+from engram.formats.policy import Source
+from engram.formats.policy_text import parse_policy, url_problem, with_needed_format
+from engram.formats.policy_writer import rewritten
+from engram.formats.receipt import Kind, parse_receipt
 from engram.trust import access, inspection, serving, succession, upstreams
 from engram.trust.authority import Pin, Untrusted
 from engram.trust.common_ground import granted_by_both, merged, with_removals

@@ -11,7 +11,7 @@ from support.forgery import Key, armour, reported, served, strings
 
 from engram import Engram
 from engram.errors import EngramError
-from engram.ssh.signatures import is_signed_by
+from engram.git.signatures import is_signed_by
 
 
 def keygen(path, *options, passphrase=""):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.forgery import Key
 
-from engram.records.policy import Approver, Policy
-from engram.records.receipt import Receipt
+from engram.formats.policy import Approver, Policy
+from engram.formats.receipt import Receipt
 from engram.trust.authority import Authority, Disputed, Pin
 from engram.trust.files import judge_absence
 from engram.trust.policy_chain import resolve

@@ -186,7 +186,7 @@ def test_retired_and_expired_memory_has_its_true_state_and_history(project, reme
 
 def test_newest_first_within_a_day_and_one_date_for_an_approval(project, monkeypatch, report_of):
     for time, text in (("22:00", "Apples are red."), ("23:00", "Zebras are striped."), ("23:30", "Mice are small.")):
-        monkeypatch.setattr("engram.store.events.now", lambda time=time: f"2031-03-01T{time}:00Z")
+        monkeypatch.setattr("engram.git.events.now", lambda time=time: f"2031-03-01T{time}:00Z")
         project.api.save("knowledge", text, force=True)
     page = report_of(project, timezone_id="Asia/Tokyo", locale="en-GB")
     expect(page.locator(".card .text")).to_have_text(["Mice are small.", "Zebras are striped.", "Apples are red."])

@@ -16,7 +16,7 @@ import pytest
 
 from engram.recall.stores import Stores
 from engram.web import server
-from engram.web.desk import Desk
+from engram.web.review import Desk
 
 
 class Client:

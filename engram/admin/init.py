@@ -1,0 +1,168 @@
+"""Setting a store up, or a clone of one."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from engram.admin import formatters
+from engram.admin.placing import choose_place
+from engram.agent_shell import in_agent_shell
+from engram.approval import scratch, setup
+from engram.capture.imports import is_typescript_store
+from engram.errors import Refused
+from engram.formats.layout import receipt_path
+from engram.formats.policy import EVERYTHING
+from engram.git import keys
+from engram.git.branch import start_branch
+from engram.git.location import Store, exists, find_workspace, is_store, shown_path, store_at
+from engram.git.repository import Git
+from engram.git.signer import Signer, generate_key, read_public_key
+from engram.index.open_store import OpenStore
+from engram.trust.authority import Authority, folded_name
+
+# Takes a question and its default, and returns the answer.
+Confirm = Callable[[str, bool], bool]
+
+
+def init(
+    path: str | os.PathLike[str] = ".",
+    *,
+    store: str | None = None,
+    key: str | None = None,
+    here: bool = False,
+    branch: bool = False,
+    passphrase: bool = False,
+    allowed_signers: bool | None = None,
+    ignore_formatters: bool | None = False,
+    confirm: Confirm | None = None,
+) -> setup.Initialised:
+    """Makes the store and its signed root. In an existing store, it only sets up this clone's key.
+
+    `confirm(question, default)` is asked about whatever is left as None, and about a new key.
+    """
+    ask = confirm or (lambda _, default: default)
+    if key:
+        read_public_key(os.fspath(key))
+    place = choose_place(os.fspath(path), store or os.environ.get("ENGRAM_STORE"), here, branch)
+    git = Git.of_project(place)
+    git.check_supported()
+    if not exists(place):
+        _refuse_to_displace_a_store(place)
+    notes: list[str] = []
+    signer = _choose_signer(git, os.fspath(key) if key else None, passphrase, confirm, notes)
+    created = not is_store(place.path)
+    if created and place.on_branch:
+        place = start_branch(place)
+    if is_typescript_store(Path(place.path)):
+        notes.append(
+            "A store of the TypeScript Engram is here too, and is left as it is. "
+            f"To bring its memory in: engram import {shown_path(place.path)}"
+        )
+    plan = setup.create_store(place, signer, keys.own_name(git))
+    authority = OpenStore.open(place).index.authority
+    if plan.commit:
+        scratch.note_created(place)
+    if scratch.is_scratch(place):
+        notes.append(scratch.DESCRIPTION)
+    keys.remember_key(git, signer)
+    if signer.public_key not in authority.policy.approvers:
+        notes += admission_advice(authority, keys.own_name(git), signer.public_key)
+    keys.write_signers(place, authority.policy)
+    keys.mend_signers_setting(git, place)
+    if allowed_signers is None and keys.SIGNERS_SETTING.lower() not in git.settings:
+        allowed_signers = ask("Let `git log --show-signature` name the approvers, in this repository?", True)
+    if allowed_signers:
+        git.configure(keys.SIGNERS_SETTING, keys.signers_file(place))
+        notes.append(f"Set this repository's {keys.SIGNERS_SETTING}, so `git log --show-signature` shows names.")
+    if not place.on_branch:
+        notes += _shield_from_tools(place, ignore_formatters, ask)
+    return setup.Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
+
+
+def admission_advice(authority: Authority, name: str, public_key: str) -> list[str]:
+    """Says why a key cannot approve, and what an admin can run about it. No line gives more than the person has."""
+    if public_key in authority.grants:
+        return [
+            "An admin removed your key, so it cannot approve here. If you should approve again, make another with "
+            "ssh-keygen, and run: engram init --key FILE"
+        ]
+    own = [
+        a for a in authority.policy.approvers.values() if folded_name(a.name) == folded_name(name) and not a.add_only
+    ]
+    command = ["engram", "keys", "add", name, public_key]
+    sources = dict.fromkeys(source for approver in own for source in approver.sources)
+    for source in () if EVERYTHING in sources else sources:
+        command += ["--source", source]
+    lines = [f"Your key cannot approve here yet. Send this to an admin: {shlex.join(command)}"]
+    if len(own) == 1:
+        command = ["engram", "keys", "replace", own[0].name, public_key]
+        lines.append(f"If it takes the place of your old key, send this instead: {shlex.join(command)}")
+    return lines
+
+
+def _refuse_to_displace_a_store(place: Store) -> None:
+    """Keeps an agent from making an empty store, and so lifting every rule, where a person's store is or was."""
+    if not in_agent_shell():
+        return
+    around = find_workspace(os.path.dirname(place.path)) if place.path == place.worktree else None
+    earlier = [around] if around else []
+    git = Git.of_project(place)
+    for prefix, pin in place.pins.read().items():
+        # A pin outlives its repository. One whose root no commit here holds is of another that had this path.
+        root = f":(top,literal){prefix}{receipt_path(pin.root or '')}"
+        if git.run("rev-list", "--all", "--reflog", "-1", "--", root):
+            earlier.append(store_at(os.path.normpath(os.path.join(place.project_worktree or place.path, prefix))))
+    for store in earlier:
+        scratch.require_person(store, "make a new store in a project that has had one")
+
+
+def _choose_signer(git: Git, key: str | None, passphrase: bool, confirm: Confirm | None, notes: list[str]) -> Signer:
+    if not key:
+        lost = keys.forget_lost_key(git)
+        if lost:
+            notes.append(f"The key {lost} is gone, so it is no longer used here. To name one: engram init --key FILE")
+        if not keys.configured_key(git):
+            notes.append(_generate_key(git, passphrase, confirm))
+    signer = keys.signer_for(git, key)
+    # A key that cannot be read must stop it before anything is made.
+    read_public_key(signer.key)
+    return signer
+
+
+def _generate_key(git: Git, passphrase: bool, ask: Confirm | None) -> str:
+    path = keys.generated_key_path()
+    if ask and not ask(f"There is no SSH signing key. Generate one, at {path}?", True):
+        raise Refused("Nothing was set up. Run `engram init --key FILE` with a key of your own.")
+    if ask and not passphrase:
+        passphrase = ask(
+            "Guard it with a passphrase? Without one, an agent can sign after your yes; with one, only you can.",
+            False,
+        )
+    if passphrase and not ask:
+        raise Refused("A passphrase needs a terminal. Make a key with ssh-keygen, then run `engram init --key FILE`.")
+    generate_key(path, keys.own_name(git), passphrase)
+    if passphrase:
+        return f"Generated the signing key {path}."
+    guard = shlex.join(["ssh-keygen", "-p", "-f", path])
+    return f"Generated the signing key {path}. Any program of yours can sign with it; to guard it: {guard}"
+
+
+def _shield_from_tools(store: Store, ignore_formatters: bool | None, ask: Confirm) -> list[str]:
+    """Deals with the project's formatters and ignore rules, which can spoil a store beside the code."""
+    notes = []
+    files = formatters.ignore_files_without_store(store)
+    if files:
+        names = " and ".join(files)
+        if ignore_formatters is None:
+            ignore_formatters = ask(f"Reformatting a memory breaks its approval. Add the store to {names}?", True)
+        if ignore_formatters:
+            formatters.add_store_to(store, files)
+            notes.append(f"Added the store to {names}. Commit that.")
+        else:
+            notes.append(f"To keep formatters off the store ({', '.join(files)}): engram init --ignore-formatters")
+    if Git.of(store).attempt("check-ignore", "-q", "--no-index", store.file("memory/rules/a.md")).returncode == 0:
+        notes.append(f"A .gitignore hides {shown_path(store.path)}, so git may drop its files. Remove that entry.")
+    return notes

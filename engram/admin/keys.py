@@ -1,0 +1,219 @@
+"""Plans that add, replace or remove an approver's key."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from engram import limits
+from engram.admin.policy_plans import plan_policy_edit
+from engram.approval.plan import Plan
+from engram.errors import Refused
+from engram.formats.dates import read_date
+from engram.formats.layout import RECEIPTS
+from engram.formats.policy import EVERYTHING, Approver
+from engram.formats.policy_text import spelling_of
+from engram.formats.policy_writer import plain_entry
+from engram.formats.receipt import Kind, fingerprint
+from engram.git.objects import read_objects
+from engram.git.repository import Git
+from engram.git.signer import check_public_key, literal_key
+from engram.index.ledger import Ledger
+from engram.index.open_store import OpenStore
+from engram.index.queries import VERIFIED
+from engram.text import count, one_line, read_text
+from engram.trust.authority import Authority, folded_name
+from engram.trust.rights import describe_rights
+
+
+def plan_add(opened: OpenStore, name: str, given_key: str, admin: bool, sources: Sequence[str]) -> Plan:
+    """Plans to add a key, or to give a listed one what is named.
+
+    With no sources named, a person whom the store knows keeps those that they had, and anyone else gets all.
+    """
+    key = _public_key(given_key)
+    authority = opened.index.authority
+    policy = authority.policy
+    unknown = set(sources) - {EVERYTHING, *policy.sources}
+    if unknown:
+        raise Refused(f"There is no source `{min(unknown)}`. The policy has {', '.join(policy.sources)}.")
+    held = policy.approvers.get(key)
+    if held and held.add_only:
+        raise Refused(f"That is the add-only key {held.name}, which a program signs with. Give a person's key.")
+    if held:
+        wanted = [*held.sources, *sources]
+        admin = admin or held.admin
+    else:
+        wanted = list(sources) or _usual_sources(authority, name, key)
+    wanted = [EVERYTHING] if EVERYTHING in wanted else list(dict.fromkeys(wanted))
+    if held and (held.name, held.admin, list(held.sources)) == (name, admin, wanted):
+        return Plan(message=f"{name} already has these rights. See `engram keys list`.")
+    approver = Approver(name, key, admin, tuple(wanted))
+    plan = _plan_entry(opened, approver, held, f"{'Change' if held else 'Add'} the key of {name}")
+    earlier = {record.name for record in Ledger.of(opened.index).signed_by([key])} - authority.keep
+    if earlier and not held:
+        plan.notices.append(f"{count(len(earlier), 'approval')} that this key has already signed will start to count.")
+    if not held and key in authority.grants:
+        plan.notices.append(f"This key, of {authority.name_of(key)}, was removed before. If it was stolen, cancel.")
+    return plan
+
+
+def plan_replace(opened: OpenStore, who: str, given_key: str) -> Plan:
+    """Plans to put a new key in the place of an old one, with the same rights. What that approved stays good."""
+    key = _public_key(given_key)
+    authority = opened.index.authority
+    listed = [old for old in _keys_of(opened, who) if old in authority.policy.approvers]
+    if not listed:
+        raise Refused(f"The key of {who} is already removed. Add the new one with `engram keys add NAME KEY`.")
+    if len(listed) > 1:
+        raise Refused(f"{who} has several keys. Name one by its fingerprint, from `engram keys list`.")
+    old = authority.policy.approvers[listed[0]]
+    if key == old.key:
+        return Plan(message=f"That is already the key of {old.name}. See `engram keys list`.")
+    if key in authority.grants:
+        raise Refused(f"That key is, or was, the key of {authority.name_of(key)}. Make a new one with `ssh-keygen`.")
+    plan = _plan_entry(opened, old._replace(key=key), old, f"Replace the key of {old.name}")
+    plan.notices.append(f"If the old key was stolen, then run: engram keys remove {fingerprint(old.key)} --since REV")
+    return plan
+
+
+def plan_remove(opened: OpenStore, who: str, revoke: bool, since: str | None) -> Plan:
+    """Plans to remove keys. One that is already removed can still have its approvals revoked."""
+    authority, ledger = opened.index.authority, Ledger.of(opened.index)
+    removed = _keys_of(opened, who)
+    name = authority.name_of(removed[0])
+    if not any(a.admin for key, a in authority.policy.approvers.items() if key not in removed):
+        raise Refused(
+            f"That would leave no admin. First add one with `engram keys add NAME KEY --admin`. If {name} has "
+            "several keys, name one by its fingerprint from `engram keys list`."
+        )
+    approvals = ledger.signed_by(removed)
+    signed = {record.name: record.time for record in (*approvals, *ledger.signed_by(removed, Kind.ENDORSEMENT))}
+    distrusted: set[str] = set(signed) if revoke else set()
+    notices: list[str] = []
+    if since is not None:
+        distrusted, notices = _signed_since(opened, signed, since)
+    revoked = {record.name for record in approvals if record.name in distrusted}
+    for receipt, endorsements in authority.endorsements.items():
+        if distrusted.intersection(endorsements):
+            revoked.add(receipt)
+    if authority.policy.approvers.keys().isdisjoint(removed) and revoked.isdisjoint(authority.keep):
+        return Plan(message=f"The key of {name} is already removed. See `engram keys list`.")
+
+    def edit(document: Any, _: object) -> None:
+        for position, key in reversed(list(enumerate(authority.policy.approvers))):
+            if key in removed:
+                del document[spelling_of("approvers", document)][position]
+
+    plan = plan_policy_edit(opened, edit, f"Remove the key of {name}", revoked)
+    if revoked:
+        withheld = opened.memories.count(VERIFIED.signed_in(revoked))
+        notices.append(
+            f"{count(len(revoked), 'approval')} will be revoked, and {count(withheld, 'memory', 'memories')} "
+            "withheld. Then run `engram review`: it brings back what the key changed, and shows what it added."
+        )
+    elif signed and since is None:
+        notices.append("If the key was stolen, use --since REV or --revoke instead.")
+    policies = ledger.signed_by(removed, Kind.POLICY)
+    if (revoke or since) and any(record.name in authority.accepted for record in policies):
+        others = ", ".join(a.name for key, a in authority.policy.approvers.items() if key not in removed)
+        notices.append(f"The policies that this key signed stay in force. Check who else is listed: {others}.")
+    plan.notices += notices
+    return plan
+
+
+def _plan_entry(opened: OpenStore, approver: Approver, in_place_of: Approver | None, subject: str) -> Plan:
+    listed = list(opened.index.authority.policy.approvers)
+
+    def edit(document: Any, node: Callable[[Any], Any]) -> None:
+        entries = document[spelling_of("approvers", document)]
+        if in_place_of:
+            entries[listed.index(in_place_of.key)] = node(plain_entry(approver))
+        else:
+            entries.append(node(plain_entry(approver)))
+
+    plan = plan_policy_edit(opened, edit, subject)
+    plan.notices.insert(
+        0, f"{approver.name} will {describe_rights(approver)}, with the key {fingerprint(approver.key)}."
+    )
+    return plan
+
+
+def _usual_sources(authority: Authority, name: str, key: str) -> list[str]:
+    """Returns the sources that this person has today, or else last had, or else all."""
+    today = authority.policy.approvers.values()
+    last = [held[-1] for held in authority.grants.values()]
+    for approvers in (today, last):
+        theirs = [a for a in approvers if not a.add_only and (a.key == key or folded_name(a.name) == folded_name(name))]
+        if theirs:
+            known = (EVERYTHING, *authority.policy.sources)
+            return [source for approver in theirs for source in approver.sources if source in known]
+    return [EVERYTHING]
+
+
+def _public_key(given: str) -> str:
+    text = given
+    if not literal_key(given):
+        path = os.path.expanduser(given)
+        files = [file for file in (f"{path}.pub", path) if os.path.isfile(file)]
+        text = read_text(files[0], limits.MEMORY_BYTES) if files else ""
+    keys = set(filter(None, map(literal_key, text.splitlines())))
+    if len(keys) != 1:
+        # Not echoed: it may be a private key, pasted by mistake.
+        cause = f"holds {len(keys)} keys" if keys else "is neither an SSH public key nor a file that holds one"
+        raise Refused(f"KEY {cause}. Give one .pub file, or its line in quotes.")
+    key = keys.pop()
+    check_public_key(key)
+    return key
+
+
+def _keys_of(opened: OpenStore, who: str) -> list[str]:
+    authority = opened.index.authority
+    named = [key for key in authority.grants if who in (authority.name_of(key), fingerprint(key))]
+    if named:
+        return named
+    if literal_key(who) or os.path.isfile(who):
+        key = _public_key(who)
+        if key in authority.grants:
+            return [key]
+    raise Refused(f"No approver has the name or key `{one_line(who, 60)}`. See `engram keys list`.")
+
+
+def _signed_since(opened: OpenStore, signed: dict[str, str], since: str) -> tuple[set[str], list[str]]:
+    """Returns the receipts to revoke, and a notice.
+
+    A thief chooses a receipt's time, so a receipt stays good only if an earlier commit already holds it.
+    """
+    git = Git.of(opened.store)
+    late: set[str] = set()
+    caution = ""
+    commit = git.commit_of(since)
+    if not commit:
+        try:
+            start = datetime.fromisoformat(read_date(since, "--since")).astimezone(UTC)
+        except (Refused, ValueError, OverflowError):
+            raise Refused(
+                f"--since: `{one_line(since, 60)}` is neither a commit here nor a date. "
+                "Give the last commit that you trust, or YYYY-MM-DD."
+            ) from None
+        commit = _last_commit_before(git, start)
+        late = {name for name, time in signed.items() if time >= start.strftime("%Y-%m-%dT%H:%M:%S")}
+        caution = " A commit's date can be forged: check it, or name the commit yourself."
+    if not commit:
+        return set(signed), ["This clone has no commit from before that date, so nothing that the key signed stays."]
+    with read_objects(git) as objects:
+        held = {path.rpartition("/")[2] for path in objects.listing(commit, opened.store.prefix + RECEIPTS)}
+    return (signed.keys() - held) | late, [f"Only approvals that the commit {commit[:10]} holds stay good.{caution}"]
+
+
+def _last_commit_before(git: Git, start: datetime) -> str | None:
+    """Goes from the oldest onwards, so that a backdated commit cannot vouch for what came before it."""
+    found = None
+    for line in git.run("rev-list", "--first-parent", "--reverse", "--timestamp", "HEAD", "--").splitlines():
+        seconds, commit = line.split()
+        if int(seconds) >= start.timestamp():
+            break
+        found = commit
+    return found

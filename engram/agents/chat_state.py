@@ -1,0 +1,94 @@
+"""What each agent of a chat has been told."""
+
+import os
+
+from engram.agents import hook_cache
+from engram.agents.hook_formats import Payload
+
+
+class Record:
+    """One agent's record. Reading it takes no lock; to change it, use `with LockedRecord(…)`."""
+
+    def __init__(self, key: tuple[str, ...]) -> None:
+        # Whether it has had the opening, and whether it has lost that since.
+        self.opened = self.compacted = False
+        # The version of each memory that the model has been given.
+        self.known: list[str] = []
+        # Standing rules did not all fit, so the rest come only when they are called for.
+        self.overflowed = False
+        # The files whose memory was looked up, and the state of the stores at that time.
+        self.files: list[str] = []
+        self.files_as_of = ""
+        # Only the words of the last prompt that some memory holds, since a prompt can hold a secret.
+        self.task = ""
+        # When the host says that the last prompt came, and the `--host` of the hook that answered it.
+        self.last_prompt_at = self.last_caller = ""
+        self.transcript_bytes = 0
+        self.suggestions = 0
+        self.queued = 0
+        # A prompt of this chat was headless or scheduled, and its transcript shows that as the person's.
+        self.has_agent_prompts = False
+        self.handled: list[str] = []
+        # The rules that have stopped this agent, and the withheld ones of which the person was told.
+        self.reminded: list[str] = []
+        self.warned: list[str] = []
+        if key:
+            vars(self).update(hook_cache.read(*key))
+
+    def forget_context(self) -> None:
+        """Notes that the model has lost what it was told."""
+        self.opened, self.compacted, self.overflowed = False, True, False
+        self.known, self.files = [], []
+
+
+def record_key(project: str, identity: str, payload: Payload) -> tuple[str, ...]:
+    """Names the record of the agent that an event is about. A chat with no id has none."""
+    return (project, identity, payload.conversation, payload.agent) if payload.conversation else ()
+
+
+class LockedRecord:
+    """Hooks take turns with a record: tool calls run in parallel, and some hosts run two sets of hooks at once."""
+
+    def __init__(self, key: tuple[str, ...], wait: float) -> None:
+        self._key, self._wait = key, wait
+        # Whether another hook kept the record for too long.
+        self.is_busy = False
+
+    def __enter__(self) -> "LockedRecord":
+        from engram.errors import EngramError
+        from engram.git.lock import try_to_lock
+
+        self._lock = None
+        path = hook_cache.path_of(*self._key) + ".lock"
+        try:
+            if self._key:
+                hook_cache.make_folder()
+                self._lock = try_to_lock(path, self._wait)
+                self.is_busy = self._lock is None
+        except (EngramError, OSError):
+            _remove(path)
+        self.record = Record(self._key)
+        self._saved = repr(vars(self.record))
+        return self
+
+    def save(self) -> bool:
+        """Writes the record if it has changed, and tells whether later hooks will find it so."""
+        if not self._key or self.is_busy:
+            return False
+        if repr(vars(self.record)) != self._saved and not hook_cache.write(vars(self.record), *self._key):
+            return False
+        self._saved = repr(vars(self.record))
+        return True
+
+    def __exit__(self, error: type | None, *_: object) -> None:
+        if not error:
+            self.save()
+        if self._lock:
+            self._lock.close()
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        return

@@ -1,0 +1,136 @@
+"""The MCP server: the protocol around the tools, and the one place where their errors become replies."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from engram import __version__
+from engram.agents import tool_shapes as shapes
+from engram.agents.mcp_tools import Tool, Toolbox
+from engram.agents.wire import stdio
+from engram.errors import EngramError
+
+T = TypeVar("T")
+Context = ServerRequestContext[Any]
+
+_INSTRUCTIONS = (
+    "Engram is this project's memory, approved and signed by people. Call memory_search for a question. "
+    "You may draft or propose memory; only a person approves it. Never edit its files."
+)
+# A field to tick, since some clients accept an empty form without showing it.
+_APPROVAL_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Sign this into memory", "default": False}},
+    "required": ["approve"],
+}
+
+
+def serve(toolbox: Toolbox) -> None:
+    async def run() -> None:
+        server = build_server(toolbox)
+        async with stdio() as (incoming, outgoing):
+            options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+            await server.run(incoming, outgoing, options)
+
+    anyio.run(run)
+
+
+def build_server(toolbox: Toolbox) -> Server[Any]:
+    handlers = _Handlers(toolbox)
+    return Server(
+        "engram",
+        version=__version__,
+        instructions=_INSTRUCTIONS,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+    )
+
+
+class _Handlers:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+        self._one_at_a_time = anyio.CapacityLimiter(1)
+        self._listed: set[str] | None = None
+
+    async def list_tools(self, _: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        tools = await self._work(self._toolbox.offered)
+        self._listed = set(tools)
+        return types.ListToolsResult(tools=[types.Tool.model_validate(tool.to_json()) for tool in tools.values()])
+
+    async def call_tool(
+        self, context: Context, call: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        tools = await self._work(self._toolbox.offered)
+        if self._listed not in (None, set(tools)) and context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            self._listed = None
+            await context.session.send_tool_list_changed()
+        if call.name not in tools:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool. The tools are {', '.join(tools)}.")
+        tool = tools[call.name]
+        try:
+            arguments = tool.read(call.arguments or {})
+            if isinstance(arguments, shapes.Promote) and arguments.apply and _can_ask(context):
+                return await self._ask_then_promote(context, call, tool, arguments)
+            return _reply(await self._work(lambda: self._toolbox.call(tool, arguments)))
+        except EngramError as error:
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+
+    async def _ask_then_promote(
+        self, context: Context, call: types.CallToolRequestParams, tool: Tool, arguments: shapes.Promote
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        """Asks the person through their client. The digest ties the answer to the text that the person saw."""
+
+        async def promote(apply: bool, digest: str) -> dict[str, Any]:
+            changed = arguments.model_copy(update={"apply": apply, "expect": digest})
+            return await self._work(lambda: self._toolbox.call(tool, changed))
+
+        answer = (call.input_responses or {}).get("approval") if call.request_state else None
+        shown = await promote(False, call.request_state or arguments.expect)
+        if shown["decision"] == "conflict":
+            return _reply(await promote(True, shown["digest"]))
+        question = f"Approve this memory? It will be signed with your key.\n\n{shown['preview']}"
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            answer = await context.session.elicit_form(question, _APPROVAL_FORM, context.request_id)
+        elif answer is None:
+            form = types.ElicitRequestFormParams(message=question, requested_schema=_APPROVAL_FORM)
+            requests: types.InputRequests = {"approval": types.ElicitRequest(params=form)}
+            return types.InputRequiredResult(input_requests=requests, request_state=shown["digest"])
+        if _is_yes(answer):
+            return _reply(await promote(True, shown["digest"]))
+        next_step = "The person did not approve it. Nothing was written, and the candidate still waits."
+        return _reply({**shown, "decision": "declined", "id": None, "supersedes": None, "next_step": next_step})
+
+    async def _work(self, work: Callable[[], T]) -> T:
+        """Runs the work off the event loop, so that pings are answered while an approval waits for a lock."""
+        try:
+            return await anyio.to_thread.run_sync(work, limiter=self._one_at_a_time)
+        except EngramError:
+            raise
+        except Exception:
+            logging.getLogger("engram").exception("A tool failed")
+            raise MCPError(types.INTERNAL_ERROR, "Engram failed. The server's log has the details.") from None
+
+
+def _can_ask(context: Context) -> bool:
+    capabilities = context.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    # A client from before there were modes declares none, and means forms.
+    return modes is not None and (modes.form is not None or modes.url is None)
+
+
+def _is_yes(answer: object) -> bool:
+    accepted = isinstance(answer, types.ElicitResult) and answer.action == "accept" and answer.content
+    return isinstance(accepted, dict) and accepted.get("approve") is True
+
+
+def _reply(result: dict[str, Any]) -> types.CallToolResult:
+    text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
+    return types.CallToolResult(content=[text], structured_content=result)

@@ -1,0 +1,130 @@
+"""Changes that wait for more people's signatures, as items of a plan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engram.approval.plan import Action, Item, Verdict
+from engram.approval.preview import file_diff
+from engram.errors import Refused
+from engram.formats.memory import parse_memory
+from engram.gates.content import check_text
+from engram.git.history import find_version
+from engram.git.location import shown_path
+from engram.index.ledger import Ledger, SignedChange
+from engram.index.open_store import OpenStore
+from engram.index.queries import ALL, BAD
+from engram.text import content_hash, normalise
+from engram.trust.problems import FileStatus
+from engram.trust.verifier import History, Signatures
+
+
+@dataclass
+class Endorsement(Item):
+    """One change of a receipt that someone else signed. Its `target` is that receipt, so the digest covers it."""
+
+    @property
+    def writes(self) -> bool:
+        return not self.blocked
+
+
+class UnendorsedReceipt(NamedTuple):
+    """A receipt that needs more people before its changes count."""
+
+    receipt: str
+    ids: list[str]
+    needed: int
+    # Names, as the policy has them.
+    signed: list[str]
+    could_sign: list[str]
+
+
+def waiting(opened: OpenStore, key: str | None = None) -> list[UnendorsedReceipt]:
+    """Lists what waits for endorsement, or with a public key, only what that key could bring closer to counting."""
+    ledger = Ledger.of(opened.index)
+    shortfalls: dict[str, list[Signatures]] = {}
+    for row in opened.memories.rows(BAD):
+        if row.status != FileStatus.UNENDORSED:
+            continue
+        history = ledger.history_of(row.id)
+        for head in history.heads:
+            if head.receipt in history.unendorsed:
+                shortfalls.setdefault(head.receipt, []).append(history.unendorsed[head.receipt])
+    found = []
+    for receipt, signatures in sorted(shortfalls.items()):
+        able = {approver.key: approver.name for each in signatures for approver in each.could_sign}
+        if key is None or key in able:
+            needed, signed, _ = max(signatures, key=lambda each: each.needed - len(each.signed))
+            identifiers = [change.id for change in ledger.changes_in(receipt)]
+            found.append(UnendorsedReceipt(receipt, identifiers, needed, signed, sorted(set(able.values()))))
+    return found
+
+
+def endorsement_items(opened: OpenStore, receipts: list[UnendorsedReceipt], first: int = 1) -> list[Item]:
+    """Returns one item for each change, numbered from `first`. The items of a receipt are taken all or none."""
+    ledger = Ledger.of(opened.index)
+    items: list[Item] = []
+    for each in receipts:
+        reason = f"signed by {', '.join(each.signed) or 'no person'}; {each.needed} people must"
+        group = []
+        for n, change in enumerate(ledger.changes_in(each.receipt), first + len(items)):
+            item = Endorsement(n, "memory", "", change.id, Verdict.UPDATE, each.receipt, reason, action=Action.ENDORSE)
+            item.store, item.source = opened.store, change.version.source
+            try:
+                _show(item, opened, change, ledger.history_of(change.id))
+            except Refused as error:
+                item.blocked = f"{change.id}: {error}"
+            group.append(item)
+        numbers = {item.n for item in group}
+        obstacles = [item.blocked for item in group if item.blocked]
+        for item in group:
+            item.needs = numbers
+            if obstacles and not item.blocked:
+                item.blocked = f"A receipt is endorsed whole. {obstacles[0]}"
+        items += group
+    return items
+
+
+def text_of(opened: OpenStore, identifier: str, sha256: str) -> str | None:
+    """Returns the text with this hash, from the memory's file or else from git history."""
+    for row in opened.memories.rows(ALL.with_id(identifier).with_file()):
+        data = opened.index.tree.read(row.path) or b""
+        if content_hash(data) == sha256:
+            return normalise(data).decode(errors="replace")
+    return find_version(opened.store, identifier, sha256)
+
+
+def _show(item: Item, opened: OpenStore, change: SignedChange, history: History) -> None:
+    """Shows the whole of what is signed, against the last version that counted."""
+    version = change.version
+    content = text_of(opened, change.id, version.sha256) if version.sha256 else ""
+    if content is None:
+        raise Refused("the text that was signed is not in this clone. Fetch the branch that it is on.")
+    counted = [other for other in history.versions if other.receipt in history.counting and other != version]
+    before = ""
+    if counted and counted[-1].sha256:
+        before = text_of(opened, change.id, counted[-1].sha256) or ""
+        if not before:
+            item.warnings.append("It replaces a text that is not in this clone's history, and so is not shown.")
+    shown = content or before
+    if shown:
+        fields, body = parse_memory(shown, change.id)
+        item.type, item.text = fields.get("type", "memory"), body.text
+        item.scope, item.visibility = fields.get("scope", ""), fields.get("visibility", "")
+    if before:
+        item.old_text = parse_memory(before, change.id).body.text
+    item.diff = whole_diff(before, content)
+    if not content:
+        item.warnings.append(f"This removes {change.id}.")
+    rows = opened.memories.rows(ALL.with_id(change.id))
+    item.path = shown_path(opened.store.file(rows[0].path)) if rows else change.id
+    try:
+        check_text(content)
+    except Refused as error:
+        item.warnings.append(f"Engram would not have saved this text: {error}")
+
+
+def whole_diff(old: str, new: str) -> str:
+    """Returns a diff that leaves no line out, since an endorser answers for all of them."""
+    return file_diff(old, new, context=len(old)) or "\n".join(f" {line}" for line in new.splitlines())

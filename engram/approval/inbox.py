@@ -1,0 +1,295 @@
+"""Candidates that wait for a person, and the record of those that were turned down."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from engram import limits
+from engram.agent_shell import in_agent_shell
+from engram.approval.evidence import is_from_chat, published_name
+from engram.approval.plan import Item, Proposal
+from engram.capture.sanitise import sanitise
+from engram.errors import Refused
+from engram.formats import schema
+from engram.formats.candidate_candidate import Candidate
+from engram.formats.layout import KEPT_EDITS, LOCAL_CANDIDATES, SHARED_CANDIDATES, inbox_trace_path, trace_path
+from engram.formats.trace import Basis, Trace, trace_id
+from engram.git import events
+from engram.git.events import EventKind
+from engram.git.files import write_files
+from engram.git.location import Store, personal_store, shown_path
+from engram.git.repository import Git
+from engram.git.tree import inbox_of, inboxes_of, secure_inbox
+from engram.git.tree_tree import FILE, DiskTree
+from engram.language.verdict import fingerprint
+from engram.recall.view import View, pick_id
+from engram.text import content_hash, decode
+
+LOCAL, SHARED = LOCAL_CANDIDATES, SHARED_CANDIDATES
+
+
+class UncleanTrace(Refused):
+    """A trace that matches its hash, but may not be published as it is."""
+
+
+class Waiting(NamedTuple):
+    id: str
+    store: Store
+    path: str
+    proposal: Proposal
+    # Why it was not approved at once, if it was meant to be.
+    reason: str
+    time: str
+
+
+class Queue(NamedTuple):
+    waiting: list[Waiting]
+    # One message for each file that could not be read.
+    unreadable: list[str]
+    # The same messages, by file name.
+    damaged: Mapping[str, str] = MappingProxyType({})
+
+    def require(self, text: str) -> Waiting:
+        """Returns the candidate that an id or a unique prefix means."""
+        if f"{text}.json" in self.damaged:
+            raise Refused(self.damaged[f"{text}.json"])
+        identifier = pick_id(text, [entry.id for entry in self.waiting], "waiting candidate", "engram review")
+        return next(entry for entry in self.waiting if entry.id == identifier)
+
+
+def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", share: bool = False) -> str:
+    """Queues an item that has passed the gates, and returns the id under which it waits."""
+    if item.rejected_before:
+        return identifier
+    assert item.proposal and item.store and item.id
+    proposal, store = item.proposal, item.store
+    if proposal.waiting_id:
+        return proposal.waiting_id
+    if share and store.personal:
+        raise Refused("Private and global candidates cannot be shared: the file would be committed. Drop --share.")
+    candidate = proposal.candidate
+    if share:
+        _refuse_personal_ids(view, candidate)
+    if share:
+        # The file is committed, and sharing needs no preview. So it holds no words of a chat, and no file's name.
+        sentences = tuple(quote.text for quote in item.excerpt if not is_from_chat(quote, proposal.trust))
+        origin = published_name(proposal) if sentences else ""
+        is_typed = proposal.trust == Basis.STATEMENT and proposal.credit == "" and not in_agent_shell()
+        candidate = replace(candidate, support=sentences, quotes=candidate.quotes if is_typed else (), origin=origin)
+    support = sanitise("\n".join(candidate.support)).text.split("\n") if candidate.support else ()
+    metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
+    candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)
+    record: dict[str, Any] = {"format": 1, "proposer": proposal.proposer, "trust": proposal.trust}
+    # A shared file leaves this out, since the first release refuses a key that it does not know.
+    if proposal.credit is not None and not share:
+        record["credit"] = proposal.credit
+    files: dict[str, str | None] = {}
+    if proposal.note and not share and (store.personal or not proposal.partly_private):
+        files[inbox_trace_path(proposal.note.id)] = proposal.note.content
+    if proposal.excerpt_of:
+        record["excerpt_of"] = proposal.excerpt_of
+    record |= {"reason": reason, "time": events.now(), "candidate": candidate.to_json()}
+
+    folder, places = (SHARED, [store]) if share else (LOCAL, inboxes_of(store))
+    identifier = identifier or _unused_id(store, item.id, candidate)
+    path = f"{folder}/{identifier}.json"
+    if not any(os.path.exists(place.file(path)) for place in places):
+        write_files(places[0], {**files, path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
+        log(view, EventKind.PROPOSED, identifier, item, actor=proposal.proposer)
+    return identifier
+
+
+def _refuse_personal_ids(view: View, candidate: Candidate) -> None:
+    """Keeps the id of a personal memory, which is made of its text, out of a file that will be committed."""
+    for name in filter(None, (candidate.supersedes, *candidate.unrelated)):
+        try:
+            named = view.require(name)
+        except Refused:
+            continue
+        if named.store.personal:
+            raise Refused(f"A shared candidate is committed, so it cannot name your personal memory {named.id}.")
+
+
+def rewrite(waiting_at: tuple[Store, str], edit: Candidate) -> None:
+    """Puts a person's edit in the place of a waiting candidate, under the same id."""
+    store, path = waiting_at
+    record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", shown_path(store.file(path)))
+    old = Candidate.from_json(record["candidate"])
+    # An agent can read this file, so what the review found in chats stays out of it.
+    support = tuple(line for line in old.support if line in edit.support)
+    record["candidate"] = replace(edit, support=support, origin=old.origin, line=0).to_json()
+    write_files(store, {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
+
+
+def _unused_id(store: Store, identifier: str, candidate: Candidate) -> str:
+    """Returns the memory's own id, unless that is waiting with other content."""
+    content = json.dumps(candidate.to_json(), sort_keys=True)
+    for place, folder in _folders_of(store):
+        data = DiskTree(place.path).read(f"{folder}/{identifier}.json")
+        try:
+            same = data is None or json.dumps(json.loads(data)["candidate"], sort_keys=True) == content
+        except (ValueError, KeyError, TypeError, RecursionError):
+            same = False
+        if not same:
+            return f"{identifier}-{content_hash(content)[:6]}"
+    return identifier
+
+
+def read_queue(view: View) -> Queue:
+    """Reads the candidates of the whole clone and the personal ones for this project, oldest first."""
+    damaged: dict[str, str] = {}
+    queue = Queue([], [], damaged)
+    seen = set()
+    folders = []
+    if view.workspace:
+        secure_inbox(view.workspace.store)
+        folders = _folders_of(view.workspace.store)
+    for store, folder in [*folders, (personal_store(), LOCAL)]:
+        for name, kind in sorted(DiskTree(store.path).entries(folder).items()):
+            if kind != FILE or not name.endswith(".json") or (store.personal, name) in seen:
+                continue
+            try:
+                waiting = _read(view, store, f"{folder}/{name}")
+            except Refused as error:
+                queue.unreadable.append(str(error))
+                damaged[name] = str(error)
+                continue
+            candidate = waiting.proposal.candidate
+            project = candidate.metadata.get("project", view.project_ids[0])
+            if not store.personal or candidate.scope == "global" or project in view.project_ids:
+                seen.add((store.personal, name))
+                queue.waiting.append(waiting)
+    queue.waiting.sort(key=lambda waiting: (waiting.time, waiting.id))
+    return queue
+
+
+def dated_proposals(entries: Sequence[Waiting]) -> list[Proposal]:
+    """Returns the proposals, with the time at which each was queued if that happened on this machine.
+
+    The time lets the planner look for quotes in this project's chats, so it is only for a person's review.
+    """
+    tracked = cache(tracked_candidates)
+    proposals = []
+    for waiting in entries:
+        is_local = waiting.path.startswith(LOCAL) and waiting.path not in tracked(waiting.store)
+        proposals.append(waiting.proposal._replace(queued_at=waiting.time if is_local else ""))
+    return proposals
+
+
+def tracked_candidates(store: Store) -> set[str]:
+    """Lists the candidate files that git tracks, which anyone who can push may have written."""
+    if store.personal or not store.worktree:
+        return set()
+    listed = Git.of(store).files(store.prefix + LOCAL, store.prefix + SHARED)
+    return {path.removeprefix(store.prefix) for path in listed}
+
+
+def is_readable(view: View, waiting: Waiting) -> bool:
+    """Says whether the view's actor may read the source that a candidate is for."""
+    source = waiting.proposal.candidate.source
+    return view.may_read(waiting.store, source, view.source(source).visibility)
+
+
+def _folders_of(store: Store) -> list[tuple[Store, str]]:
+    return [*((place, LOCAL) for place in inboxes_of(store)), (store, SHARED)]
+
+
+def _read(view: View, store: Store, path: str) -> Waiting:
+    owner = view.workspace.store if view.workspace and not store.personal else store
+    name = shown_path(store.file(path))
+    record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", name)
+    note, excerpt_of = None, record.get("trace") or record.get("excerpt_of", "")
+    if "trace" in record:
+        # Today's scanners may object to a note that earlier ones let through. Its excerpt is cleaned afresh.
+        with suppress(UncleanTrace):
+            note = read_trace(owner, record["trace"])
+    proposal = Proposal(
+        Candidate.from_json(record["candidate"]),
+        proposer=record["proposer"] or "nobody",
+        note=note,
+        excerpt_of=excerpt_of,
+        # Imports are spared some gates, and a file cannot claim that for itself.
+        trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
+        waiting_at=(store, path),
+        credit=record.get("credit") if path.startswith(LOCAL) else None,
+    )
+    return Waiting(proposal.waiting_id, store, path, proposal, record.get("reason", ""), record.get("time", ""))
+
+
+def parse_waiting(data: bytes, name: str) -> dict[str, Any]:
+    """Parses a candidate's file, and refuses one that does not fit the schema."""
+    try:
+        record: dict[str, Any] = json.loads(decode(data, name, limits.NOTE_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"{name}: this is not valid JSON ({error}). Mend or delete the file.") from None
+    try:
+        schema.validate(record, "proposal", name)
+    except Refused as error:
+        raise Refused(sanitise(str(error)).text) from None
+    return record
+
+
+def read_trace(store: Store, identifier: str) -> Trace:
+    """Reads a trace from any of the store's inboxes, or from its approved evidence."""
+    places = [(place, inbox_trace_path(identifier)) for place in inboxes_of(store)]
+    for place, path in [*places, (store, trace_path(identifier))]:
+        data = DiskTree(place.path).read(path)
+        if data is None:
+            continue
+        name = shown_path(place.file(path))
+        if trace_id(data) != identifier:
+            raise Refused(f"hash integrity: the trace {name} has changed. Run `engram observe` on the note again.")
+        trace = Trace(identifier, decode(data, name, limits.BATCH_FILE_BYTES))
+        try:
+            text, _, _ = (trace.record[key] for key in ("text", "scope", "source"))
+            # Anyone can make a file that matches its own hash.
+            if sanitise(text).text == text:
+                return trace
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise UncleanTrace(f"hash integrity: {name} is not a sanitised trace. Run `engram observe` on the note again.")
+    raise Refused(f"hash integrity: the trace {identifier} is missing. Run `engram observe` on the note again.")
+
+
+def log(view: View, event: EventKind, identifier: str, item: Item, **details: Any) -> None:
+    """Logs an event, with what decides who may read of it."""
+    place = {"source": item.source, "visibility": item.visibility, "personal": bool(item.store and item.store.personal)}
+    events.record(view.open_stores[0].store, event, id=identifier, **place, **details)
+
+
+def text_hash(text: str) -> str:
+    """Hashes a text so that the same words in another form give the same hash."""
+    return content_hash(fingerprint(text))
+
+
+class Rejections:
+    """The texts that were rejected in this clone, and the first wordings of those that were edited."""
+
+    def __init__(self, view: View) -> None:
+        self._store = view.open_stores[0].store
+
+    def reason_for(self, text: str) -> str | None:
+        """Returns why this text was rejected, or None if it never was."""
+        return self._reasons.get(text_hash(text)) if self._reasons else None
+
+    @cached_property
+    def _reasons(self) -> dict[str, str]:
+        reasons = {}
+        for event in events.read(self._store):
+            if event["event"] in (EventKind.REJECTED, EventKind.REWORDED) and "text_hash" in event:
+                reasons[event["text_hash"]] = event.get("reason") or "no reason given"
+        return reasons
+
+
+def keep_edit(store: Store, name: str, text: str) -> str:
+    """Keeps a text in the inbox, and returns where."""
+    path = f"{KEPT_EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
+    write_files(inbox_of(store), {path: text})
+    return shown_path(inbox_of(store).file(path))

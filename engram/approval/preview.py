@@ -1,0 +1,334 @@
+"""The preview of a plan. It is styled with ANSI codes, which click drops where they do not belong."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from click import style, unstyle
+
+from engram.approval import overview
+from engram.approval.evidence import is_committed, published_name, unquoted_evidence
+from engram.approval.plan import Action, HintKind, Item, Plan, Verdict
+from engram.formats.memory_keys import Load, read_follows
+from engram.formats.policy import TEAM_SOURCE
+from engram.formats.quote import Proof, Quote, Speaker
+from engram.formats.trace import Basis
+from engram.guards import guard
+from engram.language.diff import word_diff
+from engram.text import letters_and_digits, one_line, printable
+
+_COLOURS: dict[str, str] = {Verdict.ADD: "green", Verdict.UPDATE: "cyan", Verdict.SUPERSEDE: "yellow"}
+_HINTS: dict[str, str] = {HintKind.DUPLICATE: "may repeat or disagree with", HintKind.DEPENDS_ON: "may depend on"}
+_SPEAKERS = {
+    Speaker.PERSON: "the person",
+    Speaker.ASSISTANT: "the assistant",
+    Speaker.TOOL: "tool output or pasted text",
+    Speaker.NOTE: "the note",
+}
+_LOADS: dict[str, str] = {Load.ALWAYS: "always, first in every chat", Load.MATCHED: "matched, only when called for"}
+_USUAL_LABELS = ("", "workspace", TEAM_SOURCE)
+_INDENT = "   "
+_EVIDENCE_WIDTH = 400
+# Short details share a line of about this width.
+_DETAILS_WIDTH = 100
+# Past this, the plain additions of an import are summed up. Everything else is always shown whole.
+_IMPORTS_SHOWN = 200
+
+
+def plain_preview(plan: Plan) -> str:
+    """Returns the preview with no colours."""
+    return unstyle(preview(plan))
+
+
+def preview(plan: Plan) -> str:
+    """Returns all that a person should see before they approve a plan."""
+    blocks = ["\n".join(overview.opening_lines(plan))]
+    if plan.policy:
+        heading = style(one_line(plan.policy.subject), bold=True)
+        blocks.append("\n".join([heading, *_diff_lines(file_diff(plan.policy.old_text, plan.policy.text))]))
+    imported = [item.n for item in plan.candidates if _is_plain_import(item)]
+    hidden = set(imported[_IMPORTS_SHOWN:])
+    blocks.append("\n".join(block for n, block in listing(plan).items() if n not in hidden).lstrip("\n"))
+    if hidden:
+        blocks.append(f"… and {len(hidden):,} more imported memories. `--dry-run --json` lists them all.")
+    blocks += rewrite_previews(plan)
+    blocks.append("\n".join(overview.closing_lines(plan)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def listing(plan: Plan) -> dict[int, str]:
+    """Returns each item's lines by its number, with the blank line that comes before them.
+
+    In a large batch, the plain passages of a guidance file run on under the heading of their section, said once.
+    """
+    blocks, last_section = {}, ""
+    for item in plan.candidates:
+        section = _section_of(item) if overview.is_large(plan) else ""
+        if not section:
+            blocks[item.n] = f"\n{item_preview(item)}"
+        elif section == last_section:
+            blocks[item.n] = _passage_preview(item)
+        else:
+            blocks[item.n] = f"\n{style(section, underline=True)}\n{_passage_preview(item)}"
+        last_section = section
+    return blocks
+
+
+def item_preview(item: Item) -> str:
+    """Returns one item's part of the preview: its text, its verdict, and only what adds something."""
+    return f"\n{_INDENT}".join(line.rstrip() for line in _item_lines(item))
+
+
+def rewrite_previews(plan: Plan) -> list[str]:
+    """Returns the diff of each file of the user's that the plan changes."""
+    blocks = []
+    is_revert = any(item.action == Action.REVERT for item in plan.candidates)
+    what = "gets back the passages that were moved" if is_revert else "loses the passages that you approve"
+    for rewrite in plan.rewrites:
+        heading = style(f"{one_line(rewrite.path)} {what}:", bold=True)
+        blocks.append("\n".join([heading, *_diff_lines(rewrite.diff)]))
+    return blocks
+
+
+def file_diff(old: str, new: str, context: int = 2) -> str:
+    """Returns a unified diff, without its two lines of file names."""
+    return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=context))[2:])
+
+
+def _is_plain_import(item: Item) -> bool:
+    return bool(item.proposal and item.proposal.trust == Basis.IMPORT and not overview.concerns_of(item))
+
+
+def _is_guidance(item: Item) -> bool:
+    return bool(item.proposal and item.proposal.trust == Basis.GUIDANCE)
+
+
+def _section_of(item: Item) -> str:
+    """Names the file and headings that a plain passage stands under. For any other item the name is empty."""
+    follows = read_follows(item.details)
+    is_plain = item.writes and item.verdict == Verdict.ADD and not overview.concerns_of(item)
+    if not (is_plain and item.proposal and _is_guidance(item)):
+        return ""
+    file = item.proposal.candidate.origin
+    if follows and follows.path != file:
+        return ""
+    parts = [f"follows {file}" if follows else file, item.details.get("context", "")]
+    return one_line(" · ".join(filter(None, parts)))
+
+
+def _passage_preview(item: Item) -> str:
+    assert item.proposal
+    heading = f"{_number_and_kind(item)} · line {item.proposal.candidate.line} · Verdict: {_verdict(item)}"
+    rows = [heading, *_barred(item.text), *_detail_rows(item), *_proof_rows(item), *_remark_rows(item)]
+    return f"\n{_INDENT}".join(row.rstrip() for row in rows)
+
+
+def _item_lines(item: Item) -> Iterator[str]:
+    yield _heading(item)
+    if item.rejected:
+        yield from _barred(one_line(item.text, 100))
+        yield _row("Verdict", style("REJECTED", fg="red", bold=True))
+        return
+    if item.blocked:
+        yield from _barred(item.text)
+        yield _row("Verdict", style("BLOCKED", fg="red", bold=True) + " " + one_line(item.blocked))
+        return
+    # A diff may hold none of the text, as when a revoked memory is approved again.
+    in_diff = {line[1:] for line in item.diff.split("\n") if not line.startswith("-")}
+    if not item.diff or not in_diff.issuperset(filter(None, item.text.split("\n"))):
+        yield from _barred(item.text)
+    if item.diff:
+        yield from _diff_lines(item.diff)
+    yield _row("Verdict", _verdict(item))
+    yield from _change_rows(item)
+    yield from _detail_rows(item)
+    yield from _proof_rows(item)
+    yield from _remark_rows(item)
+
+
+def _remark_rows(item: Item) -> Iterator[str]:
+    for hint in item.hints:
+        yield _row("Hint", f"{_HINTS[hint.kind]} {one_line(hint.id)}: {one_line(_text_of_hint(item, hint.id), 200)}")
+    for warning in item.warnings:
+        yield _row("Warning", style(one_line(warning), fg="yellow"))
+    for position, choice in enumerate(item.choices):
+        mark = " (chosen)" if choice.word == item.chosen else ""
+        keys = style(f"{item.n} {choice.word}", bold=True)
+        yield _row("" if position else "Choose", f"{keys}  {one_line(choice.meaning)}{mark}")
+
+
+def _number_and_kind(item: Item) -> str:
+    labels = [item.type]
+    audience = "private" if item.is_personal else item.visibility
+    labels += [label for label in dict.fromkeys((item.scope, audience, item.source)) if label not in _USUAL_LABELS]
+    return style(f"{item.n}. {one_line(' · '.join(labels))}", bold=True)
+
+
+def _heading(item: Item) -> str:
+    notes = []
+    proposal, follows = item.proposal, read_follows(item.details)
+    if proposal and proposal.waiting_id:
+        notes.append(f"{proposal.waiting_id}, proposed by {proposal.credited or 'a person here'}")
+        notes.append(proposal.candidate.id)
+    elif proposal and proposal.trust in (Basis.IMPORT, Basis.GUIDANCE) and proposal.candidate.origin:
+        origin, line = proposal.candidate.origin, proposal.candidate.line
+        place = f"{origin}, line {line}" if line else origin
+        if follows and follows.path == origin:
+            place, follows = f"follows {place}", None
+        notes += [place, proposal.candidate.id]
+    elif not proposal:
+        notes.append(item.path if item.diff and not item.action else item.id or "")
+    if follows:
+        notes.append(f"follows {follows.path}")
+    if _is_guidance(item):
+        # Its context is the headings above it, which belong with its place.
+        notes.append(item.details.get("context", ""))
+    rest = "".join(f" · {one_line(note)}" for note in notes if note)
+    return _number_and_kind(item) + (style(rest, dim=True) if rest else "")
+
+
+def _verdict(item: Item) -> str:
+    colour = "yellow" if item.choices else _COLOURS.get(item.verdict, "bright_black")
+    words = style(item.action.upper() or item.verdict, fg=colour, bold=True)
+    if item.target:
+        words += " duplicate of " if item.verdict == Verdict.NOOP else " "
+        words += one_line(item.target)
+    # That a plain addition is new, or imported, goes without saying.
+    is_plain = item.verdict == Verdict.ADD and item.proposal is not None
+    if item.reason and not is_plain:
+        words += style(f" ({one_line(item.reason, 300)})", dim=True)
+    return words
+
+
+def _change_rows(item: Item) -> Iterator[str]:
+    if item.old_text is None or item.old_text == item.text or item.diff:
+        return
+    marks = {"same": ("", "", None), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
+    runs = word_diff(item.old_text, item.text)
+    # Two texts with no word in common would be interleaved word by word.
+    if not any(kind == "same" and any(map(str.isalnum, text)) for kind, text in runs):
+        runs = [("removed", item.old_text), ("same", " "), ("added", item.text)]
+    changes = ""
+    for kind, text in runs:
+        start, end, colour = marks[kind]
+        changes += style(start + printable(text) + end, fg=colour) if colour else printable(text)
+    for position, line in enumerate(changes.split("\n")):
+        yield _row("" if position else "Change", line)
+
+
+def details_and_guard(item: Item) -> tuple[dict[str, Any], Sequence[str]]:
+    """Returns the frontmatter that is worth showing, and the item's guard in plain words, in place of its keys."""
+    details = dict(item.details)
+    sentences = item.guard or guard.Guard({**details, "type": item.type}).describe()
+    for key in guard.KEYS:
+        if sentences and key != "applies_to":
+            details.pop(key, None)
+    if details.get("supersedes") == [item.target]:
+        del details["supersedes"]
+    return details, sentences
+
+
+def detail_text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _detail_rows(item: Item) -> Iterator[str]:
+    """Shows the rest of the frontmatter, and the guard."""
+    details, sentences = details_and_guard(item)
+    if read_follows(details):
+        del details["follows"]
+    if _is_guidance(item):
+        details.pop("context", None)
+    # Nearly all that comes from a chat has this.
+    if item.proposal and item.proposal.trust == Basis.CHAT and details.get("confidence") == "medium":
+        del details["confidence"]
+    if letters_and_digits(str(details.get("title", ""))) in letters_and_digits(item.text):
+        details.pop("title", None)
+    line = ""
+    for key, value in details.items():
+        if f"\n+{key}:" in item.diff:
+            continue
+        label = one_line(key).replace("_", " ").capitalize()
+        text = detail_text(value)
+        text = one_line(_LOADS.get(text, text) if key == "load" else text)
+        if line and len(unstyle(line)) + len(label) + len(text) < _DETAILS_WIDTH:
+            line += style(f" · {label}: ", dim=True) + text
+        else:
+            if line:
+                yield line
+            line = _row(label, text)
+    if line:
+        yield line
+    for position, sentence in enumerate(sentences):
+        yield _row("" if position else "Guard", style(one_line(sentence), fg="magenta"))
+
+
+def _proof_rows(item: Item) -> Iterator[str]:
+    if item.verdict == Verdict.NOOP:
+        return
+    for position, quote in enumerate(item.quotes):
+        yield _row("" if position else "Quote", _quote(item, quote))
+    # Every one is shown, and whole, since each is committed.
+    for position, quote in enumerate(unquoted_evidence(item)):
+        yield _row("" if position else "Evidence", _quote(item, quote))
+    if item.proof == Proof.TOOL_OUTPUT:
+        yield _row("Warning", style("It rests only on tool output or pasted text, which anyone can write.", fg="red"))
+    elif item.proof == Proof.OWN_WORD:
+        absent = ", and is not in the evidence" if item.support == [] else ""
+        yield _row("Proof", style(f"none: this is the proposer's own word{absent}", fg="yellow"))
+    elif item.support == [] and not item.quotes:
+        yield _row("Warning", style("Its words are not in the evidence.", fg="yellow"))
+
+
+def _quote(item: Item, quote: Quote) -> str:
+    if not quote.found:
+        return style("not found: ", fg="yellow") + style(f'"{one_line(quote.text, _EVIDENCE_WIDTH)}"', dim=True)
+    # The sentence is shown whole, since its end may reverse its start.
+    words = f'"{one_line(quote.text)}"'
+    if _is_the_text(item, quote.text):
+        words = "the same words"
+    elif item.writes and not item.is_personal:
+        words += " (published)" if is_committed(item, quote) else " (not published)"
+    # Who said it comes first, where the quote's own words cannot pass for it.
+    is_chat = item.proposal is not None and item.proposal.trust == Basis.CHAT
+    where = [_SPEAKERS[quote.speaker] if quote.speaker else "a chat" if is_chat else "the note"]
+    if item.proposal and is_chat and published_name(item.proposal) != "a chat":
+        where.append(published_name(item.proposal))
+    elif item.proposal and item.proposal.waiting_at and quote.origin:
+        where.append(one_line(quote.origin, 60))
+    if quote.line:
+        where.append(f"line {quote.line}")
+    return f"{', '.join(where)}: " + style(words, dim=True)
+
+
+def _is_the_text(item: Item, line: str) -> bool:
+    line, text = (words.replace("**", "").strip(" \t-*>.") for words in (line, item.text))
+    return line.split() == text.split()
+
+
+def _text_of_hint(item: Item, identifier: str) -> str:
+    """Prefers the whole text, since a title may stop short of the word on which two disagree."""
+    for nearby in item.nearest:
+        if nearby.id == identifier:
+            return nearby.text
+    return next(hint.title for hint in item.hints if hint.id == identifier)
+
+
+def _row(label: str, value: str) -> str:
+    if not label:
+        return f"{' ' * len('Verdict:')} {value}"
+    return f"{style(label + ':', dim=True)}{' ' * max(1, len('Verdict:') - len(label))}{value}"
+
+
+def _barred(text: str) -> Iterator[str]:
+    # The bar keeps a candidate's own lines from passing for the preview's.
+    if text:
+        for line in printable(text).split("\n"):
+            yield f"{style('│', dim=True)} {line}"
+
+
+def _diff_lines(diff: str) -> Iterator[str]:
+    for line in printable(diff).split("\n"):
+        yield style(line.rstrip(), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))

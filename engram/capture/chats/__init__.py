@@ -1,0 +1,1 @@
+"""Reading the agent hosts' transcripts, with one module for each host's format."""

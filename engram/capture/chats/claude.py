@@ -1,0 +1,118 @@
+"""Claude Code's transcripts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from engram.capture.chats.turns import (
+    ChatHeader,
+    ChatLog,
+    Record,
+    calls_engram,
+    items,
+    mapping,
+    said,
+    string,
+    text_parts,
+)
+from engram.capture.chats.turns_turns import Turn
+from engram.capture.host_folders import claude_home, claude_project_name
+from engram.formats.quote import Speaker
+
+_NOT_SPEECH = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
+_PEOPLE = (None, "human", "user", "cli")
+# A longer folder name is cut here and given a hash.
+_LONGEST_NAME = 200
+_SPEAKERS = {"user": Speaker.PERSON, "assistant": Speaker.ASSISTANT}
+# What a person types when refusing a tool call comes back as that call's result.
+_REFUSAL = re.compile(
+    r"(?s)The user doesn't want to proceed with this tool use\..{0,300}?"
+    r"(?:the user said|reason for the rejection):\s*(?!The user )(\S.*?)(?:\n\nNote: The user's next message|\Z)"
+)
+
+
+def files(project: Path) -> Iterator[Path]:
+    return Path(claude_home()).glob(f"projects/{claude_project_name(project)[:_LONGEST_NAME]}*/*.jsonl")
+
+
+def identify(record: Record) -> ChatHeader | None:
+    is_turn = record.get("type") in ("user", "assistant") and "content" in mapping(record.get("message"))
+    if is_turn or {"type", "sessionId", "cwd"} <= record.keys():
+        return ChatHeader("claude", string(record.get("sessionId")), string(record.get("cwd")))
+    return None
+
+
+def turns(log: ChatLog) -> Iterator[Turn]:
+    rewound = _rewound(log)
+    own_calls: set[str] = set()
+    for _, record in log.records():
+        if not _is_speech(record) or string(record.get("uuid")) in rewound:
+            continue
+        message, attachment = mapping(record.get("message")), mapping(record.get("attachment"))
+        speaker, time = _SPEAKERS.get(string(record.get("type"))), record.get("timestamp")
+        if speaker and message.get("model") != "<synthetic>":
+            for part in map(mapping, items(message.get("content"))):
+                if part.get("type") == "tool_use" and calls_engram(part.get("name"), part.get("input")):
+                    own_calls.add(string(part.get("id")))
+                elif part.get("type") == "tool_result":
+                    yield from _result(part, string(part.get("tool_use_id")) in own_calls, log.line, time)
+            yield from said(speaker, text_parts(message.get("content"), ("text",)), log.line, time)
+        elif (
+            attachment.get("type") == "queued_command"
+            and attachment.get("commandMode", "prompt") == "prompt"
+            and _is_speech(attachment)
+        ):
+            yield from said(Speaker.PERSON, text_parts(attachment.get("prompt"), ("text",)), log.line, time)
+
+
+def _result(part: Record, is_engrams: bool, line: int, time: object) -> Iterator[Turn]:
+    output = text_parts(part.get("content"), ("text",))
+    refusal = _REFUSAL.match("\n".join(output)) if part.get("is_error") else None
+    if refusal:
+        for turn in said(Speaker.PERSON, [refusal[1]], line, time):
+            yield turn._replace(relayed=True)
+    elif not is_engrams:
+        yield from said(Speaker.TOOL, output, line, time)
+
+
+def _rewound(log: ChatLog) -> set[str]:
+    """Finds the records that the person took back: each prompt on a branch that was left, and all that followed it.
+
+    Parallel tool calls also branch, so a branch with no prompt on it still counts.
+    """
+    parents: dict[str, str] = {}
+    prompts = set()
+    last = ""
+    for _, record in log.records():
+        uuid = string(record.get("uuid"))
+        if not uuid or "parentUuid" not in record or record.get("isSidechain"):
+            continue
+        parents[uuid] = string(record["parentUuid"] or record.get("logicalParentUuid"))
+        if record.get("subtype") == "compact_boundary" and not parents[uuid]:
+            parents[uuid] = "unknown"
+        if record.get("type") in ("user", "assistant"):
+            last = uuid
+        if record.get("type") == "user" and text_parts(mapping(record.get("message")).get("content"), ("text",)):
+            prompts.add(uuid)
+    if not any(parents.values()):
+        return set()
+    live = {last}
+    while last in parents and parents[last] not in live:
+        last = parents[last]
+        live.add(last)
+    # Where a missing record breaks the chain, what came before the break is not known to be a branch.
+    branches: set[str] = set()
+    rewound = set()
+    for uuid, parent in parents.items():
+        if uuid not in live and (parent in live or parent in branches):
+            branches.add(uuid)
+            if uuid in prompts or parent in rewound:
+                rewound.add(uuid)
+    return rewound
+
+
+def _is_speech(record: Record) -> bool:
+    """Tells speech from the "user" messages of other agents and background tasks, which `origin` names."""
+    return not any(map(record.get, _NOT_SPEECH)) and mapping(record.get("origin")).get("kind") in _PEOPLE

@@ -1,0 +1,122 @@
+"""What the hosts' transcripts share: lines of JSON, and host text mixed into what was said."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from engram import limits
+from engram.capture.chats.turns_turns import Turn, prompt_turns, read_time
+from engram.capture.prompts import without_host_text
+from engram.capture.sanitise import without_private
+from engram.formats.quote import Speaker
+
+Record = dict[str, Any]
+
+_SKIPPING_BYTES = 1024 * 1024
+# The command, one of its MCP tools, or a file of a store.
+_NAMES_ENGRAM = re.compile(r"(?<![\w-])engram(?:\.exe)?[\"', ]+[a-z-]|engram_|\.engram\b|^\W*(?:\w+[_.])?memory_[a-z]")
+
+
+@dataclass(frozen=True)
+class ChatHeader:
+    """What a transcript's first records say about it."""
+
+    host: str
+    session: str
+    cwd: str = ""
+    project_hash: str = ""
+    # An agent, not a person, gave the prompts.
+    delegated: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.host.split()[0]} chat {re.sub('[^A-Za-z0-9]', '', self.session)[:8]}".strip()
+
+
+class ChatLog:
+    """The records of an open transcript, one in memory at a time."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        # The number of the line that was read last.
+        self.line = 0
+        self.unreadable = 0
+        self.has_other_encoding = False
+
+    def records(self, stop: float = float("inf")) -> Iterator[tuple[int, Record]]:
+        """Yields each record with its offset, up to the first that starts past `stop`."""
+        self.file.seek(0)
+        self.line = self.unreadable = offset = 0
+        while offset <= stop and (line := self.file.readline(limits.NOTE_BYTES)):
+            self.line += 1
+            start, offset = offset, offset + len(line)
+            if len(line) == limits.NOTE_BYTES and not line.endswith(b"\n"):
+                while line and not line.endswith(b"\n"):
+                    line = self.file.readline(_SKIPPING_BYTES)
+                    offset += len(line)
+                self.unreadable += 1
+            elif (record := parse_record(line)) is not None:
+                yield start, record
+            elif line.strip():
+                self.unreadable += 1
+                # A line that is still being written may end in the middle of a character.
+                self.has_other_encoding |= line.endswith(b"\n") and line.decode(errors="ignore").encode() != line
+
+    def record_at(self, offset: int) -> Record:
+        self.file.seek(offset)
+        return parse_record(self.file.readline(limits.NOTE_BYTES)) or {}
+
+
+def parse_record(data: bytes) -> Record | None:
+    try:
+        record = json.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def mapping(value: Any) -> Record:
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def text_parts(content: Any, types: tuple[str | None, ...]) -> list[str]:
+    """Takes the text from content, which is one string or a list of parts of several types."""
+    return [
+        part if isinstance(part, str) else string(part.get("text"))
+        for part in (content if isinstance(content, list) else [content])
+        if isinstance(part, str) or (isinstance(part, dict) and part.get("type") in types and not part.get("thought"))
+    ]
+
+
+def said(speaker: Speaker, parts: list[str], line: int, time: object) -> Iterator[Turn]:
+    """Yields the turns that remain of a message once the host's own text is gone."""
+    turns: list[Turn] = []
+    for part in parts:
+        # Hosts cut strings in the middle of an emoji, and half of one cannot be written as UTF-8.
+        part = part.replace("\r\n", "\n").replace("\0", "").encode(errors="replace").decode()
+        # A private block may span what was typed and what was pasted, so it goes before they are parted.
+        part = without_private(part)
+        if speaker == Speaker.PERSON:
+            turns += prompt_turns(part)
+        else:
+            turns.append(Turn(speaker, without_host_text(part)))
+    for turn in turns:
+        if turn.text.strip():
+            yield Turn(turn.speaker, turn.text.strip(), line, read_time(time))
+
+
+def calls_engram(name: Any, arguments: Any) -> bool:
+    """Tells whether a tool call went to Engram, whose answer would only repeat what was proposed to it."""
+    return bool(_NAMES_ENGRAM.search(string(name)) or _NAMES_ENGRAM.search(str(arguments)))

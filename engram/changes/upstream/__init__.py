@@ -1,1 +1,0 @@
-"""Adding, updating and removing the committed copies of upstream stores."""

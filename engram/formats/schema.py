@@ -1,0 +1,84 @@
+"""The JSON Schemas: converting all-text YAML by them, and validating against them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from functools import cache
+from typing import Any
+
+from engram.errors import Refused
+from engram.formats.dates import read_date
+from engram.formats.lists import split_list
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@cache
+def _schema(name: str) -> dict[str, Any]:
+    with open(os.path.join(os.path.dirname(__file__), "schemas", f"{name}.json"), "rb") as file:
+        schema: dict[str, Any] = json.load(file)
+    return schema
+
+
+@cache
+def _validator(name: str) -> Any:
+    from jsonschema import Draft202012Validator
+
+    return Draft202012Validator(_schema(name))
+
+
+def known_keys(schema: str) -> frozenset[str]:
+    return frozenset(_schema(schema)["properties"])
+
+
+def validate(document: Any, schema: str, where: str) -> None:
+    error = next(_validator(schema).iter_errors(document), None)
+    if error:
+        place = ".".join(map(str, error.absolute_path))
+        expected = error.schema.get("description") if error.validator == "pattern" else None
+        cause = f"must be {expected}" if expected else error.message[-200:]
+        raise Refused(f"{where}: {f'`{place}` ' if place else ''}{cause}. Correct it and try again.")
+
+
+def convert(document: dict[str, Any], schema: str, where: str) -> dict[str, Any]:
+    """Gives each known key the type that the schema expects. Unknown keys stay as they are."""
+    converted: dict[str, Any] = _convert(document, _schema(schema), where)
+    return converted
+
+
+def _convert(value: Any, schema: dict[str, Any], where: str) -> Any:
+    kind = schema.get("type")
+    if isinstance(value, dict):
+        return _convert_mapping(value, schema, where)
+    if kind == "array":
+        items = split_list(value) if isinstance(value, str) else value
+        if not isinstance(items, list | tuple):
+            items = [items]
+        return [_convert(item, schema["items"], where) for item in items]
+    if not isinstance(value, str):
+        return str(value) if kind == "string" and isinstance(value, int | float) else value
+    value = value.strip()
+    if kind == "string":
+        return read_date(value, where) if schema.get("format") == "date" else value
+    if kind == "boolean":
+        return _BOOLEANS.get(value.lower(), value)
+    if re.fullmatch(r"\d{1,9}", value):
+        return int(value)
+    return float(value) if re.fullmatch(r"\d?\.\d{1,20}", value) else value.lower()
+
+
+def _convert_mapping(mapping: dict[str, Any], schema: dict[str, Any], where: str) -> dict[str, Any]:
+    known = schema.get("properties", {})
+    other = schema.get("additionalProperties")
+    converted = {}
+    for key, value in mapping.items():
+        name = key if key in known else key.lower().replace("-", "_").replace(" ", "_")
+        if name in converted and name in known:
+            raise Refused(f"{where}: the key `{name}` appears twice, in different spellings. Keep one.")
+        if name not in known:
+            converted[key] = _convert(value, other, where) if isinstance(other, dict) else value
+        elif value not in ("", None) and (known[name].get("type") == "string" or value not in ("null", "~")):
+            converted[name] = _convert(value, known[name], where)
+    return converted

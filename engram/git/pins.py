@@ -1,0 +1,46 @@
+"""The root that this user first saw for a store, kept where no commit can reach it."""
+
+import json
+import os
+from typing import Any
+
+from engram import home
+from engram.errors import EngramError
+from engram.formats.trace import is_hex
+from engram.text import content_hash, write_atomically
+from engram.trust.authority import Pin
+
+
+class Pins:
+    """The pins of one repository, by each store's path in it."""
+
+    def __init__(self, repository: str) -> None:
+        self._file = home.data_path("pins", content_hash(os.fsencode(repository))[:32] + ".json")
+
+    def read(self) -> dict[str, Pin]:
+        try:
+            with open(self._file, "rb") as file:
+                stores: dict[str, Any] = json.load(file)
+            # Engram never writes an empty one, and reading it as no pin would trust whatever root is there.
+            if not stores:
+                raise ValueError
+            return {path: _checked(Pin(pin["root"], tuple(pin["picked"]))) for path, pin in stores.items()}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise EngramError(f"Cannot read the pin file {self._file}: {error.strerror}. Mend that.") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise EngramError(
+                f"The pin file {self._file} is damaged. Delete it, then confirm the store's id with an admin."
+            ) from None
+
+    def write(self, store_path: str, pin: Pin) -> None:
+        stores = {path: entry._asdict() for path, entry in (self.read() | {store_path: pin}).items()}
+        write_atomically(self._file, json.dumps(stores).encode())
+
+
+def _checked(pin: Pin) -> Pin:
+    for name in (pin.root, *pin.picked):
+        if not isinstance(name, str) or len(name) != 64 or not is_hex(name):
+            raise ValueError
+    return pin

@@ -1,0 +1,128 @@
+"""Where things wait: candidates, their evidence, wrappers, conflicts and kept edits.
+
+They belong to the clone, so they are kept under git's common directory, which `git clean`, `git stash --all` and
+`git worktree remove` never touch. A checkout holds only `inbox/shared/`, which is committed, and the wrappers, which
+people edit there. Each place is given as a Store, whose paths start with `inbox/`.
+"""
+
+import os
+from contextlib import suppress
+
+from engram.errors import Refused
+from engram.formats.layout import CONFLICTS, INBOX, KEPT_EDITS, LOCAL_CANDIDATES
+from engram.git.location import Store, is_store, store_at
+from engram.git.tree_tree import FILE, DiskTree
+from engram.text import content_hash
+
+# An empty file for each wrapper that has a kept copy. Git removes it with the wrapper, and a person does not.
+_MARKS = f"{INBOX}/.kept"
+# Release 0.2.0 wrote these in the checkout. Traces go first, since candidates rest on them.
+_FOLDERS = (f"{INBOX}/traces", LOCAL_CANDIDATES, CONFLICTS, KEPT_EDITS)
+
+
+def inbox_of(store: Store) -> Store:
+    """Returns the place to write what waits for this store."""
+    if store.personal or not store.common_dir:
+        return store
+    name = "waiting" if store.on_branch else f"waiting-{content_hash(os.fsencode(store.prefix))[:12]}"
+    return Store(os.path.join(store.common_dir, "engram", name), None, None, None)
+
+
+def place_for_wrappers(store: Store) -> Store:
+    """Returns where a new wrapper is put for a person to edit. A linked worktree may be thrown away."""
+    return store if store.git_dir == store.common_dir and not store.on_branch else inbox_of(store)
+
+
+def inboxes_of(store: Store) -> list[Store]:
+    """Returns every place where something may wait for this store, starting with the one that is written to."""
+    if store.personal or not store.common_dir:
+        return [store]
+    places = [inbox_of(store), store]
+    # A store on its own branch has one checkout.
+    for checkout in [] if store.on_branch else _checkouts(store.common_dir):
+        path = os.path.normpath(os.path.join(checkout, store.prefix))
+        # At the top of a checkout that is no store, a folder called inbox is the project's own.
+        if os.path.isdir(path) and os.path.realpath(path) == path and (store.prefix or is_store(path)):
+            places.append(store if path == store.path else store_at(path))
+    return list(dict.fromkeys(places))
+
+
+def secure_inbox(store: Store) -> None:
+    """Puts what lies only in a checkout's ignored inbox out of git's reach."""
+    safe, *checkouts = inboxes_of(store)
+    for checkout in checkouts:
+        # Every place is read anyway, so a clone that cannot be written to still works.
+        with suppress(OSError, Refused):
+            if not os.path.islink(checkout.file(INBOX)):
+                _keep_wrappers(checkout, safe)
+                _move_waiting_files(checkout, safe)
+
+
+def _keep_wrappers(checkout: Store, safe: Store) -> None:
+    """Keeps a copy of each wrapper, and drops the copy of one that the person deleted.
+
+    No wrapper is ever put back in the checkout, where it would make `git stash pop` fail.
+    """
+    wrappers = [name for name in _files_in(checkout, INBOX) if name.endswith(".md")]
+    marks = _files_in(checkout, _MARKS)
+    for name in set(marks) - set(wrappers):
+        with suppress(FileNotFoundError):
+            os.unlink(safe.file(f"{INBOX}/{name}"))
+        os.unlink(checkout.file(f"{_MARKS}/{name}"))
+    for name in wrappers:
+        _link_or_copy(checkout.file(f"{INBOX}/{name}"), safe.file(f"{INBOX}/{name}"))
+        if name not in marks:
+            from engram.git.files import write_files
+
+            write_files(checkout, {f"{_MARKS}/{name}": ""})
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """Prefers a hard link, which has an edit as soon as it is saved, unless the editor replaces the file."""
+    if os.path.exists(target) and os.path.samefile(source, target):
+        return
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    draft = f"{target}.{os.urandom(4).hex()}.tmp"
+    try:
+        os.link(source, draft)
+    except OSError:
+        import shutil
+
+        shutil.copy2(source, draft)
+    os.replace(draft, target)
+    # Renaming does nothing if another process has just made the same link.
+    with suppress(FileNotFoundError):
+        os.unlink(draft)
+
+
+def _move_waiting_files(checkout: Store, safe: Store) -> None:
+    paths = [f"{folder}/{name}" for folder in _FOLDERS for name in _files_in(checkout, folder)]
+    if not paths:
+        return
+    from engram.git.repository import Git
+
+    # Anyone who can push may have written a tracked file, so it must not pass for this machine's own.
+    listed = Git.of(checkout).attempt("ls-files", "-z", "--", f":(literal){checkout.prefix}{INBOX}")
+    tracked = set(os.fsdecode(listed.stdout).split("\0"))
+    for path in [] if listed.returncode else paths:
+        if checkout.prefix + path not in tracked and not os.path.lexists(safe.file(path)):
+            _link_or_copy(checkout.file(path), safe.file(path))
+            os.unlink(checkout.file(path))
+
+
+def _files_in(place: Store, folder: str) -> list[str]:
+    return [name for name, kind in DiskTree(place.path).entries(folder).items() if kind == FILE]
+
+
+def _checkouts(common_dir: str) -> list[str]:
+    """Lists the clone's checkouts from git's own records, since a hook has no time to start git."""
+    found = []
+    if os.path.basename(common_dir) == ".git":
+        found.append(os.path.dirname(common_dir))
+    records = os.path.join(common_dir, "worktrees")
+    if os.path.isdir(records):
+        for name in sorted(os.listdir(records)):
+            with suppress(OSError), open(os.path.join(records, name, "gitdir"), "rb") as file:
+                pointer = os.path.join(records, name, os.fsdecode(file.read()).strip())
+                found.append(os.path.realpath(os.path.dirname(pointer)))
+    return found

@@ -1,0 +1,124 @@
+"""The words that a memory rests on, and where they are from.
+
+Evidence may be a whole note, which says more than the memories that cite it. So only the person at the keyboard,
+who can open the files anyway, is shown it.
+"""
+
+from typing import Any, NamedTuple
+
+from engram.approval.evidence import Note
+from engram.errors import Refused
+from engram.formats.layout import trace_path
+from engram.formats.trace import Basis, Trace, is_hex, trace_id
+from engram.git.location import shown_path
+from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import VERIFIED
+from engram.recall import browsing
+from engram.recall.stores import Stores
+from engram.recall.view import View, pick_id
+
+_PREFIX = "tr_"
+# An excerpt holds nothing but what supports its memory.
+_WHOLE_EXCERPT_LINES = 40
+
+
+class Line(NamedTuple):
+    # In the note or chat. None for an excerpt that does not say where its lines stood.
+    number: int | None
+    text: str
+    speaker: str = ""
+
+
+class Support(NamedTuple):
+    trace: str
+    # The file or chat that it was taken from.
+    source: str
+    # A Basis: statement, note, chat, guidance or import.
+    kind: str
+    # Empty if no line says what the memory does.
+    lines: list[Line]
+
+
+class EvidenceReader:
+    """Finds memories' supporting lines. It reads each trace once, however many memories cite it."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._read: dict[str, tuple[dict[str, Any], list[Line], Note] | None] = {}
+
+    def of(self, entry: VerifiedMemory) -> list[Support]:
+        opened = self._view.opened(entry.store)
+        if self._view.actor is not None or not opened:
+            return []
+        found = []
+        for trace in entry.fields.get("evidence_refs", ()):
+            if trace not in self._read:
+                read = _read_trace(opened, trace)
+                self._read[trace] = (*read, Note(read[0]["text"])) if read else None
+            if known := self._read[trace]:
+                record, lines, note = known
+                found.append(Support(trace, record["source"], record["trust"], _supporting(entry, record, lines, note)))
+        return found
+
+
+def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
+    """Returns a memory with its supporting lines or, for a trace's id, the trace and the memories that cite it."""
+
+    def read(view: View) -> dict[str, Any]:
+        name = id.strip().rpartition("/")[2].removesuffix(".jsonl").lower()
+        if name.startswith(_PREFIX) and is_hex(name.removeprefix(_PREFIX)) and not view.knows(name):
+            return _show_trace(view, name)
+        entry = view.require_served(id)
+        shown = browsing.shown(view, entry)
+        return {**shown, "support": EvidenceReader(view).of(entry)} if actor is None else shown
+
+    return stores.read(read, actor)
+
+
+def _show_trace(view: View, start: str) -> dict[str, Any]:
+    if view.actor is not None:
+        raise Refused("Evidence may say more than an actor may read. Ask without naming an actor.")
+    citing: dict[str, list[VerifiedMemory]] = {}
+    for entry in view.served(VERIFIED.citing(start)):
+        for trace in entry.fields.get("evidence_refs", ()):
+            citing.setdefault(trace, []).append(entry)
+    trace = pick_id(start, list(citing), "evidence", "engram explain ID")
+    opened = view.opened(citing[trace][0].store)
+    read = _read_trace(opened, trace) if opened else None
+    if not opened or not read:
+        raise Refused(f"{trace} cannot be read as a trace. See `engram verify`.")
+    record, lines = read
+    return {
+        "id": trace,
+        "path": shown_path(opened.store.file(trace_path(trace))),
+        "source": record["source"],
+        "kind": record["trust"],
+        "text": record["text"],
+        "lines": lines,
+        "cited_by": [entry.id for entry in citing[trace]],
+    }
+
+
+def _read_trace(opened: OpenStore, name: str) -> tuple[dict[str, Any], list[Line]] | None:
+    """Returns a trace's record and its lines, or None unless it is intact and has a trace's shape."""
+    data = opened.index.tree.read(trace_path(name)) or b""
+    if trace_id(data) != name:
+        return None
+    try:
+        trace = Trace(name, data.decode("utf-8-sig"))
+        record = {key: str(trace.record.get(key, "")) for key in ("source", "trust", "text", "excerpt_of")}
+    except (ValueError, AttributeError, RecursionError):
+        return None
+    texts, said_by = record["text"].split("\n"), trace.said_by()
+    if len(said_by) == len(texts):
+        return record, [Line(number, text, speaker) for text, (number, speaker) in zip(texts, said_by, strict=True)]
+    is_whole = record["trust"] == Basis.NOTE and not record["excerpt_of"]
+    return record, [Line(number if is_whole else None, text) for number, text in enumerate(texts, 1)]
+
+
+def _supporting(entry: VerifiedMemory, record: dict[str, Any], lines: list[Line], note: Note) -> list[Line]:
+    is_excerpt = record["excerpt_of"] or record["trust"] in (Basis.STATEMENT, Basis.GUIDANCE, Basis.CHAT)
+    is_excerpt = is_excerpt or any(line.speaker for line in lines)
+    if is_excerpt and len(lines) <= _WHOLE_EXCERPT_LINES:
+        return [line for line in lines if line.text.strip()]
+    return [lines[number - 1]._replace(text=text) for number, text in note.supporting(entry.body.text)]

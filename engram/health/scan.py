@@ -1,0 +1,196 @@
+"""What should not be in a repository that is about to be made public. A secret is never repeated."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from engram import limits
+from engram.errors import Refused
+from engram.formats.layout import POLICY_PATH, RECEIPTS, SCAN_ALLOW_LIST
+from engram.formats.receipt import parse_receipt
+from engram.gates.personal_data import find_emails, find_home_paths
+from engram.gates.secrets import redact
+from engram.git.location import Store, shown_path
+from engram.health.published_files import Commit, CommitHistory, File, working_files
+from engram.text import content_hash, read_text
+
+# The lines on which a policy or a receipt names who signs, and a commit names more people.
+_NAMING = {
+    "approver": re.compile(r"[\s-]*(?:approvers: \[)?\{?(?:name|key|approver|proposer): [^#]*"),
+    "commit": re.compile(r"(?i)[a-z-]+-by: .*"),
+}
+_NOT_PUBLIC = re.compile(rb"(?im)^visibility: *[\"']?(?:team|private)")
+
+ExposureKind = Literal["secret", "email", "home-path", "unscanned"]
+
+
+class Exposure(NamedTuple):
+    # `unscanned` is for what could not be looked at.
+    kind: ExposureKind
+    rule: str
+    # None in a commit's message.
+    path: str | None
+    line: int | None = None
+    commit: str | None = None
+    email: str | None = None
+
+
+class Identity(NamedTuple):
+    email: str
+    names: list[str]
+    # approver, commit or both.
+    roles: list[str]
+    allowed: bool
+
+
+class Scan(NamedTuple):
+    ok: bool
+    findings: list[Exposure]
+    identities: list[Identity]
+    files: int
+    # None if history was left out.
+    commits: int | None
+    # Files in the working tree that are not meant for the public, whatever they hold.
+    team_memories: int
+    allow_list: str
+
+
+def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Scan:
+    """Looks through what git would publish of a store: its files and, with `history`, every earlier version."""
+    if isinstance(allow, str):
+        allow = [allow]
+    scanner = _Scanner(store, [*allow, *_read_allow_list(store)])
+    present, team_memories, commits = {}, 0, None
+    for file in working_files(store):
+        scanner.file(file)
+        present[file.path] = content_hash(file.data or b"")
+        if file.path.startswith("memory/") and _NOT_PUBLIC.search(file.data or b""):
+            team_memories += 1
+    files = len(present)
+    if history:
+        past, commits = CommitHistory(store), 0
+        for file in past.files():
+            if file.data is None or present.get(file.path) != content_hash(file.data):
+                scanner.file(file)
+                files += 1
+        for commit in past.commits():
+            scanner.commit(commit)
+            commits += 1
+        if past.is_shallow:
+            scanner.findings.append(Exposure("unscanned", "shallow-clone", shown_path(store.worktree or store.path)))
+    identities = scanner.identities()
+    known = {identity.email for identity in identities}
+    # The commit that adds or removes an approver names them in its message.
+    findings = [f for f in dict.fromkeys(scanner.findings) if f.path or (f.email or "").casefold() not in known]
+    ok = not findings and not (strict and any(not identity.allowed for identity in identities))
+    return Scan(ok, findings, identities, files, commits, team_memories, shown_path(store.file(SCAN_ALLOW_LIST)))
+
+
+def holds_personal_data(store: Store, text: str) -> bool:
+    """Says whether a text has a home path, or an address that the store's allow-list does not cover."""
+    allowed = _read_allow_list(store)
+    return bool(find_home_paths(text)) or any(not _is_allowed(email, allowed) for _, email in find_emails(text))
+
+
+def _is_allowed(email: str, allowed: Sequence[str]) -> bool:
+    patterns = (pattern.strip().casefold() for pattern in allowed)
+    return any(email.casefold() == pattern or fnmatchcase(email.casefold(), pattern) for pattern in patterns)
+
+
+class _Scanner:
+    def __init__(self, store: Store, allowed: list[str]) -> None:
+        self.findings: list[Exposure] = []
+        self._store = store
+        self._allowed = allowed
+        self._roles: dict[str, set[str]] = defaultdict(set)
+        self._names: dict[str, set[str]] = defaultdict(set)
+
+    def file(self, file: File) -> None:
+        name, secrets = redact(file.path)
+        place = Exposure("unscanned", "", shown_path(self._store.file(name)), commit=file.commit)
+        self.findings += [place._replace(kind="secret", rule=secret.rule) for secret in secrets]
+        if file.data is None:
+            self.findings.append(place._replace(kind="unscanned", rule="unreadable-or-too-large"))
+            return
+        signs = file.path == POLICY_PATH or file.path.startswith(f"{RECEIPTS}/")
+        for line, text in _passages(file.path, file.data):
+            self._text(text, place._replace(line=line), "approver" if signs else None)
+
+    def commit(self, commit: Commit) -> None:
+        for name, email in commit.identities:
+            address = redact(email)[0].casefold()
+            self._roles[address].add("commit")
+            self._names[address].add(redact(name)[0])
+        self._text(commit.message, Exposure("unscanned", "", None, commit=commit.id), "commit")
+
+    def identities(self) -> list[Identity]:
+        return [
+            Identity(email, sorted(self._names[email]), sorted(roles), _is_allowed(email, self._allowed))
+            for email, roles in sorted(self._roles.items())
+        ]
+
+    def _text(self, text: str, place: Exposure, role: str | None) -> None:
+        def found(kind: ExposureKind, rule: str, line: int, email: str | None = None) -> None:
+            self.findings.append(place._replace(kind=kind, rule=rule, line=place.line or line, email=email))
+
+        # First, because the password in `user:password@host.com` would pass for an address.
+        text, secrets = redact(text, keep_lines=True)
+        for secret in secrets:
+            found("secret", secret.rule, secret.line)
+        for home_path in find_home_paths(text):
+            found("home-path", home_path.rule, home_path.line)
+        lines = text.split("\n") if role else []
+        for line, email in find_emails(text):
+            naming = _NAMING[role].match(lines[line - 1]) if role else None
+            if role and naming and email in naming[0]:
+                self._roles[email.casefold()].add(role)
+            elif not _is_allowed(email, self._allowed):
+                found("email", "email", line, email)
+
+
+def _passages(path: str, data: bytes) -> Iterator[tuple[int | None, str]]:
+    """Yields a file's text in parts. JSON is the text that it stands for, at the line where its record starts."""
+    if path.startswith(f"{RECEIPTS}/"):
+        with suppress(Refused):
+            data = parse_receipt(data).line
+    # Without its NULs, UTF-16 gives up its ASCII too.
+    text = data.replace(b"\0", b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if path.endswith(".json"):
+        yield _decoded(text, 1)
+    elif path.endswith(".jsonl") or path.startswith(f"{RECEIPTS}/"):
+        for number, line in enumerate(text.split("\n"), 1):
+            yield number, _decoded(line, number)[1]
+    else:
+        yield None, text
+
+
+def _decoded(text: str, line: int) -> tuple[int | None, str]:
+    try:
+        # As pairs, so that a repeated key hides nothing.
+        return line, "\n".join(_strings(json.loads(text, object_pairs_hook=list)))
+    except (ValueError, RecursionError):
+        return None, text
+
+
+def _strings(value: object, label: str = "") -> Iterator[str]:
+    if isinstance(value, tuple):
+        yield from _strings(value[1], f"{value[0]}: ")
+    elif isinstance(value, list) and value:
+        for item in value:
+            yield from _strings(item, label)
+    else:
+        yield f"{label}{value}"
+
+
+def _read_allow_list(store: Store) -> list[str]:
+    path = store.file(SCAN_ALLOW_LIST)
+    lines = read_text(path, limits.POLICY_BYTES).splitlines() if os.path.exists(path) else []
+    patterns = [line.partition("#")[0].strip() for line in lines]
+    return [pattern for pattern in patterns if pattern]

@@ -1,1 +1,0 @@
-"""Turning notes, chats, guidance files and other stores into candidates."""

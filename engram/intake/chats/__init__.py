@@ -1,1 +1,0 @@
-"""Reading the agent hosts' transcripts."""

@@ -1,1 +1,0 @@
-"""Reading guidance files, such as AGENTS.md."""

@@ -1,1 +1,0 @@
-"""Reading the memory of other stores and tools."""

@@ -1,1 +1,0 @@
-"""Reading notes for candidates, with no model."""

@@ -1,1 +1,0 @@
-"""Proposers: programs, usually models, that read a note or chat and suggest candidates. They approve nothing."""

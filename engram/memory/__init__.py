@@ -1,0 +1,1 @@
+"""The changes of memory: saving, proposing, editing, reviewing, importing and retiring it."""

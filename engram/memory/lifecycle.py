@@ -1,0 +1,324 @@
+"""Plans that retire, renew, merge or take back memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+from engram.approval import inbox
+from engram.approval.consent import Consent
+from engram.approval.drafting_drafting import Drafter, change_to, item_for, warn_of_dependents
+from engram.approval.flow import seek_approval
+from engram.approval.neighbours import Neighbours
+from engram.approval.plan import Action, Change, Item, Plan, Revisions, Verdict
+from engram.errors import Refused
+from engram.formats.dates import read_date
+from engram.formats.layout import trace_path
+from engram.formats.memory_keys import read_lines
+from engram.formats.memory_writer import edit_memory
+from engram.formats.trace import trace_id
+from engram.gates.content import check_text
+from engram.git.history import find_in_history, find_version
+from engram.index.ledger import Ledger
+from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.queries import ALL
+from engram.language.verdict import compare
+from engram.memory.broken_links import Mender, Repair
+from engram.recall.history import approvals, own_last_approval
+from engram.recall.staleness import Staleness
+from engram.recall.stores import Stores
+from engram.recall.view import View, pick_id
+from engram.trust.problems import FileStatus
+from engram.trust.verifier import Version
+
+_RENEWAL = timedelta(days=180)
+# Memories that differ in one of these act differently, whatever their words.
+_ALIKE_IN_DUPLICATES = ("source", "applies_to", "project", "load", "valid_from", "valid_until", "follows")
+# A merge would lose these, unless the memory that stays has them too.
+_LOST_IN_A_MERGE = ("triggers", "anchors", "depends_on", "source_files", "review_after")
+
+
+def archive(stores: Stores, id: str, reason: str = "", *, consent: Consent) -> Plan:
+    """Retires a memory to memory/archive/."""
+    return seek_approval(stores, lambda view, _: Plan([archive_item(view, 1, id, reason)], today=view.today), consent)
+
+
+def confirm(
+    stores: Stores, id: str, *, review_after: str | None = None, valid_until: str | None = None, consent: Consent
+) -> Plan:
+    """Renews a stale memory, and mends or drops what it names that is no longer there."""
+    dates = {}
+    for key, given in (("review_after", review_after), ("valid_until", valid_until)):
+        if given:
+            dates[key] = read_date(given, key)
+    return seek_approval(stores, lambda view, _: Plan([confirm_item(view, 1, id, dates)], today=view.today), consent)
+
+
+def revert(stores: Stores, receipt: str, *, consent: Consent) -> Plan:
+    """Takes back one approval, by a new approval."""
+    if not receipt:
+        raise Refused("Name the receipt to revert. See `engram log`.")
+    return _take_back(stores, receipt, consent)
+
+
+def undo(stores: Stores, *, consent: Consent) -> Plan:
+    """Reverts this person's own last approval of memory."""
+    return _take_back(stores, None, consent)
+
+
+def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
+    """Reverts an approval, and puts the passages that it moved back in their guidance files."""
+    # It imports this module, by way of the offers for stale memory.
+    from engram.memory.take_control import PutBack, passages_to_put_back
+
+    files: list[PutBack] = []
+
+    def build(view: View, _: Revisions) -> Plan:
+        name = _receipt_to_revert(view, receipt)
+        plan = plan_revert(view, name)
+        files[:] = passages_to_put_back(view, [name], plan.candidates)
+        plan.rewrites = [file.rewrite for file in files]
+        return plan
+
+    plan = seek_approval(stores, build, consent)
+    if plan.commit:
+        plan.message = "\n".join([plan.message, *(file.write() for file in files)])
+    return plan
+
+
+def deduplicate(stores: Stores, *, consent: Consent) -> Plan:
+    """Plans a merge for each memory that another one repeats."""
+    return seek_approval(stores, lambda view, _: plan_merges(view), consent)
+
+
+def archive_item(view: View, n: int, identifier: str, reason: str) -> Item:
+    """Plans to archive one memory."""
+    check_text(reason)
+    old = _active(view, identifier)
+    archived = Drafter(view).revised(old, {"lifecycle": "archived", "archive_reason": reason or None})
+    item = item_for(n, archived, verdict=Verdict.UPDATE, action=Action.ARCHIVE)
+    item.changes.append(change_to(archived, Action.ARCHIVE, old.path))
+    warn_of_dependents(item, view, old.id)
+    return item
+
+
+def confirm_item(view: View, n: int, identifier: str, dates: Mapping[str, str] | None = None) -> Item:
+    """Plans to renew one memory. A date that has come moves on, unless `dates` gives it."""
+    old = _active(view, identifier)
+    drafter, mender, fields = Drafter(view), Mender(view), old.fields
+    changes: dict[str, Any] = {}
+    for key in ("review_after", "valid_until"):
+        if key in fields and fields[key] <= view.today:
+            changes[key] = (date.fromisoformat(view.today) + _RENEWAL).isoformat()
+    changes |= dates or {}
+    if "source_files" in fields:
+        renamed = [mender.renames.new_name(path) or path for path in fields["source_files"]]
+        present = [path for path in renamed if drafter.has_source_file(path)]
+        changes |= {"source_files": present or None, "source_hashes": drafter.source_hashes(present) or None}
+    successors = [_successor(view, name) for name in fields.get("depends_on", ())]
+    if successors != fields.get("depends_on", []):
+        changes["depends_on"] = [name for name in dict.fromkeys(successors) if name and name != old.id]
+    repair = mender.repair(old, Staleness(view, thorough=True).of(old))
+    repair.fields |= changes
+    item = repaired_item(drafter, n, old, repair)
+    item.action = Action.CONFIRM
+    return item
+
+
+def repaired_item(drafter: Drafter, n: int, old: VerifiedMemory, repair: Repair) -> Item:
+    """Plans the next version of a memory, with a warning of each link that it loses."""
+    new = drafter.revised(old, repair.fields, repair.body)
+    item = item_for(n, new, verdict=Verdict.UPDATE, old_text=old.body.text)
+    item.changes.append(change_to(new, Action.UPDATE, old.path))
+    if repair.dropped:
+        item.warnings.append(f"This drops {' and '.join(repair.dropped)}.")
+    item.warnings += repair.warnings
+    return item
+
+
+def _receipt_to_revert(view: View, given: str | None) -> str:
+    if given:
+        logged = [approval.receipt for approval in approvals(view) if approval.changes]
+        return pick_id(given.rpartition("/")[2], logged, "memory receipt", "engram log")
+    name = own_last_approval(view)
+    if not name:
+        raise Refused(
+            "You have approved no memory here, so there is nothing to undo. "
+            "To take back someone else's approval, find it with `engram log`, and run `engram revert RECEIPT`."
+        )
+    return name
+
+
+def plan_revert(view: View, name: str) -> Plan:
+    """Plans to take back the approval that has this receipt."""
+    items: list[Item] = []
+    for opened in view.open_stores:
+        ledger = Ledger.of(opened.index)
+        # A large approval is signed in parts.
+        for part in ledger.parts_of(name):
+            for change in ledger.changes_in(part):
+                items.append(_reversal(view, opened, len(items) + 1, change.id, part))
+    _remove_uncited_evidence(view, items)
+    # Two changes may be the halves of one SUPERSEDE.
+    if len(items) == 2:
+        items[0].needs, items[1].needs = {2}, {1}
+    return Plan(items, today=view.today)
+
+
+def plan_merges(view: View) -> Plan:
+    """Plans to merge each memory into another that says all that it does."""
+    drafter, known = Drafter(view), Neighbours(view)
+    items: list[Item] = []
+    for listed in view.entries():
+        entry = known.get(listed.id) or listed
+        if not entry.is_active:
+            continue
+        for other in known.beside(entry):
+            if _can_replace(other, entry):
+                items.append(merge(drafter, known, len(items) + 1, other, entry, f"{entry.id} says nothing more"))
+                break
+    return Plan(items, today=view.today, message="No duplicates found.")
+
+
+def _can_replace(kept: VerifiedMemory, retired: VerifiedMemory) -> bool:
+    """Says whether one memory says all that another does, and is served whenever that one is."""
+    guard_keys = [key for key in (*kept.fields, *retired.fields) if key.startswith("guard_")]
+    if any(kept.fields.get(key) != retired.fields.get(key) for key in (*_ALIKE_IN_DUPLICATES, *guard_keys)):
+        return False
+    for key in _LOST_IN_A_MERGE:
+        if set(read_lines(retired.fields.get(key))) - set(read_lines(kept.fields.get(key))):
+            return False
+    if retired.body.context != kept.body.context:
+        return False
+    # Only a rule is given at the start of every chat.
+    if retired.fields["type"] == "rule" and kept.fields["type"] != "rule":
+        return False
+    return compare(kept.body.text, retired.body.text).verdict == Verdict.NOOP
+
+
+def merge(
+    drafter: Drafter,
+    known: Neighbours,
+    n: int,
+    winner: VerifiedMemory,
+    loser: VerifiedMemory,
+    reason: str,
+    records_reason: bool = False,
+) -> Item:
+    """Plans that one memory supersedes another. With `records_reason`, the retired file says why."""
+    if records_reason and reason and (loser.store.personal or not winner.store.personal):
+        loser = drafter.entry(loser.store, edit_memory(loser.content, {"archive_reason": reason}), loser.path)
+    changes: dict[str, Any] = {}
+    if winner.store == loser.store:
+        changes["supersedes"] = [*winner.fields.get("supersedes", ()), loser.id]
+        if compare(winner.body.text, loser.body.text).verdict == Verdict.NOOP:
+            for key in ("evidence_refs", "tags"):
+                changes[key] = list(
+                    dict.fromkeys(read_lines(winner.fields.get(key)) + read_lines(loser.fields.get(key)))
+                )
+            changes["key"] = winner.fields.get("key") or loser.fields.get("key")
+    kept = drafter.revised(winner, changes)
+    item = item_for(n, kept, verdict=Verdict.SUPERSEDE, target=loser.id, reason=reason)
+    item.needs = {known.drafted_by[entry.id] for entry in (winner, loser) if entry.id in known.drafted_by}
+    item.changes.append(change_to(kept, Action.UPDATE, winner.path))
+    for entry in (kept, drafter.supersede(item, loser, kept)):
+        known.put(entry, n, comparable=False)
+    return item
+
+
+def _reversal(view: View, opened: OpenStore, n: int, identifier: str, receipt: str) -> Item:
+    history = Ledger.of(opened.index).history_of(identifier)
+    if receipt in history.unendorsed:
+        raise Refused(f"That change does not count yet. Take it back with `engram endorse --withdraw {identifier}`.")
+    if [head.receipt for head in history.heads] != [receipt]:
+        raise Refused(
+            f"{identifier} has changed since that approval. Revert the later ones first: `engram log {identifier}`."
+        )
+    earlier: Sequence[Version] = [v for v in history.versions if v.receipt in history.heads[0].after]
+    # What a revoked key approved is withheld, and can be taken back all the same.
+    now = view.get(identifier)
+    paths = [row.path for row in opened.memories.rows(ALL.with_id(identifier))]
+    if history.heads[0].sha256 and history.finding.status != FileStatus.REVOKED:
+        now = view.require(identifier)
+    if now and paths and not (earlier and earlier[-1].sha256):
+        return removal_item(view, n, now, Action.REVERT)
+    return earlier_version_item(view, opened, n, identifier, earlier[-1] if earlier else None, paths)
+
+
+def earlier_version_item(
+    view: View, opened: OpenStore, n: int, identifier: str, version: Version | None, paths: Sequence[str]
+) -> Item:
+    """Plans to put a memory back as it was at a version, with its evidence. `paths` are where it is now."""
+    if paths and not (version and version.sha256):
+        source = Ledger.of(opened.index).history_of(identifier).heads[0].source
+        change = Change(opened.store, identifier, Action.REMOVE, source, paths[0], None)
+        item = Item(n, "memory", identifier, identifier, Verdict.UPDATE, action=Action.REVERT, path=paths[0])
+        item.changes.append(change)
+        return item
+    content = find_version(opened.store, identifier, version.sha256 or "") if version else None
+    if content is None:
+        raise Refused(f"The earlier text of {identifier} is not in this clone's history. Run `git fetch --unshallow`.")
+    now = view.get(identifier)
+    old = Drafter(view).entry(opened.store, content, paths[0] if paths else "")
+    item = item_for(n, old, verdict=Verdict.UPDATE, action=Action.REVERT, old_text=now.body.text if now else None)
+    item.changes.append(change_to(old, Action.REVERT, *paths))
+    for trace in old.fields.get("evidence_refs", ()):
+        if opened.index.tree.read(trace_path(trace), 0) is None:
+            item.files[opened.store, trace_path(trace)] = recover_trace(opened, trace)
+    return item
+
+
+def _remove_uncited_evidence(view: View, items: Sequence[Item]) -> None:
+    """Has removed memories take their evidence along. Left behind, it would be published even by a squash merge."""
+    waiting = {entry.proposal.note.id for entry in inbox.read_queue(view).waiting if entry.proposal.note}
+    removals = {item.id: item for item in items if item.changes[0].content is None}
+    for opened in view.open_stores:
+        cited_by: dict[str, list[Item]] = {}
+        for identifier, item in removals.items():
+            entry = view.get(str(identifier)) if item.changes[0].store == opened.store else None
+            for trace in entry.fields.get("evidence_refs", ()) if entry else ():
+                cited_by.setdefault(trace, []).append(item)
+        for trace, citing in cited_by.items():
+            if trace in waiting or any(row.id not in removals for row in opened.memories.rows(ALL.citing(trace))):
+                continue
+            # The last one takes it, and cannot be approved without the others.
+            citing[-1].files[opened.store, trace_path(trace)] = None
+            citing[-1].needs |= {item.n for item in citing[:-1]}
+
+
+def recover_trace(opened: OpenStore, trace: str) -> str:
+    """Finds a deleted trace in git's history."""
+    content = find_in_history(opened.store, trace_path(trace), lambda data: trace_id(data) == trace)
+    if content is None:
+        raise Refused(f"The evidence {trace} is not in this clone's history. Run `git fetch --unshallow`.")
+    return content
+
+
+def removal_item(view: View, n: int, entry: VerifiedMemory, action: Action) -> Item:
+    """Plans to delete a memory's file."""
+    change = Change(entry.store, entry.id, Action.REMOVE, entry.source, entry.path, None)
+    item = item_for(n, entry, verdict=Verdict.UPDATE, action=action, reason="the file is removed", changes=[change])
+    warn_of_dependents(item, view, entry.id)
+    return item
+
+
+def _active(view: View, identifier: str) -> VerifiedMemory:
+    entry = view.require(identifier)
+    if not entry.is_active:
+        raise Refused(f"{entry.id} is already {entry.fields['lifecycle']}. See `engram log {entry.id}`.")
+    return entry
+
+
+def _successor(view: View, identifier: str) -> str | None:
+    """Follows `superseded_by` to the memory that stands in this one's place."""
+    seen = set()
+    while identifier not in seen:
+        entry = view.get(identifier)
+        if not entry:
+            break
+        if entry.is_active:
+            return identifier
+        seen.add(identifier)
+        identifier = entry.fields.get("superseded_by", identifier)
+    return None

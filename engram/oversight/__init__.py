@@ -1,1 +1,0 @@
-"""Looking at a store from outside: its trail, its health, what it would publish, a report and the demos."""

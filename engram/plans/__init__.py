@@ -1,1 +1,0 @@
-"""From candidates to a plan: routing, verdicts, evidence and the inbox. Nothing here signs."""

@@ -1,0 +1,185 @@
+"""Who approved what, when, how and on what evidence. It comes from the receipts alone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from engram.errors import EngramError
+from engram.formats.layout import RECEIPTS
+from engram.formats.receipt import Kind, fingerprint
+from engram.git.journal import signed_here
+from engram.git.keys import signer_for
+from engram.git.location import Store
+from engram.git.repository import Git
+from engram.index.ledger import Ledger
+from engram.index.open_store import OpenStore
+from engram.recall import provenance
+from engram.recall.view import View
+
+
+class _LoggedChangeFields(NamedTuple):
+    id: str
+    action: str
+    source: str
+    evidence: list[str]
+    # False if the signer has since lost the right to it, or too few people have signed it.
+    counts: bool
+
+
+class LoggedChange(_LoggedChangeFields):
+    """One change of an approval. Its last two attributes are outside the tuple."""
+
+    # The hash of the bytes that were signed. None for a removal.
+    sha256: str | None = None
+    # It would count if more people signed it.
+    unendorsed: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "sha256": self.sha256, "unendorsed": self.unendorsed}
+
+
+class _ApprovalFields(NamedTuple):
+    receipt: str
+    kind: str
+    time: str
+    approver: str
+    proposer: str
+    via: str
+    store: str
+    changes: list[LoggedChange]
+
+
+class Approval(_ApprovalFields):
+    """One receipt. Its last two attributes are outside the tuple."""
+
+    # Of the approver's key.
+    fingerprint: str = ""
+    endorsers: Sequence[provenance.Signing] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self._asdict(),
+            "changes": [change.to_json() for change in self.changes],
+            "fingerprint": self.fingerprint,
+            "endorsers": [signing._asdict() for signing in self.endorsers],
+        }
+
+
+def approvals(view: View, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
+    """Lists approvals, newest first: those of one memory as they follow each other, and all by the signers' clocks."""
+    found = [approval for opened in view.open_stores for approval in _of_store(view, opened, identifier, limit)]
+    if identifier:
+        return found[:limit]
+    return sorted(found, key=lambda approval: approval.time, reverse=True)[:limit]
+
+
+def own_last_approval(view: View) -> str | None:
+    """Returns the receipt of this person's last approval of memory. Clocks only break ties within one commit."""
+    order = {name: place for place, name in enumerate(signed_here())}
+    latest = []
+    for opened in view.open_stores:
+        ledger = Ledger.of(opened.index)
+        keys = _own_keys(opened)
+        own = {}
+        for record in ledger.receipts_of_kind(Kind.MEMORY):
+            if record.name in order or record.key in keys:
+                own[record.name] = record
+        # The personal store also holds the memory of other projects, which this one cannot see.
+        newest_first = _newest_first(opened, list(own), order)
+        name = next((name for name in newest_first if _changes(view, opened, name, None)), None)
+        if name:
+            latest.append(own[name])
+    if all(record.name in order for record in latest):
+        return max((record.name for record in latest), key=order.__getitem__, default=None)
+    # Nothing else relates two stores' histories, and both times are the person's own.
+    return max(latest, key=lambda record: record.time).name
+
+
+def _own_keys(opened: OpenStore) -> set[str]:
+    """Returns the keys of the person whose key signs here."""
+    try:
+        key = signer_for(Git.of(opened.store)).public_key
+    except EngramError:
+        return set()
+    authority = opened.index.authority
+    people = {other: authority.person_of(grants[-1]) for other, grants in authority.grants.items()}
+    return {other for other, person in people.items() if person == people.get(key)}
+
+
+def _newest_first(opened: OpenStore, names: list[str], order: dict[str, int]) -> list[str]:
+    """Orders one person's receipts: those signed here as they were signed, and any others by git's history."""
+    here = sorted((name for name in names if name in order), key=order.__getitem__, reverse=True)
+    if len(here) == len(names):
+        return here
+    commits = _commits_of_receipts(opened.store)
+    places = {commit: place for place, commit in enumerate(dict.fromkeys(commits.values()))}
+    elsewhere = [name for name in names if name not in order]
+    elsewhere.sort(key=lambda name: places.get(commits.get(name, ""), len(places)))
+    if here and here[0] in commits and elsewhere[0] in commits:
+        ours, theirs = commits[here[0]], commits[elsewhere[0]]
+        if ours != theirs and not Git.of(opened.store).attempt("merge-base", "--is-ancestor", ours, theirs).returncode:
+            return elsewhere + here
+    return here + elsewhere
+
+
+def _of_store(view: View, opened: OpenStore, identifier: str | None, limit: int | None) -> list[Approval]:
+    ledger, authority = Ledger.of(opened.index), opened.index.authority
+    endorsements = provenance.endorsements(opened)
+    found: list[Approval] = []
+    records = ledger.receipts_of_memory(identifier) if identifier else ledger.receipts()
+    if identifier:
+        depth = {version.receipt: len(version.after) for version in ledger.versions_of(identifier)}
+        records.sort(key=lambda record: depth.get(record.name, 0), reverse=True)
+    for record in records:
+        if len(found) == limit:
+            break
+        changes = _changes(view, opened, record.name, identifier)
+        if not changes and (record.name not in authority.accepted or view.actor is not None):
+            continue
+        approval = Approval(
+            receipt=record.name,
+            kind=record.kind,
+            time=record.time,
+            approver=authority.name_of(record.key) or "",
+            proposer=record.proposer,
+            via=authority.via_of(record.key, record.via),
+            store="personal" if opened.store.personal else "workspace",
+            changes=changes,
+        )
+        approval.fingerprint = fingerprint(record.key)
+        approval.endorsers = endorsements.get(record.name, [])
+        found.append(approval)
+    return found
+
+
+def _changes(view: View, opened: OpenStore, receipt: str, identifier: str | None) -> list[LoggedChange]:
+    ledger = Ledger.of(opened.index)
+    changes = []
+    for name, version, evidence in ledger.changes_in(receipt):
+        if identifier not in (None, name):
+            continue
+        history = ledger.history_of(name)
+        readable = view.may_read(opened.store, version.source, view.source(version.source).visibility)
+        # A removed memory no longer says which project or audience it was for.
+        removed = bool(history.heads) and history.heads[0].sha256 is None and view.actor is None
+        if version in history.versions and readable and (removed or view.knows(name)):
+            change = LoggedChange(name, version.action, version.source, evidence, receipt in history.counting)
+            change.sha256, change.unendorsed = version.sha256, receipt in history.unendorsed
+            changes.append(change)
+    return changes
+
+
+def _commits_of_receipts(store: Store) -> dict[str, str]:
+    """Returns the commit that brought each receipt, with every commit before its ancestors, whatever their dates."""
+    options = ("--topo-order", "--format=%H", "--name-only", "--no-renames", "--diff-filter=A", "--no-show-signature")
+    printed = Git.of(store).attempt("log", *options, "HEAD", "--", f":(top,literal){store.prefix}{RECEIPTS}").stdout
+    commits: dict[str, str] = {}
+    commit = ""
+    for line in filter(None, os.fsdecode(printed).split("\n")):
+        if "/" in line:
+            commits.setdefault(line.rpartition("/")[2].rstrip('"'), commit)
+        else:
+            commit = line
+    return commits

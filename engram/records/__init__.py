@@ -1,1 +1,0 @@
-"""What a store holds, and the text form of each record. No I/O."""

@@ -1,1 +1,0 @@
-"""Terms, scores and snippets: the parts of search that need no database."""

@@ -1,1 +1,0 @@
-"""A store on disk: finding it, its files, its lock and journal, and git."""
