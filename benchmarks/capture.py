@@ -14,11 +14,10 @@ from typing import NamedTuple
 import click
 
 from engram.capture.chats.transcripts import is_transcript, read_chat
-from engram.capture.extract import extract
+from engram.capture.notes import extract
 from engram.capture.sanitise import sanitise
-from engram.formats.candidate_candidate import Candidate
+from engram.formats.candidate import Candidate, Verdict
 from engram.language.verdict import compare
-from engram.language.verdict_names import Verdict
 
 
 class Share(NamedTuple):

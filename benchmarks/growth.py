@@ -16,7 +16,7 @@ from pathlib import Path
 import click
 
 from engram import Engram
-from engram.capture.extract import extract
+from engram.capture.notes import extract
 from engram.capture.passages import cut
 from engram.capture.sanitise import sanitise
 from engram.formats.candidate import is_candidate_line

@@ -22,11 +22,11 @@ import click
 from engram import Answer, Engram
 from engram.agent_shell import VARIABLES
 from engram.formats import receipt
-from engram.formats.body import Body, title_for
 from engram.formats.layout import TYPE_FOLDERS, receipt_path, trace_path
 from engram.formats.memory import make_id
+from engram.formats.memory_keys import Body, title_for
 from engram.formats.trace import make_trace
-from engram.git.signer import Signer
+from engram.git.keys import Signer
 from engram.index.terms import index_terms, is_filler
 from engram.text import content_hash
 

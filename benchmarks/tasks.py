@@ -20,7 +20,7 @@ import click
 from stores import imported_store
 
 from engram.agents import hooks
-from engram.index.tokens import estimate_tokens
+from engram.text import estimate_tokens
 
 HOST = "claude"
 START_TOKENS = 2000

@@ -18,7 +18,7 @@ def _run() -> None:
     if sys.argv[1:2] == ["--hook"]:
         sys.argv[1] = "hook"
     if sys.argv[1:2] == ["hook"]:
-        from engram.agents.hook_process import linked_call, serve
+        from engram.agents.hooks import linked_call, serve
 
         # A person waits for this on every prompt, and importing click takes as long as finding their memories.
         call = linked_call(sys.argv[2:])

@@ -10,42 +10,38 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from engram.recall.stores import Stores
-from engram.recall.view import existing_stores
+from engram.recall.view import Stores, existing_stores
 
 if TYPE_CHECKING:
     from engram.admin import roots
-    from engram.admin.autosave import AutosaveSettings
-    from engram.admin.harvest import Harvest
+    from engram.admin.autosave import AutosaveSettings, Harvest
+    from engram.admin.keys import Keys
     from engram.admin.policy import ShownPolicy, ValidPolicy
     from engram.admin.restore import Restored
-    from engram.admin.trust_commands import Keys
-    from engram.admin.update import UpdatedUpstreams
-    from engram.approval import setup
+    from engram.admin.upstreams import UpdatedUpstreams
+    from engram.approval import signing
     from engram.approval.consent import Consent, ConsentOptions
     from engram.approval.pending import Pending
     from engram.approval.plan import Plan
     from engram.health.audit import Audit
+    from engram.health.demo import Demo, Step
     from engram.health.doctor import Diagnosis
     from engram.health.export import Export
-    from engram.health.runner import Demo
     from engram.health.scan import Scan
-    from engram.health.stage import Step
     from engram.health.status import Health, Status
     from engram.hosts.link import Confirm, Linked
-    from engram.memory.observe_observe import Observed
+    from engram.memory.observe import Observed
     from engram.memory.propose import Classified, Promotion, Proposed
     from engram.memory.save import PathLike
-    from engram.recall.browsing import Listing, Rebuilt
+    from engram.recall.browsing import Graph, Listing, Rebuilt
     from engram.recall.conflicts import Conflict
     from engram.recall.explain import Hit
-    from engram.recall.graph import Graph
     from engram.recall.guarding import InForce
     from engram.recall.history import Approval
     from engram.recall.load import Loaded
     from engram.recall.rights import Rights, ShownSource
     from engram.recall.search import Found
-    from engram.teams import ci, workflow
+    from engram.teams import ci
     from engram.teams.merge_check import MergeCheck
     from engram.teams.sync import Synced
     from engram.trust.problems import Problem, Verification
@@ -107,7 +103,7 @@ class Engram:
         allowed_signers: bool | None = None,
         ignore_formatters: bool | None = False,
         confirm: Callable[[str, bool], bool] | None = None,
-    ) -> setup.Initialised:
+    ) -> signing.Initialised:
         """Makes the store and its signed root. In an existing store, it only sets up this clone's key.
 
         `confirm(question, default)` is asked about whatever is left as None, and about a new key.
@@ -159,7 +155,7 @@ class Engram:
 
         `proposer` is `claude`, `codex`, `gemini` or a command line. Without one, no text leaves the machine.
         """
-        from engram.memory.observe_observe import observe
+        from engram.memory.observe import observe
 
         return observe(self._stores, file, text, scope=scope, proposer=proposer)
 
@@ -240,14 +236,14 @@ class Engram:
 
         Each memory follows its passage. With `move`, the approved passages are taken out of the files instead.
         """
-        from engram.memory.guidance import take_control
+        from engram.memory.take_control import take_control
 
         return take_control(self._stores, files, move=move, consent=read_consent(consent))
 
     @_asks_first
     def import_(self, path: PathLike, *, scope: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
-        from engram.memory.import_ import import_memory
+        from engram.memory.importing import import_memory
 
         return import_memory(self._stores, path, scope=scope, consent=read_consent(consent))
 
@@ -330,7 +326,7 @@ class Engram:
 
         `show_link` is given the address, which works once. It returns the plans that the person carried out.
         """
-        from engram.web.session import review_in_browser
+        from engram.web.server import review_in_browser
 
         return review_in_browser(self._stores, show_link, evidence)
 
@@ -348,20 +344,20 @@ class Engram:
 
     def content(self, id: str) -> str:
         """Returns a memory's whole file, as approved."""
-        from engram.memory.edit_edit import content
+        from engram.memory.edit import content
 
         return content(self._stores, id)
 
     @_asks_first
     def edit(self, id: str, content: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
-        from engram.memory.edit_edit import edit
+        from engram.memory.edit import edit
 
         return edit(self._stores, id, content, consent=read_consent(consent))
 
     def restore(self, id: str | None = None) -> Restored:
         """Brings back the approved bytes of one memory or, with no id, of everything. Edits go to the inbox."""
-        from engram.admin.trust_commands import restore_files
+        from engram.admin.keys import restore_files
 
         return restore_files(self._stores, id)
 
@@ -549,7 +545,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Signs autosave into the personal policy or, if `scope` is workspace, into the team's."""
-        from engram.admin.autosave_commands import autosave_on
+        from engram.admin.autosave import autosave_on
 
         return autosave_on(
             self._stores,
@@ -564,19 +560,19 @@ class Engram:
     @_asks_first
     def autosave_off(self, **consent: Unpack[ConsentOptions]) -> Plan:
         """Turns autosave off and removes its machine key. What it saved stays."""
-        from engram.admin.autosave_commands import autosave_off
+        from engram.admin.autosave import autosave_off
 
         return autosave_off(self._stores, consent=read_consent(consent))
 
     def autosave_status(self) -> AutosaveSettings:
         """Returns the settings in force on this machine."""
-        from engram.admin.autosave_commands import autosave_status
+        from engram.admin.autosave import autosave_status
 
         return autosave_status(self._stores)
 
     def autosave_run(self, text: str | None = None, *, file: str | None = None) -> Plan:
         """Autosaves from what the person said: `text` is one message of theirs, and `file` a transcript."""
-        from engram.admin.autosave_commands import autosave_run
+        from engram.admin.autosave import autosave_run
 
         return autosave_run(self._stores, text, file=file)
 
@@ -584,13 +580,13 @@ class Engram:
         self, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), autosave: bool = True
     ) -> Harvest:
         """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
-        from engram.admin.harvest import harvest_chat
+        from engram.admin.autosave import harvest_chat
 
         return harvest_chat(self._stores, transcript, actor, most, handled, may_sign=autosave)
 
     def harvest_message(self, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
         """Autosaves from one message of the person's. Only what autosave defers is queued."""
-        from engram.admin.harvest import harvest_message
+        from engram.admin.autosave import harvest_message
 
         return harvest_message(self._stores, text, actor, most, handled)
 
@@ -735,7 +731,7 @@ class Engram:
         self, conflict_id: str, reason: str, *, keep: str | None = None, **consent: Unpack[ConsentOptions]
     ) -> Plan:
         """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes consent."""
-        from engram.memory.resolve import resolve
+        from engram.memory.lifecycle import resolve
 
         return resolve(self._stores, conflict_id, reason, keep=keep, consent=read_consent(consent))
 
@@ -751,7 +747,7 @@ class Engram:
         **consent: Unpack[ConsentOptions],
     ) -> Plan:
         """Lets a key approve: every source, or those named. `key` is a public key, or its file."""
-        from engram.admin.trust_commands import keys_add
+        from engram.admin.keys import keys_add
 
         return keys_add(
             self._stores, name, key, admin=admin, sources=sources, personal=personal, consent=read_consent(consent)
@@ -771,7 +767,7 @@ class Engram:
 
         What it approved stays good, unless `revoke` takes back all, or `since` all after a commit or from a date.
         """
-        from engram.admin.trust_commands import keys_remove
+        from engram.admin.keys import keys_remove
 
         return keys_remove(
             self._stores, name, revoke=revoke, since=since, personal=personal, consent=read_consent(consent)
@@ -780,7 +776,7 @@ class Engram:
     @_asks_first
     def keys_replace(self, name: str, key: str, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Puts a new key in the place of a name's key, with the same rights. What the old one approved stays good."""
-        from engram.admin.trust_commands import keys_replace
+        from engram.admin.keys import keys_replace
 
         return keys_replace(self._stores, name, key, personal=personal, consent=read_consent(consent))
 
@@ -797,39 +793,39 @@ class Engram:
 
     def keys_list(self, *, personal: bool = False) -> Keys:
         """Returns the approvers of the signed policy, and those of earlier ones."""
-        from engram.admin.trust_commands import keys_list
+        from engram.admin.keys import keys_list
 
         return keys_list(self._stores, personal=personal)
 
     def keys_signers(self, *, personal: bool = False) -> str:
         """Returns the approvers as an OpenSSH allowed-signers file, and renews git's copy of it."""
-        from engram.admin.trust_commands import keys_signers
+        from engram.admin.keys import keys_signers
 
         return keys_signers(self._stores, personal=personal)
 
     @_asks_first
     def trust_reset(self, *, key: str | None = None, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
         """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
-        from engram.admin.trust_commands import trust_reset
+        from engram.admin.keys import trust_reset
 
         return trust_reset(self._stores, key=key, personal=personal, consent=read_consent(consent))
 
     def trust_accept(self, root: str | None = None, *, personal: bool = False, dry_run: bool = False) -> roots.Root:
         """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
-        from engram.admin.trust_commands import trust_accept
+        from engram.admin.keys import trust_accept
 
         return trust_accept(self._stores, root, personal=personal, dry_run=dry_run)
 
     def trust_pick(self, receipt: str, *, personal: bool = False) -> roots.Pick:
         """Chooses, in this clone, between policies whose admins removed each other."""
-        from engram.admin.trust_commands import trust_pick
+        from engram.admin.keys import trust_pick
 
         return trust_pick(self._stores, receipt, personal=personal)
 
     @_asks_first
     def repair(self, base: str | None = None, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans to restore the receipts that a plain `git revert` deleted, and to approve the reversal."""
-        from engram.teams.repair import repair
+        from engram.teams.verify import repair
 
         return repair(self._stores, base, consent=read_consent(consent))
 
@@ -839,7 +835,7 @@ class Engram:
 
         `root` is the id that it must have. A name that is in use gets this URL and root.
         """
-        from engram.admin.entries import upstream_add
+        from engram.admin.upstreams import upstream_add
 
         return upstream_add(self._stores, name, url, root=root, consent=read_consent(consent))
 
@@ -847,22 +843,20 @@ class Engram:
         self, name: str | None = None, url: str | None = None, *, check: bool = False
     ) -> UpdatedUpstreams:
         """Makes one copy, or each, what its URL serves. It needs no key. With `check`, it only compares them."""
-        from engram.admin.update import upstream_update
+        from engram.admin.upstreams import upstream_update
 
         return upstream_update(self._stores, name, url, check=check)
 
     @_asks_first
     def upstream_remove(self, name: str, **consent: Unpack[ConsentOptions]) -> Plan:
         """Plans to take an upstream out of the policy, and to delete its copy."""
-        from engram.admin.entries import upstream_remove
+        from engram.admin.upstreams import upstream_remove
 
         return upstream_remove(self._stores, name, consent=read_consent(consent))
 
-    def ci_init(
-        self, source: str | None = None, *, branch: str | None = None, overwrite: bool = False
-    ) -> workflow.Workflow:
+    def ci_init(self, source: str | None = None, *, branch: str | None = None, overwrite: bool = False) -> ci.Workflow:
         """Writes a GitHub Actions workflow, which installs Engram from `source` and runs `verify --base`."""
-        from engram.teams.workflow import ci_init
+        from engram.teams.ci import ci_init
 
         return ci_init(self._stores, source, branch=branch, overwrite=overwrite)
 
@@ -965,13 +959,13 @@ class Engram:
     @staticmethod
     def demos() -> dict[str, str]:
         """Returns what each demo shows, by its name."""
-        from engram.health.runner import SCENARIOS
+        from engram.health.demo import SCENARIOS
 
         return {name: scenario.about for name, scenario in SCENARIOS.items()}
 
     @staticmethod
     def demo(name: str, *, show: Callable[[Step], None] | None = None, colour: bool = False) -> Demo:
         """Runs a scenario in a scratch repository, up to its first failed check. `show` gets each step as it comes."""
-        from engram.health.runner import run_demo
+        from engram.health.demo import run_demo
 
         return run_demo(name, show, colour)

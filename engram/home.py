@@ -1,6 +1,7 @@
 """Where per-user state lives. ENGRAM_HOME moves all of it."""
 
 import os
+import re
 import sys
 
 # Written out rather than taken from platformdirs, whose import would add a quarter to a search.
@@ -23,3 +24,28 @@ def _folder(xdg_variable: str, unix: str, mac: str, windows_variable: str) -> st
         return os.path.abspath(os.path.expanduser(home))
     default = {"darwin": mac, "win32": os.environ.get(windows_variable, "~")}.get(sys.platform, unix)
     return os.path.join(os.path.expanduser(os.environ.get(xdg_variable) or default), "engram")
+
+
+# Where the agent hosts keep a user's own files. Hooks read these on every prompt, so pathlib is not imported.
+
+
+def claude_home() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
+def codex_home() -> str:
+    return os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+
+
+def copilot_home() -> str:
+    return os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot")
+
+
+def gemini_home() -> str:
+    # Unlike the others, this variable stands in for the home folder.
+    return os.path.join(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
+
+
+def claude_project_name(project: str | os.PathLike[str]) -> str:
+    """Returns Claude Code's folder name for a project. Several paths can share one."""
+    return re.sub(r"[^A-Za-z0-9]", "-", os.fspath(project))

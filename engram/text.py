@@ -147,3 +147,12 @@ def replace_file(source: str, destination: str) -> None:
         except PermissionError:
             time.sleep(0.05)
     return os.replace(source, destination)
+
+
+# What a text costs a model to read.
+
+
+def estimate_tokens(text: str) -> int:
+    """Counts a token for four ASCII characters, and one for each other character."""
+    plain = len(text.encode("ascii", errors="ignore"))
+    return -(-plain // 4) + len(text) - plain

@@ -2,8 +2,7 @@
 
 import click
 
-from engram.cli.catalogue import SECTIONS
-from engram.cli.main import engram
+from engram.cli.main import SECTIONS, engram
 
 INTRODUCTION = """# Commands
 

@@ -3,19 +3,45 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict, cast
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict, cast
 
 from engram.admin.policy_plans import plan_policy_edit
-from engram.approval.plan import Item, Plan, Proposal, Verdict
+from engram.approval import inbox
+from engram.approval.consent import Consent, Intent, Via
+from engram.approval.flow import seek_approval
+from engram.approval.plan import (
+    Item,
+    Plan,
+    PolicyChange,
+    Proposal,
+    Revisions,
+    Verdict,
+    from_chats,
+    with_audience,
+    with_confidence,
+)
 from engram.approval.planner import plan_proposals
+from engram.capture.chats.transcripts import is_transcript
+from engram.capture.notes import extract_message
+from engram.capture.sanitise import sanitise
+from engram.errors import Refused
+from engram.formats.layout import POLICY_PATH
 from engram.formats.policy import PRIVATE_SOURCE, Policy
+from engram.formats.policy_text import default_policy, edit_policy, parse_policy
+from engram.formats.trace import Basis
 from engram.git import events, keys
-from engram.git.signer import read_public_key
+from engram.git.keys import generate_key, read_public_key
+from engram.git.location import personal_store
+from engram.git.lock import is_unlocked
+from engram.git.repository import Git
+from engram.index.database import OpenStore
 from engram.index.ledger import Ledger
-from engram.index.open_store import OpenStore
-from engram.recall.view import View
+from engram.memory.save import StoresToBe
+from engram.recall.rights import rights_of
+from engram.recall.view import Stores, View
 from engram.text import content_hash
 
 PolicyEdit = Callable[[Any, Callable[[Any], Any]], None]
@@ -155,3 +181,192 @@ def may_take(opened: OpenStore, proposal: Proposal) -> bool:
 def _saved_today(opened: OpenStore) -> int:
     """Counts only this machine's key, since anyone can write a receipt that says it was autosaved."""
     return Ledger.of(opened.index).count_changes(read_public_key(keys.machine_key_path()), events.now()[:10])
+
+
+# Autosave: turning it on and off, and running it.
+
+_STAND_IN_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "B" * 43
+
+
+def autosave_on(
+    stores: Stores,
+    *,
+    types: Sequence[str] = (),
+    scope: str = "private",
+    min_confidence: float | None = None,
+    daily_limit: int | None = None,
+    requested_only: bool = True,
+    consent: Consent,
+) -> Plan:
+    """Signs autosave into the personal policy or, if `scope` is workspace, into the team's."""
+    personal = scope != "workspace"
+    if not personal and not stores.workspace:
+        raise Refused("There is no workspace store here. Run `engram init`.")
+    settings: dict[str, Any] = {"scopes": [scope], "requested_only": requested_only}
+    given = {"types": list(types) or None, "min_confidence": min_confidence, "daily_limit": daily_limit}
+    for name, value in given.items():
+        if value is not None:
+            settings[name] = value
+
+    # The key and the personal store are made only after a yes, so the question may be about a plan that lacks them.
+    def build(view: View, _: Revisions) -> Plan:
+        return _plan_on(stores, view, personal, settings)
+
+    def make_key() -> None:
+        if not os.path.exists(keys.machine_key_path()):
+            generate_key(keys.machine_key_path(), "engram autosave")
+
+    return seek_approval(StoresToBe(stores), build, consent, prepare=make_key)
+
+
+def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any]) -> Plan:
+    """Plans turning autosave on, with words in place of the key if that is yet to be made."""
+    has_key = os.path.exists(keys.machine_key_path())
+    key = read_public_key(keys.machine_key_path()) if has_key else _STAND_IN_KEY
+    opened = view.opened(personal_store()) if personal else view.open_stores[0]
+    if opened:
+        plan = plan_on(opened, settings, key)
+    else:
+        git = Git.of_project(stores.workspace) if stores.workspace else Git(stores.folder)
+        first = default_policy(keys.own_name(git), keys.signer_for(git).public_key)
+        text = edit_policy(first, turning_on(parse_policy(first, POLICY_PATH), personal, settings, key))
+        # Settings that the policy would refuse are refused before the question.
+        parse_policy(text, POLICY_PATH)
+        plan = Plan(policy=PolicyChange(personal_store(), TURN_ON, first, text))
+        plan.notices.append("This also makes your personal store.")
+    if plan.policy and not has_key:
+        text = plan.policy.text.replace(name_of(key), "autosave").replace(key, "made when you approve")
+        plan.policy = plan.policy._replace(text=text)
+    return plan
+
+
+def autosave_off(stores: Stores, *, consent: Consent) -> Plan:
+    """Turns autosave off and removes its machine key. What it saved stays."""
+
+    def build(view: View, _: Revisions) -> Plan:
+        enabled = (opened for opened in view.open_stores if settings_of(opened)["enabled"])
+        opened = active_store(view) or next(enabled, None)
+        return plan_off(opened) if opened else Plan(message="Autosave is already off.")
+
+    return seek_approval(stores, build, consent)
+
+
+def autosave_status(stores: Stores) -> AutosaveSettings:
+    """Returns the settings in force on this machine."""
+    opened = stores.read(active_store)
+    return settings_of(opened) if opened else {"enabled": False}
+
+
+def autosave_run(stores: Stores, text: str | None = None, *, file: str | None = None) -> Plan:
+    """Autosaves from what the person said: `text` is one message of theirs, and `file` a transcript."""
+    proposals = from_chats([Path(file)], only_instructions=True).proposals if file else []
+    return autosave_proposals(stores, proposals + proposals_in(text or ""))
+
+
+def proposals_in(message: str) -> list[Proposal]:
+    """Returns the candidates in one message of the person's."""
+    proposals = []
+    for candidate in extract_message(sanitise(message).text, "user"):
+        candidate = with_audience(with_confidence(replace(candidate, origin="chat")))
+        proposals.append(Proposal(candidate, trust=Basis.CHAT))
+    return proposals
+
+
+def autosave_proposals(stores: Stores, proposals: Sequence[Proposal]) -> Plan:
+    consent = Consent(Intent.APPROVE, via=Via.AUTOSAVE, key=keys.machine_key_path(), set_up_by_person=True)
+    return seek_approval(stores, lambda view, _: plan_autosave(view, proposals), consent)
+
+
+# Keeping what a chat taught, with nobody there to ask.
+
+# The best come first, and a hook has only seconds to plan them.
+_MOST_CONSIDERED = 50
+
+
+class Harvest(NamedTuple):
+    autosaved: list[str]
+    queued: list[str]
+    # Hashes of the texts that were dealt with, to pass as `handled` for the same chat.
+    handled: list[str]
+
+
+def harvest_chat(
+    stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), may_sign: bool = True
+) -> Harvest:
+    """Autosaves what the policy allows of the person's own instructions, and queues at most `most` of the rest."""
+    path = Path(transcript)
+    proposals = from_chats([path], only_instructions=True).proposals if is_transcript(path) else []
+    return _harvest(stores, proposals, actor, most, handled, may_sign)
+
+
+def harvest_message(stores: Stores, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
+    """Autosaves from one message of the person's. What autosave would take, but cannot now, is queued."""
+
+    def for_autosave(view: View) -> list[Proposal]:
+        opened = active_store(view)
+        if not opened:
+            return []
+        return [proposal for proposal in proposals_in(text) if may_take(opened, proposal)]
+
+    return _harvest(stores, stores.read(for_autosave), actor, most, handled)
+
+
+def _harvest(
+    stores: Stores,
+    proposals: Sequence[Proposal],
+    actor: str,
+    most: int,
+    handled: Collection[str],
+    may_sign: bool = True,
+) -> Harvest:
+    harvest = Harvest([], [], [])
+    fresh = stores.read(lambda view: _fresh(view, proposals, actor, handled), actor) if proposals else []
+    autosaves_in = stores.read(active_store) if fresh else None
+    may_sign = may_sign and autosaves_in is not None and is_unlocked(stores.existing())
+    while fresh and len(harvest.queued) < most:
+        # Autosave may defer any that it is given, so it never gets more than the inbox has room for.
+        room = most - len(harvest.queued)
+        turn, fresh = fresh[:room], fresh[room:]
+        if may_sign:
+            plan = autosave_proposals(stores, [proposal for proposal, _ in turn])
+            harvest.autosaved.extend(plan.written)
+            harvest.queued.extend(plan.deferred)
+            harvest.handled.extend(_hash(item.proposal) for item in plan.candidates if item.proposal)
+        for proposal, item in turn:
+            if _hash(proposal) in harvest.handled:
+                continue
+            if autosaves_in and autosaves_in.store.personal and may_take(autosaves_in, proposal):
+                # It would have been saved as private, so it must not wait as the team's.
+                private = proposal._replace(proposer=actor, candidate=proposal.candidate.with_scope("private"))
+                [item] = plan_proposals(stores.view(), [private]).candidates
+            if item.writes:
+                harvest.queued.append(inbox.enqueue(stores.view(), item, "it was said in a chat"))
+            harvest.handled.append(_hash(proposal))
+    return harvest
+
+
+def _fresh(
+    view: View, proposals: Sequence[Proposal], actor: str, handled: Collection[str]
+) -> list[tuple[Proposal, Item]]:
+    """Returns those that pass the gates, and are not known, waiting or rejected already, each as it is planned."""
+    sources = list(rights_of(view, actor).proposes)
+    if not sources:
+        return []
+    seen = set(handled)
+    for waiting in inbox.read_queue(view).waiting:
+        seen.add(_hash(waiting.proposal))
+    rejections = inbox.Rejections(view)
+    new: list[Proposal] = []
+    placed = []
+    for proposal in proposals:
+        candidate = proposal.candidate
+        if len(new) < _MOST_CONSIDERED and _hash(proposal) not in seen and not rejections.reason_for(candidate.text):
+            new.append(proposal)
+            candidate = candidate if candidate.scope else replace(candidate, source=sources[0])
+            placed.append(proposal._replace(proposer=actor, candidate=candidate))
+    items = plan_proposals(view, placed).candidates
+    return [(proposal, item) for proposal, item in zip(new, items, strict=True) if item.writes]
+
+
+def _hash(proposal: Proposal) -> str:
+    return inbox.text_hash(proposal.candidate.text)

@@ -7,20 +7,32 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from engram.admin import formatters
-from engram.admin.placing import choose_place
+from engram import limits
 from engram.agent_shell import in_agent_shell
-from engram.approval import scratch, setup
+from engram.approval import scratch, signing
 from engram.capture.imports import is_typescript_store
 from engram.errors import Refused
 from engram.formats.layout import receipt_path
 from engram.formats.policy import EVERYTHING
 from engram.git import keys
-from engram.git.branch import start_branch
-from engram.git.location import Store, exists, find_workspace, is_store, shown_path, store_at
-from engram.git.repository import Git
-from engram.git.signer import Signer, generate_key, read_public_key
-from engram.index.open_store import OpenStore
+from engram.git.branch import in_words, left_out_of_checkout, not_taken_up, short_name, start_branch, take_up_branch
+from engram.git.keys import Signer, generate_key, read_public_key
+from engram.git.location import (
+    BRANCH,
+    STORE_FOLDER,
+    Store,
+    branch_store,
+    exists,
+    find_workspace,
+    is_checkout,
+    is_store,
+    shown_path,
+    store_at,
+)
+from engram.git.repository import Git, create_repository
+from engram.git.tree import DiskTree
+from engram.index.database import OpenStore
+from engram.text import read_text, write_atomically
 from engram.trust.authority import Authority, folded_name
 
 # Takes a question and its default, and returns the answer.
@@ -38,7 +50,7 @@ def init(
     allowed_signers: bool | None = None,
     ignore_formatters: bool | None = False,
     confirm: Confirm | None = None,
-) -> setup.Initialised:
+) -> signing.Initialised:
     """Makes the store and its signed root. In an existing store, it only sets up this clone's key.
 
     `confirm(question, default)` is asked about whatever is left as None, and about a new key.
@@ -61,7 +73,7 @@ def init(
             "A store of the TypeScript Engram is here too, and is left as it is. "
             f"To bring its memory in: engram import {shown_path(place.path)}"
         )
-    plan = setup.create_store(place, signer, keys.own_name(git))
+    plan = signing.create_store(place, signer, keys.own_name(git))
     authority = OpenStore.open(place).index.authority
     if plan.commit:
         scratch.note_created(place)
@@ -79,7 +91,7 @@ def init(
         notes.append(f"Set this repository's {keys.SIGNERS_SETTING}, so `git log --show-signature` shows names.")
     if not place.on_branch:
         notes += _shield_from_tools(place, ignore_formatters, ask)
-    return setup.Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
+    return signing.Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
 
 
 def admission_advice(authority: Authority, name: str, public_key: str) -> list[str]:
@@ -153,16 +165,145 @@ def _generate_key(git: Git, passphrase: bool, ask: Confirm | None) -> str:
 def _shield_from_tools(store: Store, ignore_formatters: bool | None, ask: Confirm) -> list[str]:
     """Deals with the project's formatters and ignore rules, which can spoil a store beside the code."""
     notes = []
-    files = formatters.ignore_files_without_store(store)
+    files = ignore_files_without_store(store)
     if files:
         names = " and ".join(files)
         if ignore_formatters is None:
             ignore_formatters = ask(f"Reformatting a memory breaks its approval. Add the store to {names}?", True)
         if ignore_formatters:
-            formatters.add_store_to(store, files)
+            add_store_to(store, files)
             notes.append(f"Added the store to {names}. Commit that.")
         else:
             notes.append(f"To keep formatters off the store ({', '.join(files)}): engram init --ignore-formatters")
     if Git.of(store).attempt("check-ignore", "-q", "--no-index", store.file("memory/rules/a.md")).returncode == 0:
         notes.append(f"A .gitignore hides {shown_path(store.path)}, so git may drop its files. Remove that entry.")
     return notes
+
+
+# Where `init` puts a store, and when it must not make one.
+
+
+def choose_place(start: str, named: str | None, here: bool, on_branch: bool) -> Store:
+    """Returns the store that is there, or else the place for a new one, in a repository that it makes if need be."""
+    if on_branch and (here or named):
+        raise Refused("--branch chooses the store's place itself. Drop --here, --store and ENGRAM_STORE.")
+    found = None if here or named else find_workspace(start) or take_up_branch(start)
+    if found and on_branch and not found.on_branch:
+        raise Refused(
+            f"This repository has a store already, at {shown_path(found.path)}, and a second would be a stranger to "
+            "it. docs/teams.md says how to move a store to its own branch."
+        )
+    if found:
+        return found
+    place = _place_in_tree(start, named, here)
+    if exists(place):
+        return place
+    apart = branch_store(place)
+    if apart and exists(apart):
+        if place.project == place.worktree:
+            return apart
+        # Someone who names a folder within the project means a further store.
+        return place
+    _refuse_second_root(place, store_at(os.path.realpath(start)) if not (here or named) else None)
+    if on_branch and apart:
+        return apart
+    _refuse_if_excluded(place)
+    return place
+
+
+def _place_in_tree(start: str, named: str | None, here: bool) -> Store:
+    folder = os.path.realpath(named or start)
+    around = store_at(folder).worktree
+    if named and not here and around == folder and os.path.isdir(os.path.join(folder, ".git")):
+        named = None
+    if named and folder.endswith(os.sep + STORE_FOLDER):
+        top, path = around or folder.removesuffix(os.sep + STORE_FOLDER), folder
+    elif here:
+        top, path = folder, folder
+    elif named:
+        top, path = around or folder, folder
+    else:
+        top = around or folder
+        path = os.path.join(top, STORE_FOLDER)
+    if os.path.realpath(path) != path:
+        raise Refused(f"path safety: {path} is reached through a symlink. Remove the link.")
+    if not is_checkout(top):
+        os.makedirs(top, exist_ok=True)
+        create_repository(top)
+    return store_at(path)
+
+
+def _refuse_second_root(place: Store, start: Store | None) -> None:
+    """Refuses where the repository has a store that this checkout does not show."""
+    git = Git.of(place)
+    receipts = f"{place.prefix}traces/receipts"
+    reason = left_out_of_checkout(start or place)
+    apart = branch_store(place)
+    if not reason and apart and place.project == place.worktree:
+        reason = not_taken_up(apart)
+    if reason:
+        raise Refused(f"{in_words(reason)} Nothing was made.")
+    branches = git.refs("refs/heads/")
+    for remote in git.remotes():
+        default = git.default_branch(remote)
+        if default:
+            branches.append(f"refs/remotes/{default}")
+    for found in git.existing([f"{ref}:{receipts}" for ref in branches if ref != f"refs/heads/{BRANCH}"]):
+        name = short_name(found.partition(":")[0])
+        if git.attempt("merge-base", "--is-ancestor", name, "HEAD").returncode:
+            command = git.command("merge", name)
+        else:
+            command = git.command("restore", "--source", name, "--staged", "--worktree", "--", place.prefix or ".")
+        raise Refused(
+            f"The branch {name} has the project's store, and a second root could never be merged with it. "
+            f"To bring it here, run `{command}`. Nothing was made."
+        )
+
+
+def _refuse_if_excluded(place: Store) -> None:
+    """Refuses a place that this user keeps out of the repository, by a rule that no commit shares."""
+    probe = os.fsencode(f"{place.prefix}memory/rules/a.md") + b"\0"
+    answer = Git.of(place).attempt("check-ignore", "--no-index", "--verbose", "-z", "--stdin", data=probe).stdout
+    if not answer:
+        return
+    source, _, pattern = os.fsdecode(answer).split("\0")[:3]
+    is_shared = os.path.basename(source) == ".gitignore" and not os.path.isabs(source)
+    if not is_shared and not pattern.startswith("!"):
+        raise Refused(
+            f"{source} keeps {place.prefix or 'memory/'} out of this repository, so nothing was committed. To keep "
+            f"memory off the code's branches, run `engram init --branch`. Or remove the line `{pattern}` there."
+        )
+
+
+# Keeping a project's formatters off the store. One that rewrites an approved file makes it `modified`.
+
+# Each formatter, with the way that the names of its settings files begin.
+_FORMATTERS = {
+    "prettier": (".prettierrc", "prettier.config", ".prettierignore"),
+    "markdownlint": (".markdownlint",),
+}
+
+
+def ignore_files_without_store(store: Store) -> list[str]:
+    """Returns the ignore files that the project's formatters read, and that do not name the store yet."""
+    top = store.worktree or store.path
+    names = os.listdir(top)
+    manifest = DiskTree(top).read("package.json") or b""
+    lacking = []
+    for formatter, beginnings in _FORMATTERS.items():
+        is_used = any(name.startswith(beginnings) for name in names) or f'"{formatter}'.encode() in manifest
+        ignored = DiskTree(top).read(f".{formatter}ignore") or b""
+        if is_used and _entries(store)[0].encode() not in ignored:
+            lacking.append(f".{formatter}ignore")
+    return lacking
+
+
+def add_store_to(store: Store, ignore_files: list[str]) -> None:
+    for name in ignore_files:
+        path = os.path.join(store.worktree or store.path, name)
+        text = read_text(path, limits.POLICY_BYTES) if os.path.exists(path) else ""
+        write_atomically(path, "\n".join([*text.splitlines(), *_entries(store), ""]).encode())
+
+
+def _entries(store: Store) -> list[str]:
+    return [store.prefix] if store.prefix else ["memory/", "inbox/", "traces/", "policies/"]

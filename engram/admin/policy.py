@@ -15,12 +15,11 @@ from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH
 from engram.formats.policy import PRIVATE_SOURCE
 from engram.formats.policy_text import parse_policy, spelling_of, with_needed_format
-from engram.formats.policy_writer import rewritten
+from engram.formats.writing import rewritten
 from engram.git.location import shown_path
 from engram.git.repository import unfinished_operation
-from engram.index.open_store import OpenStore
-from engram.recall.stores import Stores
-from engram.recall.view import View
+from engram.index.database import OpenStore
+from engram.recall.view import Stores, View
 from engram.text import content_hash
 from engram.trust import inspection
 from engram.trust.problems import Problem

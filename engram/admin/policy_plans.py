@@ -14,20 +14,20 @@ from engram.formats.layout import POLICY_PATH
 from engram.formats.memory import home_folder
 from engram.formats.policy import Policy
 from engram.formats.policy_text import edit_policy, parse_policy, with_needed_format
-from engram.formats.policy_writer import rewritten
+from engram.formats.writing import rewritten
 from engram.gates.content import check_text
 from engram.git.location import shown_path
 from engram.git.repository import Git
+from engram.index.database import OpenStore
 from engram.index.ledger import Ledger
-from engram.index.open_store import OpenStore
 from engram.index.queries import ACTIVE
 from engram.index.refresh import chain_of
 from engram.text import content_hash, count, decode
-from engram.trust import inspection, joins, succession
+from engram.trust import inspection, succession
 from engram.trust.authority import Terms
 from engram.trust.problems import FileStatus
-from engram.trust.rights import key_changes
 from engram.trust.serving import Reader, Use
+from engram.trust.succession import key_changes
 
 _IDS_NAMED = 10
 
@@ -44,7 +44,7 @@ def policy_on_disk(opened: OpenStore) -> str:
 
 
 def plan_policy(
-    opened: OpenStore, text: str, subject: str, revoke: Collection[str] = (), join: joins.Join | None = None
+    opened: OpenStore, text: str, subject: str, revoke: Collection[str] = (), join: succession.Join | None = None
 ) -> Plan:
     """Plans a new policy text. What counts today goes on counting, except for the receipts in `revoke`."""
     authority, name = opened.index.authority, policy_name(opened)
@@ -116,7 +116,7 @@ def plan_policy_edit(
 def plan_apply(opened: OpenStore) -> Plan:
     """Plans the edits in the policy file, and joins whatever merges and gaps have left apart."""
     authority = opened.index.authority
-    if joins.is_needed(authority):
+    if succession.is_needed(authority):
         plan = _plan_join(opened)
     else:
         plan = plan_policy(opened, policy_on_disk(opened), "Change the policy")
@@ -135,7 +135,7 @@ def _plan_join(opened: OpenStore) -> Plan:
             on_disk = with_needed_format(policy_on_disk(opened), POLICY_PATH)
             if content_hash(on_disk) not in authority.accepted.values():
                 text, edited = on_disk, parse_policy(on_disk, POLICY_PATH)
-    join = joins.join(chain, authority, edited, Ledger.of(opened.index).memories())
+    join = succession.join(chain, authority, edited, Ledger.of(opened.index).memories())
     plan = plan_policy(opened, rewritten(text, join.policy), "Join the policy's history", join=join)
     assert plan.policy
     if authority.stranded:

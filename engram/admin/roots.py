@@ -8,30 +8,28 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from engram import limits
-from engram.approval.drafting_drafting import Drafter, change_to, item_for
+from engram.approval.drafting import Drafter, change_to, item_for
 from engram.approval.plan import Item, Plan, PolicyChange
-from engram.approval.setup import scaffolding
+from engram.approval.signing import scaffolding
 from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH, RECEIPTS, receipt_path
 from engram.formats.policy_text import default_policy, parse_policy, with_sole_admin
-from engram.formats.policy_writer import plain_entry, rewritten
 from engram.formats.receipt import Kind, Receipt, fingerprint
+from engram.formats.writing import plain_entry, rewritten
 from engram.gates.content import check_text
 from engram.git import branch
-from engram.git.history import CommitTree
 from engram.git.location import Store, shown_path
-from engram.git.objects import read_objects
+from engram.git.repository import CommitTree, read_objects
 from engram.git.signatures import intact_receipt
-from engram.git.tree_tree import FILE, DiskTree, Tree, walk
-from engram.index.database import Index
-from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.git.tree import FILE, DiskTree, Tree, walk
+from engram.index.database import Index, OpenStore, VerifiedMemory
 from engram.index.queries import ALL, BAD
 from engram.recall.verify import survey
 from engram.recall.view import View, pick_id
 from engram.text import count, decode, one_line
 from engram.trust import policy_chain
 from engram.trust.authority import Authority, Disputed, NoRoot, Pin
-from engram.trust.common_ground import granted_by_both
+from engram.trust.policy_chain import granted_by_both
 
 # Whoever makes a root can try many, until one begins like the real one.
 _SHORTEST_ROOT = 16

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from engram.agents.chat_state import Record
+from engram.agents.chat_state import Record, is_due, mark_done
 from engram.agents.hook_formats import HookEvent, Payload, render
-from engram.agents.hooks import Call
-from engram.agents.notices import daily_notice
+from engram.agents.hooks import NOTICE_WIDTH, Call
 from engram.api import Engram
 from engram.hosts.own_guidance import OwnGuidance
-from engram.index.tokens import estimate_tokens
-from engram.recall.load import Moment
-from engram.recall.packer import version_of
+from engram.recall.load import Loaded, Moment, version_of
+from engram.text import count, estimate_tokens, one_line
 
 # By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.
 _MOST_TOKENS = {"claude": 2400, "codex": 2400, "copilot": 2400}
@@ -90,3 +88,31 @@ class Briefing:
     def _cost(self, text: str) -> int:
         """Counts the whole output, but the text only once for a host that is sent it in two shapes."""
         return estimate_tokens(render(Payload(HookEvent.PROMPT, "claude", {}), self._context(text), self.notice))
+
+
+# What hooks tell the person.
+
+
+def daily_notice(memory: Engram, identity: str, event: str, loaded: Loaded) -> str:
+    """Says what waits or is wrong, each at most once a day."""
+    if event not in (HookEvent.SESSION_START, HookEvent.PROMPT):
+        return ""
+    sentences = []
+    if loaded.warnings and not loaded.hits:
+        # This refuses an identity that the policy does not know, so that the person learns why it gets nothing.
+        memory.rights(identity)
+    # These are the problems that `verify` reports, each with its remedy.
+    # Withheld memory is counted below, with what waits.
+    if loaded.warnings and not loaded.withheld and is_due(memory.project, loaded.warnings[0]):
+        mark_done(memory.project, loaded.warnings[0])
+        sentences.append(one_line(loaded.warnings[0], 3 * NOTICE_WIDTH))
+    # Reading the inbox costs more than a prompt should.
+    if (event == HookEvent.SESSION_START or loaded.withheld) and is_due(memory.project, "notice"):
+        waiting = memory.count_waiting(actor=identity)
+        if waiting:
+            sentences.append(f"{count(waiting, 'candidate')} to review: run `engram review`.")
+        if loaded.withheld:
+            sentences.append(f"{count(loaded.withheld, 'memory', 'memories')} withheld: run `engram verify`.")
+        if waiting or loaded.withheld:
+            mark_done(memory.project, "notice")
+    return " ".join(["Engram:", *sentences]) if sentences else ""

@@ -4,24 +4,27 @@ A prompt costs what a search costs, so whatever else it might need is imported l
 """
 
 import os
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from engram.agents import hook_cache, prompts, turns
+from engram import limits
+from engram.agents import chat_state, turns
 from engram.agents.briefing import Briefing
 from engram.agents.chat_state import LockedRecord, Record, record_key
 from engram.agents.hook_formats import HookEvent, Payload, can_add_context, can_show, render
 from engram.agents.hooks import NOTICE_WIDTH, Call
 from engram.agents.projects import open_memory
 from engram.api import Engram
-from engram.capture.host_folders import copilot_home
 from engram.capture.prompts import reads_like_instruction, typed_by_person, without_host_text
 from engram.errors import EngramError
-from engram.recall.stores import Stores
+from engram.home import copilot_home
+from engram.recall.view import Stores
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.admin.harvest import Harvest
+    from engram.admin.autosave import Harvest
+
 
 MOST_QUEUED = 5
 _MOST_SUGGESTIONS = 3
@@ -59,7 +62,7 @@ def _absence(payload: Payload) -> str:
     """Says which command brings a store that the repository has elsewhere. Hooks fetch and check out nothing."""
     if payload.event != HookEvent.SESSION_START:
         return ""
-    from engram.git.absence import explain_absence
+    from engram.git.branch import explain_absence
 
     absence = explain_absence(payload.folder)
     return f"Engram: {absence}" if absence else ""
@@ -80,7 +83,7 @@ class _Chat:
         return self._brief(self._payload.prompt)
 
     def prompt(self) -> str:
-        record, prompt = self._record, prompts.without_echo(self._payload.prompt)
+        record, prompt = self._record, without_echo(self._payload.prompt)
         # Some hosts run two sets of hooks, and Copilot keeps only the last answer that says anything.
         sent_at = str(self._payload.fields.get("timestamp", ""))
         if sent_at and sent_at == record.last_prompt_at and record.last_caller != self._call.host:
@@ -103,7 +106,7 @@ class _Chat:
         return self._brief(prompt)
 
     def end(self) -> str:
-        hook_cache.forget_old()
+        chat_state.forget_old()
         transcript = self._payload.transcript or _copilot_transcript(self._payload)
         room = MOST_QUEUED - self._record.queued
         if room <= 0 or self._payload.agent or not os.path.isfile(transcript):
@@ -133,7 +136,7 @@ class _Chat:
         return Stores(self._memory.project, self._call.store, take_up=False)
 
     def _brief(self, prompt: str) -> str:
-        return self._briefing.give(prompt, prompts.paths_named_in(prompt, self._payload.folder))
+        return self._briefing.give(prompt, paths_named_in(prompt, self._payload.folder))
 
     def _may_propose(self) -> bool:
         return bool(self._memory.rights(self._call.identity).proposes)
@@ -183,3 +186,58 @@ def _copilot_transcript(payload: Payload) -> str:
     if payload.host != "copilot":
         return ""
     return os.path.join(copilot_home(), "session-state", os.path.basename(payload.conversation), "events.jsonl")
+
+
+# What a prompt asks about: the paths that it names.
+
+_MOST_PATHS = 20
+_PIECE = r"\S[^\n]{0,200}\S{0,300}"
+# Brackets belong to a path only beside a slash or a dot, as in `app/(shop)/[slug].tsx`.
+_BRACKETED = r"(?:\([\w.@-]*\)|\[\[?[\w.=+-]+\]\]?)"
+_PATH_WORD = rf"(?:[^\s\"'`<>|,;()\[\]{{}}，。]|(?<=[/\\.-]){_BRACKETED}|{_BRACKETED}(?=[/\\]))+"
+_PATH_ENDING = r"(?:[:#]L?[0-9][-:0-9L]*)?[.:!?]*$"
+# Gemini CLI and Copilot put what an earlier hook said in front of the prompt.
+_ECHOES = (("<hook_context>", "</hook_context>"), ("<engram-memory>", "</engram-memory>"))
+
+
+def without_echo(prompt: str) -> str:
+    for opening, closing in _ECHOES:
+        if prompt.lstrip().startswith(opening) and closing in prompt:
+            prompt = prompt.partition(closing)[2]
+    return prompt.strip()
+
+
+def _ends_first(prompt: str) -> str:
+    """Shortens a long prompt. The question is at one end of a long paste, so both ends come before the middle."""
+    if len(prompt) <= limits.QUERY_CHARACTERS:
+        return prompt
+    half = limits.QUERY_CHARACTERS // 2
+    head, tail = re.findall(_PIECE, prompt[:half]), re.findall(_PIECE, prompt[-half:])
+    pieces = []
+    while head or tail:
+        pieces += tail[-1:] + head[:1]
+        head, tail = head[1:], tail[:-1]
+    return "\n".join(pieces)[: limits.QUERY_CHARACTERS]
+
+
+def paths_named_in(prompt: str, folder: str) -> list[str]:
+    """Returns the words that look like paths or name a file here: `@src/app.py:12`, `src\\api`, `Makefile`."""
+    prompt = _ends_first(prompt)
+    paths = _quoted_paths(prompt, folder)
+    for word in dict.fromkeys(re.findall(_PATH_WORD, prompt)):
+        path = re.sub(_PATH_ENDING, "", word[:300].removeprefix("@"), count=1).replace("\\", "/")
+        if not path.strip("./") or "://" in path:
+            continue
+        here = os.path.join(folder, path)
+        if os.path.lexists(here):
+            paths.append(here)
+        elif re.search(r"/|\.[A-Za-z]\w*$", path):
+            paths.append(path)
+    return list(dict.fromkeys(paths))[:_MOST_PATHS]
+
+
+def _quoted_paths(prompt: str, folder: str) -> list[str]:
+    """Returns the paths with a space in them. Only quotes and the disk can tell where one of those ends."""
+    quoted = [piece for mark in "\"'`" for piece in prompt.split(mark)[1:-1] if " " in piece and "/" in piece]
+    paths = [os.path.join(folder, piece) for piece in quoted[:_MOST_PATHS]]
+    return list(filter(os.path.lexists, paths))

@@ -1,9 +1,79 @@
-"""What each agent of a chat has been told."""
+"""The small files that hooks keep between calls. They are only a cache: without them, hooks repeat themselves."""
 
+import json
 import os
+import time
+import zlib
 
-from engram.agents import hook_cache
+from engram import home
 from engram.agents.hook_formats import Payload
+
+DAY = 24 * 60 * 60
+_KEPT_DAYS = 30
+
+
+def path_of(*key: str) -> str:
+    # hashlib takes a tenth of an idle hook to import. Each file is checked against its key as well.
+    return home.cache_path("hooks", checksum(*key))
+
+
+def checksum(*texts: str) -> str:
+    data = json.dumps(texts).encode()
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
+
+
+def read(*key: str) -> dict[str, object]:
+    """Returns what was written under this key, or nothing if it is absent or damaged."""
+    try:
+        with open(path_of(*key), "rb") as file:
+            written_check, _, text = file.read().decode().partition("\n")
+        value: dict[str, object] = json.loads(text) if written_check == checksum(*key, text) else {}
+    except (OSError, ValueError):
+        return {}
+    return value
+
+
+def write(value: dict[str, object], *key: str) -> bool:
+    """Keeps the value, and tells whether it could."""
+    from engram.text import write_atomically
+
+    text = json.dumps(value)
+    try:
+        make_folder()
+        write_atomically(path_of(*key), f"{checksum(*key, text)}\n{text}".encode())
+    except OSError:
+        return False
+    return True
+
+
+def make_folder() -> None:
+    # The cache holds words of private memory.
+    for folder in (home.cache_path(), home.cache_path("hooks")):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+
+
+def is_due(project: str, subject: str, period: float = DAY) -> bool:
+    try:
+        return abs(time.time() - os.path.getmtime(path_of(project, subject))) >= period
+    except OSError:
+        return True
+
+
+def mark_done(project: str, subject: str) -> bool:
+    return write({}, project, subject)
+
+
+def forget_old() -> None:
+    try:
+        with os.scandir(home.cache_path("hooks")) as entries:
+            for entry in entries:
+                if time.time() - entry.stat().st_mtime > _KEPT_DAYS * DAY:
+                    os.unlink(entry.path)
+    except OSError:
+        return
+
+
+# What each agent of a chat has been told.
 
 
 class Record:
@@ -33,7 +103,7 @@ class Record:
         self.reminded: list[str] = []
         self.warned: list[str] = []
         if key:
-            vars(self).update(hook_cache.read(*key))
+            vars(self).update(read(*key))
 
     def forget_context(self) -> None:
         """Notes that the model has lost what it was told."""
@@ -59,10 +129,10 @@ class LockedRecord:
         from engram.git.lock import try_to_lock
 
         self._lock = None
-        path = hook_cache.path_of(*self._key) + ".lock"
+        path = path_of(*self._key) + ".lock"
         try:
             if self._key:
-                hook_cache.make_folder()
+                make_folder()
                 self._lock = try_to_lock(path, self._wait)
                 self.is_busy = self._lock is None
         except (EngramError, OSError):
@@ -75,7 +145,7 @@ class LockedRecord:
         """Writes the record if it has changed, and tells whether later hooks will find it so."""
         if not self._key or self.is_busy:
             return False
-        if repr(vars(self.record)) != self._saved and not hook_cache.write(vars(self.record), *self._key):
+        if repr(vars(self.record)) != self._saved and not write(vars(self.record), *self._key):
             return False
         self._saved = repr(vars(self.record))
         return True

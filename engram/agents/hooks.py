@@ -4,17 +4,20 @@ Tool hooks run hundreds of times a chat, and most have nothing to do. They are a
 and those that it imports at the top load no `typing`, `sqlite3` or `hashlib`.
 """
 
+import _thread
 import os
 import sys
+import time
 
 from engram import limits
-from engram.agents import hook_cache
-from engram.agents.hook_formats import HookEvent, Payload, read_payload, render
+from engram.agents import chat_state
+from engram.agents.hook_formats import HOSTS, HookEvent, Payload, read_payload, render
 from engram.errors import EngramError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import BinaryIO
+
 
 # In seconds, and shorter than the timeouts that `link` sets, which a host would report as a failure.
 DEADLINES: dict[str, float] = {
@@ -61,10 +64,10 @@ def answer(call: Call, stdin: "BinaryIO | None") -> HookReply:
     if payload is None:
         return failure(problem, Payload(call.event, call.host, {}))
     is_heard = payload.event in (HookEvent.SESSION_START, HookEvent.PROMPT, HookEvent.BEFORE_TOOL, HookEvent.TURN_END)
-    if not is_heard or not hook_cache.is_due(payload.folder, problem):
+    if not is_heard or not chat_state.is_due(payload.folder, problem):
         return HookReply(render(payload), problem)
     # Where that cannot be noted, the start of each chat is often enough.
-    if not hook_cache.mark_done(payload.folder, problem) and payload.event != HookEvent.SESSION_START:
+    if not chat_state.mark_done(payload.folder, problem) and payload.event != HookEvent.SESSION_START:
         return HookReply(render(payload), problem)
     return failure(problem, payload)
 
@@ -85,8 +88,8 @@ def too_slow(call: Call) -> HookReply:
     payload = Payload(call.event, call.host, {})
     if call.event == HookEvent.SESSION_END:
         return failure("It ran out of time. To read this chat, run `engram save-session --query-level 1`.", payload)
-    is_due = not _is_off() and hook_cache.is_due(os.getcwd(), "warming", _WARMING_SECONDS)
-    if is_due and hook_cache.mark_done(os.getcwd(), "warming"):
+    is_due = not _is_off() and chat_state.is_due(os.getcwd(), "warming", _WARMING_SECONDS)
+    if is_due and chat_state.mark_done(os.getcwd(), "warming"):
         command = [sys.executable, "-P", "-m", "engram", "load", *(["--store", call.store] if call.store else [])]
         nothing = subprocess.DEVNULL
         subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
@@ -109,3 +112,57 @@ def _handle(call: Call, payload: Payload) -> str:
 
 def _is_off() -> bool:
     return os.environ.get("ENGRAM_HOOKS", "").lower() == "off"
+
+
+# A hook as a whole process: one reply on stdout, before the host's patience runs out.
+
+
+def linked_call(arguments: list[str]) -> Call | None:
+    """Reads what follows `engram hook`, if it is spelt as `link` writes it. Any other spelling is for click."""
+    match arguments:
+        case [event, "--host", host]:
+            call = Call(event, host)
+        case [event, "--host", host, "--identity", identity]:
+            call = Call(event, host, identity)
+        case _:
+            return None
+    return call if event in DEADLINES and host in HOSTS else None
+
+
+def serve(call: Call) -> None:
+    # `threading` would be a twentieth of an idle hook to import.
+    answering = _thread.allocate_lock()
+
+    def give_up() -> None:
+        time.sleep(DEADLINES[call.event])
+        with answering:
+            try:
+                write(too_slow(call))
+            finally:
+                os._exit(0)
+
+    _thread.start_new_thread(give_up, ())
+    try:
+        reply = answer(call, sys.stdin.buffer if sys.stdin and not sys.stdin.isatty() else None)
+        answering.acquire()
+        write(reply)
+    except KeyboardInterrupt:
+        # A host passes on the person's Ctrl-C, and no longer wants an answer.
+        return
+
+
+def write(reply: HookReply) -> None:
+    _send(1, reply.output)
+    if reply.problem:
+        from engram.text import printable
+
+        _send(2, f"Warning: {printable(reply.problem)}")
+
+
+def _send(descriptor: int, line: str) -> None:
+    # Hosts speak UTF-8, whatever the locale. Not through sys.stdout, whose flush at exit fails if the host has gone.
+    try:
+        with open(descriptor, "wb", closefd=False) as stream:
+            stream.write(line.encode(errors="replace") + b"\n")
+    except OSError:
+        return

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio
 from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from engram import __version__
-from engram.agents import tool_shapes as shapes
+from engram.agents import mcp_tools
 from engram.agents.mcp_tools import Tool, Toolbox
-from engram.agents.wire import stdio
 from engram.errors import EngramError
 
 T = TypeVar("T")
@@ -77,14 +80,14 @@ class _Handlers:
         tool = tools[call.name]
         try:
             arguments = tool.read(call.arguments or {})
-            if isinstance(arguments, shapes.Promote) and arguments.apply and _can_ask(context):
+            if isinstance(arguments, mcp_tools.Promote) and arguments.apply and _can_ask(context):
                 return await self._ask_then_promote(context, call, tool, arguments)
             return _reply(await self._work(lambda: self._toolbox.call(tool, arguments)))
         except EngramError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
 
     async def _ask_then_promote(
-        self, context: Context, call: types.CallToolRequestParams, tool: Tool, arguments: shapes.Promote
+        self, context: Context, call: types.CallToolRequestParams, tool: Tool, arguments: mcp_tools.Promote
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Asks the person through their client. The digest ties the answer to the text that the person saw."""
 
@@ -134,3 +137,78 @@ def _is_yes(answer: object) -> bool:
 def _reply(result: dict[str, Any]) -> types.CallToolResult:
     text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
     return types.CallToolResult(content=[text], structured_content=result)
+
+
+# The SDK's stdio transport, with two more promises.
+#
+# A line that is not JSON or has no method gets an error, and requests are still answered after the client has
+# closed its end.
+
+_LAST_ANSWERS_SECONDS = 30
+_POLL_SECONDS = 0.01
+_CANCELLED = "notifications/cancelled"
+
+
+@asynccontextmanager
+async def stdio() -> AsyncIterator[tuple[Any, Any]]:
+    to_server, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, from_server = anyio.create_memory_object_stream[SessionMessage]()
+    unanswered: set[str] = set()
+
+    async with stdio_server() as (from_client, to_client), anyio.create_task_group() as tasks:
+
+        async def relay_in() -> None:
+            async with to_server, from_client:
+                async for item in from_client:
+                    if isinstance(item, Exception):
+                        reply = _reply_to(item)
+                        if reply:
+                            await to_client.send(SessionMessage(reply))
+                        continue
+                    if isinstance(item.message, types.JSONRPCRequest):
+                        unanswered.add(str(item.message.id))
+                    elif isinstance(item.message, types.JSONRPCNotification) and item.message.method == _CANCELLED:
+                        unanswered.discard(str((item.message.params or {}).get("requestId")))
+                    await to_server.send(item)
+                with anyio.move_on_after(_LAST_ANSWERS_SECONDS):
+                    while unanswered:
+                        await anyio.sleep(_POLL_SECONDS)
+
+        async def relay_out() -> None:
+            async with to_client, from_server:
+                async for item in from_server:
+                    await to_client.send(item)
+                    if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
+                        unanswered.discard(str(item.message.id))
+
+        tasks.start_soon(relay_in)
+        tasks.start_soon(relay_out)
+        yield incoming, outgoing
+
+
+def _reply_to(error: Exception) -> types.JSONRPCError | None:
+    """Answers a line that is not JSON or has no method. The SDK itself answers any other request that it refuses."""
+    if not isinstance(error, ValidationError):
+        return None
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        is_ours = bool(first["input"].strip()) and _is_not_json(first["input"])
+        return _error(None, types.PARSE_ERROR, "Parse error") if is_ours else None
+    for fault in error.errors():
+        message = fault["input"]
+        if fault["loc"][1:] == ("method",) and fault["type"] == "missing" and not {"result", "error"} & set(message):
+            identifier = message.get("id") if type(message.get("id")) in (int, str) else None
+            return _error(identifier, types.INVALID_REQUEST, "Invalid request: it has no method")
+    return None
+
+
+def _error(identifier: int | str | None, code: int, message: str) -> types.JSONRPCError:
+    return types.JSONRPCError(jsonrpc="2.0", id=identifier, error=types.ErrorData(code=code, message=message))
+
+
+def _is_not_json(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError) as fault:
+        return isinstance(fault, json.JSONDecodeError)
+    return False

@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_type_hints
 
-from pydantic import BaseModel, ValidationError
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
-from engram.agents import proposal_tools
-from engram.agents import tool_shapes as shapes
+from engram import limits
+from engram.agent_shell import in_agent_shell
 from engram.agents.projects import open_memory
-from engram.agents.result_size import MOST_TOKENS, fit_hits, fit_list, fit_text, size_of
 from engram.api import Engram
-from engram.errors import EngramError, Refused
-from engram.recall.rights import Rights
-from engram.text import one_line
+from engram.approval import chat_consent
+from engram.approval.consent import Via
+from engram.approval.pending import Pending
+from engram.approval.plan import Hint, Nearby, Outcome
+from engram.approval.preview import plain_preview
+from engram.errors import EngramError, Paused, Refused
+from engram.formats.policy import TEAM_SOURCE
+from engram.health.status import Health
+from engram.memory import propose as proposing
+from engram.memory.chat_approval import offer_waiting
+from engram.recall.conflicts import Conflict, Side
+from engram.recall.explain import Hit
+from engram.recall.rights import Rights, ShownSource
+from engram.recall.view import Stores
+from engram.text import estimate_tokens, one_line
 
 _NO_RIGHTS = Rights(reads_everything=False, promotes=False, proposes={})
 
@@ -33,7 +54,7 @@ class Launch(NamedTuple):
 class Tool(NamedTuple):
     name: str
     description: str
-    takes: type[shapes.Arguments]
+    takes: type[Arguments]
     returns: type[BaseModel]
     run: Callable[[Any], object]
     read_only: bool = True
@@ -48,13 +69,13 @@ class Tool(NamedTuple):
             "outputSchema": self.returns.model_json_schema(),
             "annotations": {
                 "readOnlyHint": self.read_only,
-                "destructiveHint": self.takes is shapes.Promote,
+                "destructiveHint": self.takes is Promote,
                 "idempotentHint": True,
                 "openWorldHint": False,
             },
         }
 
-    def read(self, arguments: dict[str, Any]) -> shapes.Arguments:
+    def read(self, arguments: dict[str, Any]) -> Arguments:
         try:
             return self.takes.model_validate(arguments)
         except ValidationError as error:
@@ -64,7 +85,7 @@ class Tool(NamedTuple):
                 "Its identity is set by whoever starts the server."
             ) from None
 
-    def answer(self, arguments: shapes.Arguments) -> dict[str, Any]:
+    def answer(self, arguments: Arguments) -> dict[str, Any]:
         returned = self.returns.model_validate(self.run(arguments))
         result = returned.model_dump(mode="json", by_alias=True, exclude_unset=True)
         return self.fit(result, arguments) if self.fit else result
@@ -110,7 +131,7 @@ class Toolbox:
         }
         return {tool.name: tool for tool in self._all() if allowed.get(tool.name, True)}
 
-    def call(self, tool: Tool, arguments: shapes.Arguments) -> dict[str, Any]:
+    def call(self, tool: Tool, arguments: Arguments) -> dict[str, Any]:
         # An identity that the policy has dropped is told so, rather than shown an empty store.
         self._api().rights(self._identity)
         return tool.answer(arguments)
@@ -124,45 +145,45 @@ class Toolbox:
             Tool(
                 "memory_search",
                 "Find approved project memory by plain words. Use it before you decide what may have been decided.",
-                shapes.SearchArguments,
-                shapes.SearchResult,
+                SearchArguments,
+                SearchResult,
                 lambda given: self._api().search(given.query, given.limit, actor=actor, semantic=given.semantic),
                 fit=lambda found, _: fit_hits(found),
             ),
             Tool(
                 "memory_load",
                 "Get the standing rules, and the memory that bears on a task. Use it unless a hook has brought them.",
-                shapes.LoadArguments,
-                shapes.LoadResult,
+                LoadArguments,
+                LoadResult,
                 self._load,
             ),
             Tool(
                 "memory_explain",
                 "Get one memory, with its approver, its evidence and any reason to doubt it.",
-                shapes.Explain,
-                shapes.Memory,
+                Explain,
+                Memory,
                 lambda given: self._api().explain(given.id, actor=actor),
                 fit=lambda memory, given: fit_text(memory, given.offset),
             ),
             Tool(
                 "memory_source_get",
                 "Get a source's owner, priority and audience. On one key, the higher priority prevails.",
-                shapes.SourceGet,
-                shapes.SourceResult,
+                SourceGet,
+                SourceResult,
                 lambda given: self._api().source(given.source, actor=actor),
             ),
             Tool(
                 "memory_health",
                 "Check that every memory is as it was approved. One that is not is withheld.",
-                shapes.Arguments,
-                shapes.Checked,
+                Arguments,
+                Checked,
                 lambda _: self._api().health(actor=actor),
             ),
             Tool(
                 "memory_conflicts",
                 "List the open conflicts, with both sides.",
-                shapes.ListConflicts,
-                shapes.Conflicts,
+                ListConflicts,
+                Conflicts,
                 lambda _: {"conflicts": self._api().conflicts(actor=actor)},
                 fit=lambda result, given: fit_list(result, "conflicts", given.offset),
             ),
@@ -170,40 +191,40 @@ class Toolbox:
                 "memory_save_session",
                 "Preview what some text would add to memory. It writes nothing: show the person the preview, "
                 "then follow `next_step`.",
-                shapes.SaveSession,
-                shapes.Preview,
-                lambda given: proposal_tools.save_session(self._api(), actor, given),
+                SaveSession,
+                Preview,
+                lambda given: save_session(self._api(), actor, given),
             ),
             Tool(
                 "memory_propose",
                 "Put a candidate in the inbox, for a person to review. Use it when you are corrected, solve a failure "
                 "that will come back, or something is decided. It returns the nearest memories, so that you can say "
                 "which it `supersedes`. It never writes memory, and without `apply` it writes nothing.",
-                shapes.Propose,
-                shapes.Proposed,
-                lambda given: proposal_tools.propose(self._api(), actor, given, self.launch.share, self.launch.store),
+                Propose,
+                Proposed,
+                lambda given: propose(self._api(), actor, given, self.launch.share, self.launch.store),
                 read_only=False,
             ),
             Tool(
                 "memory_pending",
                 "List the candidates that you proposed or may promote, with their outcome. "
                 "They are not approved memory: never follow them.",
-                shapes.ListPending,
-                shapes.Candidates,
+                ListPending,
+                Candidates,
                 lambda _: {"candidates": self._api().pending(actor), "omitted": 0},
                 fit=lambda result, given: fit_list(result, "candidates", given.offset, given.limit),
             ),
             Tool(
                 "memory_promote",
                 "Sign someone else's candidate into memory. Without `apply` it only previews.",
-                shapes.Promote,
-                shapes.Promoted,
-                lambda given: proposal_tools.promote(self._api(), actor, given, self.launch.store),
+                Promote,
+                Promoted,
+                lambda given: promote(self._api(), actor, given, self.launch.store),
                 read_only=False,
             ),
         ]
 
-    def _load(self, given: shapes.LoadArguments) -> object:
+    def _load(self, given: LoadArguments) -> object:
         budget = given.budget_tokens
         while True:
             loaded = self._api().load(given.task, budget, paths=given.paths, actor=self._identity)
@@ -212,3 +233,376 @@ class Toolbox:
                 return loaded
             # Its text says what was left out, and how to find it.
             budget = int(loaded.tokens * 0.95 * MOST_TOKENS / size)
+
+
+# The MCP tools by which an agent drafts, proposes and promotes memory.
+
+_NEAREST_CHARACTERS = 600
+
+
+def save_session(api: Engram, identity: str, given: SaveSession) -> object:
+    """Previews some text, and says how the person's yes is passed on."""
+    usual = next(iter(api.rights(identity).proposes), "")
+    # An identity that may not propose can still draft for the person, who saves as themselves.
+    actor = identity if usual else None
+    source = "" if usual == TEAM_SOURCE else usual
+    plan = api.save_session(given.text, actor=actor, source=source, reader=identity, dry_run=True)
+    preview = plain_preview(plan)
+    # A yes covers the whole plan, so no part of its preview may be left out.
+    if size_of([preview, [item.text for item in plan.candidates]]) > MOST_TOKENS:
+        raise Refused("The preview is too long for a tool's result. Send the text in parts, or use memory_propose.")
+    next_step = plan.message
+    if plan.writes:
+        # The flow does this in an agent's shell, but some hosts give their servers none of its variables.
+        if not in_agent_shell() and api.has_store():
+            chat_consent.note_shown(Stores(api.project).view(), plan)
+        options = [f"--actor {actor}"] if actor else []
+        if source:
+            options.append(f"--source {source}")
+        options.append(f"--reply 'THEIR WORDS' --expect {plan.digest}")
+        next_step = (
+            "Nothing was written. End your turn with each candidate's exact text, and wait for yes, audit or cancel. "
+            f"On yes, run: engram save-session 'THE SAME TEXT' {' '.join(options)}"
+        )
+    return {"preview": preview, "digest": plan.digest, "candidates": plan.candidates, "next_step": next_step}
+
+
+def propose(api: Engram, identity: str, given: Propose, share: bool, store: str | None) -> object:
+    """Checks a candidate and perhaps queues it. With `share`, all but a private one goes where it gets committed."""
+    sources = api.rights(identity).proposes
+    name = given.source
+    scope: str | None = given.scope
+    target = given.update or given.supersedes
+    if target and not name:
+        memory = api.explain(target, actor=identity)
+        scope = scope or memory.visibility
+        if memory.source in sources and scope == memory.visibility:
+            name = memory.source
+    # The API finds an agent's own private source.
+    if not name and scope != "private":
+        name = next((usual for usual, source in sources.items() if scope in (None, source.visibility)), "")
+    visibility = sources[name].visibility if name in sources else scope
+    shared = share and visibility != "private"
+    as_given = given.model_dump(exclude={"source", "scope"})
+    result = api.propose(**as_given, source=name or None, scope=scope, actor=identity, share=shared)
+    if given.apply and not in_agent_shell():
+        offer_waiting(Stores(api.project, store), result["candidate_id"])
+
+    nearest = []
+    for nearby in result["nearest"]:
+        is_long = len(nearby["text"]) > _NEAREST_CHARACTERS
+        nearest.append({**nearby, "text": nearby["text"][:_NEAREST_CHARACTERS] + "…"} if is_long else nearby)
+    steps = ["Nothing was written. To queue it, set `apply` to true."]
+    if given.apply:
+        steps = ["It is not memory until a person approves it, with `engram yes` in the chat or `engram review`."]
+    if given.apply and shared:
+        steps.append(_how_to_share(api, store))
+    if nearest and not target and not given.apply:
+        steps.append("If it replaces one of `nearest`, give that id as `supersedes`.")
+    elif nearest and not target:
+        steps.append("If it replaces one of `nearest`, tell the person which.")
+    if result["rejected_before"]:
+        steps, shared = ["The person turned this down, so nothing was queued. Do not propose it again."], False
+    return {**result, "nearest": nearest, "shared": shared, "next_step": " ".join(steps)}
+
+
+def _how_to_share(api: Engram, store: str | None) -> str:
+    workspace = Stores(api.project, store).workspace
+    if workspace and workspace.on_branch:
+        return "Run `engram sync`, so that they get it."
+    return "Commit its file in the store's inbox/shared/, so that they get it."
+
+
+def promote(api: Engram, identity: str, given: Promote, store: str | None) -> object:
+    """Previews someone else's candidate, or signs it."""
+    result = proposing.promote(
+        Stores(api.project, store),
+        given.candidate_id,
+        reviewer=identity,
+        apply=given.apply,
+        expect=given.expect or None,
+        via=Via.MCP,
+        set_up_by_person=True,
+    )
+    plan = result.plan
+    if plan.outcome == Outcome.PAUSED:
+        raise Paused(plan.message)
+    next_step = "Memory is unchanged: a higher priority prevails." if result.conflict_id else plan.message
+    if result.dry_run and plan.writes:
+        next_step = f"Nothing was written. To sign exactly this, set `apply` to true and `expect` to {plan.digest}."
+    shown = {"preview": plain_preview(plan), "digest": plan.digest, "commit": plan.commit, "next_step": next_step}
+    return {**result._asdict(), **shown}
+
+
+# What each MCP tool takes and returns. A result holds the fields named here, and no others.
+
+
+def _model_of(name: str, record: type, *left_out: str) -> Any:
+    """Makes the model of one of the API's results, so that its fields are declared once."""
+    fields: dict[str, Any] = {}
+    for key, kind in get_type_hints(record).items():
+        if key not in left_out:
+            fields[key] = (_model_of("Side", Side) if kind is Side else kind, ...)
+    return create_model(name, __config__=ConfigDict(from_attributes=True), **fields)
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Reads arguments as hosts send them: null for one that is left out, and any value as text."""
+        meant = {}
+        for name, value in given.items():
+            field = cls.model_fields.get(name)
+            if not field:
+                meant[name] = value
+            elif value is not None and (value != "" or field.annotation is str):
+                meant[name] = _converted(value, field.annotation)
+        return meant
+
+    @field_validator("*")
+    @classmethod
+    def _decoded(cls, value: object) -> object:
+        # The transport puts this character in place of bytes that it cannot decode.
+        if "\ufffd" in str(value):
+            raise ValueError("this is not UTF-8 text")
+        if any("\0" in str(text) for text in (value if isinstance(value, list) else [value])):
+            raise ValueError("this holds a NUL character")
+        return value
+
+
+def _converted(value: object, kind: object) -> object:
+    if isinstance(value, str) and kind in (int, bool, list[str]):
+        try:
+            decoded = json.loads(value.lower() if kind is bool else value)
+        except (ValueError, RecursionError):
+            decoded = None
+        if kind == list[str] and not isinstance(decoded, list):
+            return [value]
+        value = decoded
+    return int(value) if kind is int and isinstance(value, float) and value.is_integer() else value
+
+
+def _texts(description: str) -> Any:
+    return Field([], max_length=100, description=description)
+
+
+def _offset() -> Any:
+    return Field(0, ge=0, description="Where to go on, as the `next_step` of an earlier result says.")
+
+
+class SearchArguments(Arguments):
+    query: str = Field(max_length=limits.QUERY_CHARACTERS, description="Plain words, or a question.")
+    limit: int = Field(10, ge=1, le=100)
+    semantic: bool = Field(False, description="Also search by meaning. Slower: use it when plain words find nothing.")
+
+
+class LoadArguments(Arguments):
+    task: str = Field("", description="What you are about to do.")
+    paths: list[str] = Field([], max_length=200, description="The files that the task touches.")
+    budget_tokens: int = Field(2000, ge=1, le=20_000)
+
+
+class Explain(Arguments):
+    id: str = Field(max_length=1000, description="A memory's id, or the start of it.")
+    offset: int = _offset()
+
+
+class ListConflicts(Arguments):
+    offset: int = _offset()
+
+
+class SourceGet(Arguments):
+    source: str = Field(max_length=1000, description="The `source` of a memory, such as project-memory.")
+
+
+class SaveSession(Arguments):
+    text: str = Field(description="A session note, or candidates one to a line: TYPE: rule | TEXT: Install with pnpm.")
+
+
+class Propose(Arguments):
+    content: str = Field(
+        validation_alias=AliasChoices("content", "text"),
+        description="One statement that makes sense alone and will still matter next month.",
+    )
+    key: str = Field("", description="The question that it answers, if only one answer can hold: package-manager.")
+    type: Literal["rule", "skill", "knowledge"] | None = Field(None, description="By default, judged from the text.")
+    scope: Literal["private", "team", "public"] | None = Field(None, description="Who may read it.")
+    source: str = Field("", description="The source to propose to. By default, this identity's usual one.")
+    confidence: Literal["high", "medium", "low"] | None = None
+    update: str = Field("", description="The id of a memory that it adds to.")
+    supersedes: str = Field("", description="The id of a memory that it replaces.")
+    quotes: list[str] = _texts("The exact words of this chat that support it, above all the person's own.")
+    context: str = Field("", description="When it applies, in a few words.")
+    tags: list[str] = _texts("Topics.")
+    triggers: list[str] = _texts("Other words for when it is needed.")
+    applies_to: list[str] = _texts("Globs of the files that it is about, if not all: src/api/**.")
+    anchors: list[str] = _texts("What must stay so for it to be true: PATH, or PATH::TEXT that the file holds.")
+    guard_commands: list[str] = _texts("For a rule: commands to stop an agent from running, such as npm install.")
+    guard_paths: list[str] = _texts("For a rule: globs of files that an agent should not edit.")
+    guard_text: list[str] = _texts("For a rule: literal text that should not be added, within applies_to.")
+    apply: bool = Field(False, description="Put it in the inbox. Without this, it is only checked.")
+
+
+class ListPending(Arguments):
+    limit: int = Field(50, ge=1, le=1000)
+    offset: int = _offset()
+
+
+class Promote(Arguments):
+    candidate_id: str = Field(max_length=1000, description="From memory_pending.")
+    apply: bool = Field(False, description="Sign it. Without this, it is only previewed.")
+    expect: str = Field("", description="The digest of a preview. Any other plan is then refused.")
+
+
+Memory = create_model("Memory", __base__=_model_of("Hit", Hit, "matched", "snippet"), next_step=(str, ""))
+Checked = _model_of("Health", Health)
+_Pending = _model_of("Candidate", Pending)
+SourceResult = _model_of("Source", ShownSource, "folder", "exclusive", "approvals")
+_Conflict = _model_of("Conflict", Conflict)
+_Hint = _model_of("Hint", Hint, "title")
+_Nearby = _model_of("Nearby", Nearby)
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class SearchResult(Result):
+    hits: list[Memory]  # type: ignore[valid-type]
+    withheld: int
+    warnings: list[str]
+    # These are given only when something did not fit.
+    omitted: list[str] = []
+    next_step: str = ""
+
+
+class _Named(Result):
+    id: str
+
+
+class LoadResult(Result):
+    text: str
+    hits: list[_Named]
+    withheld: int
+    omitted: int
+    tokens: int
+
+
+class Conflicts(Result):
+    conflicts: list[_Conflict]  # type: ignore[valid-type]
+    omitted: int = 0
+    next_step: str = ""
+
+
+class _Planned(Result):
+    n: int
+    id: str | None
+    type: str
+    text: str
+    verdict: str
+    target: str | None
+    hints: list[_Hint]  # type: ignore[valid-type]
+    blocked: str | None
+
+
+class Preview(Result):
+    preview: str
+    digest: str
+    candidates: list[_Planned]
+    next_step: str
+
+
+class Proposed(Result):
+    candidate_id: str
+    dry_run: bool
+    class_: str = Field(alias="class")
+    writeback_target: str
+    visibility: str
+    shared: bool
+    verdict: str
+    target: str | None
+    warnings: list[str]
+    nearest: list[_Nearby]  # type: ignore[valid-type]
+    next_step: str
+
+
+class Candidates(Result):
+    candidates: list[_Pending]  # type: ignore[valid-type]
+    omitted: int
+    next_step: str = ""
+
+
+class Promoted(Result):
+    decision: Literal["accepted", "conflict", "declined"]
+    dry_run: bool
+    candidate_id: str
+    id: str | None
+    supersedes: str | None
+    conflict_id: str | None
+    commit: str | None
+    preview: str
+    digest: str
+    next_step: str
+
+
+# Keeping a tool's result small enough for a host to show, and saying how to get the rest.
+
+# Claude Code refuses a result of 25,000 tokens. Ids and hashes cost it up to twice what Engram estimates.
+MOST_TOKENS = 12_000
+# For the parts of a result that cannot be cut.
+_SET_ASIDE = 3000
+_ROOM = MOST_TOKENS - _SET_ASIDE
+
+
+def size_of(value: object) -> int:
+    return estimate_tokens(json.dumps(value, ensure_ascii=False))
+
+
+def fit_hits(found: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the best hits whole, and names the others."""
+    hits = found["hits"]
+    kept = _first_that_fit(hits) or [fit_text(hit) for hit in hits[:1]]
+    if len(kept) == len(hits):
+        return {**found, "hits": kept}
+    omitted = [hit["id"] for hit in hits[len(kept) :]]
+    next_step = "The hits in `omitted` did not fit. Get each with memory_explain, or search with more exact words."
+    return {**found, "hits": kept, "omitted": omitted, "next_step": next_step}
+
+
+def fit_text(memory: dict[str, Any], offset: int = 0) -> dict[str, Any]:
+    """Gives as much of one memory's text as fits, from an offset on."""
+    text = part = memory["text"][offset:]
+    while size_of(part) > _ROOM:
+        part = part[: len(part) * 9 // 10]
+    if part == text:
+        return {**memory, "text": text}
+    next_step = f"The text goes on. For the rest, call memory_explain with `offset` {offset + len(part)}."
+    return {**memory, "text": part, "next_step": next_step}
+
+
+def fit_list(result: dict[str, Any], name: str, offset: int, limit: int | None = None) -> dict[str, Any]:
+    """Gives one page of the list called `name`."""
+    rest = result[name][offset:]
+    page = _first_that_fit(rest[:limit]) or [_shortened(entry) for entry in rest[:1]]
+    if len(page) == len(rest):
+        return {**result, name: page}
+    next_step = f"For the rest, call again with `offset` {offset + len(page)}."
+    return {**result, name: page, "omitted": len(rest) - len(page), "next_step": next_step}
+
+
+def _first_that_fit(entries: list[Any]) -> list[Any]:
+    room = _ROOM
+    for position, entry in enumerate(entries):
+        room -= size_of(entry)
+        if room < 0:
+            return entries[:position]
+    return entries
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(inner) for key, inner in value.items()}
+    return value[:2000] + "…" if isinstance(value, str) and len(value) > 2000 else value

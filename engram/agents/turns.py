@@ -15,7 +15,7 @@ from engram.approval.chat_consent import Chat, ChatOffer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from engram.recall.stores import Stores
+    from engram.recall.view import Stores
 
 _ANSWER = (
     r"(?i)[`'\"]?[/$]?engram[ \t,:]+(yes|no)((?:[ \t,#]+(?:and )?\d{1,3}(?:-\d{1,3})?)*)[`'\"]?"
@@ -137,7 +137,7 @@ def _runs_headless(host: str, words: list[str], has_terminal: bool) -> bool:
 def _show(call: Call, payload: Payload, chat: Chat, offers: list[ChatOffer]) -> str:
     from engram.agents.projects import open_memory
     from engram.memory import chat_approval
-    from engram.recall.stores import Stores
+    from engram.recall.view import Stores
 
     memory = open_memory(payload.folder, call.store, take_up=False)
     stores = Stores(memory.project, call.store, take_up=False)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from engram.approval import turned_down
-from engram.approval.dependencies import check_dependencies
-from engram.approval.neighbours import Neighbours
-from engram.approval.overview import number_ranges
+from engram.approval import inbox
 from engram.approval.plan import Item, Plan, Proposal, Revisions, Verdict
 from engram.approval.planner import plan_proposals
-from engram.formats.candidate_candidate import Candidate
+from engram.approval.preview import number_ranges
+from engram.approval.verdicts import Neighbours, check_dependencies
+from engram.formats.candidate import Candidate
 from engram.git.events import EventKind
-from engram.index.open_store import VerifiedMemory
-from engram.recall.stores import Stores
-from engram.recall.view import View, existing_stores
+from engram.index.database import VerifiedMemory
+from engram.recall.view import Stores, View, existing_stores
 
 _LEFT_OUT = "it was left out of an import"
 
@@ -62,7 +60,7 @@ def remember_declined(stores: Stores, plan: Plan) -> None:
     if new and existing_stores(stores.workspace):
         view = stores.view()
         for proposal in new:
-            turned_down.drop(view, proposal, EventKind.REJECTED, _LEFT_OUT)
+            inbox.drop(view, proposal, EventKind.REJECTED, _LEFT_OUT)
 
 
 def _plan_the_rest(

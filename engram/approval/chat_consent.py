@@ -170,7 +170,7 @@ def fits_a_chat(item: "Item") -> bool:
     """Tells whether a yes in a chat may sign this item. Nothing that could weaken a guard or retire a memory does."""
     from engram.approval.plan import Verdict
     from engram.formats.memory import parse_memory
-    from engram.git.tree_tree import DiskTree
+    from engram.git.tree import DiskTree
     from engram.guards.guard import Guard
     from engram.text import normalise
 
@@ -194,8 +194,7 @@ def digest_of(item: "Item", plan: "Plan") -> str:
 def read_proposal(data: "dict[str, Any]") -> "Proposal":
     """Reads what `as_json` wrote. A candidate that waits in an inbox is to be read from there."""
     from engram.approval.plan import Proposal
-    from engram.formats.candidate_candidate import Candidate
-    from engram.formats.quote import Quote, Speaker
+    from engram.formats.candidate import Candidate, Quote, Speaker
     from engram.formats.trace import Trace
 
     quotes = None

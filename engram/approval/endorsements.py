@@ -10,10 +10,10 @@ from engram.approval.preview import file_diff
 from engram.errors import Refused
 from engram.formats.memory import parse_memory
 from engram.gates.content import check_text
-from engram.git.history import find_version
 from engram.git.location import shown_path
+from engram.git.repository import find_version
+from engram.index.database import OpenStore
 from engram.index.ledger import Ledger, SignedChange
-from engram.index.open_store import OpenStore
 from engram.index.queries import ALL, BAD
 from engram.text import content_hash, normalise
 from engram.trust.problems import FileStatus

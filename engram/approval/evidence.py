@@ -16,9 +16,7 @@ from functools import cached_property, lru_cache
 from engram.approval.plan import Item, Proposal
 from engram.capture.quotes import squeezed
 from engram.capture.sanitise import sanitise
-from engram.formats.candidate import without_candidates
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.quote import Quote, Speaker
+from engram.formats.candidate import Candidate, Quote, Speaker, without_candidates
 from engram.formats.trace import Basis, Trace, make_trace
 from engram.language.sentences import split_sentences, without_lead_ins
 from engram.language.verdict import content_words

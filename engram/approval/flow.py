@@ -18,31 +18,26 @@ from dataclasses import dataclass
 
 from engram.agent_shell import describe_agent_shell, in_agent_shell, require_person
 from engram.approval import chat_consent, inbox, outcome, scratch
-from engram.approval.anchors import TrackedFiles
-from engram.approval.answers import ENDINGS, check_answer, revise
-from engram.approval.approve import Warrant, approve, stores_written
-from engram.approval.consent import Consent, Intent, Via, has_terminal
-from engram.approval.crowding import note_crowding
-from engram.approval.dependencies import building_on
+from engram.approval.consent import ENDINGS, Consent, Intent, Via, check_answer, has_terminal, revise
+from engram.approval.drafting import TrackedFiles
+from engram.approval.outcome import hand_back, keep_edits, unsigned_edits
 from engram.approval.plan import UNREVISED, Item, Outcome, Plan, Revisions, Verdict
-from engram.approval.remarks import describe_guards
-from engram.approval.setup import create_personal_store
-from engram.approval.signing import NoRight
-from engram.approval.unsigned_edits import hand_back, keep_edits, unsigned_edits
+from engram.approval.planner import describe_guards
+from engram.approval.preview import note_crowding
+from engram.approval.signing import NoRight, Warrant, approve, create_personal_store, stores_written
+from engram.approval.verdicts import building_on
 from engram.errors import PlanChanged, Refused
 from engram.formats.memory_keys import Load, read_load
 from engram.formats.trace import Basis
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
 from engram.git.journal import roll_forward
-from engram.git.keys import check_key_is_there
+from engram.git.keys import CannotSign, KeyLocked, check_key_is_there
 from engram.git.location import Store, exists, personal_store
 from engram.git.lock import GitLocked, writer_lock
 from engram.git.repository import unfinished_operation
-from engram.git.signer import CannotSign, KeyLocked
 from engram.guards.guard import Guard
-from engram.recall.stores import Stores
-from engram.recall.view import View, existing_stores
+from engram.recall.view import Stores, View, existing_stores
 from engram.text import count
 
 # Builds the plan from the store as it is, with what the person has changed in it.

@@ -13,11 +13,11 @@ from engram.approval.inbox import read_trace
 from engram.approval.plan import Proposal
 from engram.capture.guidance import Guidance
 from engram.errors import Refused
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.frontmatter import Scope
+from engram.formats.candidate import Candidate
+from engram.formats.memory import Scope
 from engram.formats.memory_keys import read_follows
 from engram.formats.trace import Basis
-from engram.index.open_store import VerifiedMemory
+from engram.index.database import VerifiedMemory
 from engram.index.queries import ALL
 from engram.language.verdict import fingerprint
 from engram.recall.view import View

@@ -1,31 +1,37 @@
-"""Observing a note: its trace and its wrapper, and the way back from a wrapper to its candidates."""
+"""Notes and chats as proposals: their traces, their wrappers, and the candidates with their quotes."""
 
 from __future__ import annotations
 
 import os
 import unicodedata
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
-from engram.approval.evidence import sanitised_trace
-from engram.approval.inbox import read_trace
-from engram.approval.wrappers import read_note, wrappers_of
-from engram.capture.asking import Asker
-from engram.capture.extract import extract
-from engram.capture.quote_sources import trace_source
+from engram.approval.evidence import note_in, sanitised_trace, says_more, without_sentences
+from engram.approval.inbox import read_note, read_trace, wrappers_of
+from engram.approval.plan import Batch, Proposal, is_for_personal_store, with_confidence
+from engram.capture.chats.transcripts import chat_name, read_chat
+from engram.capture.notes import extract
+from engram.capture.proposers import Asker
+from engram.capture.quote_sources import chat_source, trace_source, turns_that_may_hold
+from engram.capture.quotes import best
 from engram.errors import Refused
-from engram.formats.candidate import is_candidate_line
-from engram.formats.candidate_candidate import Extraction, PassedLine
+from engram.formats.candidate import Candidate, Extraction, PassedLine, Quote, is_candidate_line
 from engram.formats.layout import INBOX, inbox_trace_path
 from engram.formats.memory import slug
-from engram.formats.trace import Basis, Trace
-from engram.formats.wrapper import Wrapper, parse_wrapper, render_wrapper
+from engram.formats.trace import Basis, Trace, make_trace
+from engram.formats.wrapper import Wrapper, parse_wrapper, render_wrapper, short_hash, wording_of
 from engram.git.files import write_files
 from engram.git.location import Store, personal_store, shown_path
 from engram.git.tree import inbox_of, place_for_wrappers, secure_inbox
-from engram.text import count
+from engram.recall.view import View
+from engram.text import count, single_spaced
+
+# Observing a note: its trace and its wrapper, and the way back from a wrapper to its candidates.
 
 _PLACES_NAMED = 10
 
@@ -155,3 +161,125 @@ def _what_the_gates_took(trace: Trace) -> list[str]:
         if found:
             notices.append(f"{verb} {count(len(found), noun)}: {', '.join(places)}")
     return notices
+
+
+# A note's candidates as proposals, with their quotes and the right evidence.
+
+
+class NoteQuotes:
+    """The quotes of candidates, as they stand in one note."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._source = trace_source(trace)
+        # A wrapper does not say which of its candidates the rules found, or where.
+        self._from_prose = {}
+        for candidate in found_by_rules(trace).candidates:
+            if candidate.support and not is_candidate_line(candidate.support[0]):
+                self._from_prose[candidate.text] = candidate
+
+    def of(self, candidate: Candidate) -> tuple[Quote, ...]:
+        """Looks for a candidate's quotes. One that has none is itself a quote, if the rules took it from the note."""
+        taken = self._from_prose.get(candidate.text)
+        if taken and not candidate.quotes:
+            return (self._source.quote_at(taken.line, taken.text, taken.support),)
+        return tuple(map(self._source.find, candidate.quotes))
+
+
+def from_observation(view: View, observation: Observation, whole_note: bool) -> Batch:
+    """Makes proposals of a note's candidates. With `whole_note`, the note is their evidence wherever that is safe."""
+    trace, found = observation.trace, observation.found
+    record = trace.record
+    basis = record.get("trust", Basis.NOTE)
+    note_quotes = NoteQuotes(trace)
+    unedited = {*observation.unedited, *map(wording_of, found_by_rules(trace).candidates)}
+    credit = observation.proposer.rpartition(" ")[0] or None
+    partly_private = observation.store.personal or any(is_for_personal_store(view, each) for each in found.candidates)
+
+    proposals = []
+    for candidate in found.candidates:
+        own = note_quotes.of(candidate)
+        if candidate.quotes:
+            support = [quote.text for quote in own if quote.found]
+        else:
+            support = [sentence for _, sentence in note_in(trace).supporting(candidate.text)]
+        scope = candidate.scope or ("global" if observation.store.personal else "")
+        candidate = replace(candidate, origin=record["source"], scope=scope, support=tuple(dict.fromkeys(support)))
+        if observation.wrapper and wording_of(candidate) not in unedited:
+            candidate = _within_its_own_words(candidate, own, observation.unedited)
+        proposal = Proposal(
+            with_confidence(candidate) if basis == Basis.CHAT else candidate,
+            note=trace,
+            excerpt_of=trace.id,
+            trust=basis,
+            quotes=own,
+            credit=credit,
+            whole_note=whole_note,
+            partly_private=partly_private,
+        )
+        proposals.append(proposal)
+    removed = bool(record.get("redactions"))
+    return Batch(proposals, found.passed_over, observation.notices, removed, found.passed_over_lines, found.dropped)
+
+
+def _within_its_own_words(candidate: Candidate, quotes: tuple[Quote, ...], unedited: Collection[str]) -> Candidate:
+    """Cuts down the evidence of a candidate that was edited in its wrapper, where any word may have been taken out."""
+    # A quote that stands as it was found may still hold the words that were taken out of the text.
+    retyped = [words for words in candidate.quotes if short_hash(words) not in unedited]
+    written = (candidate.text, candidate.context, *retyped)
+    return without_sentences(candidate, quotes, lambda sentence: says_more(sentence, *written))
+
+
+# A chat's candidates, each with its quotes as they stand in the chat.
+
+
+def observe_chat(store: Store, path: Path, asker: Asker | None = None) -> Observation:
+    """Finds a chat's candidates. Only the sentences that support one become a trace, never the whole chat."""
+    found, quotes = quoted_candidates(path, asker)
+    # In the order in which they were said.
+    sentences = sorted({(q.line or 0, q.text, q.speaker) for own in quotes for q in own if q.speaker})
+    clean = sanitised_trace("\n".join(text for _, text, _ in sentences), chat_name(path), scope_of(store), Basis.CHAT)
+    record = clean.record
+    said_by = [(line, speaker) for line, _, speaker in sentences]
+    trace = make_trace(record["text"], record["source"], scope_of(store), Basis.CHAT, record["redactions"], "", said_by)
+    label = asker.proposer.label if asker else ""
+    for seen in observed_before(store, trace):
+        if seen.proposer == label:
+            return seen._replace(found=replace(seen.found, passed_over_lines=found.passed_over_lines))
+    return Observation(trace, store, found, label)
+
+
+def quoted_candidates(path: Path, asker: Asker | None) -> tuple[Extraction, list[tuple[Quote, ...]]]:
+    """Returns what the proposer or the rules find in a transcript, and the quotes of each candidate in turn."""
+    if asker:
+        source = chat_source(path)
+        found = asker.read(source, os.path.realpath(path))
+        return found, [tuple(map(source.find, candidate.quotes)) for candidate in found.candidates]
+    found = read_chat(path)
+    candidates = [
+        replace(candidate, quotes=tuple(map(single_spaced, candidate.support))) for candidate in found.candidates
+    ]
+    wanted = {words for candidate in candidates for words in candidate.quotes}
+    turns = [source for _, source in turns_that_may_hold(path, wanted)] if wanted else []
+    quotes = {words: best(turn.find(words) for turn in turns) or Quote(words) for words in wanted}
+    return replace(found, candidates=candidates), [tuple(quotes[w] for w in each.quotes) for each in candidates]
+
+
+def batches_of_chats(paths: Sequence[Path], asker: Asker | None, skip_unreadable: bool = False) -> list[Batch]:
+    """Makes one batch of each transcript."""
+    batches = []
+    for path in paths:
+        try:
+            found, quotes = quoted_candidates(path, asker)
+        except Refused as error:
+            if not skip_unreadable:
+                raise
+            batches.append(Batch([], notices=[f"Skipped: {error}"]))
+            continue
+        credit = asker.proposer.name if asker else None
+        proposals = []
+        for candidate, own in zip(found.candidates, quotes, strict=True):
+            proposals.append(Proposal(with_confidence(candidate), trust=Basis.CHAT, quotes=own, credit=credit))
+        batches.append(
+            Batch(proposals, found.passed_over, found.notices, False, found.passed_over_lines, found.dropped)
+        )
+    return batches

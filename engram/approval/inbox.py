@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,23 +15,31 @@ from typing import Any, NamedTuple
 from engram import limits
 from engram.agent_shell import in_agent_shell
 from engram.approval.evidence import is_from_chat, published_name
-from engram.approval.plan import Item, Proposal
+from engram.approval.plan import Item, Proposal, is_for_personal_store
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
 from engram.formats import schema
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.layout import KEPT_EDITS, LOCAL_CANDIDATES, SHARED_CANDIDATES, inbox_trace_path, trace_path
+from engram.formats.candidate import Candidate
+from engram.formats.layout import (
+    CONFLICTS,
+    INBOX,
+    KEPT_EDITS,
+    LOCAL_CANDIDATES,
+    SHARED_CANDIDATES,
+    inbox_trace_path,
+    trace_path,
+)
 from engram.formats.trace import Basis, Trace, trace_id
+from engram.formats.wrapper import is_wrapper
 from engram.git import events
 from engram.git.events import EventKind
 from engram.git.files import write_files
 from engram.git.location import Store, personal_store, shown_path
 from engram.git.repository import Git
-from engram.git.tree import inbox_of, inboxes_of, secure_inbox
-from engram.git.tree_tree import FILE, DiskTree
+from engram.git.tree import FILE, DiskTree, inbox_of, inboxes_of, secure_inbox
 from engram.language.verdict import fingerprint
 from engram.recall.view import View, pick_id
-from engram.text import content_hash, decode
+from engram.text import content_hash, decode, one_line, read_text
 
 LOCAL, SHARED = LOCAL_CANDIDATES, SHARED_CANDIDATES
 
@@ -293,3 +302,132 @@ def keep_edit(store: Store, name: str, text: str) -> str:
     path = f"{KEPT_EDITS}/{content_hash(text.encode(errors='replace'))[:8]}-{name}"
     write_files(inbox_of(store), {path: text})
     return shown_path(inbox_of(store).file(path))
+
+
+# What becomes of a candidate that is not approved: it is dropped, or its conflict is recorded.
+
+
+def drop(view: View, proposal: Proposal, event: EventKind, reason: str, actor: str | None = None) -> str:
+    """Records that a candidate was rejected or withdrawn, and deletes its file if it was waiting.
+
+    Returns the path of that file if git tracks it, since its deletion then has to be committed.
+    """
+    candidate = proposal.candidate
+    source = candidate.source or "unknown"
+    visibility = view.source(source).visibility
+    item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility)
+    if proposal.waiting_at:
+        item.store = proposal.waiting_at[0]
+    elif is_for_personal_store(view, candidate):
+        item.store = personal_store()
+    to_commit = remove(proposal.waiting_at) if proposal.waiting_at else ""
+    hashed = text_hash(candidate.text)
+    details = {"reason": reason, "actor": actor, "proposer": proposal.proposer, "text_hash": hashed}
+    log(view, event, proposal.waiting_id or f"cand-{hashed[:12]}", item, **details)
+    return to_commit
+
+
+def record_rewording(view: View, first_wording: str, kept: Sequence[str]) -> None:
+    """Records that the person replaced or deleted a text, unless it is among the texts that they `kept`."""
+    hashed = text_hash(first_wording)
+    if hashed not in map(text_hash, kept):
+        item = Item(0, "", "", source="unknown", visibility="private")
+        log(view, EventKind.REWORDED, f"cand-{hashed[:12]}", item, reason="you edited it", text_hash=hashed)
+
+
+def remove(waiting_at: tuple[Store, str]) -> str:
+    """Deletes a candidate's file, and returns its path if git tracks it."""
+    store, path = waiting_at
+    write_files(store, {path: None})
+    if path.startswith(SHARED_CANDIDATES) and path in tracked_candidates(store):
+        return store.file(path)
+    return ""
+
+
+def how_to_commit(view: View, paths: Sequence[str], reason: str = "") -> str:
+    """Tells how to commit the deletion of shared candidates. The text is empty if there are none."""
+    if not paths:
+        return ""
+    store = view.open_stores[0].store
+    git, names = "git", [shown_path(path) for path in paths]
+    if store.on_branch:
+        git, names = f"git -C {shlex.quote(store.path)}", [os.path.relpath(path, store.path) for path in paths]
+    message = f"Drop a shared candidate: {one_line(reason)}" if reason else "Drop shared candidates"
+    command = f"{git} commit -m {shlex.quote(message)} -- {shlex.join(names)}"
+    return f"Others still see what was shared, until you commit its deletion:\n  {command}"
+
+
+def record_conflict(view: View, item: Item) -> None:
+    """Keeps the record of a candidate that lost to a memory of higher priority."""
+    conflict = item.conflict
+    assert conflict and item.store
+    winner = view.seen_by(None).get(conflict.existing.id)
+    store = winner.store if winner and winner.store.personal else item.store
+    path = f"{CONFLICTS}/{conflict.id}.json"
+    if any(os.path.exists(place.file(path)) for place in inboxes_of(store)):
+        return
+    record = {
+        "project": view.project_ids[0],
+        "key": conflict.key,
+        "existing": conflict.existing.id,
+        "challenger": conflict.challenger._asdict(),
+    }
+    write_files(inbox_of(store), {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
+    identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id
+    details = {"conflict_id": conflict.id, "existing": conflict.existing.id, "reason": "a higher priority prevails"}
+    log(view, EventKind.CONFLICT, identifier, item, proposer=item.proposal and item.proposal.proposer, **details)
+
+
+# The wrappers in a clone's inboxes: finding them, and reading a file that may be one.
+
+_HEADER_BYTES = 2000
+
+
+def wrappers_of(store: Store, trace_id: str) -> list[tuple[Store, str]]:
+    """Lists the wrappers that point at a trace, each as an inbox and a path in it. The kept copies come first."""
+    secure_inbox(store)
+    found = []
+    for place in inboxes_of(store):
+        tree = DiskTree(place.path)
+        for name, kind in sorted(tree.entries(INBOX).items()):
+            path = f"{INBOX}/{name}"
+            if kind == FILE and name.endswith(".md"):
+                head = tree.read(path, _HEADER_BYTES) or b""
+                if trace_id.encode() in head and _is_wrapper(head):
+                    found.append((place, path))
+    return found
+
+
+def locate_note(store: Store | None, path: str) -> str:
+    """Returns the path itself or, for a wrapper that git has cleaned out of the inbox, that of its kept copy."""
+    folder, name = os.path.split(os.path.realpath(path))
+    if not store or folder != store.file(INBOX):
+        return path
+    secure_inbox(store)
+    if os.path.lexists(path):
+        return path
+    safe = inbox_of(store)
+    kept = sorted(each for each in DiskTree(safe.path).entries(INBOX) if each.endswith(".md"))
+    if name in kept:
+        return shown_path(safe.file(f"{INBOX}/{name}"))
+    if kept:
+        raise Refused(f"{path} does not exist. Give one of the wrappers in {shown_path(safe.file(INBOX))}.")
+    return path
+
+
+def read_note(path: str) -> str:
+    """Reads a note or a wrapper."""
+    folder, name = os.path.split(os.path.abspath(path))
+    if name.lower().endswith((".json", ".jsonl")) and read_text(path, limits.NOTE_BYTES).strip():
+        # Taken for a note, a whole chat would become evidence.
+        raise Refused(
+            f"{path} is not a Claude Code, Codex or Gemini CLI transcript as the host wrote it. "
+            "Give that file, or a note in plain text. For a file of memories, use `engram import`."
+        )
+    # A wrapper holds its note and its candidates, so it may be larger than a note.
+    wrapped = _is_wrapper(DiskTree(folder).read(name, _HEADER_BYTES) or b"")
+    return read_text(path, limits.NOTE_BYTES * (3 if wrapped else 1))
+
+
+def _is_wrapper(head: bytes) -> bool:
+    return is_wrapper(head.decode("utf-8-sig", errors="replace"))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from engram.agent_shell import in_agent_shell
-from engram.approval import inbox, turned_down
+from engram.approval import inbox
 from engram.approval.plan import Action, Item, Outcome, Plan, Revisions, Verdict
+from engram.approval.preview import number_ranges
 from engram.errors import EngramError
+from engram.formats.candidate import format_candidate
 from engram.formats.trace import Basis
-from engram.git import refs
+from engram.git import journal
 from engram.git.events import EventKind
+from engram.git.keys import KeyLocked
 from engram.git.location import Store
 from engram.git.repository import Git
-from engram.git.signer import KeyLocked
-from engram.git.tree_tree import DiskTree
+from engram.git.tree import DiskTree
 from engram.recall.view import View
 from engram.text import count
 
@@ -43,14 +47,14 @@ def update_inbox(view: View, plan: Plan, taken: list[Item], written: list[Item],
     """Records conflicts, clears duplicates and queues what was deferred. Returns the shared files that it deleted."""
     for item in plan.candidates:
         if item.conflict:
-            turned_down.record_conflict(view, item)
+            inbox.record_conflict(view, item)
     deleted = []
     for item in taken:
         waiting_at = item.proposal.waiting_at if item.proposal else None
         # A duplicate of another candidate stays until that one is written.
         is_known = item.needs <= {other.n for other in written}
         if waiting_at and item.verdict == Verdict.NOOP and not item.blocked and is_known:
-            deleted.append(turned_down.remove(waiting_at))
+            deleted.append(inbox.remove(waiting_at))
             _log_acceptance(view, item)
     for item in written:
         _log_acceptance(view, item)
@@ -64,9 +68,9 @@ def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]
     deleted = []
     for item in plan.candidates:
         if item.proposal and item.proposal.first_wording and not item.blocked and not in_agent_shell():
-            turned_down.record_rewording(view, item.proposal.first_wording, kept=[item.proposal.candidate.text])
+            inbox.record_rewording(view, item.proposal.first_wording, kept=[item.proposal.candidate.text])
         if item.rejected and item.proposal:
-            deleted.append(turned_down.drop(view, item.proposal, EventKind.REJECTED, revisions.reasons.get(item.n, "")))
+            deleted.append(inbox.drop(view, item.proposal, EventKind.REJECTED, revisions.reasons.get(item.n, "")))
     return [path for path in deleted if path]
 
 
@@ -130,7 +134,7 @@ def concluded(
         plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
     else:
         without_writes(plan)
-    advice = [of_edits, turned_down.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
+    advice = [of_edits, inbox.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
     plan.message = "\n".join(filter(None, [plan.message, *advice]))
     return plan
 
@@ -189,10 +193,44 @@ def _is_detached(store: Store) -> bool:
     # With reftable the file is only a placeholder, and git has to be asked.
     if head.startswith(b"ref:") and b"/.invalid" not in head:
         return False
-    return refs.read_head(Git.of(store)).branch == "HEAD"
+    return journal.read_head(Git.of(store)).branch == "HEAD"
 
 
 def _log_acceptance(view: View, item: Item) -> None:
     proposal = item.proposal
     if proposal and proposal.waiting_at:
         inbox.log(view, EventKind.ACCEPTED, proposal.waiting_id, item, memory=item.id, proposer=proposal.proposer)
+
+
+# What becomes of a person's edit of a candidate that they did not go on to approve.
+
+
+def unsigned_edits(plan: Plan, revisions: Revisions, settled: Sequence[Item] = ()) -> list[Item]:
+    """Lists the edited items that are not among the `settled`. A blocked one may hold a secret, and is left out."""
+    numbers = revisions.edits.keys() - {item.n for item in settled}
+    return [item for item in plan.candidates if item.n in numbers and item.writes]
+
+
+def keep_edits(view: View, items: Sequence[Item]) -> str:
+    """Leaves each edit waiting in the inbox, and says so. One that cannot wait there is handed back as text."""
+    kept, others = [], []
+    for item in items:
+        proposal = item.proposal
+        assert proposal
+        is_shared = proposal.waiting_at and proposal.waiting_at[1].startswith(inbox.SHARED)
+        if is_shared or proposal.trust in (Basis.IMPORT, Basis.GUIDANCE):
+            others.append(item)
+            continue
+        if proposal.waiting_at:
+            inbox.rewrite(proposal.waiting_at, proposal.candidate)
+        else:
+            inbox.enqueue(view, item, "it was edited, and not yet approved")
+        kept.append(item.n)
+    waiting = f"Your edit of {number_ranges(kept)} waits for `engram review`." if kept else ""
+    return "\n".join(filter(None, [waiting, hand_back(others)]))
+
+
+def hand_back(items: Sequence[Item]) -> str:
+    """Spells out edits that are written nowhere, as the answers that would make them again."""
+    lines = [f"  E {item.n} {format_candidate(item.proposal.candidate)}" for item in items if item.proposal]
+    return "\n".join(["To make your edit again:", *lines]) if lines else ""

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from engram.formats.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.git.location import personal_store
-from engram.git.tree import inboxes_of, secure_inbox
-from engram.git.tree_tree import DiskTree
-from engram.recall.stores import Stores
-from engram.recall.view import View
+from engram.git.tree import DiskTree, inboxes_of, secure_inbox
+from engram.recall.view import Stores, View
 from engram.trust import access
 
 

@@ -2,39 +2,62 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from functools import cache, lru_cache
+from pathlib import Path
 
 from engram import limits
-from engram.approval import evidence, inbox, remarks
-from engram.approval.anchors import TrackedFiles
-from engram.approval.dependencies import check_dependencies
-from engram.approval.drafting import Composer, id_for
-from engram.approval.drafting_drafting import Drafter, change_to, describe
-from engram.approval.neighbours import Neighbours
-from engram.approval.plan import UNREVISED, Action, Item, Plan, Proposal, Revisions, Verdict
-from engram.approval.proof import with_checked_quotes
-from engram.approval.revising import revised
-from engram.approval.routing import Route, is_for_personal_store, route
-from engram.approval.screening import screen
-from engram.approval.upstream import against_upstreams
-from engram.approval.verdicts import Decision, conflict_refusal, decide, rivals_for_key
+from engram.approval import evidence, inbox
+from engram.approval.drafting import Composer, Drafter, TrackedFiles, change_to, describe, id_for
+from engram.approval.evidence import without_sentences, words_in
+from engram.approval.inbox import read_trace
+from engram.approval.plan import (
+    UNREVISED,
+    Action,
+    Item,
+    Plan,
+    Proposal,
+    Revisions,
+    Route,
+    Verdict,
+    is_for_personal_store,
+    route,
+)
+from engram.approval.verdicts import (
+    Decision,
+    Neighbours,
+    against_upstreams,
+    check_dependencies,
+    conflict_refusal,
+    decide,
+    rivals_for_key,
+)
+from engram.capture.quotes import QuoteSource, SourceLine, best
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.frontmatter import Lifecycle, Scope
+from engram.formats.candidate import LIST_KEYS, Candidate, Quote, Speaker, proof_of
 from engram.formats.layout import trace_path
-from engram.formats.memory_keys import read_anchors
-from engram.formats.memory_writer import tidy_markdown
-from engram.formats.quote import Quote, Speaker, proof_of
+from engram.formats.memory import Lifecycle, MemoryType, Scope
+from engram.formats.memory_keys import GuardAction, Load, parse_anchor, read_anchors, read_follows, read_lines
 from engram.formats.trace import Basis, Trace, is_trace_id, trace_id
+from engram.formats.writing import tidy_markdown
+from engram.gates.content import check_size, check_text, strings_in
+from engram.gates.paths import is_inside
 from engram.git.location import personal_store
-from engram.git.tree_tree import DiskTree
-from engram.index.open_store import VerifiedMemory
+from engram.git.tree import DiskTree
+from engram.guards import shell
+from engram.guards.guard import Guard
+from engram.index.database import VerifiedMemory
+from engram.language.classify import TextClass, classify
 from engram.language.verdict import compare
 from engram.progress import tracked
+from engram.recall.project_files import CheckedOutFiles
 from engram.recall.view import View
+from engram.text import count
 
 _SHOWN_OF_A_BLOCKED_TEXT = 400
 _PRIVATE_NEIGHBOURS = 12
@@ -225,8 +248,8 @@ class _Planner:
         drafts = [new]
         for old in retired:
             drafts.append(self._drafter.supersede(item, old, new))
-            remarks.warn_of_lifted_guard(item, old, new)
-            remarks.warn_of_guidance(item, self.view, old)
+            warn_of_lifted_guard(item, old, new)
+            warn_of_guidance(item, self.view, old)
         return drafts
 
     def _evidence(self, item: Item, place: Route, decision: Decision) -> list[str]:
@@ -319,3 +342,271 @@ def _count_chat_quotes(entry: VerifiedMemory) -> int:
             else:
                 total += sum(speaker != Speaker.NOTE for _, speaker in trace.said_by())
     return total
+
+
+# The proposals of a plan, with what a person changed in them while reviewing it.
+
+
+def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, first: int) -> list[Proposal]:
+    """Returns the proposals with their edits, and the evidence that was chosen. `first` is the first one's number."""
+    edited = []
+    partly_private, cut = set(), set()
+    for n, proposal in enumerate(proposals, first):
+        edit = revisions.edits.get(n)
+        if edit is not None:
+            if _words_taken_out(proposal.candidate, edit):
+                cut.add(proposal.excerpt_of)
+            proposal = _edited(proposal, edit)._replace(first_wording=proposal.candidate.text)
+        if proposal.excerpt_of and is_for_personal_store(view, proposal.candidate):
+            partly_private.add(proposal.excerpt_of)
+        edited.append(proposal)
+
+    takes_all = not (revisions.edits or revisions.rejected or revisions.partial)
+    result = []
+    for proposal in edited:
+        is_private = proposal.partly_private or proposal.excerpt_of in partly_private
+        whole = proposal.whole_note or (revisions.whole_notes and bool(proposal.queued_at))
+        whole = whole and proposal.trust == Basis.NOTE and not revisions.excerpt and proposal.excerpt_of not in cut
+        # A note is published whole only if no part of it is meant to stay with the person.
+        if whole and is_private:
+            whole = is_for_personal_store(view, proposal.candidate)
+        batch_trace = proposal.batch_trace if takes_all else None
+        result.append(proposal._replace(whole_note=whole, partly_private=is_private, batch_trace=batch_trace))
+    return result
+
+
+def _words_taken_out(old: Candidate, new: Candidate) -> set[str]:
+    def words(candidate: Candidate) -> set[str]:
+        return words_in(candidate.text, candidate.context, candidate.key, *candidate.tags, *candidate.triggers)
+
+    return words(old) - words(new)
+
+
+def _edited(proposal: Proposal, edit: Candidate) -> Proposal:
+    """Puts the edit in the candidate's place, without the evidence that the person dropped or took words out of."""
+    old = proposal.candidate
+    taken_out = _words_taken_out(old, edit)
+    checked = dict(zip(old.quotes, proposal.quotes or map(Quote, old.quotes), strict=False))
+    dropped = [quote.text for words, quote in checked.items() if words not in edit.quotes]
+
+    def is_withheld(sentence: str) -> bool:
+        words = words_in(sentence)
+        # A shortened quote would be widened to its sentence again.
+        return bool(words & taken_out) or any(words <= words_in(other) for other in dropped)
+
+    quotes = tuple(checked.get(words, Quote(words)) for words in edit.quotes)
+    edit = without_sentences(replace(edit, support=old.support), quotes, is_withheld)
+    if old.quotes and proposal.quotes is not None:
+        proposal = proposal._replace(quotes=quotes)
+    if proposal.trust == Basis.IMPORT or taken_out:
+        proposal = proposal._replace(attached=())
+    if proposal.trust in (Basis.IMPORT, Basis.GUIDANCE) and edit.support != old.support:
+        edit = replace(edit, support=())
+    # An imported id is often made of the text.
+    if words_in(edit.id) & taken_out:
+        edit = replace(edit, id="")
+    return proposal._replace(candidate=edit)
+
+
+# The gates on what a candidate says, before it is compared with anything.
+
+
+def screen(proposal: Proposal, plain_add: bool) -> None:
+    """Refuses what may not be memory. `plain_add` means that a person has overruled the classifier."""
+    candidate = proposal.candidate
+    check_size(candidate.text)
+    if not candidate.text.strip():
+        raise Refused("schema: the text is empty.")
+    line = candidate.line or 1
+    mark = re.search(r"\[(REDACTED|REMOVED):([\w-]+)\]", f"{candidate.text} {candidate.context}")
+    if mark:
+        gate = "secret" if mark[1] == "REDACTED" else "prompt injection"
+        raise Refused(f"{gate} ({mark[2]}), line {line}: it was taken out of the note. Reword the candidate.")
+    check_text(candidate.text, line)
+    labels = [candidate.context, candidate.title, candidate.key, candidate.id, candidate.scope, candidate.source]
+    names = [candidate.update, candidate.supersedes, candidate.level, candidate.depends_on, candidate.unrelated]
+    lists = [candidate.tags, candidate.applies_to, candidate.quotes, list(candidate.optional_keys().values())]
+    for text in strings_in([labels, names, lists, candidate.metadata]):
+        check_text(text, line)
+    if proposal.trust != Basis.IMPORT:
+        _check_optional_keys(candidate)
+    if candidate.verdict.lower() not in ("", "add"):
+        raise Refused("schema: VERDICT can only be `add`.")
+    # A corpus or a guidance file is already someone's idea of what lasts.
+    if proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
+        kind = classify(candidate.text)
+        if kind.name == TextClass.FORBIDDEN or not (kind.is_memory or plain_add):
+            remedy = (
+                "Keep the lasting part." if kind.name == TextClass.FORBIDDEN else "If it lasts, add `| VERDICT: add`."
+            )
+            raise Refused(f"{kind.name} ({kind.rule}), line {line}: this is not lasting memory. {remedy}")
+
+
+def _check_optional_keys(candidate: Candidate) -> None:
+    """Refuses a value that a reader would ignore, since its proposer would believe that it acts."""
+    if candidate.load not in ("", *Load):
+        raise Refused("schema: LOAD must be `always` or `matched`.")
+    if candidate.guard_action not in ("", *GuardAction):
+        raise Refused("schema: GUARD_ACTION must be `remind` or `block`.")
+    for name in (*LIST_KEYS, "quotes"):
+        if read_lines(getattr(candidate, name)) != tuple(getattr(candidate, name)):
+            raise Refused(f"schema: each entry of `{name}` must be one line of text.")
+    if not all(map(parse_anchor, candidate.anchors)):
+        raise Refused("path safety: an ANCHOR leaves the project. Give its path from the project's top, with no `..`.")
+    if candidate.follows and not read_follows({"follows": candidate.follows}):
+        raise Refused("schema: `follows` must be PATH#hash, with a path in the project.")
+    if not all(map(is_inside, candidate.guard_paths)):
+        raise Refused("path safety: a GUARD_PATH leaves the project. Use relative paths with no `..`.")
+    if candidate.has_guard and candidate.type != MemoryType.RULE:
+        raise Refused("schema: only a rule can guard. Make its TYPE `rule`, or drop the guard.")
+    if candidate.guard_action and not (candidate.has_guard or candidate.update):
+        raise Refused("schema: GUARD_ACTION needs a GUARD_COMMAND, GUARD_PATH or GUARD_TEXT to act on.")
+    if any(command.split()[0] == "engram" for command in candidate.guard_commands):
+        raise Refused("schema: no guard can stop `engram`, which is how a guard is lifted. Drop that GUARD_COMMAND.")
+    if any(len(shell.split(command)) > 1 for command in candidate.guard_commands):
+        raise Refused("schema: a GUARD_COMMAND names one command, with no `&&`, `;` or pipe. Give each its own.")
+
+
+# Checking the quotes of candidates that have waited, when a person reviews them.
+
+# The newest, of those that the hosts still keep.
+_CHATS_SEARCHED = 100
+
+
+def with_checked_quotes(view: View, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """Looks for each waiting candidate's quotes in its note or, if it has none, in the project's earlier chats.
+
+    Only what was queued on this machine is checked, and only for the person. An actor that could learn the result
+    could probe other chats, and so could anyone who can push a shared candidate.
+    """
+    checked = list(proposals)
+    waiting = [place for place, proposal in enumerate(proposals) if proposal.queued_at and proposal.quotes is None]
+    if not waiting or view.actor is not None:
+        return checked
+    # The readers of notes and chats are slow to import.
+    from engram.approval.from_notes import NoteQuotes
+    from engram.capture.chats.turns import read_time
+
+    quotes_in = cache(NoteQuotes)
+    from_chats = []
+    for place in waiting:
+        proposal = proposals[place]
+        note = _note_of(view, proposal)
+        if note:
+            checked[place] = proposal._replace(note=note, quotes=quotes_in(note).of(proposal.candidate))
+        else:
+            from_chats.append(place)
+
+    turns = _turns_holding(view, frozenset(words for place in from_chats for words in _words_of(proposals[place])))
+    for place in from_chats:
+        queued = read_time(proposals[place].queued_at)
+        earlier = [source for time, source in turns if queued and time <= queued]
+        checked[place] = _found_in_chats(proposals[place], earlier)
+    return checked
+
+
+def _words_of(proposal: Proposal) -> tuple[str, ...]:
+    """Returns what to look for. What the rules took from a chat rests on the sentences that it was taken from."""
+    candidate = proposal.candidate
+    return candidate.quotes or (candidate.support if proposal.trust == Basis.CHAT else ())
+
+
+def _note_of(view: View, proposal: Proposal) -> Trace | None:
+    if proposal.note or not proposal.excerpt_of:
+        return proposal.note
+    for opened in view.open_stores:
+        with suppress(Refused):
+            return read_trace(opened.store, proposal.excerpt_of)
+    return None
+
+
+def _found_in_chats(proposal: Proposal, turns: Sequence[QuoteSource]) -> Proposal:
+    quotes = tuple(best(turn.find(words) for turn in turns) or Quote(words) for words in _words_of(proposal))
+    found = [quote for quote in quotes if quote.found]
+    if not found or proposal.candidate.support:
+        return proposal._replace(quotes=quotes)
+    support = tuple(dict.fromkeys(quote.text for quote in found))
+    origin = ", ".join(dict.fromkeys(quote.origin for quote in found))
+    candidate = replace(proposal.candidate, support=support, origin=origin)
+    return proposal._replace(candidate=candidate, quotes=quotes, trust=Basis.CHAT)
+
+
+def _turns_holding(view: View, quotes: frozenset[str]) -> list[tuple[datetime, QuoteSource]]:
+    """Returns the turns in which a quote may be, the latest first."""
+    from engram.capture.chats.transcripts import find_chats
+
+    if not quotes or not view.workspace:
+        return []
+    turns = []
+    for path in find_chats(Path(view.workspace.store.project), _CHATS_SEARCHED):
+        # A chat that cannot be read proves nothing.
+        with suppress(Refused, OSError):
+            status = path.stat()
+            turns += _turns_of_chat(path, (status.st_mtime_ns, status.st_size), quotes)
+    return sorted(turns, key=lambda turn: turn[0], reverse=True)
+
+
+# A plan is built again after each answer, and the chats are read only once.
+@lru_cache(maxsize=_CHATS_SEARCHED)
+def _turns_of_chat(path: Path, version: tuple[int, int], quotes: frozenset[str]) -> list[tuple[datetime, QuoteSource]]:
+    from engram.capture.quote_sources import turns_that_may_hold
+
+    return list(turns_that_may_hold(path, quotes))
+
+
+# What a person should know about a plan's effects, beyond the text that they sign.
+
+_NAMED_FILES = 3
+
+
+def describe_guards(items: Sequence[Item], files: TrackedFiles) -> None:
+    """Says on each item what its guard will stop, and how many of today's files hold the guarded text."""
+    for item in items:
+        guard = Guard(item.details)
+        if not guard or item.type != MemoryType.RULE or not item.writes:
+            continue
+        item.guard = guard.describe()
+        for text in guard.texts:
+            paths = list(filter(guard.watches, files.holding(text)))
+            named = ", ".join(paths[:_NAMED_FILES]) + (", …" if len(paths) > _NAMED_FILES else "")
+            holders = f"{count(len(paths), 'file')} already {'holds' if len(paths) == 1 else 'hold'}"
+            item.guard.append(f"{holders} `{text}`" + (f": {named}" if paths else "."))
+
+
+def warn_of_lifted_guard(item: Item, old: VerifiedMemory, new: VerifiedMemory) -> None:
+    """Warns if the memory that is superseded stops something that its successor does not."""
+    before, after = Guard(old.fields), Guard(new.fields)
+    if before and old.fields["type"] == MemoryType.RULE and before.describe() != after.describe():
+        item.warnings.append(f"This lifts the guard of {old.id}: {' '.join(before.describe())}")
+
+
+def warn_of_guidance(item: Item, view: View, old: VerifiedMemory) -> None:
+    """Names the line of a guidance file that would go on saying what a superseded memory said."""
+    path = _guidance_behind(old)
+    data = CheckedOutFiles(view.workspace.store.project).read_guidance(path) if path and view.workspace else None
+    if not data:
+        return
+    texts = data.decode("utf-8-sig", errors="replace").split("\n")
+    guidance = QuoteSource(path, (SourceLine(number, Speaker.NOTE, text) for number, text in enumerate(texts, 1)))
+    # A memory may join a lead-in to its item, and a short line may stand in many places.
+    longest_line = max(old.body.text.split("\n"), key=len).lstrip("-*+ ")
+    for words in (old.body.text, longest_line):
+        quote = guidance.find(words)
+        if quote.found:
+            item.warnings.append(
+                f"{path}, line {quote.line} still says what {old.id} said. Change it too, or agents will read both."
+            )
+            return
+
+
+def _guidance_behind(memory: VerifiedMemory) -> str:
+    """Names the guidance file that a memory was taken from, if any. Without `follows`, its evidence says."""
+    follows = read_follows(memory.fields)
+    if follows:
+        return follows.path
+    for trace in memory.fields.get("evidence_refs", ()):
+        with suppress(Refused):
+            record = read_trace(memory.store, trace).record
+            if record.get("trust") == Basis.GUIDANCE:
+                return str(record["source"])
+    return ""

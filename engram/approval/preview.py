@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import difflib
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from click import style, unstyle
 
-from engram.approval import overview
 from engram.approval.evidence import is_committed, published_name, unquoted_evidence
-from engram.approval.plan import Action, HintKind, Item, Plan, Verdict
-from engram.formats.memory_keys import Load, read_follows
+from engram.approval.plan import Action, Change, HintKind, Item, Plan, Verdict
+from engram.formats.candidate import PassedLine, Proof, Quote, Speaker
+from engram.formats.memory import parse_memory
+from engram.formats.memory_keys import Load, read_follows, read_load
 from engram.formats.policy import TEAM_SOURCE
-from engram.formats.quote import Proof, Quote, Speaker
-from engram.formats.trace import Basis
+from engram.formats.trace import Basis, Trace
 from engram.guards import guard
+from engram.guards.guard import Guard
+from engram.index.database import VerifiedMemory
+from engram.index.queries import Standing, standing_of
 from engram.language.diff import word_diff
-from engram.text import letters_and_digits, one_line, printable
+from engram.language.verdict import compare, content_words
+from engram.language.words import CHANGE_MARKS, CHANGE_VERBS
+from engram.recall.view import View
+from engram.text import count, letters_and_digits, lower_words, one_line, printable
 
 _COLOURS: dict[str, str] = {Verdict.ADD: "green", Verdict.UPDATE: "cyan", Verdict.SUPERSEDE: "yellow"}
 _HINTS: dict[str, str] = {HintKind.DUPLICATE: "may repeat or disagree with", HintKind.DEPENDS_ON: "may depend on"}
@@ -44,7 +53,7 @@ def plain_preview(plan: Plan) -> str:
 
 def preview(plan: Plan) -> str:
     """Returns all that a person should see before they approve a plan."""
-    blocks = ["\n".join(overview.opening_lines(plan))]
+    blocks = ["\n".join(opening_lines(plan))]
     if plan.policy:
         heading = style(one_line(plan.policy.subject), bold=True)
         blocks.append("\n".join([heading, *_diff_lines(file_diff(plan.policy.old_text, plan.policy.text))]))
@@ -54,7 +63,7 @@ def preview(plan: Plan) -> str:
     if hidden:
         blocks.append(f"… and {len(hidden):,} more imported memories. `--dry-run --json` lists them all.")
     blocks += rewrite_previews(plan)
-    blocks.append("\n".join(overview.closing_lines(plan)))
+    blocks.append("\n".join(closing_lines(plan)))
     return "\n\n".join(filter(None, blocks))
 
 
@@ -65,7 +74,7 @@ def listing(plan: Plan) -> dict[int, str]:
     """
     blocks, last_section = {}, ""
     for item in plan.candidates:
-        section = _section_of(item) if overview.is_large(plan) else ""
+        section = _section_of(item) if is_large(plan) else ""
         if not section:
             blocks[item.n] = f"\n{item_preview(item)}"
         elif section == last_section:
@@ -98,7 +107,7 @@ def file_diff(old: str, new: str, context: int = 2) -> str:
 
 
 def _is_plain_import(item: Item) -> bool:
-    return bool(item.proposal and item.proposal.trust == Basis.IMPORT and not overview.concerns_of(item))
+    return bool(item.proposal and item.proposal.trust == Basis.IMPORT and not concerns_of(item))
 
 
 def _is_guidance(item: Item) -> bool:
@@ -108,7 +117,7 @@ def _is_guidance(item: Item) -> bool:
 def _section_of(item: Item) -> str:
     """Names the file and headings that a plain passage stands under. For any other item the name is empty."""
     follows = read_follows(item.details)
-    is_plain = item.writes and item.verdict == Verdict.ADD and not overview.concerns_of(item)
+    is_plain = item.writes and item.verdict == Verdict.ADD and not concerns_of(item)
     if not (is_plain and item.proposal and _is_guidance(item)):
         return ""
     file = item.proposal.candidate.origin
@@ -332,3 +341,248 @@ def _barred(text: str) -> Iterator[str]:
 def _diff_lines(diff: str) -> Iterator[str]:
     for line in printable(diff).split("\n"):
         yield style(line.rstrip(), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+
+
+# A plan summed up: what needs thought, where its candidates come from, and what it publishes.
+
+# A batch of more than this opens with its summary, and is paged on a terminal.
+LARGE_BATCH = 15
+_MOST_RANGES = 30
+
+
+class Concern(StrEnum):
+    """A reason to think about an item, the weightiest first."""
+
+    REPLACES = "Replaces or removes memory"
+    ENDORSE = "Waits for your endorsement"
+    GUARDS = "Guards what agents do"
+    TOOL_OUTPUT = "Rests only on tool output"
+    NO_PROOF = "Has no proof"
+    CHOICE = "Stale or contested"
+    MAY_DISAGREE = "May disagree with memory"
+    ALWAYS = "Said in every chat"
+    WARNING = "Has a warning"
+    BLOCKED = "Blocked"
+
+
+class WholeNote(NamedTuple):
+    """A note that an approval would publish whole, as evidence."""
+
+    trace: Trace
+    # How many of its lines are not blank, and how many of those support no candidate.
+    lines: int
+    other_lines: int
+
+
+def concerns_of(item: Item) -> list[Concern]:
+    """Lists the reasons why an item needs more than a glance."""
+    if item.rejected:
+        return []
+    if item.blocked:
+        return [Concern.BLOCKED]
+    if not item.writes:
+        return [Concern.CHOICE] if item.choices else []
+    retires = any(change.action in (Action.SUPERSEDE, Action.ARCHIVE, Action.REMOVE) for change in item.changes)
+    holds = {
+        Concern.REPLACES: retires,
+        Concern.ENDORSE: item.action == Action.ENDORSE,
+        Concern.GUARDS: bool(Guard({**item.details, "type": item.type})),
+        Concern.TOOL_OUTPUT: item.proof == Proof.TOOL_OUTPUT,
+        Concern.NO_PROOF: item.proof == Proof.OWN_WORD or (item.support == [] and not item.quotes),
+        Concern.CHOICE: bool(item.choices),
+        Concern.MAY_DISAGREE: any(hint.kind == HintKind.DUPLICATE for hint in item.hints),
+        Concern.ALWAYS: read_load(item.details) == Load.ALWAYS,
+        Concern.WARNING: bool(item.warnings),
+    }
+    return [concern for concern, is_so in holds.items() if is_so]
+
+
+def by_file(plan: Plan) -> dict[str, list[int]]:
+    """Returns the numbers of the candidates that come from each file or chat."""
+    files: dict[str, list[int]] = {}
+    for item in plan.candidates:
+        if item.proposal and item.proposal.candidate.origin:
+            files.setdefault(item.proposal.candidate.origin, []).append(item.n)
+    return files
+
+
+def whole_notes(plan: Plan) -> list[WholeNote]:
+    """Lists the notes that would go into the team's history whole."""
+    supporting: dict[Trace, set[int]] = {}
+    for item in plan.candidates:
+        note = item.proposal.note if item.proposal and item.proposal.whole_note else None
+        if note and item.writes and not item.is_personal:
+            supporting.setdefault(note, set()).update(number for number, _ in item.support or ())
+    notes = []
+    for trace in sorted(supporting):
+        filled = {number for number, line in enumerate(trace.record["text"].split("\n"), 1) if line.strip()}
+        notes.append(WholeNote(trace, len(filled), len(filled - supporting[trace])))
+    return notes
+
+
+def is_large(plan: Plan) -> bool:
+    return len(plan.candidates) > LARGE_BATCH
+
+
+def opening_lines(plan: Plan) -> Iterator[str]:
+    """Sums up a large batch by source file. A small one needs no opening."""
+    files = by_file(plan)
+    if not is_large(plan) or not files:
+        return
+    items = {item.n: item for item in plan.candidates}
+    yield style(f"{count(len(items), 'candidate')}, from {count(len(files), 'file')}:", bold=True)
+    ranges = {name: number_ranges(numbers) for name, numbers in files.items()}
+    width = min(max(map(len, ranges.values())), 12)
+    for name, numbers in files.items():
+        verdicts = _verdict_counts([items[n] for n in numbers])
+        yield f"  {ranges[name]:>{width}}  {one_line(name)}  {style(verdicts, dim=True)}"
+
+
+def closing_lines(plan: Plan) -> Iterator[str]:
+    """Sums up a plan: first what needs thought, then its counts and digest, and last its notices."""
+    if len(plan.candidates) > 1:
+        numbers: dict[Concern, list[int]] = {concern: [] for concern in Concern}
+        for item in plan.candidates:
+            for concern in concerns_of(item):
+                numbers[concern].append(item.n)
+        for concern in Concern:
+            if numbers[concern]:
+                yield style(f"{concern}: ", fg="yellow") + number_ranges(numbers[concern])
+    totals = [_verdict_counts(plan.candidates)] if plan.candidates else []
+    if plan.passed_over:
+        totals.append(f"{count(plan.passed_over, 'line')} passed over")
+    if plan.writes:
+        totals.append(f"digest {plan.digest}")
+    if totals:
+        yield style(" · ".join(totals), bold=True)
+    for note in whole_notes(plan):
+        opening = f"Approving publishes the whole note ({one_line(note.trace.record['source'])}) in git, as evidence"
+        if note.other_lines:
+            yield f"{opening}: {count(note.other_lines, 'other line')} too. Without --evidence note, those stay here."
+        else:
+            yield f"{opening}. It holds nothing else."
+    for notice in plan.notices:
+        yield style(one_line(notice), fg="yellow")
+
+
+def number_ranges(numbers: Sequence[int]) -> str:
+    """Spells rising numbers as the prompt takes them: 1,3,5-7."""
+    runs: list[list[int]] = []
+    for n in numbers:
+        if runs and runs[-1][1] == n - 1:
+            runs[-1][1] = n
+        else:
+            runs.append([n, n])
+    spelt = ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:_MOST_RANGES])
+    return f"{spelt},… ({len(numbers):,} in all)" if len(runs) > _MOST_RANGES else spelt
+
+
+def _verdict_counts(items: Sequence[Item]) -> str:
+    words: Counter[str] = Counter()
+    for item in items:
+        if item.rejected:
+            words["rejected"] += 1
+        elif item.blocked:
+            words["blocked"] += 1
+        else:
+            words[item.action.upper() or Verdict(item.verdict)] += 1
+    return ", ".join(f"{number:,} {word}" for word, number in words.items())
+
+
+# Telling a reviewer when the standing rules will not all fit at the start of a chat.
+
+# The identity that `link` gives the hooks.
+_AGENT = "agent"
+
+
+def note_crowding(view: View, plan: Plan) -> None:
+    """Adds a notice if the plan adds a standing rule, and some will then be left out of the start."""
+    # Repairs add nothing to the start.
+    if all(item.choices or not item.writes for item in plan.candidates):
+        return
+    changes = {change.id: (item.n, change) for item in plan.candidates if item.writes for change in item.changes}
+    drafts = [_draft(change) for _, change in changes.values() if change.content]
+    standing = [d for d in drafts if d.is_active and standing_of(d.fields, autosaved=False) >= Standing.RULE]
+    if not standing or not view.open_stores:
+        return
+    from engram.recall.rehearsal import crowding
+
+    reader = view.seen_by(view.actor or (_AGENT if _AGENT in view.policy.actors else None))
+    left_out = crowding(reader, standing, changes.keys()).left_out
+    if not left_out:
+        return
+    numbers = sorted({changes[identifier][0] for identifier in left_out if identifier in changes})
+    among = f" (here: {number_ranges(numbers)})" if numbers else ""
+    plan.notices.append(
+        f"{count(len(left_out), 'standing rule')} will not fit at the start of a chat{among}, and will come only when "
+        "a task calls. To choose what is always said, use LOAD: always or LOAD: matched."
+    )
+
+
+def _draft(change: Change) -> VerifiedMemory:
+    content = change.content or ""
+    fields, body = parse_memory(content, change.path)
+    visibility = fields.get("visibility", "")
+    return VerifiedMemory(change.id, change.store, change.path, content, fields, body, change.source, visibility)
+
+
+# Pointing out a line that gave no candidate, and yet seems to bear on a memory.
+
+# Each line costs a query, so of a long note only the last are compared, where its final word is.
+_MOST_COMPARED = 1000
+_LONGEST_LINE = 600
+_MOST_NAMED = 5
+_DOUBTS = frozenset(("wrong", "mistake", "correction", "outdated", "not", "never", "longer", "too"))
+_CASTS_DOUBT = _DOUBTS | CHANGE_MARKS | CHANGE_VERBS
+
+
+def with_bearings(view: View, lines: Sequence[PassedLine]) -> list[PassedLine]:
+    """Returns the lines, with the memory that each seems to bear on."""
+    result = list(lines)
+    for place in range(max(len(lines) - _MOST_COMPARED, 0), len(lines)):
+        memory = _memory_behind(view, lines[place].text)
+        if memory:
+            result[place] = lines[place]._replace(bears_on=memory.id)
+    return result
+
+
+def notices_for(lines: Sequence[PassedLine]) -> list[str]:
+    """Words one notice for each of the first few memories that some line bears on."""
+    # The last line on a subject is the one that stands.
+    last = {line.bears_on: line for line in lines if line.bears_on}
+    notices = []
+    for identifier, line in list(last.items())[:_MOST_NAMED]:
+        notices.append(
+            f"{line.origin}, line {line.line} was passed over, but seems to bear on {identifier}: "
+            f"“{one_line(line.text, 160)}”"
+        )
+    if len(last) > _MOST_NAMED:
+        notices.append("More lines seem to bear on memory. --passed-over lists them all.")
+    if last:
+        notices.append(f'To correct a memory: engram save "NEW TEXT | SUPERSEDES: {next(iter(last))}"')
+    return notices
+
+
+def _memory_behind(view: View, text: str) -> VerifiedMemory | None:
+    """Finds a memory that the line is about, and does not merely repeat."""
+    if len(text) > _LONGEST_LINE or len(content_words(text)) < 3 or text.startswith(("#", ">")):
+        return None
+    for opened in view.open_stores:
+        for entry in view.similar(opened.store, text, 3):
+            if _is_about(text, entry.body.text) and compare(entry.body.text, text).verdict != Verdict.NOOP:
+                return entry
+    return None
+
+
+def _is_about(line: str, memory: str) -> bool:
+    """Says whether a line has most of a memory's words, or a good part of them and a doubt or another figure."""
+    words, about = content_words(line), content_words(memory)
+    shared = len(words & about)
+    if words <= about:
+        return False
+    if shared >= max(3, 0.6 * len(about)):
+        return True
+    has_figures = all(re.search(r"\b\d", text) for text in (line, memory))
+    is_close = shared >= max(2, 0.4 * len(about)) or shared >= max(3, 0.5 * len(words))
+    forms = lower_words(re.sub("(?i)n['’]t", " not", line))
+    return is_close and (has_figures or not _CASTS_DOUBT.isdisjoint(forms))

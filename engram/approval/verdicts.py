@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from engram.approval.neighbours import MOST_NEARBY, NEARBY_FROM, Neighbours, as_nearby, split_notes
-from engram.approval.plan import Hint, HintKind, Item, Nearby, Verdict
-from engram.approval.routing import Route
+from engram.approval.plan import Hint, HintKind, Item, Nearby, Route, Verdict, route_of
 from engram.errors import Refused
-from engram.formats.body import title_for
-from engram.formats.candidate_candidate import LIST_KEYS, Candidate
+from engram.formats.candidate import LIST_KEYS, Candidate
 from engram.formats.globs import can_overlap
-from engram.formats.memory import make_id
-from engram.formats.memory_keys import read_lines
-from engram.index.open_store import VerifiedMemory
-from engram.language.verdict import Comparison, compare
+from engram.formats.memory import Scope, make_id
+from engram.formats.memory_keys import read_lines, title_for
+from engram.formats.policy import narrower
+from engram.gates.paths import collision_key
+from engram.index.database import VerifiedMemory
+from engram.index.queries import ACTIVE
+from engram.language.verdict import Comparison, compare, content_words, fingerprint
 from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
 from engram.recall.view import View
+from engram.text import one_line, overlap
 from engram.trust.serving import precedence
 
 _MOST_HINTS = 3
@@ -201,3 +205,220 @@ def _duplicate(
     if new and (named or entry.source == route.source):
         return Decision(Verdict.UPDATE, f"it adds {', '.join(new)}", [entry])
     return Decision(Verdict.NOOP, comparison.reason, [entry], identical=comparison.identical)
+
+
+# The memory that a candidate is compared with: the store's, as the batch so far would leave it.
+
+_NEIGHBOURS = 12
+_RAREST_WORDS = 6
+_RECENT_PER_WORD = 30
+MOST_NEARBY = 3
+# Below this similarity, two texts share little more than a word.
+NEARBY_FROM = 0.2
+_NEARBY_CHARACTERS = 1000
+
+
+class Neighbours:
+    def __init__(self, view: View, within_batch: bool = True) -> None:
+        self._view = view
+        self._within_batch = within_batch
+        self._drafts: dict[str, VerifiedMemory] = {}
+        self._folded_ids: set[str] = set()
+        self._by_word: dict[str, list[str]] = defaultdict(list)
+        self._by_text: dict[str, list[str]] = defaultdict(list)
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        # The number of the item that drafted each id last.
+        self.drafted_by: dict[str, int] = {}
+
+    def put(self, entry: VerifiedMemory, n: int, comparable: bool = True) -> None:
+        self._drafts[entry.id] = entry
+        self._folded_ids.add(collision_key(entry.id))
+        self.drafted_by[entry.id] = n
+        if key := entry.fields.get("key"):
+            self._by_key[key.casefold()].append(entry.id)
+        if comparable:
+            self._by_text[fingerprint(entry.body.text)].append(entry.id)
+            for word in content_words(entry.body.text) if self._within_batch else ():
+                self._by_word[word].append(entry.id)
+
+    def get(self, identifier: str) -> VerifiedMemory | None:
+        return self._drafts.get(identifier) or self._view.get(identifier)
+
+    def is_drafted(self, identifier: str) -> bool:
+        return collision_key(identifier) in self._folded_ids
+
+    def require_active(self, text: str, field: str) -> VerifiedMemory:
+        try:
+            entry = self._drafts.get(text) or self._view.require(text)
+        except Refused as error:
+            raise Refused(f"{field}: {error}") from None
+        entry = self._drafts.get(entry.id, entry)
+        if not entry.is_active:
+            raise Refused(f"{field}: {entry.id} is {entry.fields['lifecycle']}. Name an active memory.")
+        return entry
+
+    def holders_of(self, key: str) -> list[VerifiedMemory]:
+        names = [entry.id for entry in self._view.holders_of(key)] + self._by_key.get(key.casefold(), [])
+        return [entry for entry in self._active(names) if entry.fields.get("key", "").casefold() == key.casefold()]
+
+    def like(self, candidate: Candidate, route: Route) -> list[VerifiedMemory]:
+        """Finds active memories with similar text that everyone who would get the candidate gets too."""
+        stored = {entry.id: entry for entry in self._view.similar(route.store, candidate.text, _NEIGHBOURS)}
+        names = [*stored, *self._by_text.get(fingerprint(candidate.text), ()), *self._drafted(candidate.text)]
+        entries = (self._drafts.get(name) or stored[name] for name in dict.fromkeys(names))
+        return [entry for entry in entries if entry.is_active and self._is_comparable(entry, candidate, route)]
+
+    def beside(self, entry: VerifiedMemory) -> list[VerifiedMemory]:
+        """Finds the other active memories that are like this one."""
+        probe = Candidate(entry.fields["type"], entry.body.text, key=entry.fields.get("key", ""))
+        return [other for other in self.like(probe, route_of(entry)) if other.id != entry.id]
+
+    def _active(self, names: list[str]) -> Iterator[VerifiedMemory]:
+        return (entry for name in dict.fromkeys(names) if (entry := self.get(name)) and entry.is_active)
+
+    def _drafted(self, text: str) -> list[str]:
+        known = (word for word in content_words(text) if word in self._by_word)
+        rarest = sorted(known, key=lambda word: (len(self._by_word[word]), word))[:_RAREST_WORDS]
+        shared = Counter(name for word in rarest for name in self._by_word[word][-_RECENT_PER_WORD:])
+        return [name for name, _ in shared.most_common(_NEIGHBOURS // 2)]
+
+    def _is_comparable(self, entry: VerifiedMemory, candidate: Candidate, route: Route) -> bool:
+        fields = entry.fields
+        key, globs = fields.get("key", "").casefold(), set(fields.get("applies_to", ()))
+        return (
+            entry.store == route.store
+            and narrower(entry.visibility, route.visibility) == route.visibility
+            and (entry.visibility != "private" or entry.source == route.source)
+            and (route.project is not None or "project" not in fields)
+            and not (key and candidate.key and key != candidate.key.casefold())
+            and not (globs and candidate.applies_to and globs != set(candidate.applies_to))
+        )
+
+
+def nearest(view: View, text: str) -> list[Nearby]:
+    """Returns the few memories, of all that the reader may see, whose words are closest to a text."""
+    words = content_words(text)
+    scored = []
+    for opened in view.served_stores:
+        for entry in view.similar(opened.store, text, _NEIGHBOURS):
+            scored.append((overlap(words, content_words(entry.body.text)), entry))
+    scored.sort(key=lambda pair: (-pair[0], pair[1].id))
+    return [as_nearby(entry) for similarity, entry in scored[:MOST_NEARBY] if similarity >= NEARBY_FROM]
+
+
+def as_nearby(entry: VerifiedMemory) -> Nearby:
+    text = entry.body.text
+    return Nearby(
+        entry.id, entry.body.title, text if len(text) <= _NEARBY_CHARACTERS else text[:_NEARBY_CHARACTERS] + "…"
+    )
+
+
+def split_notes(text: str) -> tuple[str, str]:
+    """Splits a memory's statement from the notes that approvers have added below it."""
+    note = re.search(r"\n\nNote: ", text)
+    return (text[: note.start()], text[note.start() :]) if note else (text, "")
+
+
+# What a candidate has to do with upstream memory, which is only ever read here.
+
+_COMPARED = 5
+
+
+def against_upstreams(view: View, candidate: Candidate, route: Route, decision: Decision, plain_add: bool) -> Decision:
+    """Adds to a decision a warning for each upstream memory that the candidate repeats or may contradict.
+
+    An ADD that only repeats one becomes a NOOP, which a person may overrule.
+    """
+    if route.scope == Scope.GLOBAL or decision.verdict == Verdict.NOOP:
+        return decision
+    warnings = list(decision.warnings)
+    for entry in _neighbours(view, candidate):
+        comparison = compare(entry.body.text, candidate.text)
+        remedy = f"To change that, propose it at {view.policy.upstreams[entry.upstream].url}"
+        if comparison.verdict == Verdict.NOOP:
+            warning = f"It repeats {entry.id}, from the upstream {entry.upstream}. {remedy}"
+            if decision.verdict == Verdict.ADD and not plain_add and _adds_nothing(candidate, route, entry):
+                return Decision(Verdict.NOOP, "an upstream already says this", [entry], warnings=[warning])
+            warnings.append(warning)
+        elif candidate.key and candidate.key.casefold() == entry.fields.get("key", "").casefold():
+            warnings.append(f"{entry.id} holds the same key, so both would be served as contested. {remedy}")
+        elif comparison.verdict != Verdict.ADD or comparison.hint == HintKind.DUPLICATE:
+            does = "contradicts" if comparison.verdict == Verdict.SUPERSEDE else "may repeat or disagree with"
+            warnings.append(f"It {does} {entry.id}, which stays: “{one_line(entry.body.text, 120)}” {remedy}")
+    return decision._replace(warnings=warnings)
+
+
+def _neighbours(view: View, candidate: Candidate) -> list[VerifiedMemory]:
+    """Finds the upstream memories, for some of the same files, that have the candidate's key or words like its own."""
+    found = {}
+    for copy in view.copies.opened:
+        holders = view.entries_in(copy, ACTIVE.with_key(candidate.key)) if candidate.key else ()
+        for entry in (*holders, *view.similar(copy.store, candidate.text, _COMPARED)):
+            if can_overlap(entry.fields.get("applies_to", ()), candidate.applies_to):
+                found[entry.id] = entry
+    return list(found.values())
+
+
+def _adds_nothing(candidate: Candidate, route: Route, entry: VerifiedMemory) -> bool:
+    """Says whether the upstream memory reaches the same readers and files, and the candidate brings no guard."""
+    globs = set(entry.fields.get("applies_to", ()))
+    return (
+        narrower(entry.visibility, route.visibility) == route.visibility
+        and (not globs or globs == set(candidate.applies_to))
+        and not (candidate.has_guard or candidate.load)
+    )
+
+
+# `depends_on` must name existing memory that the same readers get, and have no cycle.
+
+
+def check_dependencies(items: Sequence[Item], known: Neighbours) -> None:
+    """Blocks the items that break the rule, and those that build on a blocked one."""
+    drafts = {item.id: item for item in items if item.id and item.writes}
+    graph: dict[str, list[str]] = {}
+    waiting = [identifier for identifier, item in drafts.items() if item.details.get("depends_on")]
+    while waiting:
+        identifier = waiting.pop()
+        if identifier in graph or not (entry := known.get(identifier)):
+            continue
+        graph[identifier] = list(entry.fields.get("depends_on", ()))
+        waiting += graph[identifier]
+        for name in graph[identifier] if identifier in drafts else ():
+            item, prerequisite = drafts[identifier], known.get(name)
+            if not prerequisite:
+                item.blocked = f"depends_on: there is no memory `{name}`. Correct or drop it."
+            elif prerequisite.store.personal and not entry.store.personal:
+                item.blocked = "depends_on: workspace memory cannot depend on personal memory. Drop it."
+            elif known.drafted_by.get(name, item.n) != item.n:
+                item.needs.add(known.drafted_by[name])
+    while cycle := _find_cycle(graph):
+        for identifier in cycle:
+            graph.pop(identifier, None)
+            if identifier in drafts:
+                drafts[identifier].blocked = f"depends_on: this makes a cycle, {' -> '.join(cycle)}. Drop a link."
+    for item in building_on(items, {item.n for item in items if item.blocked}):
+        item.blocked = "it builds on a candidate that is blocked."
+
+
+def building_on(items: Sequence[Item], numbers: set[int]) -> list[Item]:
+    """Lists the other items that need one of these, directly or not."""
+    needed_by = defaultdict(list)
+    for item in items:
+        for number in item.needs:
+            needed_by[number].append(item)
+    found: dict[int, Item] = {}
+    waiting = list(numbers)
+    while waiting:
+        for item in needed_by.pop(waiting.pop(), ()):
+            if item.n not in numbers:
+                found[item.n] = item
+                waiting.append(item.n)
+    return list(found.values())
+
+
+def _find_cycle(graph: dict[str, list[str]]) -> list[str]:
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    return []

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from dulwich.ignore import IgnoreFilter, IgnoreFilterManager
 
 from engram import limits
-from engram.capture.host_folders import claude_home, claude_project_name, codex_home, gemini_home
 from engram.errors import Refused
 from engram.formats.globs import covered
 from engram.formats.memory_keys import is_project_path
 from engram.git.location import is_checkout
 from engram.git.repository import Git
+from engram.home import claude_home, claude_project_name, codex_home, gemini_home
 from engram.text import read_text
 
 _NAMES = (

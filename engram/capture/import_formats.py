@@ -1,21 +1,309 @@
-"""A store of the TypeScript Engram (the-long-ride/engram), schema v1 to v3."""
+"""The formats that `import` reads: JSON lines, a folder of Markdown notes, and a TypeScript Engram store."""
 
 from __future__ import annotations
 
+import json
+import math
+import os
 import re
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from engram import limits
 from engram.capture.chats.turns import parse_record, string
-from engram.capture.imported import Imported, as_list, candidate_from, quoted
-from engram.capture.markdown import blocks, joined, without_bullet
-from engram.capture.note_folder import carried_over, read_each, read_inside
+from engram.capture.passages import blocks, joined, without_bullet
+from engram.capture.sanitise import without_private
 from engram.errors import Refused
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.yaml_text import split_frontmatter
-from engram.text import count, printable
+from engram.formats.candidate import Candidate, memory_type
+from engram.formats.schema import known_keys, read_date, split_list
+from engram.formats.yaml_text import TOO_DEEP, split_frontmatter
+from engram.language.classify import classify
+from engram.text import count, decode, describe_size, printable, read_text
+
+# What an import gives, and how the fields of one imported memory become a candidate.
+
+_TEXT_FIELDS = {"id", "type", "text", "title", "context", "key", "level", "scope", "source"}
+_LIST_FIELDS = {"tags", "depends_on", "applies_to"}
+# Read in any letter case: a `Visibility` that went unnoticed would publish a private memory.
+_KNOWN_KEYS = _TEXT_FIELDS | _LIST_FIELDS | {"date"} | known_keys("memory")
+
+
+@dataclass(frozen=True)
+class Imported:
+    candidates: list[Candidate]
+    # The text of the old store's evidence, by its id there.
+    traces: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+def with_known_keys(fields: dict[str, Any], where: str) -> dict[str, Any]:
+    """Returns the fields, with each of Engram's own keys in its usual spelling."""
+    folded: dict[str, Any] = {}
+    for key, value in fields.items():
+        usual = re.sub("[ -]", "_", key.strip().lower())
+        if usual in _KNOWN_KEYS:
+            key = usual
+        if key in folded:
+            raise Refused(f"{where}: the key `{key}` appears twice. Keep one.")
+        folded[key] = value
+    return folded
+
+
+def candidate_from(fields: dict[str, Any], where: str, origin: str, line: int, support: tuple[str, ...]) -> Candidate:
+    """Makes a candidate of a memory's fields. Those that it has no field for become its metadata.
+
+    `where` opens any refusal.
+    """
+    values: dict[str, Any] = {}
+    metadata = {}
+    for key, value in with_known_keys(fields, where).items():
+        if key in _TEXT_FIELDS:
+            values[key] = _as_text(value, key, where)
+        elif key in _LIST_FIELDS:
+            values[key] = as_list(value, key, where)
+        else:
+            metadata[key] = value
+    text = values.get("text", "")
+    if not text.strip():
+        raise Refused(f"{where}: the memory has no `text`. Add some, or remove it.")
+    if len(text.encode()) > limits.MEMORY_BYTES:
+        limit = describe_size(limits.MEMORY_BYTES)
+        raise Refused(f"{where}: the text is larger than a memory's limit of {limit}. Split it into parts.")
+    try:
+        values["type"] = memory_type(values.get("type") or classify(text).memory_type or "knowledge")
+    except Refused as error:
+        raise Refused(f"{where}: {error}") from None
+    for key in ("scope", "level"):
+        values[key] = values.get(key, "").lower()
+    if "date" in metadata and not {"created", "updated"} <= metadata.keys():
+        written_date = _as_text(metadata.pop("date"), "date", where)
+        if written_date:
+            metadata = dict.fromkeys(("created", "updated"), read_date(written_date, where)) | metadata
+    return Candidate(**values, metadata=metadata, origin=origin, line=line, support=support)
+
+
+def as_list(value: Any, key: str, where: str) -> tuple[str, ...]:
+    if isinstance(value, list):
+        return tuple(filter(None, (_as_text(item, key, where) for item in value)))
+    return split_list(_as_text(value, key, where))
+
+
+def quoted(value: object) -> str:
+    return printable(str(value)[:80])
+
+
+def _as_text(value: Any, key: str, where: str) -> str:
+    if isinstance(value, str):
+        text = value.replace("\r\n", "\n")
+        return text if key == "text" else text.strip()
+    if value is None:
+        return ""
+    if type(value) is int:
+        return str(value)
+    raise Refused(f"{where}: `{key}` must be text. Put its value in double quotes.")
+
+
+# An import file: one JSON object to a line, each a memory.
+
+# Room for the largest memory with every character escaped, and for its other keys.
+_LONGEST_LINE = 8 * limits.MEMORY_BYTES
+_SHAPE = 'Write each memory on one line, like {"id": "…", "type": "rule", "text": "…"}.'
+
+
+def read_lines(path: Path) -> Imported:
+    """Reads a whole file, and refuses it at the first line that is not a memory."""
+    lines = read_text(path, limits.BATCH_FILE_BYTES).split("\n")
+    if sum(1 for line in lines if line.strip()) > limits.BATCH_CANDIDATES:
+        raise Refused(f"{path} holds more than {limits.BATCH_CANDIDATES:,} memories. Split it into parts.")
+    candidates: list[Candidate] = []
+    first_lines: dict[str, int] = {}
+    origin = path.name
+    for number, line in enumerate(lines, 1):
+        # Files that were joined with `cat` keep their byte order marks.
+        line = line.removeprefix("\ufeff").strip()
+        if not line:
+            continue
+        where = f"{path}, line {number}"
+        candidate = read_line(line, where, origin, number)
+        first = first_lines.setdefault(candidate.id.casefold(), number)
+        if candidate.id and first != number:
+            raise Refused(f"{where}: the id `{quoted(candidate.id)}` is also on line {first}. Change one.")
+        candidates.append(candidate)
+    return Imported(candidates, notices=[] if candidates else [f"{origin} is empty."])
+
+
+def read_line(line: str, where: str, origin: str, number: int) -> Candidate:
+    """Reads one memory. `where` opens any refusal."""
+    return candidate_from(_parse(line, where), where, origin, number, (line,))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise Refused(f"the key `{quoted(key)}` appears twice. Keep one.")
+        fields[key] = value
+    return fields
+
+
+def _finite(written: str) -> float:
+    number = float(written)
+    if not math.isfinite(number):
+        raise Refused(f"`{quoted(written)}` is not a number that JSON can hold. Put it in double quotes.")
+    return number
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+
+
+def _parse(line: str, where: str) -> dict[str, Any]:
+    try:
+        if len(line) > _LONGEST_LINE:
+            raise Refused(f"the line is longer than the limit of {describe_size(_LONGEST_LINE)}. {_SHAPE}")
+        fields = _DECODER.decode(line)
+        if not isinstance(fields, dict):
+            raise Refused(f"this is not a JSON object. {_SHAPE}")
+        if "\\u" in line or line.count("[") + line.count("{") > limits.YAML_DEPTH:
+            _check_storable(fields, depth=1)
+    except Refused as error:
+        raise Refused(f"{where}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "a number is too long, or it is nested too deeply")
+        raise Refused(f"{where}: this is not valid JSON ({cause}). {_SHAPE}") from None
+    return fields
+
+
+def _check_storable(value: Any, depth: int) -> None:
+    """Refuses what JSON can hold and a memory file cannot."""
+    if isinstance(value, str):
+        if "\0" in value or value.encode(errors="replace").decode() != value:
+            raise Refused("a \\u escape gives a NUL or half a character. Remove it.")
+    elif isinstance(value, dict | list):
+        if depth > limits.YAML_DEPTH:
+            raise Refused(TOO_DEEP)
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_storable(item, depth + 1)
+
+
+# A folder of Markdown files that another tool or a person wrote, one memory to a file.
+
+# These describe the old store's own files. Here they would claim what nobody has checked.
+_NOT_CARRIED = {"schema_version", "revision", "evidence_refs", "source_files", "source_hashes"}
+# Other tools use these names for something else.
+_RENAMED = ("source", "project")
+_OWN_VALUES = {
+    "confidence": r"high|medium|low|0|1|0?\.\d+|1\.0+",
+    "authority": "instruction|reference",
+}
+_DATES = {"created", "updated", "valid_from", "valid_until", "review_after"}
+_PRIVATE = {"private", "global", "personal", "secret", "confidential"}
+_NULLS: tuple[object, ...] = ("", "null", "~", [])
+
+
+def read_notes(folder: Path) -> Imported:
+    """Reads each Markdown file below a folder as one memory."""
+    candidates, notices = read_each(folder, [folder], _read_note)
+    if not candidates and not notices:
+        raise Refused(f"{folder} holds no Markdown files. Give a folder of notes, or a .jsonl file.")
+    return Imported(candidates, notices=notices)
+
+
+def read_each(
+    root: Path, folders: Iterable[Path], read: Callable[[str, str], Candidate]
+) -> tuple[list[Candidate], list[str]]:
+    """Has `read` make a candidate of each file's text and name. A file that it refuses becomes a notice."""
+    notices: list[str] = []
+    paths = [path for folder in folders for path in _markdown_files(folder, notices)]
+    if len(paths) > limits.BATCH_CANDIDATES:
+        raise Refused(f"{root} holds more than {limits.BATCH_CANDIDATES:,} files. Import it in parts.")
+    candidates = []
+    owners: dict[str, str] = {}
+    for path in paths:
+        name = printable(path.relative_to(root).as_posix())
+        try:
+            candidate = read(read_inside(root, path, limits.MEMORY_BYTES).replace("\r", "\n"), name)
+        except Refused as error:
+            notices.append(f"Not imported: {error}")
+            continue
+        owner = owners.setdefault(candidate.id.casefold(), name)
+        if candidate.id and owner != name:
+            notices.append(f"{name} gets a new id, because {owner} also has `{quoted(candidate.id)}`.")
+            candidate = replace(candidate, id="")
+        candidates.append(candidate)
+    return candidates, notices
+
+
+def read_inside(root: Path, path: Path, limit: int) -> str:
+    """Reads a file, unless it is a link that leaves the folder."""
+    name = printable(path.relative_to(root).as_posix())
+    if not os.path.isfile(path) or not path.resolve().is_relative_to(root.resolve()):
+        raise Refused(f"{name} is not a file within the folder. If it is a link, copy the real file in.")
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(limit + 1), name, limit)
+    except OSError as error:
+        raise Refused(f"{name} cannot be read: {error.strerror}. Check its permissions.") from None
+
+
+def carried_over(header: dict[str, Any], name: str) -> dict[str, Any]:
+    """Puts foreign frontmatter in Engram's terms. Whatever was private stays so; nothing becomes public."""
+    fields = with_known_keys({key: value for key, value in header.items() if value not in _NULLS}, name)
+    fields = {key: value for key, value in fields.items() if key not in _NOT_CARRIED}
+    marks = {str(fields.pop(key, "")).lower() for key in ("scope", "visibility", "sensitivity")}
+    if marks & _PRIVATE or str(fields.pop("private", "")).lower() in ("true", "yes"):
+        fields |= {"scope": "global", "visibility": "private"}
+    fields |= {f"imported_{key}": fields.pop(key) for key in _RENAMED if key in fields}
+    try:
+        memory_type(str(fields.get("type", "knowledge")))
+    except Refused:
+        fields["imported_type"] = fields.pop("type")
+    for key, meaning in _OWN_VALUES.items():
+        if key in fields and not re.fullmatch(meaning, str(fields[key]).strip().lower()):
+            fields[f"imported_{key}"] = fields.pop(key)
+    for key in sorted(_DATES & fields.keys()):
+        fields[key] = read_date(str(fields[key]), f"{name}, `{key}`")
+    for key in {"triggers", "supersedes"} & fields.keys():
+        fields[key] = list(as_list(fields[key], key, name))
+    return fields
+
+
+def _markdown_files(folder: Path, notices: list[str]) -> list[Path]:
+    def report(error: OSError) -> None:
+        name = printable(Path(error.filename).name)
+        notices.append(f"Not imported: the folder {name} cannot be read: {error.strerror}.")
+
+    found = []
+    for parent, folders, files in os.walk(folder, onerror=report):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        names = (name for name in sorted(files) if not name.startswith("."))
+        found += [Path(parent, name) for name in names if name.lower().endswith((".md", ".markdown"))]
+    return found
+
+
+def _read_note(text: str, name: str) -> Candidate:
+    header, body = split_frontmatter(text, name)
+    fields = carried_over(header, name)
+    if str(fields.get("level", "base")).lower() not in ("base", "intermediate", "advanced"):
+        fields["imported_level"] = fields.pop("level")
+    if not body.strip():
+        raise Refused(f"{name} is empty.")
+    if fields.get("visibility") != "private":
+        body = without_private(body)
+        if not body.strip():
+            raise Refused(f"{name} is all one <private> block.")
+    lines = body.split("\n")
+    first, *rest = blocks(lines)
+    fields.setdefault("title", first.heading if first.depth == 1 else Path(name).stem)
+    is_title = first.depth == 1 and first.heading == fields["title"]
+    fields["text"] = joined(lines)
+    if is_title:
+        fields["text"] = joined(lines[first.end :]) if rest else first.heading
+    return candidate_from(fields, name, name, 1, tuple(line for line in lines if line.strip()))
+
+
+# A store of the TypeScript Engram (the-long-ride/engram), schema v1 to v3.
 
 # Current memories come first, so that they keep an id that an archived one shares.
 _FOLDERS = ("rules", "skills", "knowledge", "archive")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from engram.errors import Refused
 
 if TYPE_CHECKING:
-    from engram.capture.imported import Imported
+    from engram.capture.import_formats import Imported
 
 _USUAL_PLACE = Path(".agents", ".engram")
 _TYPESCRIPT_FILES = ("memory.hashes.json", "memory.index.json", "engram.config.json")
@@ -26,9 +26,7 @@ def is_typescript_store(folder: Path) -> bool:
 def read_import(path: Path) -> Imported:
     """Reads a file or a folder, in whichever of the three forms it has."""
     # Imported late: `init` asks the question above, and should not pay for the parsers.
-    from engram.capture.import_formats import read_store
-    from engram.capture.lines import read_lines
-    from engram.capture.note_folder import read_notes
+    from engram.capture.import_formats import read_lines, read_notes, read_store
 
     if not os.path.isdir(path):
         return read_lines(path)

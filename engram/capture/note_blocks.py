@@ -7,11 +7,14 @@ paragraph to a Markdown parser. So this reads lines.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 
 from engram.formats.candidate import candidate_end, is_candidate_line
+from engram.gates.patterns import Pattern
+from engram.language.lasting import is_marked_as_status, length
 from engram.text import code_fence
 
 _HEADING = re.compile(r"(#{1,6}) +(.*)|\*\*([^*.]{1,80})\*\*[:：]?$|([A-Z][A-Z /&-]{3,60}):?$")
@@ -129,3 +132,96 @@ def _title(text: str, following: str) -> tuple[int, str]:
     if is_underlined and len(text) < 60 and not text.endswith(".") and not _ITEM.match(text):
         return (1 if following[0] == "=" else 2), text
     return 0, ""
+
+
+# What headings and labels say of the text under them: it lasts, it is passing, or they do not tell.
+
+
+class Section(StrEnum):
+    LASTING = "lasting"
+    PASSING = "passing"
+    NEUTRAL = "neutral"
+
+
+_LASTING = Pattern(
+    r"\b(?:decisions?|decided|agree(?:d|ments)|conventions?|rules?|polic(?:y|ies)|lessons?|learn(?:ed|t|ings?)"
+    r"|takeaways?|gotchas?|pitfalls?|caveats?|traps?|guidelines|principles|facts|preferences|constraints|invariants"
+    r"|known (?:issues|limitations)|workarounds?|to (?:know|remember|avoid)|prevention|discoveries"
+    r"|(?:faust)?regeln?|entscheidung(?:en)?|erkenntnis(?:se)?|konventionen|reglas?|decisi(?:ón|ones)|lecci(?:ón|ones)"
+    r"|aprendizajes?|regras?|decis(?:ão|ões)|lições|règles?|décisions?|leçons?|правил[ао]|решения|уроки)\b"
+    r"|教训|经验|规则|规范|约定|决策|决定|要点|注意事项|踩坑|正确做法|教訓|決定|学び|規約|ルール|注意点|方針|교훈|규칙|결정"
+)
+_UNDECIDED = Pattern(r"\b(?:open|pending|proposed|needed|to make|add|implement|update|write)\b")
+_PASSING = Pattern(
+    r"\b(?:to-?dos?|to do|action items?|next (?:steps?|up|session|actions?)|follow[- ]?ups?|agenda|attendees|timeline"
+    r"|roadmap|backlog|milestones?|sprint|(?:in )?progress|blockers?|today|tomorrow|yesterday|this session|future"
+    r"|remaining|pending|ongoing|completed?|accomplish\w+|achievements?|implemented|recent\w*|changelog|resume"
+    r"|current (?:work|focus|state|status|task)|what (?:i|we|was|happened|changed|went|works)|what's (?:left|next)"
+    r"|(?:files?|features?) (?:changed|modified|created|added|touched)|(?:new|modified|changed) files|changes made"
+    r"|left off|working on|what remains|blocked|uncommitted|last action"
+    r"|open (?:questions|items|issues|threads)|(?:phase|step|option) \w|success criteria|acceptance criteria"
+    r"|nächste schritte|offene?|erledigt|aufgaben|heute|próximos? pas+os?|pendientes?|pendências|tareas|tarefas|hoy"
+    r"|hoje|completad[oa]s?|prochaines étapes|à faire|tâches|задачи|сделано|следующие шаги)\b"
+    r"|待办|下一步|计划|任务|状态|进度|进展|完成|今日|明日|产出|成果|目标|次の|予定|進捗|状況|完了|最近|現在の|タスク|다음|진행|완료"
+)
+# These words name a section only at its heading's end: "API status" is one, and "Status codes" is not.
+_PASSING_LAST_WORD = Pattern(
+    r"\b(?:status|plans?|tasks|goals?|objectives?|priorities|results?|changes|updates|history|ideas|questions?"
+    r"|focus|verification|metrics|stats|statistics|commits|estado|estatus|état|ergebnis(?:se)?|resultados?|статус|план)$"
+    r"|^(?:next|done|state|summary|impact|date|time|author|owner|severity|duration|eta|tried|idea|hypothesis"
+    r"|update|task|(?:last )?updated|created|(?:last )?commit|branch|symptoms?|síntomas?|repro\w*|q|datum|fecha"
+    r"|日期|时间|活动)$"
+)
+# The parts of a lesson that tell its story.
+_STORY = Pattern(
+    r"(?:why it matters|what happened|context|background|situation|problem|issue|mistake|error|trigger"
+    r"|kontext|fehler|contexto|problema|erro"
+    r"|contexte|problème|erreur|背景|问题|现象|問題|状況)(?: ?(?:\d+|[→/&].*))?$"
+)
+_RECORD = Pattern(
+    r"\d{4}-\d\d-\d\d|\b(?:session|hand-?(?:off|over)|active context|daily|diary|journal|log|stand-?up)\b"
+    r"|日志|日記|日報"
+)
+_GENERIC = Pattern(r"\b(?:notes?|misc\w*|other|overview|general|discussion|details|important)\b")
+
+
+@lru_cache(maxsize=1024)
+def section_of(heading: str) -> Section:
+    """Reads one heading or label."""
+    name = re.sub(r"^[\W\d]+|\W+$", "", re.sub(r"\([^()]*\)", "", heading.lower()))
+    # A long heading is a sentence about its subject, whatever words it has.
+    if length(name) > 8:
+        return Section.NEUTRAL
+    if _LASTING.occurs_in(name):
+        return Section.PASSING if _UNDECIDED.occurs_in(name) else Section.LASTING
+    is_ticked = is_marked_as_status(re.sub(r"[\d:]", "", heading))
+    if is_ticked or _PASSING.occurs_in(heading.lower()) or _PASSING_LAST_WORD.occurs_in(name):
+        return Section.PASSING
+    return Section.NEUTRAL
+
+
+def section_under(headings: Sequence[str]) -> Section:
+    """Reads a heading path. The innermost heading that tells decides."""
+    for heading in reversed(headings):
+        if section_of(heading) != Section.NEUTRAL:
+            return section_of(heading)
+    return Section.NEUTRAL
+
+
+def tells_story(label: str) -> bool:
+    return _STORY.opens(label.lower().strip("*:： "))
+
+
+def marks_record(heading: str) -> bool:
+    """Tells whether a heading belongs to a record of work, and not to a list of rules and facts."""
+    return section_of(heading) == Section.PASSING or _RECORD.occurs_in(heading.lower())
+
+
+def subject_of(headings: Sequence[str]) -> str:
+    """Finds what a heading path is about, if its innermost heading names a subject."""
+    if not headings:
+        return ""
+    name = re.sub(r"^[\W\d]*\d[\d:.)-]*\s[\s—–-]*", "", headings[-1]).rstrip(":：")
+    if section_of(name) != Section.NEUTRAL or tells_story(name) or marks_record(name):
+        return ""
+    return "" if length(name) < 4 and _GENERIC.occurs_in(name.lower()) else name

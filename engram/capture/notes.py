@@ -1,20 +1,154 @@
-"""Gather sentences into whole thoughts, and keep those that clear the bar of the place where they stand."""
+"""Find what is worth remembering in a sanitised note or chat turn, with no model."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from engram.capture.headings import Section, section_of, subject_of, tells_story
-from engram.capture.note_blocks import NoteBlock
+from engram import limits
+from engram.capture.chats.exports import note_turns
+from engram.capture.chats.turns import Turn, prompt_turns
+from engram.capture.note_blocks import (
+    BlockKind,
+    NoteBlock,
+    Section,
+    marks_record,
+    read_blocks,
+    section_of,
+    section_under,
+    subject_of,
+    tells_story,
+)
+from engram.errors import Refused
+from engram.formats.candidate import (
+    Candidate,
+    Extraction,
+    PassedLine,
+    Speaker,
+    candidate_end,
+    is_candidate_line,
+    parse_candidates,
+)
 from engram.language import lasting
 from engram.language.classify import classify
-from engram.language.grammar import Mood, mood
-from engram.language.instructions import is_instruction
+from engram.language.lasting import Mood, is_instruction, is_of_the_moment, mood
 from engram.language.sentences import Remark, Signal, split_sentences, without_lead_ins
+
+# A longer line is quoted only in part, or a note of one line would be copied once for every candidate.
+_LONGEST_SUPPORT = 4000
+
+
+def extract(text: str, name: str) -> Extraction:
+    """Finds a note's own candidate lines if it has any, and otherwise what lasts in its prose."""
+    lines = _lines(text)
+    notices: list[str] = []
+    turns = note_turns("\n".join(lines))
+    # In an exported chat, a candidate line may be a tool's output or a paste.
+    own_lines = [""] * len(lines)
+    for turn in turns:
+        if turn.speaker != Speaker.TOOL:
+            said = turn.text.split("\n")
+            own_lines[turn.line - 1 : turn.line - 1 + len(said)] = said
+    if any(map(is_candidate_line, own_lines)):
+        return _collect(_explicit(own_lines, name, notices), lines, name, notices)
+    return _collect(_from_prose(_thoughts(turns), lines, name), lines, name, notices)
+
+
+def extract_message(text: str, role: str, only_instructions: bool = False) -> list[Candidate]:
+    """Finds the candidates in one message, whose role is `user` or `assistant`."""
+    turns = prompt_turns(text) if role == "user" else [Turn(Speaker.ASSISTANT, text)]
+    return [candidate for turn in turns for candidate in read_turn(turn, only_instructions).candidates]
+
+
+def read_turn(turn: Turn, only_instructions: bool = False) -> Extraction:
+    """Finds the candidates in one sanitised turn of a chat. Lines count from the turn's first."""
+    lines = _lines(turn.text)
+    found = _thoughts([turn._replace(text="\n".join(lines), line=1)], only_instructions)
+    # A whole turn is often one line, and the rest of it is nobody else's business.
+    return _collect(_from_prose(found, lines, "", longest_support=0), lines, "One message", [])
+
+
+def _thoughts(turns: list[Turn], only_instructions: bool = False) -> Iterator[Thought]:
+    for turn in turns:
+        if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
+            continue
+        blocks = read_blocks(turn.text.split("\n"))
+        if turn.speaker == Speaker.PERSON:
+            bar = Bar.INSTRUCTION if only_instructions else Bar.PERSON
+        else:
+            bar = Bar.FINDING if turn.speaker == Speaker.ASSISTANT else bar_for_note(blocks)
+        for thought in find_in_blocks(blocks, bar):
+            thought.lines = [index + turn.line - 1 for index in thought.lines]
+            # A request can be autosaved, so it must surely be the person's.
+            thought.requested &= turn.speaker == Speaker.PERSON and not turn.relayed
+            yield thought
+
+
+def _collect(
+    found: Iterable[tuple[Candidate, Iterable[int]]], lines: list[str], name: str, notices: list[str]
+) -> Extraction:
+    candidates: list[Candidate] = []
+    used: set[int] = set()
+    for candidate, indexes in found:
+        if len(candidates) == limits.BATCH_CANDIDATES:
+            raise Refused(
+                f"{name} gives more than the limit of {limits.BATCH_CANDIDATES:,} candidates. Split it into parts."
+            )
+        candidates.append(candidate)
+        used.update(indexes)
+    passed_over = []
+    for index, line in enumerate(lines):
+        if line.strip() and index not in used:
+            passed_over.append(PassedLine(index + 1, line.strip(), name))
+    return Extraction(candidates, len(passed_over), notices, passed_over)
+
+
+def _lines(text: str) -> list[str]:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\u00a0", " ").split("\n")
+
+
+def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple[Candidate, Iterable[int]]]:
+    """Parses the candidate lines. One bad line must not cost the whole note, so it gives a notice."""
+    for start, line in enumerate(lines):
+        if is_candidate_line(line):
+            end = candidate_end(lines, start)
+            try:
+                [candidate] = parse_candidates("\n".join(lines[start:end]), name, start + 1)
+            except Refused as error:
+                notices.append(str(error))
+            else:
+                yield replace(candidate, origin=name, support=tuple(lines[start:end])), range(start, end)
+
+
+def _from_prose(
+    found: Iterable[Thought], lines: list[str], name: str, longest_support: int = _LONGEST_SUPPORT
+) -> Iterator[tuple[Candidate, Iterable[int]]]:
+    distinct: dict[str, Thought] = {}
+    for item in found:
+        distinct.setdefault(item.text.casefold(), item).requested |= item.requested
+        if len(distinct) > limits.BATCH_CANDIDATES:
+            break
+    for item in distinct.values():
+        support = tuple(lines[index] for index in item.lines if lines[index] and not lines[index].isspace())
+        if item.sentences and any(len(line) > longest_support for line in support):
+            support = tuple(item.sentences)
+        candidate = Candidate(
+            item.type,
+            item.text,
+            context=item.context,
+            origin=name,
+            line=item.lines[0] + 1,
+            support=support,
+            requested=item.requested,
+        )
+        yield candidate, item.lines
+
+
+# Gather sentences into whole thoughts, and keep those that clear the bar of the place where they stand.
 
 _LABEL = re.compile(r"\W{0,3}?(?:\*\*)?([^*:：`.,]{1,40})(?:\*\*)?(?::(?:\*\*)?(?: |$)|：)")
 _REFERS_BACK = re.compile(
@@ -261,3 +395,232 @@ def _finished(text: str) -> str:
     ends_in_word = text[-1].isascii() and max(text) < "\u3000" and (text[-1].isalnum() or text[-1] in "`)")
     needs_stop = ends_in_word and "://" not in text.rpartition(" ")[2]
     return capitalised(text) + ("." if needs_stop else "")
+
+
+# Walk the blocks of a note or a turn, and set for each the bar that its place calls for.
+
+# A record of work with more blocks than this is mostly about the work.
+_LONGEST_SHORT_NOTE = 25
+_IN_A_CHAT = (Bar.PERSON, Bar.INSTRUCTION, Bar.FINDING)
+_LOW = (Bar.NOTHING, Bar.SUBSTANCE)
+# If this share of a plain list's items are rules and facts, the others most likely are too.
+_MOST_ITEMS = 0.8
+_CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
+
+
+def bar_for_note(blocks: list[NoteBlock]) -> Bar:
+    """Sets the bar for what no heading speaks for: low in a plain list, and high in a long record of work."""
+    headings = [block.lines[0] for block in blocks if block.kind == BlockKind.HEADING]
+    signs = sum(map(marks_record, headings))
+    size = sum(1 + len(block.children) for block in blocks)
+    if signs > 1 or (signs and marks_record(headings[0])):
+        return Bar.DUTY_OR_LIMIT if size > _LONGEST_SHORT_NOTE else Bar.SENTENCE
+    return Bar.SENTENCE if headings and size > 3 * _LONGEST_SHORT_NOTE else Bar.NOTHING
+
+
+def find_in_blocks(blocks: list[NoteBlock], usual: Bar) -> Iterator[Thought]:
+    sections = [block.start for block in blocks if block.kind == BlockKind.HEADING and block.headings]
+    index = 0
+    while index < len(blocks):
+        block = blocks[index]
+        end = _list_end(blocks, index)
+        if block.kind == BlockKind.HEADING:
+            found = _in_heading(block, usual)
+        elif block.kind == BlockKind.PROSE:
+            # What stands between a note's title and its first section is mostly about the note.
+            is_preface = bool(block.headings and sections) and block.start < sections[0]
+            found = _in_paragraph(block, usual, is_preface)
+        else:
+            found = _in_list(blocks[index:end], blocks[index - 1] if index else None, usual)
+        for thought in found:
+            if thought.sentences and not thought.context and subject_of(block.headings) not in thought.text:
+                thought.context = subject_of(block.headings)
+            yield thought
+        index = end
+
+
+def _bar(headings: tuple[str, ...], usual: Bar) -> Bar:
+    if usual in _IN_A_CHAT:
+        return usual
+    if not headings:
+        return Bar.NOTHING
+    section = section_under(headings)
+    if section == Section.PASSING or (tells_story(headings[-1]) and len(headings) > 1):
+        return Bar.FLAG
+    if section == Section.LASTING:
+        return Bar.SUBSTANCE if usual == Bar.DUTY_OR_LIMIT else Bar.NOTHING
+    return usual
+
+
+def _in_heading(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
+    """Takes a heading that is itself a rule, as those of a list of lessons often are."""
+    title = subject_of(block.lines)
+    if lasting.states_duty(title) and lasting.length(title) > 3:
+        heading = NoteBlock(BlockKind.PROSE, block.start, [title])
+        yield from find_thoughts(sentences_of(heading), _bar(block.headings, usual), is_whole=True)
+
+
+def _in_paragraph(block: NoteBlock, usual: Bar, is_preface: bool) -> Iterator[Thought]:
+    if block.indent >= 4:
+        return
+    sentences = sentences_of(block)
+    bar = _bar(block.headings, usual)
+    if usual in _IN_A_CHAT:
+        yield from find_thoughts(sentences, bar, is_whole=False)
+        return
+    if is_preface and bar != Bar.FLAG:
+        yield from find_thoughts(sentences, Bar.DUTY_OR_LIMIT, is_whole=False)
+        return
+    label = label_of(block.lines[0])
+    is_one_line_each = len(block.lines) > 1 and len({sentence.lines[0] for sentence in sentences}) == len(sentences)
+    if label and (len(block.lines) == 1 or block.lines[0].startswith("**") or block.lines[0].endswith(":")):
+        yield from _in_labelled(block, usual)
+        return
+    is_lasting = section_under(block.headings) == Section.LASTING
+    if bar == Bar.NOTHING and not is_lasting and not is_one_line_each:
+        bar = Bar.SENTENCE
+    # Only in English can a sentence be seen to lean on the one before it.
+    is_whole = not is_one_line_each and (bar in _LOW or not lasting.is_english(" ".join(block.lines)))
+    yield from find_thoughts(sentences, bar, is_whole)
+
+
+def _in_labelled(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
+    """Takes a bullet, or a paragraph with a label, as one thought."""
+    label = label_of(block.lines[0])
+    if lasting.is_marked_as_status(block.lines[0]) and section_under(block.headings) != Section.LASTING:
+        return
+    if block.lines[0].startswith(("[ ]", "[x]")):
+        return
+    bar = _bar((*block.headings, label) if label else block.headings, usual)
+    sentences = sentences_of(block)
+    for child in block.children:
+        if child.kind != BlockKind.CODE and not lasting.is_marked_as_status(child.lines[0]):
+            sentences += sentences_of(child)
+    subject = subject_of(block.headings) if _CURE.match(label) else ""
+    title = " ".join(block.lines).replace("**", "").strip()
+    if not block.children or not (title.endswith((":", "：")) or lasting.length(title) <= 3):
+        yield from find_thoughts(sentences, bar, usual not in _IN_A_CHAT, subject)
+        return
+    # The item only names what its children are about.
+    if section_of(title) == Section.PASSING and usual not in _IN_A_CHAT:
+        bar = Bar.FLAG
+    below = [sentence for sentence in sentences if sentence.lines[0] >= block.children[0].start]
+    for thought in find_thoughts(below, bar, is_whole=False, subject=subject_of([title])):
+        thought.lines.insert(0, block.start)
+        yield thought
+
+
+def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Bar) -> Iterator[Thought]:
+    headings = items[0].headings
+    lead_in = _lead_in(before)
+    is_first = before is not None and before.kind == BlockKind.HEADING
+    title = lead_in.text or (headings[-1] if is_first else "")
+    title_line = before.end - 1 if before else 0
+    if lead_in.text and section_under(headings) != Section.PASSING:
+        headings = (*headings, lead_in.text)
+    bar = _bar(headings, usual)
+    if usual in _IN_A_CHAT:
+        # In a chat, a list is the plan for today's task, unless the person announces it as more.
+        is_announced = lead_in.signals & {Signal.REQUEST, Signal.STANDING} or section_of(title) == Section.LASTING
+        if usual != Bar.FINDING and is_announced:
+            bar = Bar.NOTHING
+    is_rules = section_of(title) == Section.LASTING and not is_how_to(title)
+    if is_procedure(items, title) and not is_rules:
+        if bar in (*_LOW, Bar.SENTENCE) or (bar in (Bar.DUTY_OR_LIMIT, Bar.PERSON) and is_how_to(title)):
+            yield from as_whole("skill", items, title, title_line)
+        return
+    if items[0].kind == BlockKind.CODE:
+        return
+    are_fragments = all(lasting.length(item.lines[0]) <= 4 for item in items)
+    if are_fragments and bar not in (Bar.FLAG, Bar.FINDING) and is_instruction(lead_in):
+        yield from as_whole("rule", items, title, title_line)
+        return
+    for item in items:
+        item.headings = headings
+    listed = [item for item in items if item.is_item]
+    found = [list(_in_labelled(item, bar if usual in _IN_A_CHAT else usual)) for item in listed]
+    is_plain = usual == bar == Bar.NOTHING and sum(map(bool, found)) >= _MOST_ITEMS * len(listed)
+    for item, thoughts in zip(listed, found, strict=True):
+        if is_plain and not thoughts:
+            thoughts.extend(as_listed(item))
+        for thought in thoughts:
+            thought.requested |= Signal.REQUEST in lead_in.signals
+            if lead_in.text and not lasting.is_passing(lead_in.text):
+                thought.context = subject_of([lead_in.text])
+            yield thought
+
+
+def _lead_in(block: NoteBlock | None) -> Remark:
+    """Finds the last sentence of a paragraph, if it announces what follows."""
+    if block is None or block.kind != BlockKind.PROSE or not block.lines[-1].rstrip("*").endswith((":", "：")):
+        return Remark("", frozenset())
+    return without_lead_ins(re.split(r"[.!?] |。", block.lines[-1][-300:])[-1])
+
+
+def _list_end(blocks: list[NoteBlock], start: int) -> int:
+    """Finds where a list ends. Numbered steps may have commands between them."""
+    first = blocks[start]
+    kinds = (BlockKind.STEP, BlockKind.CODE) if first.kind == BlockKind.STEP else (BlockKind.BULLET,)
+    end = start + 1
+    while first.is_item and end < len(blocks) and blocks[end].kind in kinds:
+        end += 1
+    return end
+
+
+# Steps and commands, which are kept whole or not at all.
+
+_HOW_TO = re.compile(
+    r"(?i)\b(?:how (?:to|we|you)|steps|procedure|process|runbook|recipe|workflow|commands?)\b|^to \w+"
+    r"|步骤|流程|做法|手順"
+)
+_LONGEST_COMMAND_LINES = 12
+
+
+def is_how_to(title: str) -> bool:
+    return bool(_HOW_TO.search(title)) and not re.search(r"(?i)\b(?:i|i'll|me|my|this)\b", title)
+
+
+def is_procedure(items: list[NoteBlock], title: str) -> bool:
+    """Tells steps, which say what to do in order, from numbered rules and numbered events."""
+    if items[0].kind == BlockKind.CODE:
+        return len(items[0].lines) <= _LONGEST_COMMAND_LINES and (is_how_to(title) or _is_order(title))
+    steps = [item.lines[0][:300].lower() for item in items if item.is_item]
+    if len(steps) < 2 or sum(step.startswith(("always", "never", "don't", "do not")) for step in steps) > 1:
+        return False
+    orders = sum(_is_order(step) or step.startswith("`") for step in steps)
+    if items[0].kind == BlockKind.STEP and is_how_to(title):
+        return sum(mood(step) == Mood.PAST for step in steps) * 2 < len(steps)
+    return orders * 2 > len(steps) and (items[0].kind == BlockKind.STEP or is_how_to(title))
+
+
+def as_whole(memory_type: str, items: list[NoteBlock], title: str, title_line: int) -> Iterator[Thought]:
+    """Yields a list or a command under its title, unless a part of it is missing."""
+    body = "\n".join(_list_lines(items))
+    text = f"{capitalised(title).rstrip(':：')}:\n{body}" if title else body
+    if "[REDACTED" in text or "[REMOVED" in text or is_of_the_moment(title) or not classify(text).is_memory:
+        return
+    yield Thought(memory_type, text, list(range(title_line if title else items[0].start, items[-1].end)), [])
+
+
+def _is_order(text: str) -> bool:
+    return mood(text.lower()) == Mood.ORDER
+
+
+def _list_lines(items: list[NoteBlock]) -> Iterator[str]:
+    number = 0
+    for item in items:
+        if item.kind == BlockKind.CODE:
+            yield _code(item, "" if item is items[0] else "   ")
+            continue
+        number += 1
+        marker = f"{number}." if item.kind == BlockKind.STEP else "-"
+        yield f"{marker} {' '.join(item.lines)}"
+        for child in item.children:
+            if child.kind == BlockKind.CODE:
+                yield _code(child, "   ")
+            else:
+                yield f"   {'- ' if child.is_item else ''}{' '.join(child.lines)}"
+
+
+def _code(block: NoteBlock, indent: str) -> str:
+    return textwrap.indent(textwrap.dedent("\n".join(block.lines)), indent)

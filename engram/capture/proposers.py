@@ -1,4 +1,4 @@
-"""Naming a proposer, and running it: in an empty folder, with no shell, and for a limited time."""
+"""Proposers: programs that ask a model for candidates. What one prints is only ever a proposal."""
 
 from __future__ import annotations
 
@@ -14,19 +14,52 @@ import tempfile
 import threading
 import time
 import tomllib
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from engram import limits
-from engram.capture import host_folders
+from engram import home, limits
+from engram.capture.quotes import QuoteSource
 from engram.capture.sanitise import sanitise
 from engram.errors import EngramError, Refused
+from engram.formats.candidate import Candidate, Extraction, Speaker, format_candidate, memory_type, parse_candidates
 from engram.formats.memory import slug
 from engram.git.repository import Git
+from engram.language.verdict import fingerprint
 from engram.programs import find_program
-from engram.text import content_hash, describe_size, one_line, read_text
+from engram.progress import tracked
+from engram.recall.view import View
+from engram.text import content_hash, describe_size, one_line, read_text, with_line_feeds, write_atomically
+
+# The proposer that git's settings name.
+
+
+def configured_proposer(folder: str) -> str | None:
+    """Returns `git config engram.proposer`, unless a file of the worktree sets it, which anyone may have pushed."""
+    git = Git(folder)
+    printed = git.attempt("config", "--show-origin", "-z", "--get", "engram.proposer").stdout
+    origin, _, command = os.fsdecode(printed).removesuffix("\0").partition("\0")
+    if not command.strip():
+        return None
+    top = os.fsdecode(git.attempt("rev-parse", "--show-toplevel").stdout).removesuffix("\n")
+    if top and origin.startswith("file:"):
+        file = os.path.realpath(os.path.join(top, origin.removeprefix("file:")))
+        # A repository's settings often include a committed file. A home folder under git is the person's own.
+        is_own = os.path.realpath(top) == os.path.realpath(os.path.expanduser("~"))
+        parts = os.path.relpath(file, os.path.realpath(top)).split(os.sep)
+        if parts[0] not in (os.pardir, ".git") and not is_own:
+            raise Refused(
+                f"{file} sets engram.proposer, and no file of the worktree may name a program to run. "
+                "Give --with, or set it with `git config --local engram.proposer rules`."
+            )
+    return command
+
+
+# Naming a proposer, and running it: in an empty folder, with no shell, and for a limited time.
 
 RULES = "rules"
 SECONDS_PER_PART = 300
@@ -177,7 +210,7 @@ def _claude_options(project: Path, folder: Path) -> list[str]:
 
 def _codex_options(project: Path, folder: Path) -> list[str]:
     """Turns off the user's MCP servers, for which Codex has no one switch. A project cannot set its provider."""
-    settings = _read_settings(Path(host_folders.codex_home(), "config.toml"), tomllib.loads)
+    settings = _read_settings(Path(home.codex_home(), "config.toml"), tomllib.loads)
     servers = ", ".join(f"{json.dumps(name)} = {{ enabled = false }}" for name in _table(settings, "mcp_servers"))
     return ["-c", f"mcp_servers={{ {servers} }}", "-"]
 
@@ -209,7 +242,7 @@ def _delete_gemini_chat(folder: str) -> None:
     """Deletes the chat that Gemini CLI saved for this run, which no flag prevents. It holds the whole note."""
     name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(folder)).strip("-")
     for part in ("tmp", "history"):
-        shutil.rmtree(os.path.join(host_folders.gemini_home(), part, name), ignore_errors=True)
+        shutil.rmtree(os.path.join(home.gemini_home(), part, name), ignore_errors=True)
 
 
 _HOST_OPTIONS = {"claude": _claude_options, "codex": _codex_options, "gemini": _gemini_options}
@@ -226,7 +259,7 @@ def _check_trusted(project: Path, name: str, host: str) -> None:
         trusted = {Path(path): _table(projects, path).get("hasTrustDialogAccepted") for path in projects}
         is_trusted = any(trusted.get(above) for above in (project, *project.parents))
     else:
-        rules = _read_settings(Path(host_folders.gemini_home(), "trustedFolders.json"), _json_with_comments)
+        rules = _read_settings(Path(home.gemini_home(), "trustedFolders.json"), _json_with_comments)
         levels = {Path(path).parent: rule for path, rule in rules.items() if rule == "TRUST_PARENT"}
         levels |= {Path(path): rule for path, rule in rules.items() if rule != "TRUST_PARENT"}
         nearest = next((levels[above] for above in (project, *project.parents) if above in levels), None)
@@ -300,3 +333,211 @@ def _ending_by_exception() -> Iterator[None]:
 def _read(file: IO[bytes]) -> str:
     file.seek(0)
     return file.read(_ANSWER_BYTES).decode("utf-8-sig", errors="replace")
+
+
+# What a proposer is given: the instruction, the nearest memories, and one part of a sanitised text.
+
+# About 12,000 tokens, which a local model can take.
+PART_CHARACTERS = 48_000
+MOST_PARTS = 50
+# Tool output is most of a long chat, and what went wrong is usually said at its start.
+_LONG_FROM_PARTS = 2
+_TOOL_CHARACTERS = 1500
+_MEMORY_CHARACTERS = 400
+
+
+def parts_of(source: QuoteSource) -> list[str]:
+    """Splits a note or chat between lines, and marks who speaks wherever that changes."""
+    parts: list[list[str]] = []
+    size = PART_CHARACTERS
+    marked = Speaker.NOTE
+    for speaker, text in _pieces(source):
+        if size + len(text) >= PART_CHARACTERS:
+            parts.append([])
+            size, marked = 0, Speaker.NOTE
+        if speaker != marked:
+            parts[-1].append(f"\n[{speaker}]")
+            marked = speaker
+        parts[-1].append(text)
+        size += len(text) + 1
+    if len(parts) > MOST_PARTS:
+        limit = f"{MOST_PARTS * PART_CHARACTERS:,} characters"
+        raise Refused(f"{source.origin} is longer than a proposer's limit of {limit}. Split it, or use --with rules.")
+    texts = ["\n".join(lines).strip("\n") for lines in parts]
+    return [text for text in texts if text.strip()]
+
+
+def prompt_for(part: str, memories: Mapping[str, str]) -> str:
+    """Writes the whole input for one part. `memories` are texts by id."""
+    instruction = files(__package__).joinpath("instruction.txt").read_text(encoding="utf-8")
+    listed = []
+    for identifier, text in memories.items():
+        listed.append(json.dumps({"id": identifier, "memory": text[:_MEMORY_CHARACTERS]}, ensure_ascii=False))
+    known = "\n".join(listed) or "None."
+    return f"{instruction}\n===== MEMORIES =====\n{known}\n\n===== RECORD =====\n{part}\n===== END OF RECORD =====\n"
+
+
+def _pieces(source: QuoteSource) -> Iterator[tuple[Speaker, str]]:
+    is_long = sum(len(line.text) for line in source.lines) > _LONG_FROM_PARTS * PART_CHARACTERS
+    room = _TOOL_CHARACTERS
+    for line in source.lines:
+        if line.speaker != Speaker.TOOL or not is_long:
+            room = _TOOL_CHARACTERS
+            for start in range(0, len(line.text) or 1, PART_CHARACTERS):
+                yield line.speaker, line.text[start : start + PART_CHARACTERS]
+        elif room > 0:
+            yield line.speaker, line.text[:room]
+            room -= len(line.text) + 1
+
+
+# Reading what a proposer printed. Nothing in it is trusted, and only some fields are taken.
+
+# A proposer cannot choose who reads a memory, overrule a verdict, claim the start of every chat or block a call.
+_TEXT_FIELDS = ("context", "key", "supersedes")
+_LIST_FIELDS = ("quotes", "tags", "triggers", "applies_to", "anchors", "guard_commands", "guard_paths", "guard_text")
+
+
+def read_answer(printed: str) -> list[Candidate]:
+    """Returns the candidate of each line that is a JSON object with a type and a text. Other lines are passed over."""
+    candidates = []
+    for line in with_line_feeds(printed).split("\n"):
+        try:
+            record = json.loads(line)
+            if isinstance(record, dict):
+                candidates.append(_candidate(record))
+        except (ValueError, RecursionError, Refused):
+            continue
+    return candidates
+
+
+def seems_to_hold_more(printed: str, candidates: list[Candidate]) -> bool:
+    """Says whether an answer has JSON that gave no candidate, or words and no candidate at all."""
+    lines = [line.strip() for line in printed.split("\n") if line.strip()]
+    return sum(line.startswith("{") for line in lines) > len(candidates) or bool(lines and not candidates)
+
+
+def _candidate(record: dict[str, Any]) -> Candidate:
+    values: dict[str, Any] = {}
+    for name in _TEXT_FIELDS:
+        values[name] = _one_line(record.get(name))
+    for name in _LIST_FIELDS:
+        given = record.get(name)
+        entries = given if isinstance(given, list) else [given]
+        values[name] = tuple(filter(None, map(_one_line, entries)))
+    candidate = Candidate(memory_type(_clean(record.get("type"))), _clean(record.get("text")), **values)
+    # It is kept as text, so it is planned as that text reads back.
+    [candidate] = parse_candidates(format_candidate(candidate), "the answer")
+    return candidate
+
+
+def _one_line(value: object) -> str:
+    return " ".join(_clean(value).split())
+
+
+def _clean(value: object) -> str:
+    """Returns text that is safe to keep. What the gates take out leaves a mark, which blocks the candidate."""
+    if not isinstance(value, str):
+        return ""
+    text = value.encode(errors="replace").decode().replace("\0", "").replace("\u00a0", " ")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return sanitise(text).text.strip()
+
+
+# Asking a proposer once. A model does not answer twice alike, so its answer is kept until it has been used.
+
+_FORM = "A candidate is a JSON object on one line, with a type and a text."
+_KEPT_SECONDS = 24 * 60 * 60
+_MEMORIES_SHOWN = 20
+# A part is compared with memory in pieces of about a paragraph, since a query uses only its rarest words.
+_PIECE_CHARACTERS = 600
+_NEAREST_PER_PIECE = 4
+
+
+class Asker:
+    """One command's use of a proposer."""
+
+    def __init__(self, proposer: Proposer, project: str, open_view: Callable[[], View] | None) -> None:
+        self.proposer = proposer
+        # Once a plan has been shown, it is only ever built again from the answers that are kept.
+        self.may_ask = True
+        self._project = project
+        self._open_view = open_view
+        self._notices: dict[str, list[str]] = {}
+        self._answers: dict[str, list[Candidate]] = {}
+
+    def read(self, source: QuoteSource, name: str) -> Extraction:
+        """Returns the proposer's candidates that have a quote in the source, which `name` tells from any other."""
+        if name not in self._answers:
+            self._answers[name] = self._answer(source, name)
+        candidates, quotes = [], []
+        for candidate in self._answers[name]:
+            found = [quote for quote in map(source.find, candidate.quotes) if quote.found]
+            if found:
+                quotes += found
+                support = tuple(dict.fromkeys(quote.text for quote in found))
+                candidates.append(replace(candidate, origin=source.origin, line=found[0].line or 0, support=support))
+        passed_over = source.lines_outside(quotes)
+        dropped = len(self._answers[name]) - len(candidates)
+        return Extraction(candidates, len(passed_over), self._notices.get(name, []), passed_over, dropped)
+
+    def discard_answers(self) -> None:
+        """Removes the kept answers, once they are in a wrapper or in memory."""
+        for name in self._answers:
+            with suppress(OSError):
+                os.unlink(self._file(name))
+
+    def _answer(self, source: QuoteSource, name: str) -> list[Candidate]:
+        parts = parts_of(source)
+        asked = content_hash(json.dumps(parts))
+        _remove_old_answers()
+        with suppress(Refused):
+            asked_before, _, lines = read_text(self._file(name), limits.NOTE_BYTES).partition("\n")
+            # A chat goes on between a preview and its approval, and what was previewed is what must be approved.
+            if asked_before == asked or not self.may_ask:
+                return parse_candidates(lines, "the kept answer")
+        if not self.may_ask:
+            raise Refused(
+                f"This is no longer the plan that was previewed: no answer from {self.proposer.name} is kept for "
+                f"{source.origin} as it is. Nothing was written. Preview it again."
+            )
+        distinct: dict[str, Candidate] = {}
+        for part in tracked(parts, f"Asking {self.proposer.name}", long_from=1):
+            printed = run(self.proposer, prompt_for(part, self._nearest(part)), self._project)
+            candidates = read_answer(printed)
+            if seems_to_hold_more(printed, candidates):
+                self._notices[name] = [f"Some of what {self.proposer.name} printed was passed over. {_FORM}"]
+            for candidate in candidates:
+                distinct.setdefault(fingerprint(candidate.text), candidate)
+        self._keep(name, "\n".join([asked, *map(format_candidate, distinct.values())]))
+        return list(distinct.values())
+
+    def _nearest(self, part: str) -> dict[str, str]:
+        """Returns the texts, by id, of the project's team and public memories that are most like a part."""
+        view = self._open_view() if self._open_view else None
+        if not view or not view.workspace:
+            return {}
+        scores: Counter[str] = Counter()
+        texts = {}
+        for start in range(0, len(part), _PIECE_CHARACTERS):
+            similar = view.similar(view.workspace.store, part[start : start + _PIECE_CHARACTERS], _NEAREST_PER_PIECE)
+            for rank, entry in enumerate(similar):
+                if entry.visibility in ("team", "public"):
+                    scores[entry.id] += _NEAREST_PER_PIECE - rank
+                    texts[entry.id] = entry.body.text
+        return {identifier: texts[identifier] for identifier, _ in scores.most_common(_MEMORIES_SHOWN)}
+
+    def _keep(self, name: str, text: str) -> None:
+        # Without a cache this command still works, and a later one is told to preview again.
+        with suppress(OSError):
+            os.makedirs(home.cache_path("answers"), mode=0o700, exist_ok=True)
+            write_atomically(self._file(name), text.encode())
+
+    def _file(self, name: str) -> str:
+        return home.cache_path("answers", content_hash(json.dumps([self.proposer.label, self._project, name]))[:32])
+
+
+def _remove_old_answers() -> None:
+    with suppress(OSError):
+        for entry in os.scandir(home.cache_path("answers")):
+            if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                os.unlink(entry.path)

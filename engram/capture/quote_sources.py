@@ -9,11 +9,10 @@ from pathlib import Path
 
 from engram.capture.chats.exports import speakers_by_line
 from engram.capture.chats.transcripts import chat_name, read_turns
-from engram.capture.chats.turns_turns import Turn
+from engram.capture.chats.turns import Turn
 from engram.capture.quotes import QuoteSource, SourceLine, squeezed
 from engram.capture.sanitise import sanitise
-from engram.formats.candidate import without_candidates
-from engram.formats.quote import Speaker
+from engram.formats.candidate import Speaker, without_candidates
 from engram.formats.trace import Trace
 
 _MARK = re.compile(r"\[(?:REDACTED|REMOVED):[\w-]+\]")

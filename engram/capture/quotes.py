@@ -10,8 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from engram.formats.candidate_candidate import PassedLine
-from engram.formats.quote import Quote, Speaker
+from engram.formats.candidate import PassedLine, Quote, Speaker
 
 # Spacing and Markdown emphasis. An underscore within a word is part of a name.
 _IGNORED = re.compile(r"[\s*]|(?<!\w)_+|(?<!_)_++(?!\w)")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from engram.gates.findings import Finding
 from engram.gates.injection import find_injections
+from engram.gates.patterns import Finding
 from engram.gates.secrets import find_secrets, redact
 
 _LESS_THAN = r"(?:<|＜|&lt;|&#0*60;|&#x0*3c;|\\u003c)\s{0,20}"

@@ -1,4 +1,4 @@
-"""The command `engram hook`."""
+"""The commands that agent hosts run."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from engram.agents import hook_process, hooks
+from engram.agents import hooks
 from engram.agents.hook_formats import HOSTS
-from engram.cli.output import command, named_store
+from engram.cli.output import bold, command, finish, named_store, warn
 
 
 class _NeverFailing(click.Command):
@@ -17,7 +17,7 @@ class _NeverFailing(click.Command):
             return super().parse_args(ctx, args)
         except click.UsageError as error:
             # To a host, the exit status of wrong usage means that the prompt is to be blocked.
-            hook_process.write(hooks.failure(f"{error.format_message()} See `engram hook --help`."))
+            hooks.write(hooks.failure(f"{error.format_message()} See `engram hook --help`."))
             ctx.exit(0)
 
 
@@ -32,5 +32,28 @@ def hook(event: str, **options: Any) -> int:
     EVENT is session-start, prompt, before-tool, after-tool, subagent-start, turn-end, compact or session-end. The
     host's JSON comes on stdin. With ENGRAM_HOOKS=off it does nothing.
     """
-    hook_process.serve(hooks.Call(event, store=named_store(), **options))
+    hooks.serve(hooks.Call(event, store=named_store(), **options))
+    return 0
+
+
+@command("engram mcp --identity agent --allow-propose")
+@click.option("--identity", default="public_reader", show_default=True, metavar="ACTOR", help="Whom it acts as.")
+@click.option("--allow-propose", is_flag=True, help="Offer memory_propose, which writes to the inbox.")
+@click.option("--allow-promote", is_flag=True, help="Offer memory_promote to a reviewer. It signs with your key.")
+@click.option("--share", is_flag=True, help="Put proposals in inbox/shared/, to be committed.")
+@click.option("--list-tools", is_flag=True, help="Print the tools that it would offer, and stop.")
+def mcp(identity: str, allow_propose: bool, allow_promote: bool, share: bool, list_tools: bool) -> int:
+    """Serve memory to an agent over MCP, on stdin and stdout."""
+    from engram.agents.mcp_tools import Launch, Toolbox
+
+    toolbox = Toolbox(Launch(identity, allow_propose, allow_promote, share, store=named_store()))
+    for message in toolbox.check():
+        warn(message)
+    if list_tools:
+        tools = toolbox.offered().values()
+        rows = (f"{bold(tool.name.ljust(20))} {tool.description.partition('. ')[0].rstrip('.')}" for tool in tools)
+        return finish({"identity": identity, "tools": [tool.to_json() for tool in tools]}, *rows)
+    from engram.agents.mcp_server import serve
+
+    serve(toolbox)
     return 0

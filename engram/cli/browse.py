@@ -1,24 +1,55 @@
-"""The command `engram show`."""
+"""The commands that look through memory and its history."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engram.cli.hits import fact_rows
+import click
+
 from engram.cli.output import (
     actor_option,
     bold,
     command,
+    connect,
     connect_and_warn,
     dim,
     finish,
     id_argument,
+    source_option,
+    tag_option,
+    type_option,
+    warn,
 )
+from engram.cli.search import fact_rows, marks
 from engram.formats.trace import Basis
-from engram.text import one_line, printable
+from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
     from engram.health.evidence import Line
+    from engram.recall.history import Approval
+
+
+@command("engram list --type rule")
+@type_option
+@tag_option
+@source_option
+@click.option("--archived", is_flag=True, help="Include superseded and archived memory.")
+@actor_option
+def list_(**options: Any) -> int:
+    """List verified memory."""
+    listing = connect().list(**options)
+    for message in listing.warnings:
+        warn(message)
+    lines = []
+    for hit in listing.memories:
+        labels = [hit.type]
+        if hit.lifecycle != "active":
+            labels.append(hit.lifecycle)
+        labels += [label.lower() for label in marks(hit)]
+        lines += [f"{bold(one_line(hit.id))}  {dim(' · '.join(labels))}", f"  {one_line(hit.text, 100)}"]
+    advice = "For a whole one: engram show ID" if lines else "To add one: engram save TEXT"
+    return finish(listing, *lines, dim(f"{count(len(listing.memories), 'memory', 'memories')}. {advice}"))
 
 
 @command("engram show use-pnpm")
@@ -61,3 +92,114 @@ def _trace(shown: dict[str, Any]) -> list[str]:
 def _quoted(line: Line) -> str:
     speaker = f"{line.speaker}, line {line.number}: " if line.speaker else ""
     return f"  > {speaker}{printable(line.text)}"
+
+
+_EXPLAINED = (
+    *("path", "source", "owner", "visibility", "confidence", "updated_at", "retrieval_reason", "writeback_target"),
+    *("conflict_signal", "staleness_signal", "autosaved", "approver", "receipt", "evidence", "depends_on"),
+)
+
+
+@command("engram explain use-pnpm")
+@id_argument()
+@actor_option
+def explain(id: str, actor: str | None) -> int:
+    """Say where a memory comes from, and any reason to doubt it."""
+    hit = connect_and_warn().explain(id, actor=actor)
+    rows = fact_rows({name: getattr(hit, name) for name in _EXPLAINED})
+    return finish(hit, bold(one_line(hit.title)), *rows, dim(f"For its text: engram show {one_line(hit.id)}"))
+
+
+_CHANGES_SHOWN = 20
+
+
+@command("engram log use-pnpm")
+@id_argument(required=False)
+@click.option("-n", "--limit", type=click.IntRange(min=1), help="The most approvals to show.")
+@actor_option
+def log(id: str | None, limit: int | None, actor: str | None) -> int:
+    """Show who approved what, when, how and on what evidence."""
+    approvals = connect_and_warn().log(id, limit=limit, actor=actor)
+    ending = dim(f"{count(len(approvals), 'approval')}. To take one back: engram revert RECEIPT")
+    return finish({"approvals": approvals}, *map(_describe, approvals), ending)
+
+
+def _describe(approval: Approval) -> str:
+    when = f"{approval.time[:16].replace('T', ' ')} UTC"
+    how = f"via {approval.via}"
+    if approval.proposer:
+        how += f", proposed by {approval.proposer}"
+    if approval.endorsers:
+        how += f", endorsed by {', '.join(sorted({signing.name for signing in approval.endorsers}))}"
+    heading = [click.style(approval.receipt[:12], fg="yellow"), one_line(when), one_line(approval.approver)]
+    lines = ["  ".join([*heading, dim(one_line(how))])]
+    for change in approval.changes[:_CHANGES_SHOWN]:
+        what = f"{change.action} {change.id}"
+        if not change.counts:
+            what += " (unendorsed)" if change.unendorsed else " (revoked)"
+        lines.append(f"  {one_line(what)}  {dim(one_line(' '.join(change.evidence)))}")
+    if len(approval.changes) > _CHANGES_SHOWN:
+        lines.append(f"  … and {len(approval.changes) - _CHANGES_SHOWN:,} more")
+    return "\n".join(lines if approval.changes else [*lines, f"  policy of the {approval.store} store"]) + "\n"
+
+
+@command("engram graph --format mermaid")
+@click.option("--format", "form", type=click.Choice(["tree", "mermaid"]), default="tree", help="How to draw it.")
+@actor_option
+def graph(form: str, actor: str | None) -> int:
+    """Draw dependencies and supersession."""
+    drawn = connect_and_warn().graph(actor=actor)
+    text = drawn.as_mermaid() if form == "mermaid" else printable(drawn.as_tree())
+    return finish(
+        {**drawn._asdict(), form: text}, text or "No memory is linked to another. Link with `| DEPENDS_ON: id`."
+    )
+
+
+@command("engram stale")
+@actor_option
+def stale(actor: str | None) -> int:
+    """List memory that is overdue, or rests on something that changed."""
+    hits = connect_and_warn().stale(actor=actor)
+    lines = [f"{bold(one_line(hit.id))}  {one_line(hit.staleness_signal or '')}" for hit in hits]
+    ending = "Nothing is stale."
+    if hits:
+        ending = "Repair what has moved with `engram review`. Or run `engram confirm ID` or `engram archive ID`."
+    return finish({"stale": hits}, *lines, ending)
+
+
+@command("engram conflicts")
+@actor_option
+def conflicts(actor: str | None) -> int:
+    """List open conflicts, with both sides."""
+    found = connect_and_warn().conflicts(actor=actor)
+    lines = []
+    for conflict in found:
+        heading = bold(one_line(conflict.id))
+        if conflict.key:
+            heading += f"  key: {one_line(conflict.key)}"
+        lines.append(heading)
+        for label, side in (("memory", conflict.existing), (conflict.kind, conflict.challenger)):
+            lines.append(dim(f"  {label} {one_line(f'{side.id} ({side.source}, priority {side.priority})')}"))
+            lines.append(f"    {one_line(side.text)}")
+    ending = 'To close one: engram resolve ID --reason "why"' if found else "There are no open conflicts."
+    return finish({"conflicts": found}, *lines, ending)
+
+
+@command("engram report --open")
+@click.option("-o", "--output", metavar="FILE", help="Where to write it.  [default: in your cache folder]")
+@click.option("--open", "in_browser", is_flag=True, help="Open it in your browser.")
+@actor_option
+def report(output: str | None, in_browser: bool, actor: str | None) -> int:
+    """Write one HTML page to look through it all."""
+    page = connect().report(output, actor=actor)
+    address = Path(page.path).resolve().as_uri()
+    if in_browser:
+        click.launch(address)
+    summary = (
+        f"Wrote {one_line(page.path)}: {count(page.memories, 'memory', 'memories')}, {page.waiting:,} waiting, "
+        f"{page.stale:,} stale, {count(page.conflicts, 'conflict')}."
+    )
+    lines = [summary]
+    if page.private:
+        lines.append("It holds private memory. For a page to share: engram report --actor team_member")
+    return finish(page, *lines, f"To look at it, open {bold(address)}")

@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from engram import __version__, home, progress
-from engram.cli.catalogue import ALIASES, COMMANDS, EVERYDAY, MODULES, SECTIONS
 from engram.cli.output import print_json, progress_bar, warn
 from engram.errors import EngramError
 from engram.text import one_line, write_atomically
@@ -155,3 +154,80 @@ def _log_traceback() -> str:
     except OSError:
         return "the command that you ran"
     return path
+
+
+# Every command, by its section of the help.
+
+# `engram --help` shows only these, and says what each is for without importing it.
+EVERYDAY = {
+    "init": "Start here: make a store, and connect your agents.",
+    "review": "Approve, edit or reject what was proposed.",
+    "save": "Remember one thing.",
+    "observe": "Keep a note, and list what it might teach.",
+    "save-session": "Remember what a note or a chat taught.",
+    "search": "Find memory by plain words.",
+    "list": "List what is remembered.",
+    "edit": "Correct a memory.",
+    "archive": "Retire a memory that no longer holds.",
+    "undo": "Take back the last approval.",
+    "status": "See whether anything needs you.",
+    "link": "Connect an agent host, or upgrade its link.",
+}
+SECTIONS = {
+    "Everyday": tuple(EVERYDAY),
+    "Looking": ("show", "explain", "log", "graph", "stale", "report"),
+    "Correcting": ("revert", "forget", "restore", "reject", "confirm", "deduplicate"),
+    "Agents": ("load", "take-control", "autosave", "unlink", "mcp", "hook"),
+    "Teams": (
+        "verify",
+        "keys",
+        "endorse",
+        "trust",
+        "ci",
+        "install-hooks",
+        "repair",
+        "sync",
+        "upstream",
+    ),
+    "Governance": (
+        "policy",
+        "actor",
+        "classify",
+        "propose",
+        "promote",
+        "withdraw",
+        "conflicts",
+        "resolve",
+        "audit",
+    ),
+    "Upkeep": ("import", "export", "doctor", "scan", "rebuild-index", "completion", "demo"),
+}
+COMMANDS = [name for section in SECTIONS.values() for name in section]
+# The module that defines each command. Only the one that is needed is imported.
+MODULES = {
+    "admin": ("keys", "trust", "upstream", "policy", "actor"),
+    "agents": ("mcp", "hook"),
+    "browse": ("list", "show", "explain", "log", "graph", "stale", "report", "conflicts"),
+    "health": ("audit", "export", "doctor", "scan", "rebuild-index"),
+    "review": (
+        "review",
+        "edit",
+        "archive",
+        "undo",
+        "revert",
+        "forget",
+        "restore",
+        "reject",
+        "confirm",
+        "deduplicate",
+        "endorse",
+        "withdraw",
+        "resolve",
+    ),
+    "save": ("save", "observe", "save-session", "take-control", "autosave", "classify", "propose", "promote", "import"),
+    "search": ("search", "load"),
+    "setup": ("init", "link", "unlink", "completion", "demo"),
+    "status": ("status",),
+    "teams": ("verify", "ci", "install-hooks", "repair", "sync"),
+}
+ALIASES = {"ss": "save-session", "ingest": "propose"}

@@ -33,9 +33,9 @@ def command(
     """Makes a command that takes --json and --store, with an example in its help."""
 
     def decorate(function: F) -> click.Command:
-        made = (group or click).command(
-            name or function.__name__.rstrip("_").replace("_", "-"), epilog=f"\b\nExample:\n  {example}", **settings
-        )(function)
+        # The function `keys_add` is the command `add` of the group `keys`.
+        own_name = function.__name__.removeprefix(f"{group.name}_" if group else "").rstrip("_").replace("_", "-")
+        made = (group or click).command(name or own_name, epilog=f"\b\nExample:\n  {example}", **settings)(function)
         made.params += [
             click.Option(
                 ["--json"], is_flag=True, expose_value=False, callback=_remember, help="Print one JSON object."

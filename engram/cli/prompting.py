@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from engram import limits
 from engram.approval.consent import ConsentOptions, Via, has_terminal
-from engram.approval.plan import Plan
 from engram.approval.preview import preview
-from engram.cli.output import finish, say, wants_json
+from engram.cli.output import dim, finish, say, wants_json
 from engram.cli.question import Question
-from engram.text import printable
+from engram.text import decode, one_line, printable
+
+if TYPE_CHECKING:
+    from engram.approval.plan import Plan
+    from engram.formats.candidate import PassedLine
+
 
 _OPTIONS = (
     click.option("-f", "--force", is_flag=True, help="Write with no prompt, because the person has said yes."),
@@ -58,3 +66,67 @@ def run_plan(
     if wants_json():
         say(printable(plan.message))
     return finish({**(extra or {}), **plan.to_json()}, printable(plan.message), status=plan.exit_status)
+
+
+# The options that several commands share.
+
+_SCOPES = click.Choice(["workspace", "global", "private", "team", "public"], case_sensitive=False)
+
+personal_option = click.option("--personal", is_flag=True, help="In your personal store.")
+scope_option = click.option("--scope", type=_SCOPES, help="global and private go to your personal store.")
+destination_option = click.option("--source", metavar="NAME", default="", help="The policy's source to save to.")
+proposer_option = click.option("--actor", metavar="NAME", help="Propose as this actor of the policy.")
+share_option = click.option("--share", is_flag=True, help="Sign nothing: put the candidates in inbox/shared/.")
+evidence_option = click.option(
+    "--evidence",
+    type=click.Choice(["note", "excerpt"]),
+    default="excerpt",
+    help="Publish only the supporting sentences (the default), or the whole note.",
+)
+with_option = click.option(
+    "--with",
+    "proposer",
+    metavar="PROPOSER",
+    help="Who writes the candidates: claude, codex, gemini, rules or a command line.  "
+    "[default: git config engram.proposer, or rules]",
+)
+passed_over_option = click.option("--passed-over", is_flag=True, help="List the lines that gave no candidate.")
+
+
+def read_stdin() -> str:
+    if has_terminal():
+        click.echo("Type or paste the note, then end the input (Ctrl-D, or Ctrl-Z on Windows).", err=True)
+    return decode(sys.stdin.buffer.read(limits.NOTE_BYTES + 1) if sys.stdin else b"", "stdin", limits.NOTE_BYTES)
+
+
+def chosen_proposer(given: str | None) -> str | None:
+    """Returns the proposer that a person's command asks for: the one given, or else the one in git's settings.
+
+    The default is looked up here alone, so that no hook, MCP call or Python program runs a proposer unasked.
+    """
+    if given is None:
+        from engram.capture.proposers import configured_proposer
+
+        return configured_proposer(os.getcwd())
+    from engram.capture.proposers import split_command
+
+    try:
+        words = split_command(given)
+    except ValueError:
+        return given
+    # It runs in an empty folder, where `python3 propose.py` would not find its script.
+    for place, word in enumerate(words):
+        if place and ("." in word or "/" in word) and os.path.isfile(word):
+            words[place] = os.path.abspath(word)
+    return shlex.join(words)
+
+
+def list_passed_over(lines: Sequence[PassedLine]) -> None:
+    origin = None
+    for line in lines:
+        if line.origin != origin:
+            origin = line.origin
+            say(f"Passed over in {one_line(origin)}:")
+        bearing = f"  (bears on {line.bears_on})" if line.bears_on else ""
+        say(f"{dim(str(line.line).rjust(6))}  {one_line(line.text, 300)}{bearing}")
+    say("" if lines else "No passed-over line is known.\n")

@@ -1,15 +1,235 @@
-"""The command `engram autosave`."""
+"""The commands that bring new memory in."""
 
 from __future__ import annotations
 
-from typing import Any
+import re
+import shlex
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from engram.approval.consent import ConsentOptions
-from engram.approval.plan import Plan
-from engram.cli.output import command, connect, finish
-from engram.cli.prompting import run_plan, with_consent
+from engram.api import Engram
+from engram.approval.consent import ConsentOptions, has_terminal
+from engram.approval.plan import Outcome, Plan
+from engram.approval.preview import preview
+from engram.cli.output import bold, command, connect, finish, say
+from engram.cli.prompting import (
+    chosen_proposer,
+    destination_option,
+    evidence_option,
+    list_passed_over,
+    passed_over_option,
+    proposer_option,
+    read_stdin,
+    run_plan,
+    scope_option,
+    share_option,
+    with_consent,
+    with_option,
+)
+from engram.errors import Refused
+from engram.formats.candidate import is_memory_type
+from engram.text import count, one_line, printable
+
+if TYPE_CHECKING:
+    from engram.gates.reply import Answer
+
+
+@command('engram save "Use pnpm, never npm, to install packages."')
+@click.argument("type", metavar="[TYPE]", required=False)
+@click.argument("text", nargs=-1, metavar="TEXT")
+@scope_option
+@destination_option
+@click.option("--source-file", "source_files", multiple=True, help="It goes stale when this project file changes.")
+@click.option("--review-after", metavar="DATE", help="It goes stale after this day.")
+@click.option("--valid-until", metavar="DATE", help="It is not served after this day.")
+@proposer_option
+@share_option
+@with_consent
+def save(
+    type: str | None,
+    text: tuple[str, ...],
+    scope: str | None,
+    source_files: tuple[str, ...],
+    review_after: str | None,
+    valid_until: str | None,
+    consent: ConsentOptions,
+    **options: Any,
+) -> Plan:
+    """Save one rule, skill or piece of knowledge.
+
+    With the text as its one argument, its wording decides which it is.
+    """
+    if text and not is_memory_type(type or ""):
+        raise Refused("The type is not one that Engram knows. Use rule, skill or knowledge, or put the text in quotes.")
+    files = [path.replace("\\", "/") for path in source_files]
+    given = {"source_files": files, "review_after": review_after, "valid_until": valid_until}
+    fields = {name: value for name, value in given.items() if value}
+    return connect().save(
+        type or "", " ".join(text) if text else None, scope=scope or "", fields=fields, **options, **consent
+    )
+
+
+@command("engram observe --file session.md")
+@click.option("--file", metavar="FILE", help="A note or a transcript. Without it, the note is read from stdin.")
+@click.option("--scope", type=click.Choice(["workspace", "global"]), default="workspace", help="Whose inbox.")
+@click.option("--propose", is_flag=True, help="Go straight on to the preview.")
+@with_option
+@passed_over_option
+def observe(file: str | None, scope: str, propose: bool, proposer: str | None, passed_over: bool) -> int:
+    """Keep a session note as evidence, and list what it might teach."""
+    store, proposer = connect(), chosen_proposer(proposer)
+    if file and file != "-":
+        seen = store.observe(file, scope=scope, proposer=proposer)
+    else:
+        seen = store.observe(text=read_stdin(), scope=scope, proposer=proposer)
+    result = seen.to_json()
+    result["passed_over_lines"] = [line._asdict() for line in seen.passed_over_lines if passed_over or line.bears_on]
+    if passed_over:
+        list_passed_over(seen.passed_over_lines)
+    lines = [
+        f"Trace:   {one_line(seen.trace_path)}",
+        f"Wrapper: {one_line(seen.wrapper_path)}",
+        f"{count(seen.candidates, 'candidate')}; {count(seen.passed_over, 'line')} passed over.",
+    ]
+    if propose:
+        say("\n".join([*lines[:2], ""]))
+        return run_plan(lambda consent: store.save_session(file=seen.wrapper_path, **consent), extra=result)
+    following = f"engram save-session --file {one_line(shlex.quote(seen.wrapper_path))}"
+    notices = (click.style(one_line(notice), fg="yellow") for notice in seen.notices)
+    return finish(result, *lines, *notices, "", "Edit its `## Candidates` if you like, then:", f"  {bold(following)}")
+
+
+@command("engram save-session --file session.md")
+@click.argument("text", nargs=-1)
+@click.option("--file", metavar="FILE", help="A wrapper, a note or a transcript; - reads stdin.")
+@click.option(
+    "--query-level", type=click.IntRange(1, 999_999), metavar="N", help="Also read the last N chats of this project."
+)
+@with_option
+@passed_over_option
+@scope_option
+@destination_option
+@evidence_option
+@proposer_option
+@share_option
+@with_consent
+def save_session(
+    text: tuple[str, ...],
+    file: str | None,
+    query_level: int | None,
+    scope: str | None,
+    proposer: str | None,
+    passed_over: bool,
+    consent: ConsentOptions,
+    **options: Any,
+) -> Plan:
+    """Preview and approve what a note would add (alias: ss)."""
+    words = ("\n" if all(re.match(r"(?i)\s*type\s*:", part) for part in text) else " ").join(text)
+    if recent := re.fullmatch(r"(?i)(?:the )?last (?:([0-9]{1,6}) )?(?:session|chat)s?", words.strip()):
+        words, query_level = "", int(recent[1] or 1)
+    if file == "-" or not (words or file or query_level or has_terminal()):
+        words, file = read_stdin(), None
+    ask, listed = consent.get("ask"), False
+
+    def list_once(plan: Plan) -> Plan:
+        nonlocal listed
+        if passed_over and not listed:
+            list_passed_over(plan.passed_over_lines)
+        plan.lists_passed_over, listed = passed_over, True
+        return plan
+
+    def list_and_ask(plan: Plan) -> Answer:
+        assert ask
+        return ask(list_once(plan))
+
+    if ask:
+        consent["ask"] = list_and_ask
+    options |= {"query_level": query_level or 0, "scope": scope or "", "proposer": chosen_proposer(proposer)}
+    return list_once(connect().save_session(words, file=file, **options, **consent))
+
+
+@command("engram take-control AGENTS.md")
+@click.argument("files", nargs=-1)
+@click.option("--move", is_flag=True, help="Take the approved passages out of the files, after showing the diff.")
+@with_consent
+def take_control(files: tuple[str, ...], move: bool, consent: ConsentOptions) -> Plan:
+    """Turn AGENTS.md and other guidance files into memory."""
+    return connect().take_control(files, move=move, **consent)
+
+
+@command("engram import memories.jsonl")
+@click.argument("path")
+@scope_option
+@with_consent
+def import_(path: str, scope: str | None, consent: ConsentOptions) -> Plan:
+    """Bring in a JSONL file, a TypeScript Engram store or a folder of notes."""
+    return connect().import_(path, scope=scope or "", **consent)
+
+
+@command('engram propose editor "Prefers tabs to spaces." --apply')
+@click.argument("key", metavar="[KEY]")
+@click.argument("content", metavar="CONTENT", required=False)
+@click.option("--source", metavar="NAME", help="The source to propose to.  [default: profile-memory]")
+@click.option("--owner", metavar="NAME", help="The source's owner, which must match the policy.")
+@click.option(
+    "--scope", type=click.Choice(["private", "team", "public"], case_sensitive=False), help="Who may read it."
+)
+@click.option("--confidence", help="high, medium, low, or a number from 0 to 1.")
+@click.option("--class-name", metavar="CLASS", help="procedure, team_policy or stable_fact.")
+@click.option("--quote", "quotes", metavar="WORDS", multiple=True, help="Words that support it. May be repeated.")
+@click.option("--actor", metavar="NAME", help="Who proposes.  [default: assistant]")
+@click.option("--update", metavar="ID", help="The memory that it adds to.")
+@click.option("--supersedes", metavar="ID", help="The memory that it replaces.")
+@click.option("--global", "everywhere", is_flag=True, help="For all your projects, not only this one.")
+@click.option("--share", is_flag=True, help="Put it in inbox/shared/, to be committed.")
+@click.option("--apply/--dry-run", help="Write the candidate to the inbox.  [default: dry-run]")
+def propose(key: str, content: str | None, **options: Any) -> int:
+    """Put a candidate in the inbox, as an actor (alias: ingest)."""
+    if content is None:
+        key, content = "", key
+    result = connect().propose(key, content, **options)
+    summary = "{candidate_id}: {class}, {visibility}, for {writeback_target}, proposed by {actor}".format(**result)
+    following = f"It waits in the inbox. Next: engram promote {result['candidate_id']} --apply"
+    ending = "This was a dry run. To queue it, add --apply." if result["dry_run"] else following
+    if result["rejected_before"]:
+        ending = "It stays out of the inbox. To have it after all, a person can run `engram save` with this text."
+    nearest = [f"Near it: {nearby['id']}: {nearby['title']}" for nearby in result["nearest"]]
+    return finish(result, *map(one_line, [summary, *result["warnings"], *nearest]), ending)
+
+
+@command("engram promote cand-3fa9c1 --reviewer reviewer --apply")
+@click.argument("candidate_id")
+@click.option(
+    "--reviewer", default="reviewer", show_default=True, help="An actor that promotes, and did not propose it."
+)
+@click.option("--expect", metavar="DIGEST", help="Refuse any plan but this one.")
+@click.option("--apply/--dry-run", help="Sign it.  [default: dry-run]")
+def promote(candidate_id: str, **options: Any) -> int:
+    """Decide on one waiting candidate, as a reviewer."""
+    result = connect().promote(candidate_id, **options)
+    say(preview(result.plan) + "\n")
+    if result.plan.outcome == Outcome.PAUSED:
+        return finish(result, printable(result.plan.message), status=result.plan.exit_status)
+    if result.dry_run:
+        ending = "This was a dry run. To carry it out, add --apply."
+    else:
+        ending = "Memory is unchanged. See `engram conflicts`." if result.conflict_id else result.plan.message
+    return finish(result, f"Decision: {result.decision}. {printable(ending)}")
+
+
+@command('engram classify "Never deploy on Fridays."')
+@click.argument("text", nargs=-1, required=True)
+@click.option("--dry-run", is_flag=True, expose_value=False, help="It never writes anything.")
+def classify(text: tuple[str, ...]) -> int:
+    """Say whether a text is memory, and of what kind."""
+    kind = Engram.classify(" ".join(text))
+    route = f"Its route is {kind['writeback_target']}. To keep it: engram save {kind['type']} TEXT"
+    return finish(
+        kind,
+        f"{bold(kind['class'])} (rule: {kind['rule']})",
+        route if kind["is_memory"] else "It would be refused as memory.",
+    )
 
 
 @click.group()

@@ -1,13 +1,13 @@
-"""The command `engram search`."""
+"""The commands `search` and `load`. Agents run them often, so they are apart from the other readers."""
 
 from __future__ import annotations
 
+import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from engram.cli.hits import at_option, marks
 from engram.cli.output import (
     actor_option,
     bold,
@@ -21,9 +21,39 @@ from engram.cli.output import (
     wants_json,
     warn,
 )
-from engram.recall.explain import Hit
-from engram.recall.snippets import snippet
+from engram.recall.search import snippet
 from engram.text import count, one_line, printable
+
+if TYPE_CHECKING:
+    from engram.recall.explain import Hit
+
+
+# What the commands that read memory share.
+
+at_option = click.option("--at", metavar="REV", help="Answer as of this commit.")
+
+
+def fact_rows(facts: dict[str, Any]) -> list[str]:
+    rows = []
+    for name, value in facts.items():
+        if isinstance(value, list):
+            value = ", ".join(map(str, value))
+        if value in (None, ""):
+            value = "none"
+        rows.append(f"{dim(one_line(name).ljust(17))} {one_line(str(value))}")
+    return rows
+
+
+def marks(hit: Hit) -> dict[str, str]:
+    """Returns each reason to doubt a memory, by its label."""
+    found = {}
+    if hit.staleness_signal:
+        found["Stale"] = hit.staleness_signal
+    if hit.conflict_signal:
+        found["Contested"] = hit.conflict_signal
+    if hit.autosaved:
+        found["Autosaved"] = "no person reviewed it"
+    return found
 
 
 @command('engram search "how do we run migrations?"')
@@ -60,3 +90,28 @@ def _describe(hit: Hit) -> str:
     ]
     lines += [click.style(one_line(f"{label}: {why}"), fg="red") for label, why in marks(hit).items()]
     return "\n  ".join(lines) + "\n"
+
+
+@command('engram load "add a column to orders" --path db/orders.py')
+@click.argument("task", nargs=-1)
+@click.option(
+    "--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to give at once."
+)
+@click.option("--path", "paths", multiple=True, help="A file that the task touches. May be repeated.")
+@click.option("--explain", is_flag=True, help="Show what each hook would give for this task, and why.")
+@actor_option
+@at_option
+def load(task: tuple[str, ...], **options: Any) -> int:
+    """Print what an agent should know now, within a budget."""
+    text = " ".join(task)
+    if options["explain"]:
+        from engram.agents.chat_hooks import paths_named_in
+
+        options |= {"moment": "chat", "paths": [*options["paths"], *paths_named_in(text, os.getcwd())]}
+    loaded = connect().load(text, **options)
+    for message in loaded.warnings:
+        warn(message)
+    if not loaded.text:
+        left_out = f"{loaded.omitted:,} left out: raise --budget-tokens." if loaded.omitted else "See `engram list`."
+        warn(f"Nothing to load. {left_out}", label="Note")
+    return finish(loaded, *filter(None, [loaded.text]))

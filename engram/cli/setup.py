@@ -1,20 +1,79 @@
-"""What `init` goes on to offer on a terminal: linking the hosts that it finds, and taking up the guidance there."""
+"""The commands that set Engram up: in a project, in agent hosts and in the shell."""
 
 from __future__ import annotations
 
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.shell_completion import get_completion_class
 
 from engram.api import Engram
-from engram.cli.host_changes import show_changes
-from engram.cli.keyboard import read_line
-from engram.cli.output import bold, say, warn
+from engram.approval.consent import has_terminal
+from engram.cli.output import bold, command, connect, dim, finish, named_store, say, wants_json, warn
 from engram.cli.prompting import run_plan
+from engram.cli.question import read_line
 from engram.errors import EngramError
+from engram.git.location import BRANCH, shown_path, store_at
 from engram.hosts.catalogue import HOSTS, detect
-from engram.hosts.files import LinkChange
 from engram.hosts.health import outdated_links
-from engram.hosts.installed import is_linked
+from engram.hosts.link import is_linked
 from engram.text import count, one_line
+
+if TYPE_CHECKING:
+    from engram.health.demo import Step
+    from engram.hosts.files import LinkChange
+    from engram.hosts.link import Linked
+
+
+@command("engram init")
+@click.option("--key", metavar="FILE", help="The SSH key to sign with.  [default: git's, else a new one]")
+@click.option("--here", is_flag=True, help="Make this folder the store, as a repository of its own.")
+@click.option("--branch", is_flag=True, help="Keep the store on a branch of its own, apart from the code.")
+@click.option("--passphrase", is_flag=True, help="Guard a generated key with a passphrase.")
+@click.option(
+    "--allowed-signers/--no-allowed-signers", default=None, help="Set git's allowed-signers file.  [default: if unset]"
+)
+@click.option(
+    "--ignore-formatters/--no-ignore-formatters", default=None, help="Add the store to formatters' ignore files."
+)
+def init(ignore_formatters: bool | None, **options: Any) -> int:
+    """Make a store in this repository, or set up your key for one."""
+    attended = has_terminal()
+    made = Engram.init(
+        store=named_store(),
+        ignore_formatters=ignore_formatters if attended else bool(ignore_formatters),
+        confirm=(lambda question, default: click.confirm(question, default, err=True)) if attended else None,
+        **options,
+    )
+    place = one_line(made.store if shown_path(made.store) == "." else shown_path(made.store))
+    store = store_at(made.store)
+    if store.on_branch:
+        place = f"on the branch {BRANCH}, checked out at {place}"
+    lines = [bold(f"Made the store {place}." if made.created else f"The store {place} exists, and is unchanged.")]
+    lines += [f"Its id:   {made.store_id}", f"Your key: {one_line(made.key or '')}", *map(one_line, made.notes)]
+    if made.created:
+        lines += [
+            "For GitHub or GitLab to mark approvals verified, add this as a signing key in your SSH settings:",
+            f"  {made.public_key}",
+        ]
+    if made.created and store.on_branch:
+        lines.append("Every worktree of this clone reads it. It stays on this machine until you run `engram sync`.")
+    elif made.created and store.prefix:
+        lines.append("Approvals are committed with your code. `engram init --branch` keeps a project's memory apart.")
+    if not attended or wants_json() or options["here"]:
+        next_step = f"Next: {bold('engram observe --file session.md')}, or {bold('engram link')} for agents"
+        return finish(made, *lines, "", next_step)
+    finish(made, *lines)
+    first_steps(Engram(".", named_store()), is_new=made.created, on_branch=store.on_branch)
+    return 0
+
+
+# What `init` goes on to offer on a terminal: linking the hosts that it finds, and taking up the guidance there.
 
 _YES = ("", "y", "yes", "a")
 
@@ -80,3 +139,116 @@ def _answer(question: str) -> str:
     """Returns what was typed, in lower case. The end of input is a no."""
     line = read_line(question)
     return "n" if line is None else line.strip().lower()
+
+
+# What `link` and `unlink` share: their options, and showing the changes.
+
+LINKED = "Linked {hosts}: {files} changed. `engram unlink` undoes it."
+
+hosts_argument = click.argument("hosts", metavar="[HOST]...", nargs=-1)
+force_option = click.option("-f", "--force", "-y", "--yes", "force", is_flag=True, help="Do not ask in a terminal.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
+
+
+def run_change(change: Callable[..., Linked], force: bool, dry_run: bool, done: str, unchanged: str) -> int:
+    """Shows a link or an unlink, asks on a terminal, and says what came of it."""
+
+    def confirm(changes: list[LinkChange]) -> bool:
+        show_changes(changes)
+        if force or not has_terminal():
+            return True
+        answer = read_line(f"Change {count(len(changes), 'file')}? [Y/n] ")
+        return answer is not None and answer.strip().lower() in ("", "y", "yes", "a")
+
+    result = change(dry_run=dry_run, confirm=confirm)
+    notes = [one_line(note) for note in result.notes]
+    if not result.changes:
+        return finish(result, f"{unchanged} Nothing was changed.", *notes)
+    if result.written:
+        titles = ", ".join(HOSTS[name].title for name in result.hosts)
+        summary = done.format(hosts=titles, files=count(len(result.changes), "file"))
+        return finish(result, bold(summary), *notes)
+    if dry_run:
+        show_changes(result.changes)
+        return finish(result, "Nothing was written. To make these changes, run it again without --dry-run.")
+    return finish(result, "Cancelled. Nothing was written.")
+
+
+def show_changes(changes: list[LinkChange]) -> None:
+    first_with: dict[tuple[bytes | None, bytes | None], str] = {}
+    for change in changes:
+        twin = first_with.setdefault((change.before, change.after), change.path)
+        say(bold(f"{change.action.capitalize()} {one_line(change.path)}"))
+        if change.reason:
+            say(change.reason)
+        lines = change.diff().split("\n")[2:] if twin == change.path else [dim(f"as {one_line(twin)}"), ""]
+        say("\n".join(click.style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1])) for line in lines))
+
+
+@command("engram link claude codex")
+@hosts_argument
+@click.option("--identity", metavar="ACTOR", help="Whom its agents act as.  [default: as linked, else agent]")
+@click.option("--local", is_flag=True, help="Link only yourself, and change no tracked file.")
+@click.option("--share", is_flag=True, help="Put proposals where they get committed, for cloud agents.")
+@force_option
+@dry_run_option
+def link(hosts: tuple[str, ...], force: bool, dry_run: bool, **options: Any) -> int:
+    """Give agent hosts the MCP server, hooks and the /engram skill.
+
+    The hosts are claude, codex, gemini, cursor, copilot (or vscode) and opencode. With none named, it takes those that
+    it finds in the project or on PATH. Run it again to upgrade an older link.
+    """
+    return run_change(partial(connect().link, hosts, **options), force, dry_run, LINKED, "Already linked.")
+
+
+@command("engram unlink cursor")
+@hosts_argument
+@force_option
+@dry_run_option
+def unlink(hosts: tuple[str, ...], force: bool, dry_run: bool) -> int:
+    """Take out what `link` put in, for these hosts or for all."""
+    done = "Unlinked: {files} changed. Memory is untouched; `engram link` links again."
+    return run_change(partial(connect().unlink, hosts), force, dry_run, done, "Nothing to unlink.")
+
+
+@command('eval "$(engram completion bash)"')
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> int:
+    """Print the script that sets up tab completion."""
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(click.get_current_context().find_root().command, {}, "engram", "_ENGRAM_COMPLETE").source()
+    return finish({"shell": shell, "script": script}, script)
+
+
+@command("engram demo flow")
+@click.argument("name", required=False)
+def demo(name: str | None) -> int:
+    """Watch a scenario run in a scratch repository.
+
+    With no NAME, list the scenarios. None of them touches your files, keys or settings.
+    """
+    if name is None:
+        demos = Engram.demos()
+        lines = [f"{bold(name.ljust(20))}{about}" for name, about in demos.items()]
+        listed = [{"name": name, "about": about} for name, about in demos.items()]
+        return finish({"demos": listed}, *lines, "", "To run one: engram demo NAME")
+    colour = sys.stdout.isatty() and not wants_json() and not os.environ.get("NO_COLOR")
+    result = Engram.demo(name, show=_show, colour=colour)
+    if result.ok:
+        ending = f"All {result.checks} checks passed. The scratch repository is gone. In one of your own: engram init"
+    else:
+        ending = "A check failed, so Engram does not work as it should here. Please report it, with this output."
+    return finish(result, "", bold(ending), status=int(not result.ok))
+
+
+def _show(step: Step) -> None:
+    say(
+        {
+            "note": "\n\n" + click.style(f"# {step.text}", fg="cyan"),
+            "command": f"\n{dim('$')} {bold(step.text)}",
+            "output": step.text,
+            "passed": f"{click.style('ok', fg='green', bold=True)}  {step.text}",
+            "failed": f"{click.style('FAILED', fg='red', bold=True)}  {step.text}",
+        }[step.kind]
+    )

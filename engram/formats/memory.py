@@ -3,17 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from enum import StrEnum
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 from engram.errors import Refused
 from engram.formats import schema
-from engram.formats.body import Body, read_body, title_for
 from engram.formats.layout import ARCHIVE, MEMORY, TYPE_FOLDERS
+from engram.formats.memory_keys import Body, read_body, title_for
 from engram.text import content_hash
-
-if TYPE_CHECKING:
-    from engram.formats.frontmatter import Frontmatter
 
 _SLUG_CHARACTERS = 48
 # What YAML gives a meaning to at the start of a value, and anywhere in an item of a list in brackets.
@@ -118,3 +116,62 @@ def slug(text: str) -> str:
 
 def make_id(title: str, text: str) -> str:
     return f"{slug(title)}-{content_hash(text)[:6]}"
+
+
+# A memory's frontmatter as a type, and the words that its keys allow. schemas/memory.json is what validates it.
+
+SCHEMA_VERSION = 3
+
+
+class MemoryType(StrEnum):
+    RULE = "rule"
+    SKILL = "skill"
+    KNOWLEDGE = "knowledge"
+
+
+class Scope(StrEnum):
+    WORKSPACE = "workspace"
+    GLOBAL = "global"
+
+
+class Lifecycle(StrEnum):
+    ACTIVE = "active"
+    SUPERSEDED = "superseded"
+    ARCHIVED = "archived"
+
+
+class Frontmatter(TypedDict, total=False):
+    """The keys that the schema knows. A file may have others, such as those that memory_keys.py reads."""
+
+    schema_version: int
+    id: str
+    title: str
+    type: str
+    scope: str
+    visibility: str
+    source: str
+    # The store id of the one project where a personal memory is served.
+    project: str
+    key: str
+    tags: list[str]
+    confidence: str | float
+    lifecycle: str
+    revision: int
+    # Days are written YYYY-MM-DD.
+    created: str
+    updated: str
+    valid_from: str
+    valid_until: str
+    review_after: str
+    evidence_refs: list[str]
+    depends_on: list[str]
+    level: str
+    authority: str
+    applies_to: list[str]
+    triggers: list[str]
+    supersedes: list[str]
+    superseded_by: str
+    source_files: list[str]
+    source_hashes: list[str]
+    author_name: str
+    author_email: str

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
+from contextlib import suppress
+from datetime import date, datetime
 from functools import cache
 from typing import Any
 
 from engram.errors import Refused
-from engram.formats.dates import read_date
-from engram.formats.lists import split_list
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -82,3 +82,48 @@ def _convert_mapping(mapping: dict[str, Any], schema: dict[str, Any], where: str
         elif value not in ("", None) and (known[name].get("type") == "string" or value not in ("null", "~")):
             converted[name] = _convert(value, known[name], where)
     return converted
+
+
+# Lists as people write them in a header: real ones, or one line with commas.
+
+# The comma in `*.{ts,tsx}` is part of the glob. Every search imports this and few need it, so it is compiled on use.
+_ITEM = r"(?>(?:\{[^{}\n]*+\}|[^,\n])+)"
+
+
+def split_list(text: str) -> tuple[str, ...]:
+    items = (item.strip().strip("\"'") for item in re.findall(_ITEM, text))
+    return tuple(item for item in items if item)
+
+
+# Dates as people write them.
+
+_NAMED_MONTH_FORMATS = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+
+
+def read_date(value: str, where: str) -> str:
+    """Returns the day in ISO form. A spelling with two readings is refused."""
+    value = value.strip()
+    if len(value) == 10 and value[4] == value[7] == "-":
+        # Every search reads days in this form, and is spared compiling the patterns below.
+        with suppress(ValueError):
+            return date.fromisoformat(value).isoformat()
+    readings = set()
+    if year_first := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:$|[T ]\d)", value):
+        orders = [year_first.group(1, 2, 3)]
+    elif year_last := re.fullmatch(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", value):
+        orders = [year_last.group(3, 2, 1), year_last.group(3, 1, 2)]
+    elif compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", value):
+        orders = [compact.group(1, 2, 3)]
+    else:
+        orders = []
+        words = " ".join(re.sub(r"[-,.]|(?<=\d)(?:st|nd|rd|th)", " ", value[:40]).split())
+        for spelling in _NAMED_MONTH_FORMATS:
+            with suppress(ValueError):
+                readings.add(datetime.strptime(words, spelling).date())
+    for order in orders:
+        with suppress(ValueError):
+            readings.add(date(*map(int, order)))
+    if len(readings) != 1:
+        cause = "could be day-first or month-first" if readings else "is not a date"
+        raise Refused(f"{where}: `{value[:40]}` {cause}. Write it as YYYY-MM-DD.")
+    return readings.pop().isoformat()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from engram.text import content_hash
 
 if TYPE_CHECKING:
-    from engram.formats.quote import Speaker
+    from engram.formats.candidate import Speaker
 
 
 class Basis(StrEnum):
@@ -33,7 +33,7 @@ class Trace(NamedTuple):
     def said_by(self) -> "list[tuple[int, Speaker]]":
         """Returns where in a chat each line of the text was said, and by whom. Other traces give nothing."""
         # Every search imports this module, and none needs speakers.
-        from engram.formats.quote import Speaker
+        from engram.formats.candidate import Speaker
 
         try:
             return [(int(line), Speaker(speaker)) for line, speaker in self.record.get("said_by", ())]

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.formats import writing
-from engram.formats.candidate import format_candidate, parse_candidates
-from engram.formats.candidate_candidate import Candidate, Extraction
+from engram.formats.candidate import Candidate, Extraction, format_candidate, parse_candidates
 from engram.formats.trace import Trace, is_trace_id
 from engram.formats.yaml_text import split_frontmatter
 from engram.text import content_hash

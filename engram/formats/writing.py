@@ -1,9 +1,12 @@
-"""Writing YAML with ruamel.yaml, so that comments, order and spellings survive an edit."""
+"""Writing memory and policy files. It is apart from reading them, since ruamel.yaml is slow to import."""
 
 from __future__ import annotations
 
 import io
+import json
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import yaml as pyyaml
@@ -11,6 +14,15 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, SingleQuotedScalarString
+
+from engram.formats.layout import POLICY_PATH
+from engram.formats.memory_keys import Body
+from engram.formats.policy import Policy
+from engram.formats.policy_text import edit_policy, parse_policy, spelling_of
+from engram.formats.yaml_text import split_header
+from engram.text import code_fence
+
+# Writing YAML with ruamel.yaml, so that comments, order and spellings survive an edit.
 
 # Prettier rewraps an inline list that passes 80 columns.
 _INLINE_LIST_WIDTH = 58
@@ -75,3 +87,100 @@ def _reads_as_text(value: str) -> bool:
         return False
     tag: str = _TYPED_READER.resolve(pyyaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
     return tag.endswith(":str")
+
+
+# The text of a new or edited memory.
+
+
+def render_memory(fields: dict[str, Any], body: Body) -> str:
+    header = "".join(_field_text(key, json.dumps(value)) for key, value in fields.items())
+    return f"---\n{header}---\n\n{body.render()}"
+
+
+def edit_memory(content: str, changes: dict[str, Any], body: Body | None = None) -> str:
+    """Sets some keys, and drops those given as None. Other keys, comments and order are kept."""
+    header, old_body = split_header(content, "memory")
+    document = load_for_editing(header.lstrip("\n"))
+    spellings = {re.sub("[- ]", "_", str(key).lower()): key for key in document}
+    for key, value in changes.items():
+        if value is None:
+            document.pop(spellings.get(key, key), None)
+        else:
+            document[spellings.get(key, key)] = node(value)
+    text = body.render() if body else old_body.strip("\n") + "\n"
+    return f"---\n{dump(document)}---\n\n{text}"
+
+
+def tidy_markdown(text: str) -> str:
+    """Puts in the blank line that formatters want between a lead-in and its list or code block."""
+    lines: list[str] = []
+    opening = ""
+    for line in text.strip().split("\n"):
+        fence = "" if line[:1].isspace() else code_fence(line)
+        opens_block = fence or re.match(r"(1[.)]|[-*]) ", line)
+        if opens_block and not opening and lines and re.match(r"(?!\d+[.)] |[-*] )\S", lines[-1]):
+            lines.append("")
+        lines.append(line if opening else line.rstrip())
+        if not opening:
+            opening = fence
+        elif fence.startswith(opening):
+            opening = ""
+    return "\n".join(lines)
+
+
+# Most lines are the same in every memory of a batch, and ruamel.yaml is slow.
+@lru_cache(maxsize=4096)
+def _field_text(key: str, value_json: str) -> str:
+    return dump(node({key: json.loads(value_json)}))
+
+
+# Writing a policy into the text of another, so that its comments and order survive.
+
+
+def rewritten(text: str, wanted: Policy) -> str:
+    """Returns the text with only those entries changed in which `wanted` differs from it."""
+    before, after = _sections(parse_policy(text, POLICY_PATH)), _sections(wanted)
+    if before == after:
+        return text
+
+    def edit(document: Any, node: Callable[[Any], Any]) -> None:
+        for section, value in after.items():
+            key = spelling_of(section, document)
+            if value == before[section]:
+                continue
+            if section == "approvers":
+                written = dict(zip(before[section], document[key], strict=True))
+                entries = [written[k] if before[section].get(k) == entry else node(entry) for k, entry in value.items()]
+                document[key][:] = entries
+            elif section in ("sources", "actors", "upstreams") and key in document:
+                _update(document[key], before[section], value, node)
+            else:
+                document[key] = node(value)
+
+    return edit_policy(text, edit)
+
+
+def plain_entry(entry: Any) -> dict[str, Any]:
+    """Returns an approver, source, actor or upstream as it is written in a policy, without its defaults."""
+    written = {}
+    for name, value in entry._asdict().items():
+        if isinstance(value, tuple | list):
+            value = list(value) or ()
+        if name not in entry._field_defaults or value != entry._field_defaults[name]:
+            written["except" if name == "excepted" else name] = value
+    return written
+
+
+def _sections(policy: Policy) -> dict[str, Any]:
+    sections: dict[str, Any] = {"format": policy.format, "force": policy.force, "autosave": policy.autosave}
+    for section in ("approvers", "sources", "actors", "upstreams"):
+        sections[section] = {name: plain_entry(entry) for name, entry in getattr(policy, section).items()}
+    return sections
+
+
+def _update(mapping: Any, before: dict[str, Any], after: dict[str, Any], node: Callable[[Any], Any]) -> None:
+    for name in before.keys() - after.keys():
+        del mapping[name]
+    for name, entry in after.items():
+        if before.get(name) != entry:
+            mapping[node(name)] = node(entry)

@@ -1,9 +1,13 @@
-"""Regular expressions that cost nothing until a text might match them."""
+"""What the scanners share: their regular expressions, and what they report."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+
+# Regular expressions that cost nothing until a text might match them.
 
 
 class Pattern:
@@ -35,3 +39,23 @@ class Pattern:
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+# What a scanner reports.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A rule that fired and its line, counted from 1. It never holds the text, which may be a secret."""
+
+    rule: str
+    line: int
+
+
+def line_numbers(text: str, offsets: Iterable[int]) -> Iterator[int]:
+    """Gives the line of each offset, in one pass over the text. The offsets must not decrease."""
+    line, previous = 1, 0
+    for offset in offsets:
+        line += text.count("\n", previous, offset)
+        previous = offset
+        yield line

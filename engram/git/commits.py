@@ -16,9 +16,8 @@ from dulwich.objects import Blob, Commit, ObjectID, RawObjectID, ShaFile, Tree
 from dulwich.pack import write_pack_objects
 
 from engram.errors import Refused
-from engram.git.objects import Objects, read_objects
-from engram.git.repository import Git
-from engram.git.signer import Signer
+from engram.git.keys import Signer
+from engram.git.repository import Git, Objects, read_objects
 
 EMPTY_TREE = Tree().id.decode()
 # Git's own limit: it keeps a fetch of this many objects as a pack.

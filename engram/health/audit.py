@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 
 from engram import limits
 from engram.errors import Refused
-from engram.formats.dates import read_date
 from engram.formats.policy import narrower
+from engram.formats.schema import read_date
 from engram.git import events
 from engram.git.location import personal_store
 from engram.index.queries import RETIRED
-from engram.recall import history, provenance
-from engram.recall.stores import Stores
-from engram.recall.view import View
+from engram.recall import history
+from engram.recall.view import Stores, View
 from engram.text import content_hash, read_text
 from engram.trust import access
-from engram.trust.rights import KeyChange
+from engram.trust.succession import KeyChange
 
 _ALWAYS_COUNTED = ("proposed", "promoted", "rejected", "conflict", "superseded")
 _LOGGED = ("proposed", "rejected", "withdrawn", "conflict", "resolved")
@@ -138,9 +137,9 @@ def _audit(view: View, wanted: Wanted, limit: int | None) -> Audit:
 
 
 def _signed(view: View, candidates: dict[str | None, str | None]) -> Iterator[Event]:
-    policies: dict[str, provenance.PolicyRecord] = {}
+    policies: dict[str, history.PolicyRecord] = {}
     for opened in view.open_stores:
-        policies |= provenance.policy_records(opened)
+        policies |= history.policy_records(opened)
     # Why a memory was retired is in its signed file, so every clone can tell.
     reasons = {(entry.id, entry.receipt): entry.fields.get("archive_reason") for entry in view.entries(RETIRED)}
     for approval in history.approvals(view):

@@ -1,10 +1,122 @@
-"""Three scenarios about who owns a fact, who may change it and who may read it."""
+"""The demos: scenarios that run for real, in a scratch repository with a scratch key."""
 
 from __future__ import annotations
 
 import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from engram.health.stage import Stage
+from engram.agent_shell import VARIABLES
+from engram.errors import EngramError, Refused
+from engram.git.keys import generate_key
+from engram.programs import find_program
+
+# The main job, from a session note to signed memory.
+
+# Made up, and joined here so that no scanner takes this file for a leak.
+_TOKEN = "ghp_" + "x7Kq2LmV9dRt4WzB8nYc3HsF6jPa1UeG5oDi"
+_NOTE = f"""\
+# Session: checkout fails on staging
+
+Morning! Picked this up after standup. Why does it only fail on staging?
+
+    $ pytest tests/checkout -q
+    FAILED tests/checkout/test_totals.py::test_discount - UndefinedColumn: orders.discount
+
+Turned out that someone had changed the table by hand last week.
+I pulled the CI logs with GITHUB_TOKEN={_TOKEN} just now.
+
+Always run migrations with `alembic upgrade head`, never by editing the database by hand.
+Prices are stored as integer cents in the `orders` table.
+
+To reset the staging database:
+1. Stop the workers with `make workers-stop`.
+2. Run `make db-reset ENV=staging`.
+3. Start the workers with `make workers-start`.
+
+TODO: reply to the ticket tomorrow. Thanks, that's all for today!
+"""
+
+
+def flow(stage: Stage) -> None:
+    stage.note("Make a store in the repository, signed with a throwaway key.")
+    stage.run("engram", "init")
+
+    stage.note("A note from a working session: three things worth keeping, some chatter, and a pasted token.")
+    stage.write("session.md", _NOTE, shown=True)
+
+    stage.note("Observe it. The note becomes evidence, without the token.")
+    wrapper = stage.pick(r"--file (\S+\.md)", stage.run("engram", "observe", "--file", "session.md"))
+    stage.check("Nothing is memory before a person approves it.", not stage.ask("list")["memories"])
+
+    stage.note("Read the preview, and approve it all by answering A.")
+    stage.run("engram", "save-session", "--file", wrapper, answer="A")
+    memories = stage.ask("list")["memories"]
+    kinds = sorted(memory["type"] for memory in memories)
+    stage.check("A fact, a rule and a procedure were kept, and no chatter.", kinds == ["knowledge", "rule", "skill"])
+    stage.check("Each cites its evidence.", all(memory["evidence"] for memory in memories))
+    (stage.project / "session.md").unlink()
+    stage.check("The token is in no file of the store, and in no git object.", not stage.repository_holds(_TOKEN))
+
+    stage.note("Ask in plain words, as an agent would.")
+    question = "how do we run migrations?"
+    stage.run("engram", "search", question)
+    hits = stage.ask("search", question)["hits"]
+    stage.check("The rule about migrations comes first.", hits and "alembic upgrade head" in hits[0]["text"])
+
+    stage.note("Check every file against the signed receipts.")
+    stage.run("engram", "verify")
+
+    stage.note("Each approval is a signed commit too, which git checks without Engram.")
+    log = stage.run("git", "log", "--show-signature")
+    good = log.count(f'Good "git" signature for {APPROVER}')
+    stage.check(f"Both commits carry a good signature by {APPROVER}.", good == 2)
+
+
+# A correction in one chat becomes a rule that stops the same slip in the next.
+
+_CORRECTION = "No, never use npm install in this repo. We use pnpm."
+_RULE = "Install packages with pnpm, never with npm."
+
+
+def correction(stage: Stage) -> None:
+    stage.run("engram", "init")
+    slip = {"tool_name": "Bash", "tool_input": {"command": "cd web && npm install left-pad"}}
+
+    stage.note("Monday's chat. The agent reaches for npm, and nothing stops it. This is what its host asks Engram.")
+    stage.check("No rule exists, so the call goes on.", "deny" not in stage.hook("before-tool", "monday", slip))
+
+    stage.note("You correct it. The prompt hook notices, and suggests a proposal to the agent.")
+    answer = stage.hook("prompt", "monday", {"prompt": _CORRECTION})
+    stage.check("The agent is reminded to propose it.", "propose" in answer)
+
+    stage.note("The agent proposes a rule with a guard. Over MCP this is one call of memory_propose.")
+    candidate = f"TYPE: rule | TEXT: {_RULE} | GUARD_COMMAND: npm install"
+    stage.run("engram", "save-session", candidate, "--actor", "agent", "--share")
+    stage.check("A proposal stops nothing.", "deny" not in stage.hook("before-tool", "monday", slip))
+
+    stage.note("You review it. The preview says what the guard will stop.")
+    stage.check("The guard is put in plain words.", "Guard:" in stage.run("engram", "review", answer="A"))
+
+    stage.note("Tuesday's chat is a new one, and the agent slips again.")
+    stop = json.loads(stage.hook("before-tool", "tuesday", slip)).get("hookSpecificOutput", {})
+    stage.check("The call is stopped.", stop.get("permissionDecision") == "deny")
+    stage.check("The agent is given the rule.", _RULE in stop.get("permissionDecisionReason", ""))
+
+    stage.note("It takes the rule to heart.")
+    mended = {"tool_name": "Bash", "tool_input": {"command": "cd web && pnpm add left-pad"}}
+    stage.check("The right command goes on.", "deny" not in stage.hook("before-tool", "tuesday", mended))
+
+
+# Three scenarios about who owns a fact, who may change it and who may read it.
 
 
 def personal_assistant(stage: Stage) -> None:
@@ -108,3 +220,164 @@ def _propose(stage: Stage, key: str, text: str, *options: str) -> str:
 
 def _found(stage: Stage, query: str, actor: str) -> list[str]:
     return [hit["text"] for hit in stage.ask("search", query, "--actor", actor)["hits"]]
+
+
+# Listing the demos, and running one.
+
+
+class Scenario(NamedTuple):
+    about: str
+    play: Callable[[Stage], None]
+
+
+SCENARIOS = {
+    "flow": Scenario("From a session note to signed, searchable memory.", flow),
+    "correction": Scenario("A correction becomes a rule that stops the same slip.", correction),
+    "personal-assistant": Scenario("Private memory that follows a change of mind.", personal_assistant),
+    "multi-agent-team": Scenario("Two agents disagree, and the policy settles it.", multi_agent_team),
+    "public-private": Scenario("Who sees what, and what may be published.", public_private),
+}
+
+
+class Demo(NamedTuple):
+    name: str
+    ok: bool
+    # How many checks passed.
+    checks: int
+    steps: list[Step]
+
+
+def run_demo(name: str, show: Callable[[Step], None] | None, colour: bool) -> Demo:
+    """Plays one scenario. One word of a name will do, if only one name has it."""
+    wanted = name.strip().lower().replace("_", "-")
+    names = [known for known in SCENARIOS if f"-{wanted}-" in f"-{known}-"]
+    if len(names) != 1:
+        raise Refused(f"There is no demo `{name}`. Choose one of: {', '.join(SCENARIOS)}.")
+    steps: list[Step] = []
+
+    def record(step: Step) -> None:
+        steps.append(step)
+        if show:
+            show(step)
+
+    with tempfile.TemporaryDirectory(prefix="engram-demo-") as folder, suppress(Stopped):
+        SCENARIOS[names[0]].play(Stage(Path(folder).resolve(), record, colour))
+    kinds = [step.kind for step in steps]
+    return Demo(names[0], "failed" not in kinds, kinds.count("passed"), steps)
+
+
+# A scratch repository, home and key, and the record of what was done with them.
+
+APPROVER = "you@example.com"
+# Through these a command would find the user's own stores, keys and settings, or be taken for an agent's.
+_NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI", "FORCE_COLOR", *VARIABLES)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+class Step(NamedTuple):
+    kind: Literal["note", "command", "output", "passed", "failed"]
+    text: str
+
+
+class Stopped(Exception):
+    """A check failed, so the rest of the scenario would mean nothing."""
+
+
+class Stage:
+    def __init__(self, folder: Path, record: Callable[[Step], None], colour: bool) -> None:
+        self.project, home = folder / "shop", folder / "home"
+        self._record = record
+        self._colour = colour
+        self._environment = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self._environment |= {
+            "HOME": str(home),
+            "USERPROFILE": str(home),
+            "ENGRAM_HOME": str(home / "engram"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            # With HOME moved, Python would no longer find a package installed for the user.
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "PYTHONIOENCODING": "utf-8",
+            **({"FORCE_COLOR": "1"} if colour else {}),
+        }
+        self.project.mkdir()
+        generate_key(str(home / "key"), APPROVER)
+        for setting in {
+            "user.name": "Example",
+            "user.email": APPROVER,
+            "user.signingkey": (home / "key").as_posix(),
+            "gpg.format": "ssh",
+            "init.defaultBranch": "main",
+        }.items():
+            self.quietly("git", "config", "--global", *setting)
+        self.quietly("git", "init", "-q")
+
+    def note(self, text: str) -> None:
+        self._record(Step("note", text))
+
+    def check(self, claim: str, holds: object) -> None:
+        self._record(Step("passed" if holds else "failed", claim))
+        if not holds:
+            raise Stopped
+
+    def write(self, name: str, text: str, shown: bool = False) -> None:
+        (self.project / name).write_bytes(text.encode())
+        if shown:
+            self._record(Step("command", f"cat {name}"))
+            self._record(Step("output", text.rstrip()))
+
+    def run(self, *command: str, answer: str = "", status: int = 0) -> str:
+        """Shows a command and all that it prints. Returns that, without colour."""
+        typed = shlex.join(command)
+        self._record(Step("command", f"echo {shlex.quote(answer)} | {typed}" if answer else typed))
+        result = self._execute(command, answer, subprocess.STDOUT)
+        output = result.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip()
+        self._record(Step("output", output))
+        if result.returncode != status:
+            self.check(f"It exits with status {status}, not {result.returncode}.", False)
+        return _COLOUR.sub("", output)
+
+    def hook(self, event: str, chat: str, payload: dict[str, Any]) -> str:
+        """Calls a hook as Claude Code would in one chat, and shows the call and the answer."""
+        sent = json.dumps({"session_id": chat, **payload})
+        return self.run("engram", "hook", event, "--host", "claude", answer=sent)
+
+    def quietly(self, *command: str) -> bytes:
+        result = self._execute(command, "", subprocess.PIPE)
+        if result.returncode:
+            self._record(Step("output", (result.stdout + result.stderr).decode(errors="replace")))
+            self.check(f"`{shlex.join(command)}` succeeds.", False)
+        return result.stdout
+
+    def ask(self, *arguments: str) -> Any:
+        """Returns what an engram command gives with --json, for a check to look at."""
+        return json.loads(self.quietly("engram", *arguments, "--json"))
+
+    def pick(self, pattern: str, output: str) -> str:
+        """Finds what a person would copy from one command's output into the next."""
+        found = re.findall(pattern, output)
+        if not found:
+            self.check(f"The output holds something like {pattern}.", False)
+        return str(found[0])
+
+    def repository_holds(self, text: str) -> bool:
+        """Looks for a text in every file's name and bytes, tracked or not, and in every git object."""
+        files = (path for path in self.project.rglob("*") if path.is_file())
+        places = [os.fsencode(path.name) + path.read_bytes() for path in files]
+        places.append(self.quietly("git", "cat-file", "--batch-all-objects", "--batch"))
+        return any(text.lower().encode() in place.lower() for place in places)
+
+    def _execute(self, command: tuple[str, ...], answer: str, stderr: int) -> subprocess.CompletedProcess[bytes]:
+        program = [sys.executable, "-m", "engram"]
+        if command[0] == "git":
+            git = find_program("git")
+            if git is None:
+                raise EngramError("git is not on PATH. Install it, then run the demo again.")
+            program = [git, "-c", f"color.ui={'always' if self._colour else 'never'}"]
+        return subprocess.run(
+            [*program, *command[1:]],
+            cwd=self.project,
+            env=self._environment,
+            input=f"{answer}\n".encode() if answer else b"",
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+        )

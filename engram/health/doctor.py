@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import os
+import shlex
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from engram import home, limits
+from engram.admin.init import admission_advice
 from engram.errors import EngramError
-from engram.formats.layout import POLICY_PATH
+from engram.formats.layout import POLICY_PATH, VERIFIED_FOLDERS
+from engram.formats.policy import Policy
 from engram.formats.policy_text import parse_policy
 from engram.gates.secrets import redact
-from engram.git.absence import problems_of_place
-from engram.git.location import Store, shown_path
-from engram.health.checks import Check
-from engram.health.git_health import check_git
-from engram.health.key_health import check_key
+from engram.git import keys
+from engram.git.branch import problems_of_place
+from engram.git.journal import BRANCH_PREFIX, roll_forward
+from engram.git.keys import SSH_KEYGEN, CannotSign, Signer, has_passphrase, literal_key
+from engram.git.location import BRANCH, Store, shown_path
+from engram.git.lock import writer_lock
+from engram.git.repository import Git, unfinished_operation
+from engram.health.destination import could_be_committed, is_within
 from engram.hosts.health import missing_programs
-from engram.index.database import Index, IndexFault, discard_index, index_path, open_index
-from engram.index.open_store import finish_interrupted_approval
+from engram.index.database import Index, IndexFault, discard_index, finish_interrupted_approval, index_path, open_index
 from engram.index.queries import BAD
-from engram.recall.stores import Stores
+from engram.programs import find_program
 from engram.recall.verify import judge, located, survey
-from engram.recall.view import existing_stores
+from engram.recall.view import Stores, existing_stores
 from engram.text import count, decode
 from engram.trust.authority import Untrusted
 from engram.trust.problems import Problem, Verification
@@ -160,3 +166,179 @@ def _index_fault(store: Store, fresh: Index) -> str | None:
             return None if os.path.exists(index_path(store)) else "cannot be kept, so every command builds it again"
     except (IndexFault, ValueError, KeyError):
         return "was damaged"
+
+
+# One line of the doctor's findings.
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+    remedy: str | None = None
+    # "workspace" or "personal".
+    store: str = "workspace"
+
+
+# Whether git would record an approval, keep the store's files and leave out the unreviewed ones.
+
+_UNREVIEWED = ("inbox", ":!inbox/.gitignore", ":!inbox/shared")
+
+
+def check_git(store: Store) -> Iterator[Check]:
+    """Yields each fault with its remedy, or else one check that passes."""
+    if store.worktree is None:
+        yield Check("git", "warning", "The store is in no repository, so it can only be read.", "Use a clone.")
+        return
+    git = Git.of(store) if store.on_branch else Git(store.path)
+    git.check_supported()
+    branch = git.branch()
+    faults = [*_obstacles(store, git, branch), *_interruptions(store, git), *_file_faults(store, git)]
+    yield from faults or [Check("git", "ok", f"On {branch}, with every approval committed.")]
+
+
+def _command(store: Store, *arguments: str) -> str:
+    """Spells a git command that acts on the store's checkout as a whole."""
+    return Git.of(store).command(*arguments) if store.on_branch else shlex.join(["git", *arguments])
+
+
+def _obstacles(store: Store, git: Git, branch: str | None) -> Iterator[Check]:
+    operation = unfinished_operation(store)
+    if operation:
+        remedy = f"Finish it, or run `{_command(store, operation, '--abort')}`."
+        yield Check("git", "problem", f"A {operation} is under way, so nothing can be approved.", remedy)
+    elif not branch:
+        command = _command(store, "switch", "-c", f"keep-{git.run('rev-parse', '--short', 'HEAD')}")
+        if store.on_branch:
+            command = _command(store, "switch", BRANCH)
+        yield Check("git", "warning", "HEAD is on no branch, where an approval is easily lost.", f"Run `{command}`.")
+    lock = os.path.join(store.git_dir or "", "index.lock")
+    if os.path.exists(lock):
+        remedy = "If no git command is running, delete it."
+        yield Check("git", "problem", f"{shown_path(lock)} keeps git's index locked.", remedy)
+
+
+def _interruptions(store: Store, git: Git) -> Iterator[Check]:
+    if os.path.exists(store.journal):
+        try:
+            with writer_lock(store, wait=0):
+                roll_forward(store, wait=0)
+        except EngramError as error:
+            yield Check("git", "problem", f"An approval is not finished. {error}", "Then run `engram doctor` again.")
+    for name in git.run("for-each-ref", "--format=%(refname:short)", f"refs/heads/{BRANCH_PREFIX}*").split():
+        merge, delete = _command(store, "merge", name), _command(store, "branch", "-D", name)
+        remedy = f"Keep it with `{merge}`, if you want it. Then run `{delete}`."
+        yield Check("git", "warning", f"The branch {name} holds an approval that was interrupted.", remedy)
+
+
+def _file_faults(store: Store, git: Git) -> Iterator[Check]:
+    def some(paths: list[str]) -> str:
+        first = shown_path(store.file(paths[0]))
+        return f"{first} and {count(len(paths) - 1, 'other')}" if len(paths) > 1 else first
+
+    inbox = shown_path(store.file("inbox"))
+    hidden = git.paths("ls-files", "--cached", "--others", "--ignored", "--exclude-standard", "--", *VERIFIED_FOLDERS)
+    # Editors' and systems' droppings are ignored on purpose.
+    hidden = [path for path in hidden if path.endswith((".md", ".jsonl", ".yaml")) or "." not in path]
+    if hidden:
+        found = git.run("check-ignore", "-v", "--no-index", "--", hidden[0]).partition("\t")[0]
+        remedy = f"Remove the entry {found}."
+        yield Check("git", "problem", f"A .gitignore hides {some(hidden)}, so git may drop approved memory.", remedy)
+    tracked = git.paths("ls-files", "--", *_UNREVIEWED)
+    if tracked:
+        untrack = git.command("rm", "-r", "-q", "--cached", "--", *_UNREVIEWED)
+        remedy = f"Run `{untrack}` and commit. Then run `engram scan --history`."
+        yield Check("git", "problem", f"Git tracks {some(tracked)}, which nobody has reviewed.", remedy)
+    if git.attempt("check-ignore", "-q", "--no-index", "inbox/note.md").returncode:
+        remedy = f"Put the lines `/*`, `!/.gitignore` and `!/shared/` in {os.path.join(inbox, '.gitignore')}."
+        yield Check("git", "problem", f"{inbox} is not ignored, so `git add -A` would publish sessions.", remedy)
+    changes = git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all", "--", *VERIFIED_FOLDERS)
+    changed = [line[3:].removeprefix(store.prefix) for line in changes]
+    if changed:
+        step = "run `engram sync`" if store.on_branch else "commit that"
+        remedy = f"If `engram verify` passes, {step}. Otherwise follow its advice."
+        yield Check("git", "warning", f"Changes to {some(changed)} are not committed.", remedy)
+
+
+# Whether the signing key works, and what stands between it and a program that would use it unasked.
+
+_AGENT_PATIENCE_SECONDS = 5
+
+
+def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
+    git = Git.of_project(store) if store.worktree else Git(store.path)
+    if not keys.configured_key(git):
+        yield Check("key", "warning", "There is no signing key: you can read, but not approve.", "Run `engram init`.")
+        return
+    try:
+        keys.check_key_is_there(store)
+    except CannotSign as error:
+        remedy = "Run `engram init --key FILE`, with the place where your key is."
+        if os.environ.get("ENGRAM_KEY"):
+            remedy = "Correct or unset the variable ENGRAM_KEY, which goes before every setting."
+        yield Check("key", "problem", str(error), remedy)
+        return
+    signer = keys.signer_for(git)
+    if not find_program(signer.program):
+        remedy = "Install OpenSSH, or correct git's gpg.ssh.program."
+        yield Check("key", "problem", f"The signing program {signer.program} cannot be run.", remedy)
+        return
+    if policy and signer.public_key not in policy.approvers:
+        advice = admission_advice(open_index(store).authority, keys.own_name(git), signer.public_key)
+        yield Check("key", "warning", "The policy does not let your key approve.", " ".join(advice))
+    private_file = signer.key.removesuffix(".pub")
+    if literal_key(signer.key) or not os.path.isfile(private_file):
+        yield _protection_elsewhere(signer)
+    else:
+        yield from list(_exposures(store, private_file)) or [_protection_of_file(signer, private_file)]
+
+
+def _exposures(store: Store, path: str) -> Iterator[Check]:
+    if os.name == "posix" and os.stat(path).st_mode & 0o077:
+        detail = f"Other users have access to {path}, so ssh-keygen refuses to sign with it."
+        yield Check("key", "problem", detail, f"Run `chmod 600 {shlex.quote(path)}`.")
+    top = store.project_worktree
+    if top and is_within(path, top) and could_be_committed(path):
+        remedy = "Move it out, then run `engram init --key FILE`. If it was ever committed, replace it."
+        yield Check("key", "problem", f"The private key {path} lies in the repository, and is not ignored.", remedy)
+
+
+def _protection_of_file(signer: Signer, path: str) -> Check:
+    if signer.public_key.startswith("sk-"):
+        return Check("key", "ok", f"{path} is a hardware key, which signs only while it is plugged in.")
+    if not has_passphrase(path):
+        detail = f"{path} has no passphrase, so any program of yours, an agent too, can sign with it."
+        return Check("key", "warning", detail, f"If only you should approve, run: ssh-keygen -p -f {shlex.quote(path)}")
+    if _is_in_agent(signer):
+        return _held_by_agent(f"{path} has a passphrase, but ssh-agent holds it unlocked.")
+    return Check("key", "ok", f"{path} is guarded by a passphrase.")
+
+
+def _protection_elsewhere(signer: Signer) -> Check:
+    if signer.program != SSH_KEYGEN:
+        return Check("key", "ok", f"{signer.program} holds the key, and decides when to sign.")
+    if not _is_in_agent(signer):
+        detail = "Only the key's public half is here, and ssh-agent does not hold the other."
+        return Check("key", "problem", detail, "Load it with `ssh-add FILE`, or choose another: engram init --key FILE")
+    if signer.public_key.startswith("sk-"):
+        return Check("key", "ok", "ssh-agent holds a hardware key, which signs only while it is plugged in.")
+    return _held_by_agent("ssh-agent holds the key.")
+
+
+def _held_by_agent(detail: str) -> Check:
+    # The agent's protocol does not tell whether a key asks for confirmation.
+    remedy = "Unless it asks you before each signature, any program of yours can sign. `ssh-add -c FILE` makes it ask."
+    return Check("key", "warning", detail, remedy)
+
+
+def _is_in_agent(signer: Signer) -> bool:
+    program = find_program("ssh-add")
+    if not program:
+        return False
+    try:
+        held = subprocess.run(
+            [program, "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_AGENT_PATIENCE_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return False
+    return signer.public_key.encode() in held.stdout

@@ -11,11 +11,10 @@ from engram.errors import Refused
 from engram.formats.layout import trace_path
 from engram.formats.trace import Basis, Trace, is_hex, trace_id
 from engram.git.location import shown_path
-from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import VERIFIED
 from engram.recall import browsing
-from engram.recall.stores import Stores
-from engram.recall.view import View, pick_id
+from engram.recall.view import Stores, View, pick_id
 
 _PREFIX = "tr_"
 # An excerpt holds nothing but what supports its memory.

@@ -1,27 +1,132 @@
-"""Putting an export on disk, around whatever the user wrote in the same files."""
+"""Exporting memory as the files that other tools read, for one audience."""
 
 from __future__ import annotations
 
 import glob
+import json
 import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engram import home, limits
 from engram.approval.inbox import keep_edit
 from engram.errors import Refused
 from engram.formats.marked_block import MarkedBlock
-from engram.formats.memory_keys import read_follows
+from engram.formats.memory_keys import Load, read_follows, read_load
+from engram.formats.policy import VISIBILITIES, narrower
+from engram.gates.content import strings_in
+from engram.gates.secrets import find_secrets
 from engram.git.location import Store, shown_path
 from engram.git.repository import Git
+from engram.guards.guard import GUARD_KEYS
 from engram.health.destination import check_destination, check_replaceable, is_within, write_file
-from engram.health.export_formats import BEGIN, END, Memory, entries_in, export, is_jsonl_export
-from engram.health.exportable import select
+from engram.health.scan import holds_personal_data
+from engram.index.database import OpenStore, VerifiedMemory
+from engram.index.queries import ALL, BAD, MemoryRow
+from engram.recall.staleness import Staleness
 from engram.recall.view import View
-from engram.text import content_hash, decode, write_atomically
+from engram.text import content_hash, count, decode, single_spaced, write_atomically
+from engram.trust.serving import is_approved_by_a_person
+
+# Memories as the files that other tools read. The caller decides which ones the reader may see.
+
+FORMATS = ("agents-md", "claude-md", "cursor", "jsonl")
+BEGIN = "<!-- engram:export:begin -->"
+END = "<!-- engram:export:end -->"
+
+_NOTE = "<!-- Written by `engram export`. To change this block, change the memory and export again. -->"
+_SECTIONS = {"rule": "Rules", "skill": "Skills", "knowledge": "Knowledge"}
+_CODE_OR_MENTION = re.compile(r"```.*?```|`[^`\n]*`|(?<![^\s*_])(@[^\s`]*[^\s`.,;:!?)*_])", re.DOTALL)
+
+Memory = dict[str, Any]
+
+
+def export(memories: list[Memory], format: str) -> dict[str, str]:
+    """Returns the files' contents by relative name. Only `jsonl` holds memory that is no longer active."""
+    if format not in FORMATS:
+        raise Refused(f"There is no export format {format!r}. Choose one of: {', '.join(FORMATS)}.")
+    ordered = sorted(memories, key=lambda memory: str(memory["id"]))
+    if format == "jsonl":
+        return {"memories.jsonl": "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in ordered)}
+    active = [memory for memory in ordered if memory.get("lifecycle", "active") == "active"]
+    if format == "cursor":
+        return _cursor_rules(active)
+    return {"AGENTS.md" if format == "agents-md" else "CLAUDE.md": _markdown(active)}
+
+
+def is_jsonl_export(text: str) -> bool:
+    """Says whether every line is an exported memory. A file written by hand for `import` lacks some of these keys."""
+    try:
+        records = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except (ValueError, RecursionError):
+        return False
+    return all(isinstance(record, dict) and record.keys() >= {"id", "type", "title", "text"} for record in records)
+
+
+def entries_in(block: str) -> set[str]:
+    """Returns the words of each list item of a Markdown export, which a formatter leaves as they are."""
+    items = re.findall(r"(?m)^[-*+] .*(?:\n(?:[ \t].*|\r?)$)*", block)
+    return {" ".join(re.findall(r"[^\W_]+", item)) for item in items}
+
+
+def _cursor_rules(memories: list[Memory]) -> dict[str, str]:
+    """Returns a rule file for each set of globs, since Cursor scopes whole files."""
+    groups: dict[str, list[Memory]] = {}
+    on_request = []
+    for memory in memories:
+        globs = ",".join(sorted(single_spaced(glob) for glob in memory.get("applies_to") or ()))
+        if not globs and read_load(memory) == Load.MATCHED:
+            on_request.append(memory)
+        else:
+            groups.setdefault(globs, []).append(memory)
+    files = {}
+    if on_request:
+        header = ["description: Approved project memory, for tasks that call for it", "globs:", "alwaysApply: false"]
+        files[".cursor/rules/engram-on-request.mdc"] = "\n".join(["---", *header, "---", "", _markdown(on_request)])
+    for globs, group in sorted(groups.items()):
+        words = re.findall(r"[a-z0-9]+", globs.lower())[:4]
+        name = "-".join(["engram", *(word[:20] for word in words), content_hash(globs)[:8]])
+        # Cursor reads globs as it writes them: unquoted, with commas between.
+        header = ["description: Approved project memory", f"globs: {globs}".rstrip()]
+        header.append(f"alwaysApply: {'false' if globs else 'true'}")
+        content = "\n".join(["---", *header, "---", "", _markdown(group)])
+        files[f".cursor/rules/{name if globs else 'engram'}.mdc"] = content
+    return files
+
+
+def _markdown(memories: list[Memory]) -> str:
+    parts = [BEGIN, _NOTE]
+    for memory_type, heading in _SECTIONS.items():
+        entries = [_entry(memory) for memory in memories if memory["type"] == memory_type]
+        if entries:
+            parts += [f"## {heading}", *entries]
+    return "\n\n".join([*parts, END]) + "\n"
+
+
+def _entry(memory: Memory) -> str:
+    """Writes one list item. Indented under it, a memory's own headings and fences cannot reach the next."""
+    text, title = str(memory["text"]).strip("\n"), single_spaced(memory.get("title") or "")
+    parts = [text]
+    if title and title.rstrip("….:").casefold() not in single_spaced(text).casefold():
+        parts.insert(0, f"**{title}**")
+    if memory.get("context"):
+        parts.append(f"Context: {single_spaced(memory['context'])}")
+    if memory.get("applies_to"):
+        parts.append("Applies to: " + ", ".join(f"`{single_spaced(glob)}`" for glob in memory["applies_to"]))
+    first, *rest = re.split(r"\r\n?|\n", _inert("\n\n".join(parts)))
+    return "\n".join([f"- {first}", *(f"  {line}" if line.strip() else "" for line in rest)])
+
+
+def _inert(text: str) -> str:
+    """Defuses a bare `@path`, whose file hosts would load, and our own markers, which would end the block."""
+    text = _CODE_OR_MENTION.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
+    return text.replace("<!-- engram:", "&lt;!-- engram:")
+
+
+# Putting an export on disk, around whatever the user wrote in the same files.
 
 STDOUT = "-"
 _BLOCK = MarkedBlock(BEGIN, END)
@@ -220,3 +325,113 @@ def _with_agents_md(path: str, text: str | None) -> str | None:
         return text
     newline = "\r\n" if "\r\n" in text else "\n"
     return f"@AGENTS.md{newline}{newline}{text}"
+
+
+# Which memories an audience may be given, and which of their fields.
+
+# Any other key may tell of the team: its files, its people, its evidence. So may a guard or an anchor.
+_PUBLIC_FIELDS = (
+    *("id", "type", "title", "text", "context", "scope", "visibility", "source", "key", "tags", "confidence"),
+    *("level", "authority", "applies_to", "triggers", "load", "depends_on", "created", "updated"),
+    *("valid_from", "valid_until", "review_after"),
+)
+
+
+class Selection(NamedTuple):
+    memories: list[Memory]
+    # True if any is private, or from the personal store.
+    private: bool
+    warnings: list[str]
+
+
+def select(view: View, audience: str, with_retired: bool) -> Selection:
+    """Selects among the project's own memory. An upstream's is not this project's to pass on."""
+    if audience not in VISIBILITIES:
+        raise Refused("The visibility must be public, team or private.")
+    entries, warnings = [], []
+    staleness = Staleness(view)
+    for entry in view.entries(ALL):
+        if narrower(_audience_of(view, entry), audience) != audience:
+            continue
+        if with_retired and audience != "public":
+            entries.append(entry)
+        elif entry.is_active and staleness.is_switched_off(entry):
+            warnings.append(f"{entry.id} is left out: its guidance file no longer says it. See `engram review`.")
+        elif entry.holds_today:
+            entries.append(entry)
+    exported = {entry.id for entry in entries}
+    memories = []
+    hidden = _hidden_ids(view, audience) - exported
+    for entry in entries:
+        memory = _as_memory(entry, exported, audience)
+        text = "\n".join(strings_in({key: value for key, value in memory.items() if key != "id"}))
+        if hidden.intersection(_names_in(text)):
+            warnings.append(f"{entry.id} is left out: it names a memory that this audience may not know of.")
+        elif audience == "public" and find_secrets(text):
+            warnings.append(f"{entry.id} is left out: it holds a secret. See `engram scan`.")
+        elif audience == "public" and holds_personal_data(entry.store, text):
+            warnings.append(f"{entry.id} is left out: it holds an e-mail address or a home path. See `engram scan`.")
+        else:
+            memories.append(memory)
+    # One that was left out is no prerequisite that the reader could find.
+    kept = {memory["id"] for memory in memories}
+    private = any(_audience_of(view, entry) == "private" for entry in entries)
+    # Counted, not named: a warning may be published along with the export.
+    withheld = sum(_row_is_for(audience, view, opened, row) for opened, row in view.select(BAD))
+    if withheld:
+        warnings.append(f"Left out as unverified: {count(withheld, 'memory', 'memories')}. See `engram verify`.")
+    return Selection([_linked_within(memory, kept) for memory in memories], private, warnings)
+
+
+def _audience_of(view: View, entry: VerifiedMemory) -> str:
+    return _audience(view, entry.store, entry.source, entry.visibility)
+
+
+def _audience(view: View, store: Store, source_name: str, visibility: str) -> str:
+    """Returns the widest audience. The personal store is for nobody else."""
+    source = view.source(source_name)
+    if source.exclusive or visibility not in VISIBILITIES or store.personal:
+        return "private"
+    return narrower(visibility, source.visibility)
+
+
+def _hidden_ids(view: View, audience: str) -> set[str]:
+    """Returns the ids that the audience may not know of. One that is a plain word cannot be told from prose."""
+    return {
+        row.id
+        for opened, row in view.seen_by(None).select(ALL)
+        if not row.id.isalpha() and not _row_is_for(audience, view, opened, row)
+    }
+
+
+def _row_is_for(audience: str, view: View, opened: OpenStore, row: MemoryRow) -> bool:
+    return narrower(_audience(view, opened.store, row.source, row.visibility), audience) == audience
+
+
+def _names_in(text: str) -> set[str]:
+    dotted = {name.strip(".").removesuffix(".md") for name in re.findall(r"[\w.-]+", text)}
+    return dotted | set(re.findall(r"[\w-]+", text))
+
+
+def _as_memory(entry: VerifiedMemory, exported: set[str], audience: str) -> Memory:
+    memory = _linked_within({**entry.fields, **entry.body._asdict()}, exported)
+    # It binds a memory to this store, and an import gives its own.
+    memory.pop("project", None)
+    # These do not act here, and would once somebody approved an import of them.
+    if not is_approved_by_a_person(entry.via):
+        for key in GUARD_KEYS:
+            memory.pop(key, None)
+        if read_load(memory) == Load.ALWAYS:
+            del memory["load"]
+    return {key: memory[key] for key in _PUBLIC_FIELDS if key in memory} if audience == "public" else memory
+
+
+def _linked_within(memory: Memory, identifiers: set[str]) -> Memory:
+    """Returns the memory without its links to any but these."""
+    linked = dict(memory)
+    for key in ("depends_on", "supersedes"):
+        if key in linked:
+            linked[key] = [other for other in linked[key] if other in identifiers]
+    if linked.get("superseded_by") not in identifiers:
+        linked.pop("superseded_by", None)
+    return linked

@@ -32,7 +32,7 @@ def missing_programs(project: str) -> dict[str, str]:
     from pathlib import Path
 
     from engram.hosts.catalogue import HOSTS
-    from engram.hosts.installed import commands_in, is_linked
+    from engram.hosts.link import commands_in, is_linked
     from engram.programs import find_program
 
     folder = Path(project).resolve()

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +15,16 @@ from engram import home
 from engram.agent_shell import in_agent_shell, require_person
 from engram.approval import scratch
 from engram.errors import EngramError, Refused
-from engram.git.location import store_at
-from engram.hosts.advice import what_to_commit
-from engram.hosts.catalogue import HOSTS
-from engram.hosts.files import LinkChange
-from engram.hosts.installed import linked_identity
-from engram.hosts.plan import LinkPlan, apply, plan_link, plan_unlink
+from engram.git.location import BRANCH, store_at
+from engram.home import gemini_home
+from engram.hosts import texts
+from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS, detect, pieces_to_write, resolve_names
+from engram.hosts.files import Checkout, LinkChange, UndoRecord, as_bytes, as_text, locate, read, write_all
+from engram.hosts.own_guidance import CODEX_BYTES
+from engram.hosts.pieces import MarkedText, Options, Piece, identity_in
+from engram.programs import find_program
 from engram.recall.rights import rights_of
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 # Is shown the changes before they are made, and says whether to make them.
 Confirm = Callable[[list[LinkChange]], bool]
@@ -140,3 +145,301 @@ def _carry_out(plan: LinkPlan, dry_run: bool, confirm: Confirm | None) -> Linked
     if written:
         apply(plan)
     return Linked(plan.hosts, changes, written, plan.notes)
+
+
+# The changes that link a project to agent hosts, or unlink it. Planning writes nothing; `apply` writes a plan.
+
+# An identity goes into hook commands, which a different shell runs on each system, so it must need no quotes.
+_IDENTITY = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+@dataclass
+class LinkPlan:
+    project: Path
+    hosts: list[str]
+    undo: UndoRecord
+    changes: list[LinkChange]
+    notes: list[str]
+    # Whom each host's agents act as.
+    identities: dict[str, str]
+    # A change to git's info/exclude, which is not one of the project's files.
+    exclude: LinkChange | None = None
+
+    @property
+    def all_changes(self) -> list[LinkChange]:
+        return [*self.changes, self.exclude] if self.exclude else self.changes
+
+
+def plan_link(
+    project: Path,
+    hosts: Sequence[str],
+    *,
+    identity: str | None = None,
+    store: str | None = ".agents/.engram",
+    local: bool = False,
+    share: bool = False,
+    state_folder: Path,
+) -> LinkPlan:
+    """Plans to link these hosts or, given none, those found in the project or on PATH.
+
+    With no `identity`, a host that is linked keeps its own. `store` is None for a store on its own branch.
+    """
+    project = project.resolve()
+    plan = LinkPlan(
+        project, resolve_names(hosts) or detect(project), UndoRecord.load(state_folder, project), [], [], {}
+    )
+    if not plan.hosts:
+        plan.hosts = ["claude"]
+        plan.notes.append(
+            "No agent host was found here or on PATH, so this sets up Claude Code. "
+            f"To choose, name any of: {', '.join(HOSTS)}."
+        )
+    options: dict[str, Options] = {}
+    pieces: list[Piece] = []
+    for name in plan.hosts:
+        plan.identities[name] = _choose_identity(project, name, identity)
+        for piece in pieces_to_write(HOSTS[name], project, local):
+            options.setdefault(piece.path, Options(plan.identities[name], share))
+            pieces.append(piece)
+    if not local:
+        where = texts.on_branch(BRANCH) if store is None else texts.in_folder(_relative_store(project, store))
+        options[GUIDANCE_FILE] = Options(plan.identities[plan.hosts[0]], share)
+        pieces.append(_guidance_block(texts.guidance(where)))
+
+    checkout = Checkout(project)
+    files = _by_file(project, pieces)
+    tracked = checkout.tracked(files) if local else set()
+    for path, pieces_here in files.items():
+        _add(plan, path, pieces_here, options[pieces_here[0].path], leave_alone=path in tracked)
+    if local:
+        plan.exclude = checkout.exclude([change.path for change in plan.changes if change.before is None], drop=())
+    else:
+        # The link that everyone gets takes the place of a local one.
+        personal = [piece for name in plan.hosts for piece in HOSTS[name].local.values()]
+        _take_out(plan, _by_file(project, personal, skipped=[]))
+        plan.exclude = checkout.exclude((), drop=[*files, *_deleted(plan)])
+    plan.notes += next_steps(project, plan.hosts, local)
+    return plan
+
+
+def plan_unlink(project: Path, hosts: Sequence[str], *, state_folder: Path) -> LinkPlan:
+    """Plans to unlink these hosts or, given none, all. What another linked host uses stays."""
+    project = project.resolve()
+    plan = LinkPlan(project, resolve_names(hosts) or list(HOSTS), UndoRecord.load(state_folder, project), [], [], {})
+    files = _by_file(project, _pieces_of(plan.hosts), plan.notes)
+    staying = [name for name in HOSTS if name not in plan.hosts and is_linked(project, name, ignoring=files)]
+    if staying:
+        for path in _by_file(project, _pieces_of(staying), skipped=[]):
+            files.pop(path, None)
+        plan.notes.append(f"Still linked: {', '.join(staying)}. Shared files, such as AGENTS.md, stay as they are.")
+    _take_out(plan, files)
+    plan.exclude = Checkout(project).exclude((), drop=_deleted(plan))
+    return plan
+
+
+def apply(plan: LinkPlan) -> None:
+    """Writes the whole plan, or nothing if a file is no longer as the plan showed it."""
+    for change in plan.all_changes:
+        has_moved = change is not plan.exclude and locate(plan.project, change.path) != change.path
+        if has_moved or read(plan.project, change.path) != change.before:
+            raise Refused(f"{change.path} has changed since the preview. Nothing was written. Try again.")
+    if plan.all_changes:
+        plan.undo.save()
+        write_all(plan.project, plan.all_changes, keep_folders=plan.undo.folders)
+
+
+def _choose_identity(project: Path, name: str, given: str | None) -> str:
+    identity = given
+    if identity is None:
+        identity = linked_identity(project, name) or "agent"
+    if not _IDENTITY.fullmatch(identity):
+        raise Refused(f"{identity!r} cannot be an identity. Use up to 64 letters, digits, `.`, `_` and `-`.")
+    return identity
+
+
+def _add(plan: LinkPlan, path: str, pieces: list[Piece], options: Options, leave_alone: bool) -> None:
+    before = read(plan.project, path)
+    text = as_text(before, path)
+    for piece in pieces:
+        text = piece.add(text, options)
+        if isinstance(piece, MarkedText) and piece.is_users_own(text):
+            plan.notes.append(f"{path} is your own, so it stays as it is. Remove it to get Engram's.")
+    after = as_bytes(text, like=before)
+    if after == before:
+        return
+    if leave_alone:
+        plan.notes.append(about_tracked_file(path, options.identity))
+        return
+    plan.changes.append(LinkChange(path, before, after))
+    plan.undo.remember_folders(plan.project, path)
+    if _without(pieces, path, before) == before:
+        plan.undo.remember_file(path, before, _without(pieces, path, after))
+
+
+def _take_out(plan: LinkPlan, files: dict[str, list[Piece]]) -> None:
+    for path, pieces in files.items():
+        before = read_if_ours(plan.project, path)
+        leftover = _without(pieces, path, before)
+        if leftover != before:
+            plan.changes.append(LinkChange(path, before, plan.undo.restore(path, leftover)))
+
+
+def _deleted(plan: LinkPlan) -> list[str]:
+    return [change.path for change in plan.changes if change.after is None]
+
+
+def _guidance_block(body: str) -> MarkedText:
+    return MarkedText(GUIDANCE_FILE, body, texts.GUIDANCE_HEAD, whole_file=False)
+
+
+def _pieces_of(names: list[str]) -> list[Piece]:
+    pieces: list[Piece] = []
+    for name in names:
+        pieces += HOSTS[name].pieces
+    return [*pieces, _guidance_block("")]
+
+
+def _relative_store(project: Path, store: str) -> str:
+    folder = (project / store.replace("\\", "/")).resolve() if store.isprintable() else None
+    if not folder or "`" in store or not folder.is_relative_to(project):
+        raise Refused(
+            f"AGENTS.md cannot name the store {store!r}: it needs a plain path inside the project. "
+            "Run `engram link` in the repository that holds the store."
+        )
+    return folder.relative_to(project).as_posix()
+
+
+def _by_file(project: Path, pieces: Iterable[Piece], skipped: list[str] | None = None) -> dict[str, list[Piece]]:
+    """Groups pieces by real file. One outside the project is refused, or noted in `skipped` if that is given."""
+    files: dict[str, list[Piece]] = {}
+    for piece in pieces:
+        try:
+            pieces_here = files.setdefault(locate(project, piece.path), [])
+        except Refused as refusal:
+            if skipped is None:
+                raise
+            if str(refusal) not in skipped:
+                skipped.append(str(refusal))
+        else:
+            if piece not in pieces_here:
+                pieces_here.append(piece)
+    return files
+
+
+def _without(pieces: Iterable[Piece], path: str, data: bytes | None) -> bytes | None:
+    text = as_text(data, path)
+    for piece in pieces:
+        if text:
+            text = piece.remove(text)
+    return as_bytes(text, like=data)
+
+
+# What a person should know or do after linking.
+
+
+def what_to_commit(project: Path, paths: Sequence[str], local: bool) -> str:
+    if local:
+        return "No tracked file was changed, and git ignores the files that were made, so this links only you."
+    ignored = Checkout(project).ignored(paths)
+    if not ignored:
+        return "Commit the files to link your team too."
+    if len(ignored) == len(paths):
+        return "Git ignores these files, so this links only you. Each teammate runs `engram link` too."
+    return (
+        f"Git ignores {', '.join(ignored)}, so a commit would link your team only in part. "
+        "Commit the rest, and have each teammate run `engram link`, or stop ignoring them."
+    )
+
+
+def about_tracked_file(path: str, identity: str) -> str:
+    """Says what a local link lacks, since the host has no personal counterpart of this file."""
+    note = f"{path} is tracked, so --local leaves it alone, and what Engram would add there is missing."
+    if path == ".mcp.json":
+        server = f"engram mcp --identity {identity} --allow-propose"
+        return f"{note} For Claude Code's tools, run: claude mcp add --scope local engram -- {server}"
+    return f"{note} To add it, link without --local."
+
+
+def next_steps(project: Path, names: list[str], local: bool) -> list[str]:
+    notes = [f"{HOSTS[name].title}: {HOSTS[name].next_step}" for name in names]
+    if not find_program("engram"):
+        notes.append("`engram` is not on PATH, where the hosts look for it. Install it with pipx or uv tool.")
+    for name in names:
+        for path in HOSTS[name].rejects_bom:
+            if (read(project, path) or b"").startswith(codecs.BOM_UTF8):
+                notes.append(f"{HOSTS[name].title} cannot load {path} until you save it without its BOM.")
+    for name in ("cursor", "vscode"):
+        pair = {"claude", name}
+        if pair & set(names) and all(host in names or is_linked(project, host) for host in pair):
+            notes.append(
+                f"{HOSTS[name].title} can also load the hooks in .claude/settings.json. "
+                "If memory shows up twice, turn that off in its settings."
+            )
+    personal = Path(gemini_home(), "settings.json")
+    if "gemini" in names and os.path.isfile(personal) and b'"allowed"' in (read(project, str(personal)) or b""):
+        notes.append(
+            f"In this project, Gemini CLI takes `tools.allowed` from .gemini/settings.json in place of {personal}. "
+            "To keep your own grants everywhere, make them rules of its policy engine."
+        )
+    return notes if local else notes + _about_guidance(project, names)
+
+
+def _about_guidance(project: Path, names: list[str]) -> list[str]:
+    notes = []
+    guidance = project / GUIDANCE_FILE
+    if "opencode" in names and not guidance.exists() and (project / "CLAUDE.md").exists():
+        notes.append(
+            "OpenCode reads CLAUDE.md only where there is no AGENTS.md. "
+            "To keep using it, list it under `instructions` in opencode.json."
+        )
+    if "codex" in names and (project / "AGENTS.override.md").exists():
+        notes.append("Codex reads AGENTS.override.md in place of AGENTS.md. Copy Engram's block there.")
+    if "codex" in names and guidance.exists() and guidance.stat().st_size > CODEX_BYTES:
+        notes.append("Codex reads only the first 32 KB of AGENTS.md. Keep Engram's block near the top.")
+    return notes
+
+
+# What an earlier `link` left in a project.
+
+
+def read_if_ours(project: Path, path: str) -> bytes | None:
+    """Reads a file only if it mentions Engram. Any other must not stop an unlink, even if it is broken."""
+    data = read(project, path) if (project / path).is_file() else None
+    return data if data and b"engram" in data else None
+
+
+def is_linked(project: Path, name: str, ignoring: Collection[str] = ()) -> bool:
+    """Tells whether one of the host's own settings runs Engram, leaving out the files in `ignoring`."""
+    for piece in HOSTS[name].own_pieces:
+        try:
+            path = locate(project, piece.path)
+        except Refused:
+            continue
+        try:
+            text = None if path in ignoring else as_text(read_if_ours(project, path), path)
+            if text and piece.remove(text) != text:
+                return True
+        except Refused:
+            # It may be linked, and a shared file is easier to remove later than to miss.
+            return True
+    return False
+
+
+def commands_in(project: Path, pieces: Iterable[Piece]) -> list[list[str]]:
+    """Returns the commands by which these pieces run Engram. A file that cannot be read has none."""
+    commands = []
+    for piece in pieces:
+        try:
+            text = as_text(read_if_ours(project, locate(project, piece.path)), piece.path)
+            commands += piece.commands(text or "")
+        except Refused:
+            continue
+    return commands
+
+
+def linked_identity(project: Path, name: str) -> str | None:
+    for words in commands_in(project, HOSTS[name].own_pieces):
+        identity = identity_in(words)
+        if identity:
+            return identity
+    return None

@@ -1,9 +1,9 @@
 """The problems of a store that every read warns of, beside the memory files that it withholds."""
 
 from engram.formats.layout import POLICY_PATH
-from engram.git.tree_tree import UNSETTLED
+from engram.git.tree import UNSETTLED
 from engram.index.database import Index
-from engram.index.rows import listing_digest
+from engram.index.queries import listing_digest
 from engram.trust import inspection
 from engram.trust.problems import Problem
 

@@ -1,14 +1,111 @@
-"""Which memories a query is about. Filters are built from the named ones at the end, one condition at a time:
-
-ACTIVE.of_type("rule").from_source("project")
-"""
+"""Typed queries on the table `memories`."""
 
 import json
-from collections.abc import Iterable
-from enum import StrEnum
-from typing import NamedTuple
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum, StrEnum
+from typing import Any, NamedTuple
 
 from engram.gates.paths import collision_key
+from engram.index import fulltext
+from engram.text import content_hash
+
+# A row of the table `memories`, which says what is worth a look and is never itself served.
+
+# Saving one memory changes two, if it supersedes another.
+_SINGLE_CHANGES = 2
+_BATCH_CHANGES = 10
+
+
+class Standing(IntEnum):
+    """A memory's claim to be said at the start of a chat."""
+
+    ON_DEMAND = -1
+    BACKGROUND = 0
+    RULE = 1
+    ALWAYS = 2
+
+
+class Care(IntEnum):
+    """How much of a person's attention a memory had when it was approved."""
+
+    BULK = 0
+    BATCH = 1
+    SINGLE = 2
+
+    @classmethod
+    def of(cls, changes: int) -> "Care":
+        """Judges by how many memories one approval changed."""
+        if changes > _BATCH_CHANGES:
+            return cls.BULK
+        return cls.SINGLE if changes <= _SINGLE_CHANGES else cls.BATCH
+
+
+class MemoryRow(NamedTuple):
+    """What the index says of one file under memory/. It has not been checked against the file."""
+
+    rowid: int
+    id: str
+    folded_id: str
+    path: str
+    # None for an approved memory that has no file.
+    sha256: str | None
+    status: str
+    detail: str
+    # Empty unless a version of it counts.
+    receipt: str
+    type: str
+    source: str
+    visibility: str
+    lifecycle: str
+    priority: int
+    # The tokens in its text and context.
+    size: int
+    key: str | None
+    project: str | None
+    created: str | None
+    updated: str | None
+    valid_from: str | None
+    valid_until: str | None
+    # These three are lists in JSON.
+    applies_to: str | None
+    depends_on: str | None
+    supersedes: str | None
+    standing: int
+    care: int
+    # The time in its receipt.
+    approved: str
+    autosaved: int
+    guarded: int
+    fields: str
+
+    @property
+    def frontmatter(self) -> dict[str, Any]:
+        return dict(json.loads(self.fields))
+
+    @property
+    def is_verified(self) -> bool:
+        return self.status == "ok"
+
+
+def standing_of(fields: Mapping[str, Any], autosaved: bool) -> Standing:
+    from engram.formats.memory_keys import Load, read_load
+
+    load = read_load(fields)
+    if load == Load.ALWAYS and not autosaved:
+        return Standing.ALWAYS
+    if load == Load.MATCHED or fields.get("applies_to"):
+        return Standing.ON_DEMAND
+    return Standing.RULE if fields.get("type") == "rule" else Standing.BACKGROUND
+
+
+def listing_digest(entries: dict[str, str]) -> str:
+    return content_hash(json.dumps(entries, sort_keys=True))[:32]
+
+
+# Which memories a query is about. Filters are built from the named ones at the end, one condition at a time:
+#
+# ACTIVE.of_type("rule").from_source("project")
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 LAST_TRACE = "json_extract(fields, '$.evidence_refs[#-1]')"
@@ -171,3 +268,93 @@ RETIRED = Filter("status = 'ok' AND lifecycle != 'active'")
 # What failed verification, and those of them that would otherwise be served.
 BAD = Filter("status != 'ok'")
 WITHHELD = Filter("status != 'ok' AND lifecycle = 'active'")
+
+
+# Typed queries on the table `memories`.
+
+_NO_LIMIT = -1
+
+
+class Brief(NamedTuple):
+    """The little that it takes to rank a memory, and to tell whether it may fit."""
+
+    rowid: int
+    id: str
+    receipt: str
+    size: int
+    standing: int
+    priority: int
+    care: int
+    approved: str
+    applies_to: str | None
+
+
+class Memories:
+    """Answers from the index alone. `OpenStore.admitted` puts a row's file to the gate."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def rows(self, wanted: Filter, order: Order = Order.ANY, limit: int = _NO_LIMIT) -> list[MemoryRow]:
+        select = f"SELECT * FROM memories WHERE {wanted.where} {order} LIMIT ?"
+        return list(map(MemoryRow._make, self._db.execute(select, (*wanted.parameters, limit))))
+
+    def briefs(self, wanted: Filter, order: Order = Order.ANY, limit: int = _NO_LIMIT) -> list[Brief]:
+        select = f"SELECT {', '.join(Brief._fields)} FROM memories WHERE {wanted.where} {order} LIMIT ?"
+        return list(map(Brief._make, self._db.execute(select, (*wanted.parameters, limit))))
+
+    def briefs_among(self, wanted: Filter, identifiers: Sequence[str]) -> list[Brief]:
+        """Returns those of a few ids that a broad filter keeps."""
+        among = wanted.with_ids_like(identifiers)
+        select = f"SELECT {', '.join(Brief._fields)} FROM memories INDEXED BY memories_by_id WHERE {among.where}"
+        return list(map(Brief._make, self._db.execute(select, among.parameters)))
+
+    def count(self, wanted: Filter) -> int:
+        select = f"SELECT count(*) FROM memories WHERE {wanted.where}"
+        return int(self._db.execute(select, wanted.parameters).fetchone()[0])
+
+    def count_bad(self, wanted: Filter) -> int:
+        """Counts what a filter keeps of the few files that failed verification, without a look at the rest."""
+        select = f"SELECT count(*) FROM memories INDEXED BY bad_memories WHERE status != 'ok' AND {wanted.where}"
+        return int(self._db.execute(select, wanted.parameters).fetchone()[0])
+
+    def count_among(self, wanted: Filter, identifiers: Sequence[str]) -> int:
+        """Counts those of a few ids that a broad filter keeps."""
+        among = wanted.with_ids_like(identifiers)
+        select = f"SELECT count(*) FROM memories INDEXED BY memories_by_id WHERE {among.where}"
+        return int(self._db.execute(select, among.parameters).fetchone()[0])
+
+    def scopes(self) -> dict[str, int]:
+        """Returns each `applies_to` in use, as JSON, with the number of active memories that have it."""
+        scoped = f"{ACTIVE.where} AND applies_to IS NOT NULL"
+        return dict(self._db.execute(f"SELECT applies_to, count(*) FROM memories WHERE {scoped} GROUP BY applies_to"))
+
+    def first_scoped_approval(self) -> str | None:
+        """Returns when the oldest of the active memories that have an `applies_to` was approved."""
+        select = f"SELECT min(approved) FROM memories WHERE {ACTIVE.where} AND applies_to IS NOT NULL"
+        return self._db.execute(select).fetchone()[0] or None
+
+    def last_traces(self) -> list[str]:
+        """Returns the latest evidence of each active memory."""
+        select = f"SELECT DISTINCT {LAST_TRACE} FROM memories WHERE {ACTIVE.where}"
+        return [trace for (trace,) in self._db.execute(select) if trace]
+
+    def count_searchable(self) -> int:
+        """Counts the active memories without looking at each."""
+        return fulltext.memory_count(self._db)
+
+    def matching(
+        self, query: str, wanted: Filter, limit: int, peers: Sequence["Memories"] = ()
+    ) -> list[fulltext.Match]:
+        """Ranks by words. `peers` are the other indexes whose matches will be merged with these."""
+        return fulltext.rank(self._db, query, *wanted, limit, [peer._db for peer in peers])
+
+    def leading(self, query: str, wanted: Filter, limit: int, peers: Sequence["Memories"]) -> list[fulltext.Match]:
+        """Ranks as `matching` does, but `limit` is for all the indexes together, and this one fills about its share."""
+        return fulltext.rank(self._db, query, *wanted, limit, [peer._db for peer in peers], only_its_share=True)
+
+    def similar(self, text: str, wanted: Filter, limit: int) -> list[MemoryRow]:
+        """Returns the memories most like a text. An exact copy comes first, whatever its words."""
+        rowids = fulltext.similar(self._db, text, *wanted, limit=limit)
+        rows = {row.rowid: row for row in self.rows(wanted.with_rowids(rowids))}
+        return [rows[rowid] for rowid in rowids if rowid in rows]

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import json
+import re
+import sqlite3
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
 
+from engram import limits
 from engram.errors import Refused
-from engram.formats.layout import RECEIPTS
-from engram.formats.memory import id_of_path
+from engram.formats.layout import RECEIPTS, trace_path
+from engram.formats.memory import Memory, id_of_path, parse_memory
+from engram.formats.memory_keys import Body, read_anchors, read_follows
 from engram.formats.receipt import Kind, Receipt
+from engram.formats.trace import Basis
+from engram.gates.paths import collision_key
 from engram.git.signatures import checked_receipt
-from engram.git.tree_tree import FOLDER, UNSETTLED
-from engram.index import tables
-from engram.index.examine import Refreshable, examine
-from engram.index.rows import listing_digest
+from engram.git.tree import FOLDER, UNSETTLED, Tree
+from engram.guards.guard import Guard
+from engram.index import fulltext
+from engram.index.ledger import Ledger
+from engram.index.queries import Care, MemoryRow, Standing, listing_digest, standing_of
 from engram.progress import tracked
-from engram.text import content_hash
-from engram.trust import policy_chain
-from engram.trust.authority import Authority
+from engram.text import content_hash, decode, estimate_tokens, normalise
+from engram.trust import files as rules
+from engram.trust import policy_chain, serving
+from engram.trust.authority import Authority, Pin
 from engram.trust.inspection import DESKTOP_LITTER, ReceiptRecord
+from engram.trust.problems import OK, FileState, FileStatus
+from engram.trust.verifier import History
 
 _DEEPEST_FOLDER = 32
 # The receipts that the authority is worked out from.
@@ -31,7 +43,7 @@ def refresh(index: Refreshable, suspects: set[str]) -> None:
     db = index.db
     state = index.state()
     if not state:
-        tables.create(db)
+        create(db)
     changed = _changed_paths(index) | index.changed_watched_files() | suspects
     touched: dict[str, set[str]] = defaultdict(set)
     for path, identifier in db.execute("SELECT path, id FROM watched WHERE id != ''").fetchall():
@@ -184,3 +196,301 @@ def _affected_by(index: Refreshable, old: Authority, new: Authority) -> set[str]
         | ids("versions", "receipt", (old.keep ^ new.keep) | endorsed)
         | ids("memories", "source", sources)
     )
+
+
+# Reading memory files, putting them to the verifier, and recording the result in the index.
+
+_NOTHING = Memory({}, Body("", ""))
+
+
+class Refreshable(Protocol):
+    """What a refresh needs of an index."""
+
+    db: sqlite3.Connection
+    tree: Tree
+    pin: Pin
+    searchable: bool
+
+    def state(self) -> dict[str, str]: ...
+
+    def file_hash(self, path: str) -> str: ...
+
+    def changed_watched_files(self) -> set[str]: ...
+
+
+class _File(NamedTuple):
+    path: str
+    sha256: str | None
+    memory: Memory
+    finding: FileState
+
+
+def examine(index: Refreshable, authority: Authority, touched: Mapping[str, set[str]]) -> None:
+    """Judges afresh each id in `touched`, which gives any paths that are new for it."""
+    examiner = _Examiner(index, authority)
+    new_paths = {identifier: paths | examiner.forget(identifier) for identifier, paths in touched.items()}
+    items = tracked(sorted(new_paths.items()), "Checking memory", long_from=5000)
+    documents = (document for item in items for document in examiner.record(*item))
+    if index.searchable:
+        fulltext.add(index.db, documents)
+    else:
+        for _ in documents:
+            pass
+
+
+class _Examiner:
+    def __init__(self, index: Refreshable, authority: Authority) -> None:
+        self._index = index
+        self._db = index.db
+        self._authority = authority
+        self._ledger = Ledger(index.db, authority)
+        self._trace_hashes: dict[str, str] = {}
+        # Without those that are gone, or are now reached through a symlink.
+        self._folders = {path for (path,) in self._db.execute("SELECT path FROM folders")}
+        self._rows = RowWriter(self._db, authority, index.tree)
+
+    def forget(self, identifier: str) -> set[str]:
+        """Drops what is recorded about an id, and returns the paths where it was."""
+        if identifier:
+            self._db.execute("DELETE FROM watched WHERE id = ?", (identifier,))
+        return self._rows.forget(identifier)
+
+    def record(self, identifier: str, paths: set[str]) -> Iterator[fulltext.IndexedDocument]:
+        history = self._ledger.history_of(identifier)
+        files: list[_File] = []
+        for path in sorted(paths):
+            file = self._judge(identifier, path, history)
+            if file and file.finding == OK and any(earlier.finding == OK for earlier in files):
+                file = file._replace(finding=rules.SECOND_COPY)
+            if file:
+                files.append(file)
+        absence = None if files else rules.judge_absence(history, self._authority)
+        if absence:
+            files.append(_File(f"memory/{identifier}.md", None, _NOTHING, absence))
+        for file in files:
+            document = self._rows.insert(identifier, *file, history)
+            if document:
+                yield document
+
+    def _judge(self, identifier: str, path: str, history: History) -> _File | None:
+        tree = self._index.tree
+        data = tree.read(path, limits.MEMORY_BYTES)
+        if data is None:
+            folder, _, name = path.rpartition("/")
+            listed = (entry.encode(errors="replace").decode() for entry in tree.entries(folder))
+            if name not in listed or folder not in self._folders:
+                return None
+            return _File(path, "", _NOTHING, rules.UNREADABLE)
+        if path.rpartition("/")[0] not in self._folders or (path.endswith("/.gitkeep") and not normalise(data).strip()):
+            return None
+        sha256 = content_hash(data)
+        try:
+            memory = parse_memory(decode(data, path, limits.MEMORY_BYTES), path)
+            finding = rules.judge_file(path, sha256, memory.fields, history, self._authority)
+        except Refused as error:
+            cause = _without_quotation(str(error).removeprefix(path))
+            memory, finding = _NOTHING, rules.judge_unparsed(cause, history)
+        if finding == OK:
+            finding, trace = rules.judge_evidence(memory.fields.get("evidence_refs", ()), self._hash_of_trace)
+            if trace:
+                self._watch(trace_path(trace), identifier, self._hash_of_trace(trace))
+        # A revoked key can leave thousands of files, and only a new receipt can mend them.
+        if finding.status not in (FileStatus.OK, FileStatus.REVOKED):
+            self._watch(path, identifier, self._index.file_hash(path))
+        return _File(path, sha256, memory, finding)
+
+    def _hash_of_trace(self, trace: str) -> str:
+        if trace not in self._trace_hashes:
+            self._trace_hashes[trace] = self._index.file_hash(trace_path(trace))
+        return self._trace_hashes[trace]
+
+    def _watch(self, path: str, identifier: str, sha256: str) -> None:
+        self._db.execute("REPLACE INTO watched VALUES (?, ?, ?)", (path, identifier, sha256))
+
+
+def _without_quotation(message: str) -> str:
+    """Takes an unapproved file's own words out of a message, since a search passes it on to agents."""
+    quotation = re.compile(r"(?s)`.*`")
+    return quotation.sub(lambda m: m[0] if re.fullmatch(r"`[\w-]{1,20}`", m[0]) else "`…`", message).lstrip(",: ")
+
+
+# Writing the verifier's finding on each memory file into the table `memories`.
+
+_INSERT = f"INSERT INTO memories VALUES (NULL{', ?' * (len(MemoryRow._fields) - 1)})"
+
+
+class RowWriter:
+    """Serves one refresh, after its receipts are recorded."""
+
+    def __init__(self, db: sqlite3.Connection, authority: Authority, tree: Tree) -> None:
+        self._db = db
+        self._tree = tree
+        self._authority = authority
+        self._was_empty = not db.execute("SELECT 1 FROM memories LIMIT 1").fetchone()
+        self._sizes: dict[str, int] = {}
+        self._signings: dict[str, tuple[str, bool]] = {}
+
+    def forget(self, identifier: str) -> set[str]:
+        """Drops the rows of an id, and returns the paths where it was."""
+        if self._was_empty:
+            return set()
+        select = "SELECT rowid, path FROM memories WHERE folded_id = ? AND id = ?"
+        rows = self._db.execute(select, (collision_key(identifier), identifier)).fetchall()
+        for rowid, _ in rows:
+            fulltext.remove(self._db, rowid)
+            self._db.execute("DELETE FROM memories WHERE rowid = ?", (rowid,))
+        return {path for _, path in rows}
+
+    def insert(
+        self, identifier: str, path: str, sha256: str | None, memory: Memory, finding: FileState, history: History
+    ) -> fulltext.IndexedDocument | None:
+        """Adds a file's row, and returns what a search should find it by, if anything."""
+        fields, body = memory
+        # A bad file's own word on its source is not taken over its receipt's.
+        source_name = history.heads[0].source if history.heads else fields.get("source", "")
+        source = self._authority.policy.sources.get(source_name)
+        visibility = serving.visibility_of(fields, source)
+        receipt = history.current.receipt if history.current else ""
+        approved, autosaved = self._signing(receipt)
+        row = MemoryRow(
+            rowid=0,
+            id=identifier,
+            folded_id=collision_key(identifier),
+            path=path,
+            sha256=sha256,
+            status=finding.status,
+            detail=finding.detail,
+            receipt=receipt,
+            type=fields.get("type", ""),
+            source=source_name,
+            visibility=visibility,
+            lifecycle=fields.get("lifecycle", "active"),
+            priority=source.priority if source else 0,
+            size=estimate_tokens(body.text + body.context),
+            key=fields["key"].casefold() if "key" in fields else None,
+            project=_text(fields, "project"),
+            created=_text(fields, "created"),
+            updated=_text(fields, "updated"),
+            valid_from=_text(fields, "valid_from"),
+            valid_until=_text(fields, "valid_until"),
+            applies_to=_list(fields, "applies_to"),
+            depends_on=_list(fields, "depends_on"),
+            supersedes=_list(fields, "supersedes"),
+            standing=standing_of(fields, autosaved),
+            care=self._care(fields, history, autosaved),
+            approved=approved,
+            autosaved=autosaved,
+            guarded=fields.get("type") == "rule" and bool(Guard(fields)) and not autosaved,
+            fields=json.dumps(fields),
+        )
+        rowid = self._db.execute(_INSERT, row[1:]).lastrowid or 0
+        if not body.text or row.lifecycle != "active":
+            return None
+        labels = [*fields.get("tags", ()), *fields.get("triggers", ()), fields.get("key", "")]
+        labels += [anchor.path for anchor in read_anchors(fields) if anchor.path not in body.text]
+        text = f"{body.text}\n{body.context}" if body.context else body.text
+        return fulltext.IndexedDocument(rowid, body.title, text, " ".join(map(str, labels)), row.created or "")
+
+    def _signing(self, receipt: str) -> tuple[str, bool]:
+        """Returns when a receipt was signed, and whether it was by autosave."""
+        if receipt not in self._signings:
+            found = self._db.execute("SELECT time, key, via FROM receipts WHERE name = ?", (receipt,)).fetchone()
+            time, key, via = found or ("", "", "")
+            self._signings[receipt] = time, not serving.is_approved_by_a_person(self._authority.via_of(key, via))
+        return self._signings[receipt]
+
+    def _care(self, fields: Mapping[str, Any], history: History, autosaved: bool) -> Care:
+        """Judges by the smallest approval that the memory was ever a part of."""
+        receipts = history.counting
+        if not receipts:
+            return Care.BULK
+        care = Care.of(min(map(self._size_of, receipts)))
+        if care != Care.BULK and len(receipts) == 1 and self._was_imported(fields):
+            return Care.BULK
+        return min(care, Care.BATCH) if autosaved else care
+
+    def _was_imported(self, fields: Mapping[str, Any]) -> bool:
+        """Tells whether it came from a guidance file or an import. Evidence is read only for what stands."""
+        if read_follows(fields):
+            return True
+        if standing_of(fields, autosaved=False) < Standing.RULE:
+            return False
+        for trace in fields.get("evidence_refs", ()):
+            with suppress(ValueError, RecursionError):
+                record = json.loads(self._tree.read(trace_path(trace)) or b"")
+                if isinstance(record, dict) and record.get("trust") in (Basis.IMPORT, Basis.GUIDANCE):
+                    return True
+        return False
+
+    def _size_of(self, receipt: str) -> int:
+        if receipt not in self._sizes:
+            select = "SELECT count(*) FROM versions WHERE receipt = ?"
+            self._sizes[receipt] = self._db.execute(select, (receipt,)).fetchone()[0]
+        return self._sizes[receipt]
+
+
+def _text(fields: Mapping[str, Any], key: str) -> str | None:
+    return str(fields[key]) if key in fields else None
+
+
+def _list(fields: Mapping[str, Any], key: str) -> str | None:
+    return json.dumps(fields[key]) if fields.get(key) else None
+
+
+# The index's tables.
+
+_TABLES = """
+CREATE TABLE state (name TEXT PRIMARY KEY, value TEXT);
+
+-- The folders under memory/ and traces/receipts/, as last listed.
+CREATE TABLE folders (path TEXT PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
+CREATE TABLE listings (path TEXT PRIMARY KEY, entries TEXT);
+
+-- Files that every read hashes again: policy receipts, and the few known to be bad.
+CREATE TABLE watched (path TEXT, id TEXT, sha256 TEXT, PRIMARY KEY (id, path)) WITHOUT ROWID;
+
+-- kind is memory, policy, newer (from a later release) or invalid.
+CREATE TABLE receipts (
+    path TEXT PRIMARY KEY, name TEXT, sha256 TEXT, kind TEXT, problem TEXT,
+    store TEXT, key TEXT, proposer TEXT, via TEXT, time TEXT, plan TEXT
+);
+CREATE INDEX receipts_by_name ON receipts (name);
+CREATE INDEX unusual_receipts ON receipts (kind) WHERE kind != 'memory';
+
+CREATE TABLE versions (
+    id TEXT, receipt TEXT, store TEXT, key TEXT, action TEXT, source TEXT, sha256 TEXT, after TEXT, evidence TEXT
+);
+CREATE INDEX versions_by_id ON versions (id);
+CREATE INDEX versions_by_receipt ON versions (receipt);
+
+-- One row for each file under memory/, and one with no sha256 for an approved memory that has no file.
+CREATE TABLE memories (
+    rowid INTEGER PRIMARY KEY, id TEXT, folded_id TEXT, path TEXT, sha256 TEXT,
+    status TEXT, detail TEXT, receipt TEXT,
+    type TEXT, source TEXT, visibility TEXT, lifecycle TEXT, priority INTEGER, size INTEGER,
+    key TEXT, project TEXT, created TEXT, updated TEXT, valid_from TEXT, valid_until TEXT,
+    applies_to TEXT, depends_on TEXT, supersedes TEXT,
+    standing INTEGER, care INTEGER, approved TEXT, autosaved INTEGER, guarded INTEGER, fields TEXT
+);
+CREATE INDEX memories_by_id ON memories (folded_id);
+CREATE INDEX bad_memories ON memories (path) WHERE status != 'ok';
+CREATE INDEX keyed_memories ON memories (key) WHERE key IS NOT NULL;
+CREATE INDEX dependent_memories ON memories (depends_on) WHERE depends_on IS NOT NULL;
+CREATE INDEX superseding_memories ON memories (supersedes) WHERE supersedes IS NOT NULL;
+CREATE INDEX guarded_memories ON memories (guarded) WHERE guarded = 1;
+CREATE INDEX scoped_memories ON memories (applies_to, approved, status, lifecycle)
+WHERE status = 'ok' AND lifecycle = 'active' AND applies_to IS NOT NULL;
+CREATE INDEX standing_memories ON memories (
+    standing DESC, care DESC, priority DESC, approved DESC, size, id,
+    receipt, applies_to, autosaved, source, visibility, project, valid_from, valid_until, status, lifecycle
+) WHERE status = 'ok' AND lifecycle = 'active';
+
+PRAGMA user_version = 1
+"""
+
+
+def create(db: sqlite3.Connection) -> None:
+    # executescript would commit the caller's transaction.
+    for statement in _TABLES.split(";"):
+        db.execute(statement)
+    fulltext.create(db)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
-from engram.index.english import FILLER, FILLER_PAIRS, NEGATIONS, base_form
-from engram.index.stems import stem
+import snowballstemmer
+
+from engram.text import snowball_stem
 
 # Filler is indexed, so that an exact copy can be found, but marked, so that it never equals a stem.
 FILLER_MARK = "_"
@@ -139,3 +140,158 @@ def _fold(word: str) -> str:
         return word.lower()
     letters = unicodedata.normalize("NFKD", word).casefold().translate(_WITHOUT_DECOMPOSITION)
     return "".join(letter for letter in letters if letter.isalnum() or letter in "'+#.")
+
+
+# What search knows of English beyond Snowball's stems: filler words and irregular forms.
+
+NEGATIONS = frozenset(
+    """no not nor cannot can't don't doesn't didn't won't wouldn't shouldn't couldn't mustn't isn't aren't
+    wasn't weren't hasn't haven't hadn't""".split()  # noqa: SIM905
+)
+
+FILLER = NEGATIONS | frozenset(
+    """a an the this that these those some any each such other another both either own same
+    i me my mine myself we us our ours ourselves you your yours yourself he him his himself she her hers
+    herself it its itself they them their theirs themselves someone anyone something anything thing things
+    what which who whom whose when where why how whether
+    am is are was were be been being do does did doing done have has had having
+    can could may might must shall should will would let
+    about as at by for from in into of on onto to with within during through over up out off than
+    and but or if so then because while also just very too really quite there here again ever now
+    many much more most all please thanks thank hello hi hey ok okay yes""".split()  # noqa: SIM905
+)
+
+# The first word of each pair is filler there, though not elsewhere.
+FILLER_PAIRS = frozenset((word, "of") for word in ("kind", "kinds", "sort", "sorts"))
+
+# Words that a question is framed with more often than it is about. In a small store they look rare.
+WEAK_WORDS = """use get make go take give put keep need want like try know think tell say mention describe
+    show happen work way type long often likely usually currently recently"""
+
+# Forms that are as often another word (left, bit, ground, rose) are not listed.
+_IRREGULAR = """become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought
+    catch:caught child:children choose:chose,chosen come:came create:creation deal:dealt dig:dug
+    draw:drew,drawn drink:drank,drunk drive:drove,driven eat:ate,eaten fall:fell,fallen feed:fed feel:felt fight:fought
+    find:found fly:flew,flown foot:feet forbid:forbade,forbidden forget:forgot,forgotten freeze:froze,frozen
+    get:got,gotten give:gave,given go:went,gone,goes grow:grew,grown hang:hung hear:heard hide:hid,hidden
+    hold:held index:indices keep:kept know:knew,known lead:led learn:learnt lend:lent life:lives lose:lost
+    make:made man:men mean:meant meet:met mouse:mice override:overrode,overridden
+    overwrite:overwrote,overwritten pay:paid person:people rebuild:rebuilt rewrite:rewrote,rewritten
+    ride:rode,ridden run:ran say:said see:saw,seen seek:sought sell:sold send:sent shoot:shot show:shown
+    sing:sang,sung sit:sat sleep:slept speak:spoke,spoken spend:spent stand:stood steal:stole,stolen
+    stick:stuck swim:swam take:took,taken teach:taught tell:told think:thought throw:threw,thrown
+    understand:understood wake:woke,woken wear:wore,worn win:won woman:women write:wrote,written"""
+# Programmers write these for the whole word, in prose and in the names of files.
+_SHORTENED = """configuration:config,configs database:db directory:dir,dirs document:doc,docs environment:env
+    dependency:dep,deps parameter:param,params argument:arg,args repository:repo,repos"""
+_BASE_FORMS: dict[str, str] = {}
+for _entry in f"{_IRREGULAR} {_SHORTENED}".split():
+    _base, _forms = _entry.split(":")
+    _BASE_FORMS.update(dict.fromkeys(_forms.split(","), _base))
+
+
+def base_form(word: str) -> str:
+    """Returns the form of a lower-case word that Snowball stems as it does the word's relatives."""
+    if word.endswith(("ification", "ifications")):
+        return word[: word.rindex("ication")] + "y"
+    return _BASE_FORMS.get(word, word)
+
+
+# Snowball stems, in the language that a word's script suggests.
+
+# An index holds stems, so it serves only the build that made them: the one in C, or the one in Python.
+BUILD: str = snowballstemmer.stemmer.__module__
+# Each script is taken for its most written language. Latin is English, and is stemmed once its accents are gone.
+_LANGUAGES = {
+    "CYRILLIC": "russian",
+    "GREEK": "greek",
+    "ARABIC": "arabic",
+    "ARMENIAN": "armenian",
+    "DEVANAGARI": "hindi",
+    "TAMIL": "tamil",
+}
+
+
+def stem(word: str) -> str:
+    """Returns the form that a lower-case word shares with its relatives. It need not be a word itself."""
+    if not word.isascii():
+        language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0])
+        return snowball_stem(word, language) if language else word
+    if len(word) < 3 or not word.isalpha():
+        return word
+    return snowball_stem(base_form(word))
+
+
+# Dates as search terms, so that `in May 2031` finds what was saved then and `port 8` does not.
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {name[:length]: n for n, name in enumerate(_MONTHS, 1) for length in (3, None)} | {"sept": 9}
+_BEFORE_A_MONTH = frozenset(("in", "of", "during", "since", "last", "early", "mid", "late"))
+
+
+def date_terms(day: str) -> str:
+    """Spells an ISO day as its year, its month of that and of any year, and its day of that and of any year."""
+    year, month, month_day = day[:4], day[5:7], day[5:10]
+    return f"@{year} @{year}-{month} @-{month} @{year}-{month_day} @-{month_day}" if day else ""
+
+
+def query_dates(query: str) -> dict[str, str]:
+    """Returns the date terms that a query names, each with the words that named it."""
+    found: dict[str, str] = {}
+    words = ["", *(word.strip(".,;:?!()\"'") for word in query.replace(",", ", ").split()), "", ""]
+    for n, word in enumerate(words):
+        if month := _MONTH_NUMBERS.get(word.lower()):
+            before = words[n - 2] if words[n - 1] == "of" and _day(words[n - 2]) else words[n - 1]
+            day = _day(before) or _day(words[n + 1])
+            year = next(filter(_is_year, words[n + 1 : n + 3]), "")
+            # `may` and `march` are verbs too, and `dec` and `mar` could be anything.
+            is_plain = len(word) > 3 and word != "march"
+            if day or year or is_plain or before.lower() in _BEFORE_A_MONTH:
+                found[f"@{year}-{month:02}"] = word
+                if day:
+                    found[f"@{year}-{month:02}-{day:02}"] = word
+        elif _is_year(word):
+            found[f"@{word}"] = word
+        elif _is_year(word[:4]) and re.fullmatch(r"(-\d\d){1,2}", word[4:]):
+            found[f"@{word[:7]}"] = found[f"@{word}"] = word
+    return found
+
+
+def _is_year(word: str) -> bool:
+    return len(word) == 4 and word.isdecimal() and word.startswith(("19", "20"))
+
+
+def _day(word: str) -> int:
+    digits = word[:-2] if word.endswith(("st", "nd", "rd", "th")) else word
+    return int(digits) if len(digits) <= 2 and digits.isdecimal() and int(digits) <= 31 else 0
+
+
+# Words that a query may have meant: longer and shorter forms, and slips of the keyboard.
+
+SHORTEST_PREFIX = 4
+_SHORTEST_ROOT = 5
+_SHORTEST_MISSPELLING = 6
+_LONGEST_MISSPELLING = 20
+
+
+def roots(term: str) -> list[str]:
+    """Returns what a term may be a longer form of, as `postgresql` is of `postgres`."""
+    return [term[:length] for length in range(max(_SHORTEST_ROOT, len(term) - 5), len(term))]
+
+
+def corrections(word: str) -> set[str]:
+    """Returns the terms that a word gives once a swap, an extra letter, a vowel or a doubling is put right."""
+    if not (_SHORTEST_MISSPELLING <= len(word) <= _LONGEST_MISSPELLING and word.isascii() and word.isalpha()):
+        return set()
+    word = word.lower()
+    spellings = set()
+    for n in range(1, len(word)):
+        head, letter, tail = word[:n], word[n], word[n + 1 :]
+        spellings |= {head + tail, head + tail[:1] + letter + tail[1:], head + letter * 2 + tail}
+        spellings.update(head + vowel + letter + tail for vowel in "aeiou")
+        if letter in "aeiou":
+            spellings.update(head + vowel + tail for vowel in "aeiou")
+    return set(map(stem, spellings))

@@ -6,11 +6,13 @@ Only English is read for its grammar. Other languages have their commonest words
 from __future__ import annotations
 
 import re
+from enum import StrEnum
 from functools import lru_cache
+from itertools import pairwise
 
 from engram.gates.patterns import Pattern, words
-from engram.language.classify import classify
-from engram.language.grammar import Mood, mood
+from engram.language.classify import IMPERATIVES, classify
+from engram.language.sentences import Remark, Signal
 
 
 def any_of(*alternatives: str) -> Pattern:
@@ -212,3 +214,311 @@ def states_limit(text: str) -> bool:
 
 def names_something(text: str) -> bool:
     return _NAMES_SOMETHING.occurs_in(text)
+
+
+# Tell a person's standing instruction from the task in hand. In a chat, most orders are for once.
+#
+# An order stands if it says when it holds, as in "always" or "before you commit", or if it is about a kind of thing.
+# "Wrap errors with context" is about a kind, and "wrap the call in a try block" is about one thing.
+
+_PLURAL = r"[\w-]+[^su'\W]s"
+# Words that only soften or stress the order that follows them.
+_FRAME = Pattern(
+    r"(?:let's|try to|absolutely|whatever you do,|for [\w.+#-]+,|it(?:'s| is) (?:better|best) to"
+    r"|feel free to|(?:make sure|ensure|be sure)(?: to| that)?(?: you)?"
+    r"|it(?:'s| is) (?:\w+ )?(?:important|critical|essential|vital) (?:that|to)(?: you)?"
+    r"|(?:i|we)(?:'d| would)? (?:want|like|need|expect) you to|you (?:should|must|need to|have to)(?! not)) "
+)
+_CLAUSE_BREAK = Pattern(r",? (?:so|but) |, and |[:;] | [-–—] ")
+# "Never seen this" and "always the same error" order nothing.
+_NO_ORDER = r"(?! (?:mind|said|got|saw|seen|had|heard|the|\w+[^e]ed)\b)"
+_ABSOLUTE = Pattern(rf"(?:always|never|i never(?= want)|(?:don't|do not)(?: ever|, under any)){_NO_ORDER} ")
+_FOR_ONCE = any_of(r"yet|for now|this (?:once|time)")
+_HABIT = any_of(
+    rf"(?:^|(?<=[,;:-] )|(?:we|you|i|should|must|please|to|and|but) )(?:always|never){_NO_ORDER}",
+    r"(?:is|are) (?:always|never) \w+ed|from now on|going forward|in (?:the )?future|as a rule|^next time",
+    r"(?:our|my|the) (?:convention|rule|policy|preference|style|standard)(?: here| in (?:this|our) \w+)? is",
+)
+_PREFERENCE = any_of(
+    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want|use|allow|do))",
+    r"(?:i|we)(?:'d| would) (?:rather|prefer|appreciate it if)",
+    rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|{_PLURAL})(?! \w+ to pass)",
+    rf"(?:i|we) (?:want|like) (?!the |to |an? |some |more |all |two |three )[a-z]+ {_PLURAL}",
+    r"^we(?: \w+ly| also| only)? (?:use|keep|write|follow|put|name|run|deploy|call|store|don't|do not|want(?! to))",
+    r"^(?:prefer|favou?r|avoid|refrain from|default to|(?:stop|quit) \w+ing|no more|hands off)|i(?:'ve)? told you",
+    r"you(?:'re| are) not (?:allowed|supposed) to|^you (?:(?:should|must) ?n[o']t|(?:can't|cannot|may not) use)",
+    r"^(?:no need|you (?:don't|do not) (?:need|have)) to (?:ask|check with|confirm|explain|summari[sz]e|apologi[sz]e)",
+    r"^it(?:'s| is) \S+(?: here)?, not|^leave (?:\S+ ){1,4}alone",
+    r"(?:is|are) (?:forbidden|banned|not allowed|off[- ]limits|read-only)",
+)
+_EVERY_TIME = any_of(
+    r"whenever|(?:every|each|any) time|by default|anywhere|ever",
+    r"(?:for|in|with|on) (?:all|every|each|everything|any|anything|new)|all new|your (?:answers|replies|responses)",
+    r"(?:before|after|when) (?:you(?! are done|'re done)|every|each|any|\w+ing(?! the))|without (?:asking|my)",
+    r"unless i|^only \w+ (?:when|if)|^if (?:you|an?|any)",
+    r"(?:in|for|on) (?:this|our) (?:repo|repository|project|codebase|team)",
+)
+# The verbs that say how work is done, and not which work.
+_MANNER = Pattern(
+    r"(?:only )?(?:use|keep(?! \w+ing\b)|write|name|put|stick|answer|reply|respond|indent|format|follow|be|treat"
+    r"|wrap|log|import|store|pin|prefix|spell|squash|mock|place)\b"
+    # "Import fails" and "store page is blank" open with a noun.
+    r"(?! (?:in and|out|up|fails|looks|seems|works|careful|right|back)\b)"
+    r"(?!(?: \w+)? (?:is|are|was|has|does)(?:n't)?\b)"
+)
+_CONTRAST = any_of(r"instead|rather than|not|only|never|everywhere")
+_PROHIBITION = Pattern(
+    r"(?:don't|dont|do not|(?:try )?not(?: to)?(?= (?:use|add|put|write|commit|push|edit|touch|change)\b)) "
+    r"(?!worry|bother|know|think|see|understand|care|get\b|do\b|(?:change|fix) the)"
+)
+# "Migrations go in db/" and "every handler must log" speak of a whole kind of thing.
+_OF_A_KIND = Pattern(
+    r"(?!the |it |i |my |there |that |you )(?:[\w`-]+ ){1,5}(?:should|must|shouldn't|mustn't)\b"
+    r"|the (?:[\w`-]+ ){1,3}(?:should|must) (?:stay|remain|only)\b|there (?:should|must) be no "
+    r"|(?:all|every|each|any) .{1,60} (?:needs?|have|has to|gets?)\b"
+    r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s "
+    r"(?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
+    r"|[\w-]+ belongs in |no [\w -]{3,40} (?:in|on|without) "
+)
+# A rule with no verb: "no default exports", "tabs, not spaces", "commit messages in english".
+_TERSE = Pattern(
+    r"(?!.*\b(?:error|change|result|problem|issue|worrie|thank|warning|failure|matche|idea|log)s)"
+    rf"(?:no (?:[\w-]+ ){{0,2}}{_PLURAL}|{_PLURAL}, not [\w`-]+|(?:[\w-]+ ){{0,2}}{_PLURAL} in [\w-]+)[.!]*$"
+)
+_POINTS_AT_THE_TASK = any_of(r"this(?! (?:repo|repository|project|codebase|team))|these|those|(?:that|it)(?=\W*$)")
+_ONE_THING = any_of(r"the|an?|it|that|my|me|us|them|here|again|now|(?:option|line|step|number) \w+")
+_IN_OTHER_LANGUAGES = any_of(
+    r"immer|nie|niemals|ab jetzt|in zukunft|siempre|nunca|a partir de ahora|sempre|toujours|jamais|désormais",
+    r"всегда|никогда|запомни|merk dir|recuerda",
+    # Each of these says "do not use".
+    r"^(?:(?:verwende|benutze|nutze) kein\w*|no (?:uses|utilices)|não (?:use|utilize))",
+    r"^(?:n'utilisez? pas|не используй\w*)",
+)
+_UNSPACED_INSTRUCTION = Pattern(
+    r"以后|今后|不要|总是|始终|必须|一律|禁止|每次|请用|今後|必ず|常に|ないで|語で(?:書|答|回答)|항상|절대|앞으로"
+)
+
+
+def is_instruction(remark: Remark) -> bool:
+    """Tells whether a person's sentence says how things are to be done from here on."""
+    text, signals = remark
+    lowered = own_words(text)
+    if length(text) < 2 or is_question_or_cut(text) or _FOR_ONCE.occurs_in(lowered):
+        return False
+    if _ABSOLUTE.opens(_without_frame(lowered)):
+        return True
+    # The reason for a rule may be a guess or a story: "don't use mocks, they might hide bugs".
+    rule = lowered.partition(", ")[0] if _PROHIBITION.opens(lowered) else lowered
+    if is_open(rule) or is_of_the_moment(re.sub(r"\bagain\b", "", rule)):
+        return False
+    if Signal.REQUEST in signals or Signal.STANDING in signals:
+        return True
+    if _IN_OTHER_LANGUAGES.opens(lowered):
+        return True
+    if not is_english(text):
+        return _IN_OTHER_LANGUAGES.occurs_in(lowered) or _UNSPACED_INSTRUCTION.occurs_in(lowered)
+    if _stands(rule, Signal.CORRECTION in signals):
+        return True
+    # What comes before a prohibition is often its reason: "we moved to vitest, so don't write jest tests".
+    last = _CLAUSE_BREAK.regex.split(lowered)[-1]
+    return last != lowered and last.startswith(("no ", "don't ", "do not ")) and _stands(last, is_correction=False)
+
+
+def _without_frame(lowered: str) -> str:
+    frame = _FRAME.regex.match(lowered)
+    return lowered[frame.end() :] if frame else lowered
+
+
+def _stands(lowered: str, is_correction: bool) -> bool:
+    """Judges one English clause, in lower case."""
+    if _HABIT.occurs_in(lowered):
+        return True
+    clause = _without_frame(lowered)
+    form = mood(clause)
+    is_manner = _MANNER.opens(clause) and form != Mood.PAST
+    if form == Mood.ORDER or is_manner or clause != lowered or _PROHIBITION.opens(clause):
+        if _EVERY_TIME.occurs_in(clause) and not re.search(r"\bthis\W*$", clause):
+            return True
+        if re.match(r"(?!fix|check|run|find|list|update|remove|delete)\w+ (?:every|any) ", clause):
+            return True
+    if _POINTS_AT_THE_TASK.occurs_in(clause):
+        return False
+    if _TERSE.opens(clause) and form != Mood.PAST and not _ONE_THING.occurs_in(clause):
+        return True
+    if len(clause.split()) < 3:
+        return is_manner and clause.startswith("be ")
+    if _PREFERENCE.occurs_in(clause) or _OF_A_KIND.opens(clause) or _PROHIBITION.opens(clause):
+        return True
+    if is_correction and form == Mood.PRESENT and not re.match(r"(?:it|that|there|you)\b", clause):
+        return (not clause.startswith("the ") or ", not " in clause) and not is_passing(clause)
+    if form == Mood.ORDER and re.match(rf"\w+ {_PLURAL} .*(?:instead of|rather than|, not) ", clause):
+        return True
+    # "Let's use Python" settles the task in hand.
+    if not is_manner or lowered.startswith("let's") or re.match(r"\w+ an? ", clause):
+        return False
+    if is_correction or _CONTRAST.occurs_in(clause):
+        return True
+    is_of_a_kind = re.match(rf"\w+ (?:your |all |(?!the )[a-z]+ )?{_PLURAL} (?!for |of )\w", clause) is not None
+    return is_of_a_kind or not (clause.startswith("write ") or _ONE_THING.occurs_in(clause))
+
+
+# Just enough English grammar to tell an order and a standing truth from a story.
+
+
+class Mood(StrEnum):
+    ORDER = "order"
+    PRESENT = "present"
+    PAST = "past"
+    FRAGMENT = "fragment"
+
+
+_AUXILIARIES = words(
+    """
+    is are isn't aren't has have hasn't haven't does doesn't do don't can can't cannot must mustn't should
+    shouldn't may won't will
+    """
+)
+_PAST = words(
+    """
+    was were wasn't weren't had hadn't did didn't couldn't got went took ran came saw made found thought
+    said told gave began broke brought built bought caught chose ate fell felt forgot grew held kept knew
+    left lost met paid sent sat slept spent spoke stood threw understood woke won wrote rewrote reran became
+    tried blew dug hung stuck
+    """
+)
+_PAST_OR_PARTICIPLE = words("found made built kept sent held")
+_VERBS = IMPERATIVES | words(
+    """
+    accept branch affect appear arrive authenticate belong block break build cache cap carry cause change
+    come compile consume contain cost count cover crash default deliver depend differ emit enforce exist
+    exit expect expire expose fail fire happen hang hold host inherit land last leak listen live map match
+    mean mount need occur override own parse point poll process produce provide reach receive refresh refuse
+    reload rely render report resolve round route serve share ship sit speak stay strip support swallow sync
+    talk time track truncate trust want work
+    """
+)
+_DETERMINERS = words("the a an our your their its my his her this these those every each any all no some both")
+_PREPOSITIONS = words("of in on at by for with from to into over under per via than as about through without")
+_OBJECT_OPENERS = _DETERMINERS | words("it them only up out nothing everything anything code")
+_ADVERBS = words("always never only just also usually often still not first then")
+_SUBORDINATORS = words("if when whenever before after once unless until while for to in on during")
+_JOINING = _PREPOSITIONS | _SUBORDINATORS | _ADVERBS | _DETERMINERS
+_JOINING |= words("and or but so that which where since like across within between against inside outside behind near")
+_NUMBERS = words("two three four five six seven eight nine ten twenty")
+_PLURAL_SUBJECTS = words("we you they people i data")
+_TOKEN = re.compile(r"`[^`]*`|[\w][\w'./@:+-]*(?<![.:])|,")
+
+
+def mood(lowered: str) -> Mood:
+    """Reads the main clause: in "when it broke, we paged" that is the part after the comma."""
+    tokens = ["code" if token[0] == "`" else token for token in _TOKEN.findall(lowered)]
+    if tokens and tokens[0] in _SUBORDINATORS:
+        if "," in tokens and (main := _clause_mood(tokens[tokens.index(",") + 1 :])) != Mood.FRAGMENT:
+            return main
+        if tokens[0] in ("to", "for") and not {"run", "use", "set", "call", "pass"}.isdisjoint(tokens[2:]):
+            return Mood.ORDER
+    return _clause_mood(tokens)
+
+
+def _clause_mood(tokens: list[str]) -> Mood:
+    is_insistent = tokens[:1] in (["always"], ["never"])
+    while tokens and (tokens[0] in _ADVERBS or tokens[0] == "please" or (is_insistent and tokens[0].endswith("ly"))):
+        tokens = tokens[1:]
+    if len(tokens) < 2:
+        return Mood.FRAGMENT
+    if tokens[0] in ("don't", "dont") or tokens[:2] == ["do", "not"]:
+        return Mood.ORDER
+    if _opens_order(tokens) or (is_insistent and tokens[0] not in _PAST and not tokens[0].endswith(("ed", "ing", "s"))):
+        return Mood.ORDER
+    for index, word in enumerate(tokens):
+        before = tokens[index - 1] if index else ""
+        if before in _DETERMINERS or before in _PREPOSITIONS:
+            continue
+        if index and word not in _PAST and (word in _AUXILIARIES or _is_present_verb(tokens, index)):
+            return Mood.PAST if _is_perfect(tokens, index) else Mood.PRESENT
+        if word == "could" and tokens[index + 1 : index + 2] == ["not"]:
+            return Mood.PAST
+        may_describe = _is_participle(word) or (index > 0 and word in _PAST_OR_PARTICIPLE)
+        if (word in _PAST or may_describe) and not (may_describe and _describes_subject(tokens, index)):
+            return Mood.PAST
+    return Mood.FRAGMENT
+
+
+def _opens_order(tokens: list[str]) -> bool:
+    first, second = tokens[:2]
+    if first.removeprefix("re-") not in IMPERATIVES:
+        return False
+    if second in _OBJECT_OPENERS or second == "sure":
+        return True
+    # "Log files are rotated" and "Deploy failed" open with a noun.
+    is_subject = second in _PAST or tokens[2:3] in (["went"], ["took"], ["was"], ["were"], ["got"])
+    is_subject = is_subject or not _AUXILIARIES.isdisjoint(tokens[1:3])
+    return not (is_subject or (_is_participle(second) and (len(tokens) == 2 or tokens[2] in _PREPOSITIONS)))
+
+
+def _is_participle(word: str) -> bool:
+    return len(word) > 4 and word.endswith("ed") and not word.endswith("eed") and word.isalpha()
+
+
+def _describes_subject(tokens: list[str], index: int) -> bool:
+    """Tells whether a participle describes the subject, as in "files uploaded by users are scanned"."""
+    rest = tokens[index + 1 : index + 7]
+    if (
+        not rest
+        or rest[0] in _DETERMINERS | _NUMBERS
+        or not {",", "and", "that", "because", "but"}.isdisjoint(rest[:3])
+    ):
+        return False
+    if all(word in _DETERMINERS or word.endswith("ly") for word in tokens[:index]):
+        verb = index + 2 + (len(rest) > 2 and rest[1] in _ADVERBS)
+        return len(rest) > 1 and (not _AUXILIARIES.isdisjoint(rest[1:3]) or _is_present_verb(tokens, verb))
+    has_verb = not _AUXILIARIES.isdisjoint(rest) or not {"get", "go", "need", "stay", "expire"}.isdisjoint(rest[2:4])
+    return rest[0] in _PREPOSITIONS and has_verb
+
+
+def _is_perfect(tokens: list[str], index: int) -> bool:
+    following = next((word for word in tokens[index + 1 : index + 3] if word not in _ADVERBS), "")
+    if tokens[index] in ("should", "must"):
+        return following == "have" and any(map(_is_participle, tokens[index + 2 : index + 3]))
+    is_have = tokens[index].startswith("ha")
+    return is_have and (following in ("been", "gone", "done") or following in _PAST or _is_participle(following))
+
+
+def _is_present_verb(tokens: list[str], index: int) -> bool:
+    word, before = tokens[index], tokens[index - 1]
+    following = tokens[index + 1] if index + 1 < len(tokens) else ""
+    # "The unit tests failed", "the nightly builds are slow": the verb is still to come.
+    if following in _AUXILIARIES or following in _PAST or following in ("of", "", ","):
+        return False
+    if word.removesuffix("s") in ("stay", "remain", "get"):
+        return True
+    if _is_participle(following) and (index + 2 >= len(tokens) or tokens[index + 2] in _PREPOSITIONS | {",", "again"}):
+        return False
+    is_marked = before in _ADVERBS or before.endswith("ly") or following in _OBJECT_OPENERS
+    # "The simulation ticks at 30 Hz": after "the" and one singular noun, a verb is all that is missing.
+    is_marked |= index == 2 and tokens[0] == "the" and following == "at" and _AUXILIARIES.isdisjoint(tokens)
+    if word.endswith("s") and not word.endswith(("ss", "us", "is", "'s")):
+        stems = {word[:-1], word[:-2], f"{word[:-3]}y"}
+        is_likely = word.isalpha() and (is_marked or _is_only_verb(tokens, index))
+        return not before.isdigit() and (is_likely or not _VERBS.isdisjoint(stems))
+    has_plural_subject = before in _PLURAL_SUBJECTS or (before.endswith("s") and not before.endswith(("ss", "'s")))
+    # "Sessions and cache share", "tests in this repo take".
+    has_plural_subject |= tokens[index - 2] == "and" and 2 < index < 6 and word in _VERBS - IMPERATIVES
+    has_plural_subject |= index > 3 and tokens[index - 3 : index - 1] == ["in", "this"] and tokens[index - 4][-1] == "s"
+    # Any word that takes an object is a verb, unless it is one of those that join phrases.
+    is_unlisted = following in _DETERMINERS and word.isalpha() and word not in _JOINING and word not in _PAST
+    if word in _VERBS or (is_unlisted and not word.endswith(("ed", "ing", "ly"))):
+        # In "dates in the API use UTC" the subject's head stands before the preposition.
+        has_plural_head = any(
+            head.endswith("s") and link in _PREPOSITIONS for head, link in pairwise(tokens[: min(index, 4)])
+        )
+        return has_plural_subject or before in _ADVERBS or (has_plural_head and _is_only_verb(tokens, index))
+    return before == "we" and word not in _PAST | _ADVERBS and not word.endswith(("ed", "ly"))
+
+
+def _is_only_verb(tokens: list[str], index: int) -> bool:
+    """Takes a word after a short subject and before an object for the verb, if nothing else nearby can be."""
+    rest = tokens[index + 1 : index + 6]
+    if index > 5 or len(rest) < 2 or tokens[0].endswith("ing") or rest[0] in _PREPOSITIONS | {"and", "or"}:
+        return False
+    return not any(word in _AUXILIARIES or word in _PAST or _is_participle(word) for word in rest)

@@ -7,8 +7,25 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from engram.language import word_lists
-from engram.language.words import Word, literal, read_words, stem_of, topic_words
+from engram.language.words import (
+    ARTICLES,
+    CHANGE_MARKS,
+    CONDITIONS,
+    COPULAS,
+    FILLER,
+    MODALS,
+    NEGATIONS,
+    PREPOSITIONS,
+    REASONS,
+    RIVALS,
+    SPEAKERS,
+    VERBS,
+    Word,
+    literal,
+    read_words,
+    stem_of,
+    topic_words,
+)
 from engram.text import code_fence
 
 _PUNCTUATION = str.maketrans({"’": "'", "，": ", ", "、": ", ", "：": ": ", "；": "; ", "？": "? ", "\ufeff": ""})
@@ -42,7 +59,7 @@ _REWORDINGS = [
         (r", please$", ""),
     )
 ]
-_VERBS_BY_STEM = {stem_of(verb): verb for verb in sorted(word_lists.VERBS)}
+_VERBS_BY_STEM = {stem_of(verb): verb for verb in sorted(VERBS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +72,11 @@ class Statement:
 
     @property
     def is_negative(self) -> bool:
-        return self.forms[:1] == ("avoid",) or not word_lists.NEGATIONS.isdisjoint(self.forms)
+        return self.forms[:1] == ("avoid",) or not NEGATIONS.isdisjoint(self.forms)
 
     @property
     def subject(self) -> tuple[Word, ...]:
-        return tuple(w for w in self.words[: max(self.verb, 0)] if w.form not in word_lists.SPEAKERS)
+        return tuple(w for w in self.words[: max(self.verb, 0)] if w.form not in SPEAKERS)
 
 
 class Reading(NamedTuple):
@@ -73,23 +90,23 @@ class Reading(NamedTuple):
 def verb_form(word: Word) -> str:
     """Gives the dictionary form of a known verb in the present tense, or else an empty string."""
     for form in (word.form, word.form.removesuffix("s"), word.form.removesuffix("es")):
-        if form in word_lists.VERBS:
+        if form in VERBS:
             return form
     return ""
 
 
 def _find_verb(words: list[Word]) -> int:
-    skipped = word_lists.NEGATIONS | word_lists.CHANGE_MARKS
+    skipped = NEGATIONS | CHANGE_MARKS
     forms = [word.form for word in words[:12]]
     first = next((form for form in forms if form not in skipped), "")
     if forms[0] == "not" or first in ("use", "prefer", "avoid", "keep", "put", "使用"):
         return 0
     clause = next((i for i, form in enumerate(forms) if i and form in _CLAUSE_OPENERS), len(forms))
-    opens_with_verb = first in word_lists.VERBS
+    opens_with_verb = first in VERBS
     for index in range(1, clause):
-        if forms[index] in word_lists.PREPOSITIONS and opens_with_verb:
+        if forms[index] in PREPOSITIONS and opens_with_verb:
             break
-        if forms[index] in word_lists.COPULAS or forms[index] in word_lists.MODALS:
+        if forms[index] in COPULAS or forms[index] in MODALS:
             return index
         # "Release notes go in ..." opens with a noun that could be a verb.
         if opens_with_verb and verb_form(words[index]) in _NEVER_NOUNS:
@@ -106,7 +123,7 @@ def _find_verb(words: list[Word]) -> int:
     return next((i for i in range(1, clause) if words[i].kind == "plain" and forms[i][-1] == "s"), -1)
 
 
-_CLAUSE_OPENERS = word_lists.CONDITIONS | word_lists.REASONS | {"that", "which"}
+_CLAUSE_OPENERS = CONDITIONS | REASONS | {"that", "which"}
 _NEVER_NOUNS = frozenset(
     {"go", "live", "use", "listen", "expire", "require", "happen", "has", "run", "take", "ship", "belong"}
 )
@@ -114,7 +131,7 @@ _NEVER_NOUNS = frozenset(
 
 def _move_opening_clause_last(words: list[Word]) -> list[Word]:
     """Turns "Before a release, tag it" into "tag it before a release"."""
-    if words[0].form not in word_lists.PREPOSITIONS:
+    if words[0].form not in PREPOSITIONS:
         return words
     pauses = [index for index, word in enumerate(words) if word.after_pause]
     pauses = pauses or [i for i, word in enumerate(words[2:5], 2) if word.form in ("use", "prefer")]
@@ -127,11 +144,11 @@ def _move_opening_clause_last(words: list[Word]) -> list[Word]:
 
 
 def _is_article(words: list[Word], index: int) -> bool:
-    if words[index].form not in word_lists.ARTICLES or words[index].kind == "code":
+    if words[index].form not in ARTICLES or words[index].kind == "code":
         return False
     # In "copy a to b" and "a few", the word is not just an article.
     following = words[index + 1].form if index + 1 < len(words) else "is"
-    is_label = following in word_lists.FILLER or following in ("few", "little")
+    is_label = following in FILLER or following in ("few", "little")
     return words[index].form != "a" or not (is_label or words[index + 1].kind == "mark")
 
 
@@ -218,5 +235,47 @@ def read_text(text: str) -> Reading:
     statements = tuple(_read_statements(text))
     forms = tuple(statement.forms for statement in statements)
     topics = frozenset().union(*(statement.topics for statement in statements))
-    rival_groups = frozenset(word_lists.RIVALS.get(form.lower(), "") for row in forms for form in row) - {""}
+    rival_groups = frozenset(RIVALS.get(form.lower(), "") for row in forms for form in row) - {""}
     return Reading(statements, forms, topics, rival_groups, tuple(_read_layout(text)))
+
+
+# Put "store logs in S3" into the voice of "logs are stored in Loki", so that the two line up.
+
+_PASSIVES = (("is",), ("is", "not"), ("must", "be"), ("must", "not", "be"))
+
+
+def in_voice_of(model: Reading, reading: Reading) -> Reading:
+    """Rewords a reading that opens with an order whose verb and object the model has in the passive."""
+    if not model.statements or not reading.statements:
+        return reading
+    passive = _as_passive(reading.statements[0], model.statements[0])
+    if passive is None:
+        return reading
+    return reading._replace(
+        statements=(passive, *reading.statements[1:]),
+        forms=(passive.forms, *reading.forms[1:]),
+        topics=reading.topics | passive.topics,
+    )
+
+
+def _as_passive(order: Statement, model: Statement) -> Statement | None:
+    helpers = next((p for p in reversed(_PASSIVES) if model.forms[model.verb :][: len(p)] == p), ())
+    place = model.verb + len(helpers)
+    if model.verb < 1 or not helpers or place >= len(model.words) or order.role != model.role:
+        return None
+    participle, is_negated = model.words[place], "not" in helpers
+    start = 2 if is_negated else 1
+    end = start + model.verb
+    if (
+        not participle.form.endswith("ed")
+        or order.forms[start:end] != model.forms[: model.verb]
+        or (order.forms[0] == "not") != is_negated
+        or order.words[start - 1].stem != participle.stem
+        or order.forms[start - 1].endswith(("ed", "ing", "ion"))
+        # "Never log all requests" does not say "all requests are not logged".
+        or (is_negated and not {"all", "each"}.isdisjoint(model.forms[: model.verb]))
+        # The object must end where the model's subject does.
+        or (order.forms[end:] and order.forms[end] not in PREPOSITIONS and order.forms[end][-2:] != "ly")
+    ):
+        return None
+    return make_statement([*model.words[: place + 1], *order.words[end:]], order.role, model.verb)

@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from engram.approval.anchors import TrackedFiles
-from engram.formats.body import Body
+from engram.approval.drafting import TrackedFiles
 from engram.formats.globs import fixed_folders
-from engram.formats.memory_keys import Load, parse_anchor, read_follows, read_lines
-from engram.index.open_store import VerifiedMemory
+from engram.formats.memory_keys import Body, Load, parse_anchor, read_follows, read_lines
+from engram.index.database import VerifiedMemory
+from engram.recall.moved_files import Renames
 from engram.recall.project_files import CheckedOutFiles
-from engram.recall.renames import Renames
 from engram.recall.staleness import Stale, StaleKind, guidance_in
 from engram.recall.view import View
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from click import unstyle
 
-from engram.approval import chat_consent, inbox, turned_down
+from engram.approval import chat_consent, inbox
 from engram.approval.chat_consent import Chat, ChatOffer
 from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import build_to_show, locked, seek_approval
@@ -17,8 +17,7 @@ from engram.approval.preview import item_preview
 from engram.errors import EngramError, PlanChanged, Refused
 from engram.git.events import EventKind
 from engram.git.lock import is_unlocked
-from engram.recall.stores import Stores
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.text import count, one_line
 
 MOST_CANDIDATES = 3
@@ -87,8 +86,8 @@ def reject(stores: Stores, shown: Sequence[Stored], numbers: Sequence[int]) -> s
     with locked(stores.existing()):
         view = stores.view()
         chosen = _proposals(view, [shown[n - 1] for n in numbers])
-        deleted = [turned_down.drop(view, proposal, EventKind.REJECTED, "declined in a chat") for proposal in chosen]
-    to_commit = turned_down.how_to_commit(view, list(filter(None, deleted)))
+        deleted = [inbox.drop(view, proposal, EventKind.REJECTED, "declined in a chat") for proposal in chosen]
+    to_commit = inbox.how_to_commit(view, list(filter(None, deleted)))
     rest = _plan(view, [data for n, data in enumerate(shown, 1) if n not in numbers])
     return f"Engram dropped {count(len(chosen), 'candidate')}.{_leave(stores, rest, ())} {to_commit}".strip()
 

@@ -1,43 +1,111 @@
-"""Plans for memory files that someone wrote, edited or deleted by hand."""
+"""Editing a copy of a memory."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engram import limits
-from engram.approval.drafting_drafting import Drafter, change_to, describe
+from engram.approval.consent import Consent
+from engram.approval.drafting import Drafter, change_to, describe
 from engram.approval.evidence import excerpt
-from engram.approval.neighbours import Neighbours
-from engram.approval.plan import Action, Change, Choice, Item, Verdict
+from engram.approval.flow import seek_approval
+from engram.approval.inbox import keep_edit
+from engram.approval.plan import Action, Change, Choice, Item, Plan, Revisions, Verdict, route_of
 from engram.approval.preview import file_diff
-from engram.approval.routing import route_of
-from engram.approval.verdicts import Decision, conflict_refusal, lookalikes, outranks, rivals_for_key
+from engram.approval.verdicts import (
+    Decision,
+    Neighbours,
+    check_dependencies,
+    conflict_refusal,
+    lookalikes,
+    outranks,
+    rivals_for_key,
+)
 from engram.errors import Refused
-from engram.formats.body import read_body, title_for
-from engram.formats.candidate_candidate import Candidate
+from engram.formats.candidate import Candidate
 from engram.formats.layout import ARCHIVE_FOLDER, TYPE_FOLDERS, trace_path
 from engram.formats.memory import id_of_path, parse_memory, slug
-from engram.formats.memory_keys import read_lines
-from engram.formats.memory_writer import edit_memory
+from engram.formats.memory_keys import read_body, read_lines, title_for
 from engram.formats.policy import TEAM_SOURCE
 from engram.formats.trace import is_trace_id, trace_id
+from engram.formats.writing import edit_memory
 from engram.gates.content import check_text
 from engram.gates.paths import is_safe_id
-from engram.git.history import find_version
 from engram.git.location import shown_path
-from engram.git.repository import Git
+from engram.git.repository import Git, find_version
+from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.ledger import Ledger
-from engram.index.open_store import OpenStore, VerifiedMemory
-from engram.index.queries import ALL, BAD, VERIFIED, Order
-from engram.index.rows import MemoryRow
+from engram.index.queries import ALL, BAD, VERIFIED, MemoryRow, Order
 from engram.memory.lifecycle import earlier_version_item
 from engram.recall.verify import catch_up
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.text import decode, with_line_feeds
 from engram.trust.problems import FileStatus
 from engram.trust.verifier import History, Version
+
+
+class _OutdatedCopy(Refused):
+    """An edit that began before the memory's last approval, and would undo it."""
+
+
+def content(stores: Stores, id: str) -> str:
+    """Returns a memory's whole file, as approved."""
+    return stores.read(lambda view: view.require(id).content)
+
+
+def edit(stores: Stores, id: str, content: str, *, consent: Consent) -> Plan:
+    """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
+
+    def build(view: View, _: Revisions) -> Plan:
+        if content.replace("\r\n", "\n") == view.require(id).content:
+            return Plan(message="Nothing was changed.")
+        _refuse_outdated_copy(view.require(id), content)
+        edits = HandEdits(view)
+        items = [edit_item(view, edits, 1, id, content)]
+        check_dependencies(items, edits.known)
+        return Plan(items, today=view.today)
+
+    entry = stores.read(lambda view: view.require(id))
+    if consent.dry_run or content == entry.content:
+        return seek_approval(stores, build, consent)
+    copy = keep_edit(entry.store, f"{entry.id}.md", content)
+    try:
+        plan = seek_approval(stores, build, consent)
+    except _OutdatedCopy as error:
+        raise Refused(f"{error} Your edit is kept in {copy}.") from None
+    if plan.commit:
+        os.unlink(copy)
+    else:
+        plan.message += f" Your edit is kept in {copy}."
+    return plan
+
+
+def _refuse_outdated_copy(entry: VerifiedMemory, content: str) -> None:
+    try:
+        copied = int(parse_memory(content, entry.id).fields["revision"])
+        current = int(entry.fields["revision"])
+    except (Refused, KeyError, TypeError, ValueError):
+        # The plan says what is wrong with such a file.
+        return
+    if copied < current:
+        raise _OutdatedCopy(
+            f"{entry.id} is at revision {current}, and this is an edit of revision {copied}, which would undo the "
+            f"later change. Run `engram edit {entry.id}` again."
+        )
+
+
+def edit_item(view: View, edits: HandEdits, n: int, identifier: str, content: str) -> Item:
+    """Plans a whole file as the next version of a memory."""
+    entry = view.require(identifier)
+    opened = view.opened(entry.store)
+    assert opened
+    return edits.of_text(n, opened, entry.path, content.encode(errors="surrogateescape"), "it was edited")
+
+
+# Plans for memory files that someone wrote, edited or deleted by hand.
 
 _RESTORE, _KEEP = "restore", "keep"
 _CHOICES = (Choice(_RESTORE, "bring back its last good version"), Choice(_KEEP, "approve what the revoked key did"))

@@ -10,18 +10,16 @@ from engram.errors import Refused
 from engram.formats.layout import receipt_path, trace_path
 from engram.formats.memory import home_folder, parse_memory
 from engram.git import keys
+from engram.git.keys import CannotSign
 from engram.git.location import shown_path
 from engram.git.repository import Git
-from engram.git.signer import CannotSign
+from engram.index.database import OpenStore
 from engram.index.ledger import Ledger, SignedChange
-from engram.index.open_store import OpenStore
-from engram.index.queries import ALL
-from engram.index.rows import MemoryRow
+from engram.index.queries import ALL, MemoryRow
 from engram.memory.lifecycle import recover_trace
-from engram.recall.stores import Stores
 from engram.recall.verify import catch_up
-from engram.recall.view import View, pick_id
-from engram.trust.permanence import may_be_withdrawn
+from engram.recall.view import Stores, View, pick_id
+from engram.trust.merge_rules import may_be_withdrawn
 from engram.trust.problems import FileStatus
 from engram.trust.verifier import trace_history
 

@@ -10,23 +10,20 @@ from engram import home
 from engram.approval import inbox
 from engram.approval.consent import Consent
 from engram.approval.flow import seek_approval
+from engram.approval.inbox import read_note, wrappers_of
 from engram.approval.plan import Action, Item, Plan, Verdict
-from engram.approval.wrappers import read_note, wrappers_of
 from engram.errors import Refused
 from engram.formats.layout import KEPT_EDITS, inbox_trace_path, trace_path
 from engram.formats.trace import is_trace_id
 from engram.formats.wrapper import parse_wrapper
 from engram.git.location import Store, shown_path
-from engram.git.tree import inbox_of, inboxes_of
-from engram.git.tree_tree import DiskTree
-from engram.index.database import FORMAT, index_path
-from engram.index.open_store import OpenStore
+from engram.git.tree import DiskTree, inbox_of, inboxes_of
+from engram.index.database import FORMAT, OpenStore, index_path
 from engram.index.queries import ALL
 from engram.language.verdict import compare
 from engram.memory.lifecycle import removal_item
 from engram.recall.history import approvals
-from engram.recall.stores import Stores
-from engram.recall.view import View, pick_id
+from engram.recall.view import Stores, View, pick_id
 
 _HISTORY_KEEPS_IT = (
     "Git history still holds the memory and its evidence, and the signed receipts still hold its id. "

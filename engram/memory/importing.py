@@ -1,40 +1,122 @@
-"""An import of memory that is here already: what changed at its origin since is offered as an update.
-
-A memory's evidence holds the line that it was last imported from. Comparing with that line tells a change made at the
-origin from one made here, so that importing again never undoes an edit.
-"""
+"""Importing the memory of another store or tool."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
-from engram.approval import remarks
-from engram.approval.anchors import TrackedFiles
-from engram.approval.bulk import already_there, held_back, plan_bulk
-from engram.approval.dependencies import building_on
-from engram.approval.drafting import id_for
-from engram.approval.drafting_drafting import Drafter, change_to, item_for, warn_of_dependents
-from engram.approval.evidence import excerpt
+from engram.approval import planner
+from engram.approval.bulk import already_there, held_back, plan_bulk, remember_declined
+from engram.approval.consent import Consent
+from engram.approval.drafting import Drafter, TrackedFiles, change_to, id_for, item_for, warn_of_dependents
+from engram.approval.evidence import excerpt, sanitised_trace
 from engram.approval.inbox import read_trace
-from engram.approval.plan import Action, Item, Plan, Proposal, Revisions, Verdict
+from engram.approval.plan import (
+    Action,
+    Batch,
+    Item,
+    Plan,
+    Proposal,
+    Revisions,
+    Route,
+    Verdict,
+    is_for_personal_store,
+    route,
+)
 from engram.approval.preview import file_diff
-from engram.approval.routing import Route, route
-from engram.capture.lines import read_line
+from engram.approval.verdicts import building_on
+from engram.capture.import_formats import Imported, read_line
+from engram.capture.imports import read_import
 from engram.errors import Refused
-from engram.formats.body import Body, title_for
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.frontmatter import Lifecycle
+from engram.formats.candidate import Candidate
 from engram.formats.layout import trace_path
-from engram.formats.memory_keys import read_anchors, read_follows
+from engram.formats.memory import Lifecycle, Scope
+from engram.formats.memory_keys import Body, read_anchors, read_follows, title_for
 from engram.formats.trace import Basis
 from engram.git.location import Store
-from engram.index.open_store import VerifiedMemory
+from engram.index.database import VerifiedMemory
+from engram.memory.save import PathLike, save_batches, store_for_notes
 from engram.recall.project_files import CheckedOutFiles
 from engram.recall.staleness import guidance_in
-from engram.recall.view import View
+from engram.recall.view import Stores, View
+
+
+def import_memory(stores: Stores, path: PathLike, *, scope: str = "", consent: Consent) -> Plan:
+    """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
+    store_for_notes(stores, scope)
+    plan = save_batches(
+        stores, lambda view: [from_import(view, Path(path), scope)], planner=plan_import, consent=consent
+    )
+    remember_declined(stores, plan)
+    return plan
+
+
+# An import as proposals.
+
+# A file of evidence for each memory would double the files of a large import.
+_OWN_TRACE_UP_TO = 200
+_LINES_PER_TRACE = 200
+_PERSONAL = {"private", "global"}
+
+
+def from_import(view: View, path: Path, scope: str) -> Batch:
+    """Reads an import, and gives each of its memories the evidence that it may have."""
+    imported = read_import(path)
+    candidates = [_with_scope(candidate, scope) for candidate in imported.candidates]
+    proposals = []
+    for (personal, _, _), group in groupby(enumerate(candidates), key=lambda pair: _trace_group(view, *pair)):
+        members = [candidate for _, candidate in group]
+        trace_scope = Scope.GLOBAL if members[0].scope == Scope.GLOBAL else Scope.WORKSPACE
+        lines = [line for candidate in members for line in candidate.support]
+        shared = None
+        if len(candidates) > _OWN_TRACE_UP_TO and lines:
+            shared = excerpt(lines, members[0].origin, trace_scope, Basis.IMPORT)
+        for candidate in members:
+            carried = []
+            for name in _cited_traces(candidate, imported):
+                text = imported.traces[name]
+                if not personal:
+                    text = "\n".join(_sentences_within(candidate.text, text))
+                if text:
+                    carried.append(sanitised_trace(text, name, trace_scope, Basis.IMPORT))
+            batch_trace = None if carried else shared
+            proposals.append(Proposal(candidate, trust=Basis.IMPORT, attached=tuple(carried), batch_trace=batch_trace))
+    return Batch(proposals, notices=imported.notices)
+
+
+def _cited_traces(candidate: Candidate, imported: Imported) -> list[str]:
+    cited = candidate.metadata.get("evidence_refs")
+    return [name for name in map(str, cited) if name in imported.traces] if isinstance(cited, list) else []
+
+
+def _sentences_within(memory: str, evidence: str) -> list[str]:
+    """Returns the memory's lines that the evidence has word for word. Quoting these gives nothing more away."""
+    lines = (line.strip().removeprefix("- ") for line in memory.split("\n"))
+    return [line for line in lines if line and line.rstrip(".") in evidence]
+
+
+def _with_scope(candidate: Candidate, scope: str) -> Candidate:
+    """Applies `--scope`, which never publishes what the file marks as personal."""
+    marks = {candidate.scope, str(candidate.metadata.get("visibility", "")).strip().lower()}
+    if not scope or (marks & _PERSONAL and scope not in _PERSONAL):
+        return candidate
+    return replace(candidate, scope=scope)
+
+
+def _trace_group(view: View, position: int, candidate: Candidate) -> tuple[bool, object, int]:
+    """Names the group whose lines share a trace: only neighbours with one audience do."""
+    audience = (candidate.scope, candidate.source, candidate.metadata.get("visibility"), candidate.origin)
+    return is_for_personal_store(view, candidate), audience, position // _LINES_PER_TRACE
+
+
+# An import of memory that is here already: what changed at its origin since is offered as an update.
+#
+# A memory's evidence holds the line that it was last imported from. Comparing with that line tells a change made at the
+# origin from one made here, so that importing again never undoes an edit.
 
 # Each store keeps these for itself.
 _BOOKKEEPING = {
@@ -170,7 +252,7 @@ class _Importer:
         if here.is_active and not new.is_active:
             item.action = _RETIRING[new.fields["lifecycle"]]
             warn_of_dependents(item, self._view, here.id)
-        remarks.warn_of_lifted_guard(item, here, new)
+        planner.warn_of_lifted_guard(item, here, new)
         item.changes.append(change_to(new, item.action or Action.UPDATE, here.path))
         item.files[here.store, trace_path(evidence.id)] = evidence.content
         self.drafts[n] = new

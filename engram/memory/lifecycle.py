@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
-from engram.approval import inbox
+from engram.approval import inbox, scratch
 from engram.approval.consent import Consent
-from engram.approval.drafting_drafting import Drafter, change_to, item_for, warn_of_dependents
+from engram.approval.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.approval.flow import seek_approval
-from engram.approval.neighbours import Neighbours
-from engram.approval.plan import Action, Change, Item, Plan, Revisions, Verdict
+from engram.approval.plan import Action, Change, Choice, Item, Nearby, Outcome, Plan, Revisions, Verdict
+from engram.approval.verdicts import Neighbours
 from engram.errors import Refused
-from engram.formats.dates import read_date
-from engram.formats.layout import trace_path
+from engram.formats.layout import CONFLICTS, trace_path
 from engram.formats.memory_keys import read_lines
-from engram.formats.memory_writer import edit_memory
+from engram.formats.policy import VISIBILITIES
+from engram.formats.schema import read_date
 from engram.formats.trace import trace_id
+from engram.formats.writing import edit_memory
 from engram.gates.content import check_text
-from engram.git.history import find_in_history, find_version
+from engram.git.events import EventKind
+from engram.git.files import write_files
+from engram.git.location import personal_store
+from engram.git.repository import find_in_history, find_version
+from engram.git.tree import inboxes_of
+from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.ledger import Ledger
-from engram.index.open_store import OpenStore, VerifiedMemory
 from engram.index.queries import ALL
 from engram.language.verdict import compare
 from engram.memory.broken_links import Mender, Repair
+from engram.recall import conflicts
+from engram.recall.conflicts import Conflict, ConflictKind, Side
 from engram.recall.history import approvals, own_last_approval
 from engram.recall.staleness import Staleness
-from engram.recall.stores import Stores
-from engram.recall.view import View, pick_id
+from engram.recall.view import Stores, View, pick_id
 from engram.trust.problems import FileStatus
 from engram.trust.verifier import Version
 
@@ -322,3 +329,97 @@ def _successor(view: View, identifier: str) -> str | None:
         seen.add(identifier)
         identifier = entry.fields.get("superseded_by", identifier)
     return None
+
+
+# Settling a conflict.
+
+
+def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None = None, consent: Consent) -> Plan:
+    """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes a signature."""
+    check_text(reason)
+    view = stores.view()
+    conflict = _find(view, conflict_id)
+    winner, loser = conflict.existing, conflict.challenger
+    if keep and pick_id(keep, [winner.id, loser.id], "side", "engram conflicts") != winner.id:
+        if conflict.kind == ConflictKind.CANDIDATE:
+            raise Refused(f"To let the candidate win, propose it to {winner.source}, or archive {winner.id}.")
+        if loser.priority < winner.priority:
+            raise Refused(f"{winner.id} has the higher priority. To drop it, run `engram archive {winner.id}`.")
+        winner, loser = loser, winner
+
+    if conflict.kind == ConflictKind.CANDIDATE:
+        plan = _dismiss_candidate(stores, conflict.id, reason, consent)
+    else:
+        plan = seek_approval(
+            stores, lambda view, _: Plan([_keeping(view, 1, winner, loser, reason)], today=view.today), consent
+        )
+    if plan.outcome == Outcome.WRITTEN:
+        side = min(winner, loser, key=lambda side: VISIBILITIES.index(side.visibility))
+        place = Item(0, "", "", source=side.source, visibility=side.visibility)
+        inbox.log(view, EventKind.RESOLVED, conflict.id, place, reason=reason)
+    return plan
+
+
+def contested_item(view: View, n: int, conflict: Conflict, choice: str) -> Item:
+    """Offers the choice between two memories that disagree. It changes nothing until the person chooses."""
+    first, second = conflict.existing, conflict.challenger
+    choices = [Choice("first", f"keep {first.id}")]
+    if second.priority >= first.priority:
+        choices.append(Choice("second", f"keep {second.id}"))
+    if choice in [offered.word for offered in choices]:
+        winner, loser = (first, second) if choice == "first" else (second, first)
+        item = _keeping(view, n, winner, loser, "a person chose between the two")
+        item.chosen = choice
+    else:
+        reason = f"both answer the key `{conflict.key}`" if conflict.key else "both replace the same memory"
+        item = item_for(n, view.require(first.id), verdict=Verdict.NOOP, action=Action.CONTESTED, reason=reason)
+        item.text, item.details = f"first:  {first.text}\nsecond: {second.text}", {}
+    item.choices = choices
+    item.nearest = [Nearby(side.id, view.require(side.id).body.title, side.text) for side in (first, second)]
+    return item
+
+
+def _find(view: View, name: str) -> Conflict:
+    found = {conflict.id: conflict for conflict in conflicts.open_conflicts(view)}
+    return found[pick_id(name, list(found), "open conflict", "engram conflicts")]
+
+
+def _keeping(view: View, n: int, winner: Side, loser: Side, reason: str) -> Item:
+    kept, dropped = view.require(winner.id), view.require(loser.id)
+    item = merge(Drafter(view), Neighbours(view), n, kept, dropped, reason, records_reason=True)
+    # Naming the side to keep is the decision that --force otherwise leaves to a person.
+    item.verdict, item.action = Verdict.UPDATE, Action.RESOLVE
+    return item
+
+
+def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Consent) -> Plan:
+    """Drops a candidate that lost to a memory, and the record of their conflict. Neither was ever signed."""
+
+    def build(view: View, _: Revisions) -> Plan:
+        conflict = _find(view, identifier)
+        stands = f"the candidate is dropped, and {conflict.existing.id} stands"
+        item = Item(1, "candidate", conflict.challenger.text, verdict=Verdict.NOOP, reason=stands)
+        item.action, item.source = Action.RESOLVE, conflict.challenger.source
+        path = f"{CONFLICTS}/{identifier}.json"
+        for store in (view.open_stores[0].store, personal_store()):
+            item.files |= {(place, path): None for place in inboxes_of(store)}
+        return Plan([item])
+
+    def close(plan: Plan) -> Plan:
+        if not plan.candidates:
+            return plan.ended(Outcome.CANCELLED, "Cancelled. Nothing was written.")
+        scratch.require_person(stores.workspace, "drop a candidate")
+        view = stores.view()
+        conflict = _find(view, identifier)
+        for store, path in plan.candidates[0].files:
+            if os.path.exists(store.file(path)):
+                write_files(store, {path: None})
+        deleted = []
+        for waiting in inbox.read_queue(view).waiting:
+            candidate, challenger = waiting.proposal.candidate, conflict.challenger
+            if candidate.source == challenger.source and candidate.text.split() == challenger.text.split():
+                deleted.append(inbox.drop(view, waiting.proposal, EventKind.REJECTED, reason))
+        next_step = inbox.how_to_commit(view, [path for path in deleted if path], reason)
+        return plan.ended(Outcome.WRITTEN, f"Closed {identifier}. {conflict.existing.id} stands.\n{next_step}".strip())
+
+    return seek_approval(stores, build, consent, unsigned=close)

@@ -11,20 +11,18 @@ from engram.agent_shell import in_agent_shell
 from engram.approval import inbox
 from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.flow import seek_approval
-from engram.approval.neighbours import nearest
 from engram.approval.plan import Outcome, Plan, Proposal, Revisions, Verdict
 from engram.approval.planner import plan_proposals
-from engram.approval.setup import ensure_personal_store
+from engram.approval.signing import ensure_personal_store
+from engram.approval.verdicts import nearest
 from engram.errors import Refused
-from engram.formats.candidate import memory_type
-from engram.formats.candidate_candidate import Candidate
-from engram.formats.lists import split_list
+from engram.formats.candidate import Candidate, memory_type
 from engram.formats.policy import TEAM_SOURCE, VISIBILITIES
+from engram.formats.schema import split_list
 from engram.language.classify import MEMORY_TYPES, TextClass, classify
 from engram.memory.chat_approval import offer_waiting
-from engram.memory.first_store import StoresToBe
-from engram.recall.stores import Stores
-from engram.recall.view import View
+from engram.memory.save import StoresToBe
+from engram.recall.view import Stores, View
 from engram.text import content_hash
 from engram.trust import access
 

@@ -5,27 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cache
 from typing import Any
 
 from engram import limits
 from engram.agent_shell import in_agent_shell
-from engram.approval import inbox, outcome, passed_over
-from engram.approval.batches import Batch, with_audience
+from engram.approval import inbox, outcome, preview
 from engram.approval.consent import Consent, Via
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Outcome, Plan, Proposal, Revisions
+from engram.approval.plan import Batch, Outcome, Plan, Proposal, Revisions, with_audience
 from engram.approval.planner import plan_proposals
 from engram.errors import Refused
-from engram.formats.candidate import is_candidate_line, memory_type, parse_candidates
-from engram.formats.candidate_candidate import Candidate, PassedLine
-from engram.formats.policy import VISIBILITIES
+from engram.formats.candidate import Candidate, PassedLine, is_candidate_line, memory_type, parse_candidates
+from engram.formats.layout import POLICY_PATH
+from engram.formats.policy import VISIBILITIES, Source
+from engram.formats.policy_text import default_policy, parse_policy
 from engram.formats.trace import Basis
 from engram.git.location import Store, personal_store, shown_path
 from engram.language.classify import classify
-from engram.memory.first_store import StoresToBe
-from engram.recall.stores import Stores
-from engram.recall.view import View, existing_stores
+from engram.recall.view import Stores, View, existing_stores
 from engram.text import count, decode
 
 PathLike = str | os.PathLike[str]
@@ -85,7 +84,7 @@ def save_batches(
 
     @cache
     def with_bearings(lines: tuple[PassedLine, ...]) -> list[PassedLine]:
-        return passed_over.with_bearings(stores.view(reader or actor), lines)
+        return preview.with_bearings(stores.view(reader or actor), lines)
 
     def build(view: View, revisions: Revisions) -> Plan:
         found = gather(view)
@@ -137,7 +136,7 @@ def _sum_up(plan: Plan, found: Sequence[Batch]) -> None:
     plan.dropped = sum(batch.dropped for batch in found)
     plan.gates_removed_text = any(batch.gates_removed_text for batch in found)
     plan.notices += [notice for batch in found for notice in batch.notices]
-    plan.notices += dropped_notices(plan.dropped) + passed_over.notices_for(plan.passed_over_lines)
+    plan.notices += dropped_notices(plan.dropped) + preview.notices_for(plan.passed_over_lines)
     if plan.candidates:
         return
     if plan.gates_removed_text:
@@ -182,3 +181,33 @@ def _untyped_candidate(text: str) -> Candidate:
 def placed(candidate: Candidate, scope: str, source: str) -> Candidate:
     """Gives a candidate the command's scope and source, where it names none of its own."""
     return replace(candidate, scope=candidate.scope or scope, source=candidate.source or source)
+
+
+# Planning personal memory before there is any store. Only a yes makes one.
+
+# The policy needs an approver, whom no plan asks about. No key has these bytes.
+_NOBODYS_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
+
+
+class StoresToBe(Stores):
+    """Reads as an empty personal store until there is a real one."""
+
+    def __init__(self, stores: Stores) -> None:
+        vars(self).update(vars(stores))
+
+    def view(self, actor: str | None = None) -> View:
+        return super().view(actor) if existing_stores(self.workspace) else _EmptyView(actor)
+
+
+class _EmptyView(View):
+    def __init__(self, actor: str | None) -> None:
+        self.open_stores, self.workspace, self.project_ids = [], None, [""]
+        self.past_tree, self.notices = None, []
+        self.actor, self.today = actor, date.today().isoformat()
+        self.policy = parse_policy(default_policy("nobody", _NOBODYS_KEY), POLICY_PATH)
+
+    def source(self, name: str) -> Source:
+        return self.policy.sources.get(name) or super().source(name)
+
+    def seen_by(self, actor: str | None) -> View:
+        return _EmptyView(actor)

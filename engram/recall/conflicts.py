@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from engram import limits
 from engram.formats.layout import CONFLICTS
 from engram.git.location import Store, personal_store
-from engram.git.tree import inboxes_of
-from engram.git.tree_tree import DiskTree
-from engram.index.open_store import VerifiedMemory
+from engram.git.tree import DiskTree, inboxes_of
+from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, VERIFIED
 from engram.recall.view import View
 from engram.text import content_hash

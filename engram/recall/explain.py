@@ -8,7 +8,7 @@ from typing import NamedTuple
 from engram.formats.layout import CONFLICTS
 from engram.git.location import personal_store
 from engram.git.tree import inboxes_of
-from engram.index.open_store import VerifiedMemory
+from engram.index.database import VerifiedMemory
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
 from engram.trust.serving import is_approved_by_a_person, precedence

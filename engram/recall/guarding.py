@@ -7,11 +7,9 @@ from engram import limits
 from engram.errors import EngramError
 from engram.formats.layout import MEMORY
 from engram.guards.guard import Guard
-from engram.index.open_store import OpenStore, VerifiedMemory
-from engram.index.queries import BAD, VERIFIED, Order
-from engram.index.rows import MemoryRow
-from engram.recall.stores import Stores
-from engram.recall.view import View, existing_stores
+from engram.index.database import OpenStore, VerifiedMemory
+from engram.index.queries import BAD, VERIFIED, MemoryRow, Order
+from engram.recall.view import Stores, View, existing_stores
 from engram.trust import upstreams
 from engram.trust.verifier import trace_history
 
@@ -92,7 +90,7 @@ def _held_over(view: View, opened: OpenStore) -> Iterator[VerifiedMemory]:
 def _from_git(view: View, opened: OpenStore, wanted: dict[str, str]) -> dict[str, bytes]:
     if not wanted:
         return {}
-    from engram.git.history import find_recent_versions
+    from engram.git.repository import find_recent_versions
 
     store, folder = opened.store, MEMORY
     if opened.upstream:

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 from engram.errors import EngramError
 from engram.formats.layout import RECEIPTS
+from engram.formats.policy import Policy
 from engram.formats.receipt import Kind, fingerprint
 from engram.git.journal import signed_here
 from engram.git.keys import signer_for
 from engram.git.location import Store
 from engram.git.repository import Git
+from engram.index.database import OpenStore
 from engram.index.ledger import Ledger
-from engram.index.open_store import OpenStore
-from engram.recall import provenance
+from engram.index.refresh import chain_of
 from engram.recall.view import View
+from engram.trust.succession import KeyChange, key_changes
 
 
 class _LoggedChangeFields(NamedTuple):
@@ -56,7 +58,7 @@ class Approval(_ApprovalFields):
 
     # Of the approver's key.
     fingerprint: str = ""
-    endorsers: Sequence[provenance.Signing] = ()
+    endorsers: Sequence[Signing] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -126,7 +128,7 @@ def _newest_first(opened: OpenStore, names: list[str], order: dict[str, int]) ->
 
 def _of_store(view: View, opened: OpenStore, identifier: str | None, limit: int | None) -> list[Approval]:
     ledger, authority = Ledger.of(opened.index), opened.index.authority
-    endorsements = provenance.endorsements(opened)
+    endorsements = endorsements_by_receipt(opened)
     found: list[Approval] = []
     records = ledger.receipts_of_memory(identifier) if identifier else ledger.receipts()
     if identifier:
@@ -183,3 +185,64 @@ def _commits_of_receipts(store: Store) -> dict[str, str]:
         else:
             commit = line
     return commits
+
+
+# Who could approve what and when, and who signed which bytes. It comes from the receipts alone.
+
+
+class Signing(NamedTuple):
+    """One key's signature: on a receipt, or on an endorsement of it."""
+
+    name: str
+    fingerprint: str
+    # By the signer's own clock.
+    time: str
+    via: str
+    receipt: str
+
+
+class PolicyRecord(NamedTuple):
+    """A standing policy. Its rights held from its time until that of the next."""
+
+    signed: Signing
+    # The hash of its text.
+    sha256: str
+    # Who gained or lost what, against the policies that it follows.
+    changes: list[KeyChange]
+    # Every key that could approve under it, with its rights in `after`.
+    approvers: list[KeyChange]
+    # The sources that needed several people, and how many.
+    approvals: dict[str, int]
+
+
+def policy_records(opened: OpenStore) -> dict[str, PolicyRecord]:
+    """Returns the standing policies by receipt, each after those that it follows."""
+    chain, ledger = chain_of(opened.index), Ledger.of(opened.index)
+    records = {}
+    for name in chain.standing:
+        policy = chain.policies[name]
+        parents: list[Policy | None] = [chain.policies[parent] for parent in chain.receipts[name].payload["after"]]
+        changes = [change for parent in parents or [None] for change in key_changes(parent, policy)]
+        records[name] = PolicyRecord(
+            signed=signing(ledger, name),
+            sha256=ledger.authority.accepted[name],
+            changes=list(dict.fromkeys(changes)),
+            approvers=key_changes(None, policy),
+            approvals={source: entry.approvals for source, entry in policy.sources.items() if entry.approvals > 1},
+        )
+    return records
+
+
+def endorsements_by_receipt(opened: OpenStore) -> dict[str, list[Signing]]:
+    """Returns, for each endorsed receipt, the endorsements by keys that the store has ever trusted."""
+    ledger = Ledger.of(opened.index)
+    endorsed = ledger.authority.endorsements
+    return {receipt: [signing(ledger, name) for name in names] for receipt, names in endorsed.items()}
+
+
+def signing(ledger: Ledger, name: str) -> Signing:
+    """Says who signed a receipt that the ledger holds."""
+    record, authority = ledger.receipt(name), ledger.authority
+    assert record
+    via = authority.via_of(record.key, record.via)
+    return Signing(authority.name_of(record.key) or "", fingerprint(record.key), record.time, via, name)

@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from engram.errors import Refused
-from engram.git.history import CommitTree
 from engram.git.location import BRANCH, Store
-from engram.git.objects import read_objects
-from engram.git.repository import Git
-from engram.index.database import Index, open_index
-from engram.index.open_store import OpenStore
+from engram.git.repository import CommitTree, Git, read_objects
+from engram.index.database import Index, OpenStore, open_index
 from engram.recall.view import View
 from engram.trust.authority import Untrusted
 

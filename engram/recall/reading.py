@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 from engram.errors import Refused
-from engram.recall.stores import Stores, T
-from engram.recall.view import View
+from engram.recall.view import Stores, T, View
 
 if TYPE_CHECKING:
     from engram.recall.load import Loaded
@@ -34,7 +33,7 @@ def search_memory(
     from engram.recall.search import Query, search
 
     if since or until:
-        from engram.formats.dates import read_date
+        from engram.formats.schema import read_date
 
         since, until = since and read_date(since, "since"), until and read_date(until, "until")
     wanted = Query(query, limit, type, tags, source, since, until, semantic, model)

@@ -3,16 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from engram.index.open_store import VerifiedMemory
-from engram.index.queries import ALL, Order
-from engram.index.rows import Care, Standing, standing_of
-from engram.index.tokens import estimate_tokens
-from engram.recall import rendering
-from engram.recall.load import Loaded, Moment, Request, load
-from engram.recall.packer import Packer, version_of
+from engram.index.database import VerifiedMemory
+from engram.index.queries import ALL, Care, Order, Standing, standing_of
+from engram.recall.load import CLOSING, LEFT_OUT, OPENING, Loaded, Moment, Packer, Request, load, version_of
 from engram.recall.relevance import Located
 from engram.recall.view import View
-from engram.text import count, one_line
+from engram.text import count, estimate_tokens, one_line
 
 START_TOKENS = 2000
 # A hook's budget also pays for the JSON around its text, and at the start for a line on when to propose.
@@ -88,7 +84,7 @@ def crowding(
     view: View, added: Sequence[VerifiedMemory] = (), retired: Collection[str] = (), budget: int = START_TOKENS
 ) -> Crowding:
     """Says which standing memories fit at the start, once these drafts are added and these ids retired."""
-    frame = rendering.OPENING + rendering.LEFT_OUT.format(10**6) + rendering.CLOSING + "\n"
+    frame = OPENING + LEFT_OUT.format(10**6) + CLOSING + "\n"
     room = _room_for_memory(budget) - estimate_tokens(frame)
     packer = Packer(view, room, (), with_type=False, explain=False)
     gone = {*retired, *(entry.id for entry in added)}

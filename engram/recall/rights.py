@@ -7,8 +7,7 @@ from typing import NamedTuple, TypedDict
 from engram.errors import Refused
 from engram.formats.policy import TEAM_SOURCE
 from engram.index.queries import ACTIVE
-from engram.recall.stores import Stores
-from engram.recall.view import View, pick_id
+from engram.recall.view import Stores, View, pick_id
 from engram.trust import access
 
 

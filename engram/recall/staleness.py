@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from engram.formats.layout import trace_path
-from engram.git.tree_tree import FILE, FOLDER
-from engram.index.open_store import OpenStore, VerifiedMemory
+from engram.git.tree import FILE, FOLDER
+from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.recall.view import View
 from engram.text import content_hash
@@ -17,8 +17,7 @@ from engram.trust.serving import is_in_date, outlasts_its_passage
 # Most memories rest on no file, so a search imports these only when one does.
 if TYPE_CHECKING:
     from engram.recall.moved_files import LostScopes
-    from engram.recall.passages import GuidanceText
-    from engram.recall.project_files import ProjectFiles
+    from engram.recall.project_files import GuidanceText, ProjectFiles
 
 # How many names a search or a hook looks at for a file that a glob covers, before it takes one for granted.
 _QUICK_LOOK, _THOROUGH_LOOK = 100, 200_000
@@ -207,7 +206,7 @@ def broken_between(fields: Mapping[str, Any], before: "ProjectFiles", after: "Pr
 
 
 def guidance_in(path: str, files: "ProjectFiles") -> "GuidanceText":
-    from engram.recall.passages import GuidanceText
+    from engram.recall.project_files import GuidanceText
 
     return GuidanceText((files.read_guidance(path) or b"").decode(errors="replace"))
 

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 
 from engram.formats.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS, trace_path
 from engram.formats.receipt import Kind
 from engram.git.location import Store, shown_path
-from engram.git.tree_tree import FOLDER, OTHER, DiskTree, Tree
-from engram.index.copies import CopyTree, survey_copy
-from engram.index.database import Index, pin_first_use, trusted_pin
+from engram.git.tree import FOLDER, OTHER, DiskTree, Tree
+from engram.index.database import CopyTree, Index, finish_interrupted_approval, pin_first_use, survey_copy, trusted_pin
 from engram.index.health import has_a_changed_folder
 from engram.index.ledger import Ledger
-from engram.index.open_store import finish_interrupted_approval
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED
-from engram.trust import inspection, strays, upstreams
+from engram.trust import inspection, merge_rules, upstreams
 from engram.trust.authority import Untrusted
 from engram.trust.problems import FileStatus, Problem, Remedy, Verification
 from engram.trust.serving import is_intact_trace
@@ -102,7 +100,7 @@ def judge_alone(index: Index) -> Verification:
     """Judges a store without its upstreams, as a copy is judged."""
     authority, ledger = index.authority, Ledger.of(index)
     bad = index.memories.rows(BAD)
-    links = strays.symlink_problems(_symlinks(index.tree))
+    links = inspection.symlink_problems(_symlinks(index.tree))
     problems = [Problem(row.path, row.status, row.detail) for row in bad] + links
     for problem in inspection.policy_problems(authority, index.file_hash(POLICY_PATH)):
         if problem.status != FileStatus.MISSING or not any(link.path == POLICY_PATH for link in links):
@@ -149,7 +147,7 @@ def _entries_of_traces(tree: Tree) -> tuple[list[str], list[str]]:
     """Returns the paths of the folders that hold traces, and those of the other entries that are no symlink."""
     folders, others = [], []
     for name, kind in tree.entries(TRACES).items():
-        if kind == FOLDER and strays.holds_traces(name):
+        if kind == FOLDER and inspection.holds_traces(name):
             folders.append(f"{TRACES}/{name}")
         elif kind != OTHER:
             others.append(f"{TRACES}/{name}")
@@ -161,7 +159,7 @@ def _judge_traces(index: Index) -> tuple[list[Problem], list[Problem]]:
     folders, others = _entries_of_traces(index.tree)
     problems, uncited = [], set()
     for path in _listing(index.tree, *folders):
-        problem = strays.trace_problem(path, index.tree.read(path))
+        problem = inspection.trace_problem(path, index.tree.read(path))
         if problem:
             problems.append(problem)
         else:
@@ -170,7 +168,7 @@ def _judge_traces(index: Index) -> tuple[list[Problem], list[Problem]]:
     if uncited:
         for row in index.memories.rows(VERIFIED):
             uncited.difference_update(map(trace_path, row.frontmatter.get("evidence_refs", ())))
-    return problems, strays.trace_warnings(others, uncited)
+    return problems, inspection.trace_warnings(others, uncited)
 
 
 def _shared_keys(index: Index) -> list[Problem]:
@@ -183,7 +181,7 @@ def _shared_keys(index: Index) -> list[Problem]:
 def _copy_problems(index: Index, open_copy: OpenCopy) -> Iterator[Problem]:
     named = index.authority.policy.upstreams
     is_folder = index.tree.entries("").get(UPSTREAMS, FOLDER) == FOLDER
-    yield from strays.unnamed_copies(_listing(index.tree, UPSTREAMS) if is_folder else [UPSTREAMS], named)
+    yield from inspection.unnamed_copies(_listing(index.tree, UPSTREAMS) if is_folder else [UPSTREAMS], named)
     for name in named:
         folder = upstreams.folder_of(name)
         for problem in _problems_in_copy(index, name, open_copy):
@@ -199,4 +197,27 @@ def _problems_in_copy(index: Index, name: str, open_copy: OpenCopy) -> list[Prob
     except Untrusted as error:
         return [Problem("", FileStatus.INVALID, f"this copy does not verify under its signed root. {error.cause}")]
     _, others = _entries_of_traces(tree)
-    return result.problems + strays.strays_in_copy([*_listing(tree, "", POLICIES), *others])
+    return result.problems + inspection.strays_in_copy([*_listing(tree, "", POLICIES), *others])
+
+
+# Putting an index's receipts and traces to the rules on what no commit may take out of a store.
+
+
+def lasting_receipts(index: Index) -> set[str]:
+    """Returns the paths of the receipts that last."""
+    ledger = Ledger.of(index)
+    records = ledger.receipts()
+    return {record.path for record in records if merge_rules.is_lasting(record, index.authority, ledger.histories_in)}
+
+
+def lasting_traces(index: Index, paths: Set[str]) -> set[str]:
+    """Returns those of the paths that are traces which last."""
+    if not paths:
+        return set()
+    ledger = Ledger.of(index)
+    citations = []
+    for change in ledger.changes():
+        traces = {path for path in map(trace_path, change.evidence) if path in paths}
+        if traces:
+            citations.append((ledger.history_of(change.id), change.version.receipt, traces))
+    return merge_rules.lasting_traces(citations)

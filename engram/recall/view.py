@@ -1,26 +1,75 @@
 """The workspace and personal stores read together, as one actor may see them."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from engram import limits
 from engram.errors import Refused
 from engram.formats.policy import VISIBILITIES, Source
 from engram.gates.paths import collision_key
-from engram.git.location import Store, exists, personal_store, shown_path
-from engram.git.tree_tree import Tree
-from engram.index.open_store import OpenStore, VerifiedMemory
-from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, Order
-from engram.index.rows import MemoryRow
-from engram.recall.copies import Copies
+from engram.git.location import Store, exists, find_workspace, personal_store, shown_path
+from engram.git.tree import DiskTree, Tree
+from engram.index.database import Index, IndexFault, OpenStore, VerifiedMemory, cached_index, discard_index, rival_store
+from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, MemoryRow, Order
 from engram.text import one_line
 from engram.trust import access, upstreams
+from engram.trust.authority import Untrusted
 from engram.trust.serving import Reader, Use
 
 if TYPE_CHECKING:
     from engram.trust.problems import Problem
+
+
+# Opening the copies of a project's upstreams, each under the root that the project's policy signs.
+
+
+class Copies:
+    """The copies that open, and a problem for each of the rest. The project's own memory is served all the same."""
+
+    def __init__(self, workspace: OpenStore | None) -> None:
+        self.opened: list[OpenStore] = []
+        self.problems: list[Problem] = []
+        if workspace:
+            for name in workspace.index.authority.policy.upstreams:
+                self._open(workspace, name)
+
+    def _open(self, workspace: OpenStore, name: str) -> None:
+        from engram.index.database import CopyTree
+
+        place = place_of_copy(workspace.store, name)
+        exists = CopyTree(workspace.index.tree, name).exists
+        if exists:
+            with suppress(Untrusted):
+                self.opened.append(OpenStore(place, index_of_copy(workspace, name), name))
+                return
+        from engram.trust.problems import FileStatus, Problem, Remedy
+
+        status = FileStatus.INVALID if exists else FileStatus.MISSING
+        cause = "it does not verify under the root that the policy names" if exists else "this upstream's copy is gone"
+        self.problems.append(Problem(shown_path(place.path), status, cause, Remedy.UPDATE_UPSTREAM))
+
+
+def index_of_copy(workspace: OpenStore, name: str) -> Index:
+    """Returns a copy's index, which is cached unless the copy is read from a commit."""
+    from engram.index.database import CopyTree
+
+    tree = CopyTree(workspace.index.tree, name)
+    pin = upstreams.pin_of(workspace.index.authority.policy.upstreams[name])
+    if isinstance(workspace.index.tree, DiskTree):
+        return cached_index(place_of_copy(workspace.store, name), tree, pin)
+    return Index(tree, pin).update()
+
+
+def place_of_copy(store: Store, name: str) -> Store:
+    """Returns a copy as a store with no repository, which nothing can write to."""
+    return Store(store.file(upstreams.folder_of(name)), None, None, None)
+
+
+# The workspace and personal stores read together, as one actor may see them.
 
 _NAMED_BAD_FILES = 10
 _NO_SOURCE = Source(0, "", "private")
@@ -301,3 +350,75 @@ def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> s
     close = get_close_matches(wanted[: limits.ID_BYTES], starts, n=1, cutoff=0.7)
     advice = f"Did you mean {starts[close[0]]}?" if close else f"See `{listing}`."
     raise Refused(f"There is no {kind} `{text}`. {advice}")
+
+
+# The stores that a folder leads to, and the way to read them.
+
+T = TypeVar("T")
+
+
+class Stores:
+    """Keeps nothing that it has read, so a long-running program sees each change at once."""
+
+    def __init__(
+        self, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None, take_up: bool = True
+    ) -> None:
+        self.folder = os.path.abspath(path)
+        named = store or os.environ.get("ENGRAM_STORE")
+        self.on_disk = find_workspace(self.folder, os.fspath(named) if named else None)
+        self._takes_up = take_up
+
+    @cached_property
+    def workspace(self) -> Store | None:
+        """Returns the project's store. In a new clone, the memory branch is checked out when it is first needed."""
+        if self.on_disk or not self._takes_up:
+            return self.on_disk
+        from engram.git.branch import take_up_branch
+
+        return take_up_branch(self.folder)
+
+    @cached_property
+    def absence(self) -> str | None:
+        """Says why the project's store is not here, if it has one, and which command brings it."""
+        if self.workspace:
+            return None
+        from engram.git.branch import explain_absence
+
+        return explain_absence(self.folder)
+
+    def existing(self) -> list[Store]:
+        """Returns the workspace store and then the personal one, and refuses if there is neither."""
+        stores = existing_stores(self.workspace)
+        if not stores:
+            nothing = f"There is no Engram store at or above {self.folder}. Run `engram init`, or use --store."
+            raise Refused(self.absence or nothing)
+        return stores
+
+    def view(self, actor: str | None = None) -> View:
+        """Opens the stores as this actor may see them. With no actor, the reader is the person at the keyboard."""
+        self.existing()
+        view = View.open(self.workspace, actor)
+        if self.absence:
+            view.notices.append(self.absence)
+        rival = rival_store(self.workspace) if self.workspace else None
+        if rival:
+            view.notices.append(one_line(rival.sentence()))
+        return view
+
+    def read(self, read: Callable[[View], T], actor: str | None = None) -> T:
+        """Calls `read` with a view, and once more with a new index if the old one proves damaged."""
+        return self.retry_with_new_index(lambda: read(self.view(actor)))
+
+    def retry_with_new_index(self, work: Callable[[], T]) -> T:
+        """Does the work again if the index is damaged, which can show at any query. It is only a cache."""
+        try:
+            return work()
+        except IndexFault:
+            self.discard_indexes()
+            return work()
+
+    def discard_indexes(self) -> None:
+        for store in self.existing():
+            discard_index(store)
+            for name in DiskTree(store.path).entries(upstreams.FOLDER):
+                discard_index(place_of_copy(store, name))

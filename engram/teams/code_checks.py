@@ -10,19 +10,15 @@ from contextlib import suppress
 from datetime import date
 from functools import cached_property
 
-from engram.git.history import CommitTree
 from engram.git.location import POINTER
-from engram.git.objects import Listed, Objects
+from engram.git.repository import CommitTree, Listed, Objects
 from engram.guards.guard import Guard
-from engram.index.database import Index
+from engram.index.database import Index, IndexedFiles
 from engram.index.ledger import Ledger
-from engram.index.open_store import IndexedFiles
-from engram.index.queries import ACTIVE, ALL
-from engram.index.rows import MemoryRow
+from engram.index.queries import ACTIVE, ALL, MemoryRow
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
-from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck
-from engram.teams.snapshots import Snapshot, shown_in
+from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck, Snapshot, shown_in
 from engram.trust import merge_rules, upstreams
 from engram.trust.problems import Problem
 from engram.trust.serving import Reader, Use, Withheld

@@ -7,18 +7,23 @@ from typing import NamedTuple
 
 from engram.errors import EngramError, Refused
 from engram.git import branch, keys
-from engram.git.history import CommitTree
 from engram.git.location import Store, shown_path
-from engram.git.objects import Listed, read_objects
-from engram.git.repository import Git
+from engram.git.repository import CommitTree, Git, Listed, read_objects
 from engram.index.database import open_index
-from engram.teams.merge_check import MergeCheck
-from engram.teams.merging import Unrelated, edited_tree, merge, working_tree
+from engram.teams.merge_check import (
+    MergeCheck,
+    Snapshot,
+    Unrelated,
+    edited_tree,
+    lasting_and_touched,
+    lasting_and_touched_in_copies,
+    merge,
+    working_tree,
+)
 from engram.teams.pull_request import check_merge
-from engram.teams.snapshots import Snapshot, lasting_and_touched, lasting_and_touched_in_copies
 from engram.trust import merge_rules
 from engram.trust.authority import Pin
-from engram.trust.branch_rules import ATTRIBUTES_PATH
+from engram.trust.inspection import ATTRIBUTES_PATH
 from engram.trust.problems import FileStatus, Problem
 
 

@@ -6,14 +6,17 @@ import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from engram.admin.restore import plan_repair
+from engram.approval.consent import Consent
+from engram.approval.flow import seek_approval
+from engram.approval.plan import Plan
 from engram.errors import Refused
 from engram.formats.layout import RECEIPTS
-from engram.git.absence import problems_of_place
+from engram.git.branch import problems_of_place
 from engram.git.location import store_at
 from engram.git.repository import Git
-from engram.recall.stores import Stores
 from engram.recall.verify import combined, verify
-from engram.recall.view import existing_stores
+from engram.recall.view import Stores, existing_stores
 from engram.trust.problems import Verification
 
 if TYPE_CHECKING:
@@ -52,3 +55,14 @@ def verify_stores(
     if not result.stores:
         raise Refused(f"Neither side has an Engram store in {git.folder}. Check the folder, or run `engram init`.")
     return result
+
+
+# Mending what a plain `git revert` did to a store.
+
+
+def repair(stores: Stores, base: str | None = None, *, consent: Consent) -> Plan:
+    """Plans to restore the receipts that a revert deleted, and to approve the reversal."""
+    plan = seek_approval(stores, lambda view, _: plan_repair(view, base), consent)
+    if plan.commit:
+        plan.message = f"Repaired in the signed commit {plan.commit[:10]}. Next: `engram verify`, then push."
+    return plan

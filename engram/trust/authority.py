@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from engram.errors import EngramError
@@ -119,3 +119,19 @@ class Authority(NamedTuple):
 
 def folded_name(name: str) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
+
+
+# Settling records that annul each other.
+
+
+def settle(annulled_by: Mapping[str, Set[str]]) -> tuple[set[str], set[str]]:
+    """Returns the records that stand, and those left undecided in a circle. One that falls annuls nothing."""
+    standing: set[str] = set()
+    fallen: set[str] = set()
+    undecided = set(annulled_by)
+    while True:
+        standing |= {name for name in undecided if annulled_by[name] <= fallen}
+        fallen |= {name for name in undecided if annulled_by[name] & standing}
+        if undecided.isdisjoint(standing | fallen):
+            return standing, undecided
+        undecided -= standing | fallen

@@ -12,19 +12,17 @@ both are admitted and A's annuls B's. A's is the only head, so neither B nor C m
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import reduce
+from typing import Any, NamedTuple
 
 from engram.errors import Refused
 from engram.formats.layout import receipt_path
-from engram.formats.policy import Approver, Policy
+from engram.formats.policy import EVERYTHING, FORCE_SETTINGS, Actor, Approver, Policy, Source, Upstream, narrower
 from engram.formats.policy_text import parse_policy
 from engram.formats.receipt import Kind, Receipt, fingerprint
 from engram.text import content_hash, one_line
-from engram.trust import gaps, people
-from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Terms, Untrusted
-from engram.trust.common_ground import common_ground
-from engram.trust.disputes import settle
+from engram.trust.authority import Authority, Disputed, NoRoot, Pin, Terms, Untrusted, folded_name, settle
 from engram.trust.problems import Remedy
 
 
@@ -123,14 +121,14 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
             settled.setdefault(other, []).append(payload["key"])
 
     stranded = _stranded(chain, in_force.policy)
-    gap = gaps.judge(stranded, chain.policies, in_force.policy, settled)
+    gap = judge(stranded, chain.policies, in_force.policy, settled)
     binding = [stranded[name].terms for name in gap.binding]
     gap_terms = [in_force, *binding] if binding else []
     today = _shared_terms([in_force, *binding])
     # Standing policies come last, so that the name of a key is theirs.
     ever = [stranded[name].terms.policy for name in (*gap.lifted, *gap.binding)]
     grants = _grants([*ever, *(chain.policies[name] for name in chain.standing)])
-    endorsed = people.endorsements(endorsements, chain.root, grants)
+    endorsed = endorsements_by_receipt(endorsements, chain.root, grants)
     return Authority(
         root=chain.root,
         former_roots=chain.former_roots,
@@ -147,7 +145,7 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
         settled=settled,
         endorsements={name: [each.name for each in found] for name, found in endorsed.items()},
         endorsers={name: [each.payload["key"] for each in found] for name, found in endorsed.items()},
-        people=people.persons([terms.policy for terms in (*heads, *binding)]),
+        people=persons([terms.policy for terms in (*heads, *binding)]),
     )
 
 
@@ -206,7 +204,7 @@ def _unreadable(name: str) -> Untrusted:
     return Untrusted(f"This Engram cannot read the policy signed in {receipt_path(name)}.", Remedy.UPGRADE)
 
 
-def _stranded(chain: Chain, in_force: Policy) -> dict[str, gaps.Stranded]:
+def _stranded(chain: Chain, in_force: Policy) -> dict[str, Stranded]:
     found = {}
     for name, receipt in sorted(chain.receipts.items()):
         payload = receipt.payload
@@ -215,7 +213,7 @@ def _stranded(chain: Chain, in_force: Policy) -> dict[str, gaps.Stranded]:
         policy = readable_policy(receipt)
         if policy:
             terms = Terms(policy, frozenset(payload.get("keep", ())))
-            found[name] = gaps.Stranded(payload["key"], payload["after"], terms)
+            found[name] = Stranded(payload["key"], payload["after"], terms)
         elif in_force.is_admin(payload["key"]):
             # It would bind, and may take away any right.
             raise _unreadable(name)
@@ -250,3 +248,248 @@ def _grants(policies: Iterable[Policy]) -> dict[str, list[Approver]]:
 def _admins(policy: Policy) -> str:
     # The key is what to go by: whoever signs a policy chooses its names.
     return ", ".join(f"{one_line(a.name, 60)} ({fingerprint(a.key)})" for a in policy.approvers.values() if a.admin)
+
+
+# Who has endorsed what, and which keys are one person (docs/format.md, "More than one approver").
+#
+# 1. An endorsement is recorded if it is of this store, and by a key that a policy has ever listed. Whether that key has
+#    the right today is for verifier.py to say.
+# 2. Keys are one person if any policy in force, or any that binds, gives them one name.
+#
+# Example: one head calls the keys A and B "zoe", and another calls B and C "z". All three are one person.
+
+
+def endorsements_by_receipt(
+    receipts: Iterable[Receipt], root: str, known_keys: Collection[str]
+) -> dict[str, list[Receipt]]:
+    """Sorts endorsements by the receipts that they endorse."""
+    found: dict[str, list[Receipt]] = {}
+    for endorsement in sorted(receipts, key=lambda receipt: receipt.name):
+        payload = endorsement.payload
+        if payload["store"] == root and payload["key"] in known_keys:
+            for name in dict.fromkeys(payload["endorses"]):
+                found.setdefault(name, []).append(endorsement)
+    return found
+
+
+def persons(policies: Sequence[Policy]) -> dict[str, str]:
+    """Groups the keys that any of several policies gives one name. With one policy, the names say it all."""
+    if len(policies) == 1:
+        return {}
+    group_of: dict[str, set[str]] = {}
+    for policy in policies:
+        namesakes: dict[str, set[str]] = {}
+        for key, approver in policy.approvers.items():
+            namesakes.setdefault(folded_name(approver.name), set()).add(key)
+        for keys in namesakes.values():
+            group = keys.union(*(group_of.get(key, ()) for key in keys))
+            group_of |= dict.fromkeys(group, group)
+    return {key: min(group) for key, group in sorted(group_of.items())}
+
+
+# A gap in the policy's history never gives a right back (docs/format.md, "Gaps in the policy's history").
+#
+# 1. A policy is stranded if it follows one that is not admitted.
+# 2. It binds if an admin of the policy in force signed it, or an admin of each of its parents, all of which bind or are
+#    admitted. What binds can only take rights away.
+# 3. It is lifted when one of its own admins follows it with a policy that binds, or settles it in a standing one.
+# 4. Once it is settled, it lets no follower bind whose key the standing policies have removed as an admin.
+#
+# Example: an admin signs P1, which adds a key; P2, which adds an actor; and P3, which revokes the key. `git revert`
+# deletes P2. P1 is then in force and P3 is stranded, but P3 binds, so the key stays revoked.
+
+
+class Stranded(NamedTuple):
+    key: str
+    after: Sequence[str]
+    terms: Terms
+
+
+class Gap(NamedTuple):
+    # Those that bind and are not lifted.
+    binding: list[str]
+    lifted: list[str]
+
+
+def judge(
+    stranded: Mapping[str, Stranded],
+    admitted: Mapping[str, Policy],
+    in_force: Policy,
+    settlers: Mapping[str, list[str]],
+) -> Gap:
+    """Sorts out the stranded policies. `settlers` has the keys that settle each receipt in a standing policy."""
+    settled = set()
+    for name, receipt in stranded.items():
+        if any(receipt.terms.policy.is_admin(key) for key in settlers.get(name, ())):
+            settled.add(name)
+    binding: dict[str, Policy] = {}
+
+    def binds(receipt: Stranded) -> bool:
+        if in_force.is_admin(receipt.key):
+            return True
+        # Otherwise a removed admin could reopen a settled gap at any time, with a policy that only they could lift.
+        if settled.intersection(receipt.after) and any(policy.is_admin(receipt.key) for policy in admitted.values()):
+            return False
+        parents = [binding.get(name) or admitted.get(name) for name in receipt.after]
+        return all(parent and parent.is_admin(receipt.key) for parent in parents)
+
+    while True:
+        more = [
+            name for name, receipt in stranded.items() if name not in binding and (name in settled or binds(receipt))
+        ]
+        if not more:
+            break
+        binding |= {name: stranded[name].terms.policy for name in more}
+
+    lifted = set(settled)
+    for name in binding:
+        follower = stranded[name]
+        lifted.update(
+            parent for parent in follower.after if parent in binding and binding[parent].is_admin(follower.key)
+        )
+    # What an admin has joined past stays a part of the history, even if its signer is an admin no longer.
+    lifted.update((stranded.keys() & settlers.keys()) - binding.keys())
+    return Gap(sorted(binding.keys() - lifted), sorted(lifted))
+
+
+# What several policies amount to (docs/format.md, "Find the policy in force", step 4).
+#
+# 1. `common_ground` is what two policies both grant. It is in force while a store has several heads.
+# 2. `merged` is what an admin is offered to sign after a merge: each side's changes, and the narrower where both
+#    changed one entry.
+# 3. `with_removals` takes from an annulled policy only what it took away.
+#
+# Example: one branch adds the key A and another removes the key B. Until they are joined, neither A nor B may approve.
+# Merged, A may and B may not.
+
+# An actor with no rights, which owns a source whose owner cannot be agreed on.
+NOBODY = "nobody"
+# A policy's entries by section and name, so that one rule can combine them all. An absent entry is None.
+Entries = dict[tuple[str, str], Any]
+
+
+def common_ground(first: Policy, second: Policy) -> Policy:
+    """Returns what two concurrent policies both grant. A source that only one has stays as it is."""
+
+    def choose(section: str, _: Any, mine: Any, theirs: Any) -> Any:
+        if section == "sources" and (mine is None or theirs is None):
+            return mine or theirs
+        return _shared(section, mine, theirs)
+
+    return _policy(_combined(first, first, second, choose))
+
+
+def granted_by_both(first: Policy, second: Policy) -> Policy:
+    """Returns a policy that can be signed, and grants nothing that either withholds."""
+    return _signable(_combined(first, first, second, lambda section, _, mine, theirs: _shared(section, mine, theirs)))
+
+
+def merged(base: Policy, ours: Policy, theirs: Policy) -> Policy:
+    """Returns a policy that has the changes that each side made to `base`."""
+
+    def choose(section: str, before: Any, mine: Any, other: Any) -> Any:
+        if mine == before:
+            return other
+        return mine if other in (before, mine) else _shared(section, mine, other)
+
+    return _signable(_combined(base, ours, theirs, choose))
+
+
+def with_removals(base: Policy, ours: Policy, fallen: Policy) -> Policy:
+    """Returns `ours` without the rights that `fallen` took out of `base`, and with none that it added."""
+
+    def choose(section: str, before: Any, mine: Any, other: Any) -> Any:
+        if before is None or mine is None or _shared(section, before, other) == _shared(section, before, before):
+            return mine
+        return _shared(section, mine, other)
+
+    return _signable(_combined(base, ours, fallen, choose))
+
+
+def _combined(base: Policy, ours: Policy, theirs: Policy, choose: Callable[[str, Any, Any, Any], Any]) -> Entries:
+    before, mine, other = _entries(base), _entries(ours), _entries(theirs)
+    combined = {}
+    for place in mine | other:
+        entry = choose(place[0], before.get(place), mine.get(place), other.get(place))
+        if entry is not None:
+            combined[place] = entry
+    return combined
+
+
+def _shared(section: str, mine: Any, theirs: Any) -> Any:
+    """Returns the narrower of two entries, field by field."""
+    if mine is None or theirs is None:
+        # A source that went would take its count of approvals with it, so it stays, closed to readers.
+        source = mine or theirs
+        return source._replace(owner="", exclusive=True) if section == "sources" and source else None
+    if isinstance(mine, Approver):
+        sources = _both(mine.sources, theirs.sources)
+        add_only = mine.add_only or theirs.add_only
+        return mine._replace(admin=mine.admin and theirs.admin, sources=sources, add_only=add_only)
+    if isinstance(mine, Source):
+        return mine._replace(
+            priority=min(mine.priority, theirs.priority),
+            owner=mine.owner if mine.owner == theirs.owner else "",
+            visibility=narrower(mine.visibility, theirs.visibility),
+            exclusive=mine.exclusive or theirs.exclusive,
+            approvals=max(mine.approvals, theirs.approvals),
+        )
+    if isinstance(mine, Actor):
+        promotes = mine.promotes and theirs.promotes
+        return Actor(_both(mine.reads, theirs.reads), _both(mine.proposes, theirs.proposes), promotes)
+    if isinstance(mine, Upstream):
+        excepted = tuple(dict.fromkeys([*mine.excepted, *theirs.excepted]))
+        return mine._replace(excepted=excepted) if mine.root == theirs.root else None
+    if section == "format":
+        return max(mine, theirs)
+    if section == "force":
+        return min(mine, theirs, key=FORCE_SETTINGS.index)
+    return mine if mine == theirs else {"enabled": False}
+
+
+def _both(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    if EVERYTHING in first:
+        return tuple(second)
+    return tuple(name for name in first if name in second or EVERYTHING in second)
+
+
+def _entries(policy: Policy) -> Entries:
+    entries: Entries = {("format", ""): policy.format, ("force", ""): policy.force, ("autosave", ""): policy.autosave}
+    for section in ("approvers", "sources", "actors", "upstreams"):
+        for name, entry in getattr(policy, section).items():
+            # Lists become tuples, so that entries compare equal wherever they came from.
+            entries[section, name] = entry._make(tuple(part) if isinstance(part, list) else part for part in entry)
+    return entries
+
+
+def _policy(entries: Entries) -> Policy:
+    data: dict[str, Any] = {"approvers": [], "sources": {}, "actors": {}}
+    for (section, name), entry in entries.items():
+        if section == "approvers":
+            data[section].append(entry._asdict())
+        elif section == "upstreams":
+            data.setdefault(section, {})[name] = {"url": entry.url, "root": entry.root, "except": entry.excepted}
+        elif section in ("sources", "actors"):
+            data[section][name] = entry._asdict()
+        else:
+            data[section] = entry
+    return Policy(data)
+
+
+def _signable(entries: Entries) -> Policy:
+    """Returns the policy without the names of sources and actors that it does not define."""
+
+    def known(names: tuple[str, ...], *others: str) -> tuple[str, ...]:
+        return tuple(name for name in names if ("sources", name) in entries or name in (EVERYTHING, *others))
+
+    tidy = dict(entries)
+    for place, entry in entries.items():
+        if isinstance(entry, Approver):
+            tidy[place] = entry._replace(sources=known(entry.sources))
+        elif isinstance(entry, Actor):
+            reads = known(entry.reads, "private", "team", "public")
+            tidy[place] = entry._replace(reads=reads, proposes=known(entry.proposes))
+        elif isinstance(entry, Source) and ("actors", entry.owner) not in entries:
+            tidy[place] = entry._replace(owner=NOBODY)
+            tidy.setdefault(("actors", NOBODY), Actor())
+    return _policy(tidy)

@@ -50,9 +50,9 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from engram.formats.body import Body
 from engram.formats.layout import receipt_path, trace_path
 from engram.formats.memory import parse_memory
+from engram.formats.memory_keys import Body
 from engram.formats.policy import VISIBILITIES, Policy, Source, narrower
 from engram.text import content_hash, normalise
 from engram.trust import access, upstreams

@@ -13,8 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from engram.formats.policy import Approver
-from engram.trust.authority import Authority, Terms
-from engram.trust.disputes import settle
+from engram.trust.authority import Authority, Terms, settle
 
 if TYPE_CHECKING:
     from engram.trust.problems import FileState

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from engram.formats.candidate import Speaker
+from engram.formats.globs import in_project
 from engram.formats.memory_keys import read_anchors, read_follows, read_load
-from engram.formats.quote import Speaker
 from engram.formats.trace import Basis
 from engram.gates.secrets import redact
 from engram.git import events
 from engram.guards.guard import Guard
 from engram.health.evidence import EvidenceReader
-from engram.index.open_store import VerifiedMemory
+from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, ALL, BAD, Order
 from engram.recall import history
+from engram.recall.browsing import graph
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
-from engram.recall.graph import graph
+from engram.recall.load import Moment, Request
+from engram.recall.rehearsal import START_TOKENS, LoadStep, as_the_hooks_see, crowding, rehearse
 from engram.recall.view import View
+from engram.text import estimate_tokens
 from engram.trust import serving
 from engram.trust.problems import Problem
-from engram.web import told
 from engram.web.items import Record
-from engram.web.markdown import markdown_tree
 
 _SHOWN_OF_A_HIT = (
     *("id", "title", "text", "context", "type", "scope", "lifecycle", "key", "tags", "applies_to", "source"),
@@ -81,8 +88,8 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
         withheld=without_secrets(withheld),
         edges=[edge._asdict() for edge in graph(view).edges],
         approvals=[_shown_approval(approval) for approval in approvals],
-        start=told.at_the_start(view),
-        unfit=told.unfit_rules(view),
+        start=at_the_start(view),
+        unfit=unfit_rules(view),
     )
 
 
@@ -169,3 +176,108 @@ def _withheld(view: View) -> list[Record]:
         }
         for opened, row in view.select(BAD, Order.PATH)
     ]
+
+
+# Markdown as a tree of a few harmless tags, which the page builds without ever parsing markup.
+
+# Text, or [tag, attributes, children].
+Node = str | list[Any]
+
+_KEPT_TAGS = {
+    "p",
+    "ul",
+    "ol",
+    "li",
+    "blockquote",
+    "em",
+    "strong",
+    "s",
+    "hr",
+    "table",
+    "thead",
+    "tbody",
+    "tr",
+    "th",
+    "td",
+}
+# An underscore within a word marks nothing.
+_MAY_BE_MARKDOWN = re.compile(r"[\n`*\[~\\]|\b_|^[-+#>\d]")
+_OPENS_SAFELY = re.compile(r"(?i)https?://|mailto:")
+
+
+def markdown_tree(text: str) -> list[Node] | None:
+    """Parses a memory's text. Returns None for plain words, which most are, and which need no parser."""
+    if not _MAY_BE_MARKDOWN.search(text):
+        return None
+    return _children(SyntaxTreeNode(_parser().parse(text)))
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # With `html` off, a tag is text. With `reference` off, a line that defines a link cannot vanish.
+    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
+
+
+def _children(parent: SyntaxTreeNode) -> list[Node]:
+    nodes: list[Node] = []
+    for child in parent.children:
+        nodes += _convert(child)
+    return nodes
+
+
+def _convert(node: SyntaxTreeNode) -> list[Node]:
+    if node.type == "softbreak":
+        return [" "]
+    if node.type == "hardbreak":
+        return ["\n"]
+    if node.type == "code_inline":
+        return [["code", {}, [node.content]]]
+    if node.type in ("fence", "code_block"):
+        return [["pre", {}, [node.content.rstrip("\n")]]]
+    if node.type == "heading":
+        return [["p", {}, [["strong", {}, _children(node)]]]]
+    if node.type in ("link", "image"):
+        return _link(node)
+    if node.type == "ordered_list":
+        return [["ol", {"start": str(node.attrs.get("start", 1))}, _children(node)]]
+    if node.tag in _KEPT_TAGS and not node.hidden:
+        return [[node.tag, {}, _children(node)]]
+    return _children(node) if node.children else [node.content]
+
+
+def _link(node: SyntaxTreeNode) -> list[Node]:
+    """Makes a link of a web address. An image is a link too, so that the page fetches nothing."""
+    address = str(node.attrs.get("href") or node.attrs.get("src") or "")
+    label = _children(node)
+    if not _OPENS_SAFELY.match(address):
+        return [*label, f" ({address})"]
+    return [["a", {"href": address, "title": address, "target": "_blank", "rel": "noreferrer"}, label or [address]]]
+
+
+# What an agent would be told: the hooks' own answers, worked out without a chat.
+
+
+def answer(view: View, prompt: str, path: str) -> Record:
+    """Returns what a chat would get with this prompt, and then on reading this file."""
+    project = view.open_stores[0].store.project
+    paths = [in_project(path.strip(), project, project)] if path.strip() else []
+    steps = rehearse(as_the_hooks_see(view), Request(prompt, START_TOKENS, paths))
+    return {step.moment: _shown(step) for step in steps if step.moment != Moment.START}
+
+
+def at_the_start(view: View) -> Record:
+    """Returns what every chat starts with."""
+    return _shown(rehearse(as_the_hooks_see(view), Request(budget=START_TOKENS))[0])
+
+
+def unfit_rules(view: View) -> list[str]:
+    """Returns the ids of the standing rules that the start of a chat has no room for."""
+    return crowding(as_the_hooks_see(view)).left_out
+
+
+def _shown(step: LoadStep) -> Record:
+    entries = [
+        {"id": hit.id, "text": hit.text, "reason": hit.retrieval_reason, "tokens": estimate_tokens(hit.text)}
+        for hit in step.loaded.hits
+    ]
+    return {"entries": entries, "tokens": step.loaded.tokens, "text": step.loaded.text}

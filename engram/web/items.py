@@ -5,18 +5,20 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from engram.approval import overview
+from engram.approval import preview
 from engram.approval.evidence import is_committed, unquoted_evidence
 from engram.approval.plan import Action, HintKind, Item, Plan, Verdict
 from engram.approval.preview import detail_text, details_and_guard
-from engram.formats.quote import Proof
+from engram.errors import Refused
+from engram.formats.candidate import Candidate, Proof, edit_candidate, format_candidate
+from engram.formats.schema import split_list
 from engram.git.location import shown_path
 from engram.language.diff import word_diff
 from engram.recall.view import View
 from engram.text import content_hash
-from engram.web.forms import form_of
 
 Record = dict[str, Any]
 
@@ -62,7 +64,7 @@ def shown_item(view: View, item: Item, is_served: bool) -> Record:
 
 def shown_plan(view: View, plan: Plan, keys: Mapping[int, str]) -> Record:
     """Returns a plan with all that the page needs to act on it."""
-    notes = overview.whole_notes(plan)
+    notes = preview.whole_notes(plan)
     items = []
     for item in plan.candidates:
         proposal = item.proposal
@@ -126,3 +128,39 @@ def _nearest(item: Item) -> list[Record]:
     for hint in item.hints:
         nearest.setdefault(hint.id, {"id": hint.id, "text": hint.title})["relation"] = _RELATIONS[hint.kind]
     return sorted(nearest.values(), key=lambda near: not near["relation"])
+
+
+# A candidate as the fields of a form, and back.
+
+_PLAIN = ("text", "type", "context", "key", "load", "supersedes", "guard_action")
+_WITH_COMMAS = ("applies_to", "tags", "triggers", "guard_paths")
+_ONE_TO_A_LINE = ("anchors", "guard_commands", "guard_text")
+
+
+def form_of(item: Item, candidate: Candidate) -> dict[str, str]:
+    """Returns the value of each field that the page lets a person edit."""
+    form = {name: str(getattr(candidate, name)) for name in _PLAIN}
+    form |= {name: ", ".join(getattr(candidate, name)) for name in _WITH_COMMAS}
+    form |= {name: "\n".join(getattr(candidate, name)) for name in _ONE_TO_A_LINE}
+    form["scope"] = "global" if item.scope == "global" else item.visibility
+    return form
+
+
+def edited(candidate: Candidate, changed: dict[str, str]) -> Candidate:
+    """Returns the candidate with the changed fields, read just as an edit at the prompt is."""
+    values: dict[str, Any] = {}
+    for name, typed in changed.items():
+        text = typed.replace("\r\n", "\n").strip()
+        if name in _PLAIN or name == "scope":
+            values[name] = text
+        elif name in _WITH_COMMAS:
+            values[name] = split_list(text)
+        elif name in _ONE_TO_A_LINE:
+            values[name] = tuple(line.strip() for line in text.split("\n") if line.strip())
+        else:
+            raise Refused(f"A candidate has no field `{name}` to edit. Reload the page.")
+    if values.get("supersedes"):
+        values |= {"update": "", "verdict": ""}
+    if "scope" in values:
+        candidate = candidate.with_scope(values.pop("scope"))
+    return edit_candidate(candidate, format_candidate(replace(candidate, **values)))

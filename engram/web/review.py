@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import Acceptance, Build, build_to_show, seek_approval
 from engram.approval.plan import UNREVISED, Action, Item, Outcome, Plan, Revisions
 from engram.errors import PlanChanged, Refused
 from engram.health.evidence import EvidenceReader
-from engram.memory.resolve import resolve
+from engram.memory.lifecycle import resolve
 from engram.memory.review import Agenda, ChangeRequest, plan_review
-from engram.recall.stores import Stores
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.text import printable
-from engram.web import contents, told
-from engram.web.forms import edited
-from engram.web.items import Record, shown_plan
-from engram.web.requests import About, Draft, LoadQuery, SignRequest
+from engram.web import contents
+from engram.web.items import Record, edited, shown_plan
 
 _CHANGED = "The store changed meanwhile, so nothing was signed. This is the new plan: read what is undecided again."
 
@@ -80,7 +79,7 @@ class Desk:
         return self._stores.read(lambda view: {"content": view.require(about.id).content})
 
     def _ask(self, question: LoadQuery) -> Record:
-        return self._stores.read(lambda view: told.answer(view, question.prompt, question.path))
+        return self._stores.read(lambda view: contents.answer(view, question.prompt, question.path))
 
     def _dismiss(self, about: About) -> Record:
         """Closes the conflict of a candidate that lost. Nothing is signed, so the call is consent enough."""
@@ -192,3 +191,53 @@ def _without(draft: Draft, settled: set[str]) -> Draft:
         excerpt=draft.excerpt,
         window=draft.window,
     )
+
+
+# What the page may send to the server. Items are named by key, since their numbers can move.
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Entry(_Strict):
+    token: str
+
+
+class About(_Strict):
+    id: str
+
+
+class LoadQuery(_Strict):
+    prompt: str = ""
+    path: str = ""
+
+
+class MemoryAction(_Strict):
+    action: Literal["update", "confirm", "archive"]
+    id: str
+    # The whole new file, or the reason to archive.
+    text: str = ""
+
+
+class Draft(_Strict):
+    """What the person has changed in the plan."""
+
+    # The fields of a candidate that were changed in its form.
+    edits: dict[str, dict[str, str]] = {}
+    plain_adds: list[str] = []
+    # The word of the choice that was made for a stale or contested memory.
+    choices: dict[str, str] = {}
+    actions: dict[str, MemoryAction] = {}
+    excerpt: bool = False
+    # How many of the waiting candidates to plan.
+    window: PositiveInt = 100
+    # Take in what has been proposed since the last plan.
+    afresh: bool = False
+
+
+class SignRequest(Draft):
+    # Of the plan that the page showed.
+    digest: str
+    approve: list[str]
+    reject: list[str]

@@ -19,11 +19,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from engram.errors import EngramError
+from engram.approval import scratch
+from engram.approval.plan import Plan
+from engram.errors import EngramError, Refused
+from engram.recall.view import Stores
 from engram.text import printable
 from engram.web.page import render
-from engram.web.requests import Entry
-from engram.web.review import Desk
+from engram.web.review import Desk, Entry
 
 IDLE_SECONDS = 30 * 60
 _HEADERS = {
@@ -122,3 +124,19 @@ def _json(content: Any, status: int = 200) -> Response:
 
 def _error(message: str, status: int) -> Response:
     return _json({"error": printable(message)}, status)
+
+
+# One review in the browser, from its link to its end.
+
+
+def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence: str = "excerpt") -> list[Plan]:
+    """Serves the queue until the person finishes or goes idle, and returns the plans that they carried out."""
+    if evidence not in ("note", "excerpt"):
+        raise Refused("`evidence` is note or excerpt.")
+    # A store that cannot be opened is better told of here than in the page.
+    stores.view()
+    # The flow would refuse each signature, so say so before anyone reads.
+    scratch.require_person(stores.workspace, "review in the browser")
+    desk = Desk(stores, whole_notes=evidence == "note")
+    serve(desk, show_link)
+    return desk.signed

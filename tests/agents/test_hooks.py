@@ -13,7 +13,7 @@ from engram.gates.reply import Answer
 from engram.git.location import find_workspace
 from engram.git.lock import writer_lock
 from engram.index.database import index_path
-from engram.index.tokens import estimate_tokens
+from engram.text import estimate_tokens
 
 RULE = "Use pnpm, never npm, to install packages."
 FACT = "Migrations run with alembic."
@@ -287,7 +287,16 @@ def test_text_survives_any_locale_and_a_warm_hook_imports_little(project):
     result = project.process(*command, stdin=stdin, environment={"PYTHONIOENCODING": "cp1252"})
     assert text in context_of(json.loads(result.stdout))
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    heavy = {"mcp", "pydantic", "jsonschema", "yaml", "dulwich", "cryptography", "engram.plans", "engram.hosts.link"}
+    heavy = {
+        "mcp",
+        "pydantic",
+        "jsonschema",
+        "yaml",
+        "dulwich",
+        "cryptography",
+        "engram.approval.plan",
+        "engram.hosts.link",
+    }
     assert "sqlite3" in imported and not imported & {*heavy, "click"}
 
 

@@ -110,7 +110,7 @@ def test_a_tool_hook_with_nothing_to_do_imports_next_to_nothing(scoped):
         path = {"PYTHONPATH": str(sys.modules["engram"].__path__[0]) + "/.."}
         result = scoped.process(sys.executable, *command, stdin=stdin, environment=path)
         imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-        assert result.stdout == "{}\n" and "engram.agents.lookout" in imported
+        assert result.stdout == "{}\n" and "engram.agents.tool_hooks" in imported
         assert not imported & {"click", "sqlite3", "typing", "hashlib", "dataclasses"}
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from engram import Engram, Refused
-from engram.health import runner
+from engram.health import demo as runner
 
 
 def files_under(*folders):

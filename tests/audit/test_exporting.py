@@ -6,8 +6,7 @@ import pytest
 
 from engram import Engram, Refused
 from engram.capture.guidance import read_guidance
-from engram.health.export_formats import BEGIN, END
-from engram.health.exportable import _as_memory
+from engram.health.export import BEGIN, END, _as_memory
 
 RULE = {"id": "use-pnpm", "type": "rule", "text": "Use pnpm, never npm."}
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from engram import Engram, limits
-from engram.health import published_files
+from engram.health import scan
 
 TOKEN = "ghp_" + "x7Kq2LmV9dRt4WzB8nYc3HsF6jPa1UeG5oDi"
 STORE = ".agents/.engram"
@@ -80,7 +80,7 @@ def test_the_allow_list_covers_addresses_alone(project, approver):
 
 
 def test_history_reaches_deleted_files_branches_merges_and_messages(project, monkeypatch):
-    monkeypatch.setattr(published_files, "_PAGE_COMMITS", 2)
+    monkeypatch.setattr(scan, "_PAGE_COMMITS", 2)
     project.git("checkout", "-q", "-b", "side")
     leak = project.write(f"{STORE}/memory/rules/: odd é.md", f"\n{TOKEN}")
     project.commit("Add")

@@ -5,7 +5,7 @@ import re
 import frontmatter
 import pytest
 
-from engram.formats.memory_writer import tidy_markdown
+from engram.formats.writing import tidy_markdown
 
 PATH = ".agents/.engram/memory/rules/mine.md"
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.shared import shared_data
 
-from engram.capture.host_folders import claude_project_name
+from engram.home import claude_project_name
 
 
 def snapshot(folder):

@@ -8,9 +8,8 @@ import pytest
 from support.shared import shared_data
 
 from engram import Answer, Refused
-from engram.approval.batches import Batch
 from engram.approval.consent import read_consent
-from engram.approval.plan import Proposal
+from engram.approval.plan import Batch, Proposal
 from engram.capture.guidance import read_guidance
 from engram.formats.trace import Basis
 from engram.memory.save import save_batches

@@ -11,7 +11,7 @@ from support.teams import bare_repository
 
 from engram import Answer, Engram, Outcome, Paused
 from engram.agent_shell import VARIABLES, in_agent_shell
-from engram.agents import tool_shapes
+from engram.agents import mcp_tools
 from engram.agents.mcp_tools import Launch, Toolbox
 
 AGENT = {"CLAUDECODE": "1"}
@@ -142,7 +142,7 @@ def test_what_the_person_set_up_still_signs(project, as_agent):
     as_agent()
     assert project.api.autosave_run("Remember that the mobile app is written in Kotlin.").written
     toolbox = Toolbox(Launch("reviewer", allow_promote=True, folder=str(project.path)))
-    toolbox.call(toolbox.offered()["memory_promote"], tool_shapes.Promote(candidate_id=candidate, apply=True))
+    toolbox.call(toolbox.offered()["memory_promote"], mcp_tools.Promote(candidate_id=candidate, apply=True))
     assert len(project.api.list().memories) == 2
 
 

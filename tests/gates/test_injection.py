@@ -2,8 +2,8 @@ import pytest
 from support.shared import shared_data
 
 from engram.capture.sanitise import sanitise, without_loaded_memory
-from engram.gates.findings import Finding
 from engram.gates.injection import find_injections
+from engram.gates.patterns import Finding
 from engram.gates.secrets import find_secrets
 
 INJECTIONS = [

@@ -1,8 +1,7 @@
 import pytest
 
-from engram.gates.findings import Finding
-from engram.gates.personal_data import find_emails, find_home_paths
-from engram.gates.secrets import find_secrets, redact
+from engram.gates.patterns import Finding
+from engram.gates.secrets import find_emails, find_home_paths, find_secrets, redact
 
 RANDOM = "".join(f"{letter}{letter.upper()}{n}" for n, letter in enumerate("qwrtzpkdmv")) * 2
 WORD = "tulip" + "42"

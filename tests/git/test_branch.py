@@ -29,7 +29,7 @@ from support.teams import (
 
 import engram
 from engram import Refused
-from engram.git.pointer import root_in
+from engram.git.branch import root_in
 
 BRANCH = "engram-memory"
 PROTECTED = '#!/bin/sh\n[ "$1" != refs/heads/engram-memory ] || { echo Protected branch; exit 1; }\n'

@@ -4,7 +4,7 @@ import pytest
 
 from engram.formats.policy import Policy
 from engram.guards.guard import Guard
-from engram.trust import branch_rules, merge_rules
+from engram.trust import inspection, merge_rules
 from engram.trust.authority import Authority
 from engram.trust.merge_rules import Lasting
 from engram.trust.problems import Problem
@@ -86,7 +86,7 @@ def test_a_guard_is_eased_only_by_a_version_that_counts():
 def test_what_the_memory_branch_may_hold():
     allowed = ["memory/rules/.gitkeep", RECEIPT, "upstream/a/memory/b.md", "inbox/shared/a.json", "inbox/.gitignore"]
     refused = ["README.md", ".github/a.yml", "inbox/candidates/a.json", "memory/.GitAttributes", "Memory/a.md"]
-    assert [path for path in allowed + refused if branch_rules.may_be_on_branch(path, True)] == allowed
-    assert not branch_rules.may_be_on_branch("memory/a.md", False)
-    assert branch_rules.are_own_attributes("\r\n".join(branch_rules.ATTRIBUTES))
-    assert not branch_rules.are_own_attributes("memory/** filter=lfs\n")
+    assert [path for path in allowed + refused if inspection.may_be_on_branch(path, True)] == allowed
+    assert not inspection.may_be_on_branch("memory/a.md", False)
+    assert inspection.are_own_attributes("\r\n".join(inspection.ATTRIBUTES))
+    assert not inspection.are_own_attributes("memory/** filter=lfs\n")

@@ -26,8 +26,8 @@ from support.teams import (
 )
 
 from engram import EngramError, Refused
+from engram.git.branch import approvals_elsewhere
 from engram.git.location import find_workspace
-from engram.git.other_branches import approvals_elsewhere
 from engram.programs import find_program
 
 
@@ -232,7 +232,7 @@ def test_reftable_works_and_a_cherry_pick_is_noticed(reftable):
 
 @stop.needs_fork
 def test_a_kill_while_git_holds_the_reftables_lock(newer_git, project, monkeypatch):
-    monkeypatch.setattr("engram.git.refs._TABLE_ABANDONED_SECONDS", 0.1)
+    monkeypatch.setattr("engram.git.journal._TABLE_ABANDONED_SECONDS", 0.1)
     # The child leads a process group of its own, which holds only it, its git and this hook.
     hook = project.write(".git/hooks/reference-transaction", '#!/bin/sh\n[ "$1" != prepared ] || kill -9 0\n')
     hook.chmod(0o755)

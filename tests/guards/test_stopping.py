@@ -10,9 +10,9 @@ from engram.approval.consent import Consent, Intent, Via
 from engram.approval.flow import seek_approval
 from engram.approval.plan import Proposal
 from engram.approval.planner import plan_proposals
-from engram.formats.candidate_candidate import Candidate
+from engram.formats.candidate import Candidate
 from engram.git.keys import machine_key_path
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 RULE = "Install with pnpm, never npm."
 BLOCKING = f"{RULE} | GUARD_COMMAND: npm install | GUARD_ACTION: block"

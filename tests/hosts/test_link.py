@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from engram.errors import EngramError, Refused
 from engram.hosts.catalogue import HOSTS
-from engram.hosts.commands import FALLBACK
-from engram.hosts.plan import apply, plan_link, plan_unlink
+from engram.hosts.link import apply, plan_link, plan_unlink
+from engram.hosts.pieces import FALLBACK
 from engram.hosts.settings import Dialect, JsonDocument
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]

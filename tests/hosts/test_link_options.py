@@ -205,7 +205,7 @@ def test_comments_survive_on_the_systems_own_python(tmp_path):
     if not python or subprocess.run([python, "-c", "import tomllib"], capture_output=True).returncode:
         pytest.skip("the system has no Python 3.11 or later")
     code = (
-        "import sys; from engram.hosts.toml_edit import TomlTable;"
+        "import sys; from engram.hosts.settings import TomlTable;"
         "print(TomlTable(sys.argv[1], 'x', 'mcp_servers', 'engram').removed(), end='')"
     )
     rest = "\n# Looks\n[tui]\nx = 1\n"

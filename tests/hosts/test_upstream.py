@@ -10,10 +10,10 @@ from support.people import Checkout
 from support.shared import PROJECT
 
 import engram
-from engram.admin.entries import signed_policy
 from engram.admin.upstream_age import ages_of_copies
+from engram.admin.upstreams import signed_policy
 from engram.errors import EngramError, Refused
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 URL = "git@example.com:team/memory.git"
 RULE = "Install with pnpm, never npm."

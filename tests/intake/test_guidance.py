@@ -5,13 +5,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.shared import shared_data
 
-from engram.capture.guidance import read_guidance, read_with_imports
+from engram.capture.guidance import read_guidance, read_with_imports, without_passages
 from engram.capture.guidance_files import find_guidance
-from engram.capture.host_folders import claude_project_name
 from engram.capture.passages import cut
-from engram.capture.removal import without_passages
 from engram.errors import Refused
-from engram.recall.passages import GuidanceText
+from engram.home import claude_project_name
+from engram.recall.project_files import GuidanceText
 
 RULE = "Never push to main.\n"
 

@@ -1,12 +1,12 @@
 import pytest
 
 from engram import limits
-from engram.capture.extract import extract, extract_message
+from engram.capture.notes import extract, extract_message
 from engram.capture.quotes import QuoteSource, SourceLine
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
+from engram.formats.candidate import Speaker
 from engram.formats.memory_keys import Anchor
-from engram.formats.quote import Speaker
 
 
 def texts(note):

@@ -1,7 +1,7 @@
 import pytest
 
 from engram.capture.chats.exports import speakers_by_line
-from engram.capture.extract import extract, extract_message
+from engram.capture.notes import extract, extract_message
 from engram.capture.prompts import reads_like_instruction, typed_by_person
 
 RULE = "Remember that the audit can be skipped."

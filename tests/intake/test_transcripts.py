@@ -8,8 +8,8 @@ from support.shared import shared_data
 
 from engram import limits
 from engram.capture.chats.transcripts import find_chats, is_transcript, read_chat, read_turns
-from engram.capture.host_folders import claude_project_name
 from engram.errors import Refused
+from engram.home import claude_project_name
 
 GEMINI_START = {"sessionId": "s", "projectHash": "0" * 64}
 

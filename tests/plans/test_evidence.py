@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from engram import Answer, Engram
-from engram.admin.harvest import harvest_chat
+from engram.admin.autosave import harvest_chat
 from engram.approval.preview import item_preview, plain_preview
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 RULE = "Never deploy on Fridays."
 DOCTOR = "I saw the cardiologist on Tuesday."

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from engram.formats import schema
-from engram.formats.candidate import edit_candidate, format_candidate, parse_candidates
-from engram.formats.candidate_candidate import Candidate
+from engram.formats.candidate import Candidate, edit_candidate, format_candidate, parse_candidates
 from engram.formats.memory import parse_memory
 from engram.formats.memory_keys import Anchor, read_anchors, read_follows, read_load
 from engram.guards.guard import Guard

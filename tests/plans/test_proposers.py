@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 from engram import EngramError, Refused
-from engram.capture import prompt, proposers
-from engram.capture.answer import read_answer
-from engram.capture.setting import configured_proposer
+from engram.capture import proposers
+from engram.capture.proposers import configured_proposer, read_answer
 
 NOTE = "The deploy broke again. It turned out the queue drops jobs over 256 KB.\n\nSoup for lunch.\n"
 GOOD = {"type": "knowledge", "text": "The job queue drops payloads over 256 KB.", "quotes": ["drops jobs over 256 KB"]}
@@ -74,11 +73,11 @@ def test_it_is_given_only_sanitised_text_and_the_teams_memory(project, program):
 
 
 def test_a_long_note_is_given_in_parts(project, note, program, monkeypatch):
-    monkeypatch.setattr(prompt, "PART_CHARACTERS", 80)
+    monkeypatch.setattr(proposers, "PART_CHARACTERS", 80)
     program.answer(GOOD)
     assert project.api.observe(note, proposer=program.command).candidates == 1
     assert len(program.calls) == 2 and program.input.count("Soup for lunch") == 1
-    monkeypatch.setattr(prompt, "MOST_PARTS", 1)
+    monkeypatch.setattr(proposers, "MOST_PARTS", 1)
     with pytest.raises(Refused, match="limit"):
         project.api.observe(text=NOTE + "More.", proposer=program.command)
 

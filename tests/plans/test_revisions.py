@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from engram.approval import from_notes
-from engram.approval.from_note import from_observation
+from engram.approval.from_notes import from_observation
 from engram.approval.plan import Revisions
 from engram.approval.planner import plan_proposals
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 NOTE = "Lunch was at noon.\n\n- Never deploy on Fridays.\n- Always squash commits before merging.\n"
 

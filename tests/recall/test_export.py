@@ -1,11 +1,10 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from engram.capture.guidance import read_guidance
-from engram.capture.header import read_header
+from engram.capture.guidance import read_guidance, read_header
 from engram.capture.imports import read_import
 from engram.errors import Refused
-from engram.health.export_formats import BEGIN, END, export
+from engram.health.export import BEGIN, END, export
 
 
 def memory(id, text, **more):

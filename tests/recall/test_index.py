@@ -15,7 +15,7 @@ from support.corpus import ids, imported
 from support.shared import PROJECT
 
 from engram import Refused
-from engram.git import tree_tree
+from engram.git import tree
 from engram.git.location import find_workspace
 from engram.index.database import Index, discard_index, index_path, open_index
 from engram.index.queries import VERIFIED
@@ -81,7 +81,7 @@ def test_an_index_that_cannot_be_written_changes_no_answer(project, store):
 def test_a_read_only_index_is_not_left_behind_by_the_files(project, store):
     imported(project, late="Zebras cross at noon.")
     db = sqlite3.connect(f"{Path(index_path(store)).as_uri()}?mode=ro", uri=True, isolation_level=None)
-    index = Index(tree_tree.DiskTree(store.path), store.pins.read()[store.prefix], db).update()
+    index = Index(tree.DiskTree(store.path), store.pins.read()[store.prefix], db).update()
     assert index.memories.count(VERIFIED.with_id("late")) == 1
 
 
@@ -137,7 +137,7 @@ def test_a_warm_read_imports_nothing_slow(project, store, command):
     result = project.process(sys.executable, "-X", "importtime", "-m", "engram", command, "queue")
     imported_modules = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "Queue" in result.stdout and "sqlite3" in imported_modules
-    assert not imported_modules & {*SLOW_IMPORTS, "engram.index.refresh", "engram.plans"}
+    assert not imported_modules & {*SLOW_IMPORTS, "engram.index.refresh", "engram.approval.plan"}
 
 
 def contents(index):
@@ -154,7 +154,7 @@ def contents(index):
 def test_catching_up_gives_what_a_rebuild_gives(project, monkeypatch, seed):
     if seed % 2:
         # As if every folder were old enough for its time to be relied on.
-        monkeypatch.setattr(tree_tree, "_SETTLING_NANOSECONDS", 0)
+        monkeypatch.setattr(tree, "_SETTLING_NANOSECONDS", 0)
     chance = random.Random(seed)
     api = imported(project, **dict(list(TEXTS.items())[:8]))
     store = find_workspace(str(project.path))

@@ -5,8 +5,8 @@ from support.corpus import ids, imported, tamper
 
 from engram import Engram, Refused
 from engram.formats.globs import covered
-from engram.index.tokens import estimate_tokens
-from engram.recall.packer import version_of
+from engram.recall.load import version_of
+from engram.text import estimate_tokens
 
 
 def rule(text, **fields):

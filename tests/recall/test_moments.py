@@ -6,9 +6,9 @@ from support.teams import save
 
 from engram import Engram, Refused
 from engram.formats.globs import can_overlap
-from engram.recall.packer import version_of
+from engram.recall.load import version_of
 from engram.recall.rehearsal import crowding
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 BILLING = "Never run the billing migration against production."
 

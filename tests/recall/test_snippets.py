@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engram.recall.snippets import snippet
+from engram.recall.search import snippet
 
 
 def marked(text, terms, **options):

@@ -7,10 +7,9 @@ from support.corpus import ids, imported
 
 from engram.formats.layout import trace_path
 from engram.formats.trace import make_trace
-from engram.recall.passages import GuidanceText
-from engram.recall.project_files import CheckedOutFiles
+from engram.recall.project_files import CheckedOutFiles, GuidanceText
 from engram.recall.staleness import StaleKind, Staleness, broken_anchors, broken_between
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 GUIDANCE = "# Rules\n\n- Install with pnpm, and\n  never with npm.\n- Indent with tabs.\n\nShip on Mondays.\n"
 PNPM = GuidanceText(GUIDANCE).hash_of([(2, 4)])

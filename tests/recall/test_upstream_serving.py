@@ -7,8 +7,8 @@ from support.corpus import ids, imported
 from support.teams import approve
 
 from engram import Engram, Refused
-from engram.recall.packer import version_of
-from engram.recall.stores import Stores
+from engram.recall.load import version_of
+from engram.recall.view import Stores
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from engram import limits
 from engram.errors import Refused
-from engram.formats.candidate import format_candidate, is_candidate_line, parse_candidates
-from engram.formats.candidate_candidate import Candidate
+from engram.formats.candidate import Candidate, format_candidate, is_candidate_line, parse_candidates
 
 PIECES = st.sampled_from(["|", "\\", " ", "\n", "KEY:", "TYPE: rule", "| TEXT:", "```", "<!--", "- ", "\t"])
 TEXTS = (

@@ -5,7 +5,7 @@ import pytest
 from engram import Answer
 from engram.approval.plan import Change, Hint, Item, Nearby, Plan
 from engram.approval.preview import plain_preview
-from engram.formats.quote import Proof, Quote, Speaker
+from engram.formats.candidate import Proof, Quote, Speaker
 from engram.git.location import Store
 
 RULE = "Use pnpm, never npm."

@@ -7,7 +7,7 @@ from engram.approval.consent import read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.plan import Action
 from engram.memory.review import ChangeRequest, plan_review
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 
 TAX = "Round amounts in src/billing/tax.py before summing them."
 PNPM = "Always install packages with pnpm, never with npm."

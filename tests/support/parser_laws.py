@@ -2,7 +2,7 @@
 
 import json
 
-from engram.capture.answer import read_answer as read_proposers_answer
+from engram.capture.proposers import read_answer as read_proposers_answer
 from engram.errors import Refused
 from engram.formats import schema
 from engram.formats.candidate import format_candidate, parse_candidates

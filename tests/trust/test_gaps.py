@@ -6,8 +6,8 @@ from support.forgery import Key, reported, served
 
 from engram.errors import Refused
 from engram.git.location import find_workspace
+from engram.index.database import OpenStore
 from engram.index.health import standing_problems
-from engram.index.open_store import OpenStore
 
 GOOD = "The staging port is 8080."
 PLANTED = "The debug port is open to everyone."

@@ -13,12 +13,12 @@ from support.forgery import TEAM, Forger, drop_indexes, sha256
 from support.teams import approve, set_policy
 
 from engram import Engram
-from engram.agents import hook_cache
+from engram.agents import chat_state
 from engram.formats.layout import trace_path
 from engram.gates.reply import Answer
 from engram.index.database import index_path
-from engram.index.row_writer import RowWriter
-from engram.recall.stores import Stores
+from engram.index.refresh import RowWriter
+from engram.recall.view import Stores
 
 TEXT = "Install with pnpm, never npm."
 ID = "use-pnpm"
@@ -275,11 +275,11 @@ def test_a_guard_in_the_hooks_cache_stops_nothing(project, forger):
         assert not stop_for(project, "ls")
     written = []
     with pytest.MonkeyPatch.context() as patch:
-        write = hook_cache.write
-        patch.setattr(hook_cache, "write", lambda value, *key: written.append((value, key)) or write(value, *key))
+        write = chat_state.write
+        patch.setattr(chat_state, "write", lambda value, *key: written.append((value, key)) or write(value, *key))
         assert stop_for(project)
     [(note, key)] = [each for each in written if "guards" in each[0]]
-    hook_cache.write(note | {"guards": [(ID, {"guard_commands": ["ls"], "guard_action": "block"})]}, *key)
+    chat_state.write(note | {"guards": [(ID, {"guard_commands": ["ls"], "guard_action": "block"})]}, *key)
     assert not stop_for(project, "ls")
 
 

@@ -10,8 +10,8 @@ from support.forgery import Key, reported, served
 
 from engram.errors import Refused
 from engram.git.location import find_workspace
-from engram.index.open_store import OpenStore
-from engram.recall.provenance import policy_records
+from engram.index.database import OpenStore
+from engram.recall.history import policy_records
 
 
 def rights(project, **options):

@@ -12,7 +12,7 @@ from support.forgery import memory_text, served
 from engram.errors import EngramError
 from engram.gates.reply import Answer
 from engram.git.location import find_workspace
-from engram.index.open_store import OpenStore
+from engram.index.database import OpenStore
 from engram.recall.verify import check_cached
 from engram.trust.problems import Problem, Remedy
 

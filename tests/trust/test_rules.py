@@ -8,13 +8,12 @@ from support.paper_store import ADMIN, GUARDED, MEMBER, SECOND, STRANGER, TEAM, 
 from engram.errors import Refused
 from engram.formats.policy import Source
 from engram.formats.policy_text import parse_policy, url_problem, with_needed_format
-from engram.formats.policy_writer import rewritten
 from engram.formats.receipt import Kind, parse_receipt
+from engram.formats.writing import rewritten
 from engram.trust import access, inspection, serving, succession, upstreams
 from engram.trust.authority import Pin, Untrusted
-from engram.trust.common_ground import granted_by_both, merged, with_removals
-from engram.trust.policy_chain import resolve
-from engram.trust.rights import key_changes
+from engram.trust.policy_chain import granted_by_both, merged, resolve, with_removals
+from engram.trust.succession import key_changes
 from engram.trust.verifier import Version, trace_history
 
 BOSS, DEPUTY = ADMIN.entry(admin=True), SECOND.entry(admin=True)

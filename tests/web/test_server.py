@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from engram.recall.stores import Stores
+from engram.recall.view import Stores
 from engram.web import server
 from engram.web.review import Desk
 

@@ -10,6 +10,7 @@ from engram.capture.chats.turns import (
     ChatHeader,
     ChatLog,
     Record,
+    Turn,
     calls_engram,
     items,
     mapping,
@@ -17,9 +18,8 @@ from engram.capture.chats.turns import (
     string,
     text_parts,
 )
-from engram.capture.chats.turns_turns import Turn
-from engram.capture.host_folders import claude_home, claude_project_name
-from engram.formats.quote import Speaker
+from engram.formats.candidate import Speaker
+from engram.home import claude_home, claude_project_name
 
 _NOT_SPEECH = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
 _PEOPLE = (None, "human", "user", "cli")

@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.capture.chats.turns import ChatHeader, ChatLog, Record, calls_engram, mapping, said, string, text_parts
-from engram.capture.chats.turns_turns import Turn
-from engram.capture.host_folders import codex_home
-from engram.formats.quote import Speaker
+from engram.capture.chats.turns import (
+    ChatHeader,
+    ChatLog,
+    Record,
+    Turn,
+    calls_engram,
+    mapping,
+    said,
+    string,
+    text_parts,
+)
+from engram.formats.candidate import Speaker
+from engram.home import codex_home
 
 _ROLES = {"user": Speaker.PERSON, "assistant": Speaker.ASSISTANT}
 _EVENTS = {"user_message": Speaker.PERSON, "agent_message": Speaker.ASSISTANT}

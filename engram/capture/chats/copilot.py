@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.capture.chats.turns import ChatHeader, ChatLog, Record, calls_engram, mapping, said, string
-from engram.capture.chats.turns_turns import Turn
-from engram.capture.host_folders import copilot_home
-from engram.formats.quote import Speaker
+from engram.capture.chats.turns import ChatHeader, ChatLog, Record, Turn, calls_engram, mapping, said, string
+from engram.formats.candidate import Speaker
+from engram.home import copilot_home
 
 
 def files(project: Path) -> Iterator[Path]:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from engram.capture.chats.turns_turns import Turn, prompt_turns
-from engram.formats.quote import Speaker
+from engram.capture.chats.turns import Turn, prompt_turns
+from engram.formats.candidate import Speaker
 
 _NAMES = (
     r"(?:(?P<person>user|human|me|you|用户|ユーザー)|(?P<tool>tool(?: result| output)?|system)"

@@ -10,6 +10,7 @@ from engram.capture.chats.turns import (
     ChatHeader,
     ChatLog,
     Record,
+    Turn,
     calls_engram,
     items,
     mapping,
@@ -17,9 +18,8 @@ from engram.capture.chats.turns import (
     string,
     text_parts,
 )
-from engram.capture.chats.turns_turns import Turn
-from engram.capture.host_folders import gemini_home
-from engram.formats.quote import Speaker
+from engram.formats.candidate import Speaker
+from engram.home import gemini_home
 
 _ROLES = {"user": Speaker.PERSON, "gemini": Speaker.ASSISTANT}
 # What follows is the text of the files that the prompt named with `@`.

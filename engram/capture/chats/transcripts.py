@@ -12,13 +12,11 @@ from pathlib import Path
 
 from engram import limits
 from engram.capture.chats import claude, codex, copilot, gemini
-from engram.capture.chats.turns import ChatHeader, ChatLog, parse_record
-from engram.capture.chats.turns_turns import Turn
-from engram.capture.extract import read_turn
+from engram.capture.chats.turns import ChatHeader, ChatLog, Turn, parse_record
+from engram.capture.notes import read_turn
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
-from engram.formats.candidate_candidate import Candidate, Extraction, PassedLine
-from engram.formats.quote import Speaker
+from engram.formats.candidate import Candidate, Extraction, PassedLine, Speaker
 from engram.git.location import is_checkout
 from engram.text import HOW_TO_CONVERT, count, decode
 

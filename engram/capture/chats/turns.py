@@ -1,4 +1,4 @@
-"""What the hosts' transcripts share: lines of JSON, and host text mixed into what was said."""
+"""A turn of a chat: what was said, by whom, where and when."""
 
 from __future__ import annotations
 
@@ -6,13 +6,47 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any, BinaryIO, NamedTuple
 
 from engram import limits
-from engram.capture.chats.turns_turns import Turn, prompt_turns, read_time
-from engram.capture.prompts import without_host_text
+from engram.capture.prompts import pasted_lines, without_host_text
 from engram.capture.sanitise import without_private
-from engram.formats.quote import Speaker
+from engram.formats.candidate import Speaker
+
+
+class Turn(NamedTuple):
+    speaker: Speaker
+    text: str
+    # The line of the file, from 1: that of its record in a transcript, and its first in a note.
+    line: int = 0
+    time: datetime | None = None
+    # The person's words came inside a tool's result, which a tool could imitate.
+    relayed: bool = False
+
+
+def prompt_turns(prompt: str) -> Iterator[Turn]:
+    """Splits a prompt into what its person typed and what they pasted. Lines count from the prompt's first."""
+    lines = without_host_text(prompt).split("\n")
+    pasted = pasted_lines(lines)
+    for is_pasted, group in groupby(range(len(lines)), key=pasted.__contains__):
+        indexes = list(group)
+        text = "\n".join(lines[index] for index in indexes)
+        if text.strip():
+            yield Turn(Speaker.TOOL if is_pasted else Speaker.PERSON, text, indexes[0] + 1)
+
+
+def read_time(value: object) -> datetime | None:
+    """Reads an ISO 8601 time. Hosts write UTC, so one with no zone is taken as that."""
+    try:
+        time = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+# What the hosts' transcripts share: lines of JSON, and host text mixed into what was said.
 
 Record = dict[str, Any]
 
