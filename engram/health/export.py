@@ -12,18 +12,12 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram import home, limits
-from engram.approval.inbox import keep_edit
 from engram.errors import Refused
 from engram.formats.marked_block import MarkedBlock
 from engram.formats.memory_keys import Load, read_follows, read_load
 from engram.formats.policy import VISIBILITIES, narrower
-from engram.gates.content import strings_in
-from engram.gates.secrets import find_secrets
 from engram.git.location import Store, shown_path
-from engram.git.repository import Git
 from engram.guards.guard import GUARD_KEYS
-from engram.health.destination import check_destination, check_replaceable, is_within, write_file
-from engram.health.scan import holds_personal_data
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, BAD, MemoryRow
 from engram.recall.staleness import Staleness
@@ -166,6 +160,9 @@ class OutdatedExport:
 
 def export_memory(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
     """Writes the memory that an audience may have into a format's files, or returns it as text."""
+    # `status` imports this module to look for outdated exports, so what only writing needs is imported late.
+    from engram.health.destination import check_destination, check_replaceable, is_within, write_file
+
     memories, private, warnings = select(view, visibility, with_retired=format == "jsonl")
     rendered = export(memories, format)
     result = Export(format, visibility, sorted(memory["id"] for memory in memories), [], None, dry_run, warnings)
@@ -217,6 +214,9 @@ def export_memory(view: View, format: str, visibility: str, output: str | None, 
 
 def _keep_hand_edits(store: Store, path: str, old: str | None, new: str | None) -> list[str]:
     """Keeps a block that is about to be replaced, unless an export wrote it or git has it. Returns what to say."""
+    from engram.approval.inbox import keep_edit
+    from engram.git.repository import Git
+
     record = home.cache_path("exports", content_hash(os.fsencode(os.path.realpath(path)))[:32])
     known = {_words_hash(""), _words_hash(_block_in(new))}
     with suppress(OSError), open(record) as file:
@@ -346,6 +346,10 @@ class Selection(NamedTuple):
 
 def select(view: View, audience: str, with_retired: bool) -> Selection:
     """Selects among the project's own memory. An upstream's is not this project's to pass on."""
+    from engram.gates.content import strings_in
+    from engram.gates.secrets import find_secrets
+    from engram.health.scan import holds_personal_data
+
     if audience not in VISIBILITIES:
         raise Refused("The visibility must be public, team or private.")
     entries, warnings = [], []
