@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from engram.agents.chat_state import Record, is_due, mark_done
-from engram.agents.hook_formats import HookEvent, Payload, render
-from engram.agents.hooks import NOTICE_WIDTH, Call
+from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, render
 from engram.api import Engram
 from engram.hosts.own_guidance import OwnGuidance
 from engram.recall.load import Loaded, Moment, version_of

@@ -12,8 +12,7 @@ from engram import limits
 from engram.agents import chat_state, turns
 from engram.agents.briefing import Briefing
 from engram.agents.chat_state import LockedRecord, Record, record_key
-from engram.agents.hook_formats import HookEvent, Payload, can_add_context, can_show, render
-from engram.agents.hooks import NOTICE_WIDTH, Call
+from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, can_add_context, can_show, render
 from engram.agents.projects import open_memory
 from engram.api import Engram
 from engram.capture.prompts import reads_like_instruction, typed_by_person, without_host_text

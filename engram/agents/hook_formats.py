@@ -1,12 +1,17 @@
-"""What each host sends to a hook, and what it takes back."""
+"""What each host sends to a hook and takes back, and what a tool call in it would do, in one form for all hosts."""
 
 import json
 import os
 from enum import StrEnum
 
+from engram import limits
 from engram.errors import Refused
 from engram.guards.actions import Edit, ToolAction
 from engram.guards.shell import Command
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from engram.guards.guard import Guard
 
 
 class HookEvent(StrEnum):
@@ -37,6 +42,30 @@ _NAMED_EVENTS = {
     "aftertool": HookEvent.AFTER_TOOL,
     "subagentstart": HookEvent.SUBAGENT_START,
 }
+
+
+# In seconds, and shorter than the timeouts that `link` sets, which a host would report as a failure.
+DEADLINES: dict[str, float] = {
+    HookEvent.SESSION_START: 8.0,
+    HookEvent.PROMPT: 4.0,
+    HookEvent.TURN_END: 8.0,
+    HookEvent.COMPACT: 4.0,
+    HookEvent.SESSION_END: 9.0,
+    HookEvent.BEFORE_TOOL: 4.0,
+    HookEvent.AFTER_TOOL: 8.0,
+    HookEvent.SUBAGENT_START: 8.0,
+}
+NOTICE_WIDTH = 300
+
+
+class Call:
+    """What the hook's command line says."""
+
+    def __init__(
+        self, event: str, host: str, identity: str = "agent", budget_tokens: int = 2000, store: str | None = None
+    ) -> None:
+        self.event, self.host, self.identity = event, host, identity
+        self.budget_tokens, self.store = budget_tokens, store
 
 
 class Payload:
@@ -276,3 +305,50 @@ def _as_object(value: object) -> dict[str, object]:
         except (ValueError, RecursionError):
             return {"command": value}
     return value if isinstance(value, dict) else {}
+
+
+# Which guards a tool call sets off.
+
+# The folders of a store that only an approval may change. A person edits the policy, and anyone may add to the inbox.
+_APPROVED = ("memory", "traces", "upstream")
+
+
+class ResolvedCall:
+    """One tool call, with its paths read against the project."""
+
+    def __init__(self, action: ToolAction, folder: str, project: str, stores: list[str]) -> None:
+        self._commands, self._folder = action.commands, folder
+        # The first file of approved memory that the call edits.
+        self.edited_memory = ""
+        self.edits_a_copy = False
+        self._edits: list[tuple[str, Edit]] = []
+        for edit in action.edits:
+            in_store = [path.partition("/")[0] for store in stores for path in spellings(edit.path, folder, store)]
+            if any(top.lower() in _APPROVED for top in in_store):
+                if not self.edited_memory:
+                    self.edited_memory, self.edits_a_copy = edit.path, "upstream" in in_store
+            elif "inbox" not in in_store:
+                self._edits += [(path, edit) for path in spellings(edit.path, folder, project)]
+
+    def breach_of(self, guard: "Guard") -> str:
+        """Says what the call does that this guard is about, as in "runs `npm install`". It is empty if nothing."""
+        command = guard.command_among(self._commands)
+        if command:
+            return f"runs `{command}`"
+        for path, edit in self._edits:
+            if guard.paths and guard.protects(path):
+                return f"edits {path}"
+            # The file is read only if that could make a difference.
+            text = guard.text_added(path, edit.new) and guard.text_added(path, edit.new, self._replaced_by(edit))
+            if text:
+                return f"adds `{text}` to {path}"
+        return ""
+
+    def _replaced_by(self, edit: Edit) -> str:
+        if edit.old is not None:
+            return edit.old
+        path = os.path.join(self._folder, edit.path)
+        if not os.path.isfile(path):
+            return ""
+        with open(path, "rb") as file:
+            return file.read(limits.NOTE_BYTES).decode(errors="replace")

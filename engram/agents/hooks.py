@@ -1,6 +1,6 @@
 """Answering a hook: which events need the stores opened, and what is said when something fails.
 
-Tool hooks run hundreds of times a chat, and most have nothing to do. They are answered from `lookout`, so this module
+Tool hooks run hundreds of times a chat, and most have nothing to do. They are answered from a cache, so this file
 and those that it imports at the top load no `typing`, `sqlite3` or `hashlib`.
 """
 
@@ -11,37 +11,14 @@ import time
 
 from engram import limits
 from engram.agents import chat_state
-from engram.agents.hook_formats import HOSTS, HookEvent, Payload, read_payload, render
+from engram.agents.hook_formats import DEADLINES, HOSTS, NOTICE_WIDTH, Call, HookEvent, Payload, read_payload, render
 from engram.errors import EngramError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import BinaryIO
 
-
-# In seconds, and shorter than the timeouts that `link` sets, which a host would report as a failure.
-DEADLINES: dict[str, float] = {
-    HookEvent.SESSION_START: 8.0,
-    HookEvent.PROMPT: 4.0,
-    HookEvent.TURN_END: 8.0,
-    HookEvent.COMPACT: 4.0,
-    HookEvent.SESSION_END: 9.0,
-    HookEvent.BEFORE_TOOL: 4.0,
-    HookEvent.AFTER_TOOL: 8.0,
-    HookEvent.SUBAGENT_START: 8.0,
-}
-NOTICE_WIDTH = 300
 _WARMING_SECONDS = 600
-
-
-class Call:
-    """What the hook's command line says."""
-
-    def __init__(
-        self, event: str, host: str, identity: str = "agent", budget_tokens: int = 2000, store: str | None = None
-    ) -> None:
-        self.event, self.host, self.identity = event, host, identity
-        self.budget_tokens, self.store = budget_tokens, store
 
 
 class HookReply:
@@ -118,7 +95,7 @@ def _is_off() -> bool:
 
 
 def linked_call(arguments: list[str]) -> Call | None:
-    """Reads what follows `engram hook`, if it is spelt as `link` writes it. Any other spelling is for click."""
+    """Reads what follows `engram hook`, if it is written as `link` writes it. Any other form is for click."""
     match arguments:
         case [event, "--host", host]:
             call = Call(event, host)

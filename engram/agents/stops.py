@@ -1,8 +1,7 @@
 """Stopping a tool call for a verified rule, and the words for it."""
 
 from engram.agents.chat_state import LockedRecord, Record
-from engram.agents.hook_formats import Payload, can_add_context, render
-from engram.agents.tool_hooks import ResolvedCall
+from engram.agents.hook_formats import Payload, ResolvedCall, can_add_context, render
 from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard
 from engram.recall.guarding import GuardedRule, InForce

@@ -1,17 +1,25 @@
 """The hooks around a tool call: guards before it, and the memory of its files after it.
 
-Each first asks the lookout whether there is anything to do, and only then imports what opens the stores.
+Each first asks the guard cache whether there is anything to do, and only then imports what opens the stores.
 """
 
 import os
 import time
 
-from engram import __version__, home, limits
+from engram import __version__, home
 from engram.agents import chat_state, own_protection
 from engram.agents.chat_state import LockedRecord, Record, record_key
-from engram.agents.hook_formats import HookEvent, Payload, action_of, files_of, render, spellings
-from engram.agents.hooks import DEADLINES, Call
-from engram.guards.actions import Edit, ToolAction
+from engram.agents.hook_formats import (
+    DEADLINES,
+    Call,
+    HookEvent,
+    Payload,
+    ResolvedCall,
+    action_of,
+    files_of,
+    render,
+)
+from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard
 
 TYPE_CHECKING = False
@@ -22,7 +30,7 @@ if TYPE_CHECKING:
 
 # Knowing that a tool hook has nothing to do, without opening the index.
 #
-# A lookout is a note of what the guards in force look for, with the stamp of every folder and file whose change could
+# The guard cache records what the guards in force look for, with the stamp of every folder and file whose change could
 # alter that. While the stamps hold, it may say that a call concerns no guard. It never stops a call and holds no
 # memory's text: for either, the stores are opened and the rule passes `serving.admit`.
 
@@ -33,7 +41,9 @@ _SECOND = 1_000_000_000
 _SIGNS_OF_A_STORE = (".agents/.engram/traces/receipts", ".agents/engram.json", "traces/receipts")
 
 
-class Lookout:
+class GuardCache:
+    """What the guards of one folder look for, and the files that this was read from."""
+
     def __init__(self) -> None:
         self.project = ""
         self.stores: list[str] = []
@@ -45,26 +55,26 @@ class Lookout:
         self.as_of = ""
 
 
-def current(call: Call, folder: str) -> Lookout | None:
-    """Returns the lookout for this folder, unless anything that it rests on has changed."""
-    lookout = Lookout()
-    vars(lookout).update(chat_state.read(*_key(call, folder)))
-    return lookout if lookout.as_of == _stamp(lookout.watched)[0] else None
+def read_cache(call: Call, folder: str) -> GuardCache | None:
+    """Returns the guard cache for this folder, unless anything that it rests on has changed."""
+    cache = GuardCache()
+    vars(cache).update(chat_state.read(*_key(call, folder)))
+    return cache if cache.as_of == _stamp(cache.watched)[0] else None
 
 
-def renew(call: Call, folder: str, project: str, in_force: "InForce", read_from: int) -> Lookout:
-    """Makes the lookout from what was read since the time `read_from`, and keeps it if nothing changed meanwhile."""
+def write_cache(call: Call, folder: str, project: str, in_force: "InForce", read_from: int) -> GuardCache:
+    """Makes the cache from what was read since the time `read_from`, and keeps it if nothing changed meanwhile."""
     from engram.guards.guard import KEYS
 
-    lookout = Lookout()
-    lookout.project, lookout.stores, lookout.withheld = project, in_force.stores, in_force.withheld
+    cache = GuardCache()
+    cache.project, cache.stores, cache.withheld = project, in_force.stores, in_force.withheld
     for rule in in_force.rules:
-        lookout.guards.append((rule.id, {key: rule.fields[key] for key in KEYS if key in rule.fields}))
-    lookout.watched = list(dict.fromkeys([*in_force.watched, *_places_for_a_store(folder)]))
-    lookout.as_of, settled_at = _stamp(lookout.watched)
+        cache.guards.append((rule.id, {key: rule.fields[key] for key in KEYS if key in rule.fields}))
+    cache.watched = list(dict.fromkeys([*in_force.watched, *_places_for_a_store(folder)]))
+    cache.as_of, settled_at = _stamp(cache.watched)
     if settled_at < read_from:
-        chat_state.write(vars(lookout), *_key(call, folder))
-    return lookout
+        chat_state.write(vars(cache), *_key(call, folder))
+    return cache
 
 
 def _key(call: Call, folder: str) -> tuple[str, ...]:
@@ -98,7 +108,7 @@ def _stamp(paths: list[str]) -> tuple[str, int]:
     return chat_state.checksum(*stamps), settled_at
 
 
-# The hooks around a tool call: guards before it, and the memory of its files after it.
+# Answering the two hooks.
 
 # Of a hook's time, what it may spend waiting for its turn among parallel calls.
 _WAITING_SHARE = 0.6
@@ -116,26 +126,26 @@ def answer(call: Call, payload: Payload) -> str:
 
 
 def _before(call: Call, payload: Payload, action: ToolAction) -> str:
-    seen = current(call, payload.folder)
-    if seen and not _may_need_a_word(call, payload, action, seen):
+    cache = read_cache(call, payload.folder)
+    if cache and not _might_match_guard(call, payload, action, cache):
         return render(payload)
     from engram.agents.stops import stop_or_pass
 
-    _, in_force, seen = _look_afresh(call, payload)
-    if not _may_need_a_word(call, payload, action, seen):
+    _, in_force, cache = _reload(call, payload)
+    if not _might_match_guard(call, payload, action, cache):
         return render(payload)
-    with _turn(call, payload, seen) as locked:
-        return stop_or_pass(payload, action, seen.project, in_force, locked)
+    with _lock_chat(call, payload, cache) as locked:
+        return stop_or_pass(payload, action, cache.project, in_force, locked)
 
 
-def _may_need_a_word(call: Call, payload: Payload, action: ToolAction, seen: Lookout) -> bool:
-    if not (seen.guards or seen.withheld or action.edits):
+def _might_match_guard(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> bool:
+    if not (cache.guards or cache.withheld or action.edits):
         return False
-    record = Record(record_key(seen.project, call.identity, payload))
-    check = ResolvedCall(action, payload.folder, seen.project, seen.stores)
-    if check.edited_memory or not set(seen.withheld) <= set(record.warned):
+    record = Record(record_key(cache.project, call.identity, payload))
+    check = ResolvedCall(action, payload.folder, cache.project, cache.stores)
+    if check.edited_memory or not set(cache.withheld) <= set(record.warned):
         return True
-    for identifier, fields in seen.guards:
+    for identifier, fields in cache.guards:
         guard = Guard(fields)
         if (guard.blocks or identifier not in record.reminded) and check.breach_of(guard):
             return True
@@ -144,90 +154,43 @@ def _may_need_a_word(call: Call, payload: Payload, action: ToolAction, seen: Loo
 
 def _after(call: Call, payload: Payload, action: ToolAction) -> str:
     memory = None
-    seen = current(call, payload.folder)
-    if not seen:
-        memory, _, seen = _look_afresh(call, payload)
-    files = files_of(action, payload.folder, seen.project) if seen.stores else []
-    if not _new_among(files, Record(record_key(seen.project, call.identity, payload)), seen):
+    cache = read_cache(call, payload.folder)
+    if not cache:
+        memory, _, cache = _reload(call, payload)
+    files = files_of(action, payload.folder, cache.project) if cache.stores else []
+    if not _new_among(files, Record(record_key(cache.project, call.identity, payload)), cache):
         return render(payload)
     from engram.agents.briefing import Briefing
     from engram.agents.projects import open_memory
 
     memory = memory or open_memory(payload.folder, call.store, take_up=False)
-    with _turn(call, payload, seen) as locked:
+    with _lock_chat(call, payload, cache) as locked:
         record = locked.record
-        new = _new_among(files, record, seen)
+        new = _new_among(files, record, cache)
         # Without its turn it might repeat another call's answer. The files stay new, so a later read makes up for it.
         if not new or locked.is_busy:
             return render(payload)
-        record.files = [*record.files, *new] if record.files_as_of == seen.as_of else new
-        record.files_as_of = seen.as_of
-        paths = [os.path.join(seen.project, path) for path in new]
+        record.files = [*record.files, *new] if record.files_as_of == cache.as_of else new
+        record.files_as_of = cache.as_of
+        paths = [os.path.join(cache.project, path) for path in new]
         opened = [os.path.join(payload.folder, path) for path in action.opens]
         return Briefing(memory, call, payload, record).give(record.task, paths, opened)
 
 
-def _new_among(files: list[str], record: Record, seen: Lookout) -> list[str]:
+def _new_among(files: list[str], record: Record, cache: GuardCache) -> list[str]:
     """Returns the files whose memory this agent has not been given since the last approval."""
-    done = set(record.files if record.files_as_of == seen.as_of else ())
+    done = set(record.files if record.files_as_of == cache.as_of else ())
     return [path for path in files if path not in done]
 
 
-def _look_afresh(call: Call, payload: Payload) -> "tuple[Engram, InForce, Lookout]":
+def _reload(call: Call, payload: Payload) -> "tuple[Engram, InForce, GuardCache]":
     from engram.agents.projects import open_memory
 
     started = time.time_ns()
     memory = open_memory(payload.folder, call.store, take_up=False)
     in_force = memory.guards(actor=call.identity)
-    return memory, in_force, renew(call, payload.folder, memory.project, in_force, started)
+    return memory, in_force, write_cache(call, payload.folder, memory.project, in_force, started)
 
 
-def _turn(call: Call, payload: Payload, seen: Lookout) -> LockedRecord:
-    return LockedRecord(record_key(seen.project, call.identity, payload), DEADLINES[call.event] * _WAITING_SHARE)
-
-
-# Which guards a tool call sets off.
-
-# The folders of a store that only an approval may change. A person edits the policy, and anyone may add to the inbox.
-_APPROVED = ("memory", "traces", "upstream")
-
-
-class ResolvedCall:
-    """One tool call, with its paths read against the project."""
-
-    def __init__(self, action: ToolAction, folder: str, project: str, stores: list[str]) -> None:
-        self._commands, self._folder = action.commands, folder
-        # The first file of approved memory that the call edits.
-        self.edited_memory = ""
-        self.edits_a_copy = False
-        self._edits: list[tuple[str, Edit]] = []
-        for edit in action.edits:
-            in_store = [path.partition("/")[0] for store in stores for path in spellings(edit.path, folder, store)]
-            if any(top.lower() in _APPROVED for top in in_store):
-                if not self.edited_memory:
-                    self.edited_memory, self.edits_a_copy = edit.path, "upstream" in in_store
-            elif "inbox" not in in_store:
-                self._edits += [(path, edit) for path in spellings(edit.path, folder, project)]
-
-    def breach_of(self, guard: Guard) -> str:
-        """Says what the call does that this guard is about, as in "runs `npm install`". It is empty if nothing."""
-        command = guard.command_among(self._commands)
-        if command:
-            return f"runs `{command}`"
-        for path, edit in self._edits:
-            if guard.paths and guard.protects(path):
-                return f"edits {path}"
-            # The file is read only if that could make a difference.
-            text = guard.text_added(path, edit.new) and guard.text_added(path, edit.new, self._replaced_by(edit))
-            if text:
-                return f"adds `{text}` to {path}"
-        return ""
-
-    def _replaced_by(self, edit: Edit) -> str:
-        if edit.old is not None:
-            return edit.old
-        path = os.path.join(self._folder, edit.path)
-        if not os.path.isfile(path):
-            return ""
-        with open(path, "rb") as file:
-            return file.read(limits.NOTE_BYTES).decode(errors="replace")
+def _lock_chat(call: Call, payload: Payload, cache: GuardCache) -> LockedRecord:
+    return LockedRecord(record_key(cache.project, call.identity, payload), DEADLINES[call.event] * _WAITING_SHARE)

@@ -8,8 +8,7 @@ import os
 import re
 import time
 
-from engram.agents.hook_formats import Payload, can_show, first_text, render
-from engram.agents.hooks import Call
+from engram.agents.hook_formats import Call, Payload, can_show, first_text, render
 from engram.approval import chat_consent
 from engram.approval.chat_consent import Chat, ChatOffer
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from engram.agents import hooks
-from engram.agents.hook_formats import HOSTS
+from engram.agents.hook_formats import DEADLINES, HOSTS, Call
 from engram.cli.output import bold, command, finish, named_store, warn
 
 
@@ -22,7 +22,7 @@ class _NeverFailing(click.Command):
 
 
 @command("engram hook prompt --host claude", cls=_NeverFailing)
-@click.argument("event", metavar="EVENT", type=click.Choice(list(map(str, hooks.DEADLINES)), case_sensitive=False))
+@click.argument("event", metavar="EVENT", type=click.Choice(list(map(str, DEADLINES)), case_sensitive=False))
 @click.option("--host", required=True, type=click.Choice(HOSTS, case_sensitive=False), help="Who calls it.")
 @click.option("--identity", default="agent", show_default=True, metavar="ACTOR", help="Whom it acts as.")
 @click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
@@ -32,7 +32,7 @@ def hook(event: str, **options: Any) -> int:
     EVENT is session-start, prompt, before-tool, after-tool, subagent-start, turn-end, compact or session-end. The
     host's JSON comes on stdin. With ENGRAM_HOOKS=off it does nothing.
     """
-    hooks.serve(hooks.Call(event, store=named_store(), **options))
+    hooks.serve(Call(event, store=named_store(), **options))
     return 0
 
 
