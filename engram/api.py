@@ -916,9 +916,9 @@ class Engram:
 
         `id` may also be a file or its hash, to ask who approved those exact bytes.
         """
-        from engram.health.audit import Wanted, audit
+        from engram.health.audit import AuditFilter, audit
 
-        return audit(self._stores, Wanted(events, id, source, by, since, until), limit, actor)
+        return audit(self._stores, AuditFilter(events, id, source, by, since, until), limit, actor)
 
     def doctor(self) -> Diagnosis:
         """Checks the policy, signatures, index, git's state and the signing key. It mends only the index."""

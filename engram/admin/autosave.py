@@ -39,7 +39,7 @@ from engram.git.lock import is_unlocked
 from engram.git.repository import Git
 from engram.index.database import OpenStore
 from engram.index.ledger import Ledger
-from engram.memory.save import StoresToBe
+from engram.memory.save import StoresWithEmptyPersonal
 from engram.recall.rights import rights_of
 from engram.recall.view import Stores, View
 from engram.text import content_hash
@@ -90,11 +90,11 @@ def active_store(view: View) -> OpenStore | None:
 
 def plan_on(opened: OpenStore, settings: dict[str, Any], key: str) -> Plan:
     """Plans the policy that lets this key autosave."""
-    edit = turning_on(opened.index.authority.policy, opened.store.personal, settings, key)
+    edit = enabling_edit(opened.index.authority.policy, opened.store.personal, settings, key)
     return plan_policy_edit(opened, edit, TURN_ON)
 
 
-def turning_on(policy: Policy, personal: bool, settings: dict[str, Any], key: str) -> PolicyEdit:
+def enabling_edit(policy: Policy, personal: bool, settings: dict[str, Any], key: str) -> PolicyEdit:
     """Returns the edit that adds the settings, a source of low priority, and a key that can only add to it."""
     source = _SOURCES[personal]
     owner, visibility = ("assistant", "private") if personal else ("agent", "team")
@@ -216,7 +216,7 @@ def autosave_on(
         if not os.path.exists(keys.machine_key_path()):
             generate_key(keys.machine_key_path(), "engram autosave")
 
-    return seek_approval(StoresToBe(stores), build, consent, prepare=make_key)
+    return seek_approval(StoresWithEmptyPersonal(stores), build, consent, prepare=make_key)
 
 
 def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any]) -> Plan:
@@ -229,7 +229,7 @@ def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any
     else:
         git = Git.of_project(stores.workspace) if stores.workspace else Git(stores.folder)
         first = default_policy(keys.own_name(git), keys.signer_for(git).public_key)
-        text = edit_policy(first, turning_on(parse_policy(first, POLICY_PATH), personal, settings, key))
+        text = edit_policy(first, enabling_edit(parse_policy(first, POLICY_PATH), personal, settings, key))
         # Settings that the policy would refuse are refused before the question.
         parse_policy(text, POLICY_PATH)
         plan = Plan(policy=PolicyChange(personal_store(), TURN_ON, first, text))

@@ -15,7 +15,14 @@ from engram.errors import Refused
 from engram.formats.layout import receipt_path
 from engram.formats.policy import EVERYTHING
 from engram.git import keys
-from engram.git.branch import in_words, left_out_of_checkout, not_taken_up, short_name, start_branch, take_up_branch
+from engram.git.branch import (
+    check_out_trusted_branch,
+    describe_absence,
+    describe_missing_checkout,
+    left_out_of_checkout,
+    short_name,
+    start_branch,
+)
 from engram.git.keys import Signer, generate_key, read_public_key
 from engram.git.location import (
     BRANCH,
@@ -83,7 +90,7 @@ def init(
     if signer.public_key not in authority.policy.approvers:
         notes += admission_advice(authority, keys.own_name(git), signer.public_key)
     keys.write_signers(place, authority.policy)
-    keys.mend_signers_setting(git, place)
+    keys.fix_signers_setting(git, place)
     if allowed_signers is None and keys.SIGNERS_SETTING.lower() not in git.settings:
         allowed_signers = ask("Let `git log --show-signature` name the approvers, in this repository?", True)
     if allowed_signers:
@@ -187,7 +194,7 @@ def choose_place(start: str, named: str | None, here: bool, on_branch: bool) -> 
     """Returns the store that is there, or else the place for a new one, in a repository that it makes if need be."""
     if on_branch and (here or named):
         raise Refused("--branch chooses the store's place itself. Drop --here, --store and ENGRAM_STORE.")
-    found = None if here or named else find_workspace(start) or take_up_branch(start)
+    found = None if here or named else find_workspace(start) or check_out_trusted_branch(start)
     if found and on_branch and not found.on_branch:
         raise Refused(
             f"This repository has a store already, at {shown_path(found.path)}, and a second would be a stranger to "
@@ -240,9 +247,9 @@ def _refuse_second_root(place: Store, start: Store | None) -> None:
     reason = left_out_of_checkout(start or place)
     apart = branch_store(place)
     if not reason and apart and place.project == place.worktree:
-        reason = not_taken_up(apart)
+        reason = describe_missing_checkout(apart)
     if reason:
-        raise Refused(f"{in_words(reason)} Nothing was made.")
+        raise Refused(f"{describe_absence(reason)} Nothing was made.")
     branches = git.refs("refs/heads/")
     for remote in git.remotes():
         default = git.default_branch(remote)

@@ -19,7 +19,7 @@ from engram.approval.plan import Plan, Revisions
 from engram.errors import Refused
 from engram.formats.layout import RECEIPTS
 from engram.formats.policy import EVERYTHING, Approver
-from engram.formats.policy_text import spelling_of
+from engram.formats.policy_text import key_as_written
 from engram.formats.receipt import Kind, fingerprint
 from engram.formats.schema import read_date
 from engram.formats.writing import plain_entry
@@ -121,7 +121,7 @@ def plan_remove(opened: OpenStore, who: str, revoke: bool, since: str | None) ->
     def edit(document: Any, _: object) -> None:
         for position, key in reversed(list(enumerate(authority.policy.approvers))):
             if key in removed:
-                del document[spelling_of("approvers", document)][position]
+                del document[key_as_written("approvers", document)][position]
 
     plan = plan_policy_edit(opened, edit, f"Remove the key of {name}", revoked)
     if revoked:
@@ -144,7 +144,7 @@ def _plan_entry(opened: OpenStore, approver: Approver, in_place_of: Approver | N
     listed = list(opened.index.authority.policy.approvers)
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
-        entries = document[spelling_of("approvers", document)]
+        entries = document[key_as_written("approvers", document)]
         if in_place_of:
             entries[listed.index(in_place_of.key)] = node(plain_entry(approver))
         else:

@@ -14,7 +14,7 @@ from engram.approval.plan import Outcome, Plan, Revisions
 from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH
 from engram.formats.policy import PRIVATE_SOURCE
-from engram.formats.policy_text import parse_policy, spelling_of, with_needed_format
+from engram.formats.policy_text import key_as_written, parse_policy, with_needed_format
 from engram.formats.writing import rewritten
 from engram.git.location import shown_path
 from engram.git.repository import unfinished_operation
@@ -68,8 +68,8 @@ def plan_actor(view: View, name: str, like: str) -> Plan:
     }
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
-        document[spelling_of("sources", document)][node(source)] = node(own)
-        document[spelling_of("actors", document)][node(name)] = node(actor)
+        document[key_as_written("sources", document)][node(source)] = node(own)
+        document[key_as_written("actors", document)][node(name)] = node(actor)
 
     return plan_policy_edit(view.open_stores[0], edit, f"Add the actor {name}")
 

@@ -429,13 +429,13 @@ def _verified(place: str, index: Index, url: str) -> Fetched:
 # The copy of an upstream that is in this store, and the writes that make it equal to what was fetched.
 
 
-class Held(NamedTuple):
+class StoredCopy(NamedTuple):
     contents: CopyContents
     # The paths of the receipts that no update may drop.
     receipts: set[str]
 
 
-def held_copy(store: Store, name: str, entry: Upstream) -> Held:
+def held_copy(store: Store, name: str, entry: Upstream) -> StoredCopy:
     """Reads the copy on the disk and the one in HEAD, so that deleting files is no way to take an older copy."""
     held = _read(DiskTree(store.path), name, entry)
     git = Git.of(store)
@@ -446,7 +446,7 @@ def held_copy(store: Store, name: str, entry: Upstream) -> Held:
         committed = _read(CommitTree(objects, listing, store.prefix), name, entry)
     # A copy on the disk that is no further on than the committed one may be damaged, and says less of what was served.
     is_further_on = held.receipts > committed.receipts
-    return Held(held.contents if is_further_on else committed.contents, held.receipts | committed.receipts)
+    return StoredCopy(held.contents if is_further_on else committed.contents, held.receipts | committed.receipts)
 
 
 def writes_for(store: Store, name: str, files: Mapping[str, str]) -> dict[str, str | None]:
@@ -481,13 +481,13 @@ def remove_empty_folders(store: Store) -> None:
             os.rmdir(folder)
 
 
-def _read(tree: Tree, name: str, entry: Upstream) -> Held:
+def _read(tree: Tree, name: str, entry: Upstream) -> StoredCopy:
     try:
         index = Index(CopyTree(tree, name), upstreams.pin_of(entry), searchable=False).update()
     except Untrusted:
         # It is absent, or of a root that the policy no longer names.
-        return Held(NOTHING, set())
-    return Held(contents_of(index), lasting_receipts(index))
+        return StoredCopy(NOTHING, set())
+    return StoredCopy(contents_of(index), lasting_receipts(index))
 
 
 # What a copy of an upstream store holds, and how two copies differ, for a person to read.

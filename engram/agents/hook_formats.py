@@ -241,11 +241,11 @@ def files_of(action: ToolAction, folder: str, project: str) -> list[str]:
     read = [path for path in action.reads[:200] if os.path.isfile(os.path.join(folder, path))]
     files = []
     for path in (*action.opens, *(edit.path for edit in action.edits), *read):
-        files += spellings(path, folder, project)[:1]
+        files += relative_paths(path, folder, project)[:1]
     return list(dict.fromkeys(files))[:_MOST_FILES]
 
 
-def spellings(path: str, folder: str, top: str) -> list[str]:
+def relative_paths(path: str, folder: str, top: str) -> list[str]:
     """Returns a path as it reads from `top`: as written, and then through symlinks. It is empty for one outside."""
     written = os.path.join(folder, os.path.expanduser(path))
     start = os.path.join(top, "")
@@ -323,12 +323,12 @@ class ResolvedCall:
         self.edits_a_copy = False
         self._edits: list[tuple[str, Edit]] = []
         for edit in action.edits:
-            in_store = [path.partition("/")[0] for store in stores for path in spellings(edit.path, folder, store)]
+            in_store = [path.partition("/")[0] for store in stores for path in relative_paths(edit.path, folder, store)]
             if any(top.lower() in _APPROVED for top in in_store):
                 if not self.edited_memory:
                     self.edited_memory, self.edits_a_copy = edit.path, "upstream" in in_store
             elif "inbox" not in in_store:
-                self._edits += [(path, edit) for path in spellings(edit.path, folder, project)]
+                self._edits += [(path, edit) for path in relative_paths(edit.path, folder, project)]
 
     def breach_of(self, guard: "Guard") -> str:
         """Says what the call does that this guard is about, as in "runs `npm install`". It is empty if nothing."""

@@ -40,7 +40,7 @@ from engram.text import estimate_tokens, one_line
 _NO_RIGHTS = Rights(reads_everything=False, promotes=False, proposes={})
 
 
-class Launch(NamedTuple):
+class ServerOptions(NamedTuple):
     """Settled by whoever starts the server. No tool's argument can change it."""
 
     identity: str = "public_reader"
@@ -92,7 +92,7 @@ class Tool(NamedTuple):
 
 
 class Toolbox:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: ServerOptions) -> None:
         self.launch = launch
         self._identity = launch.identity
 

@@ -46,7 +46,7 @@ def held_back(n: int, candidate: Candidate, reason: str) -> Item:
     return Item(n, candidate.type, candidate.text, verdict=Verdict.NOOP, reason=reason)
 
 
-def already_there(n: int, candidate: Candidate, memory: VerifiedMemory, reason: str) -> Item:
+def duplicate_item(n: int, candidate: Candidate, memory: VerifiedMemory, reason: str) -> Item:
     """Returns the item for a candidate that has become this memory."""
     item = held_back(n, candidate, reason)
     item.id, item.target, item.path, item.identical = memory.id, memory.id, memory.shown_path, True

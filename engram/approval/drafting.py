@@ -161,7 +161,7 @@ _REPLACED = ("key", "level", "review_after", "valid_until", "source_files", "sou
 _ADDED_TO = ("tags", "depends_on", "applies_to", *LIST_KEYS)
 
 
-class Composer:
+class MemoryBuilder:
     def __init__(self, drafter: Drafter, known: Neighbours) -> None:
         self._drafter = drafter
         self._view = drafter.view

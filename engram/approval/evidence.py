@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from engram.approval.plan import Item, Proposal
-from engram.capture.quotes import squeezed
+from engram.capture.quotes import normalise_quote
 from engram.capture.sanitise import sanitise
 from engram.formats.candidate import Candidate, Quote, Speaker, without_candidates
 from engram.formats.trace import Basis, Trace, make_trace
@@ -117,7 +117,7 @@ def _places_in(trace: Trace) -> dict[str, tuple[int, Speaker]]:
     text, places = trace.record["text"], trace.said_by()
     if len(places) != text.count("\n") + 1:
         places = list(enumerate(speakers_by_line(text), 1))
-    return {squeezed(sentence): places[number - 1] for number, sentence in reversed(note_in(trace).sentences)}
+    return {normalise_quote(sentence): places[number - 1] for number, sentence in reversed(note_in(trace).sentences)}
 
 
 def words_in(*texts: str) -> set[str]:
@@ -125,7 +125,7 @@ def words_in(*texts: str) -> set[str]:
     return set(_WORD.findall(unicodedata.normalize("NFC", " ".join(texts)).casefold()))
 
 
-def says_more(sentence: str, *texts: str) -> bool:
+def adds_words(sentence: str, *texts: str) -> bool:
     """Says whether a sentence has a word that the texts lack, other than a lead-in such as "Remember that"."""
     return not words_in(without_lead_ins(sentence).text) <= words_in(*texts)
 
@@ -155,12 +155,12 @@ def supporting_quotes(proposal: Proposal) -> list[Quote]:
     if not candidate.quotes and proposal.trust != Basis.CHAT:
         # What earlier releases queued has whole lines.
         sentences = [sentence for _, sentence in Note("\n\n".join(sentences)).supporting(candidate.text)]
-    found = {squeezed(quote.text): quote for quote in proposal.quotes or () if quote.found}
+    found = {normalise_quote(quote.text): quote for quote in proposal.quotes or () if quote.found}
     places = _places_in(proposal.note) if proposal.note else {}
     quotes = []
     for sentence in dict.fromkeys(" ".join(sanitise(sentence).text.split()) for sentence in sentences):
-        line, speaker = places.get(squeezed(sentence), (None, None))
-        quote = found.get(squeezed(sentence)) or Quote(sentence, True, line, speaker, candidate.origin)
+        line, speaker = places.get(normalise_quote(sentence), (None, None))
+        quote = found.get(normalise_quote(sentence)) or Quote(sentence, True, line, speaker, candidate.origin)
         quotes.append(quote._replace(text=sentence))
     return quotes
 
@@ -193,7 +193,7 @@ def is_committed(item: Item, quote: Quote) -> bool:
     """Says whether approving an item commits all of a quote."""
     if item.proposal and item.proposal.whole_note:
         return True
-    return squeezed(quote.text) in "".join(squeezed(each.text) for each in item.excerpt)
+    return normalise_quote(quote.text) in "".join(normalise_quote(each.text) for each in item.excerpt)
 
 
 def unquoted_evidence(item: Item) -> list[Quote]:
@@ -201,8 +201,8 @@ def unquoted_evidence(item: Item) -> list[Quote]:
     if item.proposal and item.proposal.whole_note and not item.quotes:
         origin = item.proposal.candidate.origin
         return [Quote(text, True, line, Speaker.NOTE, origin) for line, text in item.support or ()]
-    quoted = [squeezed(quote.text) for quote in item.quotes if quote.found and is_committed(item, quote)]
-    return [quote for quote in item.excerpt if not any(squeezed(quote.text) in text for text in quoted)]
+    quoted = [normalise_quote(quote.text) for quote in item.quotes if quote.found and is_committed(item, quote)]
+    return [quote for quote in item.excerpt if not any(normalise_quote(quote.text) in text for text in quoted)]
 
 
 def excerpt(lines: Sequence[str], origin: str, scope: str, trust: str) -> Trace:

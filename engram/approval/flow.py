@@ -20,7 +20,7 @@ from engram.agent_shell import describe_agent_shell, in_agent_shell, require_per
 from engram.approval import chat_consent, inbox, outcome, scratch
 from engram.approval.consent import ENDINGS, Consent, Intent, Via, check_answer, has_terminal, revise
 from engram.approval.drafting import TrackedFiles
-from engram.approval.outcome import hand_back, keep_edits, unsigned_edits
+from engram.approval.outcome import format_unsaved_edits, keep_edits, unsigned_edits
 from engram.approval.plan import UNREVISED, Item, Outcome, Plan, Revisions, Verdict
 from engram.approval.planner import describe_guards
 from engram.approval.preview import note_crowding
@@ -154,7 +154,7 @@ class _Flow:
                 plan.signs = False
                 answer = ask(plan)
             check_answer(plan, answer)
-            edits = hand_back(unsigned_edits(plan, revisions))
+            edits = format_unsaved_edits(unsigned_edits(plan, revisions))
             if answer.action == AnswerKind.CANCEL:
                 # This is also how a preview ends when stdin has no answer.
                 _tell_the_chat(view, plan)
@@ -213,7 +213,7 @@ class _Flow:
                     if self.prepare:
                         self.prepare()
                         plan = self._plan(view, revisions)
-                    approve(view, plan, outcome.leaving_inbox(items), warrant, via, self.consent.key)
+                    approve(view, plan, outcome.with_inbox_deletions(items), warrant, via, self.consent.key)
                     self._record_who_signed(view, plan, items, warrant)
             except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
                 if not view.open_stores:

@@ -11,12 +11,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from engram.approval.evidence import note_in, sanitised_trace, says_more, without_sentences
+from engram.approval.evidence import adds_words, note_in, sanitised_trace, without_sentences
 from engram.approval.inbox import read_note, read_trace, wrappers_of
 from engram.approval.plan import Batch, Proposal, is_for_personal_store, with_confidence
 from engram.capture.chats.transcripts import chat_name, read_chat
 from engram.capture.notes import extract
-from engram.capture.proposers import Asker
+from engram.capture.proposers import ProposerSession
 from engram.capture.quote_sources import chat_source, trace_source, turns_that_may_hold
 from engram.capture.quotes import best
 from engram.errors import Refused
@@ -59,7 +59,7 @@ def note_trace(store: Store, text: str, source: str) -> Trace:
     return sanitised_trace(unicodedata.normalize("NFC", text), source, scope_of(store), Basis.NOTE)
 
 
-def observe(store: Store, trace: Trace, asker: Asker | None = None, rules_only: bool = False) -> Observation:
+def observe(store: Store, trace: Trace, asker: ProposerSession | None = None, rules_only: bool = False) -> Observation:
     """Finds a note's candidates, and writes nothing. A note observed before gets its wrapper's, edits and all."""
     label = asker.proposer.label if asker else ""
     before = observed_before(store, trace)
@@ -226,13 +226,13 @@ def _within_its_own_words(candidate: Candidate, quotes: tuple[Quote, ...], unedi
     # A quote that stands as it was found may still hold the words that were taken out of the text.
     retyped = [words for words in candidate.quotes if short_hash(words) not in unedited]
     written = (candidate.text, candidate.context, *retyped)
-    return without_sentences(candidate, quotes, lambda sentence: says_more(sentence, *written))
+    return without_sentences(candidate, quotes, lambda sentence: adds_words(sentence, *written))
 
 
 # A chat's candidates, each with its quotes as they stand in the chat.
 
 
-def observe_chat(store: Store, path: Path, asker: Asker | None = None) -> Observation:
+def observe_chat(store: Store, path: Path, asker: ProposerSession | None = None) -> Observation:
     """Finds a chat's candidates. Only the sentences that support one become a trace, never the whole chat."""
     found, quotes = quoted_candidates(path, asker)
     # In the order in which they were said.
@@ -248,7 +248,7 @@ def observe_chat(store: Store, path: Path, asker: Asker | None = None) -> Observ
     return Observation(trace, store, found, label)
 
 
-def quoted_candidates(path: Path, asker: Asker | None) -> tuple[Extraction, list[tuple[Quote, ...]]]:
+def quoted_candidates(path: Path, asker: ProposerSession | None) -> tuple[Extraction, list[tuple[Quote, ...]]]:
     """Returns what the proposer or the rules find in a transcript, and the quotes of each candidate in turn."""
     if asker:
         source = chat_source(path)
@@ -264,7 +264,9 @@ def quoted_candidates(path: Path, asker: Asker | None) -> tuple[Extraction, list
     return replace(found, candidates=candidates), [tuple(quotes[w] for w in each.quotes) for each in candidates]
 
 
-def batches_of_chats(paths: Sequence[Path], asker: Asker | None, skip_unreadable: bool = False) -> list[Batch]:
+def batches_of_chats(
+    paths: Sequence[Path], asker: ProposerSession | None, skip_unreadable: bool = False
+) -> list[Batch]:
     """Makes one batch of each transcript."""
     batches = []
     for path in paths:

@@ -31,7 +31,7 @@ _DONE: dict[str, str] = {
 }
 
 
-def leaving_inbox(items: list[Item]) -> list[Item]:
+def with_inbox_deletions(items: list[Item]) -> list[Item]:
     """Has each waiting candidate's file deleted by the approval that writes its memory."""
     for item in items:
         if item.proposal and item.proposal.waiting_at:
@@ -227,10 +227,10 @@ def keep_edits(view: View, items: Sequence[Item]) -> str:
             inbox.enqueue(view, item, "it was edited, and not yet approved")
         kept.append(item.n)
     waiting = f"Your edit of {number_ranges(kept)} waits for `engram review`." if kept else ""
-    return "\n".join(filter(None, [waiting, hand_back(others)]))
+    return "\n".join(filter(None, [waiting, format_unsaved_edits(others)]))
 
 
-def hand_back(items: Sequence[Item]) -> str:
+def format_unsaved_edits(items: Sequence[Item]) -> str:
     """Spells out edits that are written nowhere, as the answers that would make them again."""
     lines = [f"  E {item.n} {format_candidate(item.proposal.candidate)}" for item in items if item.proposal]
     return "\n".join(["To make your edit again:", *lines]) if lines else ""

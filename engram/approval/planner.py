@@ -12,7 +12,7 @@ from pathlib import Path
 
 from engram import limits
 from engram.approval import evidence, inbox
-from engram.approval.drafting import Composer, Drafter, TrackedFiles, change_to, describe, id_for
+from engram.approval.drafting import Drafter, MemoryBuilder, TrackedFiles, change_to, describe, id_for
 from engram.approval.evidence import without_sentences, words_in
 from engram.approval.inbox import read_trace
 from engram.approval.plan import (
@@ -104,7 +104,7 @@ class _Planner:
         self.known = known
         self._files = TrackedFiles(view.workspace.store if view.workspace else None)
         self._drafter = Drafter(view)
-        self._composer = Composer(self._drafter, known)
+        self._composer = MemoryBuilder(self._drafter, known)
         self._rejections = rejections
 
     def plan(self, n: int, proposal: Proposal, revisions: Revisions) -> Item:
@@ -307,7 +307,7 @@ class _Planner:
 
     def _gives_away(self, sentence: str, candidate: Candidate) -> bool:
         """Says whether a sentence holds something private or rejected that the candidate itself does not."""
-        if not evidence.says_more(sentence, candidate.text, candidate.context):
+        if not evidence.adds_words(sentence, candidate.text, candidate.context):
             return False
         in_batch = any(evidence.repeats(sentence, other, candidate) for other in self._kept_back)
         return in_batch or self._is_private(sentence, candidate)

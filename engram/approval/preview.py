@@ -536,7 +536,7 @@ _DOUBTS = frozenset(("wrong", "mistake", "correction", "outdated", "not", "never
 _CASTS_DOUBT = _DOUBTS | CHANGE_MARKS | CHANGE_VERBS
 
 
-def with_bearings(view: View, lines: Sequence[PassedLine]) -> list[PassedLine]:
+def with_related_memory(view: View, lines: Sequence[PassedLine]) -> list[PassedLine]:
     """Returns the lines, with the memory that each seems to bear on."""
     result = list(lines)
     for place in range(max(len(lines) - _MOST_COMPARED, 0), len(lines)):

@@ -126,7 +126,7 @@ def _on_named(
 def _by_words(view: View, entries: list[VerifiedMemory], candidate: Candidate, route: Route) -> Decision:
     compared = [(entry, _compare(entry, candidate)) for entry in entries]
     compared.sort(key=lambda pair: (pair[1].verdict != Verdict.NOOP, -pair[1].similarity, pair[0].id))
-    decision = _first_that_bears(view, compared, candidate, route)
+    decision = _first_related(view, compared, candidate, route)
     nearest = []
     for entry, comparison in compared:
         # A draft of this same batch has no receipt yet.
@@ -135,7 +135,7 @@ def _by_words(view: View, entries: list[VerifiedMemory], candidate: Candidate, r
     return decision._replace(nearest=nearest[:MOST_NEARBY])
 
 
-def _first_that_bears(
+def _first_related(
     view: View, compared: list[tuple[VerifiedMemory, Comparison]], candidate: Candidate, route: Route
 ) -> Decision:
     hints = []

@@ -247,7 +247,7 @@ def read_inside(root: Path, path: Path, limit: int) -> str:
         raise Refused(f"{name} cannot be read: {error.strerror}. Check its permissions.") from None
 
 
-def carried_over(header: dict[str, Any], name: str) -> dict[str, Any]:
+def convert_frontmatter(header: dict[str, Any], name: str) -> dict[str, Any]:
     """Puts foreign frontmatter in Engram's terms. Whatever was private stays so; nothing becomes public."""
     fields = with_known_keys({key: value for key, value in header.items() if value not in _NULLS}, name)
     fields = {key: value for key, value in fields.items() if key not in _NOT_CARRIED}
@@ -284,7 +284,7 @@ def _markdown_files(folder: Path, notices: list[str]) -> list[Path]:
 
 def _read_note(text: str, name: str) -> Candidate:
     header, body = split_frontmatter(text, name)
-    fields = carried_over(header, name)
+    fields = convert_frontmatter(header, name)
     if str(fields.get("level", "base")).lower() not in ("base", "intermediate", "advanced"):
         fields["imported_level"] = fields.pop("level")
     if not body.strip():
@@ -386,7 +386,7 @@ def _read_memory(text: str, name: str) -> Candidate:
     if "id" not in header or not content:
         raise Refused(f"{name} has no `id` or no `## Content`, so it is not a memory. Add what is missing.")
 
-    fields = _translate(carried_over(header, name))
+    fields = _translate(convert_frontmatter(header, name))
     fields["evidence_refs"] = list(as_list(header.get("evidence_refs"), "evidence_refs", name))
     if name.startswith("archive/"):
         fields["lifecycle"] = "archived"

@@ -208,7 +208,7 @@ def section_under(headings: Sequence[str]) -> Section:
     return Section.NEUTRAL
 
 
-def tells_story(label: str) -> bool:
+def is_narrative_label(label: str) -> bool:
     return _STORY.opens(label.lower().strip("*:： "))
 
 
@@ -222,6 +222,6 @@ def subject_of(headings: Sequence[str]) -> str:
     if not headings:
         return ""
     name = re.sub(r"^[\W\d]*\d[\d:.)-]*\s[\s—–-]*", "", headings[-1]).rstrip(":：")
-    if section_of(name) != Section.NEUTRAL or tells_story(name) or marks_record(name):
+    if section_of(name) != Section.NEUTRAL or is_narrative_label(name) or marks_record(name):
         return ""
     return "" if length(name) < 4 and _GENERIC.occurs_in(name.lower()) else name

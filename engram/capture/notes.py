@@ -16,12 +16,12 @@ from engram.capture.note_blocks import (
     BlockKind,
     NoteBlock,
     Section,
+    is_narrative_label,
     marks_record,
     read_blocks,
     section_of,
     section_under,
     subject_of,
-    tells_story,
 )
 from engram.errors import Refused
 from engram.formats.candidate import (
@@ -35,7 +35,7 @@ from engram.formats.candidate import (
 )
 from engram.language import lasting
 from engram.language.classify import classify
-from engram.language.lasting import Mood, is_instruction, is_of_the_moment, mood
+from engram.language.lasting import Mood, is_instruction, is_temporary, mood
 from engram.language.sentences import Remark, Signal, split_sentences, without_lead_ins
 
 # A longer line is quoted only in part, or a note of one line would be copied once for every candidate.
@@ -78,9 +78,9 @@ def _thoughts(turns: list[Turn], only_instructions: bool = False) -> Iterator[Th
             continue
         blocks = read_blocks(turn.text.split("\n"))
         if turn.speaker == Speaker.PERSON:
-            bar = Bar.INSTRUCTION if only_instructions else Bar.PERSON
+            bar = Threshold.INSTRUCTION if only_instructions else Threshold.PERSON
         else:
-            bar = Bar.FINDING if turn.speaker == Speaker.ASSISTANT else bar_for_note(blocks)
+            bar = Threshold.FINDING if turn.speaker == Speaker.ASSISTANT else threshold_for_note(blocks)
         for thought in find_in_blocks(blocks, bar):
             thought.lines = [index + turn.line - 1 for index in thought.lines]
             # A request can be autosaved, so it must surely be the person's.
@@ -167,7 +167,7 @@ _ABOUT_THE_WORK = re.compile(r"\b(?:now|this|these|your?|here)\b")
 _LONGEST_WHOLE = 900
 
 
-class Bar(Enum):
+class Threshold(Enum):
     """What a sentence must show to be proposed."""
 
     # Under a heading such as "Decisions", or in a plain list: only that it is not passing.
@@ -229,14 +229,14 @@ def sentences_of(block: NoteBlock) -> list[Sentence]:
     return found
 
 
-def find_thoughts(sentences: list[Sentence], bar: Bar, is_whole: bool, subject: str = "") -> Iterator[Thought]:
+def find_thoughts(sentences: list[Sentence], bar: Threshold, is_whole: bool, subject: str = "") -> Iterator[Thought]:
     """Yields the thoughts that clear the bar. With `is_whole`, the sentences are one thought, as a bullet's are."""
     groups = _groups(sentences)
     kept = [_lasting_part(group, bar) for group in groups]
     if is_whole and any(kept) and sum(len(sentence.written) for sentence in sentences) <= _LONGEST_WHOLE:
         whole = []
         for group, part in zip(groups, kept, strict=True):
-            if part or bar == Bar.FLAG:
+            if part or bar == Threshold.FLAG:
                 whole += part
             elif not _is_aside(group[0].remark.text):
                 whole += [sentence for sentence in group if not _is_aside(sentence.remark.text)]
@@ -251,7 +251,7 @@ def find_thoughts(sentences: list[Sentence], bar: Bar, is_whole: bool, subject: 
 def _is_aside(text: str) -> bool:
     """Tells whether a sentence is passing, by its words or by its label, or only announces something."""
     label = label_of(text)
-    if label and (section_of(label) == Section.PASSING or tells_story(label)):
+    if label and (section_of(label) == Section.PASSING or is_narrative_label(label)):
         return True
     return lasting.is_passing(text) or text.rstrip("*").endswith((":", "："))
 
@@ -295,7 +295,7 @@ def _is_rule(remark: Remark) -> bool:
     return lasting.states_duty(remark.text) or lowered.startswith("no ") or mood(lowered) == Mood.ORDER
 
 
-def _lasting_part(group: list[Sentence], bar: Bar) -> list[Sentence]:
+def _lasting_part(group: list[Sentence], bar: Threshold) -> list[Sentence]:
     """Keeps a group for the sake of its first sentence, or of a rule that needs the first as its subject."""
     first, *rest = group
     if _refers_back(first.remark.text) and not _explains_itself(first.remark):
@@ -313,39 +313,39 @@ def _explains_itself(remark: Remark) -> bool:
     return Signal.REQUEST in remark.signals or (remark.text.lower().startswith("never ") and lasting.length(rest) > 2)
 
 
-def _clears(remark: Remark, bar: Bar) -> bool:
+def _clears(remark: Remark, bar: Threshold) -> bool:
     text, signals = remark
     if text.rstrip("*").endswith((":", "：")) or lasting.length(text) < 2:
         return False
-    if bar in (Bar.PERSON, Bar.INSTRUCTION) and is_instruction(remark):
+    if bar in (Threshold.PERSON, Threshold.INSTRUCTION) and is_instruction(remark):
         return classify(text).is_memory
     if lasting.is_open(text):
         return False
     lowered = lasting.own_words(text)
-    if bar == Bar.FINDING:
+    if bar == Threshold.FINDING:
         return Signal.INSIGHT in signals and not lasting.is_passing(text) and not _ABOUT_THE_WORK.search(lowered)
-    if bar in (Bar.PERSON, Bar.INSTRUCTION):
+    if bar in (Threshold.PERSON, Threshold.INSTRUCTION):
         is_fact = Signal.INSIGHT in signals or (_OWN_FACT.match(lowered) and lasting.names_something(text))
-        return bar == Bar.PERSON and bool(is_fact) and not lasting.is_passing(text)
+        return bar == Threshold.PERSON and bool(is_fact) and not lasting.is_passing(text)
     if signals & {Signal.REQUEST, Signal.STANDING} or lowered.startswith(("i prefer", "i always", "i never")):
         return is_instruction(remark) and classify(text).is_memory
     if _is_aside(text):
         return False
-    if bar == Bar.FLAG:
+    if bar == Threshold.FLAG:
         return Signal.INSIGHT in signals or lowered.startswith(("always ", "never "))
     if Signal.INSIGHT in signals or (lasting.states_duty(text) and lasting.length(text) >= 3):
         return True
-    if bar == Bar.SUBSTANCE and _is_generality(text):
+    if bar == Threshold.SUBSTANCE and _is_generality(text):
         return False
-    if bar in (Bar.NOTHING, Bar.SUBSTANCE):
-        if lasting.is_errand(text) and re.match(r"\w+ (?:\w+ )?(?:the|an?|it) ", lowered):
+    if bar in (Threshold.NOTHING, Threshold.SUBSTANCE):
+        if lasting.is_one_off_task(text) and re.match(r"\w+ (?:\w+ )?(?:the|an?|it) ", lowered):
             return False
         return lasting.length(text) >= 3 or lasting.names_something(text) or _is_rule(remark)
     if not lasting.is_english(text):
-        return bar == Bar.SENTENCE and lasting.length(text) >= 5
-    if mood(lowered) == Mood.FRAGMENT or lasting.is_errand(text):
-        return bar == Bar.SENTENCE and bool(label_of(text)) and "`" in text
-    if bar == Bar.DUTY_OR_LIMIT:
+        return bar == Threshold.SENTENCE and lasting.length(text) >= 5
+    if mood(lowered) == Mood.FRAGMENT or lasting.is_one_off_task(text):
+        return bar == Threshold.SENTENCE and bool(label_of(text)) and "`" in text
+    if bar == Threshold.DUTY_OR_LIMIT:
         return lasting.states_limit(text) and mood(lowered) == Mood.PRESENT
     return lasting.length(text) >= 5 or lasting.names_something(text) or _is_rule(remark)
 
@@ -362,7 +362,7 @@ def as_listed(item: NoteBlock) -> Iterator[Thought]:
     """Takes an item as it is, on the strength of the list that it stands in, unless it is plainly passing."""
     sentences = sentences_of(item)
     label = label_of(item.lines[0])
-    if not sentences or item.children or section_of(label) == Section.PASSING or tells_story(label):
+    if not sentences or item.children or section_of(label) == Section.PASSING or is_narrative_label(label):
         return
     text = " ".join(sentence.remark.text for sentence in sentences)
     if lasting.length(text) >= 3 and not text.endswith((":", "：")) and not lasting.is_plainly_passing(text):
@@ -401,24 +401,24 @@ def _finished(text: str) -> str:
 
 # A record of work with more blocks than this is mostly about the work.
 _LONGEST_SHORT_NOTE = 25
-_IN_A_CHAT = (Bar.PERSON, Bar.INSTRUCTION, Bar.FINDING)
-_LOW = (Bar.NOTHING, Bar.SUBSTANCE)
+_IN_A_CHAT = (Threshold.PERSON, Threshold.INSTRUCTION, Threshold.FINDING)
+_LOW = (Threshold.NOTHING, Threshold.SUBSTANCE)
 # If this share of a plain list's items are rules and facts, the others most likely are too.
 _MOST_ITEMS = 0.8
 _CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
 
 
-def bar_for_note(blocks: list[NoteBlock]) -> Bar:
+def threshold_for_note(blocks: list[NoteBlock]) -> Threshold:
     """Sets the bar for what no heading speaks for: low in a plain list, and high in a long record of work."""
     headings = [block.lines[0] for block in blocks if block.kind == BlockKind.HEADING]
     signs = sum(map(marks_record, headings))
     size = sum(1 + len(block.children) for block in blocks)
     if signs > 1 or (signs and marks_record(headings[0])):
-        return Bar.DUTY_OR_LIMIT if size > _LONGEST_SHORT_NOTE else Bar.SENTENCE
-    return Bar.SENTENCE if headings and size > 3 * _LONGEST_SHORT_NOTE else Bar.NOTHING
+        return Threshold.DUTY_OR_LIMIT if size > _LONGEST_SHORT_NOTE else Threshold.SENTENCE
+    return Threshold.SENTENCE if headings and size > 3 * _LONGEST_SHORT_NOTE else Threshold.NOTHING
 
 
-def find_in_blocks(blocks: list[NoteBlock], usual: Bar) -> Iterator[Thought]:
+def find_in_blocks(blocks: list[NoteBlock], usual: Threshold) -> Iterator[Thought]:
     sections = [block.start for block in blocks if block.kind == BlockKind.HEADING and block.headings]
     index = 0
     while index < len(blocks):
@@ -439,20 +439,20 @@ def find_in_blocks(blocks: list[NoteBlock], usual: Bar) -> Iterator[Thought]:
         index = end
 
 
-def _bar(headings: tuple[str, ...], usual: Bar) -> Bar:
+def _bar(headings: tuple[str, ...], usual: Threshold) -> Threshold:
     if usual in _IN_A_CHAT:
         return usual
     if not headings:
-        return Bar.NOTHING
+        return Threshold.NOTHING
     section = section_under(headings)
-    if section == Section.PASSING or (tells_story(headings[-1]) and len(headings) > 1):
-        return Bar.FLAG
+    if section == Section.PASSING or (is_narrative_label(headings[-1]) and len(headings) > 1):
+        return Threshold.FLAG
     if section == Section.LASTING:
-        return Bar.SUBSTANCE if usual == Bar.DUTY_OR_LIMIT else Bar.NOTHING
+        return Threshold.SUBSTANCE if usual == Threshold.DUTY_OR_LIMIT else Threshold.NOTHING
     return usual
 
 
-def _in_heading(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
+def _in_heading(block: NoteBlock, usual: Threshold) -> Iterator[Thought]:
     """Takes a heading that is itself a rule, as those of a list of lessons often are."""
     title = subject_of(block.lines)
     if lasting.states_duty(title) and lasting.length(title) > 3:
@@ -460,7 +460,7 @@ def _in_heading(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
         yield from find_thoughts(sentences_of(heading), _bar(block.headings, usual), is_whole=True)
 
 
-def _in_paragraph(block: NoteBlock, usual: Bar, is_preface: bool) -> Iterator[Thought]:
+def _in_paragraph(block: NoteBlock, usual: Threshold, is_preface: bool) -> Iterator[Thought]:
     if block.indent >= 4:
         return
     sentences = sentences_of(block)
@@ -468,8 +468,8 @@ def _in_paragraph(block: NoteBlock, usual: Bar, is_preface: bool) -> Iterator[Th
     if usual in _IN_A_CHAT:
         yield from find_thoughts(sentences, bar, is_whole=False)
         return
-    if is_preface and bar != Bar.FLAG:
-        yield from find_thoughts(sentences, Bar.DUTY_OR_LIMIT, is_whole=False)
+    if is_preface and bar != Threshold.FLAG:
+        yield from find_thoughts(sentences, Threshold.DUTY_OR_LIMIT, is_whole=False)
         return
     label = label_of(block.lines[0])
     is_one_line_each = len(block.lines) > 1 and len({sentence.lines[0] for sentence in sentences}) == len(sentences)
@@ -477,14 +477,14 @@ def _in_paragraph(block: NoteBlock, usual: Bar, is_preface: bool) -> Iterator[Th
         yield from _in_labelled(block, usual)
         return
     is_lasting = section_under(block.headings) == Section.LASTING
-    if bar == Bar.NOTHING and not is_lasting and not is_one_line_each:
-        bar = Bar.SENTENCE
+    if bar == Threshold.NOTHING and not is_lasting and not is_one_line_each:
+        bar = Threshold.SENTENCE
     # Only in English can a sentence be seen to lean on the one before it.
     is_whole = not is_one_line_each and (bar in _LOW or not lasting.is_english(" ".join(block.lines)))
     yield from find_thoughts(sentences, bar, is_whole)
 
 
-def _in_labelled(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
+def _in_labelled(block: NoteBlock, usual: Threshold) -> Iterator[Thought]:
     """Takes a bullet, or a paragraph with a label, as one thought."""
     label = label_of(block.lines[0])
     if lasting.is_marked_as_status(block.lines[0]) and section_under(block.headings) != Section.LASTING:
@@ -503,14 +503,14 @@ def _in_labelled(block: NoteBlock, usual: Bar) -> Iterator[Thought]:
         return
     # The item only names what its children are about.
     if section_of(title) == Section.PASSING and usual not in _IN_A_CHAT:
-        bar = Bar.FLAG
+        bar = Threshold.FLAG
     below = [sentence for sentence in sentences if sentence.lines[0] >= block.children[0].start]
     for thought in find_thoughts(below, bar, is_whole=False, subject=subject_of([title])):
         thought.lines.insert(0, block.start)
         yield thought
 
 
-def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Bar) -> Iterator[Thought]:
+def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Threshold) -> Iterator[Thought]:
     headings = items[0].headings
     lead_in = _lead_in(before)
     is_first = before is not None and before.kind == BlockKind.HEADING
@@ -522,24 +522,26 @@ def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Bar) -> It
     if usual in _IN_A_CHAT:
         # In a chat, a list is the plan for today's task, unless the person announces it as more.
         is_announced = lead_in.signals & {Signal.REQUEST, Signal.STANDING} or section_of(title) == Section.LASTING
-        if usual != Bar.FINDING and is_announced:
-            bar = Bar.NOTHING
+        if usual != Threshold.FINDING and is_announced:
+            bar = Threshold.NOTHING
     is_rules = section_of(title) == Section.LASTING and not is_how_to(title)
     if is_procedure(items, title) and not is_rules:
-        if bar in (*_LOW, Bar.SENTENCE) or (bar in (Bar.DUTY_OR_LIMIT, Bar.PERSON) and is_how_to(title)):
+        if bar in (*_LOW, Threshold.SENTENCE) or (
+            bar in (Threshold.DUTY_OR_LIMIT, Threshold.PERSON) and is_how_to(title)
+        ):
             yield from as_whole("skill", items, title, title_line)
         return
     if items[0].kind == BlockKind.CODE:
         return
     are_fragments = all(lasting.length(item.lines[0]) <= 4 for item in items)
-    if are_fragments and bar not in (Bar.FLAG, Bar.FINDING) and is_instruction(lead_in):
+    if are_fragments and bar not in (Threshold.FLAG, Threshold.FINDING) and is_instruction(lead_in):
         yield from as_whole("rule", items, title, title_line)
         return
     for item in items:
         item.headings = headings
     listed = [item for item in items if item.is_item]
     found = [list(_in_labelled(item, bar if usual in _IN_A_CHAT else usual)) for item in listed]
-    is_plain = usual == bar == Bar.NOTHING and sum(map(bool, found)) >= _MOST_ITEMS * len(listed)
+    is_plain = usual == bar == Threshold.NOTHING and sum(map(bool, found)) >= _MOST_ITEMS * len(listed)
     for item, thoughts in zip(listed, found, strict=True):
         if is_plain and not thoughts:
             thoughts.extend(as_listed(item))
@@ -597,7 +599,7 @@ def as_whole(memory_type: str, items: list[NoteBlock], title: str, title_line: i
     """Yields a list or a command under its title, unless a part of it is missing."""
     body = "\n".join(_list_lines(items))
     text = f"{capitalised(title).rstrip(':：')}:\n{body}" if title else body
-    if "[REDACTED" in text or "[REMOVED" in text or is_of_the_moment(title) or not classify(text).is_memory:
+    if "[REDACTED" in text or "[REMOVED" in text or is_temporary(title) or not classify(text).is_memory:
         return
     yield Thought(memory_type, text, list(range(title_line if title else items[0].start, items[-1].end)), [])
 

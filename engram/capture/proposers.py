@@ -453,7 +453,7 @@ _PIECE_CHARACTERS = 600
 _NEAREST_PER_PIECE = 4
 
 
-class Asker:
+class ProposerSession:
     """One command's use of a proposer."""
 
     def __init__(self, proposer: Proposer, project: str, open_view: Callable[[], View] | None) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from engram.capture.chats.exports import speakers_by_line
 from engram.capture.chats.transcripts import chat_name, read_turns
 from engram.capture.chats.turns import Turn
-from engram.capture.quotes import QuoteSource, SourceLine, squeezed
+from engram.capture.quotes import QuoteSource, SourceLine, normalise_quote
 from engram.capture.sanitise import sanitise
 from engram.formats.candidate import Speaker, without_candidates
 from engram.formats.trace import Trace
@@ -43,12 +43,12 @@ def turns_that_may_hold(path: Path, quotes: Collection[str]) -> Iterator[tuple[d
 
     Only these are sanitised, which is what takes the time in a long chat.
     """
-    pieces = {squeezed(max(_MARK.split(quote), key=len)) for quote in quotes}
+    pieces = {normalise_quote(max(_MARK.split(quote), key=len)) for quote in quotes}
     origin = chat_name(path)
     # A turn that has no time was said no later than this.
     last_written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     for turn in read_turns(path):
-        text = squeezed(turn.text)
+        text = normalise_quote(turn.text)
         if any(piece in text for piece in pieces):
             yield turn.time or last_written, QuoteSource(origin, _lines(turn))
 

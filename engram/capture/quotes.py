@@ -48,7 +48,7 @@ class QuoteSource:
 
     def find(self, words: str) -> Quote:
         """Looks for the words, ignoring only spacing and Markdown emphasis."""
-        wanted = squeezed(unicodedata.normalize("NFC", words))
+        wanted = normalise_quote(unicodedata.normalize("NFC", words))
         if not any(character.isalnum() for character in wanted):
             return Quote(words)
         for speaker in _BEST_FIRST:
@@ -77,11 +77,11 @@ class QuoteSource:
 
     def lines_outside(self, quotes: Iterable[Quote]) -> list[PassedLine]:
         """Lists the lines that are part of none of the quotes. Tool output does not count."""
-        quoted = " ".join(squeezed(quote.text) for quote in quotes if quote.found)
+        quoted = " ".join(normalise_quote(quote.text) for quote in quotes if quote.found)
         sentences = quoted.split()
         outside = []
         for line in self.lines:
-            text = squeezed(_without_marker(line.text))
+            text = normalise_quote(_without_marker(line.text))
             if line.speaker != Speaker.TOOL and text not in quoted and not any(each in text for each in sentences):
                 outside.append(PassedLine(line.number, line.text.strip(), self.origin))
         return outside
@@ -89,7 +89,7 @@ class QuoteSource:
     @cached_property
     def _squeezed(self) -> dict[Speaker, tuple[str, list[int]]]:
         """Gives, for each speaker, what they said with no spacing, and where each line starts in it."""
-        texts = [squeezed(line.text) for line in self.lines]
+        texts = [normalise_quote(line.text) for line in self.lines]
         found = {}
         for speaker in Speaker:
             # No quote holds a space, so none can run across what someone else said.
@@ -131,7 +131,7 @@ def best(quotes: Iterable[Quote]) -> Quote | None:
     return min(found, key=lambda quote: _BEST_FIRST.index(quote.speaker), default=None)
 
 
-def squeezed(text: str) -> str:
+def normalise_quote(text: str) -> str:
     """Returns a text without what a quote may differ in."""
     return _IGNORED.sub("", text)
 
@@ -142,7 +142,7 @@ def _without_marker(text: str) -> str:
 
 
 def _column(text: str, position: int) -> int:
-    """Turns a position in the squeezed text into one in the text."""
+    """Turns a position in the normalised text into one in the text."""
     for ignored in _IGNORED.finditer(text):
         if ignored.start() > position:
             break

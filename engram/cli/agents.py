@@ -44,9 +44,9 @@ def hook(event: str, **options: Any) -> int:
 @click.option("--list-tools", is_flag=True, help="Print the tools that it would offer, and stop.")
 def mcp(identity: str, allow_propose: bool, allow_promote: bool, share: bool, list_tools: bool) -> int:
     """Serve memory to an agent over MCP, on stdin and stdout."""
-    from engram.agents.mcp_tools import Launch, Toolbox
+    from engram.agents.mcp_tools import ServerOptions, Toolbox
 
-    toolbox = Toolbox(Launch(identity, allow_propose, allow_promote, share, store=named_store()))
+    toolbox = Toolbox(ServerOptions(identity, allow_propose, allow_promote, share, store=named_store()))
     for message in toolbox.check():
         warn(message)
     if list_tools:

@@ -48,7 +48,7 @@ class Question:
         self._previews: dict[int, str] = {}
         # The items that are on later pages.
         self._unread: list[int] = []
-        self._walk: Walk | None = None
+        self._walk: ItemReview | None = None
 
     def __call__(self, plan: Plan) -> Answer:
         is_first = not self.was_asked
@@ -131,7 +131,7 @@ class Question:
             self._say_answers(plan)
             return None
         if line.lower() == "w" and plan.candidates and not plan.policy:
-            self._walk = Walk()
+            self._walk = ItemReview()
             return self._walk.go_on(plan)
         answer = read_answer(line, len(plan.candidates), by_file(plan))
         if answer is None or not is_offered(plan, answer):
@@ -303,7 +303,7 @@ _MEANINGS = {
 }
 
 
-class Walk:
+class ItemReview:
     """Gathers a decision on each item. It lasts across the revisions that its own edits and rejections bring."""
 
     def __init__(self) -> None:

@@ -46,7 +46,7 @@ def with_needed_format(text: str, name: str) -> str:
         return text
 
     def raise_format(document: Any, node: Callable[[Any], Any]) -> None:
-        document[spelling_of("format", document)] = node(2)
+        document[key_as_written("format", document)] = node(2)
 
     return edit_policy(text, raise_format)
 
@@ -75,12 +75,12 @@ def with_sole_admin(text: str, approver: str, key: str, others: Sequence[dict[st
     admin = {"name": approver, "key": key, "admin": True, "sources": [EVERYTHING]}
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
-        document[spelling_of("approvers", document)] = node([admin, *others])
+        document[key_as_written("approvers", document)] = node([admin, *others])
 
     return edit_policy(text, edit)
 
 
-def spelling_of(key: str, document: Any) -> str:
+def key_as_written(key: str, document: Any) -> str:
     """Returns a top-level key as the document spells it, which may be in another letter case."""
     return next((written for written in document if written.lower() == key), key)
 

@@ -18,7 +18,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, SingleQuotedScala
 from engram.formats.layout import POLICY_PATH
 from engram.formats.memory_keys import Body
 from engram.formats.policy import Policy
-from engram.formats.policy_text import edit_policy, parse_policy, spelling_of
+from engram.formats.policy_text import edit_policy, key_as_written, parse_policy
 from engram.formats.yaml_text import split_header
 from engram.text import code_fence
 
@@ -145,7 +145,7 @@ def rewritten(text: str, wanted: Policy) -> str:
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
         for section, value in after.items():
-            key = spelling_of(section, document)
+            key = key_as_written(section, document)
             if value == before[section]:
                 continue
             if section == "approvers":

@@ -20,11 +20,11 @@ from engram.git.location import (
     Store,
     branch_store,
     exists,
+    folder_and_parents,
     has_pointer,
     is_store,
     shown_path,
     store_at,
-    upwards,
 )
 from engram.git.lock import writer_lock
 from engram.git.repository import NOBODY, ON_BRANCH_OPTIONS, Git, Listed, Objects, read_objects
@@ -236,7 +236,7 @@ def _removal(store: Store, path: str) -> str:
 _SPARSE_PATTERNS = os.path.join("info", "sparse-checkout")
 
 
-def take_up_branch(folder: str) -> Store | None:
+def check_out_trusted_branch(folder: str) -> Store | None:
     """Checks the memory branch out, if the clone has fetched it and a pin or the remote's pointer vouches for it."""
     place = branch_store(store_at(os.path.realpath(folder)))
     if not place or not _may_have_branch(place):
@@ -259,10 +259,10 @@ def problems_of_place(folder: str, workspace: Store | None) -> list[Problem]:
 def explain_absence(folder: str) -> str | None:
     """Says why no store was found here although the repository has one, and which command brings it."""
     problem = _find_absence(folder)
-    return in_words(problem) if problem else None
+    return describe_absence(problem) if problem else None
 
 
-def in_words(absence: Problem) -> str:
+def describe_absence(absence: Problem) -> str:
     return f"{absence.detail[0].upper()}{absence.detail[1:]}. {absence.remedy}"
 
 
@@ -273,14 +273,14 @@ def _find_absence(folder: str) -> Problem | None:
         if problem:
             return problem
     place = branch_store(around)
-    return not_taken_up(place) if place and _may_have_branch(place) else None
+    return describe_missing_checkout(place) if place and _may_have_branch(place) else None
 
 
 def left_out_of_checkout(around: Store) -> Problem | None:
     """Describes a store that HEAD has at or above this folder, for a checkout that lacks it."""
     git = Git.of(around)
     prefixes = []
-    for folder in upwards(around.path):
+    for folder in folder_and_parents(around.path):
         for path in (os.path.join(folder, STORE_FOLDER), folder):
             if not is_store(path):
                 prefixes.append(around._replace(path=path).prefix)
@@ -300,7 +300,7 @@ def left_out_of_checkout(around: Store) -> Problem | None:
     return Problem(path, FileStatus.MISSING, detail, f"Run `{command}`.")
 
 
-def not_taken_up(place: Store) -> Problem | None:
+def describe_missing_checkout(place: Store) -> Problem | None:
     """Describes a memory branch that has no checkout in this clone."""
     offer = find_offer(place)
     if offer and not vouched_root(offer):
@@ -341,7 +341,7 @@ _BRANCHES_NAMED = 3
 _MOST_PICKS = 8
 
 
-class Elsewhere(NamedTuple):
+class BranchApprovals(NamedTuple):
     branch: str
     approvals: int
     # Brings them to this branch.
@@ -352,7 +352,7 @@ class Elsewhere(NamedTuple):
         return f"The branch {self.branch} holds {held} that this one lacks. To bring that over: {self.command}"
 
 
-def approvals_elsewhere(store: Store) -> list[Elsewhere]:
+def approvals_elsewhere(store: Store) -> list[BranchApprovals]:
     """Lists the newest branches that have receipts which are not here. It is empty unless the store is beside code."""
     if store.personal or store.on_branch or not store.common_dir or not _has_several_branches(store.common_dir):
         return []
@@ -368,13 +368,13 @@ def approvals_elsewhere(store: Store) -> list[Elsewhere]:
     # A branch without the folder gets a line that ends in a word, in place of a hash.
     trees = {tree for tree in theirs if tree != ours and " " not in tree + ours}
     lacking = _receipts_added(git, ours, trees)
-    found: list[Elsewhere] = []
+    found: list[BranchApprovals] = []
     named: set[str] = set()
     for name, tree in zip(branches, theirs, strict=False):
         receipts = {path for path in lacking.get(tree, ()) if not os.path.exists(store.file(f"{RECEIPTS}/{path}"))}
         if receipts - named and len(found) < _BRANCHES_NAMED:
             named |= receipts
-            found.append(Elsewhere(name, len(receipts), _way_over(git, name, store.prefix, receipts)))
+            found.append(BranchApprovals(name, len(receipts), _way_over(git, name, store.prefix, receipts)))
     return found
 
 

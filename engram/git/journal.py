@@ -57,7 +57,7 @@ def commit(transactions: Sequence[Transaction]) -> None:
     for transaction in transactions:
         # The approval is complete, and the next one tries these again.
         with suppress(OSError, EngramError):
-            keys.mend_signers_setting(transaction.git, transaction.store)
+            keys.fix_signers_setting(transaction.git, transaction.store)
             transaction.git.maintain()
 
 
@@ -153,7 +153,7 @@ def _resume(transaction: Transaction, wait: float) -> None:
         # Someone has committed its files by hand.
         return
     if not transaction.fits(head):
-        set_aside(transaction, head)
+        park_commit(transaction, head)
         return
     # A file that someone has edited since the crash keeps the edit, and shows up as modified.
     now = transaction.hashes_on_disk()
@@ -397,7 +397,7 @@ def _scratch(store: Store) -> str:
 BRANCH_PREFIX = "engram/interrupted-"
 
 
-def set_aside(transaction: Transaction, head: Head) -> None:
+def park_commit(transaction: Transaction, head: Head) -> None:
     """Puts the approval's commit on the branch that it was made for, or, if that has moved on, on a new one."""
     _take_back_files(transaction, head)
     git, base = transaction.git, transaction.base

@@ -136,7 +136,7 @@ def write_signers(store: Store, policy: Policy) -> None:
     write_atomically(signers_file(store), allowed_signers(policy).encode())
 
 
-def mend_signers_setting(git: Git, store: Store) -> None:
+def fix_signers_setting(git: Git, store: Store) -> None:
     """Points git at the signers file again after the checkout has moved. Git wants its whole path."""
     path = Path(git.settings.get(SIGNERS_SETTING.lower(), ""))
     if path.parts[-2:] == Path(signers_file(store)).parts[-2:] and not path.expanduser().exists():

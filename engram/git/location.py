@@ -74,7 +74,7 @@ def is_store(folder: str) -> bool:
 def find_workspace(start: str, named: str | None = None) -> Store | None:
     """Returns the named store, or else the one that `start` leads to within its repository."""
     folder = os.path.realpath(named or start)
-    in_tree = _first_store([folder] if named else upwards(folder))
+    in_tree = _first_store([folder] if named else folder_and_parents(folder))
     if in_tree and in_tree.on_branch:
         return _as_seen_from(in_tree, start)
     if in_tree and named:
@@ -120,7 +120,7 @@ def store_at(path: str) -> Store:
     """Describes a folder as a store, whether or not it holds one."""
     if path == personal_store().path:
         return personal_store()
-    *_, top = upwards(path)
+    *_, top = folder_and_parents(path)
     if not is_checkout(top):
         return Store(path, None, None, None)
     git_dir = os.path.join(top, ".git")
@@ -164,7 +164,7 @@ def is_checkout(folder: str | os.PathLike[str]) -> bool:
         return True
 
 
-def upwards(folder: str) -> Iterator[str]:
+def folder_and_parents(folder: str) -> Iterator[str]:
     """Yields the folder and each above it, as far as the top of its repository."""
     # Git refuses to check out anything named .git, so no commit can fake this boundary.
     yield folder
@@ -188,7 +188,7 @@ def _is_copy_of_upstream(folder: str) -> bool:
     """Tells whether a folder lies under a store's upstream/, where nothing is a store of its own."""
     if f"{os.sep}upstream{os.sep}" not in folder:
         return False
-    for above in list(upwards(folder))[1:-1]:
+    for above in list(folder_and_parents(folder))[1:-1]:
         if os.path.basename(above) == "upstream" and is_store(os.path.dirname(above)):
             return True
     return False

@@ -78,7 +78,7 @@ class Audit(NamedTuple):
     events: list[Event]
 
 
-class Wanted(NamedTuple):
+class AuditFilter(NamedTuple):
     events: Sequence[str] = ()
     id: str | None = None
     source: str | None = None
@@ -107,7 +107,7 @@ class Wanted(NamedTuple):
         return any(name.casefold().startswith(self.id.casefold()) for name in names)
 
 
-def audit(stores: Stores, wanted: Wanted, limit: int | None, actor: str | None) -> Audit:
+def audit(stores: Stores, wanted: AuditFilter, limit: int | None, actor: str | None) -> Audit:
     """Counts and lists the wanted events, newest first."""
     if wanted.since:
         wanted = wanted._replace(since=read_date(wanted.since, "--since"))
@@ -126,7 +126,7 @@ def audit(stores: Stores, wanted: Wanted, limit: int | None, actor: str | None) 
     return stores.read(lambda view: _audit(view, wanted, limit), actor)
 
 
-def _audit(view: View, wanted: Wanted, limit: int | None) -> Audit:
+def _audit(view: View, wanted: AuditFilter, limit: int | None) -> Audit:
     log = list(_readable_log(view))
     candidates = {entry.get("memory"): entry.get("id") for entry in log if entry["event"] == "accepted"}
     found = filter(wanted.matches, [*_signed(view, candidates), *_logged(log)])

@@ -19,7 +19,7 @@ from engram.hosts.health import outdated_links
 from engram.index.database import Index, OpenStore
 from engram.index.queries import ACTIVE, BAD, RETIRED
 from engram.recall.conflicts import open_conflicts
-from engram.recall.rehearsal import as_the_hooks_see, crowding
+from engram.recall.rehearsal import crowding, hook_view
 from engram.recall.staleness import Staleness
 from engram.recall.verify import catch_up, check_cached
 from engram.recall.view import Stores, View, index_of_copy
@@ -96,7 +96,7 @@ def status(stores: Stores) -> Status:
             warnings=[*view.warnings(), *unreadable],
         )
         found.problems = problems
-        found.todo = list(things_to_do(view, found.waiting, found.conflicts, unreadable))
+        found.todo = list(list_todos(view, found.waiting, found.conflicts, unreadable))
         found.upstreams = ages_of_copies(view.open_stores[0].store, view.policy)
         found.scratch = scratch.is_scratch(view.open_stores[0].store)
         found.signed_by_agent = "" if in_agent_shell() else scratch.tell_once(view.open_stores[0].store)
@@ -174,7 +174,7 @@ class Todo(NamedTuple):
     remedy: str
 
 
-def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]) -> Iterator[Todo]:
+def list_todos(view: View, waiting: int, conflicts: int, unreadable: list[str]) -> Iterator[Todo]:
     """Yields them, the most pressing first."""
     if waiting:
         yield Todo(TodoKind.WAITING, f"{count(waiting, 'candidate waits', 'candidates wait')}.", _REVIEW)
@@ -202,7 +202,7 @@ def things_to_do(view: View, waiting: int, conflicts: int, unreadable: list[str]
 
 
 def _crowded(view: View) -> Iterator[Todo]:
-    unfit = crowding(as_the_hooks_see(view)).left_out
+    unfit = crowding(hook_view(view)).left_out
     if unfit:
         rules = count(len(unfit), "standing rule does", "standing rules do")
         detail = f"{rules} not fit at the start of a chat, such as {', '.join(unfit[:_UNFIT_NAMED])}."

@@ -26,7 +26,7 @@ class Standing(IntEnum):
     ALWAYS = 2
 
 
-class Care(IntEnum):
+class ReviewLevel(IntEnum):
     """How much of a person's attention a memory had when it was approved."""
 
     BULK = 0
@@ -34,7 +34,7 @@ class Care(IntEnum):
     SINGLE = 2
 
     @classmethod
-    def of(cls, changes: int) -> "Care":
+    def of(cls, changes: int) -> "ReviewLevel":
         """Judges by how many memories one approval changed."""
         if changes > _BATCH_CHANGES:
             return cls.BULK

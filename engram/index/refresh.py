@@ -23,7 +23,7 @@ from engram.git.tree import FOLDER, UNSETTLED, Tree
 from engram.guards.guard import Guard
 from engram.index import fulltext
 from engram.index.ledger import Ledger
-from engram.index.queries import Care, MemoryRow, Standing, listing_digest, standing_of
+from engram.index.queries import MemoryRow, ReviewLevel, Standing, listing_digest, standing_of
 from engram.progress import tracked
 from engram.text import content_hash, decode, estimate_tokens, normalise
 from engram.trust import files as rules
@@ -167,7 +167,7 @@ def _resolve(index: Refreshable) -> Authority:
     unusual = index.db.execute("SELECT path, kind FROM receipts WHERE kind != 'memory'").fetchall()
     kinds = {kind for _, kind in unusual}
     if Kind.NEWER in kinds and Kind.POLICY not in kinds:
-        raise policy_chain.made_later()
+        raise policy_chain.newer_release_error()
     paths = [path for path, kind in unusual if kind in _OF_AUTHORITY]
     return policy_chain.resolve((checked_receipt(path, index.tree.read(path)) for path in paths), index.pin)
 
@@ -399,15 +399,15 @@ class RowWriter:
             self._signings[receipt] = time, not serving.is_approved_by_a_person(self._authority.via_of(key, via))
         return self._signings[receipt]
 
-    def _care(self, fields: Mapping[str, Any], history: History, autosaved: bool) -> Care:
+    def _care(self, fields: Mapping[str, Any], history: History, autosaved: bool) -> ReviewLevel:
         """Judges by the smallest approval that the memory was ever a part of."""
         receipts = history.counting
         if not receipts:
-            return Care.BULK
-        care = Care.of(min(map(self._size_of, receipts)))
-        if care != Care.BULK and len(receipts) == 1 and self._was_imported(fields):
-            return Care.BULK
-        return min(care, Care.BATCH) if autosaved else care
+            return ReviewLevel.BULK
+        care = ReviewLevel.of(min(map(self._size_of, receipts)))
+        if care != ReviewLevel.BULK and len(receipts) == 1 and self._was_imported(fields):
+            return ReviewLevel.BULK
+        return min(care, ReviewLevel.BATCH) if autosaved else care
 
     def _was_imported(self, fields: Mapping[str, Any]) -> bool:
         """Tells whether it came from a guidance file or an import. Evidence is read only for what stands."""

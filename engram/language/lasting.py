@@ -136,7 +136,7 @@ def is_open(text: str) -> bool:
     return is_question_or_cut(text) or _DOUBT.occurs_in(own_words(text))
 
 
-def is_of_the_moment(text: str) -> bool:
+def is_temporary(text: str) -> bool:
     lowered = own_words(text)
     return _MOMENT.occurs_in(lowered) or (not text.isascii() and _UNSPACED_MOMENT.occurs_in(lowered))
 
@@ -150,7 +150,7 @@ def is_marked_as_status(text: str) -> bool:
 def is_passing(text: str) -> bool:
     """Tells whether a sentence is a story, a plan, a report of progress, small talk or a program's output."""
     lowered = own_words(text)
-    if is_open(text) or is_of_the_moment(text) or _NOT_PROSE.opens(lowered) or not classify(text).is_memory:
+    if is_open(text) or is_temporary(text) or _NOT_PROSE.opens(lowered) or not classify(text).is_memory:
         return True
     if not is_english(text):
         return _PAST_IN_OTHER_LANGUAGES.occurs_in(lowered) and not states_duty(text)
@@ -181,14 +181,14 @@ def is_passing(text: str) -> bool:
 def is_plainly_passing(text: str) -> bool:
     """Tells what `is_passing` does, but only from words that leave no doubt, and with no guess at the grammar."""
     lowered = own_words(text)
-    if is_question_or_cut(text) or is_of_the_moment(text) or is_marked_as_status(text) or _NOT_PROSE.opens(lowered):
+    if is_question_or_cut(text) or is_temporary(text) or is_marked_as_status(text) or _NOT_PROSE.opens(lowered):
         return True
     if _STORY.occurs_in(lowered) or _PERSONAL.occurs_in(lowered) or _PROGRESS.occurs_in(lowered):
         return True
-    return _DOUBT.opens(lowered) or _CHATTER.opens(lowered) or is_errand(text) or not classify(text).is_memory
+    return _DOUBT.opens(lowered) or _CHATTER.opens(lowered) or is_one_off_task(text) or not classify(text).is_memory
 
 
-def is_errand(text: str) -> bool:
+def is_one_off_task(text: str) -> bool:
     """Tells an order for once, as in "add an index", from one for every time, as in "add indexes concurrently"."""
     lowered = own_words(text)
     if not _ERRAND.opens(lowered) or _GENERAL.occurs_in(lowered) or states_duty(text):
@@ -309,7 +309,7 @@ def is_instruction(remark: Remark) -> bool:
         return True
     # The reason for a rule may be a guess or a story: "don't use mocks, they might hide bugs".
     rule = lowered.partition(", ")[0] if _PROHIBITION.opens(lowered) else lowered
-    if is_open(rule) or is_of_the_moment(re.sub(r"\bagain\b", "", rule)):
+    if is_open(rule) or is_temporary(re.sub(r"\bagain\b", "", rule)):
         return False
     if Signal.REQUEST in signals or Signal.STANDING in signals:
         return True

@@ -34,7 +34,7 @@ class Repair:
     warnings: list[str] = field(default_factory=list)
 
 
-class Mender:
+class LinkFixer:
     """Follows each broken link to its new name, and drops it if it has none."""
 
     def __init__(self, view: View) -> None:
@@ -48,11 +48,11 @@ class Mender:
         repair = Repair()
         for stale in reasons:
             if stale.kind in (StaleKind.ANCHOR_PATH, StaleKind.ANCHOR_TEXT):
-                self._mend_anchor(repair, entry.fields, stale.subject)
+                self._fix_anchor(repair, entry.fields, stale.subject)
             elif stale.kind == StaleKind.SCOPE:
-                self._mend_glob(repair, entry.fields, stale.subject)
+                self._fix_glob(repair, entry.fields, stale.subject)
             elif stale.kind in PASSAGES:
-                self._mend_follows(repair, entry.fields, stale.subject)
+                self._fix_follows(repair, entry.fields, stale.subject)
         if repair.moves:
             # An anchor names one file, while a guard may name the folder that moved with it.
             for glob in read_lines(entry.fields.get("guard_paths")):
@@ -61,7 +61,7 @@ class Mender:
         _keep_narrow(repair, entry.fields)
         return repair
 
-    def _mend_anchor(self, repair: Repair, fields: Mapping[str, Any], written: str) -> None:
+    def _fix_anchor(self, repair: Repair, fields: Mapping[str, Any], written: str) -> None:
         anchor = parse_anchor(written)
         assert anchor
         path = self.renames.new_name(anchor.path)
@@ -85,7 +85,7 @@ class Mender:
                 moves[folder] = path
         return moves
 
-    def _mend_glob(self, repair: Repair, fields: Mapping[str, Any], glob: str) -> None:
+    def _fix_glob(self, repair: Repair, fields: Mapping[str, Any], glob: str) -> None:
         moves = self._moved_folders(glob)
         mended = _renamed(glob, moves, is_path=True)
         globs = list(read_lines(repair.fields.get("applies_to", fields.get("applies_to"))))
@@ -97,7 +97,7 @@ class Mender:
             globs = [other for other in globs if other != glob]
         repair.fields["applies_to"] = list(dict.fromkeys(globs)) or None
 
-    def _mend_follows(self, repair: Repair, fields: Mapping[str, Any], file: str) -> None:
+    def _fix_follows(self, repair: Repair, fields: Mapping[str, Any], file: str) -> None:
         follows, path = read_follows(fields), self.renames.new_name(file)
         if follows and path and guidance_in(path, self._files).holds(follows.hash):
             repair.moves[file] = path

@@ -51,7 +51,7 @@ def items_for_me(view: View, first: int) -> list[Item]:
     return endorsement_items(opened, waiting_for_me(opened), first)
 
 
-def only_lacks_people(opened: OpenStore, row: MemoryRow) -> bool:
+def awaits_endorsement(opened: OpenStore, row: MemoryRow) -> bool:
     """Says whether a withheld file waits for endorsement, and has not been edited since it was signed."""
     if row.status != FileStatus.UNENDORSED:
         return False

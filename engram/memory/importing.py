@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from engram.approval import planner
-from engram.approval.bulk import already_there, held_back, plan_bulk, remember_declined
+from engram.approval.bulk import duplicate_item, held_back, plan_bulk, remember_declined
 from engram.approval.consent import Consent
 from engram.approval.drafting import Drafter, TrackedFiles, change_to, id_for, item_for, warn_of_dependents
 from engram.approval.evidence import excerpt, sanitised_trace
@@ -187,7 +187,7 @@ class _Importer:
         origin, lines = self._last_import(here)
         before = _line_for(here.id, lines)
         if not candidate.id or (not differences and not before):
-            return already_there(n, candidate, here, "it is already there")
+            return duplicate_item(n, candidate, here, "it is already there")
         # Two corpora may number their memories alike.
         if origin != candidate.origin and candidate.metadata.get("created") != here.fields.get("created"):
             return None
@@ -207,7 +207,7 @@ class _Importer:
             is_older = 0 < revision < here.fields["revision"]
         if not changes:
             reason = "it was changed here since" if "text" in differences else "it is already there"
-            return already_there(n, candidate, here, reason)
+            return duplicate_item(n, candidate, here, reason)
         if is_older and not insists:
             return held_back(n, candidate, f"this is an older revision than {here.id} has here")
         item = self._update(n, proposal, here, changes, place)

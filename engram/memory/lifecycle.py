@@ -30,7 +30,7 @@ from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.ledger import Ledger
 from engram.index.queries import ALL
 from engram.language.verdict import compare
-from engram.memory.broken_links import Mender, Repair
+from engram.memory.broken_links import LinkFixer, Repair
 from engram.recall import conflicts
 from engram.recall.conflicts import Conflict, ConflictKind, Side
 from engram.recall.history import approvals, own_last_approval
@@ -77,9 +77,9 @@ def undo(stores: Stores, *, consent: Consent) -> Plan:
 def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
     """Reverts an approval, and puts the passages that it moved back in their guidance files."""
     # It imports this module, by way of the offers for stale memory.
-    from engram.memory.take_control import PutBack, passages_to_put_back
+    from engram.memory.take_control import GuidanceRestore, passages_to_put_back
 
-    files: list[PutBack] = []
+    files: list[GuidanceRestore] = []
 
     def build(view: View, _: Revisions) -> Plan:
         name = _receipt_to_revert(view, receipt)
@@ -113,7 +113,7 @@ def archive_item(view: View, n: int, identifier: str, reason: str) -> Item:
 def confirm_item(view: View, n: int, identifier: str, dates: Mapping[str, str] | None = None) -> Item:
     """Plans to renew one memory. A date that has come moves on, unless `dates` gives it."""
     old = _active(view, identifier)
-    drafter, mender, fields = Drafter(view), Mender(view), old.fields
+    drafter, mender, fields = Drafter(view), LinkFixer(view), old.fields
     changes: dict[str, Any] = {}
     for key in ("review_after", "valid_until"):
         if key in fields and fields[key] <= view.today:

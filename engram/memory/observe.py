@@ -17,7 +17,7 @@ from engram.approval.plan import Batch, Plan, Proposal, is_for_personal_store
 from engram.approval.signing import ensure_personal_store
 from engram.capture.chats import transcripts
 from engram.capture.chats.transcripts import find_chats
-from engram.capture.proposers import Asker, ProposerFailed, read_proposer
+from engram.capture.proposers import ProposerFailed, ProposerSession, read_proposer
 from engram.capture.sanitise import without_loaded_memory
 from engram.errors import Refused
 from engram.formats.candidate import Candidate, PassedLine, is_candidate_line, parse_candidates
@@ -68,7 +68,9 @@ class NoteReader:
         self._rules_only = proposer is not None and named is None
         self.asker = None
         if named:
-            self.asker = Asker(named, store.project, (lambda: stores.view(reader)) if stores.workspace else None)
+            self.asker = ProposerSession(
+                named, store.project, (lambda: stores.view(reader)) if stores.workspace else None
+            )
 
     def text(self, text: str, name: str) -> Observation:
         return self.trace(self._store, from_notes.note_trace(self._store, text, name))
@@ -116,7 +118,7 @@ def observe(
         notes.asker.discard_answers()
 
     found = seen.found
-    lines = stores.read(lambda view: preview.with_bearings(view, found.passed_over_lines))
+    lines = stores.read(lambda view: preview.with_related_memory(view, found.passed_over_lines))
     observed = Observed(
         trace_id=seen.trace.id,
         trace_path=shown_path(inbox_of(seen.store).file(inbox_trace_path(seen.trace.id))),
@@ -240,7 +242,7 @@ def _candidates_or_prose(text: str | None) -> tuple[list[Candidate], str]:
     return [], text if text.strip() else ""
 
 
-def _chats(stores: Stores, named: PathLike | None, query_level: int, asker: Asker | None) -> list[Batch]:
+def _chats(stores: Stores, named: PathLike | None, query_level: int, asker: ProposerSession | None) -> list[Batch]:
     if not (named or query_level):
         return []
     found = batches_of_chats([Path(named)], asker) if named else []

@@ -21,7 +21,7 @@ from engram.formats.policy import TEAM_SOURCE, VISIBILITIES
 from engram.formats.schema import split_list
 from engram.language.classify import MEMORY_TYPES, TextClass, classify
 from engram.memory.chat_approval import offer_waiting
-from engram.memory.save import StoresToBe
+from engram.memory.save import StoresWithEmptyPersonal
 from engram.recall.view import Stores, View
 from engram.text import content_hash
 from engram.trust import access
@@ -123,7 +123,7 @@ def propose(
     actor = actor or ("agent" if share else "assistant")
     visibility = scope or (None if source else "team" if share else "private")
     if not stores.workspace and (visibility == "private" or everywhere):
-        stores = StoresToBe(stores)
+        stores = StoresWithEmptyPersonal(stores)
         if apply:
             ensure_personal_store(None)
     if type:

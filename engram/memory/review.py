@@ -29,9 +29,9 @@ from engram.git.events import EventKind
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.memory import lifecycle
-from engram.memory.broken_links import LINKS, PASSAGES, Mender, Repair
+from engram.memory.broken_links import LINKS, PASSAGES, LinkFixer, Repair
 from engram.memory.edit import HandEdits, edit_item, failing_files
-from engram.memory.endorse import items_for_me, only_lacks_people
+from engram.memory.endorse import awaits_endorsement, items_for_me
 from engram.memory.lifecycle import contested_item
 from engram.recall.conflicts import ConflictKind, open_conflicts
 from engram.recall.project_files import CheckedOutFiles
@@ -50,7 +50,7 @@ class ChangeRequest(NamedTuple):
     text: str = ""
 
 
-class Agenda:
+class ReviewSnapshot:
     """Keeps a review to what waited when it began, so that its numbers hold while agents go on proposing."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ def review(stores: Stores, *, evidence: str = "excerpt", consent: Consent) -> Pl
     """Plans all that waits, and signs what the person approves."""
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
-    agenda = Agenda()
+    agenda = ReviewSnapshot()
 
     def build(view: View, revisions: Revisions) -> Plan:
         plan = plan_review(view, revisions._replace(whole_notes=evidence == "note"), agenda=agenda)
@@ -93,7 +93,7 @@ def plan_review(
     view: View,
     revisions: Revisions = UNREVISED,
     *,
-    agenda: Agenda | None = None,
+    agenda: ReviewSnapshot | None = None,
     requests: Sequence[ChangeRequest] = (),
     every_stale: bool = False,
 ) -> Plan:
@@ -102,11 +102,11 @@ def plan_review(
     It writes nothing. Builds that share an `agenda` number their items alike. Stale memory that has no link to repair
     is only counted, unless `every_stale` asks for it: a date that passes must not fill a queue that scripts read.
     """
-    agenda = agenda or Agenda()
+    agenda = agenda or ReviewSnapshot()
     edits = HandEdits(view)
     files = {}
     for opened, row in failing_files(view):
-        if not only_lacks_people(opened, row):
+        if not awaits_endorsement(opened, row):
             files[opened.store.file(row.path)] = (opened, row)
     items = edits.of_files([files[path] for path in agenda.keep("files", list(files))], revisions.choices)
 
@@ -147,7 +147,7 @@ def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> 
 
 
 def _offers(
-    view: View, revisions: Revisions, agenda: Agenda, first: int, stale: StaleOffers, stale_ids: list[str]
+    view: View, revisions: Revisions, agenda: ReviewSnapshot, first: int, stale: StaleOffers, stale_ids: list[str]
 ) -> list[Item]:
     items: list[Item] = []
     conflicts = {conflict.id: conflict for conflict in open_conflicts(view) if conflict.kind == ConflictKind.MEMORY}
@@ -235,7 +235,7 @@ class StaleOffers:
     def __init__(self, view: View) -> None:
         self._view = view
         self._drafter = Drafter(view)
-        self._mender = Mender(view)
+        self._mender = LinkFixer(view)
         self._passages: dict[str, list[Candidate]] = {}
         # By id, each with the reasons why it is stale.
         self.broken: dict[str, tuple[VerifiedMemory, list[Stale]]] = {}

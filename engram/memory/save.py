@@ -83,8 +83,8 @@ def save_batches(
         return proposal._replace(candidate=candidate, proposer=actor or "", credit=credit)
 
     @cache
-    def with_bearings(lines: tuple[PassedLine, ...]) -> list[PassedLine]:
-        return preview.with_bearings(stores.view(reader or actor), lines)
+    def with_related_memory(lines: tuple[PassedLine, ...]) -> list[PassedLine]:
+        return preview.with_related_memory(stores.view(reader or actor), lines)
 
     def build(view: View, revisions: Revisions) -> Plan:
         found = gather(view)
@@ -92,14 +92,14 @@ def save_batches(
         revisions = revisions._replace(unseen=revisions.unseen or share)
         plan = planner(view, [prepared(p) for batch in found for p in batch.proposals], revisions)
         lines = tuple(line for batch in found for line in batch.passed_over_lines)
-        plan.passed_over_lines = with_bearings(lines) if lines and view.open_stores else list(lines)
+        plan.passed_over_lines = with_related_memory(lines) if lines and view.open_stores else list(lines)
         _sum_up(plan, found)
         return plan
 
     if not existing_stores(stores.workspace):
         if share:
             raise Refused(_CANNOT_SHARE)
-        return seek_approval(StoresToBe(stores), build, consent, reader or actor)
+        return seek_approval(StoresWithEmptyPersonal(stores), build, consent, reader or actor)
     if share:
         return seek_approval(stores, build, consent, reader or actor, unsigned=lambda plan: _share(stores.view(), plan))
     return seek_approval(stores, build, consent, reader or actor)
@@ -189,7 +189,7 @@ def placed(candidate: Candidate, scope: str, source: str) -> Candidate:
 _NOBODYS_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
 
 
-class StoresToBe(Stores):
+class StoresWithEmptyPersonal(Stores):
     """Reads as an empty personal store until there is a real one."""
 
     def __init__(self, stores: Stores) -> None:

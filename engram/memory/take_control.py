@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from engram import limits
-from engram.approval.bulk import already_there, held_back, plan_bulk, remember_declined
+from engram.approval.bulk import duplicate_item, held_back, plan_bulk, remember_declined
 from engram.approval.consent import Consent
 from engram.approval.drafting import Drafter, change_to, describe
 from engram.approval.from_guidance import (
@@ -151,7 +151,7 @@ def _changed_passages(offers: StaleOffers, identifiers: set[str]) -> dict[str, s
 def _settled_item(n: int, instruction: Instruction, memory: VerifiedMemory) -> Item:
     candidate = instruction.candidate
     if memory.is_active:
-        return already_there(n, candidate, memory, "it was taken from this passage")
+        return duplicate_item(n, candidate, memory, "it was taken from this passage")
     fate = f"was {memory.fields['lifecycle']}"
     if memory.fields["lifecycle"] == Lifecycle.SUPERSEDED and memory.fields.get("superseded_by"):
         fate += f" by {memory.fields['superseded_by']}"
@@ -184,7 +184,7 @@ class _MovedFile:
 
 
 @dataclass(frozen=True)
-class PutBack:
+class GuidanceRestore:
     """A guidance file's text now, and with the passages that were moved out of it."""
 
     path: str
@@ -337,7 +337,7 @@ class Move:
         return old, bom + without_passages(guidance, lines, positions), len(positions)
 
 
-def rules_to_put_back(view: View) -> list[PutBack]:
+def rules_to_put_back(view: View) -> list[GuidanceRestore]:
     """Plans to give each guidance file the rules that were moved out of it, as memory has them today."""
     records = _read_records(view)
     wanted: dict[str, dict[str, str]] = {}
@@ -360,7 +360,7 @@ def rules_to_put_back(view: View) -> list[PutBack]:
     return _put_back(wanted, records)
 
 
-def passages_to_put_back(view: View, receipts: Collection[str], items: Sequence[Item]) -> list[PutBack]:
+def passages_to_put_back(view: View, receipts: Collection[str], items: Sequence[Item]) -> list[GuidanceRestore]:
     """Plans to put back, as they were, the passages whose move these items of a revert take back."""
     records = [record for record in _read_records(view) if not set(record.receipts).isdisjoint(receipts)]
     # In a clone with no record, a move shows in that its memory goes, or follows its passage again.
@@ -391,7 +391,7 @@ def _moved(view: View, records: Sequence[_MovedFile], memories: Iterable[Verifie
     return found
 
 
-def _put_back(wanted: Mapping[str, Mapping[str, str]], records: Sequence[_MovedFile]) -> list[PutBack]:
+def _put_back(wanted: Mapping[str, Mapping[str, str]], records: Sequence[_MovedFile]) -> list[GuidanceRestore]:
     """Restores a file byte for byte where nothing has changed since its move, and else adds the passages at its end."""
     found = []
     for path, passages in wanted.items():
@@ -408,7 +408,7 @@ def _put_back(wanted: Mapping[str, Mapping[str, str]], records: Sequence[_MovedF
                 gap = ending * 2 if new.strip(_BOM + "\r\n") else ""
                 new = new.rstrip("\r\n") + gap + passage.replace("\n", ending) + ending
         if new != old:
-            found.append(PutBack(path, old, new))
+            found.append(GuidanceRestore(path, old, new))
     return found
 
 

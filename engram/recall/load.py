@@ -9,9 +9,9 @@ from typing import NamedTuple
 from engram.errors import Refused
 from engram.formats.policy import TEAM_SOURCE
 from engram.index.database import OpenStore, VerifiedMemory
-from engram.index.queries import ALL, Care, Filter, Order, Standing
+from engram.index.queries import ALL, Filter, Order, ReviewLevel, Standing
 from engram.recall.explain import Explainer, Hit
-from engram.recall.relevance import Located, Prompt, Relevance, Worth
+from engram.recall.relevance import Located, Prompt, Relevance, Score
 from engram.recall.view import View
 from engram.text import estimate_tokens, printable
 from engram.trust.serving import Use, precedence
@@ -163,7 +163,7 @@ class _Loader:
                 packer.offer(located, self._standing_reason(located))
         return packer.left_out()
 
-    def _rank_mid_chat(self) -> list[Worth]:
+    def _rank_mid_chat(self) -> list[Score]:
         relevance, prompt = self._relevance, self._prompt
         is_prompt = self._request.moment == Moment.PROMPT
         files, folders = self._places()
@@ -189,7 +189,7 @@ class _Loader:
         """Says what decided a rule's place only for a hook's moment. Programs compare the reason of a plain load."""
         return standing_reason(located, in_detail=self._request.moment is not None)
 
-    def _is_worthy(self, worth: Worth) -> bool:
+    def _is_worthy(self, worth: Score) -> bool:
         assert self._request.moment
         if worth.is_one_of_few and self._request.paths:
             return True
@@ -252,9 +252,9 @@ _SMALLEST_ENTRY = 5
 _LABEL_CHARACTERS = len("-  []")
 _MOST_DRAWN = 10**6
 _STANDING_REASONS: dict[int, str] = {
-    Care.SINGLE: "a standing rule, saved singly",
-    Care.BATCH: "a standing rule",
-    Care.BULK: "a standing rule, imported or saved in bulk",
+    ReviewLevel.SINGLE: "a standing rule, saved singly",
+    ReviewLevel.BATCH: "a standing rule",
+    ReviewLevel.BULK: "a standing rule, imported or saved in bulk",
 }
 
 

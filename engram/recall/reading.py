@@ -72,9 +72,9 @@ def load_memory(
         )
         if request.moment != Moment.CHAT:
             return load(view, request)
-        from engram.recall.rehearsal import as_the_hooks_see, describe, rehearse
+        from engram.recall.rehearsal import describe, hook_view, simulate_chat
 
-        return describe(rehearse(as_the_hooks_see(view), request), explain)
+        return describe(simulate_chat(hook_view(view), request), explain)
 
     return _read_at(stores, at, read, actor)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from engram.index.database import VerifiedMemory
-from engram.index.queries import ALL, Care, Order, Standing, standing_of
+from engram.index.queries import ALL, Order, ReviewLevel, Standing, standing_of
 from engram.recall.load import CLOSING, LEFT_OUT, OPENING, Loaded, Moment, Packer, Request, load, version_of
 from engram.recall.relevance import Located
 from engram.recall.view import View
@@ -24,7 +24,7 @@ class LoadStep(NamedTuple):
     loaded: Loaded
 
 
-class Crowding(NamedTuple):
+class StartupFit(NamedTuple):
     """The standing memories that the start of a chat has room for, and the rest, each in order of importance."""
 
     fitting: list[str]
@@ -33,12 +33,12 @@ class Crowding(NamedTuple):
     tokens: int
 
 
-def as_the_hooks_see(view: View) -> View:
+def hook_view(view: View) -> View:
     """Narrows a person's view to that of the hooks' usual identity."""
     return view.seen_by(_USUAL_ACTOR) if view.actor is None and _USUAL_ACTOR in view.policy.actors else view
 
 
-def rehearse(view: View, request: Request) -> list[LoadStep]:
+def simulate_chat(view: View, request: Request) -> list[LoadStep]:
     """Plays a chat: its start, the task as a prompt, and a read of each path. Each hit has its reason."""
     turns = [(Moment.START, "")]
     if request.task.strip():
@@ -82,7 +82,7 @@ def describe(steps: Sequence[LoadStep], explain: bool) -> Loaded:
 
 def crowding(
     view: View, added: Sequence[VerifiedMemory] = (), retired: Collection[str] = (), budget: int = START_TOKENS
-) -> Crowding:
+) -> StartupFit:
     """Says which standing memories fit at the start, once these drafts are added and these ids retired."""
     frame = OPENING + LEFT_OUT.format(10**6) + CLOSING + "\n"
     room = _room_for_memory(budget) - estimate_tokens(frame)
@@ -93,7 +93,7 @@ def crowding(
     for entry in added:
         standing = standing_of(entry.fields, autosaved=False)
         if entry.is_active and standing >= Standing.RULE:
-            care = Care.BULK if "follows" in entry.fields else Care.of(len(added))
+            care = ReviewLevel.BULK if "follows" in entry.fields else ReviewLevel.of(len(added))
             waiting.append(((standing, care, view.source_of(entry).priority), entry))
     for opened in view.served_stores:
         for brief in opened.memories.briefs(view.servable(opened).within(ALL.standing()), Order.IMPORTANCE):
@@ -108,7 +108,7 @@ def crowding(
     fitting = {hit.id for hit in packer.in_order()}
     ids = [memory.id for _, memory in waiting]
     left_out = [identifier for identifier in ids if not packer.is_settled(identifier)]
-    return Crowding([identifier for identifier in ids if identifier in fitting], left_out, room - packer.room)
+    return StartupFit([identifier for identifier in ids if identifier in fitting], left_out, room - packer.room)
 
 
 def _room_for_memory(budget: int) -> int:

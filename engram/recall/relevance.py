@@ -61,9 +61,9 @@ class Prompt:
         weights = {}
         if printed:
             passed_over = f"{_STEERING} {_FAILING}"
-            weights = dict.fromkeys(_telling_terms(printed, passed_over), _PRINTED_WEIGHT)
-            weights |= dict.fromkeys(_telling_terms(self._beside_output, passed_over), 1.0)
-        return weights | dict.fromkeys(_telling_terms(said, _STEERING), 1.0)
+            weights = dict.fromkeys(_distinctive_terms(printed, passed_over), _PRINTED_WEIGHT)
+            weights |= dict.fromkeys(_distinctive_terms(self._beside_output, passed_over), 1.0)
+        return weights | dict.fromkeys(_distinctive_terms(said, _STEERING), 1.0)
 
     @property
     def is_idle(self) -> bool:
@@ -107,7 +107,7 @@ class Prompt:
     def _objects(self) -> set[str]:
         """Returns the terms of what is to be worked on, such as the migration in "add a migration for orders"."""
         objects = " ".join(map(_object_of, {*_ends(self._parts[0]), *self._beside_output.split("\n")})).strip()
-        return set(_telling_terms(objects, f"{_FAILING} {_VAGUE_OBJECTS}")) if objects else set()
+        return set(_distinctive_terms(objects, f"{_FAILING} {_VAGUE_OBJECTS}")) if objects else set()
 
 
 def _ends(text: str) -> tuple[str, str]:
@@ -124,7 +124,7 @@ def _object_of(line: str) -> str:
     return " ".join(takewhile(lambda word: word not in _PHRASE_OPENERS.split(), following))
 
 
-def _telling_terms(text: str, passed_over: str) -> Iterator[str]:
+def _distinctive_terms(text: str, passed_over: str) -> Iterator[str]:
     idle = set(map(stem, f"{passed_over} {WEAK_WORDS}".split()))
     for term, word in query_terms(text).items():
         is_small_number = word.isdecimal() and len(word) < 3
@@ -178,7 +178,7 @@ class Located(NamedTuple):
         return self.opened.served_id(self.brief.id)
 
 
-class Worth:
+class Score:
     """One memory's claim to be served, and the reasons for it."""
 
     def __init__(self, located: Located) -> None:
@@ -216,7 +216,7 @@ class Relevance:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._found: dict[str, Worth] = {}
+        self._found: dict[str, Score] = {}
         self._total = sum(opened.memories.count_searchable() for opened in view.served_stores)
         self._scope_sizes: Counter[str] = Counter()
         # Each scope that covers one of the paths, with that path.
@@ -280,7 +280,7 @@ class Relevance:
                 for brief in opened.memories.briefs(wanted, Order.IMPORTANCE_OF_FEW, most):
                     self._worth_of(opened, brief)
 
-    def ranked(self, files: Sequence[str], folders: Sequence[str], only_here: bool) -> list[Worth]:
+    def ranked(self, files: Sequence[str], folders: Sequence[str], only_here: bool) -> list[Score]:
         """Returns the candidates, best first. With `only_here`, those that are scoped to other files are left out."""
         kept = []
         for worth in self._found.values():
@@ -296,7 +296,7 @@ class Relevance:
             kept.append(worth)
         return sorted(kept, key=lambda worth: (-worth.value, worth.located.id))
 
-    def _matches(self, query: str, limit: int) -> list[tuple[Worth, Match]]:
+    def _matches(self, query: str, limit: int) -> list[tuple[Score, Match]]:
         """Returns the best matches of all stores together, the best first."""
         found = []
         stores = self._view.served_stores
@@ -310,11 +310,11 @@ class Relevance:
         found.sort(key=lambda pair: (-pair[1].score, pair[0].id))
         return [(self._worth_of(*located), match) for located, match in found[:limit]]
 
-    def _worth_of(self, opened: OpenStore, brief: Brief) -> Worth:
+    def _worth_of(self, opened: OpenStore, brief: Brief) -> Score:
         located = Located(opened, brief)
         identifier = located.id
         if identifier not in self._found:
-            self._found[identifier] = Worth(located)
+            self._found[identifier] = Score(located)
         return self._found[identifier]
 
 

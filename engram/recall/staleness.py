@@ -129,7 +129,7 @@ class Staleness:
         for glob in globs:
             if glob not in self._matching:
                 self._matching[glob] = glob.startswith("!") or self._files.has_match(glob, self._most_looked_at)
-        empty = _telling_globs(globs, [glob for glob in globs if not self._matching[glob]])
+        empty = _folder_globs(globs, [glob for glob in globs if not self._matching[glob]])
         return [_lost_glob(glob) for glob in empty if self._history.once_matched(glob, entry)]
 
     @cached_property
@@ -196,7 +196,7 @@ def broken_between(fields: Mapping[str, Any], before: "ProjectFiles", after: "Pr
     reasons = [stale for stale in broken_anchors(fields, after) if stale not in already]
     globs = fields.get("applies_to", ())
     empty = [glob for glob in globs if not glob.startswith("!") and not after.has_match(glob)]
-    reasons += [_lost_glob(glob) for glob in _telling_globs(globs, empty) if before.has_match(glob)]
+    reasons += [_lost_glob(glob) for glob in _folder_globs(globs, empty) if before.has_match(glob)]
     follows = read_follows(fields)
     if follows and before.read(follows.path) != after.read(follows.path):
         held, holds = (guidance_in(follows.path, files).holds(follows.hash) for files in (before, after))
@@ -211,7 +211,7 @@ def guidance_in(path: str, files: "ProjectFiles") -> "GuidanceText":
     return GuidanceText((files.read_guidance(path) or b"").decode(errors="replace"))
 
 
-def _telling_globs(globs: list[str], empty: list[str]) -> list[str]:
+def _folder_globs(globs: list[str], empty: list[str]) -> list[str]:
     """Keeps the empty globs that name a folder. The last `*.js` may go unremarked while some `*.ts` remain."""
     from engram.formats.globs import fixed_folders
 

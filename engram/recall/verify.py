@@ -109,15 +109,15 @@ def judge_alone(index: Index) -> Verification:
     problems += trace_problems
     warnings += [*_shared_keys(index), *inspection.frozen_sources(authority)]
 
-    relied_on = ledger.relied_on_by_bad_files() if bad else set()
+    ineffective_receipt_problem = ledger.relied_on_by_bad_files() if bad else set()
     good_receipts = 0
     for record in ledger.receipts():
         if record.kind == Kind.INVALID:
             problems.append(inspection.damaged(record))
             continue
         idle = inspection.judge_sound_receipt(record, authority, ledger.histories_in)
-        if idle and record.name in relied_on:
-            problems.append(inspection.relied_on(idle))
+        if idle and record.name in ineffective_receipt_problem:
+            problems.append(inspection.ineffective_receipt_problem(idle))
         elif idle:
             warnings.append(idle)
         elif record.name not in authority.stranded:

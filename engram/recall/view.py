@@ -373,9 +373,9 @@ class Stores:
         """Returns the project's store. In a new clone, the memory branch is checked out when it is first needed."""
         if self.on_disk or not self._takes_up:
             return self.on_disk
-        from engram.git.branch import take_up_branch
+        from engram.git.branch import check_out_trusted_branch
 
-        return take_up_branch(self.folder)
+        return check_out_trusted_branch(self.folder)
 
     @cached_property
     def absence(self) -> str | None:

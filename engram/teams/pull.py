@@ -56,9 +56,9 @@ def pull(store: Store, remote: str, upstream: str, accept_roots: Collection[str]
         if ours and theirs and ours != theirs:
             checks.append(_check(git, ours, joined or theirs, accept_roots))
     except Unrelated:
-        raise made_apart(git, remote) from None
+        raise unrelated_store_error(git, remote) from None
     if shown_path(store.path) not in checks[0].stores:
-        raise made_apart(git, remote)
+        raise unrelated_store_error(git, remote)
     # Where both checks name a path, the first has the remedy that is meant for this checkout.
     problems = sorted({problem.path: problem for check in reversed(checks) for problem in check.problems}.values())
     if _stop_it(store, problems):
@@ -72,7 +72,7 @@ def pull(store: Store, remote: str, upstream: str, accept_roots: Collection[str]
     return Pulled(commit, problems)
 
 
-def merge_to_mend(store: Store, revision: str, accept_roots: Collection[str]) -> None:
+def merge_unverified(store: Store, revision: str, accept_roots: Collection[str]) -> None:
     """Merges a commit although the result may not verify, so that it can be mended or endorsed here.
 
     It still drops no receipt, changes no root unasked, and checks out no file that has no place on the branch.
@@ -134,7 +134,7 @@ def commit_tree(git: Git, tree: str, parents: list[str], subject: str) -> str:
     return git.run("commit-tree", *options, tree, environment=environment)
 
 
-def made_apart(git: Git, remote: str) -> Refused:
+def unrelated_store_error(git: Git, remote: str) -> Refused:
     return Refused(
         f"{remote} does not hold the store at {git.folder}: they were made apart. Nothing was changed. Check the "
         "address. To join two stores, `engram export` this one, move its folder away, sync, then `engram import`."

@@ -125,7 +125,7 @@ class _Checker:
             problems = self._judge(result, merged, prefix, before, after)
         elif base and receipt_path(base.root) not in after.tree.files and prefix in self._stores:
             problems = [refusal, Problem(receipt_path(base.root), FileStatus.MISSING, "the base's root is deleted")]
-            problems = _mended_by(self._restore(*self._parts(prefix)), problems, result)
+            problems = _fixed_by(self._restore(*self._parts(prefix)), problems, result)
         else:
             problems = [refusal]
         result.problems += [problem._replace(path=after.shown(problem.path)) for problem in problems]
@@ -138,7 +138,7 @@ class _Checker:
         verdict = judge(after.index, after.open_copy)
         result.memories += verdict.memories
         result.receipts += verdict.receipts
-        litter = merge_rules.added_litter(verdict.warnings, before.tree.files if before else ())
+        litter = merge_rules.added_stray_files(verdict.warnings, before.tree.files if before else ())
         warnings = [warning for warning in verdict.warnings if warning not in litter]
         warnings += reports.describe(result, before, after)
         result.warnings += [warning._replace(path=after.shown(warning.path)) for warning in warnings]
@@ -153,11 +153,11 @@ class _Checker:
             lost = merge_rules.lost_files(lasting_and_touched(before, after))
             if lost:
                 # A lost receipt explains the rest.
-                found = _mended_by(self._repair(prefix), [*found, *lost], result)
+                found = _fixed_by(self._repair(prefix), [*found, *lost], result)
             lost = merge_rules.lost_files(lasting_and_touched_in_copies(before, after))
             if lost:
                 in_copies = [problem for problem in found if problem.path.startswith(f"{upstreams.FOLDER}/")]
-                found += _mended_by(self._restore(prefix + upstreams.FOLDER), [*in_copies, *lost], result)
+                found += _fixed_by(self._restore(prefix + upstreams.FOLDER), [*in_copies, *lost], result)
         # The last word on each path stands.
         return list({problem.path: problem for problem in found}.values())
 
@@ -179,7 +179,7 @@ class _Checker:
             if store not in kept:
                 result.stores.append(store.shown())
                 problem = Problem(store.shown(RECEIPTS), FileStatus.MISSING, "the whole store is deleted")
-                result.problems += _mended_by(self._restore(*self._parts(prefix)), [problem], result)
+                result.problems += _fixed_by(self._restore(*self._parts(prefix)), [problem], result)
 
     def _check_hidden_stores(self, result: MergeCheck, listing: Listing) -> None:
         for path, listed in listing.items():
@@ -246,7 +246,7 @@ def _as_problem(litter: Problem) -> Problem:
     return litter
 
 
-def _mended_by(command: str, problems: list[Problem], result: MergeCheck) -> list[Problem]:
+def _fixed_by(command: str, problems: list[Problem], result: MergeCheck) -> list[Problem]:
     result.repairs.append(command)
     return [problem._replace(remedy=f"Run `{command}`.") for problem in problems]
 

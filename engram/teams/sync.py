@@ -31,7 +31,7 @@ from engram.git.repository import Git, create_repository, read_objects, unfinish
 from engram.index.database import open_index
 from engram.recall.view import Stores
 from engram.teams.merge_check import edited_tree
-from engram.teams.pull import Pulled, commit_tree, commit_working_tree, made_apart, merge_to_mend, pull
+from engram.teams.pull import Pulled, commit_tree, commit_working_tree, merge_unverified, pull, unrelated_store_error
 from engram.teams.pull_request import read_roots, stray
 from engram.text import count, one_line, write_atomically
 from engram.trust.problems import Problem
@@ -172,7 +172,7 @@ def _sync(store: Store, request: _Request) -> Synced:
             if store.on_branch:
                 commit_working_tree(store)
             if request.merge:
-                merge_to_mend(store, request.merge, request.accept_roots)
+                merge_unverified(store, request.merge, request.accept_roots)
             outcome = pull(store, remote, upstream, request.accept_roots)
             moved_to = Git.of(store).commit_of("HEAD")
     finally:
@@ -248,7 +248,7 @@ def _remote_branch(git: Git, remote: str, local: str) -> str:
     if not git.commit_of("HEAD"):
         return (git.default_branch(remote) or theirs[0]).removeprefix(f"{remote}/")
     if not any(git.merge_base("HEAD", ref) for ref in listed):
-        raise made_apart(git, remote)
+        raise unrelated_store_error(git, remote)
     return local
 
 

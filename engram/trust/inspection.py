@@ -119,7 +119,7 @@ def shared_keys(claims: Iterable[KeyHolder]) -> list[Problem]:
     return list(warnings.values())
 
 
-def relied_on(idle: Problem) -> Problem:
+def ineffective_receipt_problem(idle: Problem) -> Problem:
     """Returns the problem of a receipt with no effect that signs a withheld file. It is mended with that file."""
     return idle._replace(remedy=USUAL_REMEDIES[idle.status])
 

@@ -82,7 +82,7 @@ def lost_files(lasting: Iterable[Lasting]) -> list[Problem]:
     return problems
 
 
-def added_litter(warnings: Iterable[Problem], base_paths: Collection[str]) -> list[Problem]:
+def added_stray_files(warnings: Iterable[Problem], base_paths: Collection[str]) -> list[Problem]:
     """Picks the warnings that are problems by rule 4."""
     idle = (FileStatus.REVOKED, FileStatus.UNAPPROVED)
     return [warning for warning in warnings if warning.status in idle and warning.path not in base_paths]

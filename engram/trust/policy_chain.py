@@ -149,7 +149,7 @@ def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
     )
 
 
-def made_later() -> Untrusted:
+def newer_release_error() -> Untrusted:
     """Returns the error for a store that has receipts of a later release, and no policy that this one can read."""
     return Untrusted("This store was made by a later Engram.", Remedy.UPGRADE)
 
@@ -204,7 +204,7 @@ def _unreadable(name: str) -> Untrusted:
     return Untrusted(f"This Engram cannot read the policy signed in {receipt_path(name)}.", Remedy.UPGRADE)
 
 
-def _stranded(chain: Chain, in_force: Policy) -> dict[str, Stranded]:
+def _stranded(chain: Chain, in_force: Policy) -> dict[str, OrphanedKey]:
     found = {}
     for name, receipt in sorted(chain.receipts.items()):
         payload = receipt.payload
@@ -213,7 +213,7 @@ def _stranded(chain: Chain, in_force: Policy) -> dict[str, Stranded]:
         policy = readable_policy(receipt)
         if policy:
             terms = Terms(policy, frozenset(payload.get("keep", ())))
-            found[name] = Stranded(payload["key"], payload["after"], terms)
+            found[name] = OrphanedKey(payload["key"], payload["after"], terms)
         elif in_force.is_admin(payload["key"]):
             # It would bind, and may take away any right.
             raise _unreadable(name)
@@ -299,7 +299,7 @@ def persons(policies: Sequence[Policy]) -> dict[str, str]:
 # deletes P2. P1 is then in force and P3 is stranded, but P3 binds, so the key stays revoked.
 
 
-class Stranded(NamedTuple):
+class OrphanedKey(NamedTuple):
     key: str
     after: Sequence[str]
     terms: Terms
@@ -312,7 +312,7 @@ class Gap(NamedTuple):
 
 
 def judge(
-    stranded: Mapping[str, Stranded],
+    stranded: Mapping[str, OrphanedKey],
     admitted: Mapping[str, Policy],
     in_force: Policy,
     settlers: Mapping[str, list[str]],
@@ -324,7 +324,7 @@ def judge(
             settled.add(name)
     binding: dict[str, Policy] = {}
 
-    def binds(receipt: Stranded) -> bool:
+    def binds(receipt: OrphanedKey) -> bool:
         if in_force.is_admin(receipt.key):
             return True
         # Otherwise a removed admin could reopen a settled gap at any time, with a policy that only they could lift.

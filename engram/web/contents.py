@@ -26,7 +26,7 @@ from engram.recall.browsing import graph
 from engram.recall.conflicts import Conflict, open_conflicts
 from engram.recall.explain import Explainer, Hit
 from engram.recall.load import Moment, Request
-from engram.recall.rehearsal import START_TOKENS, LoadStep, as_the_hooks_see, crowding, rehearse
+from engram.recall.rehearsal import START_TOKENS, LoadStep, crowding, hook_view, simulate_chat
 from engram.recall.view import View
 from engram.text import estimate_tokens
 from engram.trust import serving
@@ -88,8 +88,8 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
         withheld=without_secrets(withheld),
         edges=[edge._asdict() for edge in graph(view).edges],
         approvals=[_shown_approval(approval) for approval in approvals],
-        start=at_the_start(view),
-        unfit=unfit_rules(view),
+        start=startup_memory(view),
+        unfit=rules_over_budget(view),
     )
 
 
@@ -261,18 +261,18 @@ def answer(view: View, prompt: str, path: str) -> Record:
     """Returns what a chat would get with this prompt, and then on reading this file."""
     project = view.open_stores[0].store.project
     paths = [in_project(path.strip(), project, project)] if path.strip() else []
-    steps = rehearse(as_the_hooks_see(view), Request(prompt, START_TOKENS, paths))
+    steps = simulate_chat(hook_view(view), Request(prompt, START_TOKENS, paths))
     return {step.moment: _shown(step) for step in steps if step.moment != Moment.START}
 
 
-def at_the_start(view: View) -> Record:
+def startup_memory(view: View) -> Record:
     """Returns what every chat starts with."""
-    return _shown(rehearse(as_the_hooks_see(view), Request(budget=START_TOKENS))[0])
+    return _shown(simulate_chat(hook_view(view), Request(budget=START_TOKENS))[0])
 
 
-def unfit_rules(view: View) -> list[str]:
+def rules_over_budget(view: View) -> list[str]:
     """Returns the ids of the standing rules that the start of a chat has no room for."""
-    return crowding(as_the_hooks_see(view)).left_out
+    return crowding(hook_view(view)).left_out
 
 
 def _shown(step: LoadStep) -> Record:

@@ -14,7 +14,7 @@ from engram.approval.plan import UNREVISED, Action, Item, Outcome, Plan, Revisio
 from engram.errors import PlanChanged, Refused
 from engram.health.evidence import EvidenceReader
 from engram.memory.lifecycle import resolve
-from engram.memory.review import Agenda, ChangeRequest, plan_review
+from engram.memory.review import ChangeRequest, ReviewSnapshot, plan_review
 from engram.recall.view import Stores, View
 from engram.text import printable
 from engram.web import contents
@@ -23,7 +23,7 @@ from engram.web.items import Record, edited, shown_plan
 _CHANGED = "The store changed meanwhile, so nothing was signed. This is the new plan: read what is undecided again."
 
 
-class _Window(Agenda):
+class _Window(ReviewSnapshot):
     """An agenda of only the oldest candidates. Each edit plans them all again, and a thousand would take seconds."""
 
     def __init__(self, size: int) -> None:
@@ -39,7 +39,7 @@ class _Window(Agenda):
         return kept[: self._size]
 
 
-class Desk:
+class ReviewSession:
     def __init__(self, stores: Stores, whole_notes: bool = False) -> None:
         self._stores = stores
         self._whole_notes = whole_notes

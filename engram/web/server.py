@@ -25,7 +25,7 @@ from engram.errors import EngramError, Refused
 from engram.recall.view import Stores
 from engram.text import printable
 from engram.web.page import render
-from engram.web.review import Desk, Entry
+from engram.web.review import Entry, ReviewSession
 
 IDLE_SECONDS = 30 * 60
 _HEADERS = {
@@ -40,7 +40,7 @@ _HEADERS = {
 _NO_ENTRY = "This link has been used, or is not this review's. For a new one, run `engram review --web` again."
 
 
-def serve(desk: Desk, show_link: Callable[[str], None], idle_seconds: float = IDLE_SECONDS) -> None:
+def serve(desk: ReviewSession, show_link: Callable[[str], None], idle_seconds: float = IDLE_SECONDS) -> None:
     """Serves the review until the person finishes it, or has done nothing for `idle_seconds`."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         site = _Site(desk, f"127.0.0.1:{listener.getsockname()[1]}", idle_seconds)
@@ -49,7 +49,7 @@ def serve(desk: Desk, show_link: Callable[[str], None], idle_seconds: float = ID
 
 
 class _Site:
-    def __init__(self, desk: Desk, host: str, idle_seconds: float) -> None:
+    def __init__(self, desk: ReviewSession, host: str, idle_seconds: float) -> None:
         self.host = host
         self.token: str | None = secrets.token_urlsafe(24)
         self._pass = secrets.token_urlsafe(24)
@@ -137,6 +137,6 @@ def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence
     stores.view()
     # The flow would refuse each signature, so say so before anyone reads.
     scratch.require_person(stores.workspace, "review in the browser")
-    desk = Desk(stores, whole_notes=evidence == "note")
+    desk = ReviewSession(stores, whole_notes=evidence == "note")
     serve(desk, show_link)
     return desk.signed

@@ -12,7 +12,7 @@ from support.teams import bare_repository
 from engram import Answer, Engram, Outcome, Paused
 from engram.agent_shell import VARIABLES, in_agent_shell
 from engram.agents import mcp_tools
-from engram.agents.mcp_tools import Launch, Toolbox
+from engram.agents.mcp_tools import ServerOptions, Toolbox
 
 AGENT = {"CLAUDECODE": "1"}
 RULE = "Never force-push. | GUARD_COMMAND: git push --force | GUARD_ACTION: block"
@@ -141,7 +141,7 @@ def test_what_the_person_set_up_still_signs(project, as_agent):
     candidate = project.api.propose("", FACT, actor="agent", scope="team", apply=True)["candidate_id"]
     as_agent()
     assert project.api.autosave_run("Remember that the mobile app is written in Kotlin.").written
-    toolbox = Toolbox(Launch("reviewer", allow_promote=True, folder=str(project.path)))
+    toolbox = Toolbox(ServerOptions("reviewer", allow_promote=True, folder=str(project.path)))
     toolbox.call(toolbox.offered()["memory_promote"], mcp_tools.Promote(candidate_id=candidate, apply=True))
     assert len(project.api.list().memories) == 2
 

@@ -49,7 +49,7 @@ def test_what_lasts_may_be_neither_deleted_nor_altered():
 
 def test_litter_may_stay_but_not_be_added():
     warnings = [Problem("old", "unapproved", ""), Problem("new", "revoked", ""), Problem("key", "conflict", "")]
-    assert [problem.path for problem in merge_rules.added_litter(warnings, {"old"})] == ["new"]
+    assert [problem.path for problem in merge_rules.added_stray_files(warnings, {"old"})] == ["new"]
 
 
 def test_what_hides_a_store():

@@ -14,7 +14,7 @@ from support.agents import files_under
 from support.people import Checkout
 
 import engram
-from engram.agents.mcp_tools import Launch, Toolbox
+from engram.agents.mcp_tools import ServerOptions, Toolbox
 from engram.hosts import texts
 from engram.hosts.catalogue import GRANTED_TOOLS, HOSTS
 from engram.hosts.health import missing_programs, outdated_links
@@ -127,7 +127,9 @@ def test_only_tools_that_write_no_memory_are_allowed_without_a_prompt(project):
     assert gemini == [f"mcp_engram_{tool}" for tool in GRANTED_TOOLS]
     tools = {}
     for actor in project.api.policy_show()["policy"]["actors"]:
-        tools |= Toolbox(Launch(actor, allow_propose=True, allow_promote=True, folder=str(project.path))).offered()
+        tools |= Toolbox(
+            ServerOptions(actor, allow_propose=True, allow_promote=True, folder=str(project.path))
+        ).offered()
     assert {name for name, tool in tools.items() if tool.read_only} | {"memory_propose"} == set(GRANTED_TOOLS)
     project.api.unlink()
     assert files_under(project.path) == before

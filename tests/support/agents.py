@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters
 
 from engram.agents import hooks
 from engram.agents.mcp_server import build_server
-from engram.agents.mcp_tools import Launch, Toolbox
+from engram.agents.mcp_tools import ServerOptions, Toolbox
 from engram.gates.reply import Answer
 
 HANDSHAKE = [
@@ -73,7 +73,7 @@ def _connected(server, **options):
 
 def connect(project, identity="public_reader", *flags, **client_options):
     """In this process, which saves the second that the SDK takes to import."""
-    launch = Launch(identity, folder=str(project.path), **dict.fromkeys(flags, True))
+    launch = ServerOptions(identity, folder=str(project.path), **dict.fromkeys(flags, True))
     return _connected(build_server(Toolbox(launch)), **client_options)
 
 

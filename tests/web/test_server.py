@@ -16,7 +16,7 @@ import pytest
 
 from engram.recall.view import Stores
 from engram.web import server
-from engram.web.review import Desk
+from engram.web.review import ReviewSession
 
 
 class Client:
@@ -178,7 +178,9 @@ def test_a_long_queue_is_planned_a_window_at_a_time(waiting, serve):
 
 def test_it_ends_when_idle(project):
     links = queue.Queue()
-    thread = threading.Thread(target=server.serve, args=[Desk(Stores(project.path)), links.put, 0], daemon=True)
+    thread = threading.Thread(
+        target=server.serve, args=[ReviewSession(Stores(project.path)), links.put, 0], daemon=True
+    )
     thread.start()
     host, port = Client(links.get(timeout=60)).host.split(":")
     thread.join(60)
