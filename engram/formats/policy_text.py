@@ -14,7 +14,6 @@ from engram.errors import Refused
 from engram.formats import schema
 from engram.formats.layout import ARCHIVE_FOLDER, TYPE_FOLDERS
 from engram.formats.policy import EVERYTHING, VISIBILITIES, Policy
-from engram.formats.yaml_text import load_yaml
 from engram.text import read_text
 
 # A top-level key, with the comments and blank lines above it.
@@ -33,6 +32,9 @@ def parse_policy(text: str, name: str) -> Policy:
 @lru_cache(maxsize=32)
 def _checked_data(text: str, name: str) -> dict[str, Any]:
     """Remembers its result, since one approval reads the same policy several times. Copy it before changing it."""
+    # The index keeps the policy in force, so most commands never need the YAML parser.
+    from engram.formats.yaml_text import load_yaml
+
     data = schema.convert(load_yaml(text, name), "policy", name)
     schema.validate(data, "policy", name)
     return data

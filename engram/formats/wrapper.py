@@ -9,7 +9,6 @@ from engram.errors import Refused
 from engram.formats import writing
 from engram.formats.candidate import Candidate, Extraction, format_candidate, parse_candidates
 from engram.formats.trace import Trace, is_trace_id
-from engram.formats.yaml_text import split_frontmatter
 from engram.text import content_hash
 
 _HELP = "<!-- Edit, add or delete candidates here. Indent a line by two spaces to continue one. -->"
@@ -60,6 +59,8 @@ def is_wrapper(text: str) -> bool:
 
 
 def parse_wrapper(text: str, name: str) -> Wrapper:
+    from engram.formats.yaml_text import split_frontmatter
+
     raw, _ = split_frontmatter(text, name)
     fields = {re.sub("[- ]", "_", key.lower()): str(value).strip().lower() for key, value in raw.items()}
     if not is_trace_id(fields.get("trace_id")):

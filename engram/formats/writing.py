@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import yaml as pyyaml
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, SingleQuotedScalarString
 
@@ -19,14 +19,14 @@ from engram.formats.layout import POLICY_PATH
 from engram.formats.memory_keys import Body
 from engram.formats.policy import Policy
 from engram.formats.policy_text import edit_policy, key_as_written, parse_policy
-from engram.formats.yaml_text import split_header
 from engram.text import code_fence
 
 # Writing YAML with ruamel.yaml, so that comments, order and spellings survive an edit.
 
 # Prettier rewraps an inline list that passes 80 columns.
 _INLINE_LIST_WIDTH = 58
-_TYPED_READER = pyyaml.resolver.Resolver()
+# YAML 1.1 gives a type to more spellings than 1.2 does, such as `no` and `1:30`.
+_TYPED_READER = VersionedResolver(version=(1, 1))
 
 
 class _AllText(VersionedResolver):
@@ -85,8 +85,7 @@ def _reads_as_text(value: str) -> bool:
         return False
     if re.fullmatch(r"[\d._]+e[-+]?\d+|0o\d+", value, re.IGNORECASE):
         return False
-    tag: str = _TYPED_READER.resolve(pyyaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
-    return tag.endswith(":str")
+    return str(_TYPED_READER.resolve(ScalarNode, value, (True, False))).endswith(":str")
 
 
 # The text of a new or edited memory.
@@ -99,6 +98,8 @@ def render_memory(fields: dict[str, Any], body: Body) -> str:
 
 def edit_memory(content: str, changes: dict[str, Any], body: Body | None = None) -> str:
     """Sets some keys, and drops those given as None. Other keys, comments and order are kept."""
+    from engram.formats.yaml_text import split_header
+
     header, old_body = split_header(content, "memory")
     document = load_for_editing(header.lstrip("\n"))
     spellings = {re.sub("[- ]", "_", str(key).lower()): key for key in document}
