@@ -6,7 +6,6 @@ rejected, or if it is from a chat and nobody saw a preview. Whatever is left is 
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +17,7 @@ from engram.capture.quotes import normalise_quote
 from engram.capture.sanitise import sanitise
 from engram.formats.candidate import Candidate, Quote, Speaker, without_candidates
 from engram.formats.trace import Basis, Trace, make_trace
+from engram.gates.patterns import Pattern
 from engram.language.sentences import split_sentences, without_lead_ins
 from engram.language.verdict import content_words
 
@@ -28,10 +28,10 @@ _SENTENCES_PER_WORD = 20
 _RAREST_WORDS = 4
 _LONGEST_SENTENCE = 2000
 # A list item, heading, table row or fence starts a new paragraph. The first two lose their marker.
-_PARAGRAPH_START = re.compile(r"[\s>]*+(?:(?:[-*+•]|\d{1,6}[.)]|#{1,6})\s+|(?=\||```|~~~))")
+_PARAGRAPH_START = Pattern(r"[\s>]*+(?:(?:[-*+•]|\d{1,6}[.)]|#{1,6})\s+|(?=\||```|~~~))")
 # Scripts that are written without spaces are compared character by character.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
-_CHAT_NAME = re.compile(r"(?:claude|codex|copilot|gemini) chat(?: [A-Za-z0-9]{1,8})?")
+_WORD = Pattern(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_CHAT_NAME = Pattern(r"(?:claude|codex|copilot|gemini) chat(?: [A-Za-z0-9]{1,8})?")
 
 
 class Note:
@@ -88,7 +88,7 @@ def _sentences(text: str) -> Iterator[tuple[int, str]]:
     paragraphs: list[tuple[int, list[str]]] = []
     runs_on = False
     for number, line in enumerate(text.split("\n"), 1):
-        marker = _PARAGRAPH_START.match(line)
+        marker = _PARAGRAPH_START.regex.match(line)
         words = line[marker.end() if marker else 0 :].strip()
         if words and runs_on and not marker:
             paragraphs[-1][1].append(words)
@@ -122,7 +122,7 @@ def _places_in(trace: Trace) -> dict[str, tuple[int, Speaker]]:
 
 def words_in(*texts: str) -> set[str]:
     """Returns every word, however common: a name may be spelt like one."""
-    return set(_WORD.findall(unicodedata.normalize("NFC", " ".join(texts)).casefold()))
+    return set(_WORD.regex.findall(unicodedata.normalize("NFC", " ".join(texts)).casefold()))
 
 
 def adds_words(sentence: str, *texts: str) -> bool:
@@ -177,7 +177,7 @@ def published_name(proposal: Proposal) -> str:
     """Names an excerpt's source. A note's file name is left out, since it may say anything."""
     if proposal.trust != Basis.CHAT:
         return "a note"
-    return proposal.candidate.origin if _CHAT_NAME.fullmatch(proposal.candidate.origin) else "a chat"
+    return proposal.candidate.origin if _CHAT_NAME.regex.fullmatch(proposal.candidate.origin) else "a chat"
 
 
 def quoted_excerpt(proposal: Proposal, quotes: Sequence[Quote], scope: str) -> Trace:

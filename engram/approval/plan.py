@@ -18,6 +18,7 @@ from engram.formats.candidate import HintKind as HintKind
 from engram.formats.candidate import Verdict as Verdict
 from engram.formats.policy import PRIVATE_SOURCE, PUBLIC_SOURCE, TEAM_SOURCE, VISIBILITIES
 from engram.formats.trace import Basis, Trace
+from engram.gates.patterns import Pattern
 from engram.git.location import Store, personal_store
 from engram.index.database import VerifiedMemory
 from engram.recall.conflicts import Conflict
@@ -383,24 +384,22 @@ class Plan:
 # A batch: the proposals from one note, chat or set of files, and what their reader has to report.
 
 # "I told you to" and the like only introduce an instruction, which may be about anything.
-_INTRODUCTION = re.compile(
+_INTRODUCTION = Pattern(
     r"(?i)\bI(?:'ve| have)? (?:already |just )?(?:told|asked|said|meant?|think|(?:want|need) you)\b"
 )
-_THE_PERSONS_OWN = re.compile(
+_THE_PERSONS_OWN = Pattern(
     r"(?i)\b(?:my(?! team)|mine|me|myself|personally|mein\w*|mich|mir|mis?|mon|mes|meu|minha|мо[йяеёи]|мне|меня)\b"
     r"|我(?!们)|私(?!たち)"
 )
-_THE_PERSON = re.compile(r"\b[Ii]\b(?![./-]\w)|(?i:\b(?:ich|yo|je|я)\b|\bj')")
-_HOW_TO_TALK = re.compile(
+_THE_PERSON = Pattern(r"\b[Ii]\b(?![./-]\w)|(?i:\b(?:ich|yo|je|я)\b|\bj')")
+_HOW_TO_TALK = Pattern(
     r"(?i)\b(?:your (?:answers?|repl(?:y|ies)|responses?|tone)|(?:answer|reply|respond|speak|talk) in)\b"
 )
-_THE_TEAM = re.compile(
+_THE_TEAM = Pattern(
     r"(?i)\b(?:we|our|us|team|everyone|everybody|this (?:repo|repository|project|codebase)|wir|unser\w*|nous|notre"
     r"|nuestr\w+|мы)\b|我们"
 )
-_FOR_THE_TEAM = re.compile(
-    r"(?i)\b(?:for|across) (?:the|our|my) (?:whole |entire )?team\b|\bfor (?:everyone|all of us)\b"
-)
+_FOR_THE_TEAM = Pattern(r"(?i)\b(?:for|across) (?:the|our|my) (?:whole |entire )?team\b|\bfor (?:everyone|all of us)\b")
 
 
 class Batch(NamedTuple):
@@ -425,11 +424,11 @@ def from_chats(paths: Sequence[Path], only_instructions: bool = False) -> Batch:
 
 def with_audience(candidate: Candidate) -> Candidate:
     """Makes what a person says of themselves private, unless they speak for the team."""
-    said = _INTRODUCTION.sub("", " ".join([candidate.text, *candidate.support]).replace("’", "'"))
-    if candidate.scope or candidate.source or _FOR_THE_TEAM.search(said):
+    said = _INTRODUCTION.regex.sub("", " ".join([candidate.text, *candidate.support]).replace("’", "'"))
+    if candidate.scope or candidate.source or _FOR_THE_TEAM.regex.search(said):
         return candidate
-    is_personal = _THE_PERSON.search(said) or _HOW_TO_TALK.search(said)
-    if _THE_PERSONS_OWN.search(said) or (is_personal and not _THE_TEAM.search(said)):
+    is_personal = _THE_PERSON.regex.search(said) or _HOW_TO_TALK.regex.search(said)
+    if _THE_PERSONS_OWN.regex.search(said) or (is_personal and not _THE_TEAM.regex.search(said)):
         return candidate.with_scope("private")
     return candidate
 

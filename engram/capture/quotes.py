@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -11,14 +10,16 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from engram.formats.candidate import PassedLine, Quote, Speaker
+from engram.gates.patterns import Pattern
 
 # Spacing and Markdown emphasis. An underscore within a word is part of a name.
-_IGNORED = re.compile(r"[\s*]|(?<!\w)_+|(?<!_)_++(?!\w)")
-_SENTENCE_END = re.compile(r"(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\betc)[.!?][*_`\"')\]]*(?=\s|$)|[。！？][」』）*]*")
-_ENDS_A_SENTENCE = re.compile(r"[.!?。！？][*_`\"')\]」』）]*\s*$")
-_STANDS_ALONE = re.compile(r"\s*(?:#|```|~~~|\||---|\[REMOVED:|$)")
-_LIST_ITEM = re.compile(r"[\s>]*(?:[-*+•]|\d{1,6}[.)])\s+")
-_MARKER = re.compile(rf"{_LIST_ITEM.pattern}|\s*#{{1,6}} +")
+_IGNORED = Pattern(r"[\s*]|(?<!\w)_+|(?<!_)_++(?!\w)")
+_SENTENCE_END = Pattern(r"(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\betc)[.!?][*_`\"')\]]*(?=\s|$)|[。！？][」』）*]*")
+_ENDS_A_SENTENCE = Pattern(r"[.!?。！？][*_`\"')\]」』）]*\s*$")
+_STANDS_ALONE = Pattern(r"\s*(?:#|```|~~~|\||---|\[REMOVED:|$)")
+_BULLET = r"[\s>]*(?:[-*+•]|\d{1,6}[.)])\s+"
+_LIST_ITEM = Pattern(_BULLET)
+_MARKER = Pattern(rf"{_BULLET}|\s*#{{1,6}} +")
 # A line this long that stops in mid-sentence was probably wrapped.
 _WRAPPED_FROM = 50
 _MOST_WRAPPED_LINES = 4
@@ -118,9 +119,13 @@ class QuoteSource:
     def _runs_on(self, place: int) -> bool:
         """Says whether the sentence that ends one line goes on in the next."""
         line, following = self.lines[place], self.lines[place + 1]
-        if line.speaker != following.speaker or _ENDS_A_SENTENCE.search(line.text[-20:]):
+        if line.speaker != following.speaker or _ENDS_A_SENTENCE.regex.search(line.text[-20:]):
             return False
-        if _STANDS_ALONE.match(line.text) or _STANDS_ALONE.match(following.text) or _LIST_ITEM.match(following.text):
+        if (
+            _STANDS_ALONE.regex.match(line.text)
+            or _STANDS_ALONE.regex.match(following.text)
+            or _LIST_ITEM.regex.match(following.text)
+        ):
             return False
         return len(line.text) >= _WRAPPED_FROM or following.text.lstrip()[:1].islower()
 
@@ -133,17 +138,17 @@ def best(quotes: Iterable[Quote]) -> Quote | None:
 
 def normalise_quote(text: str) -> str:
     """Returns a text without what a quote may differ in."""
-    return _IGNORED.sub("", text)
+    return _IGNORED.regex.sub("", text)
 
 
 def _without_marker(text: str) -> str:
-    marker = _MARKER.match(text)
+    marker = _MARKER.regex.match(text)
     return text[marker.end() :] if marker else text
 
 
 def _column(text: str, position: int) -> int:
     """Turns a position in the normalised text into one in the text."""
-    for ignored in _IGNORED.finditer(text):
+    for ignored in _IGNORED.regex.finditer(text):
         if ignored.start() > position:
             break
         position += len(ignored[0])
@@ -152,7 +157,7 @@ def _column(text: str, position: int) -> int:
 
 def _whole_sentences(text: str, start: int, end: int) -> tuple[int, int]:
     opening, closing = max(start - _MOST_ADDED, 0), min(end + _MOST_ADDED, len(text))
-    for stop in _SENTENCE_END.finditer(text, opening, closing):
+    for stop in _SENTENCE_END.regex.finditer(text, opening, closing):
         if stop.end() <= start:
             opening = stop.end()
         elif stop.end() >= end:

@@ -9,14 +9,16 @@ from enum import StrEnum
 from itertools import accumulate
 from typing import NamedTuple
 
-_BOUNDARY = re.compile(
+from engram.gates.patterns import Pattern
+
+_BOUNDARY = Pattern(
     r"(?P<code>`[^`\n]{1,300}`|\"(?<![^\s(]\")(?=\w)[^\"\n]{1,200}[.!?] (?=[^\"\n]{1,200}\S\"(?!\w))"
     r"|\([^()\n]{1,200}[^().!?\n]\))"
     r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)(?<!\bbzw)(?<!\bz\.B)"
     r"(?!(?<=\betc)\. [a-z])[.!?][\"'”’)*]{0,3}(?= )"
     r"|[。！？\n]"
 )
-_UNFINISHED = re.compile(
+_UNFINISHED = Pattern(
     r"(?:[,(，、]|\b(?:a|an|the|and|or|but|of|to|in|on|at|by|for|with|from|that|is|are|be|so|as|than"
     r"|must|not))$"
 )
@@ -62,15 +64,15 @@ _FILLER = (
     r"|one (?:more |last |other )?thing|another thing)(?:[,:!]| [-–—])|另外[，,]?"
     r"|\[?\d\d?:\d\d(?: ?[ap]m| utc)?\]?(?= )"
 )
-_LEAD_IN = re.compile(
+_LEAD_IN = Pattern(
     rf"(?i)(?:(?P<request>{_REQUEST})|(?P<standing>{_STANDING})|(?P<insight>{_INSIGHT})"
     rf"|(?P<correction>{_CORRECTION})|{_FILLER})[ ,:–—-]*+"
 )
-_POLITE_ORDER = re.compile(
+_POLITE_ORDER = Pattern(
     r"(?i)(?:can|could|will|would) you (?:please )?"
     r"(?=always|never|not |stop \w+ing|.*\b(?:from now on|going forward|in this (?:repo|project))\?$)(?:mind )?"
 )
-_TRAILER = re.compile(
+_TRAILER = Pattern(
     r"(?i),? (?:(?P<standing>from now on|going forward)|(?P<request>(?:please )?remember th(?:at|is))"
     r"|please|btw|thanks|ok)(?=[.!]?$)"
 )
@@ -107,7 +109,7 @@ def unwrap(lines: list[str]) -> list[str]:
     joined = []
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         is_full = len(line) + len(following.partition(" ")[0]) >= (68 if following[:1].isupper() else 20)
-        if _UNFINISHED.search(line[-12:]) or (is_punctuated and is_full and not line.endswith(":")):
+        if _UNFINISHED.regex.search(line[-12:]) or (is_punctuated and is_full and not line.endswith(":")):
             joined.append(line if line[-1:] >= "\u3000" else f"{line} ")
         else:
             is_wrapped_cjk = is_punctuated and len(line) >= 25 and "\u3000" <= line[-1] <= "\u9fff"
@@ -121,7 +123,7 @@ def split_sentences(lines: list[str]) -> Iterator[Span]:
     text = "".join(pieces) + "\n"
     line_ends = list(accumulate(map(len, pieces)))
     start = 0
-    for boundary in _BOUNDARY.finditer(text):
+    for boundary in _BOUNDARY.regex.finditer(text):
         if boundary["code"]:
             continue
         span = text[start : boundary.end()]
@@ -135,12 +137,12 @@ def without_lead_ins(sentence: str) -> Remark:
     text = re.sub(r"(?<![\w/*`])\*\*(?=\w)([^*]{1,200})\*\*(?!/)", r"\1", sentence)
     signals = set()
     # A polite request is an order, though it is written as a question.
-    if asked := _POLITE_ORDER.match(text):
+    if asked := _POLITE_ORDER.regex.match(text):
         text = text[asked.end() :].rstrip("?")
-    while lead_in := _LEAD_IN.match(text.replace("’", "'")):
+    while lead_in := _LEAD_IN.regex.match(text.replace("’", "'")):
         signals.add(lead_in.lastgroup or "")
         text = text[lead_in.end() :]
-    if trailer := _TRAILER.search(text, max(0, len(text) - 30)):
+    if trailer := _TRAILER.regex.search(text, max(0, len(text) - 30)):
         signals.add(trailer.lastgroup or "")
         text = text[: trailer.start()] + text[trailer.end() :]
     if Signal.REQUEST in signals and re.match(r"(?i)(?:can|could|will) you", sentence):
