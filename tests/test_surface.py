@@ -526,7 +526,7 @@ def test_each_released_command_still_has_its_method():
 
 def test_every_result_type_is_exported():
     for name, method in inspect.getmembers(engram.Engram, inspect.isfunction):
-        for returned in re.findall(r"\b[A-Z]\w+", method.__annotations__["return"]):
+        for returned in re.findall(r"\b[A-Z]\w+", str(method.__annotations__["return"])):
             assert returned in ("None", "Any") or returned in engram.__all__, name
 
 

@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from engram.admin.policy_plans import plan_policy_edit
 from engram.approval import inbox
-from engram.approval.consent import Consent, Intent, Via
+from engram.approval.consent import Consent, ConsentOptions, Intent, Via, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.plan import (
     Item,
@@ -196,9 +196,10 @@ def autosave_on(
     min_confidence: float | None = None,
     daily_limit: int | None = None,
     requested_only: bool = True,
-    consent: Consent,
+    **consent: Unpack[ConsentOptions],
 ) -> Plan:
     """Signs autosave into the personal policy or, if `scope` is workspace, into the team's."""
+    checked = read_consent(consent)
     personal = scope != "workspace"
     if not personal and not stores.workspace:
         raise Refused("There is no workspace store here. Run `engram init`.")
@@ -216,7 +217,7 @@ def autosave_on(
         if not os.path.exists(keys.machine_key_path()):
             generate_key(keys.machine_key_path(), "engram autosave")
 
-    return seek_approval(StoresWithEmptyPersonal(stores), build, consent, prepare=make_key)
+    return seek_approval(StoresWithEmptyPersonal(stores), build, checked, prepare=make_key)
 
 
 def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any]) -> Plan:
@@ -240,15 +241,16 @@ def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any
     return plan
 
 
-def autosave_off(stores: Stores, *, consent: Consent) -> Plan:
+def autosave_off(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
     """Turns autosave off and removes its machine key. What it saved stays."""
+    checked = read_consent(consent)
 
     def build(view: View, _: Revisions) -> Plan:
         enabled = (opened for opened in view.open_stores if settings_of(opened)["enabled"])
         opened = active_store(view) or next(enabled, None)
         return plan_off(opened) if opened else Plan(message="Autosave is already off.")
 
-    return seek_approval(stores, build, consent)
+    return seek_approval(stores, build, checked)
 
 
 def autosave_status(stores: Stores) -> AutosaveSettings:
@@ -291,16 +293,16 @@ class Harvest(NamedTuple):
 
 
 def harvest_chat(
-    stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), may_sign: bool = True
+    stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), autosave: bool = True
 ) -> Harvest:
-    """Autosaves what the policy allows of the person's own instructions, and queues at most `most` of the rest."""
+    """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
     path = Path(transcript)
     proposals = from_chats([path], only_instructions=True).proposals if is_transcript(path) else []
-    return _harvest(stores, proposals, actor, most, handled, may_sign)
+    return _harvest(stores, proposals, actor, most, handled, may_sign=autosave)
 
 
 def harvest_message(stores: Stores, text: str, actor: str, most: int = 5, handled: Collection[str] = ()) -> Harvest:
-    """Autosaves from one message of the person's. What autosave would take, but cannot now, is queued."""
+    """Autosaves from one message of the person's. Only what autosave defers is queued."""
 
     def for_autosave(view: View) -> list[Proposal]:
         opened = active_store(view)

@@ -6,14 +6,14 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from engram import limits
 from engram.admin import roots
 from engram.admin.policy_plans import plan_policy_edit
 from engram.admin.restore import Restored, restore, restore_root
 from engram.agent_shell import require_person
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import locked, seek_approval
 from engram.approval.plan import Plan, Revisions
 from engram.errors import Refused
@@ -264,18 +264,25 @@ def keys_add(
     admin: bool = False,
     sources: Sequence[str] = (),
     personal: bool = False,
-    consent: Consent,
+    **consent: Unpack[ConsentOptions],
 ) -> Plan:
     """Lets a key approve: every source, or those named. `key` is a public key, or its file."""
+    checked = read_consent(consent)
     store = _chosen(stores, personal)
     named = [sources] if isinstance(sources, str) else sources
-    return seek_approval(stores, lambda *_: plan_add(OpenStore.open(store), name, key, admin, named), consent)
+    return seek_approval(stores, lambda *_: plan_add(OpenStore.open(store), name, key, admin, named), checked)
 
 
-def keys_replace(stores: Stores, name: str, key: str, *, personal: bool = False, consent: Consent) -> Plan:
-    """Puts a new key in the place of a name's key, or of one named by its fingerprint, with the same rights."""
+def keys_replace(
+    stores: Stores, name: str, key: str, *, personal: bool = False, **consent: Unpack[ConsentOptions]
+) -> Plan:
+    """Puts a new key in the place of a name's key, with the same rights. What the old one approved stays good.
+
+    `name` may also be the fingerprint of one key.
+    """
+    checked = read_consent(consent)
     store = _chosen(stores, personal)
-    return seek_approval(stores, lambda *_: plan_replace(OpenStore.open(store), name, key), consent)
+    return seek_approval(stores, lambda *_: plan_replace(OpenStore.open(store), name, key), checked)
 
 
 def keys_remove(
@@ -285,18 +292,19 @@ def keys_remove(
     revoke: bool = False,
     since: str | None = None,
     personal: bool = False,
-    consent: Consent,
+    **consent: Unpack[ConsentOptions],
 ) -> Plan:
     """Removes every key of a name, or one by its fingerprint.
 
     What it approved stays good, unless `revoke` takes back all, or `since` all after a commit or from a date.
     """
+    checked = read_consent(consent)
     store = _chosen(stores, personal)
-    return seek_approval(stores, lambda *_: plan_remove(OpenStore.open(store), name, revoke, since), consent)
+    return seek_approval(stores, lambda *_: plan_remove(OpenStore.open(store), name, revoke, since), checked)
 
 
 def keys_list(stores: Stores, *, personal: bool = False) -> Keys:
-    """Lists the approvers of the signed policy, and those of earlier ones."""
+    """Returns the approvers of the signed policy, and those of earlier ones."""
 
     def read() -> Keys:
         index = OpenStore.open(_chosen(stores, personal)).index
@@ -314,7 +322,7 @@ def keys_list(stores: Stores, *, personal: bool = False) -> Keys:
 
 
 def keys_signers(stores: Stores, *, personal: bool = False) -> str:
-    """Returns the approvers as an OpenSSH allowed-signers file. The copy that `init` gave to git is renewed too."""
+    """Returns the approvers as an OpenSSH allowed-signers file, and renews git's copy of it."""
     store = _chosen(stores, personal)
     policy = stores.retry_with_new_index(lambda: OpenStore.open(store).index.authority.policy)
     if store.common_dir:
@@ -333,8 +341,11 @@ class _StoreToReset(Stores):
         return roots.view_to_reset(self._store)
 
 
-def trust_reset(stores: Stores, *, key: str | None = None, personal: bool = False, consent: Consent) -> Plan:
+def trust_reset(
+    stores: Stores, *, key: str | None = None, personal: bool = False, **consent: Unpack[ConsentOptions]
+) -> Plan:
     """Approves today's content under a new root, whose only admin is `key`, or else the configured key."""
+    checked = read_consent(consent)
     store = _chosen(stores, personal)
     git = Git.of(store)
     signer = signer_for(git, key)
@@ -342,7 +353,7 @@ def trust_reset(stores: Stores, *, key: str | None = None, personal: bool = Fals
     def build(view: View, _: Revisions) -> Plan:
         return roots.plan_reset(view, own_name(git), signer.public_key)
 
-    plan = seek_approval(_StoreToReset(stores, store), build, consent._replace(key=signer.key))
+    plan = seek_approval(_StoreToReset(stores, store), build, checked._replace(key=signer.key))
     if plan.commit:
         remember_key(git, signer)
         plan.message = (

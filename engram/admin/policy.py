@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 from engram.admin.policy_plans import plan_apply, plan_policy_edit, policy_name, policy_on_disk
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.inbox import keep_edit
 from engram.approval.plan import Outcome, Plan, Revisions
@@ -105,8 +105,9 @@ def policy_validate(stores: Stores, *, personal: bool = False) -> ValidPolicy:
     return {"ok": True, "path": shown["path"], "applied": shown["applied"]}
 
 
-def policy_apply(stores: Stores, *, personal: bool = False, consent: Consent) -> Plan:
+def policy_apply(stores: Stores, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:
     """Plans the edits in the policy file, for an admin to sign."""
+    checked = read_consent(consent)
     unsigned = ""
 
     def build(view: View, _: Revisions) -> Plan:
@@ -117,7 +118,7 @@ def policy_apply(stores: Stores, *, personal: bool = False, consent: Consent) ->
                 unsigned = policy_on_disk(opened)
         return plan_apply(opened)
 
-    plan = seek_approval(stores, build, consent)
+    plan = seek_approval(stores, build, checked)
     if not plan.receipts or not plan.policy:
         return plan
     store = plan.policy.store
@@ -136,9 +137,9 @@ def _says_the_same(edited: str, signed: str) -> bool:
         return False
 
 
-def actor_add(stores: Stores, name: str, like: str = "agent", *, consent: Consent) -> Plan:
+def actor_add(stores: Stores, name: str, like: str = "agent", **consent: Unpack[ConsentOptions]) -> Plan:
     """Adds an actor with the rights of another, and a private source of its own."""
-    return seek_approval(stores, lambda view, _: plan_actor(view, name, like), consent)
+    return seek_approval(stores, lambda view, _: plan_actor(view, name, like), read_consent(consent))
 
 
 def _chosen(view: View, personal: bool) -> OpenStore:

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from engram import limits
 from engram.admin.policy_plans import plan_policy_edit
-from engram.approval.consent import Consent
+from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.flow import Build, locked, seek_approval
 from engram.approval.plan import Plan, Revisions
 from engram.errors import EngramError, Refused
@@ -39,8 +39,14 @@ from engram.trust.inspection import DESKTOP_LITTER
 # Adding an upstream to the policy, and removing it. An admin signs each, with the copy, as one commit.
 
 
-def upstream_add(stores: Stores, name: str, url: str, *, root: str | None = None, consent: Consent) -> Plan:
-    """Fetches and verifies a store, and plans its entry and its copy. A name that is in use gets this URL and root."""
+def upstream_add(
+    stores: Stores, name: str, url: str, *, root: str | None = None, **consent: Unpack[ConsentOptions]
+) -> Plan:
+    """Fetches and verifies the store of a git repository, and plans its entry in the policy and its copy.
+
+    `root` is the id that it must have. A name that is in use gets this URL and root.
+    """
+    checked = read_consent(consent)
     workspace_of(stores)
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
         raise Refused(f"`{one_line(name, 80)}` cannot name an upstream. Use up to 64 of a to z, digits, `-` and `_`.")
@@ -64,11 +70,12 @@ def upstream_add(stores: Stores, name: str, url: str, *, root: str | None = None
     def build(view: View, _: Revisions) -> Plan:
         return _plan_entry(view.open_stores[0], name, url, fetched, is_expected=root is not None)
 
-    return _approved(stores, build, consent)
+    return _approved(stores, build, checked)
 
 
-def upstream_remove(stores: Stores, name: str, *, consent: Consent) -> Plan:
+def upstream_remove(stores: Stores, name: str, **consent: Unpack[ConsentOptions]) -> Plan:
     """Plans to take an upstream out of the policy, and to delete its copy."""
+    checked = read_consent(consent)
     store = workspace_of(stores)
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
@@ -83,7 +90,7 @@ def upstream_remove(stores: Stores, name: str, *, consent: Consent) -> Plan:
         plan.notices.append("Its memory and its guards will stop here, and its copy will be deleted.")
         return plan
 
-    return _approved(stores, build, consent)
+    return _approved(stores, build, checked)
 
 
 def workspace_of(stores: Stores) -> Store:
@@ -201,7 +208,7 @@ class UpdatedUpstreams(NamedTuple):
 def upstream_update(
     stores: Stores, name: str | None = None, url: str | None = None, *, check: bool = False
 ) -> UpdatedUpstreams:
-    """Makes one copy, or each, what its URL serves. With `check`, it only compares them.
+    """Makes one copy, or each, what its URL serves. It needs no key. With `check`, it only compares them.
 
     A named one is refused if it cannot be updated. Among all, one that fails does not hold back the others.
     """

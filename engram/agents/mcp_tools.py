@@ -315,7 +315,7 @@ def _how_to_share(api: Engram, store: str | None) -> str:
 
 def promote(api: Engram, identity: str, given: Promote, store: str | None) -> object:
     """Previews someone else's candidate, or signs it."""
-    result = proposing.promote(
+    result = proposing.run_promotion(
         Stores(api.project, store),
         given.candidate_id,
         reviewer=identity,

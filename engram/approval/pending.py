@@ -50,7 +50,7 @@ def count_waiting(stores: Stores, *, actor: str | None = None) -> int:
 
 
 def pending(stores: Stores, actor: str) -> list[Pending]:
-    """Lists the candidates that an actor proposed or may promote: the waiting, then the settled, newest first."""
+    """Returns the candidates that an actor proposed or may promote: the waiting, then the settled."""
     return stores.read(lambda view: _pending(view, actor), actor)
 
 

@@ -107,8 +107,23 @@ class AuditFilter(NamedTuple):
         return any(name.casefold().startswith(self.id.casefold()) for name in names)
 
 
-def audit(stores: Stores, wanted: AuditFilter, limit: int | None, actor: str | None) -> Audit:
-    """Counts and lists the wanted events, newest first."""
+def audit(
+    stores: Stores,
+    *,
+    events: Sequence[str] = (),
+    id: str | None = None,
+    source: str | None = None,
+    by: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: int | None = None,
+    actor: str | None = None,
+) -> Audit:
+    """Counts and lists events, newest first. `by` is a proposer or a signer, and `actor` is the reader.
+
+    `id` may also be a file or its hash, to ask who approved those exact bytes.
+    """
+    wanted = AuditFilter(events, id, source, by, since, until)
     if wanted.since:
         wanted = wanted._replace(since=read_date(wanted.since, "--since"))
     if wanted.until:

@@ -247,8 +247,11 @@ class Demo(NamedTuple):
     steps: list[Step]
 
 
-def run_demo(name: str, show: Callable[[Step], None] | None, colour: bool) -> Demo:
-    """Plays one scenario. One word of a name will do, if only one name has it."""
+def run_demo(name: str, *, show: Callable[[Step], None] | None = None, colour: bool = False) -> Demo:
+    """Runs a scenario in a scratch repository, up to its first failed check. `show` gets each step as it comes.
+
+    One word of a name will do, if only one name has it.
+    """
     wanted = name.strip().lower().replace("_", "-")
     names = [known for known in SCENARIOS if f"-{wanted}-" in f"-{known}-"]
     if len(names) != 1:

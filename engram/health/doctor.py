@@ -48,7 +48,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(found: Stores) -> Diagnosis:
-    """Checks each store as `verify` does, and then its index, git's state, the signing key and the hosts."""
+    """Checks the policy, signatures, index, git's state and the signing key. It repairs only the index."""
     stores = existing_stores(found.workspace)
     checks = [_as_check("store", problem) for problem in problems_of_place(found.folder, found.workspace)]
     told_of_keys: set[Check] = set()

@@ -61,7 +61,10 @@ class EvidenceReader:
 
 
 def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
-    """Returns a memory with its supporting lines or, for a trace's id, the trace and the memories that cite it."""
+    """Returns what `explain` gives, with the frontmatter under `fields` and its evidence under `support`.
+
+    Given the id of a trace, it returns that trace, with the memories that cite it.
+    """
 
     def read(view: View) -> dict[str, Any]:
         name = id.strip().rpartition("/")[2].removesuffix(".jsonl").lower()

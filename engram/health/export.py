@@ -21,7 +21,7 @@ from engram.guards.guard import GUARD_KEYS
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, BAD, MemoryRow
 from engram.recall.staleness import Staleness
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.text import content_hash, count, decode, single_spaced, write_atomically
 from engram.trust.serving import is_approved_by_a_person
 
@@ -158,7 +158,23 @@ class OutdatedExport:
     entries: int
 
 
-def export_memory(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
+def export_memory(
+    stores: Stores,
+    format: str = "jsonl",
+    *,
+    visibility: str = "team",
+    output: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+    actor: str | None = None,
+) -> Export:
+    """Writes the verified memory that an audience may have. With no `output`, jsonl is only returned."""
+    place = None if output is None else os.fspath(output)
+    if place is not None and place != STDOUT:
+        place = os.path.join(stores.folder, place)
+    return stores.read(lambda view: _write_export(view, format, visibility, place, dry_run), actor)
+
+
+def _write_export(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
     """Writes the memory that an audience may have into a format's files, or returns it as text."""
     # `status` imports this module to look for outdated exports, so what only writing needs is imported late.
     from engram.health.destination import check_destination, check_replaceable, is_within, write_file

@@ -19,6 +19,7 @@ from engram.gates.secrets import find_emails, find_home_paths, redact
 from engram.git.location import Store, shown_path
 from engram.git.repository import Git, Objects, read_objects
 from engram.git.tree import DiskTree
+from engram.recall.view import Stores
 from engram.text import content_hash, read_text
 
 # The lines on which a policy or a receipt names who signs, and a commit names more people.
@@ -62,8 +63,9 @@ class Scan(NamedTuple):
     allow_list: str
 
 
-def scan(store: Store, history: bool, allow: Sequence[str], strict: bool) -> Scan:
-    """Looks through what git would publish of a store: its files and, with `history`, every earlier version."""
+def scan(stores: Stores, *, history: bool = True, allow: Sequence[str] = (), strict: bool = False) -> Scan:
+    """Looks for secrets, e-mail addresses and home paths in what git would publish of the store."""
+    store = stores.existing()[0]
     if isinstance(allow, str):
         allow = [allow]
     scanner = _Scanner(store, [*allow, *_read_allow_list(store)])

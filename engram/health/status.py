@@ -77,7 +77,7 @@ class Health(NamedTuple):
 
 
 def status(stores: Stores) -> Status:
-    """Counts what is remembered, withheld and waiting, and lists what needs a person."""
+    """Returns what is remembered, withheld and waiting."""
 
     def read(view: View) -> Status:
         problems = _problems(stores, view)
@@ -106,7 +106,10 @@ def status(stores: Stores) -> Status:
 
 
 def health(stores: Stores, *, actor: str | None = None) -> Health:
-    """Hashes every file. An actor learns nothing of a memory that it may not read, not even that one is broken."""
+    """Hashes every file, and counts only those that the actor may read.
+
+    An actor learns nothing of a memory that it may not read, not even that one is broken.
+    """
 
     def read(view: View) -> Health:
         problems = _problems(stores, view)

@@ -49,7 +49,11 @@ def link(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> Linked:
-    """Sets up these hosts or, given none, those found in the project or on PATH. It upgrades an older link."""
+    """Sets up these hosts or, given none, those found in the project or on PATH. It upgrades an older link.
+
+    With no `identity`, a linked host keeps its own and any other acts as `agent`. `local` changes no tracked file,
+    and `share` has proposals put where they get committed.
+    """
     workspace = stores.workspace
     if not workspace:
         raise Refused(f"There is no Engram store at or above {stores.folder}. Run `engram init` first.")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from engram import limits
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.drafting import Drafter, change_to, describe
 from engram.approval.evidence import excerpt
 from engram.approval.flow import seek_approval
@@ -56,8 +56,9 @@ def content(stores: Stores, id: str) -> str:
     return stores.read(lambda view: view.require(id).content)
 
 
-def edit(stores: Stores, id: str, content: str, *, consent: Consent) -> Plan:
+def edit(stores: Stores, id: str, content: str, **consent: Unpack[ConsentOptions]) -> Plan:
     """Plans `content`, a whole file, as the next version of a memory. An edit that is not saved is kept."""
+    checked = read_consent(consent)
 
     def build(view: View, _: Revisions) -> Plan:
         if content.replace("\r\n", "\n") == view.require(id).content:
@@ -69,11 +70,11 @@ def edit(stores: Stores, id: str, content: str, *, consent: Consent) -> Plan:
         return Plan(items, today=view.today)
 
     entry = stores.read(lambda view: view.require(id))
-    if consent.dry_run or content == entry.content:
-        return seek_approval(stores, build, consent)
+    if checked.dry_run or content == entry.content:
+        return seek_approval(stores, build, checked)
     copy = keep_edit(entry.store, f"{entry.id}.md", content)
     try:
-        plan = seek_approval(stores, build, consent)
+        plan = seek_approval(stores, build, checked)
     except _OutdatedCopy as error:
         raise Refused(f"{error} Your edit is kept in {copy}.") from None
     if plan.commit:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from engram.approval.consent import Consent
+from typing import Unpack
+
+from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.endorsements import UnendorsedReceipt, endorsement_items, text_of, waiting, whole_diff
 from engram.approval.flow import seek_approval
 from engram.approval.plan import Action, Item, Plan, Revisions, Verdict
@@ -24,7 +26,18 @@ from engram.trust.problems import FileStatus
 from engram.trust.verifier import trace_history
 
 
-def endorse(stores: Stores, name: str | None = None, *, consent: Consent) -> Plan:
+def endorse(
+    stores: Stores, id: str | None = None, *, withdraw: bool = False, **consent: Unpack[ConsentOptions]
+) -> Plan:
+    """Adds your signature to changes that need several people: all of them, or those of one memory or receipt.
+
+    With `withdraw`, takes back your own change, if nobody has endorsed it.
+    """
+    act = _withdraw if withdraw else _endorse
+    return act(stores, id, consent=read_consent(consent))
+
+
+def _endorse(stores: Stores, name: str | None = None, *, consent: Consent) -> Plan:
     """Plans an endorsement of all that waits for this person's signature, or of one receipt or memory."""
 
     def build(view: View, _: Revisions) -> Plan:
@@ -68,7 +81,7 @@ def waiting_for_me(opened: OpenStore) -> list[UnendorsedReceipt]:
         return []
 
 
-def withdraw(stores: Stores, name: str | None, *, consent: Consent) -> Plan:
+def _withdraw(stores: Stores, name: str | None, *, consent: Consent) -> Plan:
     """Plans to take back one's own receipt that nobody has endorsed or followed, with the files that it changed."""
 
     def build(view: View, _: Revisions) -> Plan:

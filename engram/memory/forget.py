@@ -5,10 +5,11 @@ from __future__ import annotations
 import glob
 import os
 from contextlib import suppress
+from typing import Unpack
 
 from engram import home
 from engram.approval import inbox
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.inbox import read_note, wrappers_of
 from engram.approval.plan import Action, Item, Plan, Verdict
@@ -31,9 +32,13 @@ _HISTORY_KEEPS_IT = (
 )
 
 
-def forget(stores: Stores, id: str, *, consent: Consent) -> Plan:
-    """Removes a memory, the evidence that nothing else cites, and this machine's copies of both."""
-    plan = seek_approval(stores, lambda view, _: plan_forget(view, id), consent)
+def forget(stores: Stores, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
+    """Removes a memory, and the evidence that nothing else cites.
+
+    This machine's copies of both go too.
+    """
+    checked = read_consent(consent)
+    plan = seek_approval(stores, lambda view, _: plan_forget(view, id), checked)
     if plan.commit:
         for store in stores.existing():
             _clear_caches(store)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from engram.approval import planner
 from engram.approval.bulk import duplicate_item, held_back, plan_bulk, remember_declined
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.drafting import Drafter, TrackedFiles, change_to, id_for, item_for, warn_of_dependents
 from engram.approval.evidence import excerpt, sanitised_trace
 from engram.approval.inbox import read_trace
@@ -45,11 +45,12 @@ from engram.recall.staleness import guidance_in
 from engram.recall.view import Stores, View
 
 
-def import_memory(stores: Stores, path: PathLike, *, scope: str = "", consent: Consent) -> Plan:
+def import_memory(stores: Stores, path: PathLike, *, scope: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
     """Plans a JSONL file, a store of the TypeScript Engram or a folder of notes, as one approval."""
+    checked = read_consent(consent)
     store_for_notes(stores, scope)
     plan = save_batches(
-        stores, lambda view: [from_import(view, Path(path), scope)], planner=plan_import, consent=consent
+        stores, lambda view: [from_import(view, Path(path), scope)], planner=plan_import, consent=checked
     )
     remember_declined(stores, plan)
     return plan

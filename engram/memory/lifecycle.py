@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, Unpack
 
 from engram.approval import inbox, scratch
-from engram.approval.consent import Consent
+from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.approval.flow import seek_approval
 from engram.approval.plan import Action, Change, Choice, Item, Nearby, Outcome, Plan, Revisions, Verdict
@@ -46,32 +46,41 @@ _ALIKE_IN_DUPLICATES = ("source", "applies_to", "project", "load", "valid_from",
 _LOST_IN_A_MERGE = ("triggers", "anchors", "depends_on", "source_files", "review_after")
 
 
-def archive(stores: Stores, id: str, reason: str = "", *, consent: Consent) -> Plan:
+def archive(stores: Stores, id: str, reason: str = "", **consent: Unpack[ConsentOptions]) -> Plan:
     """Retires a memory to memory/archive/."""
-    return seek_approval(stores, lambda view, _: Plan([archive_item(view, 1, id, reason)], today=view.today), consent)
+    return seek_approval(
+        stores, lambda view, _: Plan([archive_item(view, 1, id, reason)], today=view.today), read_consent(consent)
+    )
 
 
 def confirm(
-    stores: Stores, id: str, *, review_after: str | None = None, valid_until: str | None = None, consent: Consent
+    stores: Stores,
+    id: str,
+    *,
+    review_after: str | None = None,
+    valid_until: str | None = None,
+    **consent: Unpack[ConsentOptions],
 ) -> Plan:
-    """Renews a stale memory, and mends or drops what it names that is no longer there."""
+    """Renews a stale memory, and repairs or drops what it names that is no longer there."""
+    checked = read_consent(consent)
     dates = {}
     for key, given in (("review_after", review_after), ("valid_until", valid_until)):
         if given:
             dates[key] = read_date(given, key)
-    return seek_approval(stores, lambda view, _: Plan([confirm_item(view, 1, id, dates)], today=view.today), consent)
+    return seek_approval(stores, lambda view, _: Plan([confirm_item(view, 1, id, dates)], today=view.today), checked)
 
 
-def revert(stores: Stores, receipt: str, *, consent: Consent) -> Plan:
+def revert(stores: Stores, receipt: str, **consent: Unpack[ConsentOptions]) -> Plan:
     """Takes back one approval, by a new approval."""
+    checked = read_consent(consent)
     if not receipt:
         raise Refused("Name the receipt to revert. See `engram log`.")
-    return _take_back(stores, receipt, consent)
+    return _take_back(stores, receipt, checked)
 
 
-def undo(stores: Stores, *, consent: Consent) -> Plan:
+def undo(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
     """Reverts this person's own last approval of memory."""
-    return _take_back(stores, None, consent)
+    return _take_back(stores, None, read_consent(consent))
 
 
 def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
@@ -94,9 +103,9 @@ def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
     return plan
 
 
-def deduplicate(stores: Stores, *, consent: Consent) -> Plan:
+def deduplicate(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
     """Plans a merge for each memory that another one repeats."""
-    return seek_approval(stores, lambda view, _: plan_merges(view), consent)
+    return seek_approval(stores, lambda view, _: plan_merges(view), read_consent(consent))
 
 
 def archive_item(view: View, n: int, identifier: str, reason: str) -> Item:
@@ -334,8 +343,11 @@ def _successor(view: View, identifier: str) -> str | None:
 # Settling a conflict.
 
 
-def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None = None, consent: Consent) -> Plan:
-    """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes a signature."""
+def resolve(
+    stores: Stores, conflict_id: str, reason: str, *, keep: str | None = None, **consent: Unpack[ConsentOptions]
+) -> Plan:
+    """Closes a conflict. Where both sides are memory, the one not kept is superseded, which takes consent."""
+    checked = read_consent(consent)
     check_text(reason)
     view = stores.view()
     conflict = _find(view, conflict_id)
@@ -348,10 +360,10 @@ def resolve(stores: Stores, conflict_id: str, reason: str, *, keep: str | None =
         winner, loser = loser, winner
 
     if conflict.kind == ConflictKind.CANDIDATE:
-        plan = _dismiss_candidate(stores, conflict.id, reason, consent)
+        plan = _dismiss_candidate(stores, conflict.id, reason, checked)
     else:
         plan = seek_approval(
-            stores, lambda view, _: Plan([_keeping(view, 1, winner, loser, reason)], today=view.today), consent
+            stores, lambda view, _: Plan([_keeping(view, 1, winner, loser, reason)], today=view.today), checked
         )
     if plan.outcome == Outcome.WRITTEN:
         side = min(winner, loser, key=lambda side: VISIBILITIES.index(side.visibility))

@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from engram.approval import from_notes, inbox, preview
-from engram.approval.consent import Consent, Via
+from engram.approval.consent import ConsentOptions, Via, read_consent
 from engram.approval.from_notes import Observation, batches_of_chats, from_observation, observe_chat
 from engram.approval.inbox import locate_note, read_note
 from engram.approval.plan import Batch, Plan, Proposal, is_for_personal_store
@@ -96,7 +96,10 @@ def observe(
     scope: str = "",
     proposer: str | None = None,
 ) -> Observed:
-    """Stores a note or a transcript as a trace, and writes the wrapper that lists its candidates."""
+    """Stores a note or a transcript as a trace, and writes the wrapper that lists its candidates.
+
+    `proposer` is `claude`, `codex`, `gemini` or a command line. Without one, no text leaves the machine.
+    """
     if (file is None) == (text is None):
         raise Refused("Give the note as a file or as text.")
     store = store_for_notes(stores, scope)
@@ -166,12 +169,14 @@ def save_session(
     reader: str | None = None,
     share: bool = False,
     proposer: str | None = None,
-    consent: Consent,
+    **consent: Unpack[ConsentOptions],
 ) -> Plan:
     """Plans the candidates of a wrapper, a note, some text or recent chats, and saves those consented to.
 
     `actor` proposes them. They are compared only with what `reader`, by default that actor, may read.
+    `proposer` is as for `observe`.
     """
+    checked = read_consent(consent)
     if not (text or file or query_level):
         raise Refused("There is nothing to save. Give candidate text, --file NOTE or --query-level N.")
     if evidence not in ("note", "excerpt"):
@@ -186,7 +191,7 @@ def save_session(
 
     if notes.asker:
         # A proposer is asked before any lock is taken, and never for a plan that has been previewed.
-        notes.asker.may_ask = not consent.expect
+        notes.asker.may_ask = not checked.expect
         if note_file is not None:
             notes.file(note_file)
         if prose:
@@ -204,19 +209,19 @@ def save_session(
         if note_file is not None:
             seen = notes.file(note_file)
             read.append(seen)
-            if view.open_stores and not (consent.dry_run or seen.wrapper or _is_private(view, seen, scope, source)):
+            if view.open_stores and not (checked.dry_run or seen.wrapper or _is_private(view, seen, scope, source)):
                 from_notes.keep(seen)
             found.insert(len(chats), from_observation(view, seen, whole_note))
         if prose:
             seen = notes.text(prose, "text")
-            if view.open_stores and not (consent.dry_run or _is_private(view, seen, scope, source)):
+            if view.open_stores and not (checked.dry_run or _is_private(view, seen, scope, source)):
                 from_notes.keep_trace(seen)
             found.append(from_observation(view, seen, whole_note))
         return found
 
-    consent = consent._replace(forces_session=consent.via == Via.FORCE)
+    checked = checked._replace(forces_session=checked.via == Via.FORCE)
     plan = save_batches(
-        stores, gather, scope=scope, source=source, actor=actor, reader=reader, share=share, consent=consent
+        stores, gather, scope=scope, source=source, actor=actor, reader=reader, share=share, consent=checked
     )
     if plan.commit and read:
         _remember_edits(stores.view(), read[-1])

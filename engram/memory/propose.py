@@ -87,8 +87,8 @@ def classify_text(text: str) -> Classified:
 
 def propose(
     stores: Stores,
-    key: str | None,
-    content: str,
+    key: str | None = None,
+    content: str = "",
     *,
     source: str | None = None,
     owner: str | None = None,
@@ -203,11 +203,26 @@ def promote(
     apply: bool = False,
     expect: str | None = None,
     via: str = "promote",
-    set_up_by_person: bool = False,
 ) -> Promotion:
     """Decides on a waiting candidate and, with `apply`, signs it or records its conflict.
 
     With `via="mcp"` the reviewer is an agent, which sees only what the policy lets it read.
+    """
+    return run_promotion(stores, candidate_id, reviewer, apply, expect, via, set_up_by_person=False)
+
+
+def run_promotion(
+    stores: Stores,
+    candidate_id: str,
+    reviewer: str,
+    apply: bool,
+    expect: str | None,
+    via: str,
+    *,
+    set_up_by_person: bool,
+) -> Promotion:
+    """Does the work of `promote`, with a right that no caller of `Engram` may claim.
+
     `set_up_by_person` is for the MCP server alone, which offers this only if it was started with --allow-promote.
     """
     viewer = reviewer if via == "mcp" else None

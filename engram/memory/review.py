@@ -8,10 +8,10 @@ from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from engram.approval import inbox, scratch
-from engram.approval.consent import Consent, Intent
+from engram.approval.consent import ConsentOptions, Intent, read_consent
 from engram.approval.drafting import Drafter, change_to, item_for
 from engram.approval.evidence import excerpt
 from engram.approval.flow import locked, seek_approval
@@ -74,19 +74,20 @@ class Dropped(str):
     next_step: str = ""
 
 
-def review(stores: Stores, *, evidence: str = "excerpt", consent: Consent) -> Plan:
-    """Plans all that waits, and signs what the person approves."""
+def review(stores: Stores, *, evidence: str = "excerpt", **consent: Unpack[ConsentOptions]) -> Plan:
+    """Plans all that waits: files changed by hand, candidates, and memory that is contested or needs repair."""
+    checked = read_consent(consent)
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
     agenda = ReviewSnapshot()
 
     def build(view: View, revisions: Revisions) -> Plan:
         plan = plan_review(view, revisions._replace(whole_notes=evidence == "note"), agenda=agenda)
-        if consent.intent == Intent.APPROVE and not consent.expect:
+        if checked.intent == Intent.APPROVE and not checked.expect:
             _leave_endorsements(plan)
         return plan
 
-    return seek_approval(stores, build, consent)
+    return seek_approval(stores, build, checked)
 
 
 def plan_review(

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
 from engram import limits
 from engram.agent_shell import in_agent_shell
 from engram.approval import inbox, outcome, preview
-from engram.approval.consent import Consent, Via
+from engram.approval.consent import Consent, ConsentOptions, Via, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.plan import Batch, Outcome, Plan, Proposal, Revisions, with_audience
 from engram.approval.planner import plan_proposals
@@ -42,19 +42,20 @@ def save(
     fields: dict[str, Any] | None = None,
     actor: str | None = None,
     share: bool = False,
-    consent: Consent,
+    **consent: Unpack[ConsentOptions],
 ) -> Plan:
     """Plans one candidate. Its text may end in `| KEY: …` and the like; `fields` gives further frontmatter.
 
     With no `text`, the one argument is the text, and its wording decides its type.
     """
+    checked = read_consent(consent)
     store_for_notes(stores, scope)
     if fields is not None and not isinstance(fields, dict):
         raise Refused("`fields` is a dict of frontmatter.")
     candidate = _untyped_candidate(type) if text is None else _one_candidate(memory_type(type), text)
     proposal = Proposal(candidate.with_frontmatter(fields or {}))
     return save_batches(
-        stores, lambda _: [Batch([proposal])], scope=scope, source=source, actor=actor, share=share, consent=consent
+        stores, lambda _: [Batch([proposal])], scope=scope, source=source, actor=actor, share=share, consent=checked
     )
 
 

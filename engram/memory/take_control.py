@@ -10,10 +10,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
 from engram import limits
 from engram.approval.bulk import duplicate_item, held_back, plan_bulk, remember_declined
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.drafting import Drafter, change_to, describe
 from engram.approval.from_guidance import (
     Instruction,
@@ -56,11 +57,14 @@ from engram.recall.view import Stores, View
 from engram.text import content_hash, count, read_text, write_atomically
 
 
-def take_control(stores: Stores, files: Sequence[PathLike] = (), *, move: bool = False, consent: Consent) -> Plan:
+def take_control(
+    stores: Stores, files: Sequence[PathLike] = (), *, move: bool = False, **consent: Unpack[ConsentOptions]
+) -> Plan:
     """Plans the instructions of guidance files, by default all that the project has.
 
     Each memory follows its passage. With `move`, the approved passages are taken out of the files instead.
     """
+    checked = read_consent(consent)
     project = Path(stores.existing()[0].project if stores.workspace else stores.folder)
     paths = list(dict.fromkeys(Path(os.path.abspath(file)) for file in files))
     notices: list[str] = []
@@ -71,7 +75,7 @@ def take_control(stores: Stores, files: Sequence[PathLike] = (), *, move: bool =
         return Plan(notices=notices, outcome=Outcome.NOTHING, message=message)
 
     takeover = _Takeover(project, paths, notices, named=bool(files), move=move)
-    plan = save_batches(stores, takeover.gather, planner=takeover.plan, consent=consent)
+    plan = save_batches(stores, takeover.gather, planner=takeover.plan, consent=checked)
     remember_declined(stores, plan)
     if takeover.move and plan.commit:
         takeover.move.carry_out(stores.view(), plan)

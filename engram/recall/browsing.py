@@ -35,13 +35,13 @@ def list_memories(
     source: str | None = None,
     archived: bool = False,
 ) -> Listing:
-    """Lists verified memory, by id. With `archived`, it lists the retired ones too."""
+    """Returns verified memory, by id. With `archived`, the retired ones too."""
     wanted = narrowed(ALL if archived else ACTIVE, Query("", type=type, tags=tags, source=source))
     return stores.read(lambda view: Listing(_hits(view, wanted, "listed"), view.warnings()), actor)
 
 
 def ids(stores: Stores, prefix: str = "") -> list[str]:
-    """Lists the ids that begin so, whatever their status."""
+    """Returns the ids that begin so, whatever their status."""
     rows = stores.read(lambda view: list(view.select(ALL.with_id_starting(prefix))))
     return sorted({row.id for _, row in rows if row.id.startswith(prefix)})
 
@@ -60,7 +60,7 @@ def shown(view: View, entry: VerifiedMemory) -> dict[str, Any]:
 
 
 def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
-    """Lists active memory that is overdue, expired, or rests on something that changed."""
+    """Returns active memory that is overdue, expired, or rests on something that changed."""
 
     def read(view: View) -> list[Hit]:
         explainer = Explainer(view, thorough=True)
@@ -70,14 +70,14 @@ def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
 
 
 def list_conflicts(stores: Stores, *, actor: str | None = None) -> list[Conflict]:
-    """Lists the open conflicts, with both sides."""
+    """Returns open conflicts, with both sides."""
     return stores.read(open_conflicts, actor)
 
 
 def log(
     stores: Stores, id: str | None = None, *, limit: int | None = None, actor: str | None = None
 ) -> list[history.Approval]:
-    """Lists approvals, newest first: all of them, or those of one memory."""
+    """Approvals, newest first: all of them, or those of one memory."""
 
     def read(view: View) -> list[history.Approval]:
         # A forgotten memory has a history, but no file to resolve its id by.
@@ -89,7 +89,7 @@ def log(
 
 
 def draw_graph(stores: Stores, *, actor: str | None = None) -> Graph:
-    """Returns the graph of dependencies and supersession."""
+    """Returns dependencies and supersession."""
     return stores.read(graph, actor)
 
 

@@ -34,8 +34,11 @@ class InForce(NamedTuple):
     watched: list[str]
 
 
-def guards_in_force(stores: Stores, actor: str | None = None) -> InForce:
-    """Returns the guards that act for this actor. Where there is no store, there are none."""
+def guards_in_force(stores: Stores, *, actor: str | None = None) -> InForce:
+    """Returns the verified rules whose guards act for this actor, and the approved rules that are withheld.
+
+    Where there is no store, there are none.
+    """
     if not existing_stores(stores.workspace):
         return InForce([], [], [], [])
     return stores.read(_in_force, actor)

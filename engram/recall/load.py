@@ -7,12 +7,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from engram.errors import Refused
+from engram.formats.globs import in_project
 from engram.formats.policy import TEAM_SOURCE
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, Filter, Order, ReviewLevel, Standing
 from engram.recall.explain import Explainer, Hit
 from engram.recall.relevance import Located, Prompt, Relevance, Score
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.text import estimate_tokens, printable
 from engram.trust.serving import Use, precedence
 
@@ -70,7 +71,48 @@ class Loaded(_LoadedFields):
     retired: Sequence[str] = ()
 
 
-def load(view: View, request: Request) -> Loaded:
+def load(
+    stores: Stores,
+    task: str = "",
+    budget_tokens: int = 2000,
+    *,
+    paths: Sequence[str] = (),
+    explain: bool = False,
+    actor: str | None = None,
+    known: Collection[str] = (),
+    standing: bool = True,
+    at: str | None = None,
+    moment: str | None = None,
+) -> Loaded:
+    """Returns what an agent should know for a task, within a budget.
+
+    What the agent has already is left out: hits whose version is in `known` and, without `standing`, the
+    rules that do not match the task. With a `moment` of `start`, `prompt` or `file`, it gives only what that
+    hook would, and with `chat` what they all would in turn.
+    """
+    if moment is not None and moment not in tuple(Moment):
+        raise Refused(f"`{moment}` is not a moment. Choose one of {', '.join(Moment)}.")
+
+    def read(view: View) -> Loaded:
+        project = view.open_stores[0].store.project
+        # One path may come as plain text, which is not a list of its letters.
+        files = [in_project(path, project, stores.folder) for path in ([paths] if isinstance(paths, str) else paths)]
+        folder = in_project(stores.folder, project, stores.folder)
+        if os.path.isabs(folder):
+            folder = ""
+        request = Request(
+            task, budget_tokens, files, folder, explain, known, standing, Moment(moment) if moment else None
+        )
+        if request.moment != Moment.CHAT:
+            return load_from(view, request)
+        from engram.recall.rehearsal import describe, hook_view, simulate_chat
+
+        return describe(simulate_chat(hook_view(view), request), explain)
+
+    return stores.read_at(at, read, actor)
+
+
+def load_from(view: View, request: Request) -> Loaded:
     if request.budget < 1:
         raise Refused("The budget must be 1 token or more.")
     while True:

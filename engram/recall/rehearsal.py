@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ALL, Order, ReviewLevel, Standing, standing_of
-from engram.recall.load import CLOSING, LEFT_OUT, OPENING, Loaded, Moment, Packer, Request, load, version_of
+from engram.recall.load import CLOSING, LEFT_OUT, OPENING, Loaded, Moment, Packer, Request, load_from, version_of
 from engram.recall.relevance import Located
 from engram.recall.view import View
 from engram.text import count, estimate_tokens, one_line
@@ -53,7 +53,7 @@ def simulate_chat(view: View, request: Request) -> list[LoadStep]:
             paths = [named for named in request.paths if named in request.task]
         standing = request.standing and moment == Moment.START
         budget = _room_for_memory(request.budget)
-        loaded = load(view, Request(tasks[moment], budget, paths, request.folder, False, known, standing, moment))
+        loaded = load_from(view, Request(tasks[moment], budget, paths, request.folder, False, known, standing, moment))
         known += map(version_of, loaded.hits)
         if moment == Moment.PROMPT:
             tasks[Moment.FILE] = " ".join(loaded.task_words)

@@ -43,12 +43,12 @@ class Rights(NamedTuple):
 
 
 def may_autosave(stores: Stores) -> bool:
-    """Says whether any policy here has autosave on. It is much quicker than `autosave_status`."""
+    """Tells whether any policy here has autosave on. Much quicker than `autosave_status`."""
     return stores.read(lambda view: any(s.index.authority.policy.autosave["enabled"] for s in view.open_stores))
 
 
 def rights(stores: Stores, actor: str) -> Rights:
-    """Refuses an actor that the policy does not know."""
+    """Returns what an actor may do, and refuses one that the policy does not know."""
     return stores.read(lambda view: rights_of(view, actor))
 
 

@@ -10,7 +10,7 @@ from engram.index.fulltext import Match
 from engram.index.queries import WITHHELD, Filter, MemoryRow, Order
 from engram.index.terms import SHORTEST_PREFIX, corrections, index_terms, query_terms, roots, spans
 from engram.recall.explain import Explainer, Hit
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.trust.serving import Use
 
 _MOST_HITS = 10**6
@@ -40,7 +40,31 @@ class _Ranked(NamedTuple):
     match: Match
 
 
-def search(view: View, query: Query) -> Found:
+def search(
+    stores: Stores,
+    query: str,
+    limit: int = 10,
+    *,
+    actor: str | None = None,
+    type: str | None = None,
+    tags: Sequence[str] = (),
+    source: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    semantic: bool = False,
+    model: str | None = None,
+    at: str | None = None,
+) -> Found:
+    """Finds verified, active memory that matches plain words."""
+    if since or until:
+        from engram.formats.schema import read_date
+
+        since, until = since and read_date(since, "since"), until and read_date(until, "until")
+    wanted = Query(query, limit, type, tags, source, since, until, semantic, model)
+    return stores.read_at(at, lambda view: _search(view, wanted), actor)
+
+
+def _search(view: View, query: Query) -> Found:
     if len(query.text) > limits.QUERY_CHARACTERS:
         raise Refused(f"The query is longer than the limit of {limits.QUERY_CHARACTERS:,} characters. Shorten it.")
     if query.limit < 1:

@@ -409,6 +409,15 @@ class Stores:
         """Calls `read` with a view, and once more with a new index if the old one proves damaged."""
         return self.retry_with_new_index(lambda: read(self.view(actor)))
 
+    def read_at(self, revision: str | None, read: Callable[[View], T], actor: str | None = None) -> T:
+        """Calls `read` with a view of the store as it was at a commit or, given none, as it is now."""
+        if revision is None:
+            return self.read(read, actor)
+        from engram.recall.past import view_at
+
+        with view_at(self.existing()[0], revision, actor) as view:
+            return read(view)
+
     def retry_with_new_index(self, work: Callable[[], T]) -> T:
         """Does the work again if the index is damaged, which can show at any query. It is only a cache."""
         try:

@@ -43,7 +43,7 @@ class Workflow(NamedTuple):
 def ci_init(
     stores: Stores, source: str | None = None, *, branch: str | None = None, overwrite: bool = False
 ) -> Workflow:
-    """Writes the workflow, which installs Engram from `source`."""
+    """Writes a GitHub Actions workflow, which installs Engram from `source` and runs `verify --base`."""
     git = repository_of(stores)
     if source is not None and not _PINNED.fullmatch(source):
         raise Refused(
@@ -140,7 +140,10 @@ def install_hooks(stores: Stores, *, remove: bool = False) -> Hook:
 
 
 def ci_pre_push(stores: Stores, remote: str, refs: str) -> dict[str, MergeCheck]:
-    """Checks each pushed ref against the commit where it leaves what the remote has. `refs` is the hook's input."""
+    """Returns the check of each ref in `refs`, which is what git gives a pre-push hook.
+
+    Each is checked against the commit where it leaves what the remote has.
+    """
     git = repository_of(stores)
     trusted = [pin.root for pin in store_at(git.folder).pins.read().values() if pin.root]
     default = git.default_branch(remote)

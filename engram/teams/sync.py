@@ -84,7 +84,12 @@ def sync(
     confirm: Confirm | None = None,
     publish: bool = False,
 ) -> list[Synced]:
-    """Syncs the project's store, unless it lies beside the code, and a personal one that has a remote."""
+    """Pulls, verifies and pushes a store on its own branch or repository, and a personal one that has a remote.
+
+    A `remote` is for the project's store alone. Only with `personal` is it for the personal store. `merge` names
+    a commit to merge although it does not verify. The first push of the memory branch needs `publish`, or a yes
+    from `confirm(question, default)`.
+    """
     request = _Request(remote, read_roots(accept_roots), merge, confirm, publish)
     if request.accept_roots:
         require_person("trust a root")

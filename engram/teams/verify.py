@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from engram.admin.restore import plan_repair
-from engram.approval.consent import Consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.plan import Plan
 from engram.errors import Refused
@@ -60,9 +60,10 @@ def verify_stores(
 # Mending what a plain `git revert` did to a store.
 
 
-def repair(stores: Stores, base: str | None = None, *, consent: Consent) -> Plan:
-    """Plans to restore the receipts that a revert deleted, and to approve the reversal."""
-    plan = seek_approval(stores, lambda view, _: plan_repair(view, base), consent)
+def repair(stores: Stores, base: str | None = None, **consent: Unpack[ConsentOptions]) -> Plan:
+    """Plans to restore the receipts that a plain `git revert` deleted, and to approve the reversal."""
+    checked = read_consent(consent)
+    plan = seek_approval(stores, lambda view, _: plan_repair(view, base), checked)
     if plan.commit:
         plan.message = f"Repaired in the signed commit {plan.commit[:10]}. Next: `engram verify`, then push."
     return plan

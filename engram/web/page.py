@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 from importlib.resources import files
 from string import Template
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from engram.formats.memory import slug
 from engram.formats.trace import Basis
 from engram.git.location import shown_path
 from engram.health.destination import check_destination, check_replaceable, write_file
-from engram.recall.view import View
+from engram.recall.view import Stores, View
 from engram.text import content_hash, printable
 from engram.web.contents import gather, with_texts, without_secrets
 from engram.web.items import Record, shown_item
@@ -37,7 +38,13 @@ class Report(NamedTuple):
     approvals: int
 
 
-def write_report(view: View, output: str | None) -> Report:
+def report(stores: Stores, output: str | os.PathLike[str] | None = None, *, actor: str | None = None) -> Report:
+    """Writes one self-contained HTML page, by default in the user's cache folder."""
+    place = None if output is None else os.path.join(stores.folder, output)
+    return stores.read(lambda view: _write_report(view, place), actor)
+
+
+def _write_report(view: View, output: str | None) -> Report:
     """Writes the page, with all that it shows inside it. With no `output`, it goes to the user's cache folder."""
     contents = gather(view, with_evidence=True)
     waiting = _waiting(view, for_own_eyes=view.actor is None and not output)

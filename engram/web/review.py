@@ -83,7 +83,7 @@ class ReviewSession:
 
     def _dismiss(self, about: About) -> Record:
         """Closes the conflict of a candidate that lost. Nothing is signed, so the call is consent enough."""
-        return {"message": resolve(self._stores, about.id, "the memory stands", consent=Consent()).message}
+        return {"message": resolve(self._stores, about.id, "the memory stands").message}
 
     def _finish(self) -> Record:
         self.finished = True

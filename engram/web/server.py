@@ -129,8 +129,11 @@ def _error(message: str, status: int) -> Response:
 # One review in the browser, from its link to its end.
 
 
-def review_in_browser(stores: Stores, show_link: Callable[[str], None], evidence: str = "excerpt") -> list[Plan]:
-    """Serves the queue until the person finishes or goes idle, and returns the plans that they carried out."""
+def review_in_browser(stores: Stores, show_link: Callable[[str], None], *, evidence: str = "excerpt") -> list[Plan]:
+    """Serves the queue to a browser on this machine, until the person finishes or has been idle for half an hour.
+
+    `show_link` is given the address, which works once. It returns the plans that the person carried out.
+    """
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
     # A store that cannot be opened is better told of here than in the page.
