@@ -43,6 +43,7 @@ from engram.hosts.link import Linked
 from engram.language.classify import TextClass
 from engram.memory.observe import Observed, Redaction
 from engram.memory.propose import Classified, Promotion, Proposed
+from engram.memory.review import Dropped
 from engram.recall.browsing import Edge, Graph, Listing, Node, Rebuilt
 from engram.recall.conflicts import Conflict, ConflictKind, Side
 from engram.recall.explain import Hit
@@ -89,6 +90,7 @@ __all__ = [
     "Diagnosis",
     "Difference",
     "DifferenceKind",
+    "Dropped",
     "Edge",
     "Event",
     "Evidence",

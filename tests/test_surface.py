@@ -11,6 +11,7 @@ import pydoc
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -533,3 +534,59 @@ def test_every_result_type_is_exported():
 def test_help_shows_the_consent_arguments():
     shown = pydoc.render_doc(engram.Engram.archive)
     assert all(f"{name}: " in shown for name in ("force", "dry_run", "expect", "reply", "ask", "via"))
+
+
+def test_help_shows_a_method_as_it_is_called():
+    shown = pydoc.plain(pydoc.render_doc(engram.Engram))
+    assert "archive(self, id: 'str', reason: 'str' = '', **consent" in shown and "Retires a memory" in shown
+    assert "import_(self, path" in shown and "(stores" not in shown
+    assert "init(path" in shown.partition("Static methods defined here")[2]
+    assert shown.count("It asks first.") == shown.count("**consent")
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=PROJECT, capture_output=True, text=True)
+
+
+def test_a_method_is_imported_at_its_first_use(tmp_path):
+    program = f"""
+import inspect, sys
+from engram import Engram
+memory = Engram({str(tmp_path)!r})
+print([name for name in sys.modules if name.startswith(("engram.approval", "engram.memory"))])
+print(*inspect.signature(memory.archive).parameters, "It asks first." in memory.archive.__doc__)
+"""
+    assert python("-c", program).stdout.splitlines() == ["[]", "id reason consent True"]
+
+
+def test_consent_is_checked_before_anything_else(tmp_path):
+    memory = engram.Engram(tmp_path)
+    methods = [method for _, method in inspect.getmembers(memory, inspect.ismethod)]
+    asking = [method for method in methods if "consent" in inspect.signature(method).parameters]
+    assert memory.archive in asking
+    for method in asking:
+        parameters = inspect.signature(method).parameters.values()
+        required = ["" for each in parameters if each.default is each.empty and each.name != "consent"]
+        with pytest.raises(engram.Refused, match="`force` is True or False"):
+            method(*required, force="no")
+
+
+def test_mypy_checks_a_call_against_the_operation(tmp_path):
+    program = """from engram import Engram, Found, Plan, Verification
+memory = Engram.open(".")
+found: Found = memory.search("words", 3, actor="agent")
+plan: Plan = memory.archive(id="old", force=True)
+verified: Verification = memory.verify()
+Engram.init(".", here=True)
+memory.classify("words")
+memory.search("words", limit="3")  # wrong
+memory.archive("old", forse=True)  # wrong
+memory.archive("old", force="no")  # wrong
+memory.archive()  # wrong
+Engram.init(here="yes")  # wrong
+text: str = memory.status()  # wrong
+"""
+    options = ["--config-file=", "--strict", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    printed = python("-m", "mypy", *options, "-c", program).stdout
+    wrong = [str(number) for number, line in enumerate(program.splitlines(), 1) if line.endswith("# wrong")]
+    assert re.findall(r"(?m)^<string>:(\d+): error", printed) == wrong, printed
