@@ -64,9 +64,9 @@ def _convert(value: Any, schema: dict[str, Any], where: str) -> Any:
         return read_date(value, where) if schema.get("format") == "date" else value
     if kind == "boolean":
         return _BOOLEANS.get(value.lower(), value)
-    if re.fullmatch(r"\d{1,9}", value):
+    if value.isdecimal() and len(value) <= 9:
         return int(value)
-    return float(value) if re.fullmatch(r"\d?\.\d{1,20}", value) else value.lower()
+    return float(value) if "." in value and re.fullmatch(r"\d?\.\d{1,20}", value) else value.lower()
 
 
 def _convert_mapping(mapping: dict[str, Any], schema: dict[str, Any], where: str) -> dict[str, Any]:

@@ -236,7 +236,7 @@ _RULES = (
     _after_key(_IN_ELEMENT, _is_generated),
     _after_password(_IN_NEXT_CELL, _follows_as_password),
     _after_key(_IN_NEXT_CELL, _is_generated_after_name),
-    _Rule("credential", Pattern(rf"(?xi)--(?:[a-z]{{1,20}}-)?{_KEY}[ ]{_VALUE}", "--"), _is_generated),
+    _Rule("credential", Pattern(rf"(?xi)--(?:[a-z]{{1,20}}-)?{_KEY}[ ]{_VALUE}", _KEY_CUES), _is_generated),
     _Rule(
         "credential",
         Pattern(rf"""(?xi)(?:key|auth){_ASSIGN}["']?(?P<value>[a-z\d+/]{{24,}}+=*)(?![\w.-])""", "key|auth"),
