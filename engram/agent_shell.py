@@ -5,12 +5,19 @@ environment variables. An editor or tmux that was started from such a shell inhe
 among its ancestors is a person's.
 
 Hooks and MCP servers may carry the same variables, so the answer for them is "an agent's shell" too.
+`is_hosts_server` tells an MCP server that the host started from one that its agent did.
 """
 
 import os
 import re
+import stat
+from functools import cache
 
 from engram.errors import Paused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from psutil import Process
 
 # `AGENT` is left out: build servers and other tools set it too.
 VARIABLES = {
@@ -29,17 +36,21 @@ VARIABLES = {
     "AI_AGENT": "an agent host",
 }
 
-# These match the path of a program or script. A sandbox (bwrap) hides the host above it, so it stands for one.
+# These match the path of a program or script.
 _HOST = (
-    r"(^|/)\.?(claude|codex|gemini|copilot|opencode|cursor-agent|bwrap)([-.][^/]*)?$"
+    r"(^|/)\.?(claude|codex|gemini|copilot|opencode|cursor-agent)([-.][^/]*)?$"
     r"|/(@anthropic-ai/claude-code|claude/versions|@openai/codex|@google/gemini-cli|@github/copilot|cursor-agent)/"
 )
+# A sandbox hides the host above it, so it stands for one.
+_SANDBOX = r"(^|/)\.?bwrap([-.][^/]*)?$"
 # An editor is an ancestor of its person's terminals too, so it counts only together with its own agent's variable.
 _EDITORS = {
     "COPILOT_AGENT": r"(^|/)(code|codium)([-. ][^/]*)?$|/\.vscode-server|/visual studio code",
     "CURSOR_AGENT": r"(^|/)cursor([-. ][^/]*)?$|/\.cursor-server|/cursor\.app/",
 }
 _INTERPRETER = r"(^|/)(node|bun|deno|python|sh|bash|dash|zsh)[\d.]*(exe)?$"
+# A host's settings may start a server through one of these.
+_LAUNCHERS = ("uv", "uvx", "pipx", "poetry", "engram", "cmd")
 
 
 def agent_variable() -> str | None:
@@ -72,23 +83,48 @@ def require_person(act: str) -> None:
         )
 
 
+@cache
+def is_hosts_server() -> bool:
+    """Says whether a host itself started this process and holds its input, as it does for an MCP server.
+
+    An agent's command has a shell between it and the host or, if it replaced that shell, reads a file or a terminal.
+    If the processes cannot be listed, the answer is no. It is kept, since a server goes on to replace its stdin.
+    """
+    import psutil
+
+    try:
+        mode = os.fstat(0).st_mode
+        if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+            return False
+        for parent in psutil.Process().parents():
+            if _runs(parent, [_HOST, *_EDITORS.values()]):
+                return True
+            if not _runs(parent, [rf"(^|/){name}(\.exe)?$" for name in _LAUNCHERS]):
+                return False
+    except (psutil.Error, OSError):
+        return False
+    return False
+
+
 def _has_host_ancestor() -> bool:
     """Looks for a host among the processes above this one. If they cannot be listed, it assumes one."""
     import psutil
 
-    hosts = "|".join([_HOST, *(pattern for name, pattern in _EDITORS.items() if os.environ.get(name))])
+    hosts = [_HOST, _SANDBOX, *(pattern for name, pattern in _EDITORS.items() if os.environ.get(name))]
     try:
-        ancestors = [parent.as_dict(["name", "exe", "cmdline"]) for parent in psutil.Process().parents()]
+        return any(_runs(parent, hosts) for parent in psutil.Process().parents())
     except (psutil.Error, OSError):
         return True
-    for ancestor in ancestors:
-        program, *arguments = ancestor["cmdline"] or [""]
-        paths = [ancestor["name"] or "", ancestor["exe"] or "", program]
-        if re.search(_INTERPRETER, _comparable(program)) and "-c" not in arguments:
-            paths += [word for word in arguments if not word.startswith("-")][:1]
-        if any(re.search(hosts, _comparable(path)) for path in paths):
-            return True
-    return False
+
+
+def _runs(process: "Process", patterns: list[str]) -> bool:
+    """Says whether the process's program, or the script that it interprets, matches one of the patterns."""
+    details = process.as_dict(["name", "exe", "cmdline"])
+    program, *arguments = details["cmdline"] or [""]
+    paths = [details["name"] or "", details["exe"] or "", program]
+    if re.search(_INTERPRETER, _comparable(program)) and "-c" not in arguments:
+        paths += [word for word in arguments if not word.startswith("-")][:1]
+    return any(re.search("|".join(patterns), _comparable(path)) for path in paths)
 
 
 def _comparable(path: str) -> str:

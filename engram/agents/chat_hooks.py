@@ -110,8 +110,11 @@ class _Chat:
         room = MOST_QUEUED - self._record.queued
         if room <= 0 or self._payload.agent or not os.path.isfile(transcript):
             return render(self._payload)
+        from engram.approval.flow import answering_hook
+
         may_sign = not self._record.has_agent_prompts and not turns.is_headless(self._payload)
-        harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled, may_sign)
+        with answering_hook():
+            harvest = self._memory.harvest_chat(transcript, self._call.identity, room, self._record.handled, may_sign)
         return render(self._payload, notice=self._note(harvest))
 
     def has_forgotten(self) -> bool:
@@ -155,9 +158,12 @@ class _Chat:
         """Returns what to tell the person."""
         if not _may_ask_to_remember(typed) or not self._memory.may_autosave():
             return ""
+        from engram.approval.flow import answering_hook
+
         room = MOST_QUEUED - self._record.queued
         try:
-            harvest = self._memory.harvest_message(typed, self._call.identity, room, self._record.handled)
+            with answering_hook():
+                harvest = self._memory.harvest_message(typed, self._call.identity, room, self._record.handled)
         except EngramError as error:
             return f"Engram could not autosave. {one_line(str(error), NOTICE_WIDTH)}"
         queued = f"Engram queued {count(len(harvest.queued), 'candidate')}: run `engram review`."

@@ -17,6 +17,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from engram import __version__
+from engram.agent_shell import is_hosts_server
 from engram.agents import mcp_tools
 from engram.agents.mcp_tools import Tool, Toolbox
 from engram.errors import EngramError
@@ -37,6 +38,9 @@ _APPROVAL_FORM = {
 
 
 def serve(toolbox: Toolbox) -> None:
+    if toolbox.launch.allow_promote:
+        # `who_signs` needs this answer later, when the transport has taken stdin away.
+        is_hosts_server()
     async def run() -> None:
         server = build_server(toolbox)
         async with stdio() as (incoming, outgoing):

@@ -67,7 +67,7 @@ class Consent(NamedTuple):
     # The rest is set only by Engram's own commands, and never from a caller's arguments.
     # The key to sign with, if not the configured one.
     key: str | None = None
-    # This is autosave, or an MCP server with --allow-promote, which sign even where a host's variables are set.
+    # This is autosave, or an MCP server with --allow-promote. `who_signs` checks that no agent started it.
     set_up_by_person: bool = False
     # This is `save-session --force`, which the person can allow in a chat before there is any plan.
     forces_session: bool = False

@@ -14,9 +14,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
-from engram.agent_shell import describe_agent_shell, in_agent_shell, require_person
+from engram.agent_shell import describe_agent_shell, in_agent_shell, is_hosts_server, require_person
 from engram.approval import chat_consent, inbox, outcome, scratch
 from engram.approval.consent import ENDINGS, Consent, Intent, Via, check_answer, has_terminal, revise
 from engram.approval.drafting import TrackedFiles
@@ -47,6 +48,8 @@ Build = Callable[[View, Revisions], Plan]
 _FORCED = (Via.FORCE, Via.CHAT)
 # A person may repeat an answer. A program that always gives the same one would never end.
 _MOST_IDLE_ANSWERS = 10
+# See `answering_hook`. It is no argument, so that no caller of the Python API can pass it.
+_IN_HOOK = ContextVar("in_hook", default=False)
 
 
 @dataclass(frozen=True)
@@ -329,7 +332,7 @@ def who_signs(view: View, plan: Plan, consent: Consent) -> Warrant | None:
     `approve` signs nothing without one. How the answer came (`consent.via`) is the caller's own claim, so it is never
     a ground by itself.
     """
-    if consent.set_up_by_person:
+    if consent.set_up_by_person and _runs_as_set_up(consent.via):
         return Warrant.SET_UP
     if not in_agent_shell():
         return Warrant.PERSON
@@ -342,6 +345,25 @@ def who_signs(view: View, plan: Plan, consent: Consent) -> Warrant | None:
     if view.workspace and scratch.is_scratch(view.workspace.store) and not any(store.personal for store in touched):
         return Warrant.SCRATCH
     return None
+
+
+def _runs_as_set_up(via: Via) -> bool:
+    """Says whether autosave or the MCP server runs as the person set it up, and not as an agent's own command."""
+    if not in_agent_shell():
+        return True
+    if via == Via.AUTOSAVE:
+        return _IN_HOOK.get()
+    return via == Via.MCP and is_hosts_server()
+
+
+@contextmanager
+def answering_hook() -> Iterator[None]:
+    """Lets autosave sign although a host's variables are set, since the words came in the host's own event."""
+    token = _IN_HOOK.set(True)
+    try:
+        yield
+    finally:
+        _IN_HOOK.reset(token)
 
 
 def _leave_to_a_person(view: View, plan: Plan, items: list[Item]) -> Plan:

@@ -1,18 +1,17 @@
 """In an agent's shell nothing is signed, lifted or dropped on the caller's word."""
 
 import ast
+import json
 import os
 import sys
 
 import pytest
-from support.agents import files_under
+from support.agents import HANDSHAKE, files_under, request
 from support.shared import PROJECT
 from support.teams import bare_repository
 
 from engram import Answer, Engram, Outcome, Paused
 from engram.agent_shell import VARIABLES, in_agent_shell
-from engram.agents import mcp_tools
-from engram.agents.mcp_tools import ServerOptions, Toolbox
 
 AGENT = {"CLAUDECODE": "1"}
 RULE = "Never force-push. | GUARD_COMMAND: git push --force | GUARD_ACTION: block"
@@ -136,14 +135,44 @@ def test_an_agent_cannot_withdraw_a_persons_candidate(project, as_agent):
         project.api.withdraw(mine)
 
 
-def test_what_the_person_set_up_still_signs(project, as_agent):
+def test_autosave_signs_for_a_hook_and_not_for_the_agent(project, as_agent):
     project.api.autosave_on(force=True)
-    candidate = project.api.propose("", FACT, actor="agent", scope="team", apply=True)["candidate_id"]
+    project.run("autosave", "run", "Remember that the mobile app is written in Kotlin.", environment=AGENT, status=3)
     as_agent()
-    assert project.api.autosave_run("Remember that the mobile app is written in Kotlin.").written
-    toolbox = Toolbox(ServerOptions("reviewer", allow_promote=True, folder=str(project.path)))
-    toolbox.call(toolbox.offered()["memory_promote"], mcp_tools.Promote(candidate_id=candidate, apply=True))
-    assert len(project.api.list().memories) == 2
+    assert project.api.autosave_run("Remember that invoices are numbered by year.").outcome == Outcome.PAUSED
+    harvest = project.api.harvest_message("Remember that my shell is zsh.", "agent")
+    assert harvest.queued and not harvest.autosaved
+    assert not project.api.list().memories and len(waiting(project)) == 3
+
+    prompt = json.dumps({"prompt": "Remember that I prefer short commit subjects."})
+    attended = AGENT | {"CLAUDE_CODE_SESSION_ATTENDED": "1"}
+    assert "autosaved" in project.run("hook", "prompt", "--host", "claude", stdin=prompt, environment=attended).stdout
+    assert len(project.api.list().memories) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the agent's shell is sh")
+@pytest.mark.parametrize(
+    ("command", "signs"),
+    [
+        pytest.param(None, True, id="by the host"),
+        pytest.param('cat | "$@"', False, id="in a pipeline"),
+        pytest.param('cat > "$0"; exec "$@" < "$0"', False, id="in place of the shell"),
+    ],
+)
+def test_an_mcp_server_signs_only_if_the_host_started_it(project, tmp_path, command, signs):
+    candidate = project.api.propose("", FACT, actor="agent", scope="team", apply=True)["candidate_id"]
+    host = tmp_path / "claude"
+    host.write_text("import subprocess, sys\nsubprocess.run(sys.argv[1:])\n")
+    shell = ["sh", "-c", command, tmp_path / "requests"] if command else []
+    server = [sys.executable, "-m", "engram", "mcp", "--identity", "reviewer", "--allow-promote"]
+    calls = [*HANDSHAKE, request(1, "memory_promote", candidate_id=candidate, apply=True)]
+    lines = "".join(f"{json.dumps(call)}\n" for call in calls)
+
+    printed = project.process(sys.executable, host, *shell, *server, stdin=lines, environment=AGENT).stdout
+
+    assert bool(project.api.list().memories) == signs, printed
+    assert ("Nothing was signed" in printed) != signs
+    assert waiting(project) == ([] if signs else [FACT])
 
 
 @pytest.mark.parametrize(("parent", "status"), [("tmux", 0), ("codex", 3)])
