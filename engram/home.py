@@ -1,4 +1,4 @@
-"""Where per-user state lives. ENGRAM_HOME moves all of it."""
+"""Where per-user state lives: Engram's own, all of which ENGRAM_HOME moves, and that of the agent hosts."""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""The small files that hooks keep between calls. They are only a cache: without them, hooks repeat themselves."""
+"""What hooks keep between calls, such as what each agent was told.
+
+It is a cache: without it, hooks repeat themselves.
+"""
 
 import json
 import os

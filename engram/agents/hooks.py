@@ -1,4 +1,4 @@
-"""Answering a hook: which events need the stores opened, and what is said when something fails.
+"""The entry point of a hook: it reads the event, passes it to its handler, and replies in time even if that fails.
 
 Tool hooks run hundreds of times a chat, and most have nothing to do. They are answered from a cache, so this file
 and those that it imports at the top load no `typing`, `sqlite3` or `hashlib`.

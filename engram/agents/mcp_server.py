@@ -41,6 +41,7 @@ def serve(toolbox: Toolbox) -> None:
     if toolbox.launch.allow_promote:
         # `who_signs` needs this answer later, when the transport has taken stdin away.
         is_hosts_server()
+
     async def run() -> None:
         server = build_server(toolbox)
         async with stdio() as (incoming, outgoing):

@@ -1,4 +1,4 @@
-"""Consent, read once from a caller's arguments into a value that every command can rely on."""
+"""Consent: reading it once from a caller's arguments, and applying a person's answer to a plan."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The guidance files that teams already have (AGENTS.md and its kin), as candidates."""
+"""Guidance files such as AGENTS.md: reading their headers, imports and passages, and taking passages out."""
 
 from __future__ import annotations
 

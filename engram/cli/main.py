@@ -1,4 +1,4 @@
-"""The entry point: commands loaded on demand, inside one error boundary."""
+"""The entry point and the table of commands, which are loaded on demand inside one error boundary."""
 
 from __future__ import annotations
 

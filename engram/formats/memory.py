@@ -1,4 +1,4 @@
-"""A memory file: reading it, naming it, and where it belongs."""
+"""A memory file: its frontmatter's type, and reading it, naming it and finding where it belongs."""
 
 import re
 import unicodedata

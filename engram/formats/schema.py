@@ -1,4 +1,6 @@
-"""The JSON Schemas: converting all-text YAML by them, and validating against them."""
+"""The JSON Schemas: validating against them, and converting text by them, including lists and dates as people write
+them.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Find and redact secrets. Nothing in the text can switch the scanner off.
+"""Find and redact secrets, and find personal data. Nothing in the text can switch the scanner off.
 
 Every pattern starts at a fixed word, and either consumes what it scans or scans a bounded stretch,
 so that the cost is linear. The group `value` is the secret; without one, the whole match is.

@@ -1,4 +1,4 @@
-"""Writing files and their commit so that a crash leaves all of it or none.
+"""Writing files and their commit so that a crash leaves all of it or none, and finishing an interrupted approval.
 
 The order is: sign, write the journal, lock git's index, write the files, update the index, move the ref, unlock.
 If the index were free at any point in between, a racing `git commit -a` could delete the approval.

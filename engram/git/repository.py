@@ -1,4 +1,4 @@
-"""Running the git program: for its settings, its index and questions about history."""
+"""Running the git program: for its settings, its index, its objects and a store's earlier commits."""
 
 from __future__ import annotations
 

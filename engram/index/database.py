@@ -1,4 +1,4 @@
-"""The index: what the verifier last concluded about a store, and how to tell that it is out of date.
+"""The index of what the verifier last concluded: telling when it is out of date, and reading a store through it.
 
 It holds nothing that cannot be recomputed, and it only narrows: `trust/serving.py` decides what is served.
 """

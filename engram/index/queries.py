@@ -270,7 +270,7 @@ BAD = Filter("status != 'ok'")
 WITHHELD = Filter("status != 'ok' AND lifecycle = 'active'")
 
 
-# Typed queries on the table `memories`.
+# The queries.
 
 _NO_LIMIT = -1
 

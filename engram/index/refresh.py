@@ -1,4 +1,4 @@
-"""Bringing the index up to date: what changed on disk, and which memories that touches."""
+"""The index's tables, and bringing them up to date: finding what changed on disk, verifying it and writing its rows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Cut text into the terms that the index, the ranking and the snippets all compare."""
+"""Search terms: the words, stems and dates that the index, the ranking and the snippets all compare."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""What the words of a sentence say about its life: will it still be true, and useful, next month?
+"""Whether a sentence will still be true and useful next month, and whether it is a standing instruction.
 
 Only English is read for its grammar. Other languages have their commonest words for time and for duty.
 """

@@ -1,4 +1,4 @@
-"""Compare a candidate with a memory: a duplicate, an extension, a replacement or a new fact.
+"""Compare a candidate with a memory: a duplicate, an extension, a replacement, or a new fact that may need a hint.
 
 The rules lean one way. NOOP discards the candidate, so it needs certainty; UPDATE and SUPERSEDE need a
 recognised pattern; whatever is merely close is an ADD with a hint.

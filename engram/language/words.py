@@ -1,4 +1,4 @@
-"""Cut a sentence into words, keeping the exact spelling of whatever could be code."""
+"""Cut a sentence into words, keeping the spelling of whatever could be code; and the word lists behind verdicts."""
 
 import re
 from collections.abc import Sequence

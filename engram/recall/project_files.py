@@ -1,4 +1,4 @@
-"""The project's files, as far as memories rest on them. No path is followed through a symlink."""
+"""The project's files and passages that memories refer to. No path is followed through a symlink."""
 
 import os
 import re

@@ -150,7 +150,7 @@ def _said_and_printed(text: str) -> tuple[str, str]:
     return "\n".join(said), "\n".join(printed)
 
 
-# How much each memory is worth to an agent that has a task and some files in hand (docs/recall.md, "Ranking").
+# Scoring.
 
 # The best match for the task is worth 1. These were tuned with benchmarks/tasks.py, and the result changes slowly.
 _PATH_WORDS = 0.65

@@ -4,7 +4,7 @@
 2. A policy is admitted if an admin of each of its parents signed it.
 3. A policy that removes an admin annuls what that admin signed concurrently, and all that follows from it.
 4. The heads are the standing policies that no other follows. Only what they all grant is in force.
-5. A stranded policy that binds narrows that further; see gaps.py.
+5. A stranded policy that binds narrows that further; see the section on gaps below.
 
 Example: the root names the admins A and B. On one branch A removes B, and on another B adds C. Once they are merged,
 both are admitted and A's annuls B's. A's is the only head, so neither B nor C may approve.

@@ -1,4 +1,4 @@
-"""A turn of a chat: what was said, by whom, where and when."""
+"""A turn of a chat (what was said, by whom, where and when), and the helpers that each host's reader shares."""
 
 from __future__ import annotations
 

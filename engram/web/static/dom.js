@@ -43,7 +43,7 @@ function withCode(text) {
   return text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? html("code", {}, marked(part)) : marked(part)));
 }
 
-// Markdown comes already parsed, as text or [tag, attributes, children], with only the tags that markdown.py allows.
+// Markdown comes already parsed, as text or [tag, attributes, children], with only the tags that contents.py allows.
 function rendered(node) {
   if (typeof node === "string") return marked(node);
   const [tag, attributes, children] = node;
