@@ -1,8 +1,10 @@
 """The manual's examples run, its output is real, and its links lead somewhere."""
 
+import ast
 import re
 import shlex
 import subprocess
+import tomllib
 
 import pytest
 from command_reference import example_of, leaves, page
@@ -10,6 +12,7 @@ from markdown_it import MarkdownIt
 from support.shared import PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+PAGES_ON_CODE = ("architecture.md", "contributing.md", "glossary.md")
 
 
 def fences(path):
@@ -60,6 +63,48 @@ def test_each_command_accepts_its_own_example(context):
     arguments = re.search(rf"{context.command_path}([^>)]*)", example_of(context.command))[1]
     parsed = context.command.make_context(context.info_name, [*shlex.split(arguments), "--json"], context.parent)
     assert parsed.meta["engram.json"]
+
+
+def code_spans(path):
+    tokens = MarkdownIt().parse(path.read_text())
+    return {child.content for token in tokens for child in token.children or () if child.type == "code_inline"}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_source_files_that_a_page_names_exist(path):
+    folders = "|".join(init.parent.name for init in PROJECT.glob("engram/*/__init__.py"))
+    # Other pages have examples, which name the Python files of a reader's own project.
+    python_file = r"[\w/]+\.py" if path.name in PAGES_ON_CODE else rf"(?:{folders})/[\w/]+\.py"
+    pattern = rf"(?<![\w./-])((?:engram|tests|scripts|benchmarks)/[\w./-]*|{python_file})"
+    named = {name for span in code_spans(path) for name in re.findall(pattern, span)}
+    # A word in capitals stands for any name.
+    globs = [re.sub(r"[A-Z]{2,}", "*", name).rstrip("/") for name in named]
+    assert [glob for glob in globs if not [*PROJECT.glob(glob), *PROJECT.glob(f"engram/**/{glob}")]] == []
+
+
+@pytest.mark.parametrize("name", PAGES_ON_CODE)
+def test_the_classes_and_functions_that_a_page_names_exist(name):
+    source = "".join(path.read_text() for path in PROJECT.glob("engram/**/*.py"))
+    defined = set(re.findall(r"^\s*(?:class |def |(?=\w+(?::| =)))(\w+)", source, re.MULTILINE))
+    spans = code_spans(PROJECT / "docs" / name)
+    named = {span for span in spans if re.fullmatch(r"(?:[A-Z][a-z]+)+|[a-z]+(?:_[a-z]+)+", span)}
+    assert named and named - defined == set()
+
+
+def test_the_table_of_folders_follows_the_import_contract():
+    cells = re.findall(r"^\| (`.*?) \|", (PROJECT / "docs/architecture.md").read_text(), re.MULTILINE)
+    listed = [name for cell in cells for name in re.findall(r"`(\w+)`", cell)]
+    assert set(listed) == {init.parent.name for init in PROJECT.glob("engram/*/__init__.py")}
+    layers = tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]["layers"]
+    lowest_first = re.findall(r"engram\.(\w+)", " ".join(reversed(layers)))
+    assert listed == [name for name in lowest_first if name in listed]
+
+
+def test_what_the_scripts_and_benchmarks_import_exists():
+    for path in [*PROJECT.glob("scripts/**/*.py"), *PROJECT.glob("benchmarks/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom) and re.match(r"\w+ engram\b", ast.unparse(node)):
+                exec(compile(ast.Module([node], []), path, "exec"), {})
 
 
 def test_no_private_key_is_committed():
