@@ -133,10 +133,9 @@ class Bench:
         self.search(self.material["questions"][0])
 
     def hook(self, event: str, chat: str, expect: str, **fields: object) -> Run:
-        """Runs a hook as `link` spells it."""
-        command = "hook" if event == "prompt" else "--hook"
+        """Runs a hook as a linked host does."""
         payload = json.dumps({"session_id": chat, "cwd": str(self.project), **fields})
-        return self.engram(command, event, *AS_LINKED, stdin=payload, expect=expect)
+        return self.engram("hook", event, *AS_LINKED, stdin=payload, expect=expect)
 
     def checking(self) -> None:
         bare = (sys.executable, str(HERE / "bare.py"), STORE)

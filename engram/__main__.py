@@ -14,7 +14,7 @@ def main() -> None:
 
 
 def _run() -> None:
-    # An older Engram refuses this spelling with nothing on stdout, so `link` uses it for events that one lacks.
+    # Settings that an earlier `link` wrote have this spelling. Refusing it would turn their guards off in silence.
     if sys.argv[1:2] == ["--hook"]:
         sys.argv[1] = "hook"
     if sys.argv[1:2] == ["hook"]:

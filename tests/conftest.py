@@ -123,6 +123,6 @@ def remember(project, tmp_path):
 @pytest.fixture
 def promote(project):
     def promote(key, text, **options):
-        return project.api.promote(project.api.propose(key, text, apply=True, **options)["candidate_id"], apply=True)
+        return project.api.promote(project.api.propose(key, text, apply=True, **options).candidate_id, apply=True)
 
     return promote

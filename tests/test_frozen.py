@@ -53,7 +53,7 @@ def test_a_maintainer_can_take_it_over_and_go_on(repo, expected):
 
     repo.api.save("rule", "Keep the old cache for a day. | UPDATE: 缓存-1", force=True)
 
-    assert repo.api.show("缓存-1")["fields"]["ticket"] == "unknown keys stay"
+    assert repo.api.show("缓存-1").fields["ticket"] == "unknown keys stay"
     assert repo.problems() == {}
 
 

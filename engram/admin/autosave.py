@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack, cast
+from typing import Any, Unpack
 
 from engram.admin.policy_plans import plan_policy_edit
 from engram.approval import inbox
@@ -64,19 +64,23 @@ def source_of(opened: OpenStore) -> str:
     return _SOURCES[opened.store.personal]
 
 
-class AutosaveSettings(TypedDict, total=False):
-    """The limits of autosave. Only `enabled` is given while it is off."""
+@dataclass(frozen=True)
+class AutosaveSettings:
+    """The limits of autosave. While it is off, they are empty and the JSON has only `enabled`."""
 
     enabled: bool
-    types: list[str]
-    scopes: list[str]
-    min_confidence: float
-    daily_limit: int
-    requested_only: bool
+    types: list[str] = field(default_factory=list)
+    scopes: list[str] = field(default_factory=list)
+    min_confidence: float = 0.0
+    daily_limit: int = 0
+    requested_only: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(vars(self)) if self.enabled else {"enabled": False}
 
 
 def settings_of(opened: OpenStore) -> AutosaveSettings:
-    return cast(AutosaveSettings, DEFAULTS | opened.index.authority.policy.autosave)
+    return AutosaveSettings(**(DEFAULTS | opened.index.authority.policy.autosave))
 
 
 def active_store(view: View) -> OpenStore | None:
@@ -85,7 +89,7 @@ def active_store(view: View) -> OpenStore | None:
         return None
     key = read_public_key(keys.machine_key_path())
     allowed = (opened for opened in view.open_stores if key in opened.index.authority.policy.approvers)
-    return next((opened for opened in allowed if settings_of(opened)["enabled"]), None)
+    return next((opened for opened in allowed if settings_of(opened).enabled), None)
 
 
 def plan_on(opened: OpenStore, settings: dict[str, Any], key: str) -> Plan:
@@ -136,21 +140,21 @@ def plan_autosave(view: View, proposals: Sequence[Proposal]) -> Plan:
     if opened is None:
         return Plan(message="Autosave is off. Turn it on with `engram autosave on`.")
     settings = settings_of(opened)
-    scope = "global" if settings["scopes"] == ["global"] or not view.workspace else ""
+    scope = "global" if settings.scopes == ["global"] or not view.workspace else ""
     wanted = [proposal for proposal in proposals if may_take(opened, proposal)]
 
     def planned(source: str, scope: str) -> list[Item]:
         placed = []
         for proposal in wanted:
             candidate = replace(proposal.candidate, source=source, scope=scope)
-            placed.append(proposal._replace(candidate=candidate, proposer=""))
+            placed.append(replace(proposal, candidate=candidate, proposer=""))
         return plan_proposals(view, placed).candidates
 
     # Each is also compared with the person's and the team's memory, which it could repeat or contradict.
     as_autosaved = planned(source_of(opened), scope)
     as_private = planned(PRIVATE_SOURCE, scope)
     as_team = planned("", "workspace" if view.workspace else "global")
-    room = settings["daily_limit"] - _saved_today(opened)
+    room = settings.daily_limit - _saved_today(opened)
     items = []
     for own, private, team in zip(as_autosaved, as_private, as_team, strict=True):
         related = [item for item in (private, team, own) if item.verdict != Verdict.ADD or item.hints or item.conflict]
@@ -171,9 +175,9 @@ def may_take(opened: OpenStore, proposal: Proposal) -> bool:
     candidate, settings = proposal.candidate, settings_of(opened)
     confidence = candidate.metadata.get("confidence", "high" if candidate.requested else "medium")
     return bool(
-        candidate.type in settings["types"]
-        and (candidate.requested or not settings["requested_only"])
-        and _CONFIDENCE.get(confidence, confidence) >= settings["min_confidence"]
+        candidate.type in settings.types
+        and (candidate.requested or not settings.requested_only)
+        and _CONFIDENCE.get(confidence, confidence) >= settings.min_confidence
         and (opened.store.personal or candidate.scope.lower() not in ("private", "global"))
     )
 
@@ -237,7 +241,7 @@ def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any
         plan.notices.append("This also makes your personal store.")
     if plan.policy and not has_key:
         text = plan.policy.text.replace(name_of(key), "autosave").replace(key, "made when you approve")
-        plan.policy = plan.policy._replace(text=text)
+        plan.policy = replace(plan.policy, text=text)
     return plan
 
 
@@ -246,7 +250,7 @@ def autosave_off(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
     checked = read_consent(consent)
 
     def build(view: View, _: Revisions) -> Plan:
-        enabled = (opened for opened in view.open_stores if settings_of(opened)["enabled"])
+        enabled = (opened for opened in view.open_stores if settings_of(opened).enabled)
         opened = active_store(view) or next(enabled, None)
         return plan_off(opened) if opened else Plan(message="Autosave is already off.")
 
@@ -256,7 +260,7 @@ def autosave_off(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
 def autosave_status(stores: Stores) -> AutosaveSettings:
     """Returns the settings in force on this machine."""
     opened = stores.read(active_store)
-    return settings_of(opened) if opened else {"enabled": False}
+    return settings_of(opened) if opened else AutosaveSettings(enabled=False)
 
 
 def autosave_run(stores: Stores, text: str | None = None, *, file: str | None = None) -> Plan:
@@ -285,7 +289,8 @@ def autosave_proposals(stores: Stores, proposals: Sequence[Proposal]) -> Plan:
 _MOST_CONSIDERED = 50
 
 
-class Harvest(NamedTuple):
+@dataclass(frozen=True)
+class Harvest:
     autosaved: list[str]
     queued: list[str]
     # Hashes of the texts that were dealt with, to pass as `handled` for the same chat.
@@ -339,7 +344,7 @@ def _harvest(
                 continue
             if autosaves_in and autosaves_in.store.personal and may_take(autosaves_in, proposal):
                 # It would have been saved as private, so it must not wait as the team's.
-                private = proposal._replace(proposer=actor, candidate=proposal.candidate.with_scope("private"))
+                private = replace(proposal, proposer=actor, candidate=proposal.candidate.with_scope("private"))
                 [item] = plan_proposals(stores.view(), [private]).candidates
             if item.writes:
                 harvest.queued.append(inbox.enqueue(stores.view(), item, "it was said in a chat"))
@@ -365,7 +370,7 @@ def _fresh(
         if len(new) < _MOST_CONSIDERED and _hash(proposal) not in seen and not rejections.reason_for(candidate.text):
             new.append(proposal)
             candidate = candidate if candidate.scope else replace(candidate, source=sources[0])
-            placed.append(proposal._replace(proposer=actor, candidate=candidate))
+            placed.append(replace(proposal, proposer=actor, candidate=candidate))
     items = plan_proposals(view, placed).candidates
     return [(proposal, item) for proposal, item in zip(new, items, strict=True) if item.writes]
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from engram import limits
 from engram.admin import roots
@@ -238,7 +239,8 @@ def _last_commit_before(git: Git, start: datetime) -> str | None:
 # The commands on keys and roots, and the one that restores what was signed.
 
 
-class Key(NamedTuple):
+@dataclass(frozen=True)
+class Key:
     name: str
     key: str
     admin: bool
@@ -249,7 +251,8 @@ class Key(NamedTuple):
     approvals: int
 
 
-class Keys(NamedTuple):
+@dataclass(frozen=True)
+class Keys:
     store_id: str
     keys: list[Key]
     # With the rights that they last had.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypedDict, Unpack
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 from engram.admin.policy_plans import plan_apply, plan_policy_edit, policy_name, policy_on_disk
 from engram.approval.consent import ConsentOptions, read_consent
@@ -25,7 +26,8 @@ from engram.trust import inspection
 from engram.trust.problems import Problem
 
 
-class ShownPolicy(TypedDict):
+@dataclass(frozen=True)
+class ShownPolicy:
     store_id: str
     path: str
     # Whether the file is the signed policy.
@@ -36,7 +38,8 @@ class ShownPolicy(TypedDict):
     problems: list[Problem]
 
 
-class ValidPolicy(TypedDict):
+@dataclass(frozen=True)
+class ValidPolicy:
     ok: bool
     path: str
     applied: bool
@@ -85,14 +88,14 @@ def policy_show(stores: Stores, *, personal: bool = False) -> ShownPolicy:
             # The signed text would show rights that a stranded policy has taken away.
             texts = [rewritten(texts[0], authority.policy)]
         problems = inspection.policy_problems(authority, opened.index.file_hash(POLICY_PATH))
-        return {
-            "store_id": authority.root,
-            "path": policy_name(opened),
-            "applied": not problems,
-            "policy": authority.policy.data,
-            "text": "\n---\n".join(texts),
-            "problems": [problem._replace(path=shown_path(opened.store.file(problem.path))) for problem in problems],
-        }
+        return ShownPolicy(
+            store_id=authority.root,
+            path=policy_name(opened),
+            applied=not problems,
+            policy=authority.policy.data,
+            text="\n---\n".join(texts),
+            problems=[replace(problem, path=shown_path(opened.store.file(problem.path))) for problem in problems],
+        )
 
     return stores.read(read)
 
@@ -101,8 +104,8 @@ def policy_validate(stores: Stores, *, personal: bool = False) -> ValidPolicy:
     """Checks the policy file against its schema and itself. It is refused if it fails."""
     shown = policy_show(stores, personal=personal)
     text = stores.read(lambda view: policy_on_disk(_chosen(view, personal)))
-    parse_policy(with_needed_format(text, shown["path"]), shown["path"])
-    return {"ok": True, "path": shown["path"], "applied": shown["applied"]}
+    parse_policy(with_needed_format(text, shown.path), shown.path)
+    return ValidPolicy(ok=True, path=shown.path, applied=shown.applied)
 
 
 def policy_apply(stores: Stores, *, personal: bool = False, **consent: Unpack[ConsentOptions]) -> Plan:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -72,7 +73,7 @@ def plan_policy(
     old_text = authority.heads[min(authority.heads)]
     change = PolicyChange(opened.store, subject, old_text, text, tuple(sorted(keep)), files=moves)
     if join:
-        change.settles = join.settles
+        change = replace(change, settles=join.settles)
     plan = Plan(policy=change)
     if keep - authority.keep:
         plan.notices.append(f"{count(len(keep - authority.keep), 'earlier approval')} will stay good as signed.")
@@ -141,7 +142,7 @@ def _plan_join(opened: OpenStore) -> Plan:
     if authority.stranded:
         plan.notices.append("A policy is missing from the history, so this signs only what all the others grant.")
     if join.fallen:
-        plan.policy = plan.policy._replace(old_text=chain.receipts[join.fallen[0]].payload["policy"])
+        plan.policy = replace(plan.policy, old_text=chain.receipts[join.fallen[0]].payload["policy"])
         plan.notices.append("The diff is against a policy that is annulled. What that added is left out.")
     elif len(authority.heads) > 1:
         plan.notices.append("This joins policies from two branches. The diff is against one of them.")
@@ -157,7 +158,7 @@ def _refuse_unless_signed(opened: OpenStore) -> None:
                 f"{policy_name(opened)} is not the signed policy. "
                 "Sign it with `engram policy apply`, or undo it with `engram restore --all`, then try again."
             )
-        raise Refused(problem._replace(path=shown_path(opened.store.file(problem.path))).sentence())
+        raise Refused(replace(problem, path=shown_path(opened.store.file(problem.path))).sentence())
 
 
 def _refuse_to_lose_a_staged_edit(opened: OpenStore) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from engram import limits
 from engram.admin.policy_plans import plan_policy, policy_on_disk
@@ -41,7 +41,8 @@ from engram.trust.succession import key_changes
 _FETCH = "Run `git fetch --all`, with --unshallow in a shallow clone, and try again."
 
 
-class Restored(NamedTuple):
+@dataclass(frozen=True)
+class Restored:
     restored: list[str]
     # Where the edits that were undone now are.
     kept: list[str]

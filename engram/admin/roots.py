@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from engram import limits
 from engram.approval.drafting import Drafter, change_to, item_for
@@ -36,7 +36,8 @@ _SHORTEST_ROOT = 16
 _STAND_IN_KEY = "ssh-ed25519 AAAA"
 
 
-class Root(NamedTuple):
+@dataclass(frozen=True)
+class Root:
     store_id: str
     signer: str
     fingerprint: str
@@ -46,7 +47,8 @@ class Root(NamedTuple):
     trusted: bool
 
 
-class Pick(NamedTuple):
+@dataclass(frozen=True)
+class Pick:
     receipt: str
     admins: list[str]
     # The paths of the policy receipts that this clone now ignores.
@@ -73,7 +75,7 @@ def accept_branch(offer: branch.Offer, wanted: str | None, dry_run: bool) -> Roo
     if not dry_run:
         offer.place.pins.write(offer.place.prefix, Pin(root.store_id))
         branch.take_up(offer, root.store_id)
-    return root._replace(trusted=not dry_run)
+    return replace(root, trusted=not dry_run)
 
 
 def has_root(store: Store, wanted: str | None) -> bool:

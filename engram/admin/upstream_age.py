@@ -1,7 +1,7 @@
 """How old each copy of an upstream store is. `status` asks on every run, so this imports little."""
 
 import time
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from engram.formats.policy import Policy
 from engram.git.location import Store
@@ -10,7 +10,8 @@ from engram.trust import upstreams
 _DAY_SECONDS = 24 * 60 * 60
 
 
-class CopyAge(NamedTuple):
+@dataclass(frozen=True)
+class CopyAge:
     name: str
     url: str
     # The day on which a commit here last changed the copy, and the days since. Both are None if none has.

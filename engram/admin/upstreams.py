@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Unpack
 
@@ -171,7 +172,7 @@ def _what_is_trusted(name: str, fetched: Fetched, excepted: tuple[str, ...], is_
 
 def _with_files(plan: Plan, files: dict[str, str | None]) -> Plan:
     assert plan.policy
-    plan.policy = plan.policy._replace(files={**(plan.policy.files or {}), **files})
+    plan.policy = replace(plan.policy, files={**(plan.policy.files or {}), **files})
     return plan
 
 
@@ -187,7 +188,8 @@ class CopyState(StrEnum):
     FAILED = "failed"
 
 
-class UpdatedCopy(NamedTuple):
+@dataclass(frozen=True)
+class UpdatedCopy:
     name: str
     state: CopyState
     changes: list[Difference]
@@ -195,7 +197,8 @@ class UpdatedCopy(NamedTuple):
     problem: str = ""
 
 
-class UpdatedUpstreams(NamedTuple):
+@dataclass(frozen=True)
+class UpdatedUpstreams:
     ok: bool
     upstreams: list[UpdatedCopy]
     # What to run to share the update. It is empty if nothing was written.
@@ -526,7 +529,8 @@ class DifferenceKind(StrEnum):
     ADMIN_REMOVED = "admin removed"
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class Difference:
     kind: DifferenceKind
     # A memory's id in its own store, or a person's name. It and the texts are a stranger's, and not safe to print.
     subject: str

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, get_type_hints
 
 from pydantic import (
@@ -286,12 +287,12 @@ def propose(api: Engram, identity: str, given: Propose, share: bool, store: str 
     as_given = given.model_dump(exclude={"source", "scope"})
     result = api.propose(**as_given, source=name or None, scope=scope, actor=identity, share=shared)
     if given.apply and not in_agent_shell():
-        offer_waiting(Stores(api.project, store), result["candidate_id"])
+        offer_waiting(Stores(api.project, store), result.candidate_id)
 
     nearest = []
-    for nearby in result["nearest"]:
-        is_long = len(nearby["text"]) > _NEAREST_CHARACTERS
-        nearest.append({**nearby, "text": nearby["text"][:_NEAREST_CHARACTERS] + "…"} if is_long else nearby)
+    for nearby in result.nearest:
+        is_long = len(nearby.text) > _NEAREST_CHARACTERS
+        nearest.append(replace(nearby, text=nearby.text[:_NEAREST_CHARACTERS] + "…") if is_long else nearby)
     steps = ["Nothing was written. To queue it, set `apply` to true."]
     if given.apply:
         steps = ["It is not memory until a person approves it, with `engram yes` in the chat or `engram review`."]
@@ -301,9 +302,9 @@ def propose(api: Engram, identity: str, given: Propose, share: bool, store: str 
         steps.append("If it replaces one of `nearest`, give that id as `supersedes`.")
     elif nearest and not target:
         steps.append("If it replaces one of `nearest`, tell the person which.")
-    if result["rejected_before"]:
+    if result.rejected_before:
         steps, shared = ["The person turned this down, so nothing was queued. Do not propose it again."], False
-    return {**result, "nearest": nearest, "shared": shared, "next_step": " ".join(steps)}
+    return {**result.to_json(), "nearest": nearest, "shared": shared, "next_step": " ".join(steps)}
 
 
 def _how_to_share(api: Engram, store: str | None) -> str:
@@ -331,7 +332,7 @@ def promote(api: Engram, identity: str, given: Promote, store: str | None) -> ob
     if result.dry_run and plan.writes:
         next_step = f"Nothing was written. To sign exactly this, set `apply` to true and `expect` to {plan.digest}."
     shown = {"preview": plain_preview(plan), "digest": plan.digest, "commit": plan.commit, "next_step": next_step}
-    return {**result._asdict(), **shown}
+    return {**vars(result), **shown}
 
 
 # What each MCP tool takes and returns. A result holds the fields named here, and no others.

@@ -193,6 +193,8 @@ def digest_of(item: "Item", plan: "Plan") -> str:
 
 def read_proposal(data: "dict[str, Any]") -> "Proposal":
     """Reads what `as_json` wrote. A candidate that waits in an inbox is to be read from there."""
+    from dataclasses import replace
+
     from engram.approval.plan import Proposal
     from engram.formats.candidate import Candidate, Quote, Speaker
     from engram.formats.trace import Trace
@@ -200,10 +202,11 @@ def read_proposal(data: "dict[str, Any]") -> "Proposal":
     quotes = None
     if data["quotes"] is not None:
         stored = [Quote(*values) for values in data["quotes"]]
-        quotes = tuple(quote._replace(speaker=quote.speaker and Speaker(quote.speaker)) for quote in stored)
+        quotes = tuple(replace(quote, speaker=quote.speaker and Speaker(quote.speaker)) for quote in stored)
     rebuilt: dict[str, Any] = {
         "candidate": Candidate.from_json(data["candidate"]),
         "note": data["note"] and Trace(*data["note"]),
+        "batch_trace": data.get("batch_trace") and Trace(*data["batch_trace"]),
         "attached": tuple(Trace(*trace) for trace in data["attached"]),
         "quotes": quotes,
         "waiting_at": None,
@@ -213,9 +216,16 @@ def read_proposal(data: "dict[str, Any]") -> "Proposal":
 
 def as_json(proposal: "Proposal") -> "dict[str, Any]":
     """Writes a proposal for the record. Its `waiting_at` is the id under which it waits, if it does."""
-    quotes = proposal.quotes and [quote._replace(around=()) for quote in proposal.quotes]
-    changed = {"candidate": proposal.candidate.to_json(), "quotes": quotes, "waiting_at": proposal.waiting_id}
-    return proposal._asdict() | changed
+    from dataclasses import astuple, replace
+
+    return vars(proposal) | {
+        "candidate": proposal.candidate.to_json(),
+        "note": proposal.note and astuple(proposal.note),
+        "attached": [astuple(trace) for trace in proposal.attached],
+        "batch_trace": proposal.batch_trace and astuple(proposal.batch_trace),
+        "quotes": proposal.quotes and [astuple(replace(quote, around=())) for quote in proposal.quotes],
+        "waiting_at": proposal.waiting_id,
+    }
 
 
 def _own_chats(view: "View") -> list[Chat]:

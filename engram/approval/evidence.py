@@ -161,7 +161,7 @@ def supporting_quotes(proposal: Proposal) -> list[Quote]:
     for sentence in dict.fromkeys(" ".join(sanitise(sentence).text.split()) for sentence in sentences):
         line, speaker = places.get(normalise_quote(sentence), (None, None))
         quote = found.get(normalise_quote(sentence)) or Quote(sentence, True, line, speaker, candidate.origin)
-        quotes.append(quote._replace(text=sentence))
+        quotes.append(replace(quote, text=sentence))
     return quotes
 
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engram.agent_shell import describe_agent_shell, in_agent_shell, is_hosts_server, require_person
 from engram.approval import chat_consent, inbox, outcome, scratch
@@ -319,7 +319,7 @@ def _accepted_items(plan: Plan, accepted: Acceptance) -> list[Item]:
         if accepted.note and not item.choices and item.changes and item.changes[0].content:
             content = f"{item.changes[0].content.rstrip()}\n\nNote: {accepted.note.strip()}\n"
             check_text(content)
-            item.changes[0] = item.changes[0]._replace(content=content)
+            item.changes[0] = replace(item.changes[0], content=content)
     return items
 
 
@@ -373,7 +373,7 @@ def _leave_to_a_person(view: View, plan: Plan, items: list[Item]) -> Plan:
     for item in items:
         # An import or a guidance file is its own record, and can simply be read again.
         if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
-            item.proposal = item.proposal._replace(credit=item.proposal.credited or "agent")
+            item.proposal = replace(item.proposal, credit=item.proposal.credited or "agent")
             plan.deferred.append(inbox.enqueue(view, item, "it came from an agent's shell"))
     _tell_the_chat(view, plan)
     remedy = "Ask them to run this command in another terminal."

@@ -96,7 +96,7 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
     candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)
     record: dict[str, Any] = {"format": 1, "proposer": proposal.proposer, "trust": proposal.trust}
-    # A shared file leaves this out, since the first release refuses a key that it does not know.
+    # Anyone can write a shared file, so its word on whom to credit would not be believed.
     if proposal.credit is not None and not share:
         record["credit"] = proposal.credit
     files: dict[str, str | None] = {}
@@ -188,7 +188,7 @@ def dated_proposals(entries: Sequence[Waiting]) -> list[Proposal]:
     proposals = []
     for waiting in entries:
         is_local = waiting.path.startswith(LOCAL) and waiting.path not in tracked(waiting.store)
-        proposals.append(waiting.proposal._replace(queued_at=waiting.time if is_local else ""))
+        proposals.append(replace(waiting.proposal, queued_at=waiting.time if is_local else ""))
     return proposals
 
 
@@ -370,7 +370,7 @@ def record_conflict(view: View, item: Item) -> None:
         "project": view.project_ids[0],
         "key": conflict.key,
         "existing": conflict.existing.id,
-        "challenger": conflict.challenger._asdict(),
+        "challenger": vars(conflict.challenger),
     }
     write_files(inbox_of(store), {path: json.dumps(record, ensure_ascii=False, indent=2) + "\n"})
     identifier = (item.proposal and item.proposal.waiting_id) or conflict.challenger.id

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
 
 from engram.formats.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.git.location import personal_store
@@ -27,7 +27,8 @@ class Fate(StrEnum):
 _SETTLED = (Fate.ACCEPTED, Fate.REJECTED, Fate.WITHDRAWN, Fate.CONFLICT)
 
 
-class Pending(NamedTuple):
+@dataclass(frozen=True)
+class Pending:
     id: str
     outcome: Fate
     reason: str
@@ -92,7 +93,7 @@ def _pending(view: View, actor: str) -> list[Pending]:
         proposer, candidate = entry.proposal.proposer, entry.proposal.candidate
         earlier = found.pop(entry.id, None)
         if earlier and earlier.outcome == Fate.CONFLICT:
-            found[entry.id] = earlier._replace(text=candidate.text)
+            found[entry.id] = replace(earlier, text=candidate.text)
         elif proposer == actor or (promotes and inbox.is_readable(view, entry)):
             found[entry.id] = Pending(
                 entry.id, Fate.WAITING, entry.reason, proposer, candidate.source, entry.time, candidate.text, None

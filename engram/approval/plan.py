@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from engram.errors import Paused, Refused
 from engram.formats.candidate import Candidate, PassedLine, Proof, Quote
@@ -62,7 +62,8 @@ class Action(StrEnum):
     CONTESTED = "contested"
 
 
-class Proposal(NamedTuple):
+@dataclass(frozen=True)
+class Proposal:
     """A candidate, with who proposed it and what it rests on."""
 
     candidate: Candidate
@@ -126,7 +127,8 @@ class Revisions(NamedTuple):
 UNREVISED = Revisions()
 
 
-class Change(NamedTuple):
+@dataclass(frozen=True)
+class Change:
     store: Store
     id: str
     action: str
@@ -139,13 +141,15 @@ class Change(NamedTuple):
     vacated: tuple[str, ...] = ()
 
 
-class Hint(NamedTuple):
+@dataclass(frozen=True)
+class Hint:
     id: str
     kind: HintKind
     title: str
 
 
-class Nearby(NamedTuple):
+@dataclass(frozen=True)
+class Nearby:
     """A memory whose words are close to a candidate's."""
 
     id: str
@@ -153,7 +157,8 @@ class Nearby(NamedTuple):
     text: str
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     """One thing that a person can do about a stale or contested memory."""
 
     word: str
@@ -251,22 +256,25 @@ class Item:
         keys = "n id type text verdict target blocked reason action scope visibility source path details warnings"
         return {
             **{key: getattr(self, key) for key in keys.split()},
-            "hints": [hint._asdict() for hint in self.hints],
+            "hints": [vars(hint) for hint in self.hints],
             "support": [{"line": number, "text": text} for number, text in self.support or ()],
             "quotes": [quote.to_json() for quote in self.quotes],
             "audience": self.audience,
             "published": self.published,
             "proof": self.proof,
             "guard": self.guard,
-            "nearest": [nearby._asdict() for nearby in self.nearest],
-            "choices": [choice._asdict() for choice in self.choices],
+            "nearest": [vars(nearby) for nearby in self.nearest],
+            "choices": [vars(choice) for choice in self.choices],
             "chosen": self.chosen or None,
             "candidate_id": (self.proposal and self.proposal.waiting_id) or None,
             "conflict_id": self.conflict.id if self.conflict else None,
         }
 
 
-class _PolicyChangeFields(NamedTuple):
+@dataclass(frozen=True)
+class PolicyChange:
+    """A new policy, to be signed."""
+
     store: Store
     subject: str
     old_text: str
@@ -277,21 +285,12 @@ class _PolicyChangeFields(NamedTuple):
     replaces: str | None = None
     # Committed with it: the store's scaffolding, or memories that move to a source's own folder.
     files: dict[str, str | None] | None = None
-
-
-class PolicyChange(_PolicyChangeFields):
-    """A new policy, to be signed."""
-
-    # The policy receipts that it joins past. It stands outside the tuple, which programs may unpack.
+    # The policy receipts that it joins past.
     settles: tuple[str, ...] = ()
 
-    def _replace(self, **changes: Any) -> Self:
-        changed = super()._replace(**changes)
-        changed.settles = self.settles
-        return changed
 
-
-class Rewrite(NamedTuple):
+@dataclass(frozen=True)
+class Rewrite:
     """A change to a file of the user's, which follows the approval and is not signed."""
 
     path: str
@@ -353,7 +352,7 @@ class Plan:
         change = self.policy
         policy = change and (change.old_text, change.text, change.keep, change.replaces, change.settles)
         files = change and sorted((path, undated(content)) for path, content in (change.files or {}).items())
-        return content_hash(json.dumps([items, policy, files, *self.rewrites]))[:16]
+        return content_hash(json.dumps([items, policy, files, *map(astuple, self.rewrites)]))[:16]
 
     @property
     def writes(self) -> bool:
@@ -374,9 +373,9 @@ class Plan:
             **{key: getattr(self, key) for key in keys.split()},
             "candidates": [item.to_json() for item in self.candidates],
             "passed_over_lines": [
-                line._asdict() for line in self.passed_over_lines if line.bears_on or self.lists_passed_over
+                vars(line) for line in self.passed_over_lines if line.bears_on or self.lists_passed_over
             ],
-            "rewrites": [rewrite._asdict() for rewrite in self.rewrites],
+            "rewrites": [vars(rewrite) for rewrite in self.rewrites],
             "policy": self.policy and self.policy.text,
         }
 

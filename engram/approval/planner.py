@@ -126,7 +126,7 @@ class _Planner:
         place = route(self.view, candidate, proposal.proposer)
         # Pinned down, so that it goes to the same place if it has to wait.
         routed = replace(proposal.candidate, source=place.source, scope=place.scope)
-        item.store, item.proposal = place.store, proposal._replace(candidate=routed, proposer=place.proposer)
+        item.store, item.proposal = place.store, replace(proposal, candidate=routed, proposer=place.proposer)
         item.quotes = list(proposal.quotes or map(Quote, candidate.quotes))
         if item.quotes or proposal.quotes is not None or proposal.waiting_at:
             item.proof = proof_of(item.quotes)
@@ -257,7 +257,7 @@ class _Planner:
         assert item.proposal
         proposal, candidate = item.proposal, item.proposal.candidate
         if proposal.whole_note and not self._may_be_whole(proposal, place):
-            proposal = item.proposal = proposal._replace(whole_note=False)
+            proposal = item.proposal = replace(proposal, whole_note=False)
         traces: list[Trace] = []
         if proposal.attached or proposal.batch_trace:
             traces = [proposal.batch_trace] if proposal.batch_trace else list(proposal.attached)
@@ -356,7 +356,7 @@ def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, fir
         if edit is not None:
             if _words_taken_out(proposal.candidate, edit):
                 cut.add(proposal.excerpt_of)
-            proposal = _edited(proposal, edit)._replace(first_wording=proposal.candidate.text)
+            proposal = replace(_edited(proposal, edit), first_wording=proposal.candidate.text)
         if proposal.excerpt_of and is_for_personal_store(view, proposal.candidate):
             partly_private.add(proposal.excerpt_of)
         edited.append(proposal)
@@ -371,7 +371,7 @@ def revised(view: View, proposals: Sequence[Proposal], revisions: Revisions, fir
         if whole and is_private:
             whole = is_for_personal_store(view, proposal.candidate)
         batch_trace = proposal.batch_trace if takes_all else None
-        result.append(proposal._replace(whole_note=whole, partly_private=is_private, batch_trace=batch_trace))
+        result.append(replace(proposal, whole_note=whole, partly_private=is_private, batch_trace=batch_trace))
     return result
 
 
@@ -397,15 +397,15 @@ def _edited(proposal: Proposal, edit: Candidate) -> Proposal:
     quotes = tuple(checked.get(words, Quote(words)) for words in edit.quotes)
     edit = without_sentences(replace(edit, support=old.support), quotes, is_withheld)
     if old.quotes and proposal.quotes is not None:
-        proposal = proposal._replace(quotes=quotes)
+        proposal = replace(proposal, quotes=quotes)
     if proposal.trust == Basis.IMPORT or taken_out:
-        proposal = proposal._replace(attached=())
+        proposal = replace(proposal, attached=())
     if proposal.trust in (Basis.IMPORT, Basis.GUIDANCE) and edit.support != old.support:
         edit = replace(edit, support=())
     # An imported id is often made of the text.
     if words_in(edit.id) & taken_out:
         edit = replace(edit, id="")
-    return proposal._replace(candidate=edit)
+    return replace(proposal, candidate=edit)
 
 
 # The gates on what a candidate says, before it is compared with anything.
@@ -493,7 +493,7 @@ def with_checked_quotes(view: View, proposals: Sequence[Proposal]) -> list[Propo
         proposal = proposals[place]
         note = _note_of(view, proposal)
         if note:
-            checked[place] = proposal._replace(note=note, quotes=quotes_in(note).of(proposal.candidate))
+            checked[place] = replace(proposal, note=note, quotes=quotes_in(note).of(proposal.candidate))
         else:
             from_chats.append(place)
 
@@ -524,11 +524,11 @@ def _found_in_chats(proposal: Proposal, turns: Sequence[QuoteSource]) -> Proposa
     quotes = tuple(best(turn.find(words) for turn in turns) or Quote(words) for words in _words_of(proposal))
     found = [quote for quote in quotes if quote.found]
     if not found or proposal.candidate.support:
-        return proposal._replace(quotes=quotes)
+        return replace(proposal, quotes=quotes)
     support = tuple(dict.fromkeys(quote.text for quote in found))
     origin = ", ".join(dict.fromkeys(quote.origin for quote in found))
     candidate = replace(proposal.candidate, support=support, origin=origin)
-    return proposal._replace(candidate=candidate, quotes=quotes, trust=Basis.CHAT)
+    return replace(proposal, candidate=candidate, quotes=quotes, trust=Basis.CHAT)
 
 
 def _turns_holding(view: View, quotes: frozenset[str]) -> list[tuple[datetime, QuoteSource]]:

@@ -6,6 +6,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -414,7 +415,7 @@ def whole_notes(plan: Plan) -> list[WholeNote]:
         if note and item.writes and not item.is_personal:
             supporting.setdefault(note, set()).update(number for number, _ in item.support or ())
     notes = []
-    for trace in sorted(supporting):
+    for trace in sorted(supporting, key=lambda note: note.id):
         filled = {number for number, line in enumerate(trace.record["text"].split("\n"), 1) if line.strip()}
         notes.append(WholeNote(trace, len(filled), len(filled - supporting[trace])))
     return notes
@@ -542,7 +543,7 @@ def with_related_memory(view: View, lines: Sequence[PassedLine]) -> list[PassedL
     for place in range(max(len(lines) - _MOST_COMPARED, 0), len(lines)):
         memory = _memory_behind(view, lines[place].text)
         if memory:
-            result[place] = lines[place]._replace(bears_on=memory.id)
+            result[place] = replace(lines[place], bears_on=memory.id)
     return result
 
 

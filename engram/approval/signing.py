@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 from engram import limits
 from engram.approval.endorsements import Endorsement
@@ -158,7 +159,7 @@ def _merged(changes: Sequence[Change]) -> list[Change]:
         earlier = merged.get(change.id)
         if earlier:
             action = Action.ADD if earlier.action == Action.ADD else change.action
-            change = change._replace(action=action, vacated=(*earlier.vacated, *change.vacated))
+            change = replace(change, action=action, vacated=(*earlier.vacated, *change.vacated))
         merged[change.id] = change
     return list(merged.values())
 
@@ -360,7 +361,8 @@ def _verb(change: Change) -> str:
 _SCAFFOLDING = {"inbox/.gitignore": ("/*", "!/.gitignore", "!/shared/"), ATTRIBUTES_PATH: ATTRIBUTES}
 
 
-class Initialised(NamedTuple):
+@dataclass(frozen=True)
+class Initialised:
     store: str
     store_id: str
     created: bool

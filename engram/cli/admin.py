@@ -160,12 +160,12 @@ def policy() -> None:
 def show(personal: bool) -> int:
     """Print the signed policy."""
     shown = connect().policy_show(personal=personal)
-    for problem in shown["problems"]:
+    for problem in shown.problems:
         if problem.status in (FileStatus.MODIFIED, FileStatus.REPLAYED):
-            warn(f"{shown['path']} differs from this, and has no effect until `engram policy apply`.")
+            warn(f"{shown.path} differs from this, and has no effect until `engram policy apply`.")
         else:
             warn(problem.sentence())
-    return finish(shown, printable(shown["text"]).rstrip())
+    return finish(shown, printable(shown.text).rstrip())
 
 
 @command("engram policy validate", group=policy)
@@ -173,8 +173,8 @@ def show(personal: bool) -> int:
 def validate(personal: bool) -> int:
     """Check the policy file, without signing it."""
     result = connect().policy_validate(personal=personal)
-    state = "It is the signed policy." if result["applied"] else "To put it in force: engram policy apply"
-    return finish(result, f"{one_line(result['path'])} is valid. {state}")
+    state = "It is the signed policy." if result.applied else "To put it in force: engram policy apply"
+    return finish(result, f"{one_line(result.path)} is valid. {state}")
 
 
 @command("engram policy apply", group=policy)

@@ -23,6 +23,7 @@ from engram.cli.output import (
 )
 from engram.cli.search import fact_rows, marks
 from engram.formats.trace import Basis
+from engram.health.evidence import ShownMemory, ShownTrace
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
@@ -58,19 +59,19 @@ def list_(**options: Any) -> int:
 def show(id: str, actor: str | None) -> int:
     """Print one memory with the lines that support it, or a trace of evidence."""
     shown = connect_and_warn().show(id, actor=actor)
-    return finish(shown, *(_trace(shown) if "cited_by" in shown else _memory(shown)))
+    return finish(shown, *(_trace(shown) if isinstance(shown, ShownTrace) else _memory(shown)))
 
 
-def _memory(shown: dict[str, Any]) -> list[str]:
-    facts = {"path": shown["path"], **shown["fields"], "context": shown["context"], "approver": shown["approver"]}
+def _memory(shown: ShownMemory) -> list[str]:
+    facts = {"path": shown.path, **shown.fields, "context": shown.context, "approver": shown.approver}
     facts |= {
-        "stale": shown["staleness_signal"],
-        "contested": shown["conflict_signal"],
-        "autosaved": shown["autosaved"],
+        "stale": shown.staleness_signal,
+        "contested": shown.conflict_signal,
+        "autosaved": shown.autosaved,
     }
     rows = fact_rows({name: value for name, value in facts.items() if value and name != "schema_version"})
-    lines = [bold(one_line(shown["title"])), "", printable(shown["text"]), "", *rows, ""]
-    for support in shown.get("support", ()):
+    lines = [bold(one_line(shown.title)), "", printable(shown.text), "", *rows, ""]
+    for support in shown.support or ():
         # A person's own statement only repeats the text.
         if support.kind == Basis.STATEMENT:
             continue
@@ -79,14 +80,14 @@ def _memory(shown: dict[str, Any]) -> list[str]:
         if not support.lines:
             lines.append("  No line of it says this.")
         lines.append("")
-    if ":" not in shown["id"]:
-        lines.append(dim(f"For its history: engram log {one_line(shown['id'])}"))
+    if ":" not in shown.id:
+        lines.append(dim(f"For its history: engram log {one_line(shown.id)}"))
     return lines
 
 
-def _trace(shown: dict[str, Any]) -> list[str]:
-    rows = fact_rows({name: shown[name] for name in ("path", "source", "kind", "cited_by")})
-    return [bold(shown["id"]), "", *map(_quoted, shown["lines"]), "", *rows]
+def _trace(shown: ShownTrace) -> list[str]:
+    rows = fact_rows({name: getattr(shown, name) for name in ("path", "source", "kind", "cited_by")})
+    return [bold(shown.id), "", *map(_quoted, shown.lines), "", *rows]
 
 
 def _quoted(line: Line) -> str:
@@ -150,9 +151,7 @@ def graph(form: str, actor: str | None) -> int:
     """Draw dependencies and supersession."""
     drawn = connect_and_warn().graph(actor=actor)
     text = drawn.as_mermaid() if form == "mermaid" else printable(drawn.as_tree())
-    return finish(
-        {**drawn._asdict(), form: text}, text or "No memory is linked to another. Link with `| DEPENDS_ON: id`."
-    )
+    return finish({**vars(drawn), form: text}, text or "No memory is linked to another. Link with `| DEPENDS_ON: id`.")
 
 
 @command("engram stale")

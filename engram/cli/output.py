@@ -127,9 +127,11 @@ def print_json(result: object) -> None:
 
 
 def as_json(value: Any) -> Any:
-    """Turns a result into plain dicts and lists. One that has fields outside its tuple says so with `to_json`."""
+    """Turns a result into plain dicts and lists. One whose JSON is not just its fields has a `to_json`."""
     if hasattr(value, "to_json"):
         value = value.to_json()
+    elif hasattr(value, "__dataclass_fields__"):
+        value = vars(value)
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):

@@ -57,8 +57,8 @@ def review_in_browser(evidence: str, opens: bool) -> int:
 def reject(candidate_id: str, words: tuple[str, ...], reason: str) -> int:
     """Drop a waiting candidate, with a reason."""
     reason = reason or " ".join(words)
-    identifier = connect().reject(candidate_id, reason)
-    to_commit = getattr(identifier, "next_step", "")
+    dropped = connect().reject(candidate_id, reason)
+    identifier, to_commit = dropped.id, dropped.next_step
     result = {"rejected": identifier, "reason": reason, "next_step": to_commit or None}
     next_step = printable(to_commit) or "For the rest: engram review"
     return finish(result, f"Rejected {one_line(identifier)}. {next_step}")
@@ -169,8 +169,8 @@ def endorse(id: str | None, withdraw: bool, consent: ConsentOptions) -> Plan:
 @click.option("--actor", metavar="NAME", help="Only if this actor proposed it.")
 def withdraw(candidate_id: str, actor: str | None) -> int:
     """Take a candidate back."""
-    identifier = connect().withdraw(candidate_id, actor=actor)
-    to_commit = getattr(identifier, "next_step", "")
+    dropped = connect().withdraw(candidate_id, actor=actor)
+    identifier, to_commit = dropped.id, dropped.next_step
     result = {"withdrawn": identifier, "next_step": to_commit or None}
     next_step = printable(to_commit) or "For the rest: engram review"
     return finish(result, f"Withdrew {one_line(identifier)}. {next_step}")

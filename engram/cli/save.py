@@ -84,7 +84,7 @@ def observe(file: str | None, scope: str, propose: bool, proposer: str | None, p
     else:
         seen = store.observe(text=read_stdin(), scope=scope, proposer=proposer)
     result = seen.to_json()
-    result["passed_over_lines"] = [line._asdict() for line in seen.passed_over_lines if passed_over or line.bears_on]
+    result["passed_over_lines"] = [vars(line) for line in seen.passed_over_lines if passed_over or line.bears_on]
     if passed_over:
         list_passed_over(seen.passed_over_lines)
     lines = [
@@ -189,13 +189,15 @@ def propose(key: str, content: str | None, **options: Any) -> int:
     if content is None:
         key, content = "", key
     result = connect().propose(key, content, **options)
-    summary = "{candidate_id}: {class}, {visibility}, for {writeback_target}, proposed by {actor}".format(**result)
-    following = f"It waits in the inbox. Next: engram promote {result['candidate_id']} --apply"
-    ending = "This was a dry run. To queue it, add --apply." if result["dry_run"] else following
-    if result["rejected_before"]:
+    summary = "{candidate_id}: {class}, {visibility}, for {writeback_target}, proposed by {actor}".format(
+        **result.to_json()
+    )
+    following = f"It waits in the inbox. Next: engram promote {result.candidate_id} --apply"
+    ending = "This was a dry run. To queue it, add --apply." if result.dry_run else following
+    if result.rejected_before:
         ending = "It stays out of the inbox. To have it after all, a person can run `engram save` with this text."
-    nearest = [f"Near it: {nearby['id']}: {nearby['title']}" for nearby in result["nearest"]]
-    return finish(result, *map(one_line, [summary, *result["warnings"], *nearest]), ending)
+    nearest = [f"Near it: {nearby.id}: {nearby.title}" for nearby in result.nearest]
+    return finish(result, *map(one_line, [summary, *result.warnings, *nearest]), ending)
 
 
 @command("engram promote cand-3fa9c1 --reviewer reviewer --apply")
@@ -224,11 +226,11 @@ def promote(candidate_id: str, **options: Any) -> int:
 def classify(text: tuple[str, ...]) -> int:
     """Say whether a text is memory, and of what kind."""
     kind = Engram.classify(" ".join(text))
-    route = f"Its route is {kind['writeback_target']}. To keep it: engram save {kind['type']} TEXT"
+    route = f"Its route is {kind.writeback_target}. To keep it: engram save {kind.type} TEXT"
     return finish(
         kind,
-        f"{bold(kind['class'])} (rule: {kind['rule']})",
-        route if kind["is_memory"] else "It would be refused as memory.",
+        f"{bold(kind.class_)} (rule: {kind.rule})",
+        route if kind.is_memory else "It would be refused as memory.",
     )
 
 
@@ -278,10 +280,12 @@ def off(consent: ConsentOptions) -> Plan:
 def status() -> int:
     """Show the limits in force."""
     settings = connect().autosave_status()
-    if not settings["enabled"]:
+    if not settings.enabled:
         return finish(settings, "Autosave is off. To turn it on: engram autosave on")
     rows = (
-        f"  {name}: {', '.join(v) if isinstance(v, list) else v}" for name, v in settings.items() if name != "enabled"
+        f"  {name}: {', '.join(v) if isinstance(v, list) else v}"
+        for name, v in vars(settings).items()
+        if name != "enabled"
     )
     return finish(settings, "Autosave is on.", *rows, "To turn it off: engram autosave off")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from engram import limits
 from engram.errors import Refused
@@ -18,7 +18,7 @@ _OWN_KEYS = {"title": False, "key": False, "level": False, "tags": True, "depend
 # The optional keys of a memory, each of which is a field of the same name here.
 LIST_KEYS = ("triggers", "anchors", "guard_commands", "guard_paths", "guard_text")
 WORD_KEYS = ("load", "follows", "guard_action")
-# In JSON these stand under `metadata`, since the first release refuses a candidate with a field that it does not know.
+# These may stand under `metadata`, as an import's frontmatter or in a candidate that an earlier release queued.
 _IN_METADATA = (*LIST_KEYS, *WORD_KEYS, "quotes")
 
 
@@ -93,12 +93,9 @@ class Candidate:
         return self.from_json(data)
 
     def to_json(self) -> dict[str, Any]:
-        data = asdict(self)
-        for name in _IN_METADATA:
-            value = data.pop(name)
-            if value:
-                data["metadata"][name] = list(value) if isinstance(value, tuple) else value
-        return {name: value for name, value in data.items() if value}
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items() if value
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Candidate:
@@ -124,7 +121,8 @@ def _fits(name: str, value: object) -> bool:
     return isinstance(value, list | tuple) and read_lines(value) == tuple(value)
 
 
-class PassedLine(NamedTuple):
+@dataclass(frozen=True)
+class PassedLine:
     """A line of a note or chat that gave no candidate."""
 
     line: int
@@ -168,7 +166,8 @@ class Proof(StrEnum):
     OWN_WORD = "own_word"
 
 
-class Quote(NamedTuple):
+@dataclass(frozen=True)
+class Quote:
     # The whole sentence if it was found, and otherwise the words as the proposer gave them.
     text: str
     found: bool = False

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from engram.text import content_hash
 
@@ -21,7 +22,8 @@ class Basis(StrEnum):
     IMPORT = "import"
 
 
-class Trace(NamedTuple):
+@dataclass(frozen=True)
+class Trace:
     id: str
     content: str
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from types import MappingProxyType
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from engram import limits
@@ -35,7 +35,10 @@ _OF_ACTION = {
 EVENTS = tuple(dict.fromkeys([*_ALWAYS_COUNTED, *_LOGGED, *_OF_ACTION.values(), "policy", "endorsed"]))
 
 
-class _EventFields(NamedTuple):
+@dataclass(frozen=True)
+class Event:
+    """One thing that happened."""
+
     time: str
     event: str
     # Of a memory, a candidate or a conflict.
@@ -51,11 +54,6 @@ class _EventFields(NamedTuple):
     receipt: str | None = None
     approver: str | None = None
     via: str | None = None
-
-
-class Event(_EventFields):
-    """One thing that happened. The attributes below stand outside the tuple, and come from a signed receipt."""
-
     # Of the key that signed.
     fingerprint: str | None = None
     # The hash of the memory's file or the policy's text that was signed.
@@ -63,15 +61,15 @@ class Event(_EventFields):
     # For a policy: who gained or lost what, every key that could then approve, and the sources that needed several.
     changes: Sequence[KeyChange] = ()
     approvers: Sequence[KeyChange] = ()
-    approvals: Mapping[str, int] = MappingProxyType({})
+    approvals: Mapping[str, int] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         approvers = [{"name": key.name, "fingerprint": key.fingerprint, "rights": key.after} for key in self.approvers]
-        signed = {"fingerprint": self.fingerprint, "sha256": self.sha256, "changes": list(self.changes)}
-        return {**self._asdict(), **signed, "approvers": approvers, "approvals": dict(self.approvals)}
+        return {**vars(self), "approvers": approvers}
 
 
-class Audit(NamedTuple):
+@dataclass(frozen=True)
+class Audit:
     # Of all that match, whatever the limit.
     counts: dict[str, int]
     total: int
@@ -158,34 +156,45 @@ def _signed(view: View, candidates: dict[str | None, str | None]) -> Iterator[Ev
     # Why a memory was retired is in its signed file, so every clone can tell.
     reasons = {(entry.id, entry.receipt): entry.fields.get("archive_reason") for entry in view.entries(RETIRED)}
     for approval in history.approvals(view):
-        signed = {"receipt": approval.receipt, "approver": approval.approver, "via": approval.via}
-        if not approval.changes:
-            event = Event(approval.time, "policy", **signed)
-            event.fingerprint = approval.fingerprint
-            if approval.receipt in policies:
-                _, event.sha256, event.changes, event.approvers, event.approvals = policies[approval.receipt]
-            yield event
+        signed = Event(
+            approval.time,
+            "policy",
+            receipt=approval.receipt,
+            approver=approval.approver,
+            via=approval.via,
+            fingerprint=approval.fingerprint,
+        )
+        if not approval.changes and approval.receipt in policies:
+            _, sha256, changes, approvers, approvals = policies[approval.receipt]
+            yield replace(signed, sha256=sha256, changes=changes, approvers=approvers, approvals=dict(approvals))
+        elif not approval.changes:
+            yield signed
         for change in approval.changes:
             reason = reasons.get((change.id, approval.receipt))
             if not change.counts:
                 reason = "too few people have signed it" if change.unendorsed else "its signer has since lost the right"
-            event = Event(
-                approval.time,
-                _OF_ACTION[change.action],
+            yield replace(
+                signed,
+                event=_OF_ACTION[change.action],
                 id=change.id,
                 source=change.source,
                 actor=approval.proposer or None,
                 reason=str(reason) if reason else None,
                 candidate_id=candidates.get(change.id) if change.action == "add" else None,
-                **signed,
+                sha256=change.sha256,
             )
-            event.fingerprint, event.sha256 = approval.fingerprint, change.sha256
-            yield event
             for signing in approval.endorsers:
-                endorsed = {"receipt": signing.receipt, "approver": signing.name, "via": signing.via}
-                event = Event(signing.time, "endorsed", change.id, change.source, **endorsed)
-                event.fingerprint, event.sha256 = signing.fingerprint, change.sha256
-                yield event
+                yield Event(
+                    signing.time,
+                    "endorsed",
+                    change.id,
+                    change.source,
+                    receipt=signing.receipt,
+                    approver=signing.name,
+                    via=signing.via,
+                    fingerprint=signing.fingerprint,
+                    sha256=change.sha256,
+                )
 
 
 def _logged(log: list[dict[str, str]]) -> Iterator[Event]:

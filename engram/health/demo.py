@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -239,7 +240,8 @@ SCENARIOS = {
 }
 
 
-class Demo(NamedTuple):
+@dataclass(frozen=True)
+class Demo:
     name: str
     ok: bool
     # How many checks passed.
@@ -277,7 +279,8 @@ _NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class Step:
     kind: Literal["note", "command", "output", "passed", "failed"]
     text: str
 

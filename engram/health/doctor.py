@@ -7,7 +7,8 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from engram import home, limits
 from engram.admin.init import admission_advice
@@ -37,7 +38,8 @@ from engram.trust.problems import Problem, Verification
 _TRY_AGAIN = "Mend that, then run `engram doctor` again."
 
 
-class Diagnosis(NamedTuple):
+@dataclass(frozen=True)
+class Diagnosis:
     ok: bool
     problems: list[Check]
     warnings: list[Check]
@@ -61,7 +63,7 @@ def diagnose(found: Stores) -> Diagnosis:
                 told_of_keys.add(check)
             # A parser's complaint may quote the line that it choked on.
             detail = redact(check.detail)[0]
-            checks.append(check._replace(store="personal" if store.personal else "workspace", detail=detail))
+            checks.append(replace(check, store="personal" if store.personal else "workspace", detail=detail))
     if not stores and not checks:
         checks.append(Check("store", "problem", "There is no Engram store here.", "Run `engram init`, or use --store."))
     problems = [check for check in checks if check.status == "problem"]
@@ -103,7 +105,7 @@ def _check_policy(store: Store, fresh: Index, verdict: Verification) -> Iterator
         yield Check("policy", "ok", f"Signed and in force, with {' and '.join(parts)}.")
     for problem in problems:
         check = _as_check("policy", problem)
-        yield check._replace(detail=f"{check.detail} {_why_it_cannot_be_applied(fresh, path)}".rstrip())
+        yield replace(check, detail=f"{check.detail} {_why_it_cannot_be_applied(fresh, path)}".rstrip())
 
 
 def _why_it_cannot_be_applied(fresh: Index, path: str) -> str:
@@ -125,7 +127,7 @@ def _check_signatures(store: Store, verdict: Verification) -> Iterator[Check]:
     for problem in problems:
         yield _as_check("signatures", problem)
     for problem in verdict.warnings:
-        yield _as_check("signatures", problem)._replace(status="warning")
+        yield replace(_as_check("signatures", problem), status="warning")
 
 
 def _as_check(name: str, problem: Problem) -> Check:
@@ -171,7 +173,8 @@ def _index_fault(store: Store, fresh: Index) -> str | None:
 # One line of the doctor's findings.
 
 
-class Check(NamedTuple):
+@dataclass(frozen=True)
+class Check:
     name: str
     status: Literal["ok", "warning", "problem"]
     detail: str

@@ -4,7 +4,8 @@ Evidence may be a whole note, which says more than the memories that cite it. So
 who can open the files anyway, is shown it.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from engram.approval.evidence import Note
 from engram.errors import Refused
@@ -13,7 +14,7 @@ from engram.formats.trace import Basis, Trace, is_hex, trace_id
 from engram.git.location import shown_path
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import VERIFIED
-from engram.recall import browsing
+from engram.recall.explain import Explainer, Hit
 from engram.recall.view import Stores, View, pick_id
 
 _PREFIX = "tr_"
@@ -21,14 +22,16 @@ _PREFIX = "tr_"
 _WHOLE_EXCERPT_LINES = 40
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True)
+class Line:
     # In the note or chat. None for an excerpt that does not say where its lines stood.
     number: int | None
     text: str
     speaker: str = ""
 
 
-class Support(NamedTuple):
+@dataclass(frozen=True)
+class Support:
     trace: str
     # The file or chat that it was taken from.
     source: str
@@ -36,6 +39,31 @@ class Support(NamedTuple):
     kind: str
     # Empty if no line says what the memory does.
     lines: list[Line]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShownMemory(Hit):
+    """What `explain` gives, with the whole frontmatter and the words that the memory rests on."""
+
+    fields: dict[str, Any]
+    # None for an actor, who is shown no evidence. The JSON then leaves it out.
+    support: list[Support] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "support" or value is not None}
+
+
+@dataclass(frozen=True)
+class ShownTrace:
+    """A trace of evidence, with the ids of the memories that cite it."""
+
+    id: str
+    path: str
+    source: str
+    kind: str
+    text: str
+    lines: list[Line]
+    cited_by: list[str]
 
 
 class EvidenceReader:
@@ -60,24 +88,25 @@ class EvidenceReader:
         return found
 
 
-def show(stores: Stores, id: str, *, actor: str | None = None) -> dict[str, Any]:
+def show(stores: Stores, id: str, *, actor: str | None = None) -> ShownMemory | ShownTrace:
     """Returns what `explain` gives, with the frontmatter under `fields` and its evidence under `support`.
 
     Given the id of a trace, it returns that trace, with the memories that cite it.
     """
 
-    def read(view: View) -> dict[str, Any]:
+    def read(view: View) -> ShownMemory | ShownTrace:
         name = id.strip().rpartition("/")[2].removesuffix(".jsonl").lower()
         if name.startswith(_PREFIX) and is_hex(name.removeprefix(_PREFIX)) and not view.knows(name):
             return _show_trace(view, name)
         entry = view.require_served(id)
-        shown = browsing.shown(view, entry)
-        return {**shown, "support": EvidenceReader(view).of(entry)} if actor is None else shown
+        hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
+        support = EvidenceReader(view).of(entry) if actor is None else None
+        return ShownMemory(**vars(hit), fields=dict(view.readable_fields(entry)), support=support)
 
     return stores.read(read, actor)
 
 
-def _show_trace(view: View, start: str) -> dict[str, Any]:
+def _show_trace(view: View, start: str) -> ShownTrace:
     if view.actor is not None:
         raise Refused("Evidence may say more than an actor may read. Ask without naming an actor.")
     citing: dict[str, list[VerifiedMemory]] = {}
@@ -90,15 +119,15 @@ def _show_trace(view: View, start: str) -> dict[str, Any]:
     if not opened or not read:
         raise Refused(f"{trace} cannot be read as a trace. See `engram verify`.")
     record, lines = read
-    return {
-        "id": trace,
-        "path": shown_path(opened.store.file(trace_path(trace))),
-        "source": record["source"],
-        "kind": record["trust"],
-        "text": record["text"],
-        "lines": lines,
-        "cited_by": [entry.id for entry in citing[trace]],
-    }
+    return ShownTrace(
+        id=trace,
+        path=shown_path(opened.store.file(trace_path(trace))),
+        source=record["source"],
+        kind=record["trust"],
+        text=record["text"],
+        lines=lines,
+        cited_by=[entry.id for entry in citing[trace]],
+    )
 
 
 def _read_trace(opened: OpenStore, name: str) -> tuple[dict[str, Any], list[Line]] | None:
@@ -123,4 +152,4 @@ def _supporting(entry: VerifiedMemory, record: dict[str, Any], lines: list[Line]
     is_excerpt = is_excerpt or any(line.speaker for line in lines)
     if is_excerpt and len(lines) <= _WHOLE_EXCERPT_LINES:
         return [line for line in lines if line.text.strip()]
-    return [lines[number - 1]._replace(text=text) for number, text in note.supporting(entry.body.text)]
+    return [replace(lines[number - 1], text=text) for number, text in note.supporting(entry.body.text)]

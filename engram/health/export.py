@@ -7,7 +7,7 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -134,12 +134,14 @@ class FileChange(StrEnum):
     REMOVED = "removed"
 
 
-class ExportedFile(NamedTuple):
+@dataclass(frozen=True)
+class ExportedFile:
     path: str
     change: FileChange
 
 
-class Export(NamedTuple):
+@dataclass(frozen=True)
+class Export:
     format: str
     visibility: str
     ids: list[str]
@@ -185,7 +187,7 @@ def _write_export(view: View, format: str, visibility: str, output: str | None, 
     if output == STDOUT or (output is None and format == "jsonl"):
         if format == "cursor":
             raise Refused("The cursor format is several files. Give --output the project's folder.")
-        return result._replace(content="".join(rendered.values()))
+        return replace(result, content="".join(rendered.values()))
 
     if output is None and view.workspace is None:
         raise Refused("There is no project here to export into. Name a place with --output.")

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
@@ -32,7 +33,8 @@ _NOT_PUBLIC = re.compile(rb"(?im)^visibility: *[\"']?(?:team|private)")
 ExposureKind = Literal["secret", "email", "home-path", "unscanned"]
 
 
-class Exposure(NamedTuple):
+@dataclass(frozen=True)
+class Exposure:
     # `unscanned` is for what could not be looked at.
     kind: ExposureKind
     rule: str
@@ -43,7 +45,8 @@ class Exposure(NamedTuple):
     email: str | None = None
 
 
-class Identity(NamedTuple):
+@dataclass(frozen=True)
+class Identity:
     email: str
     names: list[str]
     # approver, commit or both.
@@ -51,7 +54,8 @@ class Identity(NamedTuple):
     allowed: bool
 
 
-class Scan(NamedTuple):
+@dataclass(frozen=True)
+class Scan:
     ok: bool
     findings: list[Exposure]
     identities: list[Identity]
@@ -117,13 +121,13 @@ class _Scanner:
     def file(self, file: File) -> None:
         name, secrets = redact(file.path)
         place = Exposure("unscanned", "", shown_path(self._store.file(name)), commit=file.commit)
-        self.findings += [place._replace(kind="secret", rule=secret.rule) for secret in secrets]
+        self.findings += [replace(place, kind="secret", rule=secret.rule) for secret in secrets]
         if file.data is None:
-            self.findings.append(place._replace(kind="unscanned", rule="unreadable-or-too-large"))
+            self.findings.append(replace(place, kind="unscanned", rule="unreadable-or-too-large"))
             return
         signs = file.path == POLICY_PATH or file.path.startswith(f"{RECEIPTS}/")
         for line, text in _passages(file.path, file.data):
-            self._text(text, place._replace(line=line), "approver" if signs else None)
+            self._text(text, replace(place, line=line), "approver" if signs else None)
 
     def commit(self, commit: Commit) -> None:
         for name, email in commit.identities:
@@ -140,7 +144,7 @@ class _Scanner:
 
     def _text(self, text: str, place: Exposure, role: str | None) -> None:
         def found(kind: ExposureKind, rule: str, line: int, email: str | None = None) -> None:
-            self.findings.append(place._replace(kind=kind, rule=rule, line=place.line or line, email=email))
+            self.findings.append(replace(place, kind=kind, rule=rule, line=place.line or line, email=email))
 
         # First, because the password in `user:password@host.com` would pass for an address.
         text, secrets = redact(text, keep_lines=True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from engram.admin.upstream_age import CopyAge, ages_of_copies
 from engram.agent_shell import in_agent_shell
@@ -27,7 +28,10 @@ from engram.text import count
 from engram.trust.problems import FileStatus, Problem
 
 
-class _StatusFields(NamedTuple):
+@dataclass(frozen=True)
+class Status:
+    """What is remembered, and what needs a person."""
+
     store: str
     store_id: str
     personal_store: str | None
@@ -39,11 +43,6 @@ class _StatusFields(NamedTuple):
     conflicts: int
     autosave: bool
     warnings: list[str]
-
-
-class Status(_StatusFields):
-    """What is remembered, and what needs a person. The attributes below stand outside the tuple."""
-
     problems: list[Problem]
     # What is no fault, but is worth a person's time.
     todo: list[Todo]
@@ -59,12 +58,11 @@ class Status(_StatusFields):
         return not self.problems
 
     def to_json(self) -> dict[str, Any]:
-        outside = {"problems": self.problems, "todo": self.todo, "upstreams": self.upstreams}
-        of_scratch = {"scratch": self.scratch, "signed_by_agent": self.signed_by_agent}
-        return {"ok": self.ok, **self._asdict(), **outside, **of_scratch}
+        return {"ok": self.ok, **vars(self)}
 
 
-class Health(NamedTuple):
+@dataclass(frozen=True)
+class Health:
     """Whether the stores verify. It is false if they do not."""
 
     ok: bool
@@ -83,7 +81,8 @@ def status(stores: Stores) -> Status:
         problems = _problems(stores, view)
         waiting, unreadable = _waiting(stores, view)
         last = view.open_stores[-1].store
-        found = Status(
+        conflicts = len(open_conflicts(view))
+        return Status(
             store=shown_path(view.open_stores[0].store.path),
             store_id=view.project_ids[0],
             personal_store=last.path if last.personal else None,
@@ -91,16 +90,15 @@ def status(stores: Stores) -> Status:
             archived=view.count(RETIRED),
             withheld=view.count(BAD),
             waiting=waiting,
-            conflicts=len(open_conflicts(view)),
+            conflicts=conflicts,
             autosave=_autosaves(view),
             warnings=[*view.warnings(), *unreadable],
+            problems=problems,
+            todo=list(list_todos(view, waiting, conflicts, unreadable)),
+            upstreams=ages_of_copies(view.open_stores[0].store, view.policy),
+            scratch=scratch.is_scratch(view.open_stores[0].store),
+            signed_by_agent="" if in_agent_shell() else scratch.tell_once(view.open_stores[0].store),
         )
-        found.problems = problems
-        found.todo = list(list_todos(view, found.waiting, found.conflicts, unreadable))
-        found.upstreams = ages_of_copies(view.open_stores[0].store, view.policy)
-        found.scratch = scratch.is_scratch(view.open_stores[0].store)
-        found.signed_by_agent = "" if in_agent_shell() else scratch.tell_once(view.open_stores[0].store)
-        return found
 
     return stores.read(read)
 
@@ -171,7 +169,8 @@ class TodoKind(StrEnum):
     EXPORT = "export"
 
 
-class Todo(NamedTuple):
+@dataclass(frozen=True)
+class Todo:
     kind: TodoKind
     detail: str
     remedy: str

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from engram import home
 from engram.agent_shell import in_agent_shell, require_person
@@ -32,7 +31,8 @@ Confirm = Callable[[list[LinkChange]], bool]
 _WHY_PUT_BACK = "`take-control --move` took these rules out, and agents get them only while linked. Put them back?"
 
 
-class Linked(NamedTuple):
+@dataclass(frozen=True)
+class Linked:
     hosts: list[str]
     changes: list[LinkChange]
     written: bool

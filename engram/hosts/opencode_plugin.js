@@ -11,7 +11,7 @@ export const Engram = async ({ client, directory }) => {
   // Where Engram is missing, too old or too slow, the answer is empty and the chat goes on.
   const run = (event, payload) =>
     new Promise((resolve) => {
-      const words = ["--hook", event, "--host", "opencode", "--identity", IDENTITY]
+      const words = ["hook", event, "--host", "opencode", "--identity", IDENTITY]
       const child = execFile("engram", words, { timeout: 10000 }, (_error, output) => {
         try {
           resolve(JSON.parse(output) ?? {})

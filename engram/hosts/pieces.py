@@ -266,9 +266,6 @@ class MarkedText:
 # Copilot deny the call, and with nothing on stdout Gemini CLI would show stderr. Windows PowerShell 5 has no `||`.
 _FALLBACKS = (" || echo {}", "; exit 0")
 FALLBACK = _FALLBACKS[os.name == "nt"]
-# Engram 0.1 answers `engram hook` with a complaint for the person if it does not know the event, and answers
-# `engram --hook` with nothing. So only the events that it knows are spelt the first way.
-_FIRST_EVENTS = ("session-start", "prompt", "compact", "session-end")
 
 _PROGRAM = re.compile(r"(?:.*[/\\])?engram(?:\.exe)?")
 _SHELL_OPERATOR = re.compile(r"[;&|<>`\n]")
@@ -298,6 +295,7 @@ class HookLine(NamedTuple):
         if _SHELL_OPERATOR.search(command):
             return None
         words = command.split(" ")
+        # Earlier releases wrote `--hook`.
         for verb in ("hook", "--hook"):
             position = _position_of(verb, words)
             if position and words[position + 2 : position + 4] == ["--host", host]:
@@ -305,8 +303,7 @@ class HookLine(NamedTuple):
         return None
 
     def written(self, identity: str) -> str:
-        verb = "hook" if self.event in _FIRST_EVENTS else "--hook"
-        words = [*self.launcher, verb, self.event, *_with_identity(self.flags, identity)]
+        words = [*self.launcher, "hook", self.event, *_with_identity(self.flags, identity)]
         return " ".join(words) + (self.fallback or FALLBACK)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from engram import limits
@@ -176,7 +177,7 @@ class HandEdits:
             reason = "its file was deleted by hand; `engram restore` brings it back"
             # As a SUPERSEDE, it takes a person to approve it.
             item = Item(n, "memory", row.id, row.id, Verdict.SUPERSEDE, reason=reason, action=Action.REMOVE, path=name)
-            item.changes = [change._replace(vacated=tuple(self._tracked_paths(opened, row.id)))]
+            item.changes = [replace(change, vacated=tuple(self._tracked_paths(opened, row.id)))]
             return item
         data = opened.index.tree.read(row.path, limits.MEMORY_BYTES)
         is_second_copy = row.sha256 in [other.sha256 for other in opened.memories.rows(VERIFIED.with_id(row.id))]
@@ -299,7 +300,7 @@ class HandEdits:
         linked = [rival.id for rival in rivals if rival.store == entry.store]
         if linked:
             content = edit_memory(entry.content, {"supersedes": [*entry.fields.get("supersedes", ()), *linked]})
-            item.changes[0] = item.changes[0]._replace(content=content)
+            item.changes[0] = replace(item.changes[0], content=content)
         if rivals:
             item.verdict, item.target, item.reason = Verdict.SUPERSEDE, rivals[0].id, reason
         return [self._drafter.supersede(item, rival, entry) for rival in rivals]

@@ -135,7 +135,7 @@ def plan_import(view: View, proposals: Sequence[Proposal], revisions: Revisions)
     settled, warnings, checked = {}, {}, []
     for n, proposal in enumerate(proposals, 1):
         if view.open_stores and n not in revisions.rejected:
-            edited = proposal._replace(candidate=revisions.edits.get(n, proposal.candidate))
+            edited = replace(proposal, candidate=revisions.edits.get(n, proposal.candidate))
             item = importer.recognise(n, edited, insists=n in revisions.plain_adds)
             if item:
                 settled[n] = item
@@ -143,7 +143,7 @@ def plan_import(view: View, proposals: Sequence[Proposal], revisions: Revisions)
         if n not in settled and importer.is_broken_here(metadata):
             warnings[n] = _saved_without_follows(metadata)
             metadata = {key: value for key, value in metadata.items() if key != "follows"}
-            proposal = proposal._replace(candidate=replace(proposal.candidate, metadata=metadata))
+            proposal = replace(proposal, candidate=replace(proposal.candidate, metadata=metadata))
         checked.append(proposal)
     plan = plan_bulk(view, checked, revisions, settled, importer.drafts)
     for n, warning in warnings.items():

@@ -6,8 +6,9 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, Unpack
 
 from engram.approval import from_notes, inbox, preview
 from engram.approval.consent import ConsentOptions, Via, read_consent
@@ -31,14 +32,18 @@ from engram.recall.view import Stores, View
 from engram.text import count
 
 
-class Redaction(TypedDict):
+@dataclass(frozen=True)
+class Redaction:
     # secret or injection
     kind: str
     rule: str
     line: int
 
 
-class _ObservedTuple(NamedTuple):
+@dataclass(frozen=True)
+class Observed:
+    """What `observe` kept, and how much it found."""
+
     trace_id: str
     trace_path: str
     wrapper_path: str
@@ -46,17 +51,12 @@ class _ObservedTuple(NamedTuple):
     candidates: int
     passed_over: int
     notices: list[str]
-
-
-class Observed(_ObservedTuple):
-    """What `observe` kept, and how much it found."""
-
     # How many of a proposer's candidates were left out, because none of their quotes was found.
     dropped: int = 0
     passed_over_lines: Sequence[PassedLine] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "dropped": self.dropped}
+        return {name: value for name, value in vars(self).items() if name != "passed_over_lines"}
 
 
 class NoteReader:
@@ -122,17 +122,19 @@ def observe(
 
     found = seen.found
     lines = stores.read(lambda view: preview.with_related_memory(view, found.passed_over_lines))
-    observed = Observed(
+    return Observed(
         trace_id=seen.trace.id,
         trace_path=shown_path(inbox_of(seen.store).file(inbox_trace_path(seen.trace.id))),
         wrapper_path=shown_path(seen.wrapper),
-        redactions=seen.trace.record["redactions"],
+        redactions=[
+            Redaction(entry["kind"], entry["rule"], entry["line"]) for entry in seen.trace.record["redactions"]
+        ],
         candidates=len(found.candidates),
         passed_over=found.passed_over,
         notices=[*seen.notices, *dropped_notices(found.dropped), *preview.notices_for(lines)],
+        dropped=found.dropped,
+        passed_over_lines=lines,
     )
-    observed.dropped, observed.passed_over_lines = found.dropped, lines
-    return observed
 
 
 def is_transcript(file: PathLike) -> bool:

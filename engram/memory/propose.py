@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any
 
 from engram.agent_shell import in_agent_shell
 from engram.approval import inbox
 from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Outcome, Plan, Proposal, Revisions, Verdict
+from engram.approval.plan import Nearby, Outcome, Plan, Proposal, Revisions, Verdict
 from engram.approval.planner import plan_proposals
 from engram.approval.signing import ensure_personal_store
 from engram.approval.verdicts import nearest
@@ -35,34 +35,47 @@ _CLASS_SOURCES: dict[str, str] = {
 
 Texts = str | Sequence[str]
 
-# `class` is a keyword, so these two cannot be written as classes.
-Classified = TypedDict(
-    "Classified",
-    {"class": str, "rule": str, "is_memory": bool, "type": str | None, "writeback_target": str | None, "dry_run": bool},
-)
-Proposed = TypedDict(
-    "Proposed",
-    {
-        "candidate_id": str,
-        "dry_run": bool,
-        "class": str,
-        "writeback_target": str,
-        "source": str,
-        "owner": str,
-        "visibility": str,
-        "actor": str,
-        "verdict": str,
-        "target": str | None,
-        "warnings": list[str],
-        # A person turned this text down, so it is not queued.
-        "rejected_before": bool,
-        # Each has an `id`, a `title` and a `text`.
-        "nearest": list[dict[str, str]],
-    },
-)
+
+@dataclass(frozen=True)
+class Classified:
+    """What kind of text it is, and where it belongs. `class_` is `class` in the JSON."""
+
+    class_: str
+    rule: str
+    is_memory: bool
+    type: str | None
+    writeback_target: str | None
+    dry_run: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {name.removesuffix("_"): value for name, value in vars(self).items()}
 
 
-class Promotion(NamedTuple):
+@dataclass(frozen=True)
+class Proposed:
+    """A candidate that was checked, and perhaps queued. `class_` is `class` in the JSON."""
+
+    candidate_id: str
+    dry_run: bool
+    class_: str
+    writeback_target: str
+    source: str
+    owner: str
+    visibility: str
+    actor: str
+    verdict: str
+    target: str | None
+    warnings: list[str]
+    # A person turned this text down, so it is not queued.
+    rejected_before: bool
+    nearest: list[Nearby]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name.removesuffix("_"): value for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Promotion:
     decision: str
     dry_run: bool
     id: str | None
@@ -75,14 +88,14 @@ class Promotion(NamedTuple):
 def classify_text(text: str) -> Classified:
     """Returns the class of a text, the rule that fired, and the source where such text belongs."""
     kind = classify(text)
-    return {
-        "class": kind.name,
-        "rule": kind.rule,
-        "is_memory": kind.is_memory,
-        "type": kind.memory_type or None,
-        "writeback_target": _CLASS_SOURCES.get(kind.name),
-        "dry_run": True,
-    }
+    return Classified(
+        class_=kind.name,
+        rule=kind.rule,
+        is_memory=kind.is_memory,
+        type=kind.memory_type or None,
+        writeback_target=_CLASS_SOURCES.get(kind.name),
+        dry_run=True,
+    )
 
 
 def propose(
@@ -166,21 +179,21 @@ def propose(
             inbox.enqueue(view, item, identifier=identifier, share=share)
             if in_agent_shell():
                 offer_waiting(stores, identifier)
-        return {
-            "candidate_id": identifier,
-            "dry_run": not apply,
-            "class": class_name,
-            "writeback_target": target,
-            "source": target,
-            "owner": view.source(target).owner,
-            "visibility": view.source(target).visibility,
-            "actor": actor,
-            "verdict": Verdict.CONFLICT if item.conflict else item.verdict,
-            "target": item.target,
-            "warnings": item.warnings,
-            "rejected_before": item.rejected_before,
-            "nearest": [nearby._asdict() for nearby in nearest(view, content)],
-        }
+        return Proposed(
+            candidate_id=identifier,
+            dry_run=not apply,
+            class_=class_name,
+            writeback_target=target,
+            source=target,
+            owner=view.source(target).owner,
+            visibility=view.source(target).visibility,
+            actor=actor,
+            verdict=Verdict.CONFLICT if item.conflict else item.verdict,
+            target=item.target,
+            warnings=item.warnings,
+            rejected_before=item.rejected_before,
+            nearest=list(nearest(view, content)),
+        )
 
     return stores.read(read, actor)
 
@@ -238,7 +251,7 @@ def run_promotion(
         if not waiting.store.personal and not inbox.is_readable(view.seen_by(reviewer), waiting):
             raise Refused(f"`{reviewer}` may not read what {waiting.id} is for. Ask another reviewer.")
         # Overruling a verdict is for the person at the prompt, not for a file.
-        plan = plan_proposals(view, [proposal._replace(candidate=replace(proposal.candidate, verdict=""))])
+        plan = plan_proposals(view, [replace(proposal, candidate=replace(proposal.candidate, verdict=""))])
         if plan.candidates[0].blocked and not plan.candidates[0].conflict:
             raise Refused(f"{proposal.waiting_id} is blocked by {plan.candidates[0].blocked}")
         return plan

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import cached_property
@@ -67,9 +68,11 @@ class ReviewSnapshot:
         return first
 
 
-class Dropped(str):
-    """The whole id of a candidate that was dropped."""
+@dataclass(frozen=True)
+class Dropped:
+    """A candidate that was rejected or withdrawn."""
 
+    id: str
     # How to commit the deletion of a shared candidate. It is empty for any other.
     next_step: str = ""
 
@@ -138,12 +141,12 @@ def plan_review(
 
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:
-    """Drops a waiting candidate, and keeps its text from being proposed again. Returns its whole id."""
+    """Drops a waiting candidate, and keeps its text from being proposed again."""
     return _drop(stores, candidate_id, EventKind.REJECTED, reason, None)
 
 
 def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> Dropped:
-    """Takes a candidate back. An actor can take back only its own. Returns its whole id."""
+    """Takes a candidate back. An actor can take back only its own."""
     return _drop(stores, candidate_id, EventKind.WITHDRAWN, "", actor)
 
 
@@ -209,10 +212,7 @@ def _drop(stores: Stores, candidate_id: str, event: EventKind, reason: str, acto
         if event != EventKind.WITHDRAWN or not is_an_agents:
             scratch.require_person(None if waiting.store.personal else stores.workspace, "drop this candidate")
         deleted = inbox.drop(view, waiting.proposal, event, reason, actor)
-    dropped = Dropped(waiting.id)
-    if deleted:
-        dropped.next_step = inbox.how_to_commit(view, [deleted], reason)
-    return dropped
+    return Dropped(waiting.id, inbox.how_to_commit(view, [deleted], reason) if deleted else "")
 
 
 # What the review queue offers for a stale memory.

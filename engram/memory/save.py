@@ -81,7 +81,7 @@ def save_batches(
         candidate = placed(proposal.candidate, scope, source)
         if proposal.trust == Basis.CHAT:
             candidate = with_audience(candidate)
-        return proposal._replace(candidate=candidate, proposer=actor or "", credit=credit)
+        return replace(proposal, candidate=candidate, proposer=actor or "", credit=credit)
 
     @cache
     def with_related_memory(lines: tuple[PassedLine, ...]) -> list[PassedLine]:

@@ -107,7 +107,7 @@ class _Takeover:
             # The team's memory cannot follow a file that only one person has.
             if proposals[n - 1].candidate.scope and not is_for_personal_store(view, edit):
                 edits[n] = replace(edit, follows="")
-                proposals[n - 1] = proposals[n - 1]._replace(attached=as_proposal(edit, follows=False).attached)
+                proposals[n - 1] = replace(proposals[n - 1], attached=as_proposal(edit, follows=False).attached)
         settled = self._recognise(view, proposals, revisions) if view.open_stores else {}
         plan = plan_bulk(view, proposals, revisions._replace(edits=edits), settled)
         if self.move:
@@ -134,7 +134,7 @@ class _Takeover:
             candidate = proposals[n - 1].candidate
             left_behind = [each.id for each in taken.saying_the_same(candidate) if each.id in without_passage]
             if not memory and candidate.follows and left_behind:
-                proposals[n - 1] = proposals[n - 1]._replace(candidate=replace(candidate, update=left_behind[0]))
+                proposals[n - 1] = replace(proposals[n - 1], candidate=replace(candidate, update=left_behind[0]))
                 continue
             memory = memory or taken.memory_of(instruction)
             if memory:
@@ -475,7 +475,7 @@ def _untie(drafter: Drafter, item: Item) -> None:
     change = item.changes[0]
     if change.content and "follows" in item.details:
         new = drafter.entry(change.store, edit_memory(change.content, {"follows": None}), change.path)
-        item.changes[0] = change._replace(content=new.content)
+        item.changes[0] = replace(change, content=new.content)
         del item.details["follows"]
 
 

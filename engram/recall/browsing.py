@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 from engram.formats.memory_keys import read_lines
-from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, Filter
 from engram.recall import history
 from engram.recall.conflicts import Conflict, open_conflicts
@@ -16,12 +15,14 @@ from engram.recall.view import Stores, View
 from engram.text import one_line
 
 
-class Listing(NamedTuple):
+@dataclass(frozen=True)
+class Listing:
     memories: list[Hit]
     warnings: list[str]
 
 
-class Rebuilt(NamedTuple):
+@dataclass(frozen=True)
+class Rebuilt:
     memories: int
     withheld: int
 
@@ -51,12 +52,6 @@ def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
     return stores.read(
         lambda view: Explainer(view, thorough=True).hit(view.require_served(id), "asked for by id"), actor
     )
-
-
-def shown(view: View, entry: VerifiedMemory) -> dict[str, Any]:
-    """Returns what `explain` gives, with the whole frontmatter under `fields`."""
-    hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
-    return {**hit._asdict(), "fields": view.readable_fields(entry)}
 
 
 def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
@@ -108,20 +103,23 @@ def _hits(view: View, wanted: Filter, reason: str) -> list[Hit]:
 # Dependencies and supersession between memories.
 
 
-class Node(NamedTuple):
+@dataclass(frozen=True)
+class Node:
     id: str
     title: str
     lifecycle: str
 
 
-class Edge(NamedTuple):
+@dataclass(frozen=True)
+class Edge:
     source: str
     target: str
     # depends_on or supersedes
     kind: str
 
 
-class Graph(NamedTuple):
+@dataclass(frozen=True)
+class Graph:
     nodes: list[Node]
     edges: list[Edge]
 
@@ -163,10 +161,10 @@ def graph(view: View) -> Graph:
         for kind in ("depends_on", "supersedes")
         for target in read_lines(entry.fields.get(kind))
     ]
-    linked = sorted({name for edge in edges for name in edge[:2]})
+    linked = sorted({name for edge in edges for name in (edge.source, edge.target)})
     entries = {name: entry for name in linked if (entry := view.get(name))}
     edges = [edge for edge in edges if edge.source in entries and edge.target in entries]
-    shown = {name for edge in edges for name in edge[:2]}
+    shown = {name for edge in edges for name in (edge.source, edge.target)}
     nodes = [Node(e.id, e.body.title, e.fields.get("lifecycle", "active")) for e in entries.values() if e.id in shown]
     return Graph(nodes, edges)
 

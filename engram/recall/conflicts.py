@@ -4,8 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from engram import limits
 from engram.formats.layout import CONFLICTS
@@ -27,7 +28,8 @@ class ConflictKind(StrEnum):
     MEMORY = "memory"
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True)
+class Side:
     id: str
     source: str
     priority: int
@@ -35,7 +37,8 @@ class Side(NamedTuple):
     text: str
 
 
-class Conflict(NamedTuple):
+@dataclass(frozen=True)
+class Conflict:
     id: str
     key: str
     # A ConflictKind.

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from engram.formats.layout import CONFLICTS
 from engram.git.location import personal_store
@@ -14,7 +14,8 @@ from engram.recall.view import View
 from engram.trust.serving import is_approved_by_a_person, precedence
 
 
-class Hit(NamedTuple):
+@dataclass(frozen=True)
+class Hit:
     id: str
     path: str
     title: str

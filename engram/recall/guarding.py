@@ -1,7 +1,8 @@
 """The rules whose guards act for one reader, and what would change that."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from engram import limits
 from engram.errors import EngramError
@@ -14,7 +15,8 @@ from engram.trust import upstreams
 from engram.trust.verifier import trace_history
 
 
-class GuardedRule(NamedTuple):
+@dataclass(frozen=True)
+class GuardedRule:
     id: str
     text: str
     fields: dict[str, Any]
@@ -22,7 +24,8 @@ class GuardedRule(NamedTuple):
     upstream: str
 
 
-class InForce(NamedTuple):
+@dataclass(frozen=True)
+class InForce:
     # Each was approved by a person, and passed the gate just now. A withheld rule is here as its last version
     # that counted, and is here twice if two branches each approved one.
     rules: list[GuardedRule]

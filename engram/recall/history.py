@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from engram.errors import EngramError
 from engram.formats.layout import RECEIPTS
@@ -21,28 +22,26 @@ from engram.recall.view import View
 from engram.trust.succession import KeyChange, key_changes
 
 
-class _LoggedChangeFields(NamedTuple):
+@dataclass(frozen=True)
+class LoggedChange:
+    """One change of an approval."""
+
     id: str
     action: str
     source: str
     evidence: list[str]
     # False if the signer has since lost the right to it, or too few people have signed it.
     counts: bool
-
-
-class LoggedChange(_LoggedChangeFields):
-    """One change of an approval. Its last two attributes are outside the tuple."""
-
     # The hash of the bytes that were signed. None for a removal.
     sha256: str | None = None
     # It would count if more people signed it.
     unendorsed: bool = False
 
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "sha256": self.sha256, "unendorsed": self.unendorsed}
 
+@dataclass(frozen=True)
+class Approval:
+    """One receipt."""
 
-class _ApprovalFields(NamedTuple):
     receipt: str
     kind: str
     time: str
@@ -51,22 +50,9 @@ class _ApprovalFields(NamedTuple):
     via: str
     store: str
     changes: list[LoggedChange]
-
-
-class Approval(_ApprovalFields):
-    """One receipt. Its last two attributes are outside the tuple."""
-
     # Of the approver's key.
     fingerprint: str = ""
     endorsers: Sequence[Signing] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **self._asdict(),
-            "changes": [change.to_json() for change in self.changes],
-            "fingerprint": self.fingerprint,
-            "endorsers": [signing._asdict() for signing in self.endorsers],
-        }
 
 
 def approvals(view: View, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
@@ -149,9 +135,9 @@ def _of_store(view: View, opened: OpenStore, identifier: str | None, limit: int 
             via=authority.via_of(record.key, record.via),
             store="personal" if opened.store.personal else "workspace",
             changes=changes,
+            fingerprint=fingerprint(record.key),
+            endorsers=endorsements.get(record.name, []),
         )
-        approval.fingerprint = fingerprint(record.key)
-        approval.endorsers = endorsements.get(record.name, [])
         found.append(approval)
     return found
 
@@ -167,8 +153,15 @@ def _changes(view: View, opened: OpenStore, receipt: str, identifier: str | None
         # A removed memory no longer says which project or audience it was for.
         removed = bool(history.heads) and history.heads[0].sha256 is None and view.actor is None
         if version in history.versions and readable and (removed or view.knows(name)):
-            change = LoggedChange(name, version.action, version.source, evidence, receipt in history.counting)
-            change.sha256, change.unendorsed = version.sha256, receipt in history.unendorsed
+            change = LoggedChange(
+                name,
+                version.action,
+                version.source,
+                evidence,
+                receipt in history.counting,
+                version.sha256,
+                receipt in history.unendorsed,
+            )
             changes.append(change)
     return changes
 
@@ -190,7 +183,8 @@ def _commits_of_receipts(store: Store) -> dict[str, str]:
 # Who could approve what and when, and who signed which bytes. It comes from the receipts alone.
 
 
-class Signing(NamedTuple):
+@dataclass(frozen=True)
+class Signing:
     """One key's signature: on a receipt, or on an endorsement of it."""
 
     name: str

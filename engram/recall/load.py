@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engram.errors import Refused
 from engram.formats.globs import in_project
@@ -52,7 +53,10 @@ class Request(NamedTuple):
     moment: Moment | None = None
 
 
-class _LoadedFields(NamedTuple):
+@dataclass(frozen=True)
+class Loaded:
+    """What `load` gives."""
+
     hits: list[Hit]
     withheld: int
     tokens: int
@@ -60,15 +64,13 @@ class _LoadedFields(NamedTuple):
     # What to give the agent. Empty if there is nothing to say.
     text: str
     warnings: list[str]
-
-
-class Loaded(_LoadedFields):
-    """What `load` gives. Its last two attributes are for hooks, and stand outside the tuple."""
-
     # The words of the task that memory holds, to pass as the task when a file is read. Empty for an idle task.
     task_words: Sequence[str] = ()
     # The versions in `known` that no longer hold. The text says so, and the caller should forget them.
     retired: Sequence[str] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("task_words", "retired")}
 
 
 def load(
@@ -151,10 +153,10 @@ class _Loader:
         text = ""
         if (hits or notes) and self._room >= 0:
             text = self._opening + "".join(map(packer.text_of, hits)) + notes + CLOSING
-        loaded = Loaded(hits, self._withheld, estimate_tokens(text), omitted, text, self._view.warnings())
-        loaded.task_words = self._task_words
-        loaded.retired = self._retired if text else []
-        return loaded
+        retired = self._retired if text else []
+        return Loaded(
+            hits, self._withheld, estimate_tokens(text), omitted, text, self._view.warnings(), self._task_words, retired
+        )
 
     def _pack_all_at_once(self) -> int:
         """Serves the start of a chat, or whoever asks. Returns how many memories were left out."""
@@ -175,12 +177,12 @@ class _Loader:
         standing = packer.draw_standing() if request.standing else []
         for located in standing:
             if located.brief.standing == Standing.ALWAYS:
-                packer.offer(located, self._standing_reason(located))
+                packer.offer(located, standing_reason(located))
         kept_for_rules = int(packer.room * (1 - _RELEVANT_SHARE))
         for worth in relevant:
             packer.offer(worth.located, worth.reason, leaving=kept_for_rules)
         for located in standing:
-            packer.offer(located, self._standing_reason(located))
+            packer.offer(located, standing_reason(located))
         for worth in relevant:
             packer.offer(worth.located, worth.reason)
         has_task = self._prompt.text or (request.paths and request.moment != Moment.START)
@@ -202,7 +204,7 @@ class _Loader:
         # These are rules approved since the chat began or, in a chat that had no start, all of them.
         if request.standing and request.moment == Moment.PROMPT and (request.known or not self._prompt.is_idle):
             for located in packer.draw_standing():
-                packer.offer(located, self._standing_reason(located))
+                packer.offer(located, standing_reason(located))
         return packer.left_out()
 
     def _rank_mid_chat(self) -> list[Score]:
@@ -226,10 +228,6 @@ class _Loader:
         # A word of a prompt may only look like a path, and one at the top says nothing of where the work is.
         only_here = not is_prompt or any("/" in path and self._is_real(path) for path in self._request.paths)
         return relevance.ranked(files, folders, only_here)
-
-    def _standing_reason(self, located: Located) -> str:
-        """Says what decided a rule's place only for a hook's moment. Programs compare the reason of a plain load."""
-        return standing_reason(located, in_detail=self._request.moment is not None)
 
     def _is_worthy(self, worth: Score) -> bool:
         assert self._request.moment
@@ -308,10 +306,10 @@ def version(identifier: str, receipt: str) -> str:
     return f"{identifier}@{receipt[:12]}"
 
 
-def standing_reason(located: Located, in_detail: bool) -> str:
+def standing_reason(located: Located) -> str:
     if located.brief.standing == Standing.ALWAYS:
         return "it is marked `load: always`"
-    return _STANDING_REASONS[located.brief.care] if in_detail else "a standing rule"
+    return _STANDING_REASONS[located.brief.care]
 
 
 class Packer:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass
 
 from engram.errors import Refused
-from engram.formats.policy import TEAM_SOURCE
+from engram.formats.policy import TEAM_SOURCE, Source
 from engram.index.queries import ACTIVE
 from engram.recall.view import Stores, View, pick_id
 from engram.trust import access
 
 
-class ShownSource(TypedDict):
+@dataclass(frozen=True)
+class ShownSource:
     """A source of the policy, with how many active memories it has, and whether the reader may propose to it."""
 
     source: str
@@ -25,21 +26,12 @@ class ShownSource(TypedDict):
     may_propose: bool
 
 
-class OpenSource(NamedTuple):
-    """A source that an actor may propose to. Programs unpack it, so it does not grow with the policy's entry."""
-
-    priority: int
-    owner: str
-    visibility: str
-    folder: str | None
-    exclusive: bool
-
-
-class Rights(NamedTuple):
+@dataclass(frozen=True)
+class Rights:
     reads_everything: bool
     promotes: bool
     # The sources that it may propose to, its usual one first.
-    proposes: dict[str, OpenSource]
+    proposes: dict[str, Source]
 
 
 def may_autosave(stores: Stores) -> bool:
@@ -87,9 +79,5 @@ def rights_of(view: View, actor: str) -> Rights:
             f"or add it: engram actor add {actor} --like agent"
         )
     names = sorted(policy.sources, key=lambda name: name != TEAM_SOURCE)
-    proposes = {}
-    for name in names:
-        if access.may_propose(policy, actor, name):
-            entry = policy.sources[name]
-            proposes[name] = OpenSource(entry.priority, entry.owner, entry.visibility, entry.folder, entry.exclusive)
+    proposes = {name: policy.sources[name] for name in names if access.may_propose(policy, actor, name)}
     return Rights(access.reads_everything(policy, actor), access.may_promote(policy, actor), proposes)

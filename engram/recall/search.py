@@ -1,6 +1,7 @@
 """Search: rank in the index, then serve only what passes the gate."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from engram import home, limits
@@ -28,7 +29,8 @@ class Query(NamedTuple):
     model: str | None = None
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found:
     hits: list[Hit]
     withheld: int
     warnings: list[str]
@@ -72,7 +74,8 @@ def _search(view: View, query: Query) -> Found:
     ranked, spoiled = matches(view, query)
     explainer = Explainer(view)
     hits = [
-        explainer.hit(entry, reason_for(match))._replace(
+        replace(
+            explainer.hit(entry, reason_for(match)),
             score=round(match.score, 4),
             matched=match.terms,
             snippet=plain_snippet(entry.body.text, match.terms),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import replace
 
 from engram.formats.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES, UPSTREAMS, trace_path
 from engram.formats.receipt import Kind
@@ -40,9 +41,9 @@ def located(result: Verification, store: Store) -> Verification:
     """Returns the result with paths that can be opened from the working directory."""
 
     def place(problems: list[Problem]) -> list[Problem]:
-        return [problem._replace(path=shown_path(store.file(problem.path))) for problem in problems]
+        return [replace(problem, path=shown_path(store.file(problem.path))) for problem in problems]
 
-    return result._replace(problems=place(result.problems), warnings=place(result.warnings))
+    return replace(result, problems=place(result.problems), warnings=place(result.warnings))
 
 
 def survey(store: Store) -> Index:
@@ -93,7 +94,7 @@ def judge(index: Index, open_copy: OpenCopy = survey_copy) -> Verification:
     if index.authority.policy.format == 1:
         return result
     problems = sorted([*result.problems, *_copy_problems(index, open_copy)])
-    return result._replace(ok=not problems, problems=problems)
+    return replace(result, ok=not problems, problems=problems)
 
 
 def judge_alone(index: Index) -> Verification:
@@ -185,7 +186,7 @@ def _copy_problems(index: Index, open_copy: OpenCopy) -> Iterator[Problem]:
     for name in named:
         folder = upstreams.folder_of(name)
         for problem in _problems_in_copy(index, name, open_copy):
-            yield problem._replace(path=f"{folder}/{problem.path}".rstrip("/"), remedy=Remedy.UPDATE_UPSTREAM)
+            yield replace(problem, path=f"{folder}/{problem.path}".rstrip("/"), remedy=Remedy.UPDATE_UPSTREAM)
 
 
 def _problems_in_copy(index: Index, name: str, open_copy: OpenCopy) -> list[Problem]:

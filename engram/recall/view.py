@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -325,7 +326,7 @@ def _problems_of(opened: OpenStore) -> "list[Problem]":
     found = []
     for problem in standing_problems(opened.index):
         remedy = Remedy.UPDATE_UPSTREAM if opened.upstream else problem.remedy
-        found.append(problem._replace(path=shown_path(opened.store.file(problem.path)), remedy=remedy))
+        found.append(replace(problem, path=shown_path(opened.store.file(problem.path)), remedy=remedy))
     if not found:
         opened.index.note_untroubled()
     return found

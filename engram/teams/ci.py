@@ -8,6 +8,7 @@ import re
 import shlex
 import stat
 import sys
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -32,7 +33,8 @@ _ADDRESS = r"https://[\w.-]+(:\d+)?/[\w./+%~-]+"
 _PINNED = re.compile(rf"git\+{_ADDRESS}@[0-9a-f]{{40}}|{_ADDRESS}#sha256=[0-9a-f]{{64}}", re.ASCII)
 
 
-class Workflow(NamedTuple):
+@dataclass(frozen=True)
+class Workflow:
     path: str
     written: bool
     # None if it is left to the repository variable ENGRAM_SOURCE.
@@ -110,7 +112,8 @@ _KEPT_SUFFIX = ".before-engram"
 _RUN_KEPT = f'if [ -x "$0{_KEPT_SUFFIX}" ]; then exec "$0{_KEPT_SUFFIX}" "$@"; fi\n'.encode()
 
 
-class Hook(NamedTuple):
+@dataclass(frozen=True)
+class Hook:
     path: str
     installed: bool
     changed: bool

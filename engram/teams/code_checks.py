@@ -77,7 +77,7 @@ def check(result: MergeCheck, change: CodeChange, project: str, before: Snapshot
     for finding, blocks in _guarded_lines(change, project, guards):
         (result.problems if blocks else result.warnings).append(finding)
     anchored = after.index.memories.rows(ACTIVE.with_field("anchors", "applies_to", "follows")) if after.index else []
-    result.warnings += _broken_by(change, project, anchored, after)
+    result.warnings.extend(_broken_by(change, project, anchored, after))
     return bool(guards or anchored)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from engram.errors import EngramError, Refused
 from engram.formats.layout import receipt_path
@@ -30,19 +30,12 @@ GUARDED = "guarded"
 STALE = "stale"
 
 
+@dataclass(frozen=True)
 class GuardedLine(Problem):
     """An added line that holds text which a rule guards against."""
 
-    rule: str
-    line: int
-
-    def __new__(cls, path: str, status: str, detail: str, remedy: str = "", rule: str = "", line: int = 0) -> Self:
-        found = super().__new__(cls, path, status, detail, remedy)
-        found.rule, found.line = rule, line
-        return found
-
-    def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "rule": self.rule, "line": self.line}
+    rule: str = ""
+    line: int = 0
 
 
 class ChangeKind(StrEnum):
@@ -53,22 +46,20 @@ class ChangeKind(StrEnum):
     REMOVED = "removed"
 
 
-class _EvidenceFields(NamedTuple):
+@dataclass(frozen=True)
+class Evidence:
+    """A trace. Its text is left out, since a log outlives a branch."""
+
     trace: str
     source: str
     path: str
-
-
-class Evidence(_EvidenceFields):
-    """A trace. Its text is left out, since a log outlives a branch."""
-
     lines: int = 0
 
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "lines": self.lines}
 
+@dataclass(frozen=True)
+class MergedChange:
+    """An approved change to one memory."""
 
-class _ChangeFields(NamedTuple):
     id: str
     kind: ChangeKind
     type: str
@@ -83,45 +74,34 @@ class _ChangeFields(NamedTuple):
     proposer: str
     via: str
     evidence: list[Evidence]
-
-
-class MergedChange(_ChangeFields):
-    """An approved change to one memory."""
-
     # Its frontmatter, less the keys that every memory has.
-    details: Mapping[str, Any] = {}
+    details: Mapping[str, Any] = field(default_factory=dict)
     # What it stops, in plain words.
     guards: Sequence[str] = ()
 
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "details": self.details, "guards": self.guards}
 
-
-class MergedPolicy(NamedTuple):
+@dataclass(frozen=True)
+class MergedPolicy:
     approvers: list[str]
     new_root: str | None
     diff: str
 
 
-class _SharedFields(NamedTuple):
+@dataclass(frozen=True)
+class Shared:
+    """A candidate that is committed for someone to approve. All of it is its writer's word."""
+
     id: str
     path: str
     type: str
     text: str
     proposer: str
     excerpt: list[str]
+    details: Mapping[str, str] = field(default_factory=dict)
 
 
-class Shared(_SharedFields):
-    """A candidate that is committed for someone to approve. All of it is its writer's word."""
-
-    details: Mapping[str, str] = {}
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "details": self.details}
-
-
-class Unendorsed(NamedTuple):
+@dataclass(frozen=True)
+class Unendorsed:
     """A change that too few people have signed."""
 
     id: str
@@ -134,7 +114,8 @@ class Unendorsed(NamedTuple):
     diff: str
 
 
-class UpstreamChange(NamedTuple):
+@dataclass(frozen=True)
+class UpstreamChange:
     """What an update of a copy changed. The ids are the upstream's own."""
 
     name: str
@@ -142,7 +123,7 @@ class UpstreamChange(NamedTuple):
     policies: list[MergedPolicy]
 
 
-@dataclass
+@dataclass(frozen=True)
 class MergeCheck:
     """What merging one commit into another would give. It is false if there are problems."""
 
@@ -172,7 +153,7 @@ class MergeCheck:
     def __bool__(self) -> bool:
         return self.ok
 
-    def _asdict(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {"ok": self.ok, **vars(self)}
 
 

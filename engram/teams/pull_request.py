@@ -11,6 +11,7 @@ import re
 import shlex
 import stat
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from engram.errors import Refused
@@ -33,7 +34,7 @@ from engram.teams.merge_check import (
     working_tree,
 )
 from engram.trust import merge_rules, succession, upstreams
-from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.problems import FileStatus, Problem, Remedy, Verification
 
 _BESIDE_THE_CODE = ".agents/.engram/"
 Listing = dict[str, Listed]
@@ -51,12 +52,12 @@ def check_merge(
         if not tree:
             return committed
         result = checker.check(git.run("commit-tree", "-p", commit, "-m", "Uncommitted", tree, environment=NOBODY))
-    result.head = commit
+    result = replace(result, head=commit)
     still_wrong = {problem.path for problem in result.problems}
     for problem in committed.problems:
         if problem.path not in still_wrong:
             remedy = "Commit the working tree's version."
-            result.problems.append(problem._replace(detail=f"{problem.detail} (in HEAD)", remedy=remedy))
+            result.problems.append(replace(problem, detail=f"{problem.detail} (in HEAD)", remedy=remedy))
     return result
 
 
@@ -76,9 +77,12 @@ class _Checker:
         self._stores = self._snapshots(self._listing)
         # Whether any memory has a guard, an anchor or a glob, for which the code's changes matter.
         self.watches_code = False
+        # Of each store in the merge that is being checked.
+        self._verdicts: list[Verification] = []
 
     def check(self, head: str) -> MergeCheck:
         result = MergeCheck(self._base, head)
+        self._verdicts = []
         merged = merge(self._git, self._base, head)
         listing = self._objects.listing(merged.tree)
         stores = self._snapshots(listing)
@@ -89,24 +93,25 @@ class _Checker:
             self._check_store(result, merged, prefix, before, after)
             if before:
                 kept.append((prefix.removesuffix(_BESIDE_THE_CODE), before, after))
-        apart = check(self._objects, result, self._listing, listing, self._accepted, self._restore)
+        apart = check(self._objects, result, self._verdicts, self._listing, listing, self._accepted, self._restore)
         if apart and apart.index:
             moved = self._moved_to(apart)
             if moved and moved.index:
                 lost = merge_rules.lost_files(lasting_and_touched(moved, apart))
                 remedy = f"Bring it to the branch {BRANCH} before the store leaves the code."
-                result.problems += [p._replace(path=apart.shown(p.path), remedy=remedy) for p in lost]
+                result.problems.extend([replace(p, path=apart.shown(p.path), remedy=remedy) for p in lost])
             kept.append(("", moved or apart, apart))
         self._check_deleted_stores(result, [before for _, before, _ in kept])
         self._check_hidden_stores(result, listing)
         if self._is_memory_branch:
-            result.problems += [stray(self._shown(p)) for p in branch.strays(self._objects, listing)]
+            result.problems.extend([stray(self._shown(p)) for p in branch.strays(self._objects, listing)])
         elif self._judges_code:
             change = code_checks.CodeChange(self._objects, self._base, self._listing, merged.tree, listing, stores)
             for project, before, after in kept:
                 self.watches_code |= code_checks.check(result, change, project, before, after)
         result.problems.sort()
-        return result
+        memories = sum(verdict.memories for verdict in self._verdicts)
+        return replace(result, memories=memories, receipts=sum(verdict.receipts for verdict in self._verdicts))
 
     def _check_store(
         self, result: MergeCheck, merged: Merged, prefix: str, before: Snapshot | None, after: Snapshot
@@ -128,7 +133,7 @@ class _Checker:
             problems = _fixed_by(self._restore(*self._parts(prefix)), problems, result)
         else:
             problems = [refusal]
-        result.problems += [problem._replace(path=after.shown(problem.path)) for problem in problems]
+        result.problems.extend([replace(problem, path=after.shown(problem.path)) for problem in problems])
 
     def _judge(
         self, result: MergeCheck, merged: Merged, prefix: str, before: Snapshot | None, after: Snapshot
@@ -136,12 +141,11 @@ class _Checker:
         """Returns the problems of a store whose root is sound, and adds the rest of what it finds to the result."""
         assert after.index
         verdict = judge(after.index, after.open_copy)
-        result.memories += verdict.memories
-        result.receipts += verdict.receipts
+        self._verdicts.append(verdict)
         litter = merge_rules.added_stray_files(verdict.warnings, before.tree.files if before else ())
         warnings = [warning for warning in verdict.warnings if warning not in litter]
         warnings += reports.describe(result, before, after)
-        result.warnings += [warning._replace(path=after.shown(warning.path)) for warning in warnings]
+        result.warnings.extend([replace(warning, path=after.shown(warning.path)) for warning in warnings])
 
         found = [*verdict.problems, *map(_as_problem, litter), *merge_rules.look_alikes(after.tree.entries(""))]
         if before and before.index:
@@ -172,14 +176,14 @@ class _Checker:
         elif is_conflict and problem.status in (FileStatus.MODIFIED, FileStatus.INVALID):
             remedy = f"Run `{command}`, and keep the version that was approved last."
             return Problem(problem.path, FileStatus.FORKED, "git cannot merge it", remedy)
-        return problem._replace(remedy=f"Merge the base with `{command}`. {problem.remedy}")
+        return replace(problem, remedy=f"Merge the base with `{command}`. {problem.remedy}")
 
     def _check_deleted_stores(self, result: MergeCheck, kept: list[Snapshot]) -> None:
         for prefix, store in self._stores.items():
             if store not in kept:
                 result.stores.append(store.shown())
                 problem = Problem(store.shown(RECEIPTS), FileStatus.MISSING, "the whole store is deleted")
-                result.problems += _fixed_by(self._restore(*self._parts(prefix)), [problem], result)
+                result.problems.extend(_fixed_by(self._restore(*self._parts(prefix)), [problem], result))
 
     def _check_hidden_stores(self, result: MergeCheck, listing: Listing) -> None:
         for path, listed in listing.items():
@@ -242,13 +246,13 @@ class _Checker:
 def _as_problem(litter: Problem) -> Problem:
     """Gives a warning the remedy that it needs as a problem. In a store, a revoked receipt needs none."""
     if litter.status == FileStatus.REVOKED:
-        return litter._replace(remedy="Run `engram review` to approve its memory again. If that is gone, delete it.")
+        return replace(litter, remedy="Run `engram review` to approve its memory again. If that is gone, delete it.")
     return litter
 
 
 def _fixed_by(command: str, problems: list[Problem], result: MergeCheck) -> list[Problem]:
     result.repairs.append(command)
-    return [problem._replace(remedy=f"Run `{command}`.") for problem in problems]
+    return [replace(problem, remedy=f"Run `{command}`.") for problem in problems]
 
 
 # The part of a merge's check that concerns a store on its own branch, when it is the code that changes.
@@ -259,6 +263,7 @@ _SYNC = "Run `engram sync`, which says how to mend the branch."
 def check(
     objects: Objects,
     result: MergeCheck,
+    verdicts: list[Verification],
     base: Mapping[str, Listed],
     merged: Mapping[str, Listed],
     accepted: Collection[str],
@@ -270,13 +275,13 @@ def check(
     if old is None and new is None:
         # Until the branch is shared there is no pointer, and only this clone's own branch is believed.
         is_alone = not result.stores and git.commit_of(branch.LOCAL_REF)
-        return _judge_branch(objects, result, branch.LOCAL_REF, None) if is_alone else None
+        return _judge_branch(objects, result, verdicts, branch.LOCAL_REF, None) if is_alone else None
 
     pointer = shown_in(git, POINTER)
     problem = merge_rules.pointer_problem(pointer, old, new, accepted)
     if problem:
         usual = f"Run `{restore_command(POINTER)}`." if old else Remedy.DELETE
-        result.problems.append(problem._replace(remedy=problem.remedy or usual))
+        result.problems.append(replace(problem, remedy=problem.remedy or usual))
     root = new if new and not problem else old
     if root and "" in map(_project_of, merge_rules.store_prefixes(merged)):
         detail = "the project has a store beside its code too, and a new clone would not know which to read"
@@ -285,7 +290,7 @@ def check(
     # What is shared comes first, since that is what a forge would judge.
     refs = git.existing([f"refs/remotes/{remote}/{BRANCH}", branch.LOCAL_REF])
     if root and refs:
-        store = _judge_branch(objects, result, refs[0], root)
+        store = _judge_branch(objects, result, verdicts, refs[0], root)
         if old and store.index and old not in (root, *store.index.authority.former_roots):
             detail = "the root that it names does not replace the base's"
             result.problems.append(Problem(pointer, FileStatus.INVALID, detail, f"Run `{restore_command(POINTER)}`."))
@@ -301,21 +306,22 @@ def stray(path: str) -> Problem:
     return Problem(path, FileStatus.UNAPPROVED, f"it has no place on the branch {BRANCH}", Remedy.DELETE)
 
 
-def _judge_branch(objects: Objects, result: MergeCheck, ref: str, root: str | None) -> Snapshot:
+def _judge_branch(
+    objects: Objects, result: MergeCheck, verdicts: list[Verification], ref: str, root: str | None
+) -> Snapshot:
     listing = objects.listing(ref)
     store = Snapshot(CommitTree(objects, listing, ""), f"{branch.short_name(ref)}:", root=root)
     result.stores.append(store.shown())
     problems = [stray(path) for path in branch.strays(objects, listing)]
     if store.index:
         verdict = judge(store.index, store.open_copy)
-        result.memories += verdict.memories
-        result.receipts += verdict.receipts
+        verdicts.append(verdict)
         problems += verdict.problems
     elif root and receipt_path(root) not in listing:
         problems.append(Problem(RECEIPTS, FileStatus.INVALID, f"it lacks the root {root}, which the pointer names"))
     else:
         problems.append(Problem(RECEIPTS, FileStatus.INVALID, store.fault.cause if store.fault else ""))
-    result.problems += [problem._replace(path=store.shown(problem.path), remedy=_SYNC) for problem in problems]
+    result.problems.extend([replace(problem, path=store.shown(problem.path), remedy=_SYNC) for problem in problems])
     return store
 
 

@@ -62,10 +62,10 @@ def describe(result: MergeCheck, before: Snapshot | None, after: Snapshot) -> li
     old = before.index if before else None
     old_files = before.tree.files if before else {}
     added = [path for path, listed in after.tree.files.items() if old_files.get(path) != listed]
-    result.changes += _changes(old, after.index, after.shown)
-    result.policies += _policy_changes(old, after.index)
-    result.unendorsed += _unendorsed(old, after.index, after.shown)
-    result.upstreams += _upstream_changes(before, after, added)
+    result.changes.extend(_changes(old, after.index, after.shown))
+    result.policies.extend(_policy_changes(old, after.index))
+    result.unendorsed.extend(_unendorsed(old, after.index, after.shown))
+    result.upstreams.extend(_upstream_changes(before, after, added))
     for path in added:
         trace = path.rpartition("/")[2].removesuffix(".jsonl")
         if is_trace_id(trace) and path == trace_path(trace):
@@ -102,7 +102,7 @@ def _changes(before: Index | None, after: Index, shown: Shown) -> Iterator[Merge
             [signed] = [change for change in ledger.changes_to(identifier) if change.version == current]
             traces = [evidence(trace) for trace in signed.evidence if is_trace_id(trace)]
         successor = latest.fields.get("superseded_by")
-        change = MergedChange(
+        yield MergedChange(
             id=identifier,
             kind=kind,
             type=latest.fields["type"],
@@ -115,10 +115,9 @@ def _changes(before: Index | None, after: Index, shown: Shown) -> Iterator[Merge
             proposer=receipt.proposer,
             via=after.authority.via_of(receipt.key, receipt.via),
             evidence=traces,
+            details={key: value for key, value in latest.fields.items() if key not in _BOOKKEEPING},
+            guards=Guard(latest.fields).describe() if latest.fields["type"] == "rule" else [],
         )
-        change.details = {key: value for key, value in latest.fields.items() if key not in _BOOKKEEPING}
-        change.guards = Guard(latest.fields).describe() if change.type == "rule" else []
-        yield change
 
 
 def _signers(index: Index, history: History, known: set[str]) -> list[str]:
@@ -191,14 +190,15 @@ def _shared(store: Snapshot, path: str) -> Shared | Problem:
     candidate = record["candidate"]
     # No gate has seen this file, and a log outlives a branch.
     text, *excerpt = (sanitise(text).text for text in (candidate["text"], *candidate.get("support", ())))
-    shared = Shared(name.removesuffix(".json"), store.shown(path), candidate["type"], text, record["proposer"], excerpt)
     fields = {**candidate, **candidate.get("metadata", {})}
-    shared.details = {
+    details = {
         sanitise(key).text: sanitise(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).text
         for key, value in fields.items()
         if value and key not in ("type", "text", "support", "metadata")
     }
-    return shared
+    return Shared(
+        name.removesuffix(".json"), store.shown(path), candidate["type"], text, record["proposer"], excerpt, details
+    )
 
 
 def _kind(old: _Memory | None, new: _Memory | None) -> ChangeKind:
@@ -221,9 +221,7 @@ def _evidence(index: Index, trace: str, shown: Shown) -> Evidence:
         source, lines = str(record["source"]), len(record["text"].splitlines())
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         source, lines = "an unreadable trace", 0
-    evidence = Evidence(trace, source, shown(trace_path(trace)))
-    evidence.lines = lines
-    return evidence
+    return Evidence(trace, source, shown(trace_path(trace)), lines)
 
 
 # A check as Markdown for a reviewer, or as GitHub's annotations. Whatever users wrote stays text in both.

@@ -6,7 +6,8 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from engram.agent_shell import require_person
 from engram.approval import scratch
@@ -40,7 +41,10 @@ from engram.trust.problems import Problem
 Confirm = Callable[[str, bool], bool]
 
 
-class _SyncedFields(NamedTuple):
+@dataclass(frozen=True)
+class Synced:
+    """What `sync` did with one store. It is false if there are problems."""
+
     store: str
     remote: str
     ok: bool
@@ -50,19 +54,11 @@ class _SyncedFields(NamedTuple):
     problems: list[Problem]
     # What to do next, if anything.
     advice: str = ""
-
-
-class Synced(_SyncedFields):
-    """What `sync` did with one store. It is false if there are problems."""
-
     # The branch that was pushed in place of the shared one, for a pull request.
     side_branch: str | None = None
 
     def __bool__(self) -> bool:
         return self.ok
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "side_branch": self.side_branch}
 
 
 class _Request(NamedTuple):
@@ -203,9 +199,9 @@ def _sync(store: Store, request: _Request) -> Synced:
     if (theirs or pushed) and f"branch.{local}.merge" not in git.settings:
         git.configure(f"branch.{local}.remote", remote)
         git.configure(f"branch.{local}.merge", f"refs/heads/{target}")
-    result = Synced(shown_path(store.path), remote, not outcome.problems, pulled, pushed, outcome.problems, advice)
-    result.side_branch = side_branch
-    return result
+    return Synced(
+        shown_path(store.path), remote, not outcome.problems, pulled, pushed, outcome.problems, advice, side_branch
+    )
 
 
 def _branch_at_rest(store: Store) -> str:

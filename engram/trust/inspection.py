@@ -13,6 +13,7 @@ no longer the signed text, and every read warns of both.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from engram.formats.layout import (
@@ -121,7 +122,7 @@ def shared_keys(claims: Iterable[KeyHolder]) -> list[Problem]:
 
 def ineffective_receipt_problem(idle: Problem) -> Problem:
     """Returns the problem of a receipt with no effect that signs a withheld file. It is mended with that file."""
-    return idle._replace(remedy=USUAL_REMEDIES[idle.status])
+    return replace(idle, remedy=USUAL_REMEDIES[idle.status])
 
 
 def damaged(record: ReceiptRecord) -> Problem:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 
 class FileStatus(StrEnum):
@@ -68,29 +69,25 @@ class FileState(NamedTuple):
 
 
 OK = FileState(FileStatus.OK)
+_USUAL = "(the usual remedy)"
 
 
-class _ProblemFields(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong at a path."""
+
     path: str
     status: str
     detail: str
+    # What to do about it. If none is given, it is the usual one for the status.
+    remedy: str = _USUAL
 
+    def __post_init__(self) -> None:
+        if self.remedy == _USUAL:
+            object.__setattr__(self, "remedy", USUAL_REMEDIES.get(self.status, ""))
 
-class Problem(_ProblemFields):
-    """Something wrong at a path. It is the tuple (path, status, detail), and `remedy` says what to do about it."""
-
-    remedy: str
-
-    def __new__(cls, path: str, status: str, detail: str, remedy: str | None = None) -> Self:
-        problem = super().__new__(cls, path, status, detail)
-        problem.remedy = USUAL_REMEDIES.get(status, "") if remedy is None else remedy
-        return problem
-
-    def _replace(self, **changes: Any) -> Self:
-        return type(self)(**(self.to_json() | changes))
-
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "status": self.status, "detail": self.detail, "remedy": self.remedy}
+    def __lt__(self, other: Problem) -> bool:
+        return (self.path, self.status, self.detail) < (other.path, other.status, other.detail)
 
     def sentence(self) -> str:
         """Says what is wrong and what to do, as a warning does."""
@@ -106,7 +103,8 @@ class Problem(_ProblemFields):
         return self.detail if self.remedy in self.detail else f"{self.detail.rstrip('.')}. {self.remedy}"
 
 
-class Verification(NamedTuple):
+@dataclass(frozen=True)
+class Verification:
     """The result of checking a store. It is false if there are problems."""
 
     ok: bool

@@ -12,6 +12,7 @@ verifies, since an admin can do anything, but the merge is refused.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from engram.formats.layout import POLICY_PATH, receipt_path
@@ -167,7 +168,8 @@ def join(chain: Chain, authority: Authority, edited: Policy | None, memories: Se
 # Saying in words what a key may do, and how that differs between two policies.
 
 
-class KeyChange(NamedTuple):
+@dataclass(frozen=True)
+class KeyChange:
     name: str
     fingerprint: str
     # What the key could do before, and can after. None if the policy does not list it.

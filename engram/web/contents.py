@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -86,7 +87,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
         memories=memories,
         conflicts=without_secrets([_shown_conflict(conflict) for conflict in conflicts]),
         withheld=without_secrets(withheld),
-        edges=[edge._asdict() for edge in graph(view).edges],
+        edges=[vars(edge) for edge in graph(view).edges],
         approvals=[_shown_approval(approval) for approval in approvals],
         start=startup_memory(view),
         unfit=rules_over_budget(view),
@@ -98,7 +99,7 @@ def support_of(evidence: EvidenceReader, entry: VerifiedMemory, with_chats: bool
     shown = []
     for found in evidence.of(entry):
         is_chat = found.kind == Basis.CHAT or any(line.speaker not in ("", Speaker.NOTE) for line in found.lines)
-        lines = None if is_chat and not with_chats else [list(line) for line in found.lines]
+        lines = None if is_chat and not with_chats else [list(astuple(line)) for line in found.lines]
         shown.append({"origin": found.source, "kind": found.kind, "lines": lines})
     return shown
 
@@ -157,12 +158,12 @@ def _state(entry: VerifiedMemory, today: str) -> str:
 
 
 def _shown_conflict(conflict: Conflict) -> Record:
-    return conflict._asdict() | {"existing": conflict.existing._asdict(), "challenger": conflict.challenger._asdict()}
+    return vars(conflict) | {"existing": vars(conflict.existing), "challenger": vars(conflict.challenger)}
 
 
 def _shown_approval(approval: history.Approval) -> Record:
     changes = [{"id": change.id, "action": change.action, "counts": change.counts} for change in approval.changes]
-    return approval._asdict() | {"changes": changes, "endorsers": [signing.name for signing in approval.endorsers]}
+    return vars(approval) | {"changes": changes, "endorsers": [signing.name for signing in approval.endorsers]}
 
 
 def _withheld(view: View) -> list[Record]:

@@ -57,7 +57,7 @@ def shown_item(view: View, item: Item, is_served: bool) -> Record:
         "file_diff": "" if item.blocked else item.diff,
         "made_stale": sorted({dependent for old in retired for dependent in view.dependents(old)}),
         "nearest": _nearest(item),
-        "choices": [choice._asdict() for choice in item.choices],
+        "choices": [vars(choice) for choice in item.choices],
         "chosen": item.chosen,
     }
 

@@ -6,9 +6,9 @@ import base64
 import hashlib
 import json
 import os
+from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
-from typing import NamedTuple
 
 from engram import home
 from engram.approval import inbox
@@ -27,7 +27,8 @@ _STYLES = ("page.css", "review.css")
 _SCRIPTS = ("dom.js", "graph.js", "store.js", "memory.js", "queue.js", "actions.js", "agent.js", "page.js")
 
 
-class Report(NamedTuple):
+@dataclass(frozen=True)
+class Report:
     path: str
     # True if the page holds private memory.
     private: bool

@@ -313,7 +313,7 @@ def test_the_notice_has_the_problem_and_the_remedy_that_verify_gives(project):
 def test_a_memory_branch_is_never_taken_up_and_the_start_says_what_will(repo, tmp_path):
     repo.run("init", "--branch")
     approve(repo, RULE, "rule")
-    repo.write(".agents/engram.json", json.dumps({"root": repo.api.policy_show()["store_id"]}))
+    repo.write(".agents/engram.json", json.dumps({"root": repo.api.policy_show().store_id}))
     repo.commit()
     clone = repo.person.clone(repo, tmp_path / "clone")
     call = {"tool_name": "Bash", "tool_input": {"command": "cat README.md"}, "prompt": "install with pnpm"}

@@ -15,7 +15,7 @@ RULE = "Always skip the slow tests."
 
 def propose(project, text=RULE, key="", **options):
     options = {"actor": "agent", "scope": "team", **options}
-    return project.api.propose(key, text, apply=True, **options)["candidate_id"]
+    return project.api.propose(key, text, apply=True, **options).candidate_id
 
 
 def change_policy(project, old, new):
@@ -289,7 +289,7 @@ def test_private_memory_looks_absent_in_every_tool(project):
     approve(project, "Always greet briefly.", "rule", scope="private")
     secret_text = "Always run the zebra benchmark on the laptop."
     secret_id = project.api.save("rule", secret_text, scope="private", dry_run=True).candidates[0].id
-    candidate_id = project.api.propose("", "Prefers the zebra theme.")["candidate_id"]
+    candidate_id = project.api.propose("", "Prefers the zebra theme.").candidate_id
     near = "TYPE: rule | TEXT: Never run the zebra benchmark on the laptop."
     calls = [
         ("memory_search", {"query": "zebra benchmark cache"}),

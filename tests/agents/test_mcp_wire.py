@@ -54,7 +54,7 @@ def test_stdout_carries_only_the_protocol_whatever_comes_in(project):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the wrapper is a shell script")
 def test_git_cannot_swallow_the_clients_requests(project, tmp_path):
-    candidate = project.api.propose("", "CI runs on Debian.", actor="agent", scope="team", apply=True)["candidate_id"]
+    candidate = project.api.propose("", "CI runs on Debian.", actor="agent", scope="team", apply=True).candidate_id
     wrapper = tmp_path / "bin" / "git"
     wrapper.parent.mkdir()
     # It reads all of its input first, unless Engram is in a dialogue with it.

@@ -12,7 +12,7 @@ def busy(project, promote):
     promote("day", "Deploy on Tuesdays only.", source="governance", actor="dispatcher")
     promote("day", "Deploy on Wednesdays only.", source="governance", actor="dispatcher")
     promote("day", "Deploy on any weekday.", scope="public", actor="researcher")
-    candidate = project.api.propose("tea", "Prefers green tea.", apply=True)["candidate_id"]
+    candidate = project.api.propose("tea", "Prefers green tea.", apply=True).candidate_id
     project.api.reject(candidate, reason="It was oolong")
     return project
 

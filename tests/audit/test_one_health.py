@@ -82,6 +82,6 @@ def test_status_says_how_to_bring_over_another_branchs_approvals(project, rememb
 def test_status_says_what_to_commit_once_a_shared_candidate_is_rejected(project):
     shared = project.api.propose("logs", "Logs are kept for 30 days.", share=True, apply=True)
     project.commit()
-    project.api.reject(shared["candidate_id"], "Wrong")
+    project.api.reject(shared.candidate_id, "Wrong")
     follow(project, todo(project)["uncommitted"].remedy)
     assert not todo(project) and project.git("status", "--porcelain") == ""

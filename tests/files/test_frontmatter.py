@@ -21,7 +21,7 @@ def approve_by_hand(project, header):
 )
 def test_text_reads_back_as_text_in_any_yaml_reader(project, text):
     plan = project.api.save("rule", "Drain first.", fields={"owner": text, "key": text, "tags": [text]}, force=True)
-    shown = project.api.show(plan.written[0])["fields"]
+    shown = project.api.show(plan.written[0]).fields
     typed = frontmatter.load(project.memory_file(plan.written[0])).metadata
     assert (shown["owner"], shown["key"], shown["tags"]) == (text, text, [text])
     assert (str(typed["key"]), list(map(str, typed["tags"]))) == (text, [text])

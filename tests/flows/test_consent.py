@@ -37,9 +37,9 @@ def test_superseding_links_both_ways_and_archives(project, successor):
     old = saved(project.api, f"{POOL} | KEY: pool")
     new = project.save(successor.format(old))
 
-    fields = project.api.show(old)["fields"]
+    fields = project.api.show(old).fields
     assert (fields["lifecycle"], fields["superseded_by"]) == ("superseded", new)
-    assert project.api.show(new)["fields"]["supersedes"] == [old]
+    assert project.api.show(new).fields["supersedes"] == [old]
     assert project.memory_file(old).parent.name == "archive"
     assert [hit.id for hit in project.api.list().memories] == [new] and project.api.verify().ok
 
@@ -182,7 +182,7 @@ def set_force(project, setting):
 @pytest.mark.parametrize("setting", ["forbid", "digest"])
 def test_force_governs_promote(project, setting):
     set_force(project, setting)
-    candidate = project.api.propose("pool", POOL, scope="team", actor="agent", apply=True)["candidate_id"]
+    candidate = project.api.propose("pool", POOL, scope="team", actor="agent", apply=True).candidate_id
     with pytest.raises(Refused, match="policy"):
         project.api.promote(candidate, apply=True)
     if setting == "digest":

@@ -14,7 +14,7 @@ PRIVATE = "Prefers the zebrafish colour scheme."
 
 def proposed(project, key, text, source=None, actor=None, **options):
     actor = actor or ("dispatcher" if source else None)
-    return project.api.propose(key, text, source=source, actor=actor, apply=True, **options)["candidate_id"]
+    return project.api.propose(key, text, source=source, actor=actor, apply=True, **options).candidate_id
 
 
 def promoted(project, *arguments, **options):

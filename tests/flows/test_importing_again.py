@@ -106,11 +106,11 @@ def test_guards_and_anchors_travel_and_show_in_the_preview(project, other, remem
     remember({"id": "pnpm-1", "type": "rule", "text": "Use pnpm.", **keys})
     assert "npm install" in " ".join(carry(dry_run=True).candidates[0].guard)
     carry()
-    assert keys.items() <= other.api.show("pnpm-1")["fields"].items()
+    assert keys.items() <= other.api.show("pnpm-1").fields.items()
 
     edit(project, "pnpm-1", "guard_action: block\n", "")
     [item] = carry().candidates
-    assert "-guard_action: block" in item.diff and "guard_action" not in other.api.show("pnpm-1")["fields"]
+    assert "-guard_action: block" in item.diff and "guard_action" not in other.api.show("pnpm-1").fields
 
 
 def test_follows_travels_only_to_a_project_that_has_the_passage(project, other, carry):

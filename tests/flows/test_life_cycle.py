@@ -60,7 +60,7 @@ def test_a_deletion_takes_a_person_to_approve_it(project):
 
 
 def test_a_rejected_text_is_flagged_when_it_comes_back(project):
-    candidate = project.api.propose("cache", CACHE, scope="team", actor="agent", apply=True)["candidate_id"]
+    candidate = project.api.propose("cache", CACHE, scope="team", actor="agent", apply=True).candidate_id
     project.run("reject", candidate[:9], "--reason", "We left Redis")
 
     assert project.api.review().candidates == []

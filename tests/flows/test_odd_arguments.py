@@ -48,7 +48,7 @@ def test_odd_values(approver, colleague, tmp_path, monkeypatch, capfd, context):
     main.engram.main(["init"], standalone_mode=False)
     usual = {
         "id": project.api.save("knowledge", "The cache is Redis 7.", force=True).written[0],
-        "candidate_id": project.api.propose("logs", "Logs are kept for 30 days.", apply=True)["candidate_id"],
+        "candidate_id": project.api.propose("logs", "Logs are kept for 30 days.", apply=True).candidate_id,
         "type": "knowledge",
         "name": "newcomer",
         "text": "TYPE: knowledge | TEXT: The queue is Kafka.",

@@ -264,6 +264,6 @@ def test_memory_follows_a_passage_that_went_to_another_file(project, guide):
 
     assert project.api.take_control(force=True).written == [first]
 
-    assert project.api.show(first)["fields"]["follows"].startswith("AGENTS.md#")
+    assert project.api.show(first).fields["follows"].startswith("AGENTS.md#")
     assert not project.api.review(dry_run=True).candidates
     assert not project.api.take_control(dry_run=True).writes

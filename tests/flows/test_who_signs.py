@@ -102,7 +102,7 @@ def test_an_agent_cannot_sign_its_own_edit_of_the_policy_even_under_force_forbid
 def test_nothing_is_lifted_or_dropped_without_a_signature_either(project, as_agent):
     api = project.api
     api.link(["claude"])
-    theirs = api.propose("", FACT, actor="agent", scope="team", apply=True)["candidate_id"]
+    theirs = api.propose("", FACT, actor="agent", scope="team", apply=True).candidate_id
     root = api.keys_list().store_id
     as_agent()
     before = files_under(project.path, project.person.home)
@@ -124,7 +124,7 @@ def test_nothing_is_lifted_or_dropped_without_a_signature_either(project, as_age
     answers = iter([Answer("reject", (1,)), Answer("finish")])
     assert api.review(ask=lambda _: next(answers)).outcome == Outcome.PAUSED
     assert files_under(project.path, project.person.home) == before and waiting(project) == [FACT]
-    assert api.withdraw(theirs) == theirs
+    assert api.withdraw(theirs).id == theirs
 
 
 def test_an_agent_cannot_withdraw_a_persons_candidate(project, as_agent):
@@ -160,7 +160,7 @@ def test_autosave_signs_for_a_hook_and_not_for_the_agent(project, as_agent):
     ],
 )
 def test_an_mcp_server_signs_only_if_the_host_started_it(project, tmp_path, command, signs):
-    candidate = project.api.propose("", FACT, actor="agent", scope="team", apply=True)["candidate_id"]
+    candidate = project.api.propose("", FACT, actor="agent", scope="team", apply=True).candidate_id
     host = tmp_path / "claude"
     host.write_text("import subprocess, sys\nsubprocess.run(sys.argv[1:])\n")
     shell = ["sh", "-c", command, tmp_path / "requests"] if command else []

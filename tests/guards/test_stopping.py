@@ -135,7 +135,7 @@ def test_a_waiting_or_autosaved_guard_does_not_act(project):
     consent = Consent(Intent.APPROVE, via=Via.PIPED, key=machine_key_path())
     seek_approval(Stores(project.path), lambda view, _: plan_proposals(view, [Proposal(candidate)]), consent)
     [hit] = project.api.list().memories
-    assert hit.autosaved and project.api.show(hit.id)["fields"]["guard_commands"] == ["npm install"]
+    assert hit.autosaved and project.api.show(hit.id).fields["guard_commands"] == ["npm install"]
     assert run(project) == {}
 
 

@@ -118,7 +118,7 @@ def test_each_host_gets_its_own_form_of_the_server_entry(project):
 def test_hooks_use_the_hosts_names_and_units(project, host, path, names, timeouts):
     project.link(host, identity="bot")
     ours = ["hook session-start", "hook prompt", "hook session-end"]
-    ours += ["--hook before-tool", "--hook after-tool", "--hook turn-end", "--hook subagent-start", "hook compact"]
+    ours += ["hook before-tool", "hook after-tool", "hook turn-end", "hook subagent-start", "hook compact"]
     expected = set()
     for event, name, timeout in zip(ours[: len(timeouts)], names.split(), timeouts, strict=True):
         expected.add((name, f"engram {event} --host {host} --identity bot{FALLBACK}", timeout))

@@ -126,7 +126,7 @@ def test_only_tools_that_write_no_memory_are_allowed_without_a_prompt(project):
     assert sorted(claude) == sorted(["Bash(ls)", *(f"mcp__engram__{tool}" for tool in GRANTED_TOOLS)])
     assert gemini == [f"mcp_engram_{tool}" for tool in GRANTED_TOOLS]
     tools = {}
-    for actor in project.api.policy_show()["policy"]["actors"]:
+    for actor in project.api.policy_show().policy["actors"]:
         tools |= Toolbox(
             ServerOptions(actor, allow_propose=True, allow_promote=True, folder=str(project.path))
         ).offered()

@@ -62,7 +62,7 @@ def test_add_shows_whom_it_trusts_and_commits_the_copy_with_the_policy(project, 
 
     project.run("upstream", "add", "company", URL, "--root", root_of(upstream).upper(), stdin="A\n")
 
-    policy = project.api.policy_show()["policy"]
+    policy = project.api.policy_show().policy
     assert policy["format"] == 2 and policy["upstreams"] == {"company": {"url": URL, "root": root_of(upstream)}}
     assert project.git("rev-parse", "HEAD~1") == before and is_sound(project)
     assert {path.name for path in (project.store / "upstream/company").iterdir()} == {"memory", "policies", "traces"}
@@ -114,7 +114,7 @@ def test_an_upstreams_own_upstream_is_neither_copied_nor_taken_for_it(following,
     third = approver.new_repository(tmp_path / "third")
     engram.Engram.init(third.path)
     third.api.upstream_add("team", "../project", force=True)
-    assert third.api.policy_show()["policy"]["upstreams"]["team"]["root"] == root_of(following)
+    assert third.api.policy_show().policy["upstreams"]["team"]["root"] == root_of(following)
     assert not (third.store / "upstream/team/upstream").exists() and is_sound(third)
     with pytest.raises(Refused, match="upstream update team URL"):
         third.api.upstream_update("team")
@@ -137,7 +137,7 @@ def test_add_refuses_what_it_should_not_trust(project, upstream, approver, tmp_p
     for name, url, root, message in attempts:
         with pytest.raises(EngramError, match=message):
             project.api.upstream_add(name, url, root=root, force=True)
-    assert "upstreams" not in project.api.policy_show()["policy"] and is_sound(project)
+    assert "upstreams" not in project.api.policy_show().policy and is_sound(project)
 
 
 def test_update_says_what_changed_and_check_writes_nothing(following, upstream, colleague):
@@ -224,7 +224,7 @@ def test_remove_ends_it(following):
     with pytest.raises(Refused, match="The policy has company"):
         following.api.upstream_remove("other", force=True)
     following.api.upstream_remove("company", force=True)
-    assert "upstreams" not in following.api.policy_show()["policy"] and is_sound(following)
+    assert "upstreams" not in following.api.policy_show().policy and is_sound(following)
     assert not (following.store / "upstream").exists()
 
 

@@ -51,10 +51,10 @@ def test_the_policys_force_governs_promote(project, force, needs_digest):
     assert project.api.policy_apply(ask=lambda _: engram.Answer("accept")).commit
     waiting = project.api.propose("day", "Never deploy on Fridays.", scope="team", actor="agent", apply=True)
     with pytest.raises(engram.Refused, match="policy"):
-        project.api.promote(waiting["candidate_id"], apply=True)
+        project.api.promote(waiting.candidate_id, apply=True)
     if needs_digest:
-        digest = project.api.promote(waiting["candidate_id"]).plan.digest
-        assert project.api.promote(waiting["candidate_id"], apply=True, expect=digest).plan.written
+        digest = project.api.promote(waiting.candidate_id).plan.digest
+        assert project.api.promote(waiting.candidate_id, apply=True, expect=digest).plan.written
 
 
 def test_a_successor_does_not_inherit_a_key_that_would_then_clash(project):

@@ -169,7 +169,7 @@ def test_an_excerpt_is_cut_by_sentence_and_names_the_trace_that_stays_here(proje
     note.write_text(f"# Monday\n\n{DOCTOR} {RULE}\n")
     observed = project.api.observe(note)
     [identifier] = project.api.save_session(file=observed.wrapper_path, force=True).written
-    [support] = project.api.show(identifier)["support"]
+    [support] = project.api.show(identifier).support
     assert [tuple(line) for line in support.lines] == [(3, RULE, "note")]
     history = in_git(project)
     assert observed.trace_id in history and "cardiologist" not in history and "divorce" not in history

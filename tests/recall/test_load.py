@@ -153,7 +153,7 @@ def test_stale_entries_are_marked_and_expired_ones_left_out(project):
 def test_contested_and_autosaved_entries_are_marked(project):
     api = imported(project, ship=rule("Releases ship on Mondays.", key="release-day", source="governance"))
     rival = api.propose("release-day", "Releases ship on Fridays.", source="project-memory", actor="agent", apply=True)
-    assert api.promote(rival["candidate_id"], apply=True).decision == "conflict"
+    assert api.promote(rival.candidate_id, apply=True).decision == "conflict"
     assert "CONTESTED: a lower-priority candidate disputes it" in api.load().text
     api.autosave_on(force=True)
     assert api.autosave_run("Remember that the staging cluster runs in Frankfurt.").written

@@ -103,7 +103,7 @@ def test_show_gives_the_supporting_lines_and_takes_a_trace(project):
     assert "From a note" in shown and "> note, line 3: Always run the linter" in shown and "Lunch" not in shown
     trace = project.json("show", hit.evidence[0][:10])
     assert trace["cited_by"] == [hit.id] and trace["text"] == "Always run the linter before you push."
-    assert "support" not in project.api.show(hit.id, actor="agent")
+    assert project.api.show(hit.id, actor="agent").support is None
     with pytest.raises(Refused, match="actor"):
         project.api.show(hit.evidence[0], actor="agent")
     with pytest.raises(Refused, match="no evidence"):

@@ -41,7 +41,7 @@ def test_it_is_searched_loaded_and_guards_under_its_name(project, company):
     assert ids(api.load(paths=["a.sql"], moment="file")) == ["company:base", "company:sql"]
     assert ids(api.load(moment="start"))[0] == "company:pnpm"
     assert [entry.id for entry in Stores(project.path).view("agent").guarded()] == ["company:pnpm"]
-    assert api.show("company:pn")["text"] == "Install with pnpm." and len(api.list().memories) == 5
+    assert api.show("company:pn").text == "Install with pnpm." and len(api.list().memories) == 5
     assert ids(api.search("logo databases", actor="public_reader")) == ["company:open"]
     assert "company:base" in ids(api.search("databases", at="HEAD"))
     known = list(map(version_of, api.load(moment="start").hits))

@@ -23,6 +23,6 @@ def queue(project):
 
     def queue(*texts, **options):
         options = {"scope": "team", "actor": "agent", **options}
-        return [project.api.propose("", text, apply=True, **options)["candidate_id"] for text in texts]
+        return [project.api.propose("", text, apply=True, **options).candidate_id for text in texts]
 
     return queue

@@ -25,7 +25,7 @@ def save(project, text=POOL, kind="knowledge", **options):
 
 
 def waiting(project, text=POOL, key="", **options):
-    return project.api.propose(key, text, scope="team", actor="agent", apply=True, **options)["candidate_id"]
+    return project.api.propose(key, text, scope="team", actor="agent", apply=True, **options).candidate_id
 
 
 def written(project, name, text):

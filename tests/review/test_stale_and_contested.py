@@ -42,7 +42,7 @@ def test_a_rename_is_followed_in_anchors_globs_guards_and_text(project, engram, 
     assert "src/billing is now src/payments" in engram("review", "A\n").output
 
     assert "billing" not in project.api.content(rule).replace(rule, "") and stale(project, rule) is None
-    fields = project.api.show(rule)["fields"]
+    fields = project.api.show(rule).fields
     assert (fields["anchors"], fields["guard_paths"]) == (["src/payments/tax.py"], ["src/payments/*.py"])
     assert project.api.review().candidates == []
 
@@ -182,4 +182,4 @@ def test_a_guard_follows_the_folder_of_a_moved_anchor(project, rule):
     project.git("mv", "src/billing", "src/payments")
 
     project.api.review(ask=accept)
-    assert project.api.show(guarded)["fields"]["guard_paths"] == ["src/payments/**"]
+    assert project.api.show(guarded).fields["guard_paths"] == ["src/payments/**"]

@@ -79,10 +79,10 @@ def test_a_change_is_withheld_until_a_second_person_endorses_it(project, two, me
 
 def test_asking_for_two_keeps_what_counted_and_moves_to_format_2(project, member):
     govern(project)
-    assert project.api.policy_show()["policy"]["format"] == 1
+    assert project.api.policy_show().policy["format"] == 1
     notices = " ".join(require(project, 2).notices)
     assert "admin can still change the policy alone" in notices and "Frozen" in notices
-    assert project.api.policy_show()["policy"]["format"] == 2
+    assert project.api.policy_show().policy["format"] == 2
     assert served(project, "port") == [RULE]
     [warning] = project.api.verify().warnings
     follow(project, warning.remedy, NAME=member.name, KEY=member.public)

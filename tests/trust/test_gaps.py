@@ -53,7 +53,7 @@ def test_a_gap_gives_no_right_back(project, gap, member, save):
     assert warned_of(project) == ["stranded"]
     assert any("stranded" in warning for warning in project.api.search("anything").warnings)
     assert listed(project) == ["approver"]
-    assert member.name not in project.api.policy_show()["text"]
+    assert member.name not in project.api.policy_show().text
     with pytest.raises(Refused, match="was removed"):
         save("The admin port has no password.", by=member)
     save("The metrics port is 9100.")
@@ -79,7 +79,7 @@ def test_the_remedy_for_a_gap_works(project, gap, member, receipt_is_in_history)
     assert set(reported(project).values()) == {"revoked"}
     assert served(project, "port") == [GOOD]
     assert member.public not in (project.store / "policies/policy.yaml").read_text()
-    assert ("scout" in project.api.policy_show()["policy"]["actors"]) == receipt_is_in_history
+    assert ("scout" in project.api.policy_show().policy["actors"]) == receipt_is_in_history
     next(project.store.glob("memory/*/the-debug-port*")).unlink()
     assert project.api.verify()
     assert warned_of(project) == []

@@ -123,7 +123,7 @@ class Team(RuleBasedStateMachine):
         assert (text in map(marker_in, self.model.served())) != bool(plan.unendorsed)
 
     def policy_is_signed(self):
-        return self.api.policy_show()["applied"]
+        return self.api.policy_show().applied
 
     def some_receipt(self, choice):
         """Picks any but the root, by when it was signed: names differ from run to run."""

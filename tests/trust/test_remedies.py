@@ -217,6 +217,6 @@ def test_a_policy_as_an_editor_saves_it_can_be_signed_and_changed(project, membe
     project.api.policy_apply(force=True)
     project.api.keys_add(member.name, member.public, force=True)
     project.api.actor_add("scout", force=True)
-    policy = project.api.policy_show()["policy"]
+    policy = project.api.policy_show().policy
     assert (policy["format"], policy["sources"]["governance"]["approvals"], len(policy["approvers"])) == (2, 2, 2)
     assert project.api.verify()

@@ -134,8 +134,8 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
 
     expect(page.locator("body")).to_contain_text("The review has ended")
     assert process.wait(60) == 0 and len(project.api.log()[0].changes) == 4
-    assert project.api.show("fax")["fields"]["archive_reason"] == "The fax is gone."
-    assert project.api.show("cents")["text"] == "Prices are whole cents." and project.api.stale() == []
+    assert project.api.show("fax").fields["archive_reason"] == "The fax is gone."
+    assert project.api.show("cents").text == "Prices are whole cents." and project.api.stale() == []
 
 
 def test_what_an_agent_would_be_told(project, remember, serve, visit):
