@@ -21,14 +21,14 @@ def __getattr__(name: str) -> object:
     if name == "Engram":
         return import_module("engram.api").Engram
     if name == "__all__":
-        return ["Engram", "EngramError", "Paused", "PlanChanged", "Refused", *import_module("engram.results").__all__]
+        return ["Engram", "EngramError", "Paused", "PlanChanged", "Refused", *import_module("engram.results").MODULE_OF]
     # Python asks here for a submodule too, before it imports one.
-    if name[:1].isupper() and name in import_module("engram.results").__all__:
-        return getattr(import_module("engram.results"), name)
+    if name[:1].isupper() and name in import_module("engram.results").MODULE_OF:
+        return getattr(import_module(import_module("engram.results").MODULE_OF[name]), name)
     raise AttributeError(f"module 'engram' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    from engram.results import __all__ as results
+    from engram.results import MODULE_OF
 
-    return sorted({*globals(), "Engram", *results})
+    return sorted({*globals(), "Engram", *MODULE_OF})

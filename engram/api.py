@@ -64,7 +64,7 @@ if TYPE_CHECKING:
     import engram.teams.verify
     import engram.web.page
     import engram.web.server
-    from engram.teams.merge_check import MergeCheck
+    from engram.teams.results import MergeCheck
     from engram.trust.problems import Problem, Verification
 else:
     engram = _DottedName("engram")

@@ -156,3 +156,7 @@ def estimate_tokens(text: str) -> int:
     """Counts a token for four ASCII characters, and one for each other character."""
     plain = len(text.encode("ascii", errors="ignore"))
     return -(-plain // 4) + len(text) - plain
+
+
+def is_hex(text: str) -> bool:
+    return not text.strip("0123456789abcdef")

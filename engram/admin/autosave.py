@@ -4,26 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from engram.admin.policy_plans import plan_policy_edit
+from engram.admin.results import AutosaveSettings, Harvest
 from engram.approval import inbox
-from engram.approval.consent import Consent, ConsentOptions, Intent, Via, read_consent
+from engram.approval.consent import Consent, ConsentOptions, Intent, read_consent
 from engram.approval.flow import seek_approval
-from engram.approval.plan import (
-    Item,
-    Plan,
-    PolicyChange,
-    Proposal,
-    Revisions,
-    Verdict,
-    from_chats,
-    with_audience,
-    with_confidence,
-)
+from engram.approval.plan import Revisions, Verdict, from_chats, with_audience, with_confidence
 from engram.approval.planner import plan_proposals
+from engram.approval.results import Item, Plan, PolicyChange, Proposal, Via
 from engram.capture.chats.transcripts import is_transcript
 from engram.capture.notes import extract_message
 from engram.capture.sanitise import sanitise
@@ -62,21 +54,6 @@ DEFAULTS: dict[str, Any] = {
 
 def source_of(opened: OpenStore) -> str:
     return _SOURCES[opened.store.personal]
-
-
-@dataclass(frozen=True)
-class AutosaveSettings:
-    """The limits of autosave. While it is off, they are empty and the JSON has only `enabled`."""
-
-    enabled: bool
-    types: list[str] = field(default_factory=list)
-    scopes: list[str] = field(default_factory=list)
-    min_confidence: float = 0.0
-    daily_limit: int = 0
-    requested_only: bool = False
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self)) if self.enabled else {"enabled": False}
 
 
 def settings_of(opened: OpenStore) -> AutosaveSettings:
@@ -287,14 +264,6 @@ def autosave_proposals(stores: Stores, proposals: Sequence[Proposal]) -> Plan:
 
 # The best come first, and a hook has only seconds to plan them.
 _MOST_CONSIDERED = 50
-
-
-@dataclass(frozen=True)
-class Harvest:
-    autosaved: list[str]
-    queued: list[str]
-    # Hashes of the texts that were dealt with, to pass as `handled` for the same chat.
-    handled: list[str]
 
 
 def harvest_chat(

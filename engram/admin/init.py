@@ -10,6 +10,7 @@ from pathlib import Path
 from engram import limits
 from engram.agent_shell import in_agent_shell
 from engram.approval import scratch, signing
+from engram.approval.results import Initialised
 from engram.capture.imports import is_typescript_store
 from engram.errors import Refused
 from engram.formats.layout import receipt_path
@@ -57,7 +58,7 @@ def init(
     allowed_signers: bool | None = None,
     ignore_formatters: bool | None = False,
     confirm: Confirm | None = None,
-) -> signing.Initialised:
+) -> Initialised:
     """Makes the store and its signed root. In an existing store, it only sets up this clone's key.
 
     `confirm(question, default)` is asked about whatever is left as None, and about a new key.
@@ -98,7 +99,7 @@ def init(
         notes.append(f"Set this repository's {keys.SIGNERS_SETTING}, so `git log --show-signature` shows names.")
     if not place.on_branch:
         notes += _shield_from_tools(place, ignore_formatters, ask)
-    return signing.Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
+    return Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
 
 
 def admission_advice(authority: Authority, name: str, public_key: str) -> list[str]:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Unpack
 
 from engram import limits
 from engram.admin import roots
 from engram.admin.policy_plans import plan_policy_edit
-from engram.admin.restore import Restored, restore, restore_root
+from engram.admin.restore import restore, restore_root
+from engram.admin.results import Key, Keys, Pick, Restored, Root
 from engram.agent_shell import require_person
 from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import locked, seek_approval
-from engram.approval.plan import Plan, Revisions
+from engram.approval.plan import Revisions
+from engram.approval.results import Plan
 from engram.errors import Refused
 from engram.formats.layout import RECEIPTS
 from engram.formats.policy import EVERYTHING, Approver
@@ -239,26 +240,6 @@ def _last_commit_before(git: Git, start: datetime) -> str | None:
 # The commands on keys and roots, and the one that restores what was signed.
 
 
-@dataclass(frozen=True)
-class Key:
-    name: str
-    key: str
-    admin: bool
-    sources: list[str]
-    add_only: bool
-    fingerprint: str
-    # How many receipts of memory it has signed.
-    approvals: int
-
-
-@dataclass(frozen=True)
-class Keys:
-    store_id: str
-    keys: list[Key]
-    # With the rights that they last had.
-    removed: list[Key]
-
-
 def keys_add(
     stores: Stores,
     name: str,
@@ -366,9 +347,7 @@ def trust_reset(
     return plan
 
 
-def trust_accept(
-    stores: Stores, root: str | None = None, *, personal: bool = False, dry_run: bool = False
-) -> roots.Root:
+def trust_accept(stores: Stores, root: str | None = None, *, personal: bool = False, dry_run: bool = False) -> Root:
     """Trusts the store's root from now on, in this clone. Naming it refuses any other."""
     if not dry_run:
         require_person("trust a root")
@@ -381,7 +360,7 @@ def trust_accept(
     return roots.accept(_chosen(stores, personal), root, dry_run)
 
 
-def trust_pick(stores: Stores, receipt: str, *, personal: bool = False) -> roots.Pick:
+def trust_pick(stores: Stores, receipt: str, *, personal: bool = False) -> Pick:
     """Chooses, in this clone, between policies whose admins removed each other."""
     require_person("choose between disputed policies")
     return roots.pick(_chosen(stores, personal), receipt)

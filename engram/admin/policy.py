@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Unpack
 
 from engram.admin.policy_plans import plan_apply, plan_policy_edit, policy_name, policy_on_disk
+from engram.admin.results import ShownPolicy, ValidPolicy
 from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.inbox import keep_edit
-from engram.approval.plan import Outcome, Plan, Revisions
+from engram.approval.plan import Revisions
+from engram.approval.results import Outcome, Plan
 from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH
 from engram.formats.policy import PRIVATE_SOURCE
@@ -23,26 +25,6 @@ from engram.index.database import OpenStore
 from engram.recall.view import Stores, View
 from engram.text import content_hash
 from engram.trust import inspection
-from engram.trust.problems import Problem
-
-
-@dataclass(frozen=True)
-class ShownPolicy:
-    store_id: str
-    path: str
-    # Whether the file is the signed policy.
-    applied: bool
-    policy: dict[str, Any]
-    text: str
-    # Why it is not applied.
-    problems: list[Problem]
-
-
-@dataclass(frozen=True)
-class ValidPolicy:
-    ok: bool
-    path: str
-    applied: bool
 
 
 def plan_actor(view: View, name: str, like: str) -> Plan:

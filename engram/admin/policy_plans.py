@@ -9,7 +9,7 @@ from datetime import date
 from typing import Any
 
 from engram import limits
-from engram.approval.plan import Plan, PolicyChange
+from engram.approval.results import Plan, PolicyChange
 from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH
 from engram.formats.memory import home_folder

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
 from functools import partial
 
 from engram import limits
 from engram.admin.policy_plans import plan_policy, policy_on_disk
+from engram.admin.results import Restored
 from engram.admin.roots import lost_root
 from engram.approval.drafting import Drafter, change_to, item_for, warn_of_dependents
-from engram.approval.plan import Action, Change, Item, Plan, Verdict
+from engram.approval.plan import Verdict
+from engram.approval.results import Action, Change, Item, Plan
 from engram.errors import Refused
 from engram.formats.layout import KEPT_EDITS, POLICY_PATH, RECEIPTS, receipt_path, trace_path
 from engram.formats.memory import home_folder, id_of_path, parse_memory
@@ -39,14 +40,6 @@ from engram.trust.serving import is_intact_trace
 from engram.trust.succession import key_changes
 
 _FETCH = "Run `git fetch --all`, with --unshallow in a shallow clone, and try again."
-
-
-@dataclass(frozen=True)
-class Restored:
-    restored: list[str]
-    # Where the edits that were undone now are.
-    kept: list[str]
-    left: list[str]
 
 
 def restore_root(store: Store, result: Restored) -> None:

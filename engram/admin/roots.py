@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from engram import limits
+from engram.admin.results import Pick, Root
 from engram.approval.drafting import Drafter, change_to, item_for
-from engram.approval.plan import Item, Plan, PolicyChange
+from engram.approval.results import Item, Plan, PolicyChange
 from engram.approval.signing import scaffolding
 from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH, RECEIPTS, receipt_path
@@ -34,25 +35,6 @@ from engram.trust.policy_chain import granted_by_both
 # Whoever makes a root can try many, until one begins like the real one.
 _SHORTEST_ROOT = 16
 _STAND_IN_KEY = "ssh-ed25519 AAAA"
-
-
-@dataclass(frozen=True)
-class Root:
-    store_id: str
-    signer: str
-    fingerprint: str
-    replaces: str | None
-    # The root that this clone trusted before.
-    previous: str | None
-    trusted: bool
-
-
-@dataclass(frozen=True)
-class Pick:
-    receipt: str
-    admins: list[str]
-    # The paths of the policy receipts that this clone now ignores.
-    overruled: list[str]
 
 
 def accept(store: Store, wanted: str | None, dry_run: bool) -> Root:

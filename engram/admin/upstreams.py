@@ -7,15 +7,16 @@ import re
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
 from engram import limits
 from engram.admin.policy_plans import plan_policy_edit
+from engram.admin.results import CopyState, Difference, DifferenceKind, UpdatedCopy, UpdatedUpstreams
 from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.flow import Build, locked, seek_approval
-from engram.approval.plan import Plan, Revisions
+from engram.approval.plan import Revisions
+from engram.approval.results import Plan
 from engram.errors import EngramError, Refused
 from engram.formats.memory_keys import read_body
 from engram.formats.policy import Policy, Upstream
@@ -177,35 +178,6 @@ def _with_files(plan: Plan, files: dict[str, str | None]) -> Plan:
 
 
 # Renewing the copies of upstream stores. It needs no key: a copy counts by its own receipts, under a signed root.
-
-
-class CopyState(StrEnum):
-    CURRENT = "current"
-    UPDATED = "updated"
-    # Only a check finds this: the copy is not what the URL serves.
-    DIFFERS = "differs"
-    # The URL could not be reached, or what it serves may not replace the copy.
-    FAILED = "failed"
-
-
-@dataclass(frozen=True)
-class UpdatedCopy:
-    name: str
-    state: CopyState
-    changes: list[Difference]
-    # Why it failed, or how it differs beyond its changes.
-    problem: str = ""
-
-
-@dataclass(frozen=True)
-class UpdatedUpstreams:
-    ok: bool
-    upstreams: list[UpdatedCopy]
-    # What to run to share the update. It is empty if nothing was written.
-    next_step: str = ""
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 def upstream_update(
@@ -517,26 +489,6 @@ class CopyContents(NamedTuple):
     approvers: dict[str, str]
     # By id. What was autosaved is left out, since it is never served from a copy.
     memories: dict[str, Served]
-
-
-class DifferenceKind(StrEnum):
-    ADDED = "added"
-    CHANGED = "changed"
-    REMOVED = "removed"
-    KEY_ADDED = "key added"
-    KEY_REMOVED = "key removed"
-    ADMIN_ADDED = "admin added"
-    ADMIN_REMOVED = "admin removed"
-
-
-@dataclass(frozen=True)
-class Difference:
-    kind: DifferenceKind
-    # A memory's id in its own store, or a person's name. It and the texts are a stranger's, and not safe to print.
-    subject: str
-    # The memory's text, or the key's fingerprint.
-    text: str = ""
-    guard: tuple[str, ...] = ()
 
 
 NOTHING = CopyContents("", [], {}, {})

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from engram.agents.chat_state import Record, is_due, mark_done
 from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, render
 from engram.api import Engram
+from engram.formats.memory_keys import Moment
 from engram.hosts.own_guidance import OwnGuidance
-from engram.recall.load import Loaded, Moment, version_of
+from engram.recall.hits import Loaded
+from engram.recall.load import version_of
 from engram.text import count, estimate_tokens, one_line
 
 # By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.

@@ -22,7 +22,7 @@ from engram.recall.view import Stores
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.admin.autosave import Harvest
+    from engram.admin.results import Harvest
 
 
 MOST_QUEUED = 5

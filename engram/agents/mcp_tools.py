@@ -23,18 +23,15 @@ from engram.agent_shell import in_agent_shell
 from engram.agents.projects import open_memory
 from engram.api import Engram
 from engram.approval import chat_consent
-from engram.approval.consent import Via
-from engram.approval.pending import Pending
-from engram.approval.plan import Hint, Nearby, Outcome
 from engram.approval.preview import plain_preview
+from engram.approval.results import Hint, Nearby, Outcome, Pending, Via
 from engram.errors import EngramError, Paused, Refused
 from engram.formats.policy import TEAM_SOURCE
-from engram.health.status import Health
+from engram.health.results import Health
 from engram.memory import propose as proposing
 from engram.memory.chat_approval import offer_waiting
-from engram.recall.conflicts import Conflict, Side
-from engram.recall.explain import Hit
-from engram.recall.rights import Rights, ShownSource
+from engram.recall.hits import Hit
+from engram.recall.results import Conflict, Rights, ShownSource, Side
 from engram.recall.view import Stores
 from engram.text import estimate_tokens, one_line
 

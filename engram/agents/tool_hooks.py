@@ -25,7 +25,7 @@ from engram.guards.guard import Guard
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from engram.api import Engram
-    from engram.recall.guarding import InForce
+    from engram.recall.results import InForce
 
 
 # Knowing that a tool hook has nothing to do, without opening the index.

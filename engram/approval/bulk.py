@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from engram.approval import inbox
-from engram.approval.plan import Item, Plan, Proposal, Revisions, Verdict
+from engram.approval.plan import Revisions, Verdict
 from engram.approval.planner import plan_proposals
 from engram.approval.preview import number_ranges
+from engram.approval.results import Item, Plan, Proposal
 from engram.approval.verdicts import Neighbours, check_dependencies
 from engram.formats.candidate import Candidate
 from engram.git.events import EventKind

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from engram.approval.plan import Item, Plan, Proposal
+    from engram.approval.results import Item, Plan, Proposal
     from engram.git.location import Store
     from engram.recall.view import View
 
@@ -186,7 +186,7 @@ def fits_a_chat(item: "Item") -> bool:
 
 def digest_of(item: "Item", plan: "Plan") -> str:
     """Returns the digest of one item alone, which is the same in every plan that would write the same for it."""
-    from engram.approval.plan import Plan
+    from engram.approval.results import Plan
 
     return Plan([item], today=plan.today).digest
 
@@ -195,7 +195,7 @@ def read_proposal(data: "dict[str, Any]") -> "Proposal":
     """Reads what `as_json` wrote. A candidate that waits in an inbox is to be read from there."""
     from dataclasses import replace
 
-    from engram.approval.plan import Proposal
+    from engram.approval.results import Proposal
     from engram.formats.candidate import Candidate, Quote, Speaker
     from engram.formats.trace import Trace
 

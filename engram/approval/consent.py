@@ -9,25 +9,12 @@ from enum import StrEnum
 from typing import NamedTuple, TypedDict
 
 from engram.agent_shell import in_agent_shell
-from engram.approval.plan import Item, Plan, Revisions
+from engram.approval.plan import Revisions
+from engram.approval.results import Item, Plan, Via
 from engram.errors import Refused
 from engram.formats.candidate import Candidate, edit_candidate, is_candidate_line, parse_candidates
 from engram.gates.content import check_text
 from engram.gates.reply import Answer, AnswerKind
-
-
-class Via(StrEnum):
-    """How a receipt says that consent came."""
-
-    PROMPT = "prompt"
-    PIPED = "piped"
-    WEB = "web"
-    CHAT = "chat"
-    FORCE = "force"
-    PROMOTE = "promote"
-    MCP = "mcp"
-    AUTOSAVE = "autosave"
-    INIT = "init"
 
 
 class Intent(StrEnum):

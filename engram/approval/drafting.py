@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from engram import limits
-from engram.approval.plan import Action, Change, Item, Route, Verdict
+from engram.approval.plan import Route, Verdict
+from engram.approval.results import Action, Change, Item
 from engram.approval.verdicts import Neighbours, rivals_for_key, split_notes
 from engram.capture.sanitise import without_private
 from engram.errors import Refused

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engram.approval.plan import Action, Item, Verdict
+from engram.approval.plan import Verdict
 from engram.approval.preview import file_diff
+from engram.approval.results import Action, Item
 from engram.errors import Refused
 from engram.formats.memory import parse_memory
 from engram.gates.content import check_text

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from engram.approval.plan import Item, Proposal
+from engram.approval.results import Item, Proposal
 from engram.capture.quotes import normalise_quote
 from engram.capture.sanitise import sanitise
 from engram.formats.candidate import Candidate, Quote, Speaker, without_candidates

@@ -19,12 +19,13 @@ from dataclasses import dataclass, replace
 
 from engram.agent_shell import describe_agent_shell, in_agent_shell, is_hosts_server, require_person
 from engram.approval import chat_consent, inbox, outcome, scratch
-from engram.approval.consent import ENDINGS, Consent, Intent, Via, check_answer, has_terminal, revise
+from engram.approval.consent import ENDINGS, Consent, Intent, check_answer, has_terminal, revise
 from engram.approval.drafting import TrackedFiles
 from engram.approval.outcome import format_unsaved_edits, keep_edits, unsigned_edits
-from engram.approval.plan import UNREVISED, Item, Outcome, Plan, Revisions, Verdict
+from engram.approval.plan import UNREVISED, Revisions, Verdict
 from engram.approval.planner import describe_guards
 from engram.approval.preview import note_crowding
+from engram.approval.results import Item, Outcome, Plan, Via
 from engram.approval.signing import NoRight, Warrant, approve, create_personal_store, stores_written
 from engram.approval.verdicts import building_on
 from engram.errors import PlanChanged, Refused

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from engram.approval.evidence import excerpt
 from engram.approval.inbox import read_trace
-from engram.approval.plan import Proposal
+from engram.approval.results import Proposal
 from engram.capture.guidance import Guidance
 from engram.errors import Refused
 from engram.formats.candidate import Candidate

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from engram.approval.evidence import adds_words, note_in, sanitised_trace, without_sentences
 from engram.approval.inbox import read_note, read_trace, wrappers_of
-from engram.approval.plan import Batch, Proposal, is_for_personal_store, with_confidence
+from engram.approval.plan import Batch, is_for_personal_store, with_confidence
+from engram.approval.results import Proposal
 from engram.capture.chats.transcripts import chat_name, read_chat
 from engram.capture.notes import extract
 from engram.capture.proposers import ProposerSession

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from engram import limits
 from engram.agent_shell import in_agent_shell
 from engram.approval.evidence import is_from_chat, published_name
-from engram.approval.plan import Item, Proposal, is_for_personal_store
+from engram.approval.plan import is_for_personal_store
+from engram.approval.results import Item, Proposal
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
 from engram.formats import schema

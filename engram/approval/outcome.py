@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from engram.agent_shell import in_agent_shell
 from engram.approval import inbox
-from engram.approval.plan import Action, Item, Outcome, Plan, Revisions, Verdict
+from engram.approval.plan import Revisions, Verdict
 from engram.approval.preview import number_ranges
+from engram.approval.results import Action, Item, Outcome, Plan
 from engram.errors import EngramError
 from engram.formats.candidate import format_candidate
 from engram.formats.trace import Basis

@@ -2,42 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 
+from engram.approval.results import Fate, Pending
 from engram.formats.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.git.location import personal_store
 from engram.git.tree import DiskTree, inboxes_of, secure_inbox
 from engram.recall.view import Stores, View
 from engram.trust import access
 
-
-class Fate(StrEnum):
-    """What has become of a candidate."""
-
-    WAITING = "waiting"
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
-    WITHDRAWN = "withdrawn"
-    CONFLICT = "conflict"
-    # It was settled on another machine.
-    GONE = "gone"
-
-
 _SETTLED = (Fate.ACCEPTED, Fate.REJECTED, Fate.WITHDRAWN, Fate.CONFLICT)
-
-
-@dataclass(frozen=True)
-class Pending:
-    id: str
-    outcome: Fate
-    reason: str
-    proposer: str
-    source: str
-    time: str
-    # Only while it waits.
-    text: str | None
-    memory: str | None
 
 
 def count_waiting(stores: Stores, *, actor: str | None = None) -> int:

@@ -15,18 +15,8 @@ from engram.approval import evidence, inbox
 from engram.approval.drafting import Drafter, MemoryBuilder, TrackedFiles, change_to, describe, id_for
 from engram.approval.evidence import without_sentences, words_in
 from engram.approval.inbox import read_trace
-from engram.approval.plan import (
-    UNREVISED,
-    Action,
-    Item,
-    Plan,
-    Proposal,
-    Revisions,
-    Route,
-    Verdict,
-    is_for_personal_store,
-    route,
-)
+from engram.approval.plan import UNREVISED, Revisions, Route, Verdict, is_for_personal_store, route
+from engram.approval.results import Action, Item, Plan, Proposal
 from engram.approval.verdicts import (
     Decision,
     Neighbours,

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from click import style, unstyle
 
 from engram.approval.evidence import is_committed, published_name, unquoted_evidence
-from engram.approval.plan import Action, Change, HintKind, Item, Plan, Verdict
+from engram.approval.plan import HintKind, Verdict
+from engram.approval.results import Action, Change, Item, Plan
 from engram.formats.candidate import PassedLine, Proof, Quote, Speaker
 from engram.formats.memory import parse_memory
 from engram.formats.memory_keys import Load, read_follows, read_load

@@ -6,13 +6,13 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
 from engram import limits
 from engram.approval.endorsements import Endorsement
-from engram.approval.plan import Action, Change, Item, Plan, PolicyChange
+from engram.approval.results import Action, Change, Item, Plan, PolicyChange
 from engram.errors import Refused
 from engram.formats import receipt
 from engram.formats.layout import ARCHIVE_FOLDER, POLICY_PATH, TYPE_FOLDERS, receipt_path
@@ -359,17 +359,6 @@ def _verb(change: Change) -> str:
 # Making a store and its signed root.
 
 _SCAFFOLDING = {"inbox/.gitignore": ("/*", "!/.gitignore", "!/shared/"), ATTRIBUTES_PATH: ATTRIBUTES}
-
-
-@dataclass(frozen=True)
-class Initialised:
-    store: str
-    store_id: str
-    created: bool
-    key: str | None
-    public_key: str | None
-    commit: str | None
-    notes: list[str]
 
 
 def create_store(store: Store, signer: Signer, name: str) -> Plan:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from engram.approval.plan import Hint, HintKind, Item, Nearby, Route, Verdict, route_of
+from engram.approval.plan import HintKind, Route, Verdict, route_of
+from engram.approval.results import Hint, Item, Nearby
 from engram.errors import Refused
 from engram.formats.candidate import LIST_KEYS, Candidate
 from engram.formats.globs import can_overlap
@@ -19,7 +20,9 @@ from engram.gates.paths import collision_key
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.language.verdict import Comparison, compare, content_words, fingerprint
-from engram.recall.conflicts import Conflict, Side, compete, conflict_id, side_of
+from engram.recall.conflicts import conflict_id, side_of
+from engram.recall.explain import compete
+from engram.recall.results import Conflict, Side
 from engram.recall.view import View
 from engram.text import one_line, overlap
 from engram.trust.serving import precedence

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from engram.admin.upstreams import CopyState, UpdatedCopy
+from engram.admin.results import CopyState, UpdatedCopy
 from engram.cli.output import bold, command, connect, connect_and_warn, dim, finish, say, warn
 from engram.cli.prompting import personal_option, with_consent
 from engram.cli.question import read_line
@@ -18,7 +18,7 @@ from engram.trust.succession import describe_rights
 
 if TYPE_CHECKING:
     from engram.approval.consent import ConsentOptions
-    from engram.approval.plan import Plan
+    from engram.approval.results import Plan
 
 
 @click.group()

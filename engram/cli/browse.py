@@ -23,12 +23,12 @@ from engram.cli.output import (
 )
 from engram.cli.search import fact_rows, marks
 from engram.formats.trace import Basis
-from engram.health.evidence import ShownMemory, ShownTrace
+from engram.health.results import ShownMemory, ShownTrace
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
-    from engram.health.evidence import Line
-    from engram.recall.history import Approval
+    from engram.health.results import Line
+    from engram.recall.results import Approval
 
 
 @command("engram list --type rule")

@@ -10,13 +10,13 @@ import click
 
 from engram.cli.output import actor_option, bold, command, connect, connect_and_warn, dim, finish, wants_json, warn
 from engram.formats.policy import VISIBILITIES
-from engram.health.audit import EVENTS, Event
+from engram.health.audit import EVENTS
 from engram.health.export import FORMATS
+from engram.health.results import Event
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
-    from engram.health.doctor import Check
-    from engram.health.scan import Exposure, Identity, Scan
+    from engram.health.results import Check, Exposure, Identity, Scan
 
 
 _ALIKE_SHOWN = 10

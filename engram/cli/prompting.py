@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from engram import limits
-from engram.approval.consent import ConsentOptions, Via, has_terminal
+from engram.approval.consent import ConsentOptions, has_terminal
 from engram.approval.preview import preview
+from engram.approval.results import Via
 from engram.cli.output import dim, finish, say, wants_json
 from engram.cli.question import Question
 from engram.text import decode, one_line, printable
 
 if TYPE_CHECKING:
-    from engram.approval.plan import Plan
+    from engram.approval.results import Plan
     from engram.formats.candidate import PassedLine
 
 

@@ -15,7 +15,7 @@ from click import unstyle
 
 from engram.approval.consent import check_answer, has_terminal
 from engram.approval.outcome import how_to_approve
-from engram.approval.plan import Item, Plan, Verdict
+from engram.approval.plan import Verdict
 from engram.approval.preview import (
     by_file,
     closing_lines,
@@ -28,6 +28,7 @@ from engram.approval.preview import (
     rewrite_previews,
     whole_notes,
 )
+from engram.approval.results import Item, Plan
 from engram.cli.output import bold, dim, say, wants_json, warn
 from engram.errors import Refused
 from engram.formats.candidate import format_candidate

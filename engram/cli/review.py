@@ -14,7 +14,7 @@ from engram.text import one_line, printable
 
 if TYPE_CHECKING:
     from engram.approval.consent import ConsentOptions
-    from engram.approval.plan import Plan
+    from engram.approval.results import Plan
 
 
 @command("engram review")

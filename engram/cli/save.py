@@ -10,8 +10,8 @@ import click
 
 from engram.api import Engram
 from engram.approval.consent import ConsentOptions, has_terminal
-from engram.approval.plan import Outcome, Plan
 from engram.approval.preview import preview
+from engram.approval.results import Outcome, Plan
 from engram.cli.output import bold, command, connect, finish, say
 from engram.cli.prompting import (
     chosen_proposer,

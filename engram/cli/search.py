@@ -25,7 +25,7 @@ from engram.recall.search import snippet
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
-    from engram.recall.explain import Hit
+    from engram.recall.hits import Hit
 
 
 # What the commands that read memory share.

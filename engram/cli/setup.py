@@ -25,9 +25,8 @@ from engram.hosts.link import is_linked
 from engram.text import count, one_line
 
 if TYPE_CHECKING:
-    from engram.health.demo import Step
-    from engram.hosts.files import LinkChange
-    from engram.hosts.link import Linked
+    from engram.health.results import Step
+    from engram.hosts.results import LinkChange, Linked
 
 
 @command("engram init")

@@ -17,8 +17,8 @@ from engram.text import count, one_line
 from engram.trust.problems import Problem, Verification
 
 if TYPE_CHECKING:
-    from engram.approval.plan import Plan
-    from engram.teams.merge_check import MergeCheck
+    from engram.approval.results import Plan
+    from engram.teams.results import MergeCheck
 
 
 # Printing what a check found.

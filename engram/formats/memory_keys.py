@@ -133,3 +133,13 @@ def title_for(text: str) -> str:
     if title.count("`") % 2 or title.startswith("```"):
         title = title.replace("`", "")
     return title.rstrip(".:# ") or "Untitled"
+
+
+class Moment(StrEnum):
+    """When a hook gives memory unasked. Without a moment, somebody asked, and gets whatever matches."""
+
+    START = "start"
+    PROMPT = "prompt"
+    FILE = "file"
+    # All three in turn, as a new chat would get them.
+    CHAT = "chat"

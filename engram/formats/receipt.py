@@ -10,8 +10,8 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram.errors import Refused
-from engram.formats.trace import is_hex, is_trace_id
-from engram.text import content_hash, normalise
+from engram.formats.trace import is_trace_id
+from engram.text import content_hash, is_hex, normalise
 
 NAMESPACE = "engram"
 ACTIONS = frozenset({"add", "update", "supersede", "archive", "revert", "remove"})

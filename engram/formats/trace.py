@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from engram.text import content_hash
+from engram.text import content_hash, is_hex
 
 if TYPE_CHECKING:
     from engram.formats.candidate import Speaker
@@ -68,7 +68,3 @@ def trace_id(content: bytes | str) -> str:
 
 def is_trace_id(text: object) -> bool:
     return isinstance(text, str) and len(text) == 35 and text[:3] == "tr_" and is_hex(text[3:])
-
-
-def is_hex(text: str) -> bool:
-    return not text.strip("0123456789abcdef")

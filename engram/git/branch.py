@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from engram.errors import EngramError, Refused
 from engram.formats.layout import RECEIPTS, receipt_path
-from engram.formats.trace import is_hex
 from engram.git.location import (
     BRANCH,
     POINTER,
@@ -29,7 +28,7 @@ from engram.git.location import (
 from engram.git.lock import writer_lock
 from engram.git.repository import NOBODY, ON_BRANCH_OPTIONS, Git, Listed, Objects, read_objects
 from engram.git.tree import DiskTree
-from engram.text import count, normalise
+from engram.text import count, is_hex, normalise
 from engram.trust import inspection
 from engram.trust.authority import Pin
 from engram.trust.problems import FileStatus, Problem

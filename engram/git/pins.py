@@ -6,8 +6,7 @@ from typing import Any
 
 from engram import home
 from engram.errors import EngramError
-from engram.formats.trace import is_hex
-from engram.text import content_hash, write_atomically
+from engram.text import content_hash, is_hex, write_atomically
 from engram.trust.authority import Pin
 
 

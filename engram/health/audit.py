@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from engram import limits
@@ -14,12 +14,12 @@ from engram.formats.policy import narrower
 from engram.formats.schema import read_date
 from engram.git import events
 from engram.git.location import personal_store
+from engram.health.results import Audit, Event
 from engram.index.queries import RETIRED
 from engram.recall import history
 from engram.recall.view import Stores, View
 from engram.text import content_hash, read_text
 from engram.trust import access
-from engram.trust.succession import KeyChange
 
 _ALWAYS_COUNTED = ("proposed", "promoted", "rejected", "conflict", "superseded")
 _LOGGED = ("proposed", "rejected", "withdrawn", "conflict", "resolved")
@@ -33,47 +33,6 @@ _OF_ACTION = {
     "remove": "removed",
 }
 EVENTS = tuple(dict.fromkeys([*_ALWAYS_COUNTED, *_LOGGED, *_OF_ACTION.values(), "policy", "endorsed"]))
-
-
-@dataclass(frozen=True)
-class Event:
-    """One thing that happened."""
-
-    time: str
-    event: str
-    # Of a memory, a candidate or a conflict.
-    id: str | None = None
-    source: str | None = None
-    # Who proposed, or who withdrew.
-    actor: str | None = None
-    reason: str | None = None
-    # The candidate that a promoted memory waited as.
-    candidate_id: str | None = None
-    conflict_id: str | None = None
-    # These come from a signed receipt. Without one, the event is only this machine's word.
-    receipt: str | None = None
-    approver: str | None = None
-    via: str | None = None
-    # Of the key that signed.
-    fingerprint: str | None = None
-    # The hash of the memory's file or the policy's text that was signed.
-    sha256: str | None = None
-    # For a policy: who gained or lost what, every key that could then approve, and the sources that needed several.
-    changes: Sequence[KeyChange] = ()
-    approvers: Sequence[KeyChange] = ()
-    approvals: Mapping[str, int] = field(default_factory=dict)
-
-    def to_json(self) -> dict[str, Any]:
-        approvers = [{"name": key.name, "fingerprint": key.fingerprint, "rights": key.after} for key in self.approvers]
-        return {**vars(self), "approvers": approvers}
-
-
-@dataclass(frozen=True)
-class Audit:
-    # Of all that match, whatever the limit.
-    counts: dict[str, int]
-    total: int
-    events: list[Event]
 
 
 class AuditFilter(NamedTuple):

@@ -11,13 +11,13 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from engram.agent_shell import VARIABLES
 from engram.errors import EngramError, Refused
 from engram.git.keys import generate_key
+from engram.health.results import Demo, Step
 from engram.programs import find_program
 
 # The main job, from a session note to signed memory.
@@ -240,15 +240,6 @@ SCENARIOS = {
 }
 
 
-@dataclass(frozen=True)
-class Demo:
-    name: str
-    ok: bool
-    # How many checks passed.
-    checks: int
-    steps: list[Step]
-
-
 def run_demo(name: str, *, show: Callable[[Step], None] | None = None, colour: bool = False) -> Demo:
     """Runs a scenario in a scratch repository, up to its first failed check. `show` gets each step as it comes.
 
@@ -277,12 +268,6 @@ APPROVER = "you@example.com"
 # Through these a command would find the user's own stores, keys and settings, or be taken for an agent's.
 _NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI", "FORCE_COLOR", *VARIABLES)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-
-
-@dataclass(frozen=True)
-class Step:
-    kind: Literal["note", "command", "output", "passed", "failed"]
-    text: str
 
 
 class Stopped(Exception):

@@ -7,8 +7,7 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 from engram import home, limits
 from engram.admin.init import admission_advice
@@ -25,6 +24,7 @@ from engram.git.location import BRANCH, Store, shown_path
 from engram.git.lock import writer_lock
 from engram.git.repository import Git, unfinished_operation
 from engram.health.destination import could_be_committed, is_within
+from engram.health.results import Check, Diagnosis
 from engram.hosts.health import missing_programs
 from engram.index.database import Index, IndexFault, discard_index, finish_interrupted_approval, index_path, open_index
 from engram.index.queries import BAD
@@ -36,17 +36,6 @@ from engram.trust.authority import Untrusted
 from engram.trust.problems import Problem, Verification
 
 _TRY_AGAIN = "Mend that, then run `engram doctor` again."
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    ok: bool
-    problems: list[Check]
-    warnings: list[Check]
-    checks: list[Check]
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 def diagnose(found: Stores) -> Diagnosis:
@@ -171,16 +160,6 @@ def _index_fault(store: Store, fresh: Index) -> str | None:
 
 
 # One line of the doctor's findings.
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Literal["ok", "warning", "problem"]
-    detail: str
-    remedy: str | None = None
-    # "workspace" or "personal".
-    store: str = "workspace"
 
 
 # Whether git would record an approval, keep the store's files and leave out the unreviewed ones.

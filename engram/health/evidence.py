@@ -4,66 +4,24 @@ Evidence may be a whole note, which says more than the memories that cite it. So
 who can open the files anyway, is shown it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from engram.approval.evidence import Note
 from engram.errors import Refused
 from engram.formats.layout import trace_path
-from engram.formats.trace import Basis, Trace, is_hex, trace_id
+from engram.formats.trace import Basis, Trace, trace_id
 from engram.git.location import shown_path
+from engram.health.results import Line, ShownMemory, ShownTrace, Support
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import VERIFIED
-from engram.recall.explain import Explainer, Hit
+from engram.recall.explain import Explainer
 from engram.recall.view import Stores, View, pick_id
+from engram.text import is_hex
 
 _PREFIX = "tr_"
 # An excerpt holds nothing but what supports its memory.
 _WHOLE_EXCERPT_LINES = 40
-
-
-@dataclass(frozen=True)
-class Line:
-    # In the note or chat. None for an excerpt that does not say where its lines stood.
-    number: int | None
-    text: str
-    speaker: str = ""
-
-
-@dataclass(frozen=True)
-class Support:
-    trace: str
-    # The file or chat that it was taken from.
-    source: str
-    # A Basis: statement, note, chat, guidance or import.
-    kind: str
-    # Empty if no line says what the memory does.
-    lines: list[Line]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShownMemory(Hit):
-    """What `explain` gives, with the whole frontmatter and the words that the memory rests on."""
-
-    fields: dict[str, Any]
-    # None for an actor, who is shown no evidence. The JSON then leaves it out.
-    support: list[Support] | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "support" or value is not None}
-
-
-@dataclass(frozen=True)
-class ShownTrace:
-    """A trace of evidence, with the ids of the memories that cite it."""
-
-    id: str
-    path: str
-    source: str
-    kind: str
-    text: str
-    lines: list[Line]
-    cited_by: list[str]
 
 
 class EvidenceReader:

@@ -8,7 +8,6 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 from engram import home, limits
@@ -18,6 +17,7 @@ from engram.formats.memory_keys import Load, read_follows, read_load
 from engram.formats.policy import VISIBILITIES, narrower
 from engram.git.location import Store, shown_path
 from engram.guards.guard import GUARD_KEYS
+from engram.health.results import Export, ExportedFile, FileChange
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, BAD, MemoryRow
 from engram.recall.staleness import Staleness
@@ -125,31 +125,6 @@ def _inert(text: str) -> str:
 STDOUT = "-"
 _BLOCK = MarkedBlock(BEGIN, END)
 _CURSOR_HEADER = re.compile(r"\ufeff?---\r?\n.*?\n---", re.DOTALL)
-
-
-class FileChange(StrEnum):
-    CREATED = "created"
-    UPDATED = "updated"
-    UNCHANGED = "unchanged"
-    REMOVED = "removed"
-
-
-@dataclass(frozen=True)
-class ExportedFile:
-    path: str
-    change: FileChange
-
-
-@dataclass(frozen=True)
-class Export:
-    format: str
-    visibility: str
-    ids: list[str]
-    files: list[ExportedFile]
-    # The text itself, where it goes to no file.
-    content: str | None
-    dry_run: bool
-    warnings: list[str]
 
 
 @dataclass(frozen=True)

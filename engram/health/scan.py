@@ -8,9 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from engram import limits
 from engram.errors import EngramError, Refused
@@ -20,6 +20,7 @@ from engram.gates.secrets import find_emails, find_home_paths, redact
 from engram.git.location import Store, shown_path
 from engram.git.repository import Git, Objects, read_objects
 from engram.git.tree import DiskTree
+from engram.health.results import Exposure, ExposureKind, Identity, Scan
 from engram.recall.view import Stores
 from engram.text import content_hash, read_text
 
@@ -29,42 +30,6 @@ _NAMING = {
     "commit": re.compile(r"(?i)[a-z-]+-by: .*"),
 }
 _NOT_PUBLIC = re.compile(rb"(?im)^visibility: *[\"']?(?:team|private)")
-
-ExposureKind = Literal["secret", "email", "home-path", "unscanned"]
-
-
-@dataclass(frozen=True)
-class Exposure:
-    # `unscanned` is for what could not be looked at.
-    kind: ExposureKind
-    rule: str
-    # None in a commit's message.
-    path: str | None
-    line: int | None = None
-    commit: str | None = None
-    email: str | None = None
-
-
-@dataclass(frozen=True)
-class Identity:
-    email: str
-    names: list[str]
-    # approver, commit or both.
-    roles: list[str]
-    allowed: bool
-
-
-@dataclass(frozen=True)
-class Scan:
-    ok: bool
-    findings: list[Exposure]
-    identities: list[Identity]
-    files: int
-    # None if history was left out.
-    commits: int | None
-    # Files in the working tree that are not meant for the public, whatever they hold.
-    team_memories: int
-    allow_list: str
 
 
 def scan(stores: Stores, *, history: bool = True, allow: Sequence[str] = (), strict: bool = False) -> Scan:

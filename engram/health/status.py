@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any
 
-from engram.admin.upstream_age import CopyAge, ages_of_copies
+from engram.admin.upstream_age import ages_of_copies
 from engram.agent_shell import in_agent_shell
 from engram.approval import scratch
 from engram.approval.pending import has_candidate_files
@@ -16,6 +13,7 @@ from engram.formats.layout import SHARED_CANDIDATES
 from engram.git.branch import approvals_elsewhere, problems_of_place
 from engram.git.location import shown_path
 from engram.health.export import outdated_exports
+from engram.health.results import Health, Status, Todo, TodoKind
 from engram.hosts.health import outdated_links
 from engram.index.database import Index, OpenStore
 from engram.index.queries import ACTIVE, BAD, RETIRED
@@ -26,52 +24,6 @@ from engram.recall.verify import catch_up, check_cached
 from engram.recall.view import Stores, View, index_of_copy
 from engram.text import count
 from engram.trust.problems import FileStatus, Problem
-
-
-@dataclass(frozen=True)
-class Status:
-    """What is remembered, and what needs a person."""
-
-    store: str
-    store_id: str
-    personal_store: str | None
-    # Active memory, by type.
-    memories: dict[str, int]
-    archived: int
-    withheld: int
-    waiting: int
-    conflicts: int
-    autosave: bool
-    warnings: list[str]
-    problems: list[Problem]
-    # What is no fault, but is worth a person's time.
-    todo: list[Todo]
-    upstreams: list[CopyAge]
-    # An agent can sign in this store.
-    scratch: bool
-    # What an agent signed while it could. A person is told this once, and otherwise it is empty.
-    signed_by_agent: str
-
-    @property
-    def ok(self) -> bool:
-        """Tells whether `verify` would pass."""
-        return not self.problems
-
-    def to_json(self) -> dict[str, Any]:
-        return {"ok": self.ok, **vars(self)}
-
-
-@dataclass(frozen=True)
-class Health:
-    """Whether the stores verify. It is false if they do not."""
-
-    ok: bool
-    memories: int
-    withheld: int
-    warnings: list[str]
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 def status(stores: Stores) -> Status:
@@ -154,26 +106,6 @@ def _autosaves(view: View) -> bool:
 
 _REVIEW = "Run `engram review`."
 _UNFIT_NAMED = 3
-
-
-class TodoKind(StrEnum):
-    WAITING = "waiting"
-    UNREADABLE = "unreadable"
-    CONFLICTS = "conflicts"
-    STALE = "stale"
-    CROWDED = "crowded"
-    ENDORSE = "endorse"
-    ELSEWHERE = "elsewhere"
-    UNCOMMITTED = "uncommitted"
-    LINK = "link"
-    EXPORT = "export"
-
-
-@dataclass(frozen=True)
-class Todo:
-    kind: TodoKind
-    detail: str
-    remedy: str
 
 
 def list_todos(view: View, waiting: int, conflicts: int, unreadable: list[str]) -> Iterator[Todo]:

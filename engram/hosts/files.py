@@ -12,7 +12,6 @@ import stat
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path, PurePosixPath
 
 from engram import limits
@@ -20,45 +19,8 @@ from engram.errors import EngramError, Refused
 from engram.formats.marked_block import MarkedBlock
 from engram.git.location import store_at
 from engram.git.repository import Git
-from engram.text import decode, printable, write_atomically
-
-
-class FileAction(StrEnum):
-    CREATE = "create"
-    CHANGE = "change"
-    DELETE = "delete"
-
-
-@dataclass(frozen=True)
-class LinkChange:
-    """A file's bytes before and after. None stands for a file that does not exist."""
-
-    path: str
-    before: bytes | None
-    after: bytes | None
-    # What to tell the person, if this is not one of the changes that they asked for.
-    reason: str = ""
-
-    @property
-    def action(self) -> FileAction:
-        if self.before is None:
-            return FileAction.CREATE
-        if self.after is None:
-            return FileAction.DELETE
-        return FileAction.CHANGE
-
-    def to_json(self) -> dict[str, str]:
-        return {"path": self.path, "action": self.action, "diff": self.diff()}
-
-    def diff(self) -> str:
-        """Returns a unified diff that is safe to print."""
-        lines = difflib.unified_diff(
-            _lines(as_text(self.before, self.path) or ""),
-            _lines(as_text(self.after, self.path) or ""),
-            "/dev/null" if self.before is None else f"a/{self.path}",
-            "/dev/null" if self.after is None else f"b/{self.path}",
-        )
-        return printable("".join(line.removesuffix("\n") + "\n" for line in lines))
+from engram.hosts.results import LinkChange, _lines, as_text
+from engram.text import printable, write_atomically
 
 
 def locate(project: Path, path: str) -> str:
@@ -85,10 +47,6 @@ def read(project: Path, path: str) -> bytes | None:
         raise Refused(f"Cannot read {path}: {error.strerror}. Fix that, then try again.") from None
 
 
-def as_text(data: bytes | None, path: str) -> str | None:
-    return None if data is None else decode(data, path, limits.HOST_FILE_BYTES)
-
-
 def as_bytes(text: str | None, like: bytes | None) -> bytes | None:
     """Encodes text with the BOM and line endings that the file had."""
     if text is None:
@@ -102,11 +60,6 @@ def as_bytes(text: str | None, like: bytes | None) -> bytes | None:
         for source, target, size in matcher.get_matching_blocks():
             lines[target : target + size] = old[source : source + size]
     return "".join(lines).encode("utf-8-sig" if like.startswith(codecs.BOM_UTF8) else "utf-8")
-
-
-def _lines(text: str) -> list[str]:
-    # splitlines() also splits at characters that JSON allows inside a string.
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
 def write_or_delete(target: Path, data: bytes | None, new_mode: int | None = None) -> None:

@@ -18,9 +18,10 @@ from engram.git.location import BRANCH, store_at
 from engram.home import gemini_home
 from engram.hosts import texts
 from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS, detect, pieces_to_write, resolve_names
-from engram.hosts.files import Checkout, LinkChange, UndoRecord, as_bytes, as_text, locate, read, write_all
+from engram.hosts.files import Checkout, UndoRecord, as_bytes, locate, read, write_all
 from engram.hosts.own_guidance import CODEX_BYTES
 from engram.hosts.pieces import MarkedText, Options, Piece, identity_in
+from engram.hosts.results import LinkChange, Linked, as_text
 from engram.programs import find_program
 from engram.recall.rights import rights_of
 from engram.recall.view import Stores
@@ -29,14 +30,6 @@ from engram.recall.view import Stores
 Confirm = Callable[[list[LinkChange]], bool]
 
 _WHY_PUT_BACK = "`take-control --move` took these rules out, and agents get them only while linked. Put them back?"
-
-
-@dataclass(frozen=True)
-class Linked:
-    hosts: list[str]
-    changes: list[LinkChange]
-    written: bool
-    notes: list[str]
 
 
 def link(

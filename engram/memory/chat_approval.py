@@ -9,11 +9,12 @@ from click import unstyle
 
 from engram.approval import chat_consent, inbox
 from engram.approval.chat_consent import Chat, ChatOffer
-from engram.approval.consent import Consent, Intent, Via
+from engram.approval.consent import Consent, Intent
 from engram.approval.flow import build_to_show, locked, seek_approval
-from engram.approval.plan import UNREVISED, Item, Plan, Proposal
+from engram.approval.plan import UNREVISED
 from engram.approval.planner import plan_proposals
 from engram.approval.preview import item_preview
+from engram.approval.results import Item, Plan, Proposal, Via
 from engram.errors import EngramError, PlanChanged, Refused
 from engram.git.events import EventKind
 from engram.git.lock import is_unlocked

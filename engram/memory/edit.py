@@ -14,8 +14,9 @@ from engram.approval.drafting import Drafter, change_to, describe
 from engram.approval.evidence import excerpt
 from engram.approval.flow import seek_approval
 from engram.approval.inbox import keep_edit
-from engram.approval.plan import Action, Change, Choice, Item, Plan, Revisions, Verdict, route_of
+from engram.approval.plan import Revisions, Verdict, route_of
 from engram.approval.preview import file_diff
+from engram.approval.results import Action, Change, Choice, Item, Plan
 from engram.approval.verdicts import (
     Decision,
     Neighbours,

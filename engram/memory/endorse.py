@@ -7,7 +7,8 @@ from typing import Unpack
 from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.endorsements import UnendorsedReceipt, endorsement_items, text_of, waiting, whole_diff
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Action, Item, Plan, Revisions, Verdict
+from engram.approval.plan import Revisions, Verdict
+from engram.approval.results import Action, Item, Plan
 from engram.errors import Refused
 from engram.formats.layout import receipt_path, trace_path
 from engram.formats.memory import home_folder, parse_memory

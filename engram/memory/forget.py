@@ -12,7 +12,8 @@ from engram.approval import inbox
 from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
 from engram.approval.inbox import read_note, wrappers_of
-from engram.approval.plan import Action, Item, Plan, Verdict
+from engram.approval.plan import Verdict
+from engram.approval.results import Action, Item, Plan
 from engram.errors import Refused
 from engram.formats.layout import KEPT_EDITS, inbox_trace_path, trace_path
 from engram.formats.trace import is_trace_id

@@ -15,19 +15,9 @@ from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.drafting import Drafter, TrackedFiles, change_to, id_for, item_for, warn_of_dependents
 from engram.approval.evidence import excerpt, sanitised_trace
 from engram.approval.inbox import read_trace
-from engram.approval.plan import (
-    Action,
-    Batch,
-    Item,
-    Plan,
-    Proposal,
-    Revisions,
-    Route,
-    Verdict,
-    is_for_personal_store,
-    route,
-)
+from engram.approval.plan import Batch, Revisions, Route, Verdict, is_for_personal_store, route
 from engram.approval.preview import file_diff
+from engram.approval.results import Action, Item, Plan, Proposal
 from engram.approval.verdicts import building_on
 from engram.capture.import_formats import Imported, read_line
 from engram.capture.imports import read_import

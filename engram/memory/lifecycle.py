@@ -11,7 +11,8 @@ from engram.approval import inbox, scratch
 from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.drafting import Drafter, change_to, item_for, warn_of_dependents
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Action, Change, Choice, Item, Nearby, Outcome, Plan, Revisions, Verdict
+from engram.approval.plan import Revisions, Verdict
+from engram.approval.results import Action, Change, Choice, Item, Nearby, Outcome, Plan
 from engram.approval.verdicts import Neighbours
 from engram.errors import Refused
 from engram.formats.layout import CONFLICTS, trace_path
@@ -32,8 +33,8 @@ from engram.index.queries import ALL
 from engram.language.verdict import compare
 from engram.memory.broken_links import LinkFixer, Repair
 from engram.recall import conflicts
-from engram.recall.conflicts import Conflict, ConflictKind, Side
 from engram.recall.history import approvals, own_last_approval
+from engram.recall.results import Conflict, ConflictKind, Side
 from engram.recall.staleness import Staleness
 from engram.recall.view import Stores, View, pick_id
 from engram.trust.problems import FileStatus

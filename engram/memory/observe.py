@@ -4,59 +4,33 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from engram.approval import from_notes, inbox, preview
-from engram.approval.consent import ConsentOptions, Via, read_consent
+from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.from_notes import Observation, batches_of_chats, from_observation, observe_chat
 from engram.approval.inbox import locate_note, read_note
-from engram.approval.plan import Batch, Plan, Proposal, is_for_personal_store
+from engram.approval.plan import Batch, is_for_personal_store
+from engram.approval.results import Plan, Proposal, Via
 from engram.approval.signing import ensure_personal_store
 from engram.capture.chats import transcripts
 from engram.capture.chats.transcripts import find_chats
 from engram.capture.proposers import ProposerFailed, ProposerSession, read_proposer
 from engram.capture.sanitise import without_loaded_memory
 from engram.errors import Refused
-from engram.formats.candidate import Candidate, PassedLine, is_candidate_line, parse_candidates
+from engram.formats.candidate import Candidate, is_candidate_line, parse_candidates
 from engram.formats.layout import inbox_trace_path
 from engram.formats.trace import Basis, Trace
 from engram.formats.wrapper import is_wrapper
 from engram.git.location import Store, shown_path
 from engram.git.tree import inbox_of
+from engram.memory.results import Observed, Redaction
 from engram.memory.save import PathLike, checked_text, dropped_notices, placed, save_batches, store_for_notes
 from engram.recall.view import Stores, View
 from engram.text import count
-
-
-@dataclass(frozen=True)
-class Redaction:
-    # secret or injection
-    kind: str
-    rule: str
-    line: int
-
-
-@dataclass(frozen=True)
-class Observed:
-    """What `observe` kept, and how much it found."""
-
-    trace_id: str
-    trace_path: str
-    wrapper_path: str
-    redactions: list[Redaction]
-    candidates: int
-    passed_over: int
-    notices: list[str]
-    # How many of a proposer's candidates were left out, because none of their quotes was found.
-    dropped: int = 0
-    passed_over_lines: Sequence[PassedLine] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "passed_over_lines"}
 
 
 class NoteReader:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from engram.agent_shell import in_agent_shell
 from engram.approval import inbox
 from engram.approval.consent import Consent, Intent, read_via
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Nearby, Outcome, Plan, Proposal, Revisions, Verdict
+from engram.approval.plan import Revisions, Verdict
 from engram.approval.planner import plan_proposals
+from engram.approval.results import Outcome, Plan, Proposal
 from engram.approval.signing import ensure_personal_store
 from engram.approval.verdicts import nearest
 from engram.errors import Refused
@@ -21,6 +21,7 @@ from engram.formats.policy import TEAM_SOURCE, VISIBILITIES
 from engram.formats.schema import split_list
 from engram.language.classify import MEMORY_TYPES, TextClass, classify
 from engram.memory.chat_approval import offer_waiting
+from engram.memory.results import Classified, Promotion, Proposed
 from engram.memory.save import StoresWithEmptyPersonal
 from engram.recall.view import Stores, View
 from engram.text import content_hash
@@ -34,55 +35,6 @@ _CLASS_SOURCES: dict[str, str] = {
 }
 
 Texts = str | Sequence[str]
-
-
-@dataclass(frozen=True)
-class Classified:
-    """What kind of text it is, and where it belongs. `class_` is `class` in the JSON."""
-
-    class_: str
-    rule: str
-    is_memory: bool
-    type: str | None
-    writeback_target: str | None
-    dry_run: bool
-
-    def to_json(self) -> dict[str, Any]:
-        return {name.removesuffix("_"): value for name, value in vars(self).items()}
-
-
-@dataclass(frozen=True)
-class Proposed:
-    """A candidate that was checked, and perhaps queued. `class_` is `class` in the JSON."""
-
-    candidate_id: str
-    dry_run: bool
-    class_: str
-    writeback_target: str
-    source: str
-    owner: str
-    visibility: str
-    actor: str
-    verdict: str
-    target: str | None
-    warnings: list[str]
-    # A person turned this text down, so it is not queued.
-    rejected_before: bool
-    nearest: list[Nearby]
-
-    def to_json(self) -> dict[str, Any]:
-        return {name.removesuffix("_"): value for name, value in vars(self).items()}
-
-
-@dataclass(frozen=True)
-class Promotion:
-    decision: str
-    dry_run: bool
-    id: str | None
-    supersedes: str | None
-    conflict_id: str | None
-    candidate_id: str
-    plan: Plan
 
 
 def classify_text(text: str) -> Classified:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import cached_property
@@ -16,8 +15,9 @@ from engram.approval.consent import ConsentOptions, Intent, read_consent
 from engram.approval.drafting import Drafter, change_to, item_for
 from engram.approval.evidence import excerpt
 from engram.approval.flow import locked, seek_approval
-from engram.approval.plan import UNREVISED, Action, Choice, Item, Plan, Revisions, Verdict
+from engram.approval.plan import UNREVISED, Revisions, Verdict
 from engram.approval.planner import plan_proposals
+from engram.approval.results import Action, Choice, Item, Plan
 from engram.approval.verdicts import check_dependencies
 from engram.errors import PlanChanged, Refused
 from engram.formats.candidate import Candidate
@@ -34,8 +34,10 @@ from engram.memory.broken_links import LINKS, PASSAGES, LinkFixer, Repair
 from engram.memory.edit import HandEdits, edit_item, failing_files
 from engram.memory.endorse import awaits_endorsement, items_for_me
 from engram.memory.lifecycle import contested_item
-from engram.recall.conflicts import ConflictKind, open_conflicts
+from engram.memory.results import Dropped
+from engram.recall.conflicts import open_conflicts
 from engram.recall.project_files import CheckedOutFiles
+from engram.recall.results import ConflictKind
 from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import Stores, View
 from engram.text import count, lower_words, one_line, without_spaces
@@ -66,15 +68,6 @@ class ReviewSnapshot:
                 "Nothing was written. Review it again."
             )
         return first
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """A candidate that was rejected or withdrawn."""
-
-    id: str
-    # How to commit the deletion of a shared candidate. It is empty for any other.
-    next_step: str = ""
 
 
 def review(stores: Stores, *, evidence: str = "excerpt", **consent: Unpack[ConsentOptions]) -> Plan:

@@ -12,10 +12,11 @@ from typing import Any, Unpack
 from engram import limits
 from engram.agent_shell import in_agent_shell
 from engram.approval import inbox, outcome, preview
-from engram.approval.consent import Consent, ConsentOptions, Via, read_consent
+from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Batch, Outcome, Plan, Proposal, Revisions, with_audience
+from engram.approval.plan import Batch, Revisions, with_audience
 from engram.approval.planner import plan_proposals
+from engram.approval.results import Outcome, Plan, Proposal, Via
 from engram.errors import Refused
 from engram.formats.candidate import Candidate, PassedLine, is_candidate_line, memory_type, parse_candidates
 from engram.formats.layout import POLICY_PATH

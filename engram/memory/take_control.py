@@ -24,19 +24,9 @@ from engram.approval.from_guidance import (
     distinct_instructions,
     moved_passages,
 )
-from engram.approval.plan import (
-    Action,
-    Batch,
-    Item,
-    Outcome,
-    Plan,
-    Proposal,
-    Revisions,
-    Rewrite,
-    Verdict,
-    is_for_personal_store,
-)
+from engram.approval.plan import Batch, Revisions, Verdict, is_for_personal_store
 from engram.approval.preview import file_diff
+from engram.approval.results import Action, Item, Outcome, Plan, Proposal, Rewrite
 from engram.capture.guidance import Guidance, read_with_imports, without_passages
 from engram.capture.guidance_files import find_guidance
 from engram.errors import Refused

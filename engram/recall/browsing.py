@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass
-
 from engram.formats.memory_keys import read_lines
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, Filter
 from engram.recall import history
-from engram.recall.conflicts import Conflict, open_conflicts
-from engram.recall.explain import Explainer, Hit
+from engram.recall.conflicts import open_conflicts
+from engram.recall.explain import Explainer
+from engram.recall.hits import Hit
+from engram.recall.results import Approval, Conflict, Edge, Graph, Listing, Node, Rebuilt
 from engram.recall.search import Query, narrowed
 from engram.recall.view import Stores, View
-from engram.text import one_line
-
-
-@dataclass(frozen=True)
-class Listing:
-    memories: list[Hit]
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
-class Rebuilt:
-    memories: int
-    withheld: int
 
 
 def list_memories(
@@ -69,12 +55,10 @@ def list_conflicts(stores: Stores, *, actor: str | None = None) -> list[Conflict
     return stores.read(open_conflicts, actor)
 
 
-def log(
-    stores: Stores, id: str | None = None, *, limit: int | None = None, actor: str | None = None
-) -> list[history.Approval]:
+def log(stores: Stores, id: str | None = None, *, limit: int | None = None, actor: str | None = None) -> list[Approval]:
     """Approvals, newest first: all of them, or those of one memory."""
 
-    def read(view: View) -> list[history.Approval]:
+    def read(view: View) -> list[Approval]:
         # A forgotten memory has a history, but no file to resolve its id by.
         if id and not view.knows(id) and (found := history.approvals(view, id, limit)):
             return found
@@ -103,56 +87,6 @@ def _hits(view: View, wanted: Filter, reason: str) -> list[Hit]:
 # Dependencies and supersession between memories.
 
 
-@dataclass(frozen=True)
-class Node:
-    id: str
-    title: str
-    lifecycle: str
-
-
-@dataclass(frozen=True)
-class Edge:
-    source: str
-    target: str
-    # depends_on or supersedes
-    kind: str
-
-
-@dataclass(frozen=True)
-class Graph:
-    nodes: list[Node]
-    edges: list[Edge]
-
-    def as_tree(self) -> str:
-        nodes = {node.id: node for node in self.nodes}
-        below = defaultdict(list)
-        for edge in self.edges:
-            below[edge.source].append(edge)
-        targets = {edge.target for edge in self.edges}
-        lines = []
-        drawn = set()
-        # The last resort, all nodes, reaches any cycle that a merge has made.
-        waiting = [(name, "", "") for name in reversed([*(n for n in nodes if n not in targets), *nodes])]
-        while waiting:
-            name, lead, indent = waiting.pop()
-            if name in drawn and not lead:
-                continue
-            state = "" if nodes[name].lifecycle == "active" else f" ({nodes[name].lifecycle})"
-            lines.append(f"{lead}{name}{state}  {one_line(nodes[name].title)}")
-            for number, edge in enumerate(reversed(below[name] if name not in drawn else [])):
-                branch, rail = ("├─ ", "│  ") if number else ("└─ ", "   ")
-                waiting.append((edge.target, f"{indent}{branch}{edge.kind.replace('_', ' ')} ", indent + rail))
-            drawn.add(name)
-        return "\n".join(lines)
-
-    def as_mermaid(self) -> str:
-        names = {node.id: f"m{number}" for number, node in enumerate(self.nodes)}
-        arrows = {"depends_on": "-->|depends on|", "supersedes": "-.->|supersedes|"}
-        lines = [f'    {names[node.id]}["{_label(node.title)}<br/>{_label(node.id)}"]' for node in self.nodes]
-        lines += [f"    {names[edge.source]} {arrows[edge.kind]} {names[edge.target]}" for edge in self.edges]
-        return "\n".join(["flowchart TD", *lines])
-
-
 def graph(view: View) -> Graph:
     """Draws only the memories that are linked to another."""
     edges = [
@@ -167,7 +101,3 @@ def graph(view: View) -> Graph:
     shown = {name for edge in edges for name in (edge.source, edge.target)}
     nodes = [Node(e.id, e.body.title, e.fields.get("lifecycle", "active")) for e in entries.values() if e.id in shown]
     return Graph(nodes, edges)
-
-
-def _label(text: str) -> str:
-    return "".join(c if c.isalnum() or c in " -.," else f"#{ord(c)};" for c in one_line(text))

@@ -4,8 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from engram import limits
@@ -14,37 +12,13 @@ from engram.git.location import Store, personal_store
 from engram.git.tree import DiskTree, inboxes_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, VERIFIED
+from engram.recall.explain import _are_rivals, rival_successors
+from engram.recall.results import Conflict, ConflictKind, Side
 from engram.recall.view import View
 from engram.text import content_hash
 from engram.trust.serving import precedence
 
 FOLDER = CONFLICTS
-
-
-class ConflictKind(StrEnum):
-    # The challenger lost to the existing memory, and was never written.
-    CANDIDATE = "candidate"
-    # Both sides are active: they claim one key, or two branches replaced one memory with them.
-    MEMORY = "memory"
-
-
-@dataclass(frozen=True)
-class Side:
-    id: str
-    source: str
-    priority: int
-    visibility: str
-    text: str
-
-
-@dataclass(frozen=True)
-class Conflict:
-    id: str
-    key: str
-    # A ConflictKind.
-    kind: str
-    existing: Side
-    challenger: Side
 
 
 def side_of(view: View, entry: VerifiedMemory) -> Side:
@@ -74,55 +48,6 @@ def open_conflicts(view: View) -> list[Conflict]:
     return list(conflicts.values())
 
 
-def rival_holders(view: View, entry: VerifiedMemory) -> list[VerifiedMemory]:
-    """Returns the other active memories, upstream ones too, that claim this one's key for some of the same files."""
-    if not entry.fields.get("key"):
-        return []
-    rivals = []
-    for opened in view.served_stores:
-        wanted = ACTIVE.with_key(entry.fields["key"])
-        for own_id in opened.own_ids([entry.id]):
-            wanted = wanted.other_than(own_id)
-        rivals += [other for other in view.entries_in(opened, wanted) if _are_rivals(view, entry, other)]
-    return rivals
-
-
-def rival_successors(view: View, entry: VerifiedMemory) -> list[tuple[VerifiedMemory, str]]:
-    """Returns each other active memory that replaced what this one did, as two branches can, with what that was."""
-    opened = view.opened(entry.store)
-    if not opened or not entry.fields.get("supersedes"):
-        return []
-    verified = view.visible(opened).within(VERIFIED)
-    replaced = opened.own_ids(entry.fields["supersedes"])
-    seen = {*opened.own_ids([entry.id]), *replaced}
-    # Either branch may have replaced its own replacement since, so both lists grow as they are read.
-    for identifier in replaced:
-        for row in opened.memories.rows(verified.with_id(identifier)):
-            earlier = [other for other in json.loads(row.supersedes or "[]") if other not in seen]
-            seen.update(earlier)
-            replaced += earlier
-    rivals = []
-    waiting = [(identifier, identifier) for identifier in replaced]
-    for identifier, origin in waiting:
-        for row in opened.memories.rows(verified.superseding(identifier)):
-            if row.id in seen:
-                continue
-            seen.add(row.id)
-            waiting.append((row.id, origin))
-            for other in view.admitted(opened, [row]) if row.lifecycle == "active" else ():
-                if _are_rivals(view, entry, other):
-                    rivals.append((other, opened.served_id(origin)))
-    return rivals
-
-
-def _are_rivals(view: View, one: VerifiedMemory, other: VerifiedMemory) -> bool:
-    from engram.formats.globs import can_overlap
-
-    if not can_overlap(one.fields.get("applies_to", ()), other.fields.get("applies_to", ())):
-        return False
-    return bool(one.upstream or other.upstream) or compete(view, one.source, other.source)
-
-
 def _by_precedence(view: View, entries: list[VerifiedMemory]) -> list[VerifiedMemory]:
     return sorted(entries, key=lambda entry: precedence(view.source_of(entry)), reverse=True)
 
@@ -131,13 +56,6 @@ def _between(view: View, first: VerifiedMemory, second: VerifiedMemory, key: str
     return Conflict(
         conflict_id(first.id, second.id), key, ConflictKind.MEMORY, side_of(view, first), side_of(view, second)
     )
-
-
-def compete(view: View, first: str, second: str) -> bool:
-    """Says whether two sources share their keys. An agent's own private source shares none with another private one."""
-    sources = view.source(first), view.source(second)
-    private = all(source.visibility == "private" for source in sources)
-    return first == second or not (private and any(source.exclusive for source in sources))
 
 
 def recorded_conflicts(view: View) -> Iterator[tuple[Store, Conflict]]:

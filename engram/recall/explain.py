@@ -1,51 +1,19 @@
 """A memory as it is served: its text, where it comes from, and any reason to doubt it."""
 
+import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from engram.formats.globs import can_overlap
 from engram.formats.layout import CONFLICTS
 from engram.git.location import personal_store
 from engram.git.tree import inboxes_of
 from engram.index.database import VerifiedMemory
+from engram.index.queries import ACTIVE, VERIFIED
+from engram.recall.hits import Hit
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
 from engram.trust.serving import is_approved_by_a_person, precedence
-
-
-@dataclass(frozen=True)
-class Hit:
-    id: str
-    path: str
-    title: str
-    text: str
-    context: str
-    type: str
-    scope: str
-    lifecycle: str
-    revision: int
-    key: str | None
-    tags: list[str]
-    applies_to: list[str]
-    depends_on: list[str]
-    source: str
-    owner: str
-    visibility: str
-    confidence: str | float
-    updated_at: str
-    retrieval_reason: str
-    writeback_target: str
-    conflict_signal: str | None
-    staleness_signal: str | None
-    autosaved: bool
-    approver: str
-    receipt: str
-    evidence: list[str]
-    score: float = 0.0
-    # The query's words that matched, for highlighting.
-    matched: Sequence[str] = ()
-    snippet: str = ""
 
 
 class Explainer:
@@ -103,7 +71,6 @@ class Explainer:
         return f"a lower-priority candidate disputes it ({conflict})" if conflict else None
 
     def _rivalry(self, entry: VerifiedMemory) -> str | None:
-        from engram.recall.conflicts import rival_holders, rival_successors
 
         view = self._view
         for rival in rival_holders(view, entry):
@@ -123,3 +90,58 @@ class Explainer:
 def source_hash(view: View, path: str) -> str | None:
     """Returns the hash of a project file that a memory rests on."""
     return Staleness(view).hash_of(path)
+
+
+def rival_holders(view: View, entry: VerifiedMemory) -> list[VerifiedMemory]:
+    """Returns the other active memories, upstream ones too, that claim this one's key for some of the same files."""
+    if not entry.fields.get("key"):
+        return []
+    rivals = []
+    for opened in view.served_stores:
+        wanted = ACTIVE.with_key(entry.fields["key"])
+        for own_id in opened.own_ids([entry.id]):
+            wanted = wanted.other_than(own_id)
+        rivals += [other for other in view.entries_in(opened, wanted) if _are_rivals(view, entry, other)]
+    return rivals
+
+
+def rival_successors(view: View, entry: VerifiedMemory) -> list[tuple[VerifiedMemory, str]]:
+    """Returns each other active memory that replaced what this one did, as two branches can, with what that was."""
+    opened = view.opened(entry.store)
+    if not opened or not entry.fields.get("supersedes"):
+        return []
+    verified = view.visible(opened).within(VERIFIED)
+    replaced = opened.own_ids(entry.fields["supersedes"])
+    seen = {*opened.own_ids([entry.id]), *replaced}
+    # Either branch may have replaced its own replacement since, so both lists grow as they are read.
+    for identifier in replaced:
+        for row in opened.memories.rows(verified.with_id(identifier)):
+            earlier = [other for other in json.loads(row.supersedes or "[]") if other not in seen]
+            seen.update(earlier)
+            replaced += earlier
+    rivals = []
+    waiting = [(identifier, identifier) for identifier in replaced]
+    for identifier, origin in waiting:
+        for row in opened.memories.rows(verified.superseding(identifier)):
+            if row.id in seen:
+                continue
+            seen.add(row.id)
+            waiting.append((row.id, origin))
+            for other in view.admitted(opened, [row]) if row.lifecycle == "active" else ():
+                if _are_rivals(view, entry, other):
+                    rivals.append((other, opened.served_id(origin)))
+    return rivals
+
+
+def _are_rivals(view: View, one: VerifiedMemory, other: VerifiedMemory) -> bool:
+
+    if not can_overlap(one.fields.get("applies_to", ()), other.fields.get("applies_to", ())):
+        return False
+    return bool(one.upstream or other.upstream) or compete(view, one.source, other.source)
+
+
+def compete(view: View, first: str, second: str) -> bool:
+    """Says whether two sources share their keys. An agent's own private source shares none with another private one."""
+    sources = view.source(first), view.source(second)
+    private = all(source.visibility == "private" for source in sources)
+    return first == second or not (private and any(source.exclusive for source in sources))

@@ -1,8 +1,6 @@
 """The rules whose guards act for one reader, and what would change that."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 from engram import limits
 from engram.errors import EngramError
@@ -10,31 +8,10 @@ from engram.formats.layout import MEMORY
 from engram.guards.guard import Guard
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import BAD, VERIFIED, MemoryRow, Order
+from engram.recall.results import GuardedRule, InForce
 from engram.recall.view import Stores, View, existing_stores
 from engram.trust import upstreams
 from engram.trust.verifier import trace_history
-
-
-@dataclass(frozen=True)
-class GuardedRule:
-    id: str
-    text: str
-    fields: dict[str, Any]
-    # The name of the upstream store that it comes from, if any.
-    upstream: str
-
-
-@dataclass(frozen=True)
-class InForce:
-    # Each was approved by a person, and passed the gate just now. A withheld rule is here as its last version
-    # that counted, and is here twice if two branches each approved one.
-    rules: list[GuardedRule]
-    # The ids of rules, and the names of upstreams, that fail verification. Those not in `rules` may have lost a guard.
-    withheld: list[str]
-    # The folder of each store.
-    stores: list[str]
-    # The folders and files of which one changes when any of this does.
-    watched: list[str]
 
 
 def guards_in_force(stores: Stores, *, actor: str | None = None) -> InForce:

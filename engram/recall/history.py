@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from engram.errors import EngramError
@@ -18,41 +16,10 @@ from engram.git.repository import Git
 from engram.index.database import OpenStore
 from engram.index.ledger import Ledger
 from engram.index.refresh import chain_of
+from engram.recall.results import Approval, LoggedChange, Signing
 from engram.recall.view import View
-from engram.trust.succession import KeyChange, key_changes
-
-
-@dataclass(frozen=True)
-class LoggedChange:
-    """One change of an approval."""
-
-    id: str
-    action: str
-    source: str
-    evidence: list[str]
-    # False if the signer has since lost the right to it, or too few people have signed it.
-    counts: bool
-    # The hash of the bytes that were signed. None for a removal.
-    sha256: str | None = None
-    # It would count if more people signed it.
-    unendorsed: bool = False
-
-
-@dataclass(frozen=True)
-class Approval:
-    """One receipt."""
-
-    receipt: str
-    kind: str
-    time: str
-    approver: str
-    proposer: str
-    via: str
-    store: str
-    changes: list[LoggedChange]
-    # Of the approver's key.
-    fingerprint: str = ""
-    endorsers: Sequence[Signing] = ()
+from engram.trust.problems import KeyChange
+from engram.trust.succession import key_changes
 
 
 def approvals(view: View, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
@@ -181,18 +148,6 @@ def _commits_of_receipts(store: Store) -> dict[str, str]:
 
 
 # Who could approve what and when, and who signed which bytes. It comes from the receipts alone.
-
-
-@dataclass(frozen=True)
-class Signing:
-    """One key's signature: on a receipt, or on an endorsement of it."""
-
-    name: str
-    fingerprint: str
-    # By the signer's own clock.
-    time: str
-    via: str
-    receipt: str
 
 
 class PolicyRecord(NamedTuple):

@@ -3,16 +3,16 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engram.errors import Refused
 from engram.formats.globs import in_project
+from engram.formats.memory_keys import Moment
 from engram.formats.policy import TEAM_SOURCE
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, Filter, Order, ReviewLevel, Standing
-from engram.recall.explain import Explainer, Hit
+from engram.recall.explain import Explainer
+from engram.recall.hits import Hit, Loaded
 from engram.recall.relevance import Located, Prompt, Relevance, Score
 from engram.recall.view import Stores, View
 from engram.text import estimate_tokens, printable
@@ -23,16 +23,6 @@ _MATCHES_WHEN_ASKED, _MATCHES_OF_A_PROMPT, _MATCHES_WITH_A_FILE = 12, 16, 30
 # Of the room, what relevant memory may hold back from standing rules, so that neither crowds the other out.
 _RELEVANT_SHARE = 0.4
 _TASK_WORDS = 24
-
-
-class Moment(StrEnum):
-    """When a hook gives memory unasked. Without a moment, somebody asked, and gets whatever matches."""
-
-    START = "start"
-    PROMPT = "prompt"
-    FILE = "file"
-    # All three in turn, as a new chat would get them.
-    CHAT = "chat"
 
 
 # The least that a memory must be worth, and the tokens that one call usually stays within.
@@ -51,26 +41,6 @@ class Request(NamedTuple):
     known: Collection[str] = ()
     standing: bool = True
     moment: Moment | None = None
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """What `load` gives."""
-
-    hits: list[Hit]
-    withheld: int
-    tokens: int
-    omitted: int
-    # What to give the agent. Empty if there is nothing to say.
-    text: str
-    warnings: list[str]
-    # The words of the task that memory holds, to pass as the task when a file is read. Empty for an idle task.
-    task_words: Sequence[str] = ()
-    # The versions in `known` that no longer hold. The text says so, and the caller should forget them.
-    retired: Sequence[str] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("task_words", "retired")}
 
 
 def load(

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from engram.formats.memory_keys import Moment
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ALL, Order, ReviewLevel, Standing, standing_of
-from engram.recall.load import CLOSING, LEFT_OUT, OPENING, Loaded, Moment, Packer, Request, load_from, version_of
+from engram.recall.hits import Loaded
+from engram.recall.load import CLOSING, LEFT_OUT, OPENING, Packer, Request, load_from, version_of
 from engram.recall.relevance import Located
 from engram.recall.view import View
 from engram.text import count, estimate_tokens, one_line

@@ -2,36 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from engram.errors import Refused
-from engram.formats.policy import TEAM_SOURCE, Source
+from engram.formats.policy import TEAM_SOURCE
 from engram.index.queries import ACTIVE
+from engram.recall.results import Rights, ShownSource
 from engram.recall.view import Stores, View, pick_id
 from engram.trust import access
-
-
-@dataclass(frozen=True)
-class ShownSource:
-    """A source of the policy, with how many active memories it has, and whether the reader may propose to it."""
-
-    source: str
-    priority: int
-    owner: str
-    visibility: str
-    folder: str | None
-    exclusive: bool
-    approvals: int
-    memories: int
-    may_propose: bool
-
-
-@dataclass(frozen=True)
-class Rights:
-    reads_everything: bool
-    promotes: bool
-    # The sources that it may propose to, its usual one first.
-    proposes: dict[str, Source]
 
 
 def may_autosave(stores: Stores) -> bool:

@@ -1,7 +1,7 @@
 """Search: rank in the index, then serve only what passes the gate."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from engram import home, limits
@@ -10,7 +10,8 @@ from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.fulltext import Match
 from engram.index.queries import WITHHELD, Filter, MemoryRow, Order
 from engram.index.terms import SHORTEST_PREFIX, corrections, index_terms, query_terms, roots, spans
-from engram.recall.explain import Explainer, Hit
+from engram.recall.explain import Explainer
+from engram.recall.hits import Found
 from engram.recall.view import Stores, View
 from engram.trust.serving import Use
 
@@ -27,13 +28,6 @@ class Query(NamedTuple):
     until: str | None = None
     semantic: bool = False
     model: str | None = None
-
-
-@dataclass(frozen=True)
-class Found:
-    hits: list[Hit]
-    withheld: int
-    warnings: list[str]
 
 
 class _Ranked(NamedTuple):

@@ -8,7 +8,6 @@ import re
 import shlex
 import stat
 import sys
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +19,8 @@ from engram.git.location import shown_path, store_at
 from engram.git.repository import Git
 from engram.git.tree import DiskTree
 from engram.recall.view import Stores
-from engram.teams.merge_check import MergeCheck
 from engram.teams.pull_request import check_merge
+from engram.teams.results import Hook, MergeCheck, Workflow
 from engram.teams.verify import repository_of
 from engram.text import normalise, write_atomically
 
@@ -31,15 +30,6 @@ PATH = ".github/workflows/engram.yml"
 # No user name or password, which would be committed, and nothing that a shell or a workflow would expand.
 _ADDRESS = r"https://[\w.-]+(:\d+)?/[\w./+%~-]+"
 _PINNED = re.compile(rf"git\+{_ADDRESS}@[0-9a-f]{{40}}|{_ADDRESS}#sha256=[0-9a-f]{{64}}", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Workflow:
-    path: str
-    written: bool
-    # None if it is left to the repository variable ENGRAM_SOURCE.
-    source: str | None
-    branch: str
 
 
 def ci_init(
@@ -110,15 +100,6 @@ _MANAGERS = {
 }
 _KEPT_SUFFIX = ".before-engram"
 _RUN_KEPT = f'if [ -x "$0{_KEPT_SUFFIX}" ]; then exec "$0{_KEPT_SUFFIX}" "$@"; fi\n'.encode()
-
-
-@dataclass(frozen=True)
-class Hook:
-    path: str
-    installed: bool
-    changed: bool
-    # Where the user's own hook is, if there is one.
-    kept: str | None
 
 
 class _Place(NamedTuple):

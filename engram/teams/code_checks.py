@@ -18,7 +18,8 @@ from engram.index.ledger import Ledger
 from engram.index.queries import ACTIVE, ALL, MemoryRow
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
-from engram.teams.merge_check import GUARDED, STALE, GuardedLine, MergeCheck, Snapshot, shown_in
+from engram.teams.merge_check import GUARDED, STALE, Snapshot, shown_in
+from engram.teams.results import GuardedLine, MergeCheck
 from engram.trust import merge_rules, upstreams
 from engram.trust.problems import Problem
 from engram.trust.serving import Reader, Use, Withheld

@@ -11,7 +11,6 @@ from engram.git.location import Store, shown_path
 from engram.git.repository import CommitTree, Git, Listed, read_objects
 from engram.index.database import open_index
 from engram.teams.merge_check import (
-    MergeCheck,
     Snapshot,
     Unrelated,
     edited_tree,
@@ -21,6 +20,7 @@ from engram.teams.merge_check import (
     working_tree,
 )
 from engram.teams.pull_request import check_merge
+from engram.teams.results import MergeCheck
 from engram.trust import merge_rules
 from engram.trust.authority import Pin
 from engram.trust.inspection import ATTRIBUTES_PATH

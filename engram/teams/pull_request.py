@@ -24,7 +24,6 @@ from engram.index.ledger import Ledger
 from engram.recall.verify import judge
 from engram.teams import code_checks, reports
 from engram.teams.merge_check import (
-    MergeCheck,
     Merged,
     Snapshot,
     lasting_and_touched,
@@ -33,6 +32,7 @@ from engram.teams.merge_check import (
     shown_in,
     working_tree,
 )
+from engram.teams.results import MergeCheck
 from engram.trust import merge_rules, succession, upstreams
 from engram.trust.problems import FileStatus, Problem, Remedy, Verification
 

@@ -23,7 +23,8 @@ from engram.guards.guard import Guard
 from engram.index.database import Index
 from engram.index.ledger import Ledger
 from engram.index.queries import ALL, VERIFIED
-from engram.teams.merge_check import (
+from engram.teams.merge_check import Snapshot
+from engram.teams.results import (
     ChangeKind,
     Evidence,
     GuardedLine,
@@ -31,7 +32,6 @@ from engram.teams.merge_check import (
     MergedChange,
     MergedPolicy,
     Shared,
-    Snapshot,
     Unendorsed,
     UpstreamChange,
 )

@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from engram.agent_shell import require_person
@@ -34,31 +33,12 @@ from engram.recall.view import Stores
 from engram.teams.merge_check import edited_tree
 from engram.teams.pull import Pulled, commit_tree, commit_working_tree, merge_unverified, pull, unrelated_store_error
 from engram.teams.pull_request import read_roots, stray
+from engram.teams.results import Synced
 from engram.text import count, one_line, write_atomically
 from engram.trust.problems import Problem
 
 # Takes a question and its default, and returns the answer.
 Confirm = Callable[[str, bool], bool]
-
-
-@dataclass(frozen=True)
-class Synced:
-    """What `sync` did with one store. It is false if there are problems."""
-
-    store: str
-    remote: str
-    ok: bool
-    # Numbers of commits.
-    pulled: int
-    pushed: int
-    problems: list[Problem]
-    # What to do next, if anything.
-    advice: str = ""
-    # The branch that was pushed in place of the shared one, for a pull request.
-    side_branch: str | None = None
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 class _Request(NamedTuple):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 from engram.admin.restore import plan_repair
 from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Plan
+from engram.approval.results import Plan
 from engram.errors import Refused
 from engram.formats.layout import RECEIPTS
 from engram.git.branch import problems_of_place
@@ -20,7 +20,7 @@ from engram.recall.view import Stores, existing_stores
 from engram.trust.problems import Verification
 
 if TYPE_CHECKING:
-    from engram.teams.merge_check import MergeCheck
+    from engram.teams.results import MergeCheck
 
 
 def repository_of(stores: Stores) -> Git:

@@ -26,7 +26,8 @@ from engram.formats.layout import (
     receipt_path,
     trace_path,
 )
-from engram.formats.trace import is_hex, trace_id
+from engram.formats.trace import trace_id
+from engram.text import is_hex
 from engram.trust import upstreams
 from engram.trust.authority import Authority
 from engram.trust.problems import USUAL_REMEDIES, FileStatus, Problem, Remedy

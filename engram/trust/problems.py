@@ -116,3 +116,17 @@ class Verification:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+@dataclass(frozen=True)
+class KeyChange:
+    name: str
+    fingerprint: str
+    # What the key could do before, and can after. None if the policy does not list it.
+    before: str | None
+    after: str | None
+
+    def sentence(self) -> str:
+        if self.after is None:
+            return f"{self.name} loses the key {self.fingerprint}, which could {self.before}."
+        return f"{self.name} may {self.after}, with the key {self.fingerprint}."

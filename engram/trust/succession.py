@@ -12,7 +12,6 @@ verifies, since an admin can do anything, but the merge is refused.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from engram.formats.layout import POLICY_PATH, receipt_path
@@ -20,7 +19,7 @@ from engram.formats.policy import EVERYTHING, Approver, Policy
 from engram.formats.receipt import fingerprint
 from engram.trust.authority import Authority, Terms
 from engram.trust.policy_chain import Chain, granted_by_both, merged, with_removals
-from engram.trust.problems import FileStatus, Problem, Remedy
+from engram.trust.problems import FileStatus, KeyChange, Problem, Remedy
 from engram.trust.verifier import Version, trace_history
 
 # The versions of one memory.
@@ -166,20 +165,6 @@ def join(chain: Chain, authority: Authority, edited: Policy | None, memories: Se
 
 
 # Saying in words what a key may do, and how that differs between two policies.
-
-
-@dataclass(frozen=True)
-class KeyChange:
-    name: str
-    fingerprint: str
-    # What the key could do before, and can after. None if the policy does not list it.
-    before: str | None
-    after: str | None
-
-    def sentence(self) -> str:
-        if self.after is None:
-            return f"{self.name} loses the key {self.fingerprint}, which could {self.before}."
-        return f"{self.name} may {self.after}, with the key {self.fingerprint}."
 
 
 def describe_rights(approver: Approver) -> str:

@@ -14,7 +14,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from engram.formats.candidate import Speaker
 from engram.formats.globs import in_project
-from engram.formats.memory_keys import read_anchors, read_follows, read_load
+from engram.formats.memory_keys import Moment, read_anchors, read_follows, read_load
 from engram.formats.trace import Basis
 from engram.gates.secrets import redact
 from engram.git import events
@@ -24,10 +24,12 @@ from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, ALL, BAD, Order
 from engram.recall import history
 from engram.recall.browsing import graph
-from engram.recall.conflicts import Conflict, open_conflicts
-from engram.recall.explain import Explainer, Hit
-from engram.recall.load import Moment, Request
+from engram.recall.conflicts import open_conflicts
+from engram.recall.explain import Explainer
+from engram.recall.hits import Hit
+from engram.recall.load import Request
 from engram.recall.rehearsal import START_TOKENS, LoadStep, crowding, hook_view, simulate_chat
+from engram.recall.results import Approval, Conflict
 from engram.recall.view import View
 from engram.text import estimate_tokens
 from engram.trust import serving
@@ -161,7 +163,7 @@ def _shown_conflict(conflict: Conflict) -> Record:
     return vars(conflict) | {"existing": vars(conflict.existing), "challenger": vars(conflict.challenger)}
 
 
-def _shown_approval(approval: history.Approval) -> Record:
+def _shown_approval(approval: Approval) -> Record:
     changes = [{"id": change.id, "action": change.action, "counts": change.counts} for change in approval.changes]
     return vars(approval) | {"changes": changes, "endorsers": [signing.name for signing in approval.endorsers]}
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from engram.approval import preview
 from engram.approval.evidence import is_committed, unquoted_evidence
-from engram.approval.plan import Action, HintKind, Item, Plan, Verdict
+from engram.approval.plan import HintKind, Verdict
 from engram.approval.preview import detail_text, details_and_guard
+from engram.approval.results import Action, Item, Plan
 from engram.errors import Refused
 from engram.formats.candidate import Candidate, Proof, edit_candidate, format_candidate
 from engram.formats.schema import split_list

@@ -6,7 +6,6 @@ import base64
 import hashlib
 import json
 import os
-from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
 
@@ -21,22 +20,11 @@ from engram.recall.view import Stores, View
 from engram.text import content_hash, printable
 from engram.web.contents import gather, with_texts, without_secrets
 from engram.web.items import Record, shown_item
+from engram.web.results import Report
 
 _STYLES = ("page.css", "review.css")
 # They are joined in this order into one module.
 _SCRIPTS = ("dom.js", "graph.js", "store.js", "memory.js", "queue.js", "actions.js", "agent.js", "page.js")
-
-
-@dataclass(frozen=True)
-class Report:
-    path: str
-    # True if the page holds private memory.
-    private: bool
-    memories: int
-    waiting: int
-    stale: int
-    conflicts: int
-    approvals: int
 
 
 def report(stores: Stores, output: str | os.PathLike[str] | None = None, *, actor: str | None = None) -> Report:

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from engram.approval.consent import Consent, Intent, Via
+from engram.approval.consent import Consent, Intent
 from engram.approval.flow import Acceptance, Build, build_to_show, seek_approval
-from engram.approval.plan import UNREVISED, Action, Item, Outcome, Plan, Revisions
+from engram.approval.plan import UNREVISED, Revisions
+from engram.approval.results import Action, Item, Outcome, Plan, Via
 from engram.errors import PlanChanged, Refused
 from engram.health.evidence import EvidenceReader
 from engram.memory.lifecycle import resolve

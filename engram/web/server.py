@@ -20,7 +20,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from engram.approval import scratch
-from engram.approval.plan import Plan
+from engram.approval.results import Plan
 from engram.errors import EngramError, Refused
 from engram.recall.view import Stores
 from engram.text import printable

@@ -9,7 +9,8 @@ from support.shared import shared_data
 
 from engram import Answer, Refused
 from engram.approval.consent import read_consent
-from engram.approval.plan import Batch, Proposal
+from engram.approval.plan import Batch
+from engram.approval.results import Proposal
 from engram.capture.guidance import read_guidance
 from engram.formats.trace import Basis
 from engram.memory.save import save_batches

@@ -6,10 +6,10 @@ import pytest
 from support.agents import approve, context_of, hook, refusal_of, settle, tool_hook
 
 from engram import Engram
-from engram.approval.consent import Consent, Intent, Via
+from engram.approval.consent import Consent, Intent
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Proposal
 from engram.approval.planner import plan_proposals
+from engram.approval.results import Proposal, Via
 from engram.formats.candidate import Candidate
 from engram.git.keys import machine_key_path
 from engram.recall.view import Stores

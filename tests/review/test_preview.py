@@ -3,8 +3,8 @@
 import pytest
 
 from engram import Answer
-from engram.approval.plan import Change, Hint, Item, Nearby, Plan
 from engram.approval.preview import plain_preview
+from engram.approval.results import Change, Hint, Item, Nearby, Plan
 from engram.formats.candidate import Proof, Quote, Speaker
 from engram.git.location import Store
 

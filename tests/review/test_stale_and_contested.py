@@ -5,7 +5,7 @@ import pytest
 from engram import Answer
 from engram.approval.consent import read_consent
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Action
+from engram.approval.results import Action
 from engram.memory.review import ChangeRequest, plan_review
 from engram.recall.view import Stores
 

@@ -1,0 +1,195 @@
+"""What the commands that browse memory and its history return."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from engram.formats.policy import Source
+from engram.recall.hits import Hit
+from engram.text import one_line
+
+
+@dataclass(frozen=True)
+class Listing:
+    memories: list[Hit]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    memories: int
+    withheld: int
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    title: str
+    lifecycle: str
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: str
+    target: str
+    # depends_on or supersedes
+    kind: str
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: list[Node]
+    edges: list[Edge]
+
+    def as_tree(self) -> str:
+        nodes = {node.id: node for node in self.nodes}
+        below = defaultdict(list)
+        for edge in self.edges:
+            below[edge.source].append(edge)
+        targets = {edge.target for edge in self.edges}
+        lines = []
+        drawn = set()
+        # The last resort, all nodes, reaches any cycle that a merge has made.
+        waiting = [(name, "", "") for name in reversed([*(n for n in nodes if n not in targets), *nodes])]
+        while waiting:
+            name, lead, indent = waiting.pop()
+            if name in drawn and not lead:
+                continue
+            state = "" if nodes[name].lifecycle == "active" else f" ({nodes[name].lifecycle})"
+            lines.append(f"{lead}{name}{state}  {one_line(nodes[name].title)}")
+            for number, edge in enumerate(reversed(below[name] if name not in drawn else [])):
+                branch, rail = ("├─ ", "│  ") if number else ("└─ ", "   ")
+                waiting.append((edge.target, f"{indent}{branch}{edge.kind.replace('_', ' ')} ", indent + rail))
+            drawn.add(name)
+        return "\n".join(lines)
+
+    def as_mermaid(self) -> str:
+        names = {node.id: f"m{number}" for number, node in enumerate(self.nodes)}
+        arrows = {"depends_on": "-->|depends on|", "supersedes": "-.->|supersedes|"}
+        lines = [f'    {names[node.id]}["{_label(node.title)}<br/>{_label(node.id)}"]' for node in self.nodes]
+        lines += [f"    {names[edge.source]} {arrows[edge.kind]} {names[edge.target]}" for edge in self.edges]
+        return "\n".join(["flowchart TD", *lines])
+
+
+def _label(text: str) -> str:
+    return "".join(c if c.isalnum() or c in " -.," else f"#{ord(c)};" for c in one_line(text))
+
+
+class ConflictKind(StrEnum):
+    # The challenger lost to the existing memory, and was never written.
+    CANDIDATE = "candidate"
+    # Both sides are active: they claim one key, or two branches replaced one memory with them.
+    MEMORY = "memory"
+
+
+@dataclass(frozen=True)
+class Side:
+    id: str
+    source: str
+    priority: int
+    visibility: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Conflict:
+    id: str
+    key: str
+    # A ConflictKind.
+    kind: str
+    existing: Side
+    challenger: Side
+
+
+@dataclass(frozen=True)
+class GuardedRule:
+    id: str
+    text: str
+    fields: dict[str, Any]
+    # The name of the upstream store that it comes from, if any.
+    upstream: str
+
+
+@dataclass(frozen=True)
+class InForce:
+    # Each was approved by a person, and passed the gate just now. A withheld rule is here as its last version
+    # that counted, and is here twice if two branches each approved one.
+    rules: list[GuardedRule]
+    # The ids of rules, and the names of upstreams, that fail verification. Those not in `rules` may have lost a guard.
+    withheld: list[str]
+    # The folder of each store.
+    stores: list[str]
+    # The folders and files of which one changes when any of this does.
+    watched: list[str]
+
+
+@dataclass(frozen=True)
+class LoggedChange:
+    """One change of an approval."""
+
+    id: str
+    action: str
+    source: str
+    evidence: list[str]
+    # False if the signer has since lost the right to it, or too few people have signed it.
+    counts: bool
+    # The hash of the bytes that were signed. None for a removal.
+    sha256: str | None = None
+    # It would count if more people signed it.
+    unendorsed: bool = False
+
+
+@dataclass(frozen=True)
+class Approval:
+    """One receipt."""
+
+    receipt: str
+    kind: str
+    time: str
+    approver: str
+    proposer: str
+    via: str
+    store: str
+    changes: list[LoggedChange]
+    # Of the approver's key.
+    fingerprint: str = ""
+    endorsers: Sequence[Signing] = ()
+
+
+@dataclass(frozen=True)
+class Signing:
+    """One key's signature: on a receipt, or on an endorsement of it."""
+
+    name: str
+    fingerprint: str
+    # By the signer's own clock.
+    time: str
+    via: str
+    receipt: str
+
+
+@dataclass(frozen=True)
+class ShownSource:
+    """A source of the policy, with how many active memories it has, and whether the reader may propose to it."""
+
+    source: str
+    priority: int
+    owner: str
+    visibility: str
+    folder: str | None
+    exclusive: bool
+    approvals: int
+    memories: int
+    may_propose: bool
+
+
+@dataclass(frozen=True)
+class Rights:
+    reads_everything: bool
+    promotes: bool
+    # The sources that it may propose to, its usual one first.
+    proposes: dict[str, Source]
