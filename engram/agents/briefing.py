@@ -7,8 +7,7 @@ from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, r
 from engram.api import Engram
 from engram.formats.memory_keys import Moment
 from engram.hosts.own_guidance import OwnGuidance
-from engram.recall.hits import Loaded
-from engram.recall.load import version_of
+from engram.recall.load import Packed, Request, load_for_hook, version_of
 from engram.text import count, estimate_tokens, one_line
 
 # By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.
@@ -50,15 +49,8 @@ class Briefing:
         # With enough set aside for the JSON around the text, one load nearly always does.
         room = int(self._budget * (1 - _ESCAPES_SHARE)) - self._cost(" ")
         while True:
-            loaded = self._memory.load(
-                task,
-                max(room, 1),
-                paths=paths,
-                actor=self._call.identity,
-                known=known,
-                standing=standing,
-                moment=moment,
-            )
+            request = Request(task, max(room, 1), paths, known=known, standing=standing, moment=moment)
+            loaded = load_for_hook(self._memory._stores, request, self._call.identity)
             held = {version_of(hit) for hit in loaded.hits if has_guidance and guidance.holds(hit.text)}
             if held:
                 known |= held
@@ -94,7 +86,7 @@ class Briefing:
 # What hooks tell the person.
 
 
-def daily_notice(memory: Engram, identity: str, event: str, loaded: Loaded) -> str:
+def daily_notice(memory: Engram, identity: str, event: str, loaded: Packed) -> str:
     """Says what waits or is wrong, each at most once a day."""
     if event not in (HookEvent.SESSION_START, HookEvent.PROMPT):
         return ""

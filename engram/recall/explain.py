@@ -1,19 +1,37 @@
 """A memory as it is served: its text, where it comes from, and any reason to doubt it."""
 
+from __future__ import annotations
+
 import json
 import os
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
-from engram.formats.globs import can_overlap
 from engram.formats.layout import CONFLICTS
 from engram.git.location import personal_store
 from engram.git.tree import inboxes_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, VERIFIED
-from engram.recall.hits import Hit
 from engram.recall.staleness import Staleness
 from engram.recall.view import View
 from engram.trust.serving import is_approved_by_a_person, precedence
+
+if TYPE_CHECKING:
+    from engram.recall.hits import Hit
+
+
+class Served(NamedTuple):
+    """As much of a `Hit` as an agent reads. Hooks need no more, and so never pay for importing `dataclasses`."""
+
+    entry: VerifiedMemory
+    id: str
+    receipt: str
+    text: str
+    applies_to: list[str]
+    depends_on: list[str]
+    retrieval_reason: str
+    conflict_signal: str | None
+    staleness_signal: str | None
 
 
 class Explainer:
@@ -21,7 +39,27 @@ class Explainer:
         self._view = view
         self.staleness = Staleness(view, thorough)
 
+    def serve(self, entry: VerifiedMemory, reason: str) -> Served:
+        fields = self._view.readable_fields(entry)
+        return Served(
+            entry=entry,
+            id=entry.id,
+            receipt=entry.receipt,
+            text=entry.body.text,
+            applies_to=fields.get("applies_to", []),
+            depends_on=fields.get("depends_on", []),
+            retrieval_reason=reason,
+            conflict_signal=self._contest(entry) if entry.is_active else None,
+            staleness_signal="; ".join(stale.words for stale in self.staleness.of(entry)) or None,
+        )
+
     def hit(self, entry: VerifiedMemory, reason: str) -> Hit:
+        return self.as_hit(self.serve(entry, reason))
+
+    def as_hit(self, served: Served) -> Hit:
+        from engram.recall.hits import Hit
+
+        entry = served.entry
         fields = self._view.readable_fields(entry)
         return Hit(
             id=entry.id,
@@ -35,17 +73,17 @@ class Explainer:
             revision=fields.get("revision", 1),
             key=fields.get("key"),
             tags=fields.get("tags", []),
-            applies_to=fields.get("applies_to", []),
-            depends_on=fields.get("depends_on", []),
+            applies_to=served.applies_to,
+            depends_on=served.depends_on,
             source=entry.source,
             owner=self._view.source_of(entry).owner,
             visibility=entry.visibility,
             confidence=fields.get("confidence", "medium"),
             updated_at=fields.get("updated", ""),
-            retrieval_reason=reason,
+            retrieval_reason=served.retrieval_reason,
             writeback_target=self._view.policy.upstreams[entry.upstream].url if entry.upstream else entry.source,
-            conflict_signal=self._contest(entry) if entry.is_active else None,
-            staleness_signal="; ".join(stale.words for stale in self.staleness.of(entry)) or None,
+            conflict_signal=served.conflict_signal,
+            staleness_signal=served.staleness_signal,
             autosaved=not is_approved_by_a_person(entry.via),
             approver=entry.approver,
             receipt=entry.receipt,
@@ -134,6 +172,7 @@ def rival_successors(view: View, entry: VerifiedMemory) -> list[tuple[VerifiedMe
 
 
 def _are_rivals(view: View, one: VerifiedMemory, other: VerifiedMemory) -> bool:
+    from engram.formats.globs import can_overlap
 
     if not can_overlap(one.fields.get("applies_to", ()), other.fields.get("applies_to", ())):
         return False

@@ -1,9 +1,11 @@
 """What an agent should know now, within a budget. docs/recall.md says what comes when, and why."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from engram.errors import Refused
 from engram.formats.globs import in_project
@@ -11,12 +13,14 @@ from engram.formats.memory_keys import Moment
 from engram.formats.policy import TEAM_SOURCE
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, Filter, Order, ReviewLevel, Standing
-from engram.recall.explain import Explainer
-from engram.recall.hits import Hit, Loaded
+from engram.recall.explain import Explainer, Served
 from engram.recall.relevance import Located, Prompt, Relevance, Score
 from engram.recall.view import Stores, View
 from engram.text import estimate_tokens, printable
-from engram.trust.serving import Use, precedence
+from engram.trust.serving import Use, is_approved_by_a_person, precedence
+
+if TYPE_CHECKING:
+    from engram.recall.hits import Hit, Loaded
 
 # With a file in hand, a poor match for the task may still be the one that is needed.
 _MATCHES_WHEN_ASKED, _MATCHES_OF_A_PROMPT, _MATCHES_WITH_A_FILE = 12, 16, 30
@@ -43,6 +47,19 @@ class Request(NamedTuple):
     moment: Moment | None = None
 
 
+class Packed(NamedTuple):
+    """What a hook is given. `Loaded` is the same, with whole hits, and says what each field means."""
+
+    hits: list[Served]
+    withheld: int
+    tokens: int
+    omitted: int
+    text: str
+    warnings: list[str]
+    task_words: Sequence[str]
+    retired: Sequence[str]
+
+
 def load(
     stores: Stores,
     task: str = "",
@@ -66,15 +83,10 @@ def load(
         raise Refused(f"`{moment}` is not a moment. Choose one of {', '.join(Moment)}.")
 
     def read(view: View) -> Loaded:
-        project = view.open_stores[0].store.project
         # One path may come as plain text, which is not a list of its letters.
-        files = [in_project(path, project, stores.folder) for path in ([paths] if isinstance(paths, str) else paths)]
-        folder = in_project(stores.folder, project, stores.folder)
-        if os.path.isabs(folder):
-            folder = ""
-        request = Request(
-            task, budget_tokens, files, folder, explain, known, standing, Moment(moment) if moment else None
-        )
+        files = [paths] if isinstance(paths, str) else paths
+        request = Request(task, budget_tokens, files, "", explain, known, standing, Moment(moment) if moment else None)
+        request = _from_the_top(stores, view, request)
         if request.moment != Moment.CHAT:
             return load_from(view, request)
         from engram.recall.rehearsal import describe, hook_view, simulate_chat
@@ -84,7 +96,28 @@ def load(
     return stores.read_at(at, read, actor)
 
 
+def load_for_hook(stores: Stores, request: Request, actor: str) -> Packed:
+    """Does what `load` does. The request's paths are as the agent wrote them."""
+    return stores.read(lambda view: _pack(view, _from_the_top(stores, view, request)), actor)
+
+
+def _from_the_top(stores: Stores, view: View, request: Request) -> Request:
+    """Gives the request's paths, and the folder where the agent works, from the top of the project."""
+    project = view.open_stores[0].store.project
+    files = [in_project(path, project, stores.folder) for path in request.paths]
+    folder = in_project(stores.folder, project, stores.folder)
+    return request._replace(paths=files, folder="" if os.path.isabs(folder) else folder)
+
+
 def load_from(view: View, request: Request) -> Loaded:
+    from engram.recall.hits import Loaded
+
+    packed, explainer = _pack(view, request), Explainer(view)
+    hits = [explainer.as_hit(served) for served in packed.hits]
+    return Loaded(hits, *packed[1:])
+
+
+def _pack(view: View, request: Request) -> Packed:
     if request.budget < 1:
         raise Refused("The budget must be 1 token or more.")
     while True:
@@ -111,7 +144,7 @@ class _Loader:
         self._prompt = Prompt(request.task)
         self._task_words: list[str] = []
 
-    def run(self) -> Loaded:
+    def run(self) -> Packed:
         packer = self._packer
         for successor in self._successors:
             packer.offer(successor, "it takes the place of one that you were given")
@@ -124,7 +157,7 @@ class _Loader:
         if (hits or notes) and self._room >= 0:
             text = self._opening + "".join(map(packer.text_of, hits)) + notes + CLOSING
         retired = self._retired if text else []
-        return Loaded(
+        return Packed(
             hits, self._withheld, estimate_tokens(text), omitted, text, self._view.warnings(), self._task_words, retired
         )
 
@@ -268,7 +301,7 @@ _STANDING_REASONS: dict[int, str] = {
 }
 
 
-def version_of(hit: Hit) -> str:
+def version_of(hit: Served | Hit) -> str:
     return version(hit.id, hit.receipt)
 
 
@@ -291,7 +324,7 @@ class Packer:
         self._with_type = with_type
         self._explain = explain
         self._known = set(known)
-        self._taken: dict[str, Hit] = {}
+        self._taken: dict[str, Served] = {}
         self._texts: dict[str, str] = {}
         # The place of each standing memory in the order of importance.
         self._standing: dict[str, int] = {}
@@ -359,7 +392,7 @@ class Packer:
             self.offer_entry(entry, reason, leaving)
 
     def offer_entry(self, entry: VerifiedMemory, reason: str, leaving: int = 0) -> None:
-        group: dict[str, Hit] = {}
+        group: dict[str, Served] = {}
         texts: dict[str, str] = {}
         waiting = [(entry, reason)]
         cost = 0
@@ -369,7 +402,7 @@ class Packer:
                 self._settled.add(member.id)
             if member.id in self._settled or member.id in group:
                 continue
-            hit = group[member.id] = self._explainer.hit(member, why)
+            hit = group[member.id] = self._explainer.serve(member, why)
             if version_of(hit) not in self._known:
                 prevails = self._prevails(member)
                 texts[hit.id] = render(hit, prevails=prevails, with_type=self._with_type, explain=self._explain)
@@ -382,9 +415,9 @@ class Packer:
         self._texts |= texts
         self._taken |= {identifier: group[identifier] for identifier in texts}
 
-    def in_order(self) -> list[Hit]:
+    def in_order(self) -> list[Served]:
         """Returns what stands first, then the rest as it was offered, with a prerequisite before what needs it."""
-        ordered: dict[str, Hit] = {}
+        ordered: dict[str, Served] = {}
         opened: set[str] = set()
         waiting = sorted(self._taken, key=lambda identifier: self._standing.get(identifier, _MOST_DRAWN))[::-1]
         while waiting:
@@ -396,7 +429,7 @@ class Packer:
                 waiting += [other for other in hit.depends_on if other in self._taken and other not in opened]
         return list(ordered.values())
 
-    def text_of(self, hit: Hit) -> str:
+    def text_of(self, hit: Served) -> str:
         return self._texts[hit.id]
 
     def _prevails(self, entry: VerifiedMemory) -> bool:
@@ -406,7 +439,7 @@ class Packer:
         usual = self._view.policy.sources.get(TEAM_SOURCE)
         return usual is not None and precedence(self._view.source_of(entry)) > precedence(usual)
 
-    def _prerequisites(self, hit: Hit) -> Iterator[VerifiedMemory]:
+    def _prerequisites(self, hit: Served) -> Iterator[VerifiedMemory]:
         for identifier in hit.depends_on:
             entry = self._view.find(identifier)
             if entry and entry.holds_today:
@@ -424,27 +457,28 @@ UNVERIFIED = "{:,} withheld as unverified: see `engram verify`.\n"
 _MOST_RETIRED = 20
 
 
-def render(hit: Hit, *, prevails: bool, with_type: bool, explain: bool) -> str:
-    marks = [hit.type, hit.id] if with_type else [hit.id]
+def render(hit: Served, *, prevails: bool, with_type: bool, explain: bool) -> str:
+    marks = [hit.entry.fields["type"], hit.id] if with_type else [hit.id]
     if hit.applies_to:
         marks.append(f"for {' '.join(hit.applies_to)}")
     if hit.staleness_signal:
         marks.append(f"STALE: {hit.staleness_signal}")
     if hit.conflict_signal:
         marks.append(f"CONTESTED: {hit.conflict_signal}")
-    if hit.autosaved:
+    if not is_approved_by_a_person(hit.entry.via):
         marks.append("AUTOSAVED: no person reviewed it")
     if explain:
         marks.append(f"why: {hit.retrieval_reason}")
+    context = hit.entry.body.context
     label = f"[{'; '.join(marks)}]"
     if "\n" in hit.text:
-        entry = f"{label} {hit.context}".rstrip() + f"\n{hit.text}"
-    elif hit.context:
-        entry = f"{hit.context}: {hit.text} {label}"
+        entry = f"{label} {context}".rstrip() + f"\n{hit.text}"
+    elif context:
+        entry = f"{context}: {hit.text} {label}"
     else:
         entry = f"{hit.text} {label}"
     if prevails:
-        entry += f"\n(From {hit.source}, which prevails over project memory.)"
+        entry += f"\n(From {hit.entry.source}, which prevails over project memory.)"
     return "- " + _inside_the_frame(entry).replace("\n", "\n  ") + "\n"
 
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -320,6 +319,8 @@ class View:
 
 
 def _problems_of(opened: OpenStore) -> "list[Problem]":
+    from dataclasses import replace
+
     from engram.index.health import standing_problems
     from engram.trust.problems import Remedy
 

@@ -294,6 +294,7 @@ def test_text_survives_any_locale_and_a_warm_hook_imports_little(project):
         "yaml",
         "dulwich",
         "cryptography",
+        "dataclasses",
         "engram.approval.plan",
         "engram.hosts.link",
     }

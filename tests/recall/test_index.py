@@ -22,7 +22,7 @@ from engram.index.queries import VERIFIED
 
 TEXTS = {f"m{n}": f"Queue {n} drains {'every night ' * (n % 5)}into bucket {n % 7}." for n in range(40)}
 # Far more than a search needs, and what a reader must never import.
-SLOW_IMPORTS = {"cryptography", "dataclasses", "dulwich", "frontmatter", "jsonschema", "subprocess", "yaml"}
+SLOW_IMPORTS = {"cryptography", "dulwich", "frontmatter", "jsonschema", "subprocess", "yaml"}
 
 
 @pytest.fixture
@@ -138,6 +138,8 @@ def test_a_warm_read_imports_nothing_slow(project, store, command):
     imported_modules = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "Queue" in result.stdout and "sqlite3" in imported_modules
     assert not imported_modules & {*SLOW_IMPORTS, "engram.index.refresh", "engram.approval.plan"}
+    # Each dataclass takes time to make, so only the module of those that these two return is imported.
+    assert not [name for name in imported_modules if name.endswith(".results") or name == "engram.trust.problems"]
 
 
 def contents(index):

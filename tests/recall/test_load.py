@@ -1,5 +1,7 @@
 """What `load` gives an agent, and how it keeps to the budget."""
 
+from dataclasses import astuple
+
 import pytest
 from support.corpus import ids, imported, tamper
 
@@ -29,8 +31,8 @@ def api(project):
 def test_rules_come_first_by_priority_then_matches_after_their_prerequisites(api):
     loaded = api.load("write a migration", explain=True)
     assert [(hit.id, hit.retrieval_reason) for hit in loaded.hits] == [
-        ("signing", "a standing rule"),
-        ("tabs", "a standing rule"),
+        ("signing", "a standing rule, imported or saved in bulk"),
+        ("tabs", "a standing rule, imported or saved in bulk"),
         ("venv", "a prerequisite of alembic"),
         ("alembic", "matches migration"),
     ]
@@ -105,7 +107,7 @@ def test_with_room_for_one_entry_it_is_the_rule(project):
 
 def test_an_entry_is_left_out_rather_than_parted_from_its_prerequisite(project):
     api = imported(project, base="Long groundwork. " * 100 + "End.", top={"text": "Zebras.", "depends_on": ["base"]})
-    assert api.load("zebras", 200)[:1] == ([],) and api.load("zebras", 200).omitted == 1
+    assert api.load("zebras", 200).hits == [] and api.load("zebras", 200).omitted == 1
     assert ids(api.load("zebras", 600)) == ["base", "top"]
 
 
@@ -117,7 +119,7 @@ def test_many_memories_for_a_path_leave_room_for_the_task(project):
 
 def test_what_the_agent_has_is_neither_repeated_nor_counted(api):
     known = [version_of(hit) for hit in api.load("alembic").hits]
-    assert api.load("alembic", known=known)[:5] == ([], 0, 0, 0, "")
+    assert astuple(api.load("alembic", known=known))[:5] == ([], 0, 0, 0, "")
     api.save("rule", "Indent with tabs. Makefiles need them too. | UPDATE: tabs", force=True)
     assert ids(api.load("alembic", known=known)) == ["tabs"]
     assert ids(api.load("sign it at the office", standing=False)) == ["signing", "office"]
