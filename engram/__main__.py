@@ -28,12 +28,12 @@ def _run() -> None:
             os._exit(0)
     from engram.cli.main import main as run
 
-    if sys.argv[1:2] not in (["search"], ["load"]):
+    if sys.argv[1:2] not in (["search"], ["load"], ["save"], ["status"]):
         return run()
     try:
         run()
     except SystemExit as ending:
-        # These two leave nothing to tidy up and have flushed their output. Python's own ending costs half a search.
+        # These leave nothing to tidy up and have flushed their output. Python's own ending costs half a search.
         os._exit(ending.code if isinstance(ending.code, int) else 1)
 
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from engram.errors import EngramError, Refused
@@ -139,6 +137,9 @@ def _located(place: Store) -> Store:
 
 def _check_out(place: Store, commit: str | None) -> None:
     """Makes the checkout under another name, so that no reader and no crash ever finds half of the receipts."""
+    # `status` imports this module and seldom makes a checkout, so it is spared pathlib and shutil.
+    from pathlib import Path
+
     git = code_git(place)
     draft = f"{place.path}.new"
     _clear_away(place, draft)
@@ -165,6 +166,9 @@ def _empty_commit(git: Git) -> str:
 
 def _clear_away(place: Store, draft: str) -> None:
     """Removes what an interrupted or deleted checkout left, and never a file that someone may want."""
+    import shutil
+    from pathlib import Path
+
     if any(path.is_file() and path.name != ".git" for path in Path(place.path).rglob("*")):
         raise Refused(f"{shown_path(place.path)} holds files, but no store. Move it away, then try again.")
     for folder in (place.path, draft):

@@ -112,6 +112,8 @@ def test_a_tool_hook_with_nothing_to_do_imports_next_to_nothing(scoped):
         imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
         assert result.stdout == "{}\n" and "engram.agents.tool_hooks" in imported
         assert not imported & {"click", "sqlite3", "typing", "hashlib", "dataclasses"}
+        if event == "after-tool":
+            assert not imported & {"engram.agents.own_protection", "engram.guards.guard"}
 
 
 def test_a_prompt_may_name_a_path_with_brackets(project):
