@@ -30,7 +30,7 @@ from engram.index.ledger import Ledger
 from engram.index.queries import ALL, BAD
 from engram.index.refresh import policy_receipts
 from engram.memory.lifecycle import recover_trace
-from engram.recall.verify import catch_up, judge_alone, lasting_receipts, lasting_traces
+from engram.recall.verify import judge_alone, lasting_receipts, lasting_traces, recheck_cached_files
 from engram.recall.view import View
 from engram.text import content_hash, count, decode, normalise
 from engram.trust import inspection, policy_chain
@@ -57,7 +57,7 @@ def restore(view: View, identifier: str | None, result: Restored | None = None) 
     """Restores one memory or, with no id, everything that `verify` complains of. Call with the writer locks held."""
     result = result or Restored([], [], [])
     for opened in view.open_stores:
-        catch_up(opened.index)
+        recheck_cached_files(opened.index)
     wanted = view.resolve(identifier) if identifier else None
     for opened in view.open_stores:
         if not wanted:
@@ -133,7 +133,7 @@ def _restore_records(opened: OpenStore, result: Restored) -> None:
         else:
             _set_aside(store, POLICY_PATH, result)
             _put(store, POLICY_PATH, index.authority.heads[min(index.authority.heads)], result)
-    catch_up(index)
+    recheck_cached_files(index)
 
 
 def _may_hide_a_removal(opened: OpenStore) -> bool:
@@ -154,7 +154,7 @@ def _may_hide_a_removal(opened: OpenStore) -> bool:
 def _fill_gaps(opened: OpenStore, result: Restored) -> None:
     """Each receipt that comes back may name another that is absent."""
     while True:
-        index = catch_up(opened.index)
+        index = recheck_cached_files(opened.index)
         absent = [name for name in set(index.authority.stranded.values()) if not Ledger.of(index).receipt(name)]
         found = [name for name in sorted(absent) if _restore_receipt(opened.store, name, result)]
         if not found:

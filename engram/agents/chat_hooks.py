@@ -131,7 +131,7 @@ class _Chat:
         workspace = self._stores().workspace
         if not workspace or not can_show(self._payload) or turns.is_headless(self._payload):
             return ""
-        told = scratch.tell_once(workspace)
+        told = scratch.take_scratch_notice(workspace)
         return f"Engram: {told}" if told else ""
 
     def _stores(self) -> Stores:

@@ -24,7 +24,7 @@ from engram.approval.drafting import TrackedFiles
 from engram.approval.outcome import format_unsaved_edits, keep_edits, unsigned_edits
 from engram.approval.plan import UNREVISED, Revisions, Verdict
 from engram.approval.planner import describe_guards
-from engram.approval.preview import note_crowding
+from engram.approval.preview import warn_if_over_budget
 from engram.approval.results import Item, Outcome, Plan, Via
 from engram.approval.signing import NoRight, Warrant, approve, create_personal_store, stores_written
 from engram.approval.verdicts import building_on
@@ -262,7 +262,7 @@ def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
     """Builds a plan with the remarks that a reader needs. They are no part of what is signed."""
     plan = build(view, revisions)
     describe_guards(plan.candidates, TrackedFiles(view.workspace.store if view.workspace else None))
-    note_crowding(view, plan)
+    warn_if_over_budget(view, plan)
     return plan
 
 
@@ -467,5 +467,5 @@ def _conclude(view: View, plan: Plan, accepted: Acceptance, written: list[Item],
     edits = keep_edits(view, unsigned_edits(plan, accepted.revisions, written))
     outcome.concluded(view, plan, written, deferred, to_commit, edits)
     if view.workspace and not in_agent_shell():
-        plan.message = f"{plan.message}\n{scratch.tell_once(view.workspace.store)}".rstrip()
+        plan.message = f"{plan.message}\n{scratch.take_scratch_notice(view.workspace.store)}".rstrip()
     return plan

@@ -497,7 +497,7 @@ def _verdict_counts(items: Sequence[Item]) -> str:
 _AGENT = "agent"
 
 
-def note_crowding(view: View, plan: Plan) -> None:
+def warn_if_over_budget(view: View, plan: Plan) -> None:
     """Adds a notice if the plan adds a standing rule, and some will then be left out of the start."""
     # Repairs add nothing to the start.
     if all(item.choices or not item.writes for item in plan.candidates):

@@ -75,7 +75,7 @@ def end(store: Store, reason: str) -> None:
         _write(store, replace(record, ended=reason))
 
 
-def tell_once(store: Store) -> str:
+def take_scratch_notice(store: Store) -> str:
     """Returns, only once, what an agent signed in a former scratch store. Call it only where a person will read it."""
     if is_scratch(store):
         return ""

@@ -72,7 +72,7 @@ def read_turn(turn: Turn, only_instructions: bool = False) -> Extraction:
     return _collect(_from_prose(found, lines, "", longest_support=0), lines, "One message", [])
 
 
-def _thoughts(turns: list[Turn], only_instructions: bool = False) -> Iterator[Thought]:
+def _thoughts(turns: list[Turn], only_instructions: bool = False) -> Iterator[SentenceGroup]:
     for turn in turns:
         if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
             continue
@@ -125,9 +125,9 @@ def _explicit(lines: list[str], name: str, notices: list[str]) -> Iterator[tuple
 
 
 def _from_prose(
-    found: Iterable[Thought], lines: list[str], name: str, longest_support: int = _LONGEST_SUPPORT
+    found: Iterable[SentenceGroup], lines: list[str], name: str, longest_support: int = _LONGEST_SUPPORT
 ) -> Iterator[tuple[Candidate, Iterable[int]]]:
-    distinct: dict[str, Thought] = {}
+    distinct: dict[str, SentenceGroup] = {}
     for item in found:
         distinct.setdefault(item.text.casefold(), item).requested |= item.requested
         if len(distinct) > limits.BATCH_CANDIDATES:
@@ -195,7 +195,7 @@ class Sentence(NamedTuple):
 
 
 @dataclass
-class Thought:
+class SentenceGroup:
     type: str
     text: str
     lines: list[int]
@@ -229,7 +229,9 @@ def sentences_of(block: NoteBlock) -> list[Sentence]:
     return found
 
 
-def find_thoughts(sentences: list[Sentence], bar: Threshold, is_whole: bool, subject: str = "") -> Iterator[Thought]:
+def find_sentence_groups(
+    sentences: list[Sentence], bar: Threshold, is_whole: bool, subject: str = ""
+) -> Iterator[SentenceGroup]:
     """Yields the thoughts that clear the bar. With `is_whole`, the sentences are one thought, as a bullet's are."""
     groups = _groups(sentences)
     kept = [_lasting_part(group, bar) for group in groups]
@@ -358,7 +360,7 @@ def _is_generality(text: str) -> bool:
     return mood(lasting.own_words(rest)) != Mood.ORDER and not lasting.is_general(rest)
 
 
-def as_listed(item: NoteBlock) -> Iterator[Thought]:
+def as_listed(item: NoteBlock) -> Iterator[SentenceGroup]:
     """Takes an item as it is, on the strength of the list that it stands in, unless it is plainly passing."""
     sentences = sentences_of(item)
     label = label_of(item.lines[0])
@@ -369,7 +371,7 @@ def as_listed(item: NoteBlock) -> Iterator[Thought]:
         yield _thought(sentences, "")
 
 
-def _thought(sentences: list[Sentence], subject: str) -> Thought:
+def _thought(sentences: list[Sentence], subject: str) -> SentenceGroup:
     text = ""
     for sentence in sentences:
         text += ("" if text.endswith(("。", "！")) else " ") + _finished(sentence.remark.text)
@@ -380,7 +382,7 @@ def _thought(sentences: list[Sentence], subject: str) -> Thought:
         memory_type = "rule"
     lines = sorted({index for sentence in sentences for index in sentence.lines})
     written = [sentence.written for sentence in sentences]
-    return Thought(memory_type, text, lines, written, requested=Signal.REQUEST in signals)
+    return SentenceGroup(memory_type, text, lines, written, requested=Signal.REQUEST in signals)
 
 
 def capitalised(text: str) -> str:
@@ -418,7 +420,7 @@ def threshold_for_note(blocks: list[NoteBlock]) -> Threshold:
     return Threshold.SENTENCE if headings and size > 3 * _LONGEST_SHORT_NOTE else Threshold.NOTHING
 
 
-def find_in_blocks(blocks: list[NoteBlock], usual: Threshold) -> Iterator[Thought]:
+def find_in_blocks(blocks: list[NoteBlock], usual: Threshold) -> Iterator[SentenceGroup]:
     sections = [block.start for block in blocks if block.kind == BlockKind.HEADING and block.headings]
     index = 0
     while index < len(blocks):
@@ -452,24 +454,24 @@ def _bar(headings: tuple[str, ...], usual: Threshold) -> Threshold:
     return usual
 
 
-def _in_heading(block: NoteBlock, usual: Threshold) -> Iterator[Thought]:
+def _in_heading(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
     """Takes a heading that is itself a rule, as those of a list of lessons often are."""
     title = subject_of(block.lines)
     if lasting.states_duty(title) and lasting.length(title) > 3:
         heading = NoteBlock(BlockKind.PROSE, block.start, [title])
-        yield from find_thoughts(sentences_of(heading), _bar(block.headings, usual), is_whole=True)
+        yield from find_sentence_groups(sentences_of(heading), _bar(block.headings, usual), is_whole=True)
 
 
-def _in_paragraph(block: NoteBlock, usual: Threshold, is_preface: bool) -> Iterator[Thought]:
+def _in_paragraph(block: NoteBlock, usual: Threshold, is_preface: bool) -> Iterator[SentenceGroup]:
     if block.indent >= 4:
         return
     sentences = sentences_of(block)
     bar = _bar(block.headings, usual)
     if usual in _IN_A_CHAT:
-        yield from find_thoughts(sentences, bar, is_whole=False)
+        yield from find_sentence_groups(sentences, bar, is_whole=False)
         return
     if is_preface and bar != Threshold.FLAG:
-        yield from find_thoughts(sentences, Threshold.DUTY_OR_LIMIT, is_whole=False)
+        yield from find_sentence_groups(sentences, Threshold.DUTY_OR_LIMIT, is_whole=False)
         return
     label = label_of(block.lines[0])
     is_one_line_each = len(block.lines) > 1 and len({sentence.lines[0] for sentence in sentences}) == len(sentences)
@@ -481,10 +483,10 @@ def _in_paragraph(block: NoteBlock, usual: Threshold, is_preface: bool) -> Itera
         bar = Threshold.SENTENCE
     # Only in English can a sentence be seen to lean on the one before it.
     is_whole = not is_one_line_each and (bar in _LOW or not lasting.is_english(" ".join(block.lines)))
-    yield from find_thoughts(sentences, bar, is_whole)
+    yield from find_sentence_groups(sentences, bar, is_whole)
 
 
-def _in_labelled(block: NoteBlock, usual: Threshold) -> Iterator[Thought]:
+def _in_labelled(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
     """Takes a bullet, or a paragraph with a label, as one thought."""
     label = label_of(block.lines[0])
     if lasting.is_marked_as_status(block.lines[0]) and section_under(block.headings) != Section.LASTING:
@@ -499,18 +501,18 @@ def _in_labelled(block: NoteBlock, usual: Threshold) -> Iterator[Thought]:
     subject = subject_of(block.headings) if _CURE.match(label) else ""
     title = " ".join(block.lines).replace("**", "").strip()
     if not block.children or not (title.endswith((":", "：")) or lasting.length(title) <= 3):
-        yield from find_thoughts(sentences, bar, usual not in _IN_A_CHAT, subject)
+        yield from find_sentence_groups(sentences, bar, usual not in _IN_A_CHAT, subject)
         return
     # The item only names what its children are about.
     if section_of(title) == Section.PASSING and usual not in _IN_A_CHAT:
         bar = Threshold.FLAG
     below = [sentence for sentence in sentences if sentence.lines[0] >= block.children[0].start]
-    for thought in find_thoughts(below, bar, is_whole=False, subject=subject_of([title])):
+    for thought in find_sentence_groups(below, bar, is_whole=False, subject=subject_of([title])):
         thought.lines.insert(0, block.start)
         yield thought
 
 
-def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Threshold) -> Iterator[Thought]:
+def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Threshold) -> Iterator[SentenceGroup]:
     headings = items[0].headings
     lead_in = _lead_in(before)
     is_first = before is not None and before.kind == BlockKind.HEADING
@@ -595,13 +597,13 @@ def is_procedure(items: list[NoteBlock], title: str) -> bool:
     return orders * 2 > len(steps) and (items[0].kind == BlockKind.STEP or is_how_to(title))
 
 
-def as_whole(memory_type: str, items: list[NoteBlock], title: str, title_line: int) -> Iterator[Thought]:
+def as_whole(memory_type: str, items: list[NoteBlock], title: str, title_line: int) -> Iterator[SentenceGroup]:
     """Yields a list or a command under its title, unless a part of it is missing."""
     body = "\n".join(_list_lines(items))
     text = f"{capitalised(title).rstrip(':：')}:\n{body}" if title else body
     if "[REDACTED" in text or "[REMOVED" in text or is_temporary(title) or not classify(text).is_memory:
         return
-    yield Thought(memory_type, text, list(range(title_line if title else items[0].start, items[-1].end)), [])
+    yield SentenceGroup(memory_type, text, list(range(title_line if title else items[0].start, items[-1].end)), [])
 
 
 def _is_order(text: str) -> bool:

@@ -75,7 +75,7 @@ def announced_root(place: Store, remote: str | None = None) -> str | None:
     return root_in(git.attempt("cat-file", "blob", f"refs/remotes/{default}:{POINTER}").stdout)
 
 
-def vouched_root(offer: Offer, remote: str | None = None) -> str | None:
+def trusted_branch_root(offer: Offer, remote: str | None = None) -> str | None:
     """Returns the root under which the branch may be taken up unasked. Whoever can push can make a branch."""
     pins = offer.place.pins.read()
     if offer.place.prefix in pins:
@@ -205,7 +205,7 @@ def pointed_root(store: Store) -> str | None:
     return root_in(DiskTree(store.project_worktree or store.path).read(POINTER, POINTER_BYTES))
 
 
-def rival_of(store: Store) -> Problem | None:
+def conflicting_store_problem(store: Store) -> Problem | None:
     """Finds a pointer, or a store beside the code, that disagrees with this store. Every read may call it."""
     if store.personal or store.project != store.project_worktree:
         return None
@@ -247,7 +247,7 @@ def check_out_trusted_branch(folder: str) -> Store | None:
     # Whatever stops it, `explain_absence` then names a command that shows the cause.
     with suppress(EngramError, OSError):
         offer = find_offer(place)
-        root = vouched_root(offer) if offer else None
+        root = trusted_branch_root(offer) if offer else None
         if offer and root:
             return take_up(offer, root)
     return None
@@ -255,7 +255,7 @@ def check_out_trusted_branch(folder: str) -> Store | None:
 
 def problems_of_place(folder: str, workspace: Store | None) -> list[Problem]:
     """Returns what is wrong with where the project's store is: it is not on the disk, or another claims its place."""
-    problem = rival_of(workspace) if workspace else _find_absence(folder)
+    problem = conflicting_store_problem(workspace) if workspace else _find_absence(folder)
     return [problem] if problem else []
 
 
@@ -306,7 +306,7 @@ def left_out_of_checkout(around: Store) -> Problem | None:
 def describe_missing_checkout(place: Store) -> Problem | None:
     """Describes a memory branch that has no checkout in this clone."""
     offer = find_offer(place)
-    if offer and not vouched_root(offer):
+    if offer and not trusted_branch_root(offer):
         detail = f"neither a pin nor the remote's default branch vouches for the memory on {offer.name}"
         remedy = "Run `engram sync` to look again, or ask an admin for the store's id and run `engram trust accept ID`."
         return Problem(offer.name, FileStatus.UNAPPROVED, detail, remedy)

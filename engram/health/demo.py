@@ -256,7 +256,7 @@ def run_demo(name: str, *, show: Callable[[Step], None] | None = None, colour: b
         if show:
             show(step)
 
-    with tempfile.TemporaryDirectory(prefix="engram-demo-") as folder, suppress(Stopped):
+    with tempfile.TemporaryDirectory(prefix="engram-demo-") as folder, suppress(DemoFailed):
         SCENARIOS[names[0]].play(Stage(Path(folder).resolve(), record, colour))
     kinds = [step.kind for step in steps]
     return Demo(names[0], "failed" not in kinds, kinds.count("passed"), steps)
@@ -270,7 +270,7 @@ _NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-class Stopped(Exception):
+class DemoFailed(Exception):
     """A check failed, so the rest of the scenario would mean nothing."""
 
 
@@ -308,7 +308,7 @@ class Stage:
     def check(self, claim: str, holds: object) -> None:
         self._record(Step("passed" if holds else "failed", claim))
         if not holds:
-            raise Stopped
+            raise DemoFailed
 
     def write(self, name: str, text: str, shown: bool = False) -> None:
         (self.project / name).write_bytes(text.encode())

@@ -20,7 +20,7 @@ from engram.index.queries import ACTIVE, BAD, RETIRED
 from engram.recall.conflicts import open_conflicts
 from engram.recall.rehearsal import crowding, hook_view
 from engram.recall.staleness import Staleness
-from engram.recall.verify import catch_up, check_cached
+from engram.recall.verify import check_cached, recheck_cached_files
 from engram.recall.view import Stores, View, index_of_copy
 from engram.text import count
 from engram.trust.problems import FileStatus, Problem
@@ -49,7 +49,7 @@ def status(stores: Stores) -> Status:
             todo=list(list_todos(view, waiting, conflicts, unreadable)),
             upstreams=ages_of_copies(view.open_stores[0].store, view.policy),
             scratch=scratch.is_scratch(view.open_stores[0].store),
-            signed_by_agent="" if in_agent_shell() else scratch.tell_once(view.open_stores[0].store),
+            signed_by_agent="" if in_agent_shell() else scratch.take_scratch_notice(view.open_stores[0].store),
         )
 
     return stores.read(read)
@@ -75,7 +75,7 @@ def _problems(stores: Stores, view: View) -> list[Problem]:
 
     def cached_copy(_: Index, name: str) -> Index:
         assert view.workspace
-        return catch_up(index_of_copy(view.workspace, name))
+        return recheck_cached_files(index_of_copy(view.workspace, name))
 
     problems = problems_of_place(stores.folder, stores.workspace)
     for opened in view.open_stores:

@@ -74,7 +74,7 @@ def link(
         linked.notes.insert(0, what_to_commit(plan.project, [change.path for change in plan.changes], local))
     if linked.written or not (dry_run or linked.changes):
         scratch.end(workspace, "the project was linked")
-        signed_by_agent = "" if in_agent_shell() else scratch.tell_once(workspace)
+        signed_by_agent = "" if in_agent_shell() else scratch.take_scratch_notice(workspace)
         if signed_by_agent:
             linked.notes.append(signed_by_agent)
     return linked
@@ -98,10 +98,10 @@ def unlink(
 def offer_moved_rules(stores: Stores, hosts: Sequence[str], *, dry_run: bool, confirm: Confirm | None) -> Linked:
     """Offers to put back what `take-control --move` took out, for these hosts, which Engram will no longer tell."""
     # The planner is slow to import, and `link` does not need it.
-    from engram.memory.take_control import rules_to_put_back
+    from engram.memory.take_control import plan_rule_restores
 
     try:
-        found = stores.read(rules_to_put_back) if stores.workspace else []
+        found = stores.read(plan_rule_restores) if stores.workspace else []
     except EngramError as error:
         return Linked(list(hosts), [], False, [f"No rule that was moved out of a file can be put back: {error}"])
     files, changes = [], []

@@ -223,9 +223,9 @@ def rival_store(store: Store) -> Problem | None:
     """Returns what claims another store for the project. Most have no pointer, and are spared the imports."""
     if not store.on_branch and not has_pointer(store):
         return None
-    from engram.git.branch import rival_of
+    from engram.git.branch import conflicting_store_problem
 
-    return rival_of(store)
+    return conflicting_store_problem(store)
 
 
 def pin_first_use(store: Store, index: Index) -> None:
@@ -473,7 +473,7 @@ class CopyTree:
         return self._tree.stamp(f"{self._folder}/{folder}") if self.exists else ""
 
 
-def survey_copy(index: Index, name: str) -> Index:
+def build_fresh_copy_index(index: Index, name: str) -> Index:
     """Builds a fresh index of a copy. It raises `Untrusted` unless the copy has the root that our policy signs."""
     pin = upstreams.pin_of(index.authority.policy.upstreams[name])
     return Index(CopyTree(index.tree, name), pin, searchable=False).update()

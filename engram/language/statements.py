@@ -244,7 +244,7 @@ def read_text(text: str) -> Reading:
 _PASSIVES = (("is",), ("is", "not"), ("must", "be"), ("must", "not", "be"))
 
 
-def in_voice_of(model: Reading, reading: Reading) -> Reading:
+def match_passive_voice(model: Reading, reading: Reading) -> Reading:
     """Rewords a reading that opens with an order whose verb and object the model has in the passive."""
     if not model.statements or not reading.statements:
         return reading

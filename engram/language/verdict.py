@@ -12,7 +12,7 @@ from typing import NamedTuple
 from engram.formats.candidate import HintKind, Verdict
 from engram.language import words
 from engram.language.comparison import EXCLUSIVE_STEMS, ChangeEffect, Relation, added_words, phrase, relate, repeats
-from engram.language.statements import Reading, Statement, in_voice_of, read_text
+from engram.language.statements import Reading, Statement, match_passive_voice, read_text
 from engram.language.words import stem_of, topic_words
 from engram.text import overlap
 
@@ -57,7 +57,7 @@ def content_words(text: str) -> frozenset[str]:
 
 def compare(existing: str, candidate: str) -> Comparison:
     old, new = read_text(existing), read_text(candidate)
-    old, new = in_voice_of(new, old), in_voice_of(old, new)
+    old, new = match_passive_voice(new, old), match_passive_voice(old, new)
     if old.forms == new.forms and old.layout == new.layout:
         return Comparison(Verdict.NOOP, "it says the same", 1.0, identical=True)
     similarity = overlap(old.topics, new.topics)

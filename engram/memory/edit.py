@@ -42,7 +42,7 @@ from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.ledger import Ledger
 from engram.index.queries import ALL, BAD, VERIFIED, MemoryRow, Order
 from engram.memory.lifecycle import earlier_version_item
-from engram.recall.verify import catch_up
+from engram.recall.verify import recheck_cached_files
 from engram.recall.view import Stores, View
 from engram.text import decode, with_line_feeds
 from engram.trust.problems import FileStatus
@@ -117,7 +117,7 @@ _CHOICES = (Choice(_RESTORE, "bring back its last good version"), Choice(_KEEP, 
 def failing_files(view: View) -> list[tuple[OpenStore, MemoryRow]]:
     """Lists the files that fail verification. It hashes them all, since the index only notices an edit in a hit."""
     for opened in view.open_stores:
-        catch_up(opened.index)
+        recheck_cached_files(opened.index)
     return list(view.select(BAD, Order.PATH))
 
 

@@ -20,7 +20,7 @@ from engram.index.database import OpenStore
 from engram.index.ledger import Ledger, SignedChange
 from engram.index.queries import ALL, MemoryRow
 from engram.memory.lifecycle import recover_trace
-from engram.recall.verify import catch_up
+from engram.recall.verify import recheck_cached_files
 from engram.recall.view import Stores, View, pick_id
 from engram.trust.merge_rules import may_be_withdrawn
 from engram.trust.problems import FileStatus
@@ -43,7 +43,7 @@ def _endorse(stores: Stores, name: str | None = None, *, consent: Consent) -> Pl
 
     def build(view: View, _: Revisions) -> Plan:
         opened = view.open_stores[0]
-        catch_up(opened.index)
+        recheck_cached_files(opened.index)
         everything = waiting(opened)
         if name is not None:
             everything = _named(everything, name)
@@ -87,7 +87,7 @@ def _withdraw(stores: Stores, name: str | None, *, consent: Consent) -> Plan:
 
     def build(view: View, _: Revisions) -> Plan:
         opened = view.open_stores[0]
-        ledger = Ledger.of(catch_up(opened.index))
+        ledger = Ledger.of(recheck_cached_files(opened.index))
         if name is None:
             raise Refused("Name the memory or the receipt to withdraw. `engram verify` lists what waits.")
         receipt = _named(waiting(opened), name)[0].receipt

@@ -87,14 +87,14 @@ def undo(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
 def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
     """Reverts an approval, and puts the passages that it moved back in their guidance files."""
     # It imports this module, by way of the offers for stale memory.
-    from engram.memory.take_control import GuidanceRestore, passages_to_put_back
+    from engram.memory.take_control import GuidanceRestore, plan_passage_restores
 
     files: list[GuidanceRestore] = []
 
     def build(view: View, _: Revisions) -> Plan:
         name = _receipt_to_revert(view, receipt)
         plan = plan_revert(view, name)
-        files[:] = passages_to_put_back(view, [name], plan.candidates)
+        files[:] = plan_passage_restores(view, [name], plan.candidates)
         plan.rewrites = [file.rewrite for file in files]
         return plan
 

@@ -331,7 +331,7 @@ class Move:
         return old, bom + without_passages(guidance, lines, positions), len(positions)
 
 
-def rules_to_put_back(view: View) -> list[GuidanceRestore]:
+def plan_rule_restores(view: View) -> list[GuidanceRestore]:
     """Plans to give each guidance file the rules that were moved out of it, as memory has them today."""
     records = _read_records(view)
     wanted: dict[str, dict[str, str]] = {}
@@ -354,7 +354,7 @@ def rules_to_put_back(view: View) -> list[GuidanceRestore]:
     return _put_back(wanted, records)
 
 
-def passages_to_put_back(view: View, receipts: Collection[str], items: Sequence[Item]) -> list[GuidanceRestore]:
+def plan_passage_restores(view: View, receipts: Collection[str], items: Sequence[Item]) -> list[GuidanceRestore]:
     """Plans to put back, as they were, the passages whose move these items of a revert take back."""
     records = [record for record in _read_records(view) if not set(record.receipts).isdisjoint(receipts)]
     # In a clone with no record, a move shows in that its memory goes, or follows its passage again.

@@ -12,7 +12,7 @@ from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.recall.view import View
 from engram.text import content_hash
-from engram.trust.serving import is_in_date, outlasts_its_passage
+from engram.trust.serving import is_in_date, survives_broken_passage
 
 # Most memories rest on no file, so a search imports these only when one does.
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Staleness:
 
     def is_switched_off(self, entry: VerifiedMemory) -> bool:
         """Says whether `load` and the hooks leave a memory out, because the passage that it follows is gone."""
-        if "follows" not in entry.fields or outlasts_its_passage(entry.fields, self._view.source_of(entry)):
+        if "follows" not in entry.fields or survives_broken_passage(entry.fields, self._view.source_of(entry)):
             return False
         lost = self._lost_passage(entry) if self._is_about_this_project(entry) else []
         return any(stale.kind == StaleKind.PASSAGE for stale in lost)

@@ -11,7 +11,14 @@ from engram.formats.layout import INBOX, POLICIES, POLICY_PATH, RECEIPTS, TRACES
 from engram.formats.receipt import Kind
 from engram.git.location import Store, shown_path
 from engram.git.tree import FOLDER, OTHER, DiskTree, Tree
-from engram.index.database import CopyTree, Index, finish_interrupted_approval, pin_first_use, survey_copy, trusted_pin
+from engram.index.database import (
+    CopyTree,
+    Index,
+    build_fresh_copy_index,
+    finish_interrupted_approval,
+    pin_first_use,
+    trusted_pin,
+)
 from engram.index.health import has_a_changed_folder
 from engram.index.ledger import Ledger
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED
@@ -58,7 +65,7 @@ def untrusted(error: Untrusted) -> Verification:
     return Verification(False, [Problem(RECEIPTS, FileStatus.INVALID, str(error), error.remedy)], [])
 
 
-def catch_up(index: Index) -> Index:
+def recheck_cached_files(index: Index) -> Index:
     """Hashes every file that a cached index has judged, and judges afresh those that differ."""
     suspects = set()
     for record in Ledger.of(index).receipts():
@@ -80,15 +87,15 @@ def catch_up(index: Index) -> Index:
     return index.update(suspects)
 
 
-def check_cached(store: Store, index: Index, open_copy: OpenCopy = survey_copy) -> Verification:
+def check_cached(store: Store, index: Index, open_copy: OpenCopy = build_fresh_copy_index) -> Verification:
     """Finds what `verify` would, without checking again the signatures and YAML of files that have not changed."""
     try:
-        return located(judge(catch_up(index), open_copy), store)
+        return located(judge(recheck_cached_files(index), open_copy), store)
     except Untrusted as error:
         return located(untrusted(error), store)
 
 
-def judge(index: Index, open_copy: OpenCopy = survey_copy) -> Verification:
+def judge(index: Index, open_copy: OpenCopy = build_fresh_copy_index) -> Verification:
     """Judges a store and its copies of upstreams. Paths are relative to the store."""
     result = judge_alone(index)
     if index.authority.policy.format == 1:

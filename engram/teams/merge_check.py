@@ -12,7 +12,7 @@ from engram.errors import EngramError, Refused
 from engram.formats.layout import receipt_path
 from engram.git.location import shown_path
 from engram.git.repository import CommitTree, Git, Listed
-from engram.index.database import Index, survey_copy
+from engram.index.database import Index, build_fresh_copy_index
 from engram.recall.verify import lasting_receipts, lasting_traces
 from engram.text import one_line
 from engram.trust import upstreams
@@ -64,12 +64,12 @@ class Snapshot:
             self._copies[name] = None
             if self.index and name in self.index.authority.policy.upstreams:
                 with suppress(Untrusted):
-                    self._copies[name] = survey_copy(self.index, name)
+                    self._copies[name] = build_fresh_copy_index(self.index, name)
         return self._copies[name]
 
     def open_copy(self, index: Index, name: str) -> Index:
         """Opens a copy for `judge`, which wants the error of one that cannot be read."""
-        return self.copy(name) or survey_copy(index, name)
+        return self.copy(name) or build_fresh_copy_index(index, name)
 
 
 def shown_in(git: Git, path: str) -> str:

@@ -147,7 +147,11 @@ class _Checker:
         warnings += reports.describe(result, before, after)
         result.warnings.extend([replace(warning, path=after.shown(warning.path)) for warning in warnings])
 
-        found = [*verdict.problems, *map(_as_problem, litter), *merge_rules.look_alikes(after.tree.entries(""))]
+        found = [
+            *verdict.problems,
+            *map(_as_problem, litter),
+            *merge_rules.lookalike_name_problems(after.tree.entries("")),
+        ]
         if before and before.index:
             memories_in = Ledger.of(after.index).memories_in
             found += succession.policy_problems(before.index.authority, after.index.authority, memories_in)

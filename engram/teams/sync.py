@@ -321,7 +321,7 @@ def push(
         warning = (
             f"A first push gives the project's memory ({count(commits, 'commit')}) to all who can read {remote}. "
             f"CI and deploy services may build the branch {BRANCH}, and a forge may make it the default branch of an "
-            f"empty remote. {scratch.tell_once(store)}"
+            f"empty remote. {scratch.take_scratch_notice(store)}"
         ).rstrip()
         if publish:
             steps.append(warning)
@@ -390,7 +390,7 @@ def _root_to_trust(offer: branch.Offer, remote: str, accept_roots: Collection[st
             return root
     if offer.place.prefix not in offer.place.pins.read():
         _fetch_default_branch(git, remote)
-    vouched = branch.vouched_root(offer, remote)
+    vouched = branch.trusted_branch_root(offer, remote)
     if not vouched:
         raise Refused(
             f"{offer.name} is not taken up, since neither a pin nor {POINTER} on the default branch of {remote} "

@@ -88,7 +88,7 @@ def added_stray_files(warnings: Iterable[Problem], base_paths: Collection[str]) 
     return [warning for warning in warnings if warning.status in idle and warning.path not in base_paths]
 
 
-def look_alikes(names: Iterable[str]) -> list[Problem]:
+def lookalike_name_problems(names: Iterable[str]) -> list[Problem]:
     """Judges the names at the top of a store by rule 5."""
     problems = []
     for name in names:

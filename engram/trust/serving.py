@@ -281,7 +281,7 @@ def is_approved_by_a_person(via: str) -> bool:
     return via != AUTOSAVE
 
 
-def outlasts_its_passage(fields: Mapping[str, Any], source: Source | None) -> bool:
+def survives_broken_passage(fields: Mapping[str, Any], source: Source | None) -> bool:
     """Says whether a memory is still offered when its `follows` breaks: an unsigned edit must not switch it off."""
     from engram.guards.guard import Guard
 

@@ -53,7 +53,7 @@ def test_litter_may_stay_but_not_be_added():
 
 
 def test_what_hides_a_store():
-    assert [problem.path for problem in merge_rules.look_alikes(["memory", "Memory", "docs"])] == ["Memory"]
+    assert [problem.path for problem in merge_rules.lookalike_name_problems(["memory", "Memory", "docs"])] == ["Memory"]
     assert merge_rules.hides_a_store("web/.agents/.ENGRAM", False, [])
     assert merge_rules.hides_a_store("web/traces", True, ["web/memory/a.md"])
     assert not merge_rules.hides_a_store("web/traces", True, ["web/app.py"])

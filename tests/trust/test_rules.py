@@ -151,8 +151,10 @@ def test_the_keys_of_format_2_need_it():
 
 def test_an_unsigned_edit_cannot_switch_off_a_guard_or_what_several_people_signed():
     plain, guarded = Source(100, "owner", "team"), Source(1, "owner", "team", approvals=2)
-    assert not serving.outlasts_its_passage({}, plain)
-    assert serving.outlasts_its_passage({"guard_text": ["TODO"]}, plain) and serving.outlasts_its_passage({}, guarded)
+    assert not serving.survives_broken_passage({}, plain)
+    assert serving.survives_broken_passage({"guard_text": ["TODO"]}, plain) and serving.survives_broken_passage(
+        {}, guarded
+    )
     assert serving.precedence(guarded) > serving.precedence(plain)
 
 
