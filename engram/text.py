@@ -1,4 +1,4 @@
-"""Text as Engram reads it: UTF-8, with a leading BOM dropped and CRLF read as LF."""
+"""Reading, writing, hashing and measuring text. It is read as UTF-8, with a leading BOM dropped and CRLF as LF."""
 
 from __future__ import annotations
 

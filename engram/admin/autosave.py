@@ -1,4 +1,4 @@
-"""What autosave may do without asking, within limits that a person signed into the policy."""
+"""Autosave: turning it on and off, and saving what a chat taught within the limits that a person signed."""
 
 from __future__ import annotations
 

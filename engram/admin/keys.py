@@ -1,4 +1,4 @@
-"""Plans that add, replace or remove an approver's key."""
+"""Adding, replacing and removing an approver's key: the plans, and the commands that run them."""
 
 from __future__ import annotations
 

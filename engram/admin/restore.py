@@ -1,4 +1,7 @@
-"""Putting signed bytes back from git history. It signs nothing, because it writes nothing new."""
+"""Putting signed bytes back from git history, as after a plain `git revert`.
+
+It writes nothing new, so signs nothing.
+"""
 
 from __future__ import annotations
 
@@ -293,7 +296,7 @@ def _put(store: Store, path: str, content: str, result: Restored) -> None:
     result.restored.append(shown_path(store.file(path)))
 
 
-# Mending a plain `git revert`: the receipts that it deleted come back, and the reversal is approved.
+# Fixing a plain `git revert`: the receipts that it deleted come back, and the reversal is approved.
 
 
 class _Overlaid:

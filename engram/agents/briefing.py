@@ -1,4 +1,4 @@
-"""Giving an agent the memory that it lacks, within what its host will show it."""
+"""Giving an agent the memory that it lacks, within its host's limits, and telling the person what they should know."""
 
 from collections.abc import Sequence
 

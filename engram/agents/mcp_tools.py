@@ -1,4 +1,7 @@
-"""The MCP tools, and which of them an identity gets. Every call reads the store and its policy afresh."""
+"""The MCP tools: their arguments, their results and who gets which.
+
+Every call reads the store and its policy afresh.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Making the next version of a memory. Every version passes the gates here, as the bytes to be signed."""
+"""Drafting a memory's next version, with its anchors.
+
+Every version passes the gates here, as the bytes to be signed.
+"""
 
 from __future__ import annotations
 

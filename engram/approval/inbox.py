@@ -1,4 +1,4 @@
-"""Candidates that wait for a person, and the record of those that were turned down."""
+"""The inbox: candidates that wait for a person, the record of those turned down, and the wrappers of notes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A plan: the exact bytes that an approval would write, and why."""
+"""A plan: the exact bytes that an approval would write, the proposals behind them and where each goes."""
 
 from __future__ import annotations
 

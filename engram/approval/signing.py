@@ -1,4 +1,5 @@
-"""The one function that writes memory or policy."""
+"""Signing: `approve`, the one function that writes memory or policy, with its receipts, commit message and new stores.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A candidate: text that someone proposes as memory."""
+"""A candidate, which is text that someone proposes as memory: its fields, its quotes and its form as a line of text."""
 
 from __future__ import annotations
 

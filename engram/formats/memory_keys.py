@@ -11,7 +11,7 @@ from engram.text import without_spaces
 # The optional keys that say when a memory is served, what it rests on and what it guards.
 #
 # They take no part in verifying, so the schema does not list them: a value that does not fit is ignored.
-# Hooks read them on every call, so this module imports next to nothing. Guards are read by guards/guard.py.
+# Hooks read them on every call, so they import next to nothing. Guards are read by guards/guard.py.
 
 
 class Load(StrEnum):

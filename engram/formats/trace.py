@@ -34,7 +34,7 @@ class Trace:
 
     def said_by(self) -> "list[tuple[int, Speaker]]":
         """Returns where in a chat each line of the text was said, and by whom. Other traces give nothing."""
-        # Every search imports this module, and none needs speakers.
+        # Every search imports trace.py, and none needs speakers.
         from engram.formats.candidate import Speaker
 
         try:

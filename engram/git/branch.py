@@ -1,4 +1,5 @@
-"""The branch `engram-memory`: finding it among the refs, and giving it its one checkout in the clone."""
+"""The branch `engram-memory`: finding it, its pointer file and its one checkout, and explaining a store that is absent.
+"""
 
 from __future__ import annotations
 

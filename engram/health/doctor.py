@@ -1,4 +1,4 @@
-"""The health of a store. A check that cannot be made counts as a problem."""
+"""`engram doctor`: checks of the store, git and the signing key. A check that cannot be made counts as a problem."""
 
 from __future__ import annotations
 

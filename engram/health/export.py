@@ -153,7 +153,7 @@ def export_memory(
 
 def _write_export(view: View, format: str, visibility: str, output: str | None, dry_run: bool) -> Export:
     """Writes the memory that an audience may have into a format's files, or returns it as text."""
-    # `status` imports this module to look for outdated exports, so what only writing needs is imported late.
+    # `status` imports export.py to look for outdated exports, so what only writing needs is imported late.
     from engram.health.destination import check_destination, check_replaceable, is_within, write_file
 
     memories, private, warnings = select(view, visibility, with_retired=format == "jsonl")

@@ -1,4 +1,4 @@
-"""A store at a glance. Its problems are the very ones that `verify` fails."""
+"""A store at a glance, and what to do next. Its problems are the very ones that `verify` fails."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The pieces that `link` puts into a file, and how each is recognised and taken out again.
+"""The entries and command lines that `link` puts into a file, and how each is recognised and taken out again.
 
 A piece works on text with LF line endings. None stands for a file that does not exist.
 """

@@ -1,4 +1,4 @@
-"""Editing a copy of a memory."""
+"""Editing a memory: through a copy, or by approving files that someone wrote, changed or deleted by hand."""
 
 from __future__ import annotations
 

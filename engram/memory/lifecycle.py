@@ -1,4 +1,4 @@
-"""Plans that retire, renew, merge or take back memory."""
+"""Retiring, renewing, merging and taking back memory, and settling conflicts."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def undo(stores: Stores, **consent: Unpack[ConsentOptions]) -> Plan:
 
 def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
     """Reverts an approval, and puts the passages that it moved back in their guidance files."""
-    # It imports this module, by way of the offers for stale memory.
+    # Imported late, since take_control.py imports lifecycle.py by way of review.py.
     from engram.memory.take_control import GuidanceRestore, plan_passage_restores
 
     files: list[GuidanceRestore] = []

@@ -1,4 +1,4 @@
-"""Keeping a note or a chat as evidence, and finding its candidates: by the rules, or by a proposer."""
+"""`observe` and `save-session`: keeping a note or a chat as evidence, and finding and saving its candidates."""
 
 from __future__ import annotations
 

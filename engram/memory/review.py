@@ -1,4 +1,4 @@
-"""The review queue: all that waits for a person, as one plan."""
+"""The review queue: all that waits for a person, including repairs of stale memory, as one plan."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Taking up the guidance files that a project already has."""
+"""`take-control`: making memory of a project's guidance files, moving passages out of them, and putting them back."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Looking through memory, its history and its health."""
+"""Looking through memory: its list, its history, its health and the graph of its dependencies."""
 
 from __future__ import annotations
 

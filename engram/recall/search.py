@@ -1,4 +1,4 @@
-"""Search: rank in the index, then serve only what passes the gate."""
+"""Search: rank in the index, serve only what passes the gate, and show the part of each memory that matched."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

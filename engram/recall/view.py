@@ -1,4 +1,4 @@
-"""The workspace and personal stores read together, as one actor may see them."""
+"""Opening the workspace store, the personal store and upstream copies, and reading them together as one actor may."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +69,7 @@ def place_of_copy(store: Store, name: str) -> Store:
     return Store(store.file(upstreams.folder_of(name)), None, None, None)
 
 
-# The workspace and personal stores read together, as one actor may see them.
+# One actor's view of the stores.
 
 _NAMED_BAD_FILES = 10
 _NO_SOURCE = Source(0, "", "private")

@@ -1,4 +1,4 @@
-"""Checking the stores as they are, or as a merge would leave them."""
+"""Checking the stores as they are, or as a merge would leave them, and fixing what a plain `git revert` did."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def verify_stores(
     return result
 
 
-# Mending what a plain `git revert` did to a store.
+# Fixing what a plain `git revert` did to a store.
 
 
 def repair(stores: Stores, base: str | None = None, **consent: Unpack[ConsentOptions]) -> Plan:

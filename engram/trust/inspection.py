@@ -132,7 +132,7 @@ def damaged(record: ReceiptRecord) -> Problem:
 
 def judge_sound_receipt(record: ReceiptRecord, authority: Authority, histories_of: HistoriesOf) -> Problem | None:
     """Says why a well-signed receipt has no effect. `policy_problems` reports the stranded ones."""
-    # Every read imports this module, and only the full check needs these.
+    # Every read imports inspection.py, and only the full check needs these.
     from engram.formats.receipt import Kind, fingerprint
 
     def idle(detail: str, remedy: str = Remedy.DELETE) -> Problem:

@@ -1,4 +1,4 @@
-"""What the page shows of approved memory: only what the reader may see, and no path of this machine."""
+"""What the page shows of approved memory and what agents are told: only what the reader may see, and no local path."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A plan, as the page shows it."""
+"""A plan as the page shows it, and a candidate as the fields of a form."""
 
 from __future__ import annotations
 
