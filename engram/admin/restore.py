@@ -98,7 +98,7 @@ def _restore_every_receipt(store: Store, result: Restored) -> bool:
 
 
 def _restore_records(opened: OpenStore, result: Restored) -> None:
-    """Mends receipts first, since they say what the policy file should be."""
+    """Fixes receipts first, since they say what the policy file should be."""
     index, store = opened.index, opened.store
     for record in Ledger.of(index).receipts_of_kind(Kind.INVALID):
         # It may be whole but in the wrong folder, where a merge can put it if git thinks that its own was renamed.

@@ -121,7 +121,7 @@ def _places_in(trace: Trace) -> dict[str, tuple[int, Speaker]]:
 
 
 def words_in(*texts: str) -> set[str]:
-    """Returns every word, however common: a name may be spelt like one."""
+    """Returns every word, however common: a name may be spelled like one."""
     return set(_WORD.regex.findall(unicodedata.normalize("NFC", " ".join(texts)).casefold()))
 
 

@@ -238,7 +238,7 @@ def parse_waiting(data: bytes, name: str) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(decode(data, name, limits.NOTE_BYTES))
     except (ValueError, RecursionError) as error:
-        raise Refused(f"{name}: this is not valid JSON ({error}). Mend or delete the file.") from None
+        raise Refused(f"{name}: this is not valid JSON ({error}). Fix or delete the file.") from None
     try:
         schema.validate(record, "proposal", name)
     except Refused as error:

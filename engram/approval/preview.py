@@ -475,8 +475,8 @@ def number_ranges(numbers: Sequence[int]) -> str:
             runs[-1][1] = n
         else:
             runs.append([n, n])
-    spelt = ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:_MOST_RANGES])
-    return f"{spelt},… ({len(numbers):,} in all)" if len(runs) > _MOST_RANGES else spelt
+    written = ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:_MOST_RANGES])
+    return f"{written},… ({len(numbers):,} in all)" if len(runs) > _MOST_RANGES else written
 
 
 def _verdict_counts(items: Sequence[Item]) -> str:
@@ -528,7 +528,7 @@ def _draft(change: Change) -> VerifiedMemory:
     return VerifiedMemory(change.id, change.store, change.path, content, fields, body, change.source, visibility)
 
 
-# Pointing out a line that gave no candidate, and yet seems to bear on a memory.
+# Pointing out a line that gave no candidate, and yet seems to relate to a memory.
 
 # Each line costs a query, so of a long note only the last are compared, where its final word is.
 _MOST_COMPARED = 1000
@@ -539,7 +539,7 @@ _CASTS_DOUBT = _DOUBTS | CHANGE_MARKS | CHANGE_VERBS
 
 
 def with_related_memory(view: View, lines: Sequence[PassedLine]) -> list[PassedLine]:
-    """Returns the lines, with the memory that each seems to bear on."""
+    """Returns the lines, with the memory that each seems to relate to."""
     result = list(lines)
     for place in range(max(len(lines) - _MOST_COMPARED, 0), len(lines)):
         memory = _memory_behind(view, lines[place].text)
@@ -549,7 +549,7 @@ def with_related_memory(view: View, lines: Sequence[PassedLine]) -> list[PassedL
 
 
 def notices_for(lines: Sequence[PassedLine]) -> list[str]:
-    """Words one notice for each of the first few memories that some line bears on."""
+    """Words one notice for each of the first few memories that some line relates to."""
     # The last line on a subject is the one that stands.
     last = {line.bears_on: line for line in lines if line.bears_on}
     notices = []

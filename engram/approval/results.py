@@ -317,7 +317,7 @@ class Plan:
     receipts: list[str] = field(default_factory=list)
     # The lines that `passed_over` counts.
     passed_over_lines: list[PassedLine] = field(default_factory=list)
-    # Whether `to_json` gives all of them, or only those that bear on a memory.
+    # Whether `to_json` gives all of them, or only those that relate to a memory.
     lists_passed_over: bool = False
     # The gates took a secret or an injection out of the note before it was read.
     gates_removed_text: bool = False

@@ -1,5 +1,4 @@
-"""Signing: `approve`, the one function that writes memory or policy, with its receipts, commit message and new stores.
-"""
+"""Signing: `approve`, the one function that writes memory or policy, its receipts and commit, and new stores."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ def doctor() -> int:
     if diagnosis.ok:
         ending = f"Healthy, with {warnings}." if diagnosis.warnings else "Healthy. Nothing needs you."
     else:
-        ending = f"{count(len(diagnosis.problems), 'problem')} and {warnings}. Mend, then run `engram doctor` again."
+        ending = f"{count(len(diagnosis.problems), 'problem')} and {warnings}. Fix, then run `engram doctor` again."
     return finish(diagnosis, *lines, ending, status=int(not diagnosis.ok))
 
 

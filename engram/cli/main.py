@@ -128,12 +128,12 @@ def _describe_os_error(error: OSError) -> str:
     name = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes) else "A file"
     cause = f"{one_line(name)}: {error.strerror or error}."
     if error.errno not in (errno.EROFS, errno.EACCES):
-        return f"{cause} Mend that, then try again."
+        return f"{cause} Fix that, then try again."
     if name.startswith((home.data_path(), home.cache_path())) or home.data_path().startswith(name + os.sep):
         return f"{cause} Engram keeps your own files there. Make it writable, or set ENGRAM_HOME to a folder that is."
     if error.errno == errno.EROFS:
         return f"{cause} In an agent's sandbox, use the memory_propose tool, or have a person run this outside it."
-    return f"{cause} Mend its permissions, then try again."
+    return f"{cause} Fix its permissions, then try again."
 
 
 def _failed(message: str, status: int, shown: bool = False) -> int:

@@ -41,11 +41,11 @@ def describe_merge(check: MergeCheck) -> list[str]:
     if not check.repairs:
         return [*lines, *describe_check(check)]
     # The commands come last and alone, where they are easy to copy.
-    mended = [problem for problem in check.problems if any(repair in problem.remedy for repair in check.repairs)]
+    fixed = [problem for problem in check.problems if any(repair in problem.remedy for repair in check.repairs)]
     return [
         *lines,
-        *problem_lines([problem for problem in check.problems if problem not in mended], check.warnings),
-        *problem_lines(mended, with_remedies=False),
+        *problem_lines([problem for problem in check.problems if problem not in fixed], check.warnings),
+        *problem_lines(fixed, with_remedies=False),
         "",
         f"{count(len(check.problems), 'problem')}. Approved files were deleted, as by a plain `git revert`.",
         "To bring them back and approve the reversal, run:",
@@ -169,7 +169,7 @@ def repair(base: str | None, consent: ConsentOptions) -> Plan:
 @click.argument("remote", required=False)
 @click.option("--personal", is_flag=True, help="Only your personal store, private memory included.")
 @accept_root_option
-@click.option("--merge", metavar="REV", help="Merge this although it does not verify, to mend or endorse it here.")
+@click.option("--merge", metavar="REV", help="Merge this although it does not verify, to fix or endorse it here.")
 @click.option("--publish", is_flag=True, help="Make the first push of the memory branch without asking.")
 def sync(**options: Any) -> int:
     """Pull, verify and push a store that has its own branch or repository."""

@@ -129,7 +129,7 @@ class PassedLine:
     text: str
     # The name of the note or chat.
     origin: str = ""
-    # The id of a memory that it seems to bear on.
+    # The id of a memory that it seems to relate to.
     bears_on: str | None = None
 
 
@@ -190,7 +190,7 @@ def proof_of(quotes: list[Quote]) -> Proof:
     return Proof.TOOL_OUTPUT if speakers == {Speaker.TOOL} else Proof.QUOTED
 
 
-# The names of verdicts and hints, apart from the rules so that they are cheap to import.
+# The names of verdicts and hints.
 
 
 class Verdict(StrEnum):

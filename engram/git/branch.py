@@ -1,5 +1,4 @@
-"""The branch `engram-memory`: finding it, its pointer file and its one checkout, and explaining a store that is absent.
-"""
+"""The branch `engram-memory`: finding it, its pointer file and its checkout, and explaining an absent store."""
 
 from __future__ import annotations
 
@@ -110,7 +109,7 @@ def take_up(offer: Offer, root: str) -> Store:
     if found:
         raise Refused(
             f"{offer.name} holds {found[0]!r}, which is no part of a store, so it is not checked out. "
-            "Run `engram sync`, which says how to mend that."
+            "Run `engram sync`, which says how to fix that."
         )
     with writer_lock(place):
         # The pin comes first, or a reader could trust whatever root it found there.

@@ -27,7 +27,7 @@ class EventKind(StrEnum):
 
 
 def now() -> str:
-    """Returns the time in UTC, spelt so that it sorts as text."""
+    """Returns the time in UTC, written so that it sorts as text."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 

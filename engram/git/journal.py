@@ -52,7 +52,7 @@ def commit(transactions: Sequence[Transaction]) -> None:
         except (OSError, EngramError) as error:
             raise Unfinished(
                 f"The approval is signed, but writing it stopped. {_cause(error)} "
-                "Once that is mended, any engram command finishes it."
+                "Once that is fixed, any engram command finishes it."
             ) from error
     for transaction in transactions:
         # The approval is complete, and the next one tries these again.
@@ -74,7 +74,7 @@ def roll_forward(store: Store, wait: float = GIT_WAIT_SECONDS) -> None:
     except (OSError, EngramError) as error:
         raise Unfinished(
             f"An earlier approval in {shown_path(store.path)} was interrupted, and cannot be finished yet. "
-            f"{_cause(error)} Once that is mended, any engram command finishes it."
+            f"{_cause(error)} Once that is fixed, any engram command finishes it."
         ) from error
 
 
@@ -105,7 +105,7 @@ def _prepare(transactions: Sequence[Transaction], index_locks: ExitStack) -> lis
             transaction.drop_journal()
         # The kinds of error that have a class of their own say what to do themselves.
         if isinstance(error, OSError) or type(error) is EngramError:
-            raise EngramError(f"{_cause(error)} Nothing was written. Mend that, then try again.") from error
+            raise EngramError(f"{_cause(error)} Nothing was written. Fix that, then try again.") from error
         raise
     return prepared
 

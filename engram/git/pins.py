@@ -27,7 +27,7 @@ class Pins:
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError as error:
-            raise EngramError(f"Cannot read the pin file {self._file}: {error.strerror}. Mend that.") from None
+            raise EngramError(f"Cannot read the pin file {self._file}: {error.strerror}. Fix that.") from None
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise EngramError(
                 f"The pin file {self._file} is damaged. Delete it, then confirm the store's id with an admin."

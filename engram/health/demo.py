@@ -113,8 +113,8 @@ def correction(stage: Stage) -> None:
     stage.check("The agent is given the rule.", _RULE in stop.get("permissionDecisionReason", ""))
 
     stage.note("It takes the rule to heart.")
-    mended = {"tool_name": "Bash", "tool_input": {"command": "cd web && pnpm add left-pad"}}
-    stage.check("The right command goes on.", "deny" not in stage.hook("before-tool", "tuesday", mended))
+    fixed = {"tool_name": "Bash", "tool_input": {"command": "cd web && pnpm add left-pad"}}
+    stage.check("The right command goes on.", "deny" not in stage.hook("before-tool", "tuesday", fixed))
 
 
 # Three scenarios about who owns a fact, who may change it and who may read it.

@@ -35,7 +35,7 @@ from engram.text import count, decode
 from engram.trust.authority import Untrusted
 from engram.trust.problems import Problem, Verification
 
-_TRY_AGAIN = "Mend that, then run `engram doctor` again."
+_TRY_AGAIN = "Fix that, then run `engram doctor` again."
 
 
 def diagnose(found: Stores) -> Diagnosis:

@@ -225,7 +225,7 @@ class JsonDocument:
 
 
 class TomlTable:
-    """The table `[section.key]` of a file, however it is spelt there."""
+    """The table `[section.key]` of a file, however it is written there."""
 
     def __init__(self, text: str, name: str, section: str, key: str) -> None:
         self._text, self._name, self._section, self._key = text, name, section, key

@@ -67,7 +67,7 @@ the reply says to commit a file or to sync, do so with your work.
 ### Guards
 
 A guard stops an agent that is about to break a rule. Suggest one only where
-the slip can be spelt out, and would nearly always be a mistake:
+the slip can be spelled out, and would nearly always be a mistake:
 
 - `guard_commands`: a command not to run, such as `npm install`.
 - `guard_paths`: globs of files not to edit, such as `src/generated/**`.

@@ -33,7 +33,7 @@ _EVERY_MEMORY = ""
 _MOST_LOOKED_UP = 10_000
 _MOST_TERMS = 24
 _MOST_WITH_A_PREFIX = 200
-# A long query has enough words that are spelt right.
+# A long query has enough words that are spelled right.
 _MOST_TERMS_FOR_GUESSING = 12
 # Guesses at a word that many memories hold would be rarer than it, and crowd it out.
 _ENOUGH_HOLDERS = 20
@@ -47,7 +47,7 @@ _WEAK_TERMS = frozenset(map(stem, WEAK_WORDS.split()))
 
 class Term(NamedTuple):
     text: str
-    word: str  # as the query spelt it; a word and its guesses share it
+    word: str  # as the query written it; a word and its guesses share it
     holders: int
     weight: float
     # Of all its holders, the share that this index has.

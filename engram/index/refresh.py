@@ -294,7 +294,7 @@ class _Examiner:
             finding, trace = rules.judge_evidence(memory.fields.get("evidence_refs", ()), self._hash_of_trace)
             if trace:
                 self._watch(trace_path(trace), identifier, self._hash_of_trace(trace))
-        # A revoked key can leave thousands of files, and only a new receipt can mend them.
+        # A revoked key can leave thousands of files, and only a new receipt can fix them.
         if finding.status not in (FileStatus.OK, FileStatus.REVOKED):
             self._watch(path, identifier, self._index.file_hash(path))
         return _File(path, sha256, memory, finding)

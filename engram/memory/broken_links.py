@@ -1,4 +1,4 @@
-"""Mending a memory's links to the project: its anchors, its globs and the passage that it follows."""
+"""Fixing a memory's links to the project: its anchors, its globs and the passage that it follows."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Repair:
     body: Body | None = None
     # The new name of each path that has moved.
     moves: dict[str, str] = field(default_factory=dict)
-    # What could not be mended, in words.
+    # What could not be fixed, in words.
     dropped: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -65,16 +65,16 @@ class LinkFixer:
         anchor = parse_anchor(written)
         assert anchor
         path = self.renames.new_name(anchor.path)
-        mended = []
+        fixed = []
         if path:
             repair.moves[anchor.path] = path
         if path and not self._tracked.fault_of(anchor._replace(path=path)):
-            mended.append(str(anchor._replace(path=path)))
+            fixed.append(str(anchor._replace(path=path)))
         else:
             repair.dropped.append(f"the anchor {written}")
         anchors = []
         for line in read_lines(repair.fields.get("anchors", fields.get("anchors"))):
-            anchors += mended if parse_anchor(line) == anchor else [line]
+            anchors += fixed if parse_anchor(line) == anchor else [line]
         repair.fields["anchors"] = list(dict.fromkeys(anchors)) or None
 
     def _moved_folders(self, glob: str) -> dict[str, str]:
@@ -87,11 +87,11 @@ class LinkFixer:
 
     def _fix_glob(self, repair: Repair, fields: Mapping[str, Any], glob: str) -> None:
         moves = self._moved_folders(glob)
-        mended = _renamed(glob, moves, is_path=True)
+        fixed = _renamed(glob, moves, is_path=True)
         globs = list(read_lines(repair.fields.get("applies_to", fields.get("applies_to"))))
-        if mended != glob and self._files.has_match(mended):
+        if fixed != glob and self._files.has_match(fixed):
             repair.moves |= moves
-            globs = [mended if other == glob else other for other in globs]
+            globs = [fixed if other == glob else other for other in globs]
         else:
             repair.dropped.append(f"the glob {glob}")
             globs = [other for other in globs if other != glob]

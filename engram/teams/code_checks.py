@@ -178,7 +178,7 @@ def _broken_by(change: CodeChange, project: str, rows: list[MemoryRow], store: S
         return
     old = ProjectFiles(CommitTree(change.objects, change.old, project))
     new = ProjectFiles(CommitTree(change.objects, change.new, project))
-    remedy = "Mend it along with this change: `engram review` offers the repair."
+    remedy = "Fix it along with this change: `engram review` offers the repair."
     if POINTER in change.new:
         remedy += " It counts here once `engram sync` has shared it."
     for row in rows:

@@ -31,7 +31,7 @@ class Pulled(NamedTuple):
     # The commit that was checked, which alone may be pushed. None if nothing was merged.
     commit: str | None
     problems: list[Problem]
-    # Whether a receipt is lost, so that the mending starts with `engram repair`.
+    # Whether a receipt is lost, so that the fixing starts with `engram repair`.
     needs_repair: bool = False
 
 
@@ -73,7 +73,7 @@ def pull(store: Store, remote: str, upstream: str, accept_roots: Collection[str]
 
 
 def merge_unverified(store: Store, revision: str, accept_roots: Collection[str]) -> None:
-    """Merges a commit although the result may not verify, so that it can be mended or endorsed here.
+    """Merges a commit although the result may not verify, so that it can be fixed or endorsed here.
 
     It still drops no receipt, changes no root unasked, and checks out no file that has no place on the branch.
     """

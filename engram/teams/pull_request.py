@@ -261,7 +261,7 @@ def _fixed_by(command: str, problems: list[Problem], result: MergeCheck) -> list
 
 # The part of a merge's check that concerns a store on its own branch, when it is the code that changes.
 
-_SYNC = "Run `engram sync`, which says how to mend the branch."
+_SYNC = "Run `engram sync`, which says how to fix the branch."
 
 
 def check(

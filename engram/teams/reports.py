@@ -278,7 +278,7 @@ def github(result: Verification | MergeCheck) -> str:
     lines = []
     # A step shows only its first ten errors.
     for repair in check.repairs if check is not None else ():
-        lines.append(f"::error title=Engram::{_escaped(f'Approved files were deleted. To mend that, run: {repair}')}")
+        lines.append(f"::error title=Engram::{_escaped(f'Approved files were deleted. To fix that, run: {repair}')}")
     for level, problems in (("error", result.problems), ("warning", result.warnings)):
         for problem in problems:
             line = problem.line if isinstance(problem, GuardedLine) else 0
@@ -315,7 +315,7 @@ def _blocks(result: Verification | MergeCheck) -> Iterator[str]:
     if isinstance(result, MergeCheck):
         yield f"Merging `{result.head[:10]}` into `{result.base[:10]}`: {tally(result)}."
         for repair in result.repairs:
-            yield f"Approved files were deleted. To mend that, run:\n\n{_block(repair)}"
+            yield f"Approved files were deleted. To fix that, run:\n\n{_block(repair)}"
     else:
         yield f"{count(result.memories, 'memory', 'memories')} verified."
     yield from _problems("Problems", result.problems)

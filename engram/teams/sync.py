@@ -240,7 +240,7 @@ def _count_commits(git: Git, tip: str | None, without: str | None) -> int:
 
 
 def _refusal(store: Store, remote: str, upstream: str, outcome: Pulled, pulled: int = 0) -> Synced:
-    """Builds the result of a sync that would not verify, with the steps that mend it."""
+    """Builds the result of a sync that would not verify, with the steps that fix it."""
     place = shown_path(store.path)
     git = branch.code_git(store) if store.on_branch else Git.of(store)
     ours = git.commit_of(branch.LOCAL_REF if store.on_branch else "HEAD")
@@ -255,8 +255,8 @@ def _refusal(store: Store, remote: str, upstream: str, outcome: Pulled, pulled: 
         steps.append(["engram", "--store", place, "repair" if outcome.needs_repair else "verify"])
     remedies = dict.fromkeys(problem.remedy for problem in outcome.problems)
     commands = ", then ".join(f"`{shlex.join(step)}`" for step in steps)
-    mending = f"To mend it here, run {commands}." if steps else " ".join(remedies)
-    return Synced(place, remote, False, pulled, 0, outcome.problems, f"{mending} Then sync again.")
+    fixing = f"To fix it here, run {commands}." if steps else " ".join(remedies)
+    return Synced(place, remote, False, pulled, 0, outcome.problems, f"{fixing} Then sync again.")
 
 
 # What `sync` does only for the memory branch: taking it up, the first push, the pointer, and side branches.

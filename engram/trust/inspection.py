@@ -72,7 +72,7 @@ HistoriesOf = Callable[[str], Iterable["History"]]
 def policy_problems(authority: Authority, file_hash: str) -> list[Problem]:
     """Judges the policy's history, and then its file, whose hash is "" if it is absent."""
     if authority.stranded:
-        # The file cannot be right until the gap is mended, and putting the older text back would mislead.
+        # The file cannot be right until the gap is fixed, and putting the older text back would mislead.
         detail = "this policy follows {}, which is gone or has no effect, so only what all policies grant holds"
         return [
             Problem(receipt_path(name), FileStatus.STRANDED, detail.format(absent[:12]))
@@ -122,7 +122,7 @@ def shared_keys(claims: Iterable[KeyHolder]) -> list[Problem]:
 
 
 def ineffective_receipt_problem(idle: Problem) -> Problem:
-    """Returns the problem of a receipt with no effect that signs a withheld file. It is mended with that file."""
+    """Returns the problem of a receipt with no effect that signs a withheld file. It is fixed with that file."""
     return replace(idle, remedy=USUAL_REMEDIES[idle.status])
 
 
