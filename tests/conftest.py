@@ -16,6 +16,7 @@ from engram.git.location import is_checkout, is_store
 
 # What git, Engram or a host would find in a folder above a test's own, besides a repository or a store.
 _SEEN_FROM_BELOW = (".agents/.engram", ".agents/engram.json", "CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+_IN_MEMORY = "/dev/shm"
 
 # Where downloaded models are kept is settled before HOME moves.
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
@@ -47,13 +48,24 @@ def _choose_temporary_folder(config):
     Engram is right to heed those, and many tests are about a folder that has none. They also leave a path with a space
     in it, since they put their own paths into shell commands and expect them, unquoted, in messages.
     """
-    places = [tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"]
+    places = [tempfile.gettempdir(), "/tmp", "/var/tmp", _IN_MEMORY]
+    # The tests make and delete some 100,000 files, which can take a disk minutes.
+    if "TMPDIR" not in os.environ and _can_hold_the_tests(_IN_MEMORY):
+        places.insert(0, _IN_MEMORY)
     usable = [place for place in places if os.access(place, os.W_OK) and _stands_alone(place)]
     if not usable:
         raise pytest.UsageError("Set TMPDIR to a plain path with no repository, store or CLAUDE.md in or above it.")
     tempfile.tempdir = os.environ["TMPDIR"] = os.path.realpath(usable[0])
     if config.option.basetemp and not _stands_alone(Path(config.option.basetemp).resolve().parent):
         config.option.basetemp = None
+
+
+def _can_hold_the_tests(place):
+    """A container's shared memory is often small, and may not run programs such as git's hooks."""
+    if sys.platform != "linux" or not os.path.isdir(place):
+        return False
+    status = os.statvfs(place)
+    return not status.f_flag & os.ST_NOEXEC and status.f_bavail * status.f_frsize >= 8 * 2**30
 
 
 def _stands_alone(place):
