@@ -316,6 +316,20 @@ def test_unlink_keeps_later_edits(project):
     assert os.listdir(project.root / ".claude/skills/engram") == ["notes.txt"]
 
 
+def test_hooks_that_an_earlier_release_spelled_as_a_flag_are_replaced_and_removed(project):
+    project.link("claude")
+    path = project.root / ".claude/settings.json"
+    linked = path.read_text()
+    earlier = linked.replace("engram hook before-tool", "engram --hook before-tool")
+    assert "--hook" not in linked and "--hook" in earlier
+    path.write_text(earlier)
+    project.link("claude")
+    assert path.read_text() == linked
+    path.write_text(earlier)
+    project.unlink()
+    assert not path.exists() or "engram" not in path.read_text()
+
+
 def test_the_users_own_skill_and_hook_are_left_alone(project):
     project.write(".claude/skills/engram/SKILL.md", "My own engram skill.\n")
     own = {"command": "cd app && engram hook prompt --host claude"}

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import shutil
+from dataclasses import asdict, replace
 
 import pytest
 from support.advice import follow
@@ -172,11 +173,10 @@ def test_a_root_that_is_nowhere_is_replaced(project, forger, port):
     assert project.api.verify() and len(served(project, "port")) == 1
 
 
-def test_a_problem_is_still_a_tuple_of_three():
+def test_a_problem_keeps_its_remedy_when_copied():
     problem = Problem("a", "forked", "b", Remedy.APPLY)
-    assert problem == ("a", "forked", "b") and list(problem._asdict()) == ["path", "status", "detail"]
-    assert pickle.loads(pickle.dumps(problem._replace(path="c"))).remedy == Remedy.APPLY
-    assert json.loads(json.dumps(problem.to_json()))["remedy"] == Remedy.APPLY
+    assert pickle.loads(pickle.dumps(replace(problem, path="c"))).remedy == Remedy.APPLY
+    assert json.loads(json.dumps(asdict(problem)))["remedy"] == Remedy.APPLY
 
 
 @pytest.mark.parametrize(
