@@ -7,7 +7,7 @@ import os
 import time
 
 from engram import __version__, home
-from engram.agents import chat_state, own_protection
+from engram.agents import chat_state
 from engram.agents.chat_state import LockedRecord, Record, record_key
 from engram.agents.hook_formats import (
     DEADLINES,
@@ -20,7 +20,6 @@ from engram.agents.hook_formats import (
     render,
 )
 from engram.guards.actions import ToolAction
-from engram.guards.guard import Guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -116,10 +115,13 @@ _WAITING_SHARE = 0.6
 
 def answer(call: Call, payload: Payload) -> str:
     action = action_of(payload)
-    if payload.event == HookEvent.BEFORE_TOOL and (refusal := own_protection.refusal_of(action, payload.folder)):
-        return render(payload, refusal=refusal)
-    if payload.event == HookEvent.BEFORE_TOOL and (action.commands or action.edits):
-        return _before(call, payload, action)
+    if payload.event == HookEvent.BEFORE_TOOL:
+        from engram.agents.own_protection import refusal_of
+
+        if refusal := refusal_of(action, payload.folder):
+            return render(payload, refusal=refusal)
+        if action.commands or action.edits:
+            return _before(call, payload, action)
     if payload.event == HookEvent.AFTER_TOOL and (action.opens or action.reads or action.edits):
         return _after(call, payload, action)
     return render(payload)
@@ -141,6 +143,8 @@ def _before(call: Call, payload: Payload, action: ToolAction) -> str:
 def _might_match_guard(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> bool:
     if not (cache.guards or cache.withheld or action.edits):
         return False
+    from engram.guards.guard import Guard
+
     record = Record(record_key(cache.project, call.identity, payload))
     check = ResolvedCall(action, payload.folder, cache.project, cache.stores)
     if check.edited_memory or not set(cache.withheld) <= set(record.warned):
