@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from engram.trust.problems import Problem
+if TYPE_CHECKING:
+    from engram.trust.problems import Problem
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,16 @@ import re
 from dataclasses import astuple, dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engram.errors import Paused, Refused
 from engram.formats.candidate import Candidate, HintKind, PassedLine, Proof, Quote, Verdict
 from engram.formats.trace import Basis, Trace
-from engram.git.location import Store
-from engram.recall.results import Conflict
 from engram.text import content_hash
+
+if TYPE_CHECKING:
+    from engram.git.location import Store
+    from engram.recall.results import Conflict
 
 
 class Via(StrEnum):
@@ -56,7 +58,7 @@ class Pending:
     memory: str | None
 
 
-Files = dict[tuple[Store, str], str | None]
+Files = dict[tuple["Store", str], str | None]
 
 
 class Outcome(StrEnum):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from engram.admin.results import CopyAge
 from engram.recall.hits import Hit
-from engram.trust.problems import KeyChange, Problem
+
+if TYPE_CHECKING:
+    from engram.admin.results import CopyAge
+    from engram.trust.problems import KeyChange, Problem
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from engram.approval.results import Nearby, Plan
-from engram.formats.candidate import PassedLine
+if TYPE_CHECKING:
+    from engram.approval.results import Nearby, Plan
+    from engram.formats.candidate import PassedLine
 
 
 @dataclass(frozen=True)

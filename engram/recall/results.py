@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from engram.formats.policy import Source
-from engram.recall.hits import Hit
 from engram.text import one_line
+
+if TYPE_CHECKING:
+    from engram.formats.policy import Source
+    from engram.recall.hits import Hit
 
 
 @dataclass(frozen=True)
