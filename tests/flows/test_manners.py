@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from support.shared import PROJECT
+
+from engram.cli.main import MODULES
 
 ENGRAM = [sys.executable, "-m", "engram"]
 
@@ -43,13 +44,13 @@ def test_help_shows_the_everyday_commands_and_help_all_the_rest(repo):
         return re.findall(r"(?m)^  ([a-z][a-z-]+)  ", repo.run(flag).stdout)
 
     assert len(named_by("--help")) <= 12 and {"init", "review", "save", "search"} <= set(named_by("--help"))
-    modules = (PROJECT / "engram" / "cli" / "commands").glob("[a-z]*.py")
-    assert sorted(named_by("--help-all")) == sorted(path.stem.strip("_").replace("_", "-") for path in modules)
+    assert sorted(named_by("--help-all")) == sorted(name for names in MODULES.values() for name in names)
 
 
 def test_help_imports_no_command(repo):
     imported = repo.process(sys.executable, "-X", "importtime", "-m", "engram", "--help").stderr
-    assert "engram.cli.main" in imported and "engram.cli.commands" not in imported and "engram.api" not in imported
+    assert "engram.cli.main" in imported and "engram.api" not in imported
+    assert not {f"engram.cli.{name}" for name in MODULES} & set(imported.split())
 
 
 def test_a_bug_has_an_exit_status_of_its_own(project):

@@ -262,9 +262,19 @@ def test_an_agent_cannot_send_personal_memory_to_a_new_remote(project, approver,
 
 
 def test_only_the_flow_and_a_new_stores_root_reach_the_signing_function():
+    guarded = {"approve", "Warrant", "Receipts", "_sign", "_sign_and_stage"}
     users = set()
     for path in (PROJECT / "engram").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and {"approve", "Warrant", "Receipts"} & {n.name for n in node.names}:
-                users.add(path.name)
-    assert users == {"flow.py", "setup.py", "approve.py"}
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        imports = [node for node in nodes if isinstance(node, ast.alias)]
+        modules = {node.asname or node.name for node in imports if node.name.endswith("signing")}
+        reached = {n.attr for n in nodes if isinstance(n, ast.Attribute) and ast.unparse(n.value) in modules}
+        if guarded & (reached | {node.name for node in imports}):
+            users.add(path.name)
+    assert users == {"flow.py"}
+
+    callers = set()
+    for definition in ast.parse((PROJECT / "engram" / "approval" / "signing.py").read_text()).body:
+        if any(isinstance(node, ast.Call) and ast.unparse(node.func) in guarded for node in ast.walk(definition)):
+            callers.add(definition.name)
+    assert callers == {"approve", "_sign", "_sign_and_stage", "create_store"}

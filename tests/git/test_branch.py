@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import astuple
 
 import pytest
 from support import interruptions as stop
@@ -154,7 +155,7 @@ def test_the_first_sync_asks_and_writes_the_pointer(alone, remote):
     assert result.pushed == 1 and "protection" in result.advice
     assert json.loads((alone.path / ".agents/engram.json").read_text()) == {"root": root_of(alone)}
     save(alone, PORT)
-    assert sync(alone, confirm=pytest.fail)[2:] == (True, 0, 1, [], "")
+    assert astuple(sync(alone, confirm=pytest.fail))[2:] == (True, 0, 1, [], "", None)
 
 
 def test_a_branch_with_no_pointer_is_taken_up_only_by_its_id(alone, remote, colleague, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -170,7 +171,7 @@ def test_an_excerpt_is_cut_by_sentence_and_names_the_trace_that_stays_here(proje
     observed = project.api.observe(note)
     [identifier] = project.api.save_session(file=observed.wrapper_path, force=True).written
     [support] = project.api.show(identifier).support
-    assert [tuple(line) for line in support.lines] == [(3, RULE, "note")]
+    assert [astuple(line) for line in support.lines] == [(3, RULE, "note")]
     history = in_git(project)
     assert observed.trace_id in history and "cardiologist" not in history and "divorce" not in history
     assert "cardiologist" in Path(observed.trace_path).read_text()

@@ -1,6 +1,7 @@
 """Quotes: where they are found, who said them, and who is told."""
 
 import json
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ def evidence(item):
     ],
 )
 def test_a_quote_is_its_whole_sentence(note, words, sentence, line):
-    assert find(note, words)[:4] == (sentence, True, line, "note")
+    assert astuple(find(note, words))[:4] == (sentence, True, line, "note")
 
 
 @pytest.mark.parametrize("words", ["Use NPM", "use yarn", "", "**", ".", "maxsize", "made up"])
@@ -85,7 +86,7 @@ def propose(project, quote, **options):
 def test_review_finds_a_queued_quote_in_an_earlier_chat(project, chat, speaker, proof):
     chat(("person", "Hello."), (speaker, "My cat is ill. Stop, we only use pnpm here."))
     result = propose(project, "only use pnpm")
-    assert "pnpm here" not in json.dumps(result) and "found" not in json.dumps(result)
+    assert "pnpm here" not in repr(result) and "found" not in repr(result)
     [item] = project.api.review().candidates
     assert (item.proof, item.quotes[0].speaker, item.quotes[0].line) == (proof, speaker, 2)
     assert evidence(item) == ["Stop, we only use pnpm here."]
@@ -93,7 +94,7 @@ def test_review_finds_a_queued_quote_in_an_earlier_chat(project, chat, speaker, 
 
 def test_a_reviewing_agent_is_not_told(project, chat):
     chat(("person", "Stop, we only use pnpm here."))
-    plan = project.api.promote(propose(project, "only use pnpm")["candidate_id"], via="mcp").plan
+    plan = project.api.promote(propose(project, "only use pnpm").candidate_id, via="mcp").plan
     assert plan.candidates[0].proof == "own_word"
 
 
