@@ -47,6 +47,9 @@ def approving_in_two_stores(project):
 def each_interruption(checkout, folder, work, fault):
     """Yields how the approval ended, for the fault at each of its writes."""
     restore = stop.snapshot(checkout, folder)
+    # A first run in this process imports and compiles what each child would otherwise have to.
+    work()
+    restore()
     for number in count():
         status = stop.run(checkout, work, stop.from_write(number, fault))
         yield status
