@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from engram.admin.results import AutosaveSettings as AutosaveSettings
-    from engram.admin.results import CopyAge as CopyAge
     from engram.admin.results import CopyState as CopyState
     from engram.admin.results import Difference as Difference
     from engram.admin.results import DifferenceKind as DifferenceKind
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from engram.admin.results import UpdatedCopy as UpdatedCopy
     from engram.admin.results import UpdatedUpstreams as UpdatedUpstreams
     from engram.admin.results import ValidPolicy as ValidPolicy
+    from engram.admin.upstream_age import CopyAge as CopyAge
     from engram.approval.results import Action as Action
     from engram.approval.results import Change as Change
     from engram.approval.results import Choice as Choice
@@ -51,26 +51,26 @@ if TYPE_CHECKING:
     from engram.formats.trace import Trace as Trace
     from engram.gates.reply import Answer as Answer
     from engram.gates.reply import AnswerKind as AnswerKind
+    from engram.health.common_results import Export as Export
+    from engram.health.common_results import ExportedFile as ExportedFile
+    from engram.health.common_results import FileChange as FileChange
+    from engram.health.common_results import Health as Health
+    from engram.health.common_results import Status as Status
+    from engram.health.common_results import Todo as Todo
+    from engram.health.common_results import TodoKind as TodoKind
     from engram.health.results import Audit as Audit
     from engram.health.results import Check as Check
     from engram.health.results import Demo as Demo
     from engram.health.results import Diagnosis as Diagnosis
     from engram.health.results import Event as Event
-    from engram.health.results import Export as Export
-    from engram.health.results import ExportedFile as ExportedFile
     from engram.health.results import Exposure as Exposure
-    from engram.health.results import FileChange as FileChange
-    from engram.health.results import Health as Health
     from engram.health.results import Identity as Identity
     from engram.health.results import Line as Line
     from engram.health.results import Scan as Scan
     from engram.health.results import ShownMemory as ShownMemory
     from engram.health.results import ShownTrace as ShownTrace
-    from engram.health.results import Status as Status
     from engram.health.results import Step as Step
     from engram.health.results import Support as Support
-    from engram.health.results import Todo as Todo
-    from engram.health.results import TodoKind as TodoKind
     from engram.hosts.results import LinkChange as LinkChange
     from engram.hosts.results import Linked as Linked
     from engram.language.classify import TextClass as TextClass
@@ -80,23 +80,23 @@ if TYPE_CHECKING:
     from engram.memory.results import Promotion as Promotion
     from engram.memory.results import Proposed as Proposed
     from engram.memory.results import Redaction as Redaction
+    from engram.recall.common_results import Conflict as Conflict
+    from engram.recall.common_results import ConflictKind as ConflictKind
+    from engram.recall.common_results import GuardedRule as GuardedRule
+    from engram.recall.common_results import InForce as InForce
+    from engram.recall.common_results import Side as Side
     from engram.recall.hits import Found as Found
     from engram.recall.hits import Hit as Hit
     from engram.recall.hits import Loaded as Loaded
     from engram.recall.results import Approval as Approval
-    from engram.recall.results import Conflict as Conflict
-    from engram.recall.results import ConflictKind as ConflictKind
     from engram.recall.results import Edge as Edge
     from engram.recall.results import Graph as Graph
-    from engram.recall.results import GuardedRule as GuardedRule
-    from engram.recall.results import InForce as InForce
     from engram.recall.results import Listing as Listing
     from engram.recall.results import LoggedChange as LoggedChange
     from engram.recall.results import Node as Node
     from engram.recall.results import Rebuilt as Rebuilt
     from engram.recall.results import Rights as Rights
     from engram.recall.results import ShownSource as ShownSource
-    from engram.recall.results import Side as Side
     from engram.recall.results import Signing as Signing
     from engram.teams.results import ChangeKind as ChangeKind
     from engram.teams.results import Evidence as Evidence
@@ -120,9 +120,10 @@ if TYPE_CHECKING:
 # The same names, for the running program.
 _NAMES = {
     "engram.admin.results": (
-        "AutosaveSettings CopyAge CopyState Difference DifferenceKind Harvest Key Keys Pick Restored Root "
-        "ShownPolicy UpdatedCopy UpdatedUpstreams ValidPolicy"
+        "AutosaveSettings CopyState Difference DifferenceKind Harvest Key Keys Pick Restored Root ShownPolicy "
+        "UpdatedCopy UpdatedUpstreams ValidPolicy"
     ),
+    "engram.admin.upstream_age": ("CopyAge"),
     "engram.approval.results": (
         "Action Change Choice Fate Hint Initialised Item Nearby Outcome Pending Plan PolicyChange Proposal Rewrite Via"
     ),
@@ -131,18 +132,16 @@ _NAMES = {
     "engram.formats.memory_keys": ("Moment"),
     "engram.formats.trace": ("Trace"),
     "engram.gates.reply": ("Answer AnswerKind"),
+    "engram.health.common_results": ("Export ExportedFile FileChange Health Status Todo TodoKind"),
     "engram.health.results": (
-        "Audit Check Demo Diagnosis Event Export ExportedFile Exposure FileChange Health Identity Line Scan "
-        "ShownMemory ShownTrace Status Step Support Todo TodoKind"
+        "Audit Check Demo Diagnosis Event Exposure Identity Line Scan ShownMemory ShownTrace Step Support"
     ),
     "engram.hosts.results": ("LinkChange Linked"),
     "engram.language.classify": ("TextClass"),
     "engram.memory.results": ("Classified Dropped Observed Promotion Proposed Redaction"),
     "engram.recall.hits": ("Found Hit Loaded"),
-    "engram.recall.results": (
-        "Approval Conflict ConflictKind Edge Graph GuardedRule InForce Listing LoggedChange Node Rebuilt "
-        "Rights ShownSource Side Signing"
-    ),
+    "engram.recall.common_results": ("Conflict ConflictKind GuardedRule InForce Side"),
+    "engram.recall.results": ("Approval Edge Graph Listing LoggedChange Node Rebuilt Rights ShownSource Signing"),
     "engram.teams.results": (
         "ChangeKind Evidence GuardedLine Hook MergeCheck MergedChange MergedPolicy Shared Synced Unendorsed "
         "UpstreamChange Workflow"

@@ -99,15 +99,6 @@ class Pick:
     overruled: list[str]
 
 
-@dataclass(frozen=True)
-class CopyAge:
-    name: str
-    url: str
-    # The day on which a commit here last changed the copy, and the days since. Both are None if none has.
-    updated: str | None
-    days: int | None
-
-
 class CopyState(StrEnum):
     CURRENT = "current"
     UPDATED = "updated"

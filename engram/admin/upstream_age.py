@@ -1,13 +1,22 @@
 """How old each copy of an upstream store is. `status` asks on every run, so this imports little."""
 
 import time
+from dataclasses import dataclass
 
-from engram.admin.results import CopyAge
 from engram.formats.policy import Policy
 from engram.git.location import Store
 from engram.trust import upstreams
 
 _DAY_SECONDS = 24 * 60 * 60
+
+
+@dataclass(frozen=True)
+class CopyAge:
+    name: str
+    url: str
+    # The day on which a commit here last changed the copy, and the days since. Both are None if none has.
+    updated: str | None
+    days: int | None
 
 
 def ages_of_copies(store: Store, policy: Policy) -> list[CopyAge]:

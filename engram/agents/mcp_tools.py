@@ -30,11 +30,12 @@ from engram.approval.preview import plain_preview
 from engram.approval.results import Hint, Nearby, Outcome, Pending, Via
 from engram.errors import EngramError, Paused, Refused
 from engram.formats.policy import TEAM_SOURCE
-from engram.health.results import Health
+from engram.health.common_results import Health
 from engram.memory import propose as proposing
 from engram.memory.chat_approval import offer_waiting
+from engram.recall.common_results import Conflict, Side
 from engram.recall.hits import Hit
-from engram.recall.results import Conflict, Rights, ShownSource, Side
+from engram.recall.results import Rights, ShownSource
 from engram.recall.view import Stores
 from engram.text import estimate_tokens, one_line
 

@@ -4,7 +4,7 @@ from engram.agents.chat_state import LockedRecord, Record
 from engram.agents.hook_formats import Payload, ResolvedCall, can_add_context, render
 from engram.guards.actions import ToolAction
 from engram.guards.guard import Guard
-from engram.recall.results import GuardedRule, InForce
+from engram.recall.common_results import GuardedRule, InForce
 from engram.text import one_line, printable
 
 _RULE_CHARACTERS = 2000

@@ -24,7 +24,7 @@ from engram.guards.actions import ToolAction
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from engram.api import Engram
-    from engram.recall.results import InForce
+    from engram.recall.common_results import InForce
 
 
 # Knowing that a tool hook has nothing to do, without opening the index.

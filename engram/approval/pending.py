@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from engram.approval.results import Fate, Pending
 from engram.formats.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
 from engram.git.location import personal_store
 from engram.git.tree import DiskTree, inboxes_of, secure_inbox
 from engram.recall.view import Stores, View
 from engram.trust import access
 
-_SETTLED = (Fate.ACCEPTED, Fate.REJECTED, Fate.WITHDRAWN, Fate.CONFLICT)
+# `status` and the start of a chat only count candidates, and are spared the making of approval's result types.
+if TYPE_CHECKING:
+    from engram.approval.results import Pending
 
 
 def count_waiting(stores: Stores, *, actor: str | None = None) -> int:
@@ -43,8 +45,10 @@ def has_candidate_files(stores: Stores) -> bool:
 
 def _pending(view: View, actor: str) -> list[Pending]:
     from engram.approval import inbox
+    from engram.approval.results import Fate, Pending
     from engram.git import events
 
+    settled = (Fate.ACCEPTED, Fate.REJECTED, Fate.WITHDRAWN, Fate.CONFLICT)
     promotes = access.may_promote(view.policy, actor)
     queue = inbox.read_queue(view).waiting
     found: dict[str, Pending] = {}
@@ -52,7 +56,7 @@ def _pending(view: View, actor: str) -> list[Pending]:
         if event["event"] == events.EventKind.PROPOSED:
             proposer = event.get("actor") or ""
             outcome, reason = Fate.GONE, "it left the inbox, and this machine has no record of why"
-        elif event["event"] in _SETTLED:
+        elif event["event"] in settled:
             proposer = event.get("proposer") or ""
             outcome, reason = Fate(event["event"]), event.get("reason") or ""
         else:

@@ -16,7 +16,7 @@ from engram.text import content_hash
 
 if TYPE_CHECKING:
     from engram.git.location import Store
-    from engram.recall.results import Conflict
+    from engram.recall.common_results import Conflict
 
 
 class Via(StrEnum):

@@ -20,9 +20,9 @@ from engram.gates.paths import collision_key
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.language.verdict import Comparison, compare, content_words, fingerprint
+from engram.recall.common_results import Conflict, Side
 from engram.recall.conflicts import conflict_id, side_of
 from engram.recall.explain import compete
-from engram.recall.results import Conflict, Side
 from engram.recall.view import View
 from engram.text import one_line, overlap
 from engram.trust.serving import precedence

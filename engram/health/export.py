@@ -17,7 +17,7 @@ from engram.formats.memory_keys import Load, read_follows, read_load
 from engram.formats.policy import VISIBILITIES, narrower
 from engram.git.location import Store, shown_path
 from engram.guards.guard import GUARD_KEYS
-from engram.health.results import Export, ExportedFile, FileChange
+from engram.health.common_results import Export, ExportedFile, FileChange
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, BAD, MemoryRow
 from engram.recall.staleness import Staleness

@@ -12,8 +12,8 @@ from engram.approval.pending import has_candidate_files
 from engram.formats.layout import SHARED_CANDIDATES
 from engram.git.branch import approvals_elsewhere, problems_of_place
 from engram.git.location import shown_path
+from engram.health.common_results import Health, Status, Todo, TodoKind
 from engram.health.export import outdated_exports
-from engram.health.results import Health, Status, Todo, TodoKind
 from engram.hosts.health import outdated_links
 from engram.index.database import Index, OpenStore
 from engram.index.queries import ACTIVE, BAD, RETIRED

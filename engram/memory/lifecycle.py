@@ -33,8 +33,8 @@ from engram.index.queries import ALL
 from engram.language.verdict import compare
 from engram.memory.broken_links import LinkFixer, Repair
 from engram.recall import conflicts
+from engram.recall.common_results import Conflict, ConflictKind, Side
 from engram.recall.history import approvals, own_last_approval
-from engram.recall.results import Conflict, ConflictKind, Side
 from engram.recall.staleness import Staleness
 from engram.recall.view import Stores, View, pick_id
 from engram.trust.problems import FileStatus

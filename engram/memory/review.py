@@ -35,9 +35,9 @@ from engram.memory.edit import HandEdits, edit_item, failing_files
 from engram.memory.endorse import awaits_endorsement, items_for_me
 from engram.memory.lifecycle import contested_item
 from engram.memory.results import Dropped
+from engram.recall.common_results import ConflictKind
 from engram.recall.conflicts import open_conflicts
 from engram.recall.project_files import CheckedOutFiles
-from engram.recall.results import ConflictKind
 from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import Stores, View
 from engram.text import count, lower_words, one_line, without_spaces

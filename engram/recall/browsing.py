@@ -5,10 +5,11 @@ from __future__ import annotations
 from engram.formats.memory_keys import read_lines
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, Filter
 from engram.recall import history
+from engram.recall.common_results import Conflict
 from engram.recall.conflicts import open_conflicts
 from engram.recall.explain import Explainer
 from engram.recall.hits import Hit
-from engram.recall.results import Approval, Conflict, Edge, Graph, Listing, Node, Rebuilt
+from engram.recall.results import Approval, Edge, Graph, Listing, Node, Rebuilt
 from engram.recall.search import Query, narrowed
 from engram.recall.view import Stores, View
 

@@ -12,8 +12,8 @@ from engram.git.location import Store, personal_store
 from engram.git.tree import DiskTree, inboxes_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, VERIFIED
+from engram.recall.common_results import Conflict, ConflictKind, Side
 from engram.recall.explain import _are_rivals, rival_successors
-from engram.recall.results import Conflict, ConflictKind, Side
 from engram.recall.view import View
 from engram.text import content_hash
 from engram.trust.serving import precedence

@@ -8,7 +8,7 @@ from engram.formats.layout import MEMORY
 from engram.guards.guard import Guard
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import BAD, VERIFIED, MemoryRow, Order
-from engram.recall.results import GuardedRule, InForce
+from engram.recall.common_results import GuardedRule, InForce
 from engram.recall.view import Stores, View, existing_stores
 from engram.trust import upstreams
 from engram.trust.verifier import trace_history

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from engram.text import one_line
 
@@ -79,54 +78,6 @@ class Graph:
 
 def _label(text: str) -> str:
     return "".join(c if c.isalnum() or c in " -.," else f"#{ord(c)};" for c in one_line(text))
-
-
-class ConflictKind(StrEnum):
-    # The challenger lost to the existing memory, and was never written.
-    CANDIDATE = "candidate"
-    # Both sides are active: they claim one key, or two branches replaced one memory with them.
-    MEMORY = "memory"
-
-
-@dataclass(frozen=True)
-class Side:
-    id: str
-    source: str
-    priority: int
-    visibility: str
-    text: str
-
-
-@dataclass(frozen=True)
-class Conflict:
-    id: str
-    key: str
-    # A ConflictKind.
-    kind: str
-    existing: Side
-    challenger: Side
-
-
-@dataclass(frozen=True)
-class GuardedRule:
-    id: str
-    text: str
-    fields: dict[str, Any]
-    # The name of the upstream store that it comes from, if any.
-    upstream: str
-
-
-@dataclass(frozen=True)
-class InForce:
-    # Each was approved by a person, and passed the gate just now. A withheld rule is here as its last version
-    # that counted, and is here twice if two branches each approved one.
-    rules: list[GuardedRule]
-    # The ids of rules, and the names of upstreams, that fail verification. Those not in `rules` may have lost a guard.
-    withheld: list[str]
-    # The folder of each store.
-    stores: list[str]
-    # The folders and files of which one changes when any of this does.
-    watched: list[str]
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,13 @@ from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, ALL, BAD, Order
 from engram.recall import history
 from engram.recall.browsing import graph
+from engram.recall.common_results import Conflict
 from engram.recall.conflicts import open_conflicts
 from engram.recall.explain import Explainer
 from engram.recall.hits import Hit
 from engram.recall.load import Request
 from engram.recall.rehearsal import START_TOKENS, LoadStep, crowding, hook_view, simulate_chat
-from engram.recall.results import Approval, Conflict
+from engram.recall.results import Approval
 from engram.recall.view import View
 from engram.text import estimate_tokens
 from engram.trust import serving
