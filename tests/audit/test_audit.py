@@ -1,5 +1,6 @@
 import hashlib
 import json
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pytest
@@ -53,7 +54,7 @@ def test_an_actor_sees_only_its_own_part(busy):
     assert [(event.event, event.source) for event in public.events] == [("proposed", "public-knowledge")]
     assert sum(public.counts.values()) == 1
     team = busy.api.audit(actor="team_member")
-    assert team.counts["conflict"] == 1 and "oolong" not in json.dumps(team)
+    assert team.counts["conflict"] == 1 and "oolong" not in json.dumps(asdict(team))
     assert busy.api.audit(actor="nobody").total == 0
 
 

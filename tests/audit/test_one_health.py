@@ -50,10 +50,11 @@ def test_a_store_that_cannot_be_opened_gives_the_same_problems(project):
     assert problems and project.json("status", status=1)["problems"] == problems
 
 
-def test_status_is_still_the_released_tuple(project):
-    store, _, _, memories, archived, withheld, waiting, conflicts, autosave, warnings = project.api.status()
-    assert store.endswith(".engram") and memories == {"rule": 0, "skill": 0, "knowledge": 0}
-    assert (archived, withheld, waiting, conflicts, autosave, warnings) == (0, 0, 0, 0, False, [])
+def test_status_of_a_new_store_counts_nothing(project):
+    status = project.api.status()
+    assert status.store.endswith(".engram") and status.memories == {"rule": 0, "skill": 0, "knowledge": 0}
+    assert (status.archived, status.withheld, status.waiting, status.conflicts) == (0, 0, 0, 0)
+    assert (status.autosave, status.warnings) == (False, [])
     assert project.json("status")["ok"] and "Nothing needs you." in project.run("status").stdout
 
 

@@ -1,6 +1,7 @@
 """What reads warn of, what they mark as contested, and the evidence that they show."""
 
 import shutil
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,7 @@ def test_every_read_warns_of_a_policy_that_is_not_the_signed_one(project):
         policy.write("# An edit.\n")
     for result in (api.search("zebras"), api.load("zebras", actor="agent"), api.list()):
         [warning] = result.warnings
-        assert "policy.yaml is modified" in warning and len(result[0]) == 1
+        assert "policy.yaml is modified" in warning and len(astuple(result)[0]) == 1
 
 
 def test_a_bad_files_name_forges_no_line(project):
