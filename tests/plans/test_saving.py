@@ -72,7 +72,7 @@ def test_a_proposal_is_told_the_nearest_memories_that_it_may_read(project):
     result = project.api.propose(content="The API port is 9090.", scope="team", actor="agent")
     readable = {hit.id for hit in project.api.search("API port", actor="agent").hits}
     assert team in readable
-    assert {nearby["id"] for nearby in result.nearest} == readable
+    assert {nearby.id for nearby in result.nearest} == readable
 
 
 @pytest.mark.parametrize(
