@@ -1,6 +1,7 @@
 """Short ways to set up branches, clones and approvals."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -102,11 +103,15 @@ def commands_in(text):
 
 
 def follow(checkout, advice, status=0):
-    """Runs each command of the advice in a shell, and answers yes."""
+    """Runs each command of the advice as a shell would, and answers yes."""
     commands = commands_in(advice)
     assert commands, advice
     for command in commands:
-        checkout.process("sh", "-c", command, stdin="A\n", status=status)
+        # A shell would only split plain words, and then start Python anew.
+        if re.fullmatch(r"engram [\w ./=@:-]+", command):
+            checkout.run(*command.split()[1:], stdin="A\n", status=status)
+        else:
+            checkout.process("sh", "-c", command, stdin="A\n", status=status)
 
 
 def set_policy(checkout, old, new):
