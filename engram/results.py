@@ -84,6 +84,8 @@ if TYPE_CHECKING:
     from engram.recall.common_results import ConflictKind as ConflictKind
     from engram.recall.common_results import GuardedRule as GuardedRule
     from engram.recall.common_results import InForce as InForce
+    from engram.recall.common_results import Rights as Rights
+    from engram.recall.common_results import ShownSource as ShownSource
     from engram.recall.common_results import Side as Side
     from engram.recall.hits import Found as Found
     from engram.recall.hits import Hit as Hit
@@ -95,8 +97,6 @@ if TYPE_CHECKING:
     from engram.recall.results import LoggedChange as LoggedChange
     from engram.recall.results import Node as Node
     from engram.recall.results import Rebuilt as Rebuilt
-    from engram.recall.results import Rights as Rights
-    from engram.recall.results import ShownSource as ShownSource
     from engram.recall.results import Signing as Signing
     from engram.teams.results import ChangeKind as ChangeKind
     from engram.teams.results import Evidence as Evidence
@@ -140,8 +140,8 @@ _NAMES = {
     "engram.language.classify": ("TextClass"),
     "engram.memory.results": ("Classified Dropped Observed Promotion Proposed Redaction"),
     "engram.recall.hits": ("Found Hit Loaded"),
-    "engram.recall.common_results": ("Conflict ConflictKind GuardedRule InForce Side"),
-    "engram.recall.results": ("Approval Edge Graph Listing LoggedChange Node Rebuilt Rights ShownSource Signing"),
+    "engram.recall.common_results": ("Conflict ConflictKind GuardedRule InForce Rights ShownSource Side"),
+    "engram.recall.results": ("Approval Edge Graph Listing LoggedChange Node Rebuilt Signing"),
     "engram.teams.results": (
         "ChangeKind Evidence GuardedLine Hook MergeCheck MergedChange MergedPolicy Shared Synced Unendorsed "
         "UpstreamChange Workflow"

@@ -33,9 +33,8 @@ from engram.formats.policy import TEAM_SOURCE
 from engram.health.common_results import Health
 from engram.memory import propose as proposing
 from engram.memory.chat_approval import offer_waiting
-from engram.recall.common_results import Conflict, Side
+from engram.recall.common_results import Conflict, Rights, ShownSource, Side
 from engram.recall.hits import Hit
-from engram.recall.results import Rights, ShownSource
 from engram.recall.view import Stores
 from engram.text import estimate_tokens, one_line
 

@@ -1,4 +1,4 @@
-"""Conflicts, and the guards in force.
+"""Conflicts, the guards in force, and an actor's rights.
 
 Approvals, `status` and the hooks use these. They are apart from `results.py`, since each class takes time to make.
 """
@@ -7,7 +7,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from engram.formats.policy import Source
 
 
 class ConflictKind(StrEnum):
@@ -56,3 +59,26 @@ class InForce:
     stores: list[str]
     # The folders and files of which one changes when any of this does.
     watched: list[str]
+
+
+@dataclass(frozen=True)
+class ShownSource:
+    """A source of the policy, with how many active memories it has, and whether the reader may propose to it."""
+
+    source: str
+    priority: int
+    owner: str
+    visibility: str
+    folder: str | None
+    exclusive: bool
+    approvals: int
+    memories: int
+    may_propose: bool
+
+
+@dataclass(frozen=True)
+class Rights:
+    reads_everything: bool
+    promotes: bool
+    # The sources that it may propose to, its usual one first.
+    proposes: dict[str, Source]

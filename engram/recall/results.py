@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from engram.text import one_line
 
 if TYPE_CHECKING:
-    from engram.formats.policy import Source
     from engram.recall.hits import Hit
 
 
@@ -123,26 +122,3 @@ class Signing:
     time: str
     via: str
     receipt: str
-
-
-@dataclass(frozen=True)
-class ShownSource:
-    """A source of the policy, with how many active memories it has, and whether the reader may propose to it."""
-
-    source: str
-    priority: int
-    owner: str
-    visibility: str
-    folder: str | None
-    exclusive: bool
-    approvals: int
-    memories: int
-    may_propose: bool
-
-
-@dataclass(frozen=True)
-class Rights:
-    reads_everything: bool
-    promotes: bool
-    # The sources that it may propose to, its usual one first.
-    proposes: dict[str, Source]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from engram.errors import Refused
 from engram.formats.policy import TEAM_SOURCE
 from engram.index.queries import ACTIVE
-from engram.recall.results import Rights, ShownSource
+from engram.recall.common_results import Rights, ShownSource
 from engram.recall.view import Stores, View, pick_id
 from engram.trust import access
 

@@ -142,6 +142,32 @@ def test_a_warm_read_imports_nothing_slow(project, store, command):
     assert not [name for name in imported_modules if name.endswith(".results") or name == "engram.trust.problems"]
 
 
+def imports_of(project, *arguments, stdin=""):
+    result = project.process(sys.executable, "-X", "importtime", "-m", "engram", *arguments, stdin=stdin)
+    return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
+def test_status_imports_nothing_that_writes(project, store):
+    project.run("status")
+    imported_modules = imports_of(project, "status")
+    assert "engram.health.export" in imported_modules
+    assert not imported_modules & {*SLOW_IMPORTS - {"subprocess"}, "ruamel.yaml", "pathlib", "engram.approval.inbox"}
+    assert not [name for name in imported_modules if name.endswith(".results")]
+
+
+def test_the_start_of_a_chat_makes_few_result_types(project, store):
+    stdin = '{"session_id": "one", "source": "startup"}'
+    imported_modules = imports_of(project, "hook", "session-start", "--host", "claude", stdin=stdin)
+    assert "engram.recall.common_results" in imported_modules
+    assert not [name for name in imported_modules if name.endswith(".results")]
+
+
+def test_a_plain_approval_imports_no_yaml_parser_or_validator(project, store):
+    imported_modules = imports_of(project, "save", "knowledge", "Invoices are rounded half to even.", stdin="A\n")
+    assert project.api.search("invoices").hits and "ruamel.yaml" in imported_modules
+    assert not imported_modules & {"yaml", "frontmatter", "jsonschema", "engram.recall.results"}
+
+
 def contents(index):
     queries = (
         "SELECT id, path, sha256, status, detail, receipt, priority, visibility, fields FROM memories",
