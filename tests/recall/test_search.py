@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import astuple
 
 import pytest
 from support.corpus import ids, imported, tamper
@@ -30,7 +31,7 @@ def test_queries_are_text_whatever_their_punctuation_or_script(project):
     assert {query: api.search(query).hits[0].text for query in AWKWARD} == AWKWARD
     assert "shout" in ids(api.search("NOT"))
     for query in ("???", "", " ", "*", "\0", "\udcff", "how do we do it here?", "(^:{})"):
-        assert api.search(query) == ([], 0, [])
+        assert astuple(api.search(query)) == ([], 0, [])
     assert project.json("search", "")["hits"] == []
     assert "0 matches" in project.run("search", "???").stdout
 
@@ -122,14 +123,14 @@ def test_changed_files_are_withheld_and_the_limit_is_filled_from_the_rest(projec
     assert (ids(found), found.withheld) == (["m30", "m31", "m32"], 30)
     assert api.search("unrelated").withheld == 0
     project.git("checkout", "--", ".")
-    assert api.search("queue", 3)[1:] == (0, []) and ids(api.search("queue", 1)) == ["m00"]
+    assert astuple(api.search("queue", 3))[1:] == (0, []) and ids(api.search("queue", 1)) == ["m00"]
 
 
 def test_a_memory_that_was_rewritten_or_deleted_is_counted_by_its_name(project):
     api = imported(project, **{"use-pnpm": "Installs run with pnpm.", "pnpm-store": "The pnpm store is shared."})
     project.memory_file("pnpm-store").unlink()
     project.memory_file("use-pnpm").write_text("Nothing of the kind.")
-    assert [api.search("pnpm")[:2] for _ in range(2)] == [([], 2)] * 2
+    assert [astuple(api.search("pnpm"))[:2] for _ in range(2)] == [([], 2)] * 2
 
 
 @pytest.mark.parametrize("pattern", ["traces/receipts/*/*", "traces/*/tr_*"])
@@ -140,7 +141,7 @@ def test_a_hit_needs_its_receipt_and_its_evidence_unaltered(project, pattern):
     [path] = set(project.store.glob(pattern)) - before
     original = path.read_bytes()
     path.write_bytes(original.replace(b'"', b' "', 1))
-    assert api.search("queue")[:2] == ([], 1)
+    assert astuple(api.search("queue"))[:2] == ([], 1)
     path.write_bytes(original)
     assert ids(api.search("queue")) == ["queue"]
 

@@ -2,6 +2,7 @@
 
 import shlex
 import subprocess
+from dataclasses import astuple
 from datetime import date, timedelta
 
 import pytest
@@ -249,7 +250,7 @@ def test_replacing_a_key_keeps_its_rights_and_its_approvals(project, member, str
 def test_the_only_admin_can_replace_their_own_key(project, approver, stranger, save, port):
     project.api.keys_replace(approver.email, stranger.public, force=True)
     save("Backups run nightly.", by=stranger)
-    assert project.api.verify()[:4] == (True, [], [], 2)
+    assert astuple(project.api.verify())[:4] == (True, [], [], 2)
 
 
 def test_replacing_one_of_several_keys_takes_its_fingerprint(project, approver, member, stranger):

@@ -4,7 +4,7 @@ import json
 import pickle
 import re
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 
 import pytest
 from support.advice import follow
@@ -135,7 +135,7 @@ def test_what_has_no_effect_is_deleted(project, forger, stranger, port):
     assert [warning.remedy for warning in warnings] == [Remedy.DELETE] * 2
     for warning in warnings:
         (project.path / warning.path).unlink()
-    assert project.api.verify()[:3] == (True, [], [])
+    assert astuple(project.api.verify())[:3] == (True, [], [])
 
 
 @pytest.mark.parametrize("is_pinned", [True, False])
@@ -158,7 +158,7 @@ def test_a_dispute_is_picked(project, forger, member):
     follow(project, Remedy.PICK, RECEIPT=removal)
     [warning] = project.api.verify().warnings
     follow(project, warning.remedy)
-    assert project.api.verify()[:3] == (True, [], [])
+    assert astuple(project.api.verify())[:3] == (True, [], [])
     assert [key.name for key in project.api.keys_list().keys] == [forger.admin.name]
 
 
@@ -202,7 +202,7 @@ def test_two_memories_with_one_key_lead_to_a_choice(project, forger):
     [conflict] = project.api.conflicts()
     assert conflict.id in follow(project, warning.remedy)
     project.api.resolve(conflict.id, "It is right", keep="first", ask=lambda _: Answer("accept"))
-    assert project.api.verify()[:3] == (True, [], [])
+    assert astuple(project.api.verify())[:3] == (True, [], [])
 
 
 @pytest.mark.parametrize("spelling", ["bom and crlf", "capitals"])

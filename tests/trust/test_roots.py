@@ -1,6 +1,7 @@
 """trust reset, accept and pick."""
 
 import shutil
+from dataclasses import astuple
 
 import pytest
 from support.forgery import Key, memory_text, reported, served
@@ -25,7 +26,7 @@ def test_after_a_reset_every_other_clone_refuses_until_it_accepts(project, port,
     root = project.api.keys_list().store_id
     assert plan["written"] == [port] and f"engram trust accept {root}" in plan["message"]
     assert served(project, "port") == ORIGINAL
-    assert project.api.verify()[:3] == (True, [], [])
+    assert astuple(project.api.verify())[:3] == (True, [], [])
     project.api.save("knowledge", "Backups run nightly.", force=True)
 
     clone.git("pull", "-q")
