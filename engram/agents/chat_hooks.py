@@ -129,7 +129,10 @@ class _Chat:
         from engram.approval import scratch
 
         workspace = self._stores().workspace
-        if not workspace or not can_show(self._payload) or turns.is_headless(self._payload):
+        # Looking for a person lists the processes above this one, which is slow, so it comes last.
+        if not workspace or not scratch.has_record(workspace):
+            return ""
+        if not can_show(self._payload) or turns.is_headless(self._payload):
             return ""
         told = scratch.take_scratch_notice(workspace)
         return f"Engram: {told}" if told else ""

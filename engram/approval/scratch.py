@@ -75,6 +75,11 @@ def end(store: Store, reason: str) -> None:
         _write(store, replace(record, ended=reason))
 
 
+def has_record(store: Store) -> bool:
+    """Says whether this is a scratch store, or was one and nobody has been told yet."""
+    return _read(store) is not None
+
+
 def take_scratch_notice(store: Store) -> str:
     """Returns, only once, what an agent signed in a former scratch store. Call it only where a person will read it."""
     if is_scratch(store):

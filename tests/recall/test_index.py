@@ -155,10 +155,10 @@ def test_status_imports_nothing_that_writes(project, store):
     assert not [name for name in imported_modules if name.endswith(".results")]
 
 
-def test_the_start_of_a_chat_makes_few_result_types(project, store):
+def test_the_start_of_a_chat_imports_little(project, store):
     stdin = '{"session_id": "one", "source": "startup"}'
     imported_modules = imports_of(project, "hook", "session-start", "--host", "claude", stdin=stdin)
-    assert "engram.recall.common_results" in imported_modules
+    assert "engram.recall.common_results" in imported_modules and "psutil" not in imported_modules
     assert not [name for name in imported_modules if name.endswith(".results")]
 
 
