@@ -444,6 +444,9 @@ class Propose(Arguments):
     guard_commands: list[str] = _texts("For a rule: commands to stop an agent from running, such as npm install.")
     guard_paths: list[str] = _texts("For a rule: globs of files that an agent should not edit.")
     guard_text: list[str] = _texts("For a rule: literal text that should not be added, within applies_to.")
+    guard_patterns: list[str] = _texts("For a rule: like guard_text, as regular expressions tried on single lines.")
+    guard_run: list[str] = _texts("For a rule: commands, of which any one must be run after an edit in applies_to.")
+    guard_before: list[str] = _texts("The commands that wait for guard_run, or end-of-turn. By default, git commit.")
     apply: bool = Field(False, description="Put it in the inbox. Without this, it is only checked.")
 
 

@@ -26,7 +26,15 @@ from engram import home, limits
 from engram.capture.quotes import QuoteSource
 from engram.capture.sanitise import sanitise
 from engram.errors import EngramError, Refused
-from engram.formats.candidate import Candidate, Extraction, Speaker, format_candidate, memory_type, parse_candidates
+from engram.formats.candidate import (
+    GUARD_LISTS,
+    Candidate,
+    Extraction,
+    Speaker,
+    format_candidate,
+    memory_type,
+    parse_candidates,
+)
 from engram.formats.memory import slug
 from engram.git.repository import Git
 from engram.language.verdict import fingerprint
@@ -394,7 +402,7 @@ def _pieces(source: QuoteSource) -> Iterator[tuple[Speaker, str]]:
 
 # A proposer cannot choose who reads a memory, overrule a verdict, claim the start of every chat or block a call.
 _TEXT_FIELDS = ("context", "key", "supersedes")
-_LIST_FIELDS = ("quotes", "tags", "triggers", "applies_to", "anchors", "guard_commands", "guard_paths", "guard_text")
+_LIST_FIELDS = ("quotes", "tags", "triggers", "applies_to", "anchors", *GUARD_LISTS)
 
 
 def read_answer(printed: str) -> list[Candidate]:
@@ -423,7 +431,7 @@ def _candidate(record: dict[str, Any]) -> Candidate:
     for name in _LIST_FIELDS:
         given = record.get(name)
         entries = given if isinstance(given, list) else [given]
-        values[name] = tuple(filter(None, map(_one_line, entries)))
+        values[name] = tuple(filter(None, map(_pattern if name == "guard_patterns" else _one_line, entries)))
     candidate = Candidate(memory_type(_clean(record.get("type"))), _clean(record.get("text")), **values)
     # It is kept as text, so it is planned as that text reads back.
     [candidate] = parse_candidates(format_candidate(candidate), "the answer")
@@ -432,6 +440,12 @@ def _candidate(record: dict[str, Any]) -> Candidate:
 
 def _one_line(value: object) -> str:
     return " ".join(_clean(value).split())
+
+
+def _pattern(value: object) -> str:
+    """Returns a regular expression with its spaces, each of which counts."""
+    is_clean = isinstance(value, str) and "\n" not in value and _clean(value) == value.strip() != ""
+    return str(value) if is_clean else _one_line(value)
 
 
 def _clean(value: object) -> str:

@@ -278,7 +278,7 @@ MOST_PIPED_NON_ANSWERS = 10
 _EDITING_HELP = """
 # Change the line above. Indent a line by two spaces to continue it. Lines that start with # are left out.
 # Add a field as `| SCOPE: private`. Others: CONTEXT, KEY, TAGS, APPLIES_TO, LOAD, TRIGGERS, ANCHOR, SUPERSEDES,
-# GUARD_COMMAND, GUARD_PATH, GUARD_TEXT and GUARD_ACTION.
+# GUARD_COMMAND, GUARD_PATH, GUARD_TEXT, GUARD_PATTERN, GUARD_RUN, GUARD_BEFORE and GUARD_ACTION.
 """
 
 

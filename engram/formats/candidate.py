@@ -16,7 +16,8 @@ from engram.formats.schema import split_list
 # True for a list.
 _OWN_KEYS = {"title": False, "key": False, "level": False, "tags": True, "depends_on": True, "applies_to": True}
 # The optional keys of a memory, each of which is a field of the same name here.
-LIST_KEYS = ("triggers", "anchors", "guard_commands", "guard_paths", "guard_text")
+GUARD_LISTS = ("guard_commands", "guard_paths", "guard_text", "guard_patterns", "guard_run", "guard_before")
+LIST_KEYS = ("triggers", "anchors", *GUARD_LISTS)
 WORD_KEYS = ("load", "follows", "guard_action")
 # These may stand under `metadata`, as an import's frontmatter or in a candidate that an earlier release queued.
 _IN_METADATA = (*LIST_KEYS, *WORD_KEYS, "quotes")
@@ -60,11 +61,14 @@ class Candidate:
     guard_commands: tuple[str, ...] = ()
     guard_paths: tuple[str, ...] = ()
     guard_text: tuple[str, ...] = ()
+    guard_patterns: tuple[str, ...] = ()
+    guard_run: tuple[str, ...] = ()
+    guard_before: tuple[str, ...] = ()
     guard_action: str = ""
 
     @property
     def has_guard(self) -> bool:
-        return bool(self.guard_commands or self.guard_paths or self.guard_text)
+        return any(getattr(self, name) for name in GUARD_LISTS)
 
     def optional_keys(self) -> dict[str, Any]:
         """Returns the optional keys of a memory that this candidate sets, as frontmatter."""
@@ -224,6 +228,9 @@ _UPPER_CASE_FIELDS = {
     "GUARD_COMMAND": "guard_commands",
     "GUARD_PATH": "guard_paths",
     "GUARD_TEXT": "guard_text",
+    "GUARD_PATTERN": "guard_patterns",
+    "GUARD_RUN": "guard_run",
+    "GUARD_BEFORE": "guard_before",
     "GUARD_ACTION": "guard_action",
     "QUOTE": "quotes",
 }
@@ -231,7 +238,7 @@ _LABELS = {name: name.upper() for name in _FIELDS} | {name: label for label, nam
 _LABELS["triggers"] = "TRIGGERS"
 _LISTS = ("tags", "depends_on", "applies_to", "unrelated", "triggers", "guard_paths")
 # Their entries may hold commas, so each has a label of its own.
-_REPEATABLE = ("anchors", "guard_commands", "guard_text", "quotes")
+_REPEATABLE = ("anchors", "guard_commands", "guard_text", "guard_patterns", "guard_run", "guard_before", "quotes")
 _KEYWORDS = ("scope", "level", "verdict", "load", "guard_action")
 _TYPES = {
     "rule": "rule",
@@ -321,7 +328,10 @@ def format_candidate(candidate: Candidate) -> str:
     parts = []
     for name, label in _LABELS.items():
         value = getattr(candidate, name)
-        if name in _REPEATABLE:
+        if name == "guard_patterns":
+            # A value loses the spaces at its ends when it is read, and in a pattern they count.
+            entries = [re.sub(r"^ | $", "[ ]", entry) for entry in value]
+        elif name in _REPEATABLE:
             entries = value
         elif name in _LISTS:
             entries = [", ".join(value)]

@@ -76,6 +76,9 @@ def propose(
     guard_commands: Texts = (),
     guard_paths: Texts = (),
     guard_text: Texts = (),
+    guard_patterns: Texts = (),
+    guard_run: Texts = (),
+    guard_before: Texts = (),
 ) -> Proposed:
     """Checks a candidate and, with `apply`, writes it to the inbox. It never writes memory.
 
@@ -93,7 +96,7 @@ def propose(
             ensure_personal_store(None)
     if type:
         class_name = _TYPE_CLASSES[memory_type(type)]
-    elif not class_name and (guard_commands or guard_paths or guard_text):
+    elif not class_name and (guard_commands or guard_paths or guard_text or guard_patterns or guard_run):
         class_name = _TYPE_CLASSES["rule"]
     class_name = class_name or classify(content).name
     candidate = Candidate(
@@ -114,6 +117,9 @@ def propose(
         guard_commands=_entries("guard_commands", guard_commands),
         guard_paths=_entries("guard_paths", guard_paths, commas=True),
         guard_text=_entries("guard_text", guard_text),
+        guard_patterns=_entries("guard_patterns", guard_patterns, strip=False),
+        guard_run=_entries("guard_run", guard_run),
+        guard_before=_entries("guard_before", guard_before),
     )
 
     def read(view: View) -> Proposed:
@@ -150,14 +156,14 @@ def propose(
     return stores.read(read, actor)
 
 
-def _entries(name: str, given: Texts | None, commas: bool = False) -> tuple[str, ...]:
+def _entries(name: str, given: Texts | None, commas: bool = False, strip: bool = True) -> tuple[str, ...]:
     """Reads a list of texts. One text is a list of one or, with `commas`, a list as a candidate's line has it."""
     if isinstance(given, str):
         given = split_list(given) if commas else [given]
     given = given or ()
     if not isinstance(given, list | tuple) or not all(isinstance(entry, str) for entry in given):
         raise Refused(f"`{name}` must be a list of texts.")
-    return tuple(entry.strip() for entry in given if entry.strip())
+    return tuple(entry.strip() if strip else entry for entry in given if entry.strip())
 
 
 def promote(
