@@ -4,14 +4,14 @@ import json
 import os
 from enum import StrEnum
 
-from engram import limits
 from engram.errors import Refused
-from engram.guards.actions import Edit, ToolAction
-from engram.guards.shell import Command
+from engram.guards.tools import add_tool_call, first_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from engram.guards.actions import ToolAction
     from engram.guards.guard import Guard
+    from engram.recall.edited_files import EditedFile
 
 
 class HookEvent(StrEnum):
@@ -83,7 +83,8 @@ class Payload:
             self.conversation = self.agent = self.agent or self.conversation
         roots = fields.get("workspace_roots")
         folder = first_text(fields.get("cwd"), *(roots if isinstance(roots, list) else ()))
-        self.folder = os.path.realpath(folder if os.path.isdir(folder) else ".")
+        own_folder = _own_folder(folder)
+        self.folder = os.path.realpath(folder if os.path.isdir(folder) else own_folder)
         self.transcript = self._text("transcript_path", "transcriptPath")
         self.source = self._text("source")
         self.prompt = self._text("prompt")
@@ -96,8 +97,24 @@ class Payload:
             # What a subagent with no name is told must not go into its parent's record.
             self.conversation = ""
 
+    def in_folder(self, folder: str) -> "Payload":
+        """Returns the same event, as if the agent worked in another folder."""
+        return Payload(self.event, self.host, self.fields | {"cwd": folder})
+
     def _text(self, *names: str) -> str:
         return first_text(*map(self.fields.get, names))
+
+
+def _own_folder(named: str) -> str:
+    """Returns the hook's working folder. If that has been deleted, the hook moves to the nearest that is left above."""
+    try:
+        return os.getcwd()
+    except OSError:
+        folder = next(filter(os.path.isabs, (named, os.environ.get("PWD", ""))), os.sep)
+        while not os.path.isdir(folder):
+            folder = os.path.dirname(folder)
+        os.chdir(folder)
+        return folder
 
 
 def read_payload(data: bytes, event: str, host: str) -> Payload:
@@ -108,14 +125,6 @@ def read_payload(data: bytes, event: str, host: str) -> Payload:
     if not isinstance(fields, dict):
         raise Refused("The hook's input is not a JSON object in UTF-8. Run `engram link` to set the hook up again.")
     return Payload(event, host, fields)
-
-
-def first_text(*values: object) -> str:
-    """Returns the first value that is some text, without what no path or database can hold."""
-    for value in values:
-        if value and isinstance(value, str):
-            return value.replace("\0", " ").encode(errors="replace").decode()
-    return ""
 
 
 def can_add_context(payload: Payload) -> bool:
@@ -151,6 +160,11 @@ def render(payload: Payload, context: str = "", notice: str = "", refusal: str =
         # It shows the person only lines of this kind, which come before the answer.
         return f"{json.dumps({'type': 'progress', 'message': notice}, ensure_ascii=False)}\n{answer}"
     return answer
+
+
+def is_refusal(answer: str) -> bool:
+    """Tells whether what `render` wrote stops the call. Within a text, JSON would have escaped these quotes."""
+    return '": "deny"' in answer or '"deny": "' in answer
 
 
 def _as_claude_code_has_it(payload: Payload, context: str, refusal: str) -> dict[str, object]:
@@ -202,153 +216,68 @@ def _real_host(host: str, fields: dict[str, object]) -> str:
     return host
 
 
-# Reading each host's own tools and arguments as one kind of action.
+# What the tool call of an event does.
 
-# Names are in lower case and without underscores, since hosts differ in just that.
-_SHELL_TOOLS = (
-    *("bash", "shell", "powershell", "monitor", "runshellcommand", "runinterminal", "runterminalcmd"),
-    *("execcommand", "shellcommand", "localshell"),
-)
-_READING_TOOLS = ("read", "view", "readfile", "readmanyfiles", "notebookread")
-_EDITING_TOOLS = (
-    *("edit", "multiedit", "notebookedit", "editfile", "editfiles", "editnotebookfile", "inserteditintofile"),
-    *("write", "writefile", "create", "createfile", "delete", "deletefile", "applypatch", "patch"),
-    *("replace", "strreplace", "strreplaceeditor", "searchreplace", "replacestringinfile", "multireplacestringinfile"),
-)
-_PATH = ("file_path", "filePath", "path", "notebook_path", "target_file", "absolute_path")
-_PATHS = ("files", "paths", "include")
-_FOLDER = ("workdir", "dir_path", "directory", "working_directory", "cwd")
-_WHOLE_TEXT = ("content", "contents", "file_text")
-_NEW_TEXT = ("new_string", "newString", "new_str", "new_source", "newCode", "code", "code_edit")
-_OLD_TEXT = ("old_string", "oldString", "old_str")
-_PATCH = ("command", "input", "patch", "patchText")
 _MOST_FILES = 20
 
 
-def action_of(payload: Payload) -> ToolAction:
-    """Returns what the tool call of this event does. A tool that Engram does not know does nothing."""
+def action_of(payload: Payload) -> "ToolAction":
+    from engram.guards.actions import ToolAction
+
     action = ToolAction()
     batch = payload.fields.get("tool_calls")
     for call in batch if isinstance(batch, list) else [payload.fields]:
         if isinstance(call, dict):
-            name = first_text(call.get("tool_name"), call.get("toolName")).lower().replace("_", "")
-            _add_call(action, name, _as_object(call.get("tool_input", call.get("toolArgs"))))
+            name = first_text(call.get("tool_name"), call.get("toolName"))
+            add_tool_call(action, name, call.get("tool_input", call.get("toolArgs")))
     return action
 
 
-def files_of(action: ToolAction, folder: str, project: str) -> list[str]:
+def files_of(action: "ToolAction", folder: str, project: str) -> list[str]:
     """Returns the files of the project that were read or edited, as paths from its top."""
     read = [path for path in action.reads[:200] if os.path.isfile(os.path.join(folder, path))]
     files = []
+    top = os.path.join(project, "")
     for path in (*action.opens, *(edit.path for edit in action.edits), *read):
-        files += relative_paths(path, folder, project)[:1]
+        written = os.path.join(folder, os.path.expanduser(path))
+        # As it is written, or else through symlinks.
+        for whole in (os.path.normpath(written), os.path.realpath(written)):
+            if os.path.normcase(whole).startswith(os.path.normcase(top)):
+                files.append(whole[len(top) :].replace(os.sep, "/"))
+                break
     return list(dict.fromkeys(files))[:_MOST_FILES]
-
-
-def relative_paths(path: str, folder: str, top: str) -> list[str]:
-    """Returns a path as it reads from `top`: as written, and then through symlinks. It is empty for one outside."""
-    written = os.path.join(folder, os.path.expanduser(path))
-    start = os.path.join(top, "")
-    found = []
-    for whole in (os.path.normpath(written), os.path.realpath(written)):
-        if os.path.normcase(whole).startswith(os.path.normcase(start)):
-            found.append(whole[len(start) :].replace(os.sep, "/"))
-    return list(dict.fromkeys(found))
-
-
-def _add_call(action: ToolAction, name: str, arguments: dict[str, object]) -> None:
-    if name in _SHELL_TOOLS:
-        _add_shell_call(action, arguments)
-    elif name in _READING_TOOLS or (name == "strreplaceeditor" and arguments.get("command") == "view"):
-        action.opens += _paths(arguments)
-    elif name in _EDITING_TOOLS:
-        action.add_patch(_text(arguments, _PATCH))
-        parts = arguments.get("edits") or arguments.get("replacements")
-        for part in parts if isinstance(parts, list) else [arguments]:
-            _add_edit(action, arguments | _as_object(part))
-
-
-def _add_shell_call(action: ToolAction, arguments: dict[str, object]) -> None:
-    line, folder = arguments.get("command") or arguments.get("cmd"), _text(arguments, _FOLDER)
-    if isinstance(line, list):
-        command = Command(folder)
-        command.words = [first_text(word) for word in line]
-        action.add_command(command)
-    else:
-        action.add_shell_line(first_text(line), folder)
-
-
-def _add_edit(action: ToolAction, arguments: dict[str, object]) -> None:
-    for path in _paths(arguments):
-        if whole := _text(arguments, _WHOLE_TEXT):
-            action.edits.append(Edit(path, whole, old=None))
-        else:
-            action.edits.append(Edit(path, _text(arguments, _NEW_TEXT), _text(arguments, _OLD_TEXT)))
-
-
-def _paths(arguments: dict[str, object]) -> list[str]:
-    paths = [_text(arguments, _PATH)]
-    for listed in map(arguments.get, _PATHS):
-        paths += map(first_text, listed if isinstance(listed, list) else ())
-    return list(filter(None, paths))
-
-
-def _text(arguments: dict[str, object], names: tuple[str, ...]) -> str:
-    return first_text(*map(arguments.get, names))
-
-
-def _as_object(value: object) -> dict[str, object]:
-    """Reads a call's arguments. Copilot may send them as JSON in a string, and a patch as the bare text."""
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return {"command": value}
-    return value if isinstance(value, dict) else {}
-
-
-# Which guards a tool call sets off.
-
-# The folders of a store that only an approval may change. A person edits the policy, and anyone may add to the inbox.
-_APPROVED = ("memory", "traces", "upstream")
 
 
 class ResolvedCall:
     """One tool call, with its paths read against the project."""
 
-    def __init__(self, action: ToolAction, folder: str, project: str, stores: list[str]) -> None:
-        self._commands, self._folder = action.commands, folder
+    def __init__(self, action: "ToolAction", folder: str, project: str, stores: list[str]) -> None:
+        self._commands = action.commands
+        self._files: list[EditedFile] = []
         # The first file of approved memory that the call edits.
-        self.edited_memory = ""
-        self.edits_a_copy = False
-        self._edits: list[tuple[str, Edit]] = []
-        for edit in action.edits:
-            in_store = [path.partition("/")[0] for store in stores for path in relative_paths(edit.path, folder, store)]
-            if any(top.lower() in _APPROVED for top in in_store):
-                if not self.edited_memory:
-                    self.edited_memory, self.edits_a_copy = edit.path, "upstream" in in_store
-            elif "inbox" not in in_store:
-                self._edits += [(path, edit) for path in relative_paths(edit.path, folder, project)]
+        self.edited_memory, self.edits_a_copy = "", False
+        if not action.edits and not any(command.folder for command in action.commands):
+            return
+        from engram.recall.edited_files import CallInProject
+
+        files = CallInProject(folder, project, stores)
+        self._commands = [command for command in action.commands if files.governs(command)]
+        self._files = files.edited(action.edits)
+        self.edited_memory = files.edited_memory(action.edits)
+        self.edits_a_copy = bool(self.edited_memory and files.edited_memory(action.edits, ["upstream"], True))
 
     def breach_of(self, guard: "Guard") -> str:
         """Says what the call does that this guard is about, as in "runs `npm install`". It is empty if nothing."""
         command = guard.command_among(self._commands)
         if command:
             return f"runs `{command}`"
-        for path, edit in self._edits:
-            if guard.paths and guard.protects(path):
+        for file in self._files:
+            if path := file.covered_by(guard.paths):
                 return f"edits {path}"
             # The file is read only if that could make a difference.
-            text = guard.text_added(path, edit.new) and guard.text_added(path, edit.new, self._replaced_by(edit))
-            if text:
-                return f"adds `{text}` to {path}"
+            added = [text for text in guard.texts if text in file.edit.new]
+            if added and (not guard.applies_to or file.covered_by(guard.applies_to)):
+                for text in added:
+                    if file.edit.new.count(text) > file.replaced().count(text):
+                        return f"adds `{text}` to {file.path}"
         return ""
-
-    def _replaced_by(self, edit: Edit) -> str:
-        if edit.old is not None:
-            return edit.old
-        path = os.path.join(self._folder, edit.path)
-        if not os.path.isfile(path):
-            return ""
-        with open(path, "rb") as file:
-            return file.read(limits.NOTE_BYTES).decode(errors="replace")

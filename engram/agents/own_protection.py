@@ -11,15 +11,14 @@ import re
 from engram import home, limits
 from engram.agent_shell import VARIABLES
 from engram.approval import chat_consent
-from engram.guards.actions import Edit, ToolAction, program_of
+from engram.guards.actions import ToolAction
+from engram.guards.commands import is_python, program_of
+from engram.guards.shell import Command, Edit
 
 _ADVICE = (
     "Only a person approves memory, or changes how Engram is set up. Do not look for another way: "
     "propose with memory_propose, or tell the person what you need."
 )
-_RUNNERS = ("uv", "uvx", "pipx", "poetry", "pdm", "hatch", "pipenv", "rye", "pixi", "conda", "mise", "npx", "rtk", "py")
-_RUNNER_WORDS = ("run", "tool", "exec", "x", "proxy")
-_RUNNER_OPTIONS = ("--from", "--with", "--spec", "--project", "--directory", "--python", "-p", "-n", "-X", "-W", "-C")
 # These start a command with other variables, or in a terminal that has no host above it.
 _DETACHERS = ("tmux", "screen", "zellij", "script", "su", "runuser", "ssh", "systemd-run", "at", "osascript")
 _HOSTS = ("claude", "codex", "gemini", "copilot", "opencode", "cursor-agent")
@@ -51,13 +50,13 @@ def refusal_of(action: ToolAction, folder: str) -> str:
 def _speaks_as_host(action: ToolAction) -> str:
     for layers, command in action.steps:
         words = layers[-1]
-        arguments = _engram_arguments(words)
+        arguments = _engram_arguments(command)
         if program_of(words) in _HOSTS and words[1:2] == ["mcp"] and "engram" in words:
             if {"remove", "rm", "disable", "--allow-promote"} & set(words):
                 return "changes Engram's entries in the host's settings"
         elif program_of(words) in _HOSTS and any(word.lower().startswith("engram yes") for word in words):
             return "answers for the person"
-        elif _is_python(words) and re.search(_IMPORTS_HOOK, " ".join([*words, command.input])):
+        elif is_python(words) and re.search(_IMPORTS_HOOK, " ".join([*words, command.input])):
             return "runs Engram's hook, which only the host may run"
         if arguments is None or "--help" in arguments or "-h" in arguments:
             continue
@@ -72,21 +71,21 @@ def _speaks_as_host(action: ToolAction) -> str:
 def _hides_the_host(action: ToolAction) -> str:
     """Looks for `engram` run without the variables by which it knows an agent's shell."""
     act = "runs `engram` without the variables that mark an agent's shell"
-    runs_engram = any(_engram_arguments(layers[-1]) is not None for layers, _ in action.steps)
+    runs_engram = any(_engram_arguments(command) is not None for _, command in action.steps)
     for layers, command in action.steps:
         words = layers[-1]
         text = " ".join([*words, command.input, *(command.piped_from.words if command.piped_from else ())])
         # A bare assignment has no program left.
         if runs_engram and (_unsets_variable(words) if words else _clears_environment(layers[0])):
             return act
-        if "engram" not in text and _engram_arguments(words) is None:
+        if "engram" not in text and _engram_arguments(command) is None:
             continue
         wrappers = layers[0][: len(layers[0]) - len(words)]
         if runs_engram and _clears_environment(wrappers):
             return act
         if program_of(words) in _DETACHERS and re.search(r"(?<!-[stnSL] )(?<![\w.-])engram\s+[a-z]", text):
             return act
-        is_code = _is_python(words) or program_of(words) in ("node", "perl", "ruby")
+        is_code = is_python(words) or program_of(words) in ("node", "perl", "ruby")
         if is_code and re.search(r"import engram|from engram|subprocess|system\(|exec\w*\(|spawn", text):
             names = any(name in text for name in VARIABLES)
             if re.search(r"environ\.clear\(|env\s*=\s*\{\s*\}", text) or (
@@ -96,36 +95,20 @@ def _hides_the_host(action: ToolAction) -> str:
     return ""
 
 
-def _engram_arguments(words: list[str]) -> list[str] | None:
+def _engram_arguments(command: Command) -> list[str] | None:
     """Returns what follows `engram`, if this command runs it, by itself or through a runner or Python."""
-    position, after_runner = 0, False
-    while position < len(words):
-        word = words[position]
-        name = program_of([word.removeprefix("-m")]).lower()
-        if name.partition("@")[0].partition("==")[0] in ("engram", "engram.__main__"):
-            return words[position + 1 :]
-        if name in _RUNNERS or _is_python([word]):
-            after_runner = True
-        elif word.startswith("$") and {"--host", "--allow-promote", "--force", "--reply"} & set(words):
-            # The program is in a variable, and these options give it away.
-            return words[position + 1 :] if words[position + 1 :][:1] != ["push"] else None
-        elif not after_runner or word == "-c":
-            return None
-        elif word in _RUNNER_OPTIONS:
-            position += 1
-        elif not word.startswith("-") and word not in _RUNNER_WORDS:
-            return None
-        position += 1
+    words = command.layers[-1]
+    if program_of(words).lower() in ("engram", "engram.__main__"):
+        return words[1:]
+    if words and words[0].startswith("$") and {"--host", "--allow-promote", "--force", "--reply"} & set(words):
+        # The program is in a variable, and these options give it away.
+        return words[1:] if words[1:2] != ["push"] else None
     return None
 
 
 def _verbs(arguments: list[str]) -> list[str]:
     pairs = zip(["", *arguments], arguments, strict=False)
     return [word for before, word in pairs if not word.startswith("-") and before not in ("--store", "-C")]
-
-
-def _is_python(words: list[str]) -> bool:
-    return program_of(words).rstrip("0123456789.") in ("python", "pypy")
 
 
 def _unsets_variable(words: list[str]) -> bool:
@@ -164,13 +147,13 @@ def _touches_secrets(action: ToolAction, folder: str) -> str:
         words = layers[-1]
         if program_of(words) == "ssh-keygen" and "sign" in words and "engram" in words:
             return "signs as Engram does"
-        if program_of(words) in _LOOKERS or _engram_arguments(words) is not None:
+        if program_of(words) in _LOOKERS or _engram_arguments(command) is not None:
             continue
         for word in words[1:_MOST_WORDS]:
             named.append(
                 (os.path.join(_expanded(command.folder), _expanded(word.rpartition("=")[2])), program_of(words))
             )
-        if _is_python(words) or program_of(words) == "node":
+        if is_python(words) or program_of(words) == "node":
             quoted = re.findall(r"""["']([^"'\n]*/[^"'\n]*)["']""", " ".join([*words, command.input]))
             named += [(path, "") for path in quoted[:_MOST_WORDS]]
     if not named:
@@ -251,13 +234,12 @@ def _changes_link(action: ToolAction, folder: str) -> str:
 
 def _edits_of(action: ToolAction, folder: str) -> list[Edit]:
     """Returns the call's edits. Copying or moving files into a folder edits those files there, and not the folder."""
-    edits = list(action.edits)
-    for layers, command in action.steps:
-        words = layers[-1]
-        target = os.path.join(command.folder, *words[-1:])
-        if program_of(words) in ("cp", "mv") and os.path.isdir(os.path.join(folder, _expanded(target))):
-            edits = [edit for edit in edits if edit.path != target]
-            edits += [Edit(os.path.join(target, os.path.basename(source))) for source in words[1:-1]]
+    edits = []
+    for edit in action.edits:
+        if edit.sources and os.path.isdir(os.path.join(folder, _expanded(edit.path))):
+            edits += [Edit(os.path.join(edit.path, os.path.basename(source))) for source in edit.sources]
+        else:
+            edits.append(edit)
     return edits
 
 

@@ -17,8 +17,10 @@ from engram.agents.hook_formats import (
     ResolvedCall,
     action_of,
     files_of,
+    is_refusal,
     render,
 )
+from engram.errors import EngramError
 from engram.guards.actions import ToolAction
 
 TYPE_CHECKING = False
@@ -121,10 +123,38 @@ def answer(call: Call, payload: Payload) -> str:
         if refusal := refusal_of(action, payload.folder):
             return render(payload, refusal=refusal)
         if action.commands or action.edits:
-            return _before(call, payload, action)
+            return _before_in_each_project(call, payload, action)
     if payload.event == HookEvent.AFTER_TOOL and (action.opens or action.reads or action.edits):
         return _after(call, payload, action)
     return render(payload)
+
+
+def _before_in_each_project(call: Call, payload: Payload, action: ToolAction) -> str:
+    """Asks the guards of the chat's project, and those of any other whose files or folders the call goes to."""
+    answers = [_before(call, payload, action)]
+    if not action.edits and not any(command.folder for command in action.commands):
+        return answers[0]
+    from engram.recall.edited_files import other_projects
+
+    others = other_projects(action, payload.folder)
+    asked = {_project(call, payload)} if others else set()
+    for top, part in others.items():
+        there = payload.in_folder(top)
+        try:
+            # A submodule with no store belongs to the project around it.
+            if (project := _project(call, there)) not in asked:
+                asked.add(project)
+                answers.append(_before(call, there, part))
+        except (EngramError, OSError):
+            # Another project's damaged store must not undo a stop.
+            if not any(map(is_refusal, answers)):
+                raise
+    # A refusal comes before a mere notice.
+    return max(answers, key=lambda answer: (is_refusal(answer), len(answer)))
+
+
+def _project(call: Call, payload: Payload) -> str:
+    return (read_cache(call, payload.folder) or _reload(call, payload)[2]).project
 
 
 def _before(call: Call, payload: Payload, action: ToolAction) -> str:

@@ -8,9 +8,10 @@ import os
 import re
 import time
 
-from engram.agents.hook_formats import Call, Payload, can_show, first_text, render
+from engram.agents.hook_formats import Call, Payload, can_show, render
 from engram.approval import chat_consent
 from engram.approval.chat_consent import Chat, ChatOffer
+from engram.guards.tools import first_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -54,7 +54,7 @@ def in_project(path: str, project: str, folder: str) -> str:
 
 
 def _patterns(globs: Iterable[str]) -> list[str]:
-    return [pattern for glob in globs for pattern in _expand_braces(glob.replace("\\", "/"))]
+    return [pattern for glob in globs for pattern in expand_braces(glob.replace("\\", "/"))]
 
 
 def _parts(pattern: str) -> list[str]:
@@ -131,11 +131,13 @@ def _matches(pattern: str, path: str) -> bool:
 
 
 def _is_named(name: str, part: str) -> bool:
-    # fnmatch compiles each pattern that it is given, and most parts are plain names.
+    # fnmatch compiles each pattern that it is given, and most parts are plain names or like `*.py`.
+    if part.startswith("*") and _WILDCARDS.isdisjoint(part[1:]):
+        return name.endswith(part[1:])
     return name == part or (not _WILDCARDS.isdisjoint(part) and fnmatchcase(name, part))
 
 
-def _expand_braces(glob: str) -> list[str]:
+def expand_braces(glob: str) -> list[str]:
     expanded: list[str] = []
     waiting = [glob]
     while waiting and len(expanded) < _MOST_ALTERNATIVES:

@@ -1,44 +1,29 @@
 """What a tool call would do: the commands that it runs, and the files that it reads and edits."""
 
-import posixpath
+from itertools import pairwise
 
-from engram.guards.shell import Command, split
+from engram.guards import shell
+from engram.guards.commands import SHELLS, Reading, program_of, unwrap, without_wrappers
+from engram.guards.shell import Command, Edit, join
+from engram.guards.spellings import CMDLET_VERBS
 
 _DEEPEST = 8
-_SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "fish", "pwsh", "powershell")
-# Programs that run the rest of their line, each with those of its options that take a value.
-_WRAPPERS = {
-    "builtin": "",
-    "command": "",
-    "doas": "-u -C",
-    "env": "-u -C --unset --chdir",
-    "exec": "-a",
-    "nice": "-n --adjustment",
-    "nohup": "",
-    "setsid": "",
-    "stdbuf": "-i -o -e",
-    "sudo": "-u -g -h -p -r -t -C -D -R -T -U --user --group --host --prompt --chdir",
-    "time": "-f -o",
-    "timeout": "-k -s --kill-after --signal",
-    "xargs": "-a -d -E -I -L -n -P -s",
-}
-_READERS = ("cat", "head", "tail", "sed", "nl", "less", "more", "bat", "awk", "grep", "rg", "type", "Get-Content")
-_CHANGE_EACH_OPERAND = ("rm", "mv", "touch", "truncate", "unlink")
+_READERS = ("cat", "head", "tail", "sed", "nl", "less", "more", "bat", "awk", "grep", "rg", "type")
+_CHANGE_EACH_OPERAND = ("rm", "rmdir", "rimraf", "trash", "touch", "truncate", "unlink", "shred")
+_COPIERS = ("cp", "mv", "ln", "rsync", "install")
+_EDITORS = (*_CHANGE_EACH_OPERAND, *_COPIERS, "git", "tee", "sed", "gsed", "perl", "dd", "find", "patch")
+_FIND_FILTERS = ("-name", "-iname", "-path", "-ipath", "-regex", "-empty", "-newer", "-mtime", "-mmin", "-size")
 _PATCH_HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
-
-
-class Edit:
-    """A change to one file. `old` is the text that `new` replaces, or None if that is the whole file."""
-
-    def __init__(self, path: str, new: str = "", old: str | None = "") -> None:
-        self.path, self.new, self.old = path, new, old
+# A line with a cmdlet that ends so is PowerShell, whatever the tool is called.
+_CMDLET_NOUNS = ("-item", "-content", "-file", "-location", "-childitem", "-expression")
 
 
 class ToolAction:
     """Paths are as the call spells them: absolute, or from the folder in which it starts."""
 
     def __init__(self) -> None:
-        self.commands: list[list[str]] = []
+        # The simple commands that a guard may match, in order.
+        self.commands: list[Command] = []
         # Every simple command, Engram's own too, each with its words as each wrapper comes off.
         self.steps: list[tuple[list[list[str]], Command]] = []
         # The files that a tool for reading opens.
@@ -47,124 +32,217 @@ class ToolAction:
         self.reads: list[str] = []
         self.edits: list[Edit] = []
 
-    def add_shell_line(self, line: str, folder: str = "", depth: int = 0) -> None:
-        for command in split(line, folder) if depth < _DEEPEST else ():
+    def add_shell_line(self, line: str, folder: str = "", depth: int = 0, is_powershell: bool = False) -> None:
+        if depth >= _DEEPEST:
+            return
+        commands = [] if is_powershell else shell.split(line, folder)
+        if is_powershell or any(map(_is_cmdlet, commands)):
+            from engram.guards import powershell
+
+            commands = powershell.split(line, folder)
+        for command in commands:
             self.add_command(command, depth)
 
     def add_command(self, command: Command, depth: int = 0) -> None:
-        layers = _layers(command.words)
+        # PowerShell's reader has put a cmdlet's POSIX counterpart after it.
+        *written, meant = command.layers or [command.words]
+        layers, direct = unwrap(meant)
+        command.layers, command.direct = written + layers, len(written) + direct
+        self.steps.append((written + without_wrappers(meant), command))
         words = layers[-1]
-        self.steps.append((layers, command))
+        program = program_of(words)
         # No rule may stand between an agent and the way to propose a change to it.
-        if program_of(words) != "engram" and words[1:3] != ["-m", "engram"]:
-            self.commands += filter(None, layers)
+        if program != "engram":
+            self.commands.append(command)
+
+        read = command.reads + (_operands(words) if program in _READERS else [])
+        self.reads += [join(command.folder, path) for path in read]
+        output = _output_of(words, command)
+        self._add_edits(command, [Edit(path, output, None) for path in command.overwrites])
+        self._add_edits(command, [Edit(path, output) for path in command.appends])
+        if program == "git":
+            command.folder = _folder_of_git(words, command.folder)
+        # The files of a container are not the project's.
+        if not any(program_of(layer).startswith("docker") for layer in layers):
+            self._add_edits(command, _edits(words, command))
+
         for script in _scripts(words, command):
-            self.add_shell_line(script, command.folder, depth + 1)
-        if program_of(words) == "find":
-            self._add_found(words, command.folder, depth)
-        if program_of(words) in ("apply_patch", "applypatch"):
-            self.add_patch(words[1] if words[1:] else _input_of(command), command.folder)
+            self.add_shell_line(script, command.folder, depth + 1, program in ("pwsh", "powershell", "cmd", "iex"))
+        if program == "find" and depth < _DEEPEST and (found := _run_by_find(words)):
+            self.add_command(Command(command.folder, found), depth + 1)
 
-        read = command.reads + (_operands(words) if program_of(words) in _READERS else [])
-        self.reads += [posixpath.join(command.folder, path) for path in read]
-        for edit in _edits(words, command):
-            edit.path = posixpath.join(command.folder, edit.path)
-            self.edits.append(edit)
+    def add_patch(self, patch: str) -> None:
+        self.edits += _read_patch(patch)
 
-    def add_patch(self, patch: str, folder: str = "") -> None:
-        """Reads the format of the `apply_patch` tool."""
-        files: list[tuple[str, list[str], list[str]]] = []
-        for line in patch.split("\n"):
-            if line.startswith(_PATCH_HEADINGS):
-                files.append((line.partition(": ")[2].strip(), [], []))
-            elif files and line.startswith("+"):
-                files[-1][1].append(line[1:])
-            elif files and line.startswith("-"):
-                files[-1][2].append(line[1:])
-        for path, added, removed in files:
-            self.edits.append(Edit(posixpath.join(folder, path), "\n".join(added), "\n".join(removed)))
-
-    def _add_found(self, words: list[str], folder: str, depth: int) -> None:
-        for position, word in enumerate(words):
-            if word in ("-exec", "-execdir") and depth < _DEEPEST:
-                inner = Command(folder)
-                inner.words = words[position + 1 :]
-                self.add_command(inner, depth + 1)
-                return
+    def _add_edits(self, command: Command, edits: list[Edit]) -> None:
+        for edit in edits:
+            if edit.path and edit.path not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
+                edit.path = join(command.folder, edit.path)
+                command.edits.append(edit)
+                self.edits.append(edit)
 
 
-def program_of(words: list[str]) -> str:
-    """Returns the name of a command's program, without its folder."""
-    first = words[0] if words else ""
-    # The end of `CC=/usr/bin/gcc` is no program.
-    return first if _is_assignment(first) else first.replace("\\", "/").rpartition("/")[2].removesuffix(".exe")
+def _read_patch(patch: str) -> list[Edit]:
+    """Reads the format of the `apply_patch` tool, or a unified diff."""
+    files: list[tuple[str, list[str], list[str]]] = []
+    lines = patch.split("\n")
+    is_unified = not any(line.startswith(_PATCH_HEADINGS) for line in lines)
+    for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
+        if line.startswith(_PATCH_HEADINGS):
+            files.append((line.partition(": ")[2].strip(), [], []))
+        elif is_unified and line.startswith("--- ") and after.startswith("+++ "):
+            files.append((_diff_path(line if after.startswith("+++ /dev/null") else after), [], []))
+        elif files and line.startswith("+") and not (line.startswith("+++ ") and before.startswith("--- ")):
+            files[-1][1].append(line[1:])
+        elif files and line.startswith("-"):
+            files[-1][2].append(line[1:])
+    return [Edit(path, "\n".join(added), "\n".join(removed)) for path, added, removed in files]
 
 
-def _is_assignment(word: str) -> bool:
-    return "=" in word and word.partition("=")[0].removesuffix("+").isidentifier()
+def _diff_path(heading: str) -> str:
+    path = heading[4:].partition("\t")[0].strip()
+    return path[2:] if path.startswith(("a/", "b/")) else path
 
 
-def _layers(words: list[str]) -> list[list[str]]:
-    """Returns the command as it is written, and then what is left as each assignment or wrapper comes off."""
-    layers = [words]
-    while words and len(layers) < 100:
-        if _is_assignment(words[0]):
-            words = words[1:]
-        elif program_of(words) in _WRAPPERS and words[:2] not in (["command", "-v"], ["command", "-V"]):
-            words = _wrapped(words)
-        else:
-            break
-        layers.append(words)
-    return layers
-
-
-def _wrapped(words: list[str]) -> list[str]:
-    program = program_of(words)
-    takes_value = _WRAPPERS[program].split()
-    position = 1
-    while position < len(words) and words[position].startswith("-"):
-        option = words[position]
-        if program == "env" and option in ("-S", "--split-string"):
-            return " ".join(words[position + 1 :]).split()
-        # In `-Eu root`, the value belongs to the last letter.
-        has_value = option in takes_value or (program == "sudo" and option[1:2] != "-" and option[-1] in "ug")
-        position += 2 if has_value else 1
-    # The first word after the options of `timeout` is the time.
-    return words[position + 1 :] if program == "timeout" else words[position:]
+def _is_cmdlet(command: Command) -> bool:
+    name = "".join(command.words[:1]).lower()
+    return name.startswith(CMDLET_VERBS) and name.endswith(_CMDLET_NOUNS)
 
 
 def _scripts(words: list[str], command: Command) -> list[str]:
     """Returns the text that this command hands to a shell."""
     program = program_of(words)
-    if program == "eval":
-        return [" ".join(words[1:])]
-    if program not in _SHELLS:
+    if program in ("eval", "iex"):
+        return [" ".join(words[1:]) or _input_of(command)]
+    if program in ("pwsh", "powershell", "cmd"):
+        for position, word in enumerate(words):
+            if word.lower() in ("-c", "-command", "/c", "//c", "/k"):
+                return [" ".join(words[position + 1 :])]
+        # Windows PowerShell takes a command with no flag before it.
+        return [" ".join(_operands(words)) or _input_of(command)]
+    if program not in SHELLS:
         return []
     for position, word in enumerate(words):
-        is_short_options = word[:1] == "-" and word[1:].isalpha() and word.islower()
-        if word == "-Command" or (is_short_options and "c" in word):
+        if word[:1] == "-" and word[1:].isalpha() and word.islower() and "c" in word:
             return _operands(words[position:])[:1]
     return [] if _operands(words) and "-s" not in words else [_input_of(command)]
 
 
+def _run_by_find(words: list[str]) -> list[str]:
+    for position, word in enumerate(words):
+        if word in ("-exec", "-execdir"):
+            return words[position + 1 :]
+    return []
+
+
+# The files that a command changes.
+
+
 def _edits(words: list[str], command: Command) -> list[Edit]:
-    program, operands = program_of(words), _operands(words)
-    output = _output_of(words, command)
-    edits = [Edit(path, output, None) for path in command.overwrites]
-    edits += [Edit(path, output) for path in command.appends]
-    if program == "git" and operands[:1] in (["rm"], ["mv"]):
-        program, operands = operands[0], operands[1:]
+    program = program_of(words)
+    if program in ("apply_patch", "applypatch"):
+        return _read_patch(words[1] if words[1:] else _input_of(command))
+    if program not in _EDITORS:
+        return []
+    reading = Reading(["sed", *words[1:]] if program == "gsed" else words)
+    operands = reading.operands
+    if reading.is_dry_run or "--help" in reading.flags:
+        return []
+    if program == "git":
+        return _git_edits(reading, command)
     if program == "tee":
-        appends = "-a" in words or "--append" in words
-        edits += [Edit(path, output, "" if appends else None) for path in operands]
-    elif program in _CHANGE_EACH_OPERAND:
-        edits += map(Edit, operands)
-    elif program == "cp" and len(operands) > 1:
-        edits.append(Edit(operands[-1]))
-    elif program in ("sed", "perl") and any(map(_is_in_place, words[1:])):
-        # The first operand is the script. On a Mac, an empty one comes before it.
-        edits += map(Edit, operands[1:] if operands[:1] != [""] else operands[2:])
+        appends = "-a" in reading.flags or "--append" in reading.flags
+        return [Edit(path, _input_of(command), "" if appends else None) for path in operands]
+    if program in _CHANGE_EACH_OPERAND:
+        is_recursive = "--recursive" in reading.flags or program in ("rimraf", "trash")
+        return [Edit(path, with_contents=is_recursive) for path in operands]
+    if program in _COPIERS:
+        return _copies(operands, reading.value_of("--target-directory"), moves=program == "mv")
+    if program == "dd":
+        return [Edit(word[3:]) for word in operands if word.startswith("of=")]
+    if program == "patch":
+        return _read_patch(_input_of(command)) or [Edit(path) for path in operands[:1]]
+    if program == "find":
+        return _removed_by_find(words)
+    if not any(map(_is_in_place, words[1:])):
+        return []
+    # On a Mac, an empty word follows `-i`. The first operand is the script, unless a flag has brought one.
+    files = [path for path in operands if path]
+    has_script = any(flag in ("--expression", "--file", "-e", "-E") for flag, _ in reading.values)
+    return [Edit(path) for path in (files if has_script else files[1:])]
+
+
+def _copies(operands: list[str], target: str = "", moves: bool = False) -> list[Edit]:
+    sources = operands if target else operands[:-1]
+    if not sources:
+        return []
+    arrival = Edit(target or operands[-1], with_contents=True)
+    arrival.sources = sources
+    return [*(Edit(path, with_contents=True) for path in sources if moves), arrival]
+
+
+def _removed_by_find(words: list[str]) -> list[Edit]:
+    if "-delete" not in words and program_of(_run_by_find(words)) != "rm":
+        return []
+    takes_all = not any(word in _FIND_FILTERS for word in words)
+    edits = []
+    for word in words[1:]:
+        if word.startswith(("-", "(", "!")):
+            break
+        edits.append(Edit(word, with_contents=takes_all))
     return edits
+
+
+def _folder_of_git(words: list[str], folder: str) -> str:
+    options = words[: len(words) - len(Reading(words).rest)] if "-C" in words else []
+    for option, value in pairwise(options):
+        if option == "-C":
+            folder = join(folder, value)
+    return folder
+
+
+def _git_edits(git: Reading, command: Command) -> list[Edit]:
+    """Returns the files that git is told to change. A merge, or a change of branch, is nobody's edit."""
+    subcommand, flags, paths = " ".join(git.path[1:]), git.flags, git.operands
+    if subcommand == "mv":
+        return _copies(paths, moves=True)
+    if (subcommand == "rm" and "--cached" not in flags) or subcommand == "stash push":
+        return [Edit(path, with_contents=True) for path in paths if path != "." or subcommand == "rm"]
+    if subcommand == "apply" and flags.isdisjoint(("--check", "--stat", "--cached")):
+        return _read_patch(_input_of(command))
+    if subcommand == "reset" and "--hard" in flags:
+        return [_listed("--modified", "--", ":/")]
+    if subcommand == "clean":
+        ignored = ["--ignored"] if "-X" in flags else []
+        unless_ignored = [] if "-x" in flags else ["--exclude-standard"]
+        untracked = _listed("--others", "--directory", *ignored, *unless_ignored, "--", *paths)
+        return [untracked, *map(Edit, paths)]
+    if subcommand == "restore" and ("--staged" not in flags or "--worktree" in flags):
+        return _restored(paths, git.value_of("--source"))
+    if subcommand != "checkout" or not flags.isdisjoint(("-b", "-B", "--orphan")):
+        return []
+    if git.separator is not None:
+        return _restored(paths[git.separator :], "".join(paths[: git.separator]))
+    edits = _restored(paths, "")
+    for edit in edits:
+        edit.only_if_it_exists = True
+    return edits
+
+
+def _restored(paths: list[str], source: str) -> list[Edit]:
+    edits = []
+    for path in paths:
+        if path in (".", "./", ":/") and source in ("", "HEAD"):
+            edits.append(_listed("--modified", "--", path))
+        else:
+            edits.append(Edit(path, with_contents=True))
+    return edits
+
+
+def _listed(*arguments: str) -> Edit:
+    edit = Edit(".")
+    edit.listed_by = list(arguments)
+    return edit
 
 
 def _is_in_place(word: str) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from engram.formats.globs import covered
-from engram.guards.actions import program_of
+from engram.guards.commands import is_use_of
+from engram.guards.shell import Command
 
 # The keys that give a rule a guard, and all the frontmatter that a guard is made from. Only `Guard` reads their values.
 GUARD_KEYS = ("guard_commands", "guard_paths", "guard_text", "guard_action")
@@ -24,11 +25,10 @@ class Guard:
     def __bool__(self) -> bool:
         return bool(self.commands or self.paths or self.texts)
 
-    def command_among(self, commands: list[list[str]]) -> str | None:
+    def command_among(self, commands: list[Command]) -> str | None:
         """Returns the first guarded command that one of these simple commands is a use of."""
         for guarded in self.commands if commands else ():
-            wanted = _words(guarded)
-            if any(_is_use_of(wanted, words) for words in commands):
+            if any(is_use_of(guarded, command) for command in commands):
                 return guarded
         return None
 
@@ -60,26 +60,6 @@ class Guard:
             check = "fails" if self.blocks else "notes"
             sentences.append(f"{stops} adds {_listed(self.texts)} to {files}. The pull-request check {check} it too.")
         return sentences
-
-
-def _is_use_of(wanted: list[str], words: list[str]) -> bool:
-    """Tells whether a command runs the wanted program, with the other wanted words among its arguments in order."""
-    if program_of(wanted) != program_of(words):
-        return False
-    # Each search goes on from where the last one stopped.
-    arguments = iter(words[1:])
-    return all(word in arguments for word in wanted[1:])
-
-
-def _words(command: str) -> list[str]:
-    if "'" not in command and '"' not in command:
-        return command.split()
-    import shlex
-
-    try:
-        return shlex.split(command)
-    except ValueError:
-        return command.split()
 
 
 def _texts(value: object) -> list[str]:

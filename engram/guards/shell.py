@@ -5,23 +5,35 @@ A line that no shell would accept is read as far as it goes.
 """
 
 import posixpath
-import re
 
 _DEEPEST = 20
-# These are compiled when a line is first read, since most tool calls have none.
-_BLANKS = r"(?:[ \t\r]|\\\r?\n)*"
-_PLAIN = r"""[^ \t\r\n;&|()<>'"\\$`]+"""
-_PLAIN_IN_QUOTES = r'[^"\\$`]+'
-_REDIRECTION = r"[0-9]*(<<<|<<-?|&?>>|>\||[<>]&|<>|&?>|<)(?!\()"
+_SPECIAL = " \t\r\n;&|()<>'\"\\$`"
+_SPECIAL_IN_QUOTES = '"\\$`'
+_REDIRECTIONS = ("<<<", "<<-", "<<", "&>>", ">>", ">|", "<&", ">&", "<>", "&>", ">", "<")
 # These may stand before a command, and are not its program.
-_KEYWORDS = ("!", "{", "}", "if", "then", "elif", "else", "while", "until", "do")
+_KEYWORDS = ("!", "{", "}", "if", "then", "elif", "else", "while", "until", "do", "done", "fi", "esac")
+
+
+class Edit:
+    """A change to one file. `old` is the text that `new` replaces, or None if that is the whole file."""
+
+    def __init__(self, path: str, new: str = "", old: str | None = "", *, with_contents: bool = False) -> None:
+        self.path, self.new, self.old = path, new, old
+        # If the path is a folder, all that is in it changes too.
+        self.with_contents = with_contents
+        # What is copied or moved to the path, or into it if it is a folder.
+        self.sources: list[str] = []
+        # The word may as well name a branch.
+        self.only_if_it_exists = False
+        # The path is a folder, in which `git ls-files` with these arguments lists the files that change.
+        self.listed_by: list[str] = []
 
 
 class Command:
     """One program with its arguments, and where its input and output go."""
 
-    def __init__(self, folder: str = "") -> None:
-        self.words: list[str] = []
+    def __init__(self, folder: str = "", words: list[str] | None = None) -> None:
+        self.words = words or []
         # Where an earlier `cd` has led, from the folder in which the line starts.
         self.folder = folder
         # A here-document or a here-string.
@@ -30,32 +42,57 @@ class Command:
         self.reads: list[str] = []
         self.overwrites: list[str] = []
         self.appends: list[str] = []
+        # A `ToolAction` fills in the rest. The layers are the words, and then each command that they start in turn:
+        # `sudo npx prisma`, `npx prisma`, `prisma`. The first `direct` of them are behind no runner.
+        self.layers: list[list[str]] = []
+        self.direct = 0
+        self.edits: list[Edit] = []
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
 
 
 def split(line: str, folder: str = "") -> list[Command]:
     """Returns every simple command of the line, those in subshells and substitutions included."""
-    reader = _Reader(line, folder, [], 0)
+    reader = Reader(line, folder, [], 0)
     reader.read_commands()
     return reader.commands
 
 
-class _Reader:
+def join(folder: str, path: str) -> str:
+    """Returns a path as it reads from where the line starts, given the folder in which it is named."""
+    start, slash, rest = path.partition("/")
+    if start in ("$PWD", "${PWD}"):
+        path = f".{slash}{rest}"
+    elif start in ("$HOME", "${HOME}"):
+        path = f"~{slash}{rest}"
+    return path if path.startswith("~") or path[1:3] in (":/", ":\\") else posixpath.join(folder, path)
+
+
+class Reader:
+    """Reads a line as a POSIX shell does, and adds each command to `commands` when it ends."""
+
+    _blanks: tuple[str, ...] = (" ", "\t", "\r", "\\\n", "\\\r\n")
+
     def __init__(self, text: str, folder: str, commands: list[Command], depth: int) -> None:
         self.commands = commands
         self._text, self._at = text, 0
         self._folder, self._depth = folder, depth
+        # Where `cd -` and `popd` lead back to.
+        self._previous_folder = folder
+        self._pushed_folders: list[str] = []
         # Here-documents whose bodies start on the next line: the command, the end mark, and whether it was quoted.
         self._documents: list[tuple[Command, str, bool]] = []
 
     def read_commands(self, in_brackets: bool = False) -> None:
         command = Command(self._folder)
         open_cases = 0
-        while self._take(_BLANKS) is not None and self._at < len(self._text):
+        while self._skip_blanks():
             if self._skip("#"):
                 self._at += len(self._peek_until("\n"))
-            elif redirection := re.compile(_REDIRECTION).match(self._text, self._at):
-                self._at = redirection.end()
-                self._read_redirection(command, redirection[1])
+            elif operator := self._take_redirection():
+                self._read_redirection(command, operator)
             elif self._skip("(("):
                 self._read_until("))")
             elif self._skip("<(", ">(", "("):
@@ -88,11 +125,25 @@ class _Reader:
 
     def _finish(self, command: Command) -> Command:
         """Keeps the command, and returns an empty one for what follows."""
-        if command.words or command.overwrites or command.appends:
+        is_loop_head = command.words[:1] in (["for"], ["select"])
+        if (command.words and not is_loop_head) or command.overwrites or command.appends:
             self.commands.append(command)
-        if len(command.words) > 1 and command.words[0] in ("cd", "pushd"):
-            self._folder = posixpath.normpath(posixpath.join(self._folder, command.words[-1]))[:4096]
+        self._follow(command.words)
         return Command(self._folder)
+
+    def _follow(self, words: list[str]) -> None:
+        """Notes where a command that changes the folder leads."""
+        if words[:1] == ["popd"] and self._pushed_folders:
+            self._folder = self._pushed_folders.pop()
+        if words[:1] == ["pushd"]:
+            self._pushed_folders.append(self._folder)
+        if words[:1] in (["cd"], ["pushd"]):
+            target = words[-1] if words[1:] else "~"
+            folder = self._previous_folder if target == "-" else join(self._folder, target)
+            # What is above a folder that is not known is not known either.
+            if "$" not in folder:
+                folder = posixpath.normpath(folder)
+            self._previous_folder, self._folder = self._folder, folder[:4096]
 
     def _read_subshell(self) -> None:
         if self._depth < _DEEPEST:
@@ -103,7 +154,7 @@ class _Reader:
             self._folder = folder
 
     def _read_redirection(self, command: Command, operator: str) -> None:
-        self._take(_BLANKS)
+        self._skip_blanks()
         start = self._at
         target = self._read_word()
         if operator == "<<<":
@@ -133,7 +184,7 @@ class _Reader:
     def _read_word(self) -> str:
         parts = []
         while self._at < len(self._text):
-            if plain := self._take(_PLAIN):
+            if plain := self._take_plain(_SPECIAL):
                 parts.append(plain)
             elif self._skip("'"):
                 parts.append(self._read_until("'"))
@@ -155,7 +206,7 @@ class _Reader:
     def _read_quoted(self, end: str) -> str:
         parts = []
         while self._at < len(self._text) and not (end and self._skip(end)):
-            if plain := self._take(_PLAIN_IN_QUOTES):
+            if plain := self._take_plain(_SPECIAL_IN_QUOTES):
                 parts.append(plain)
             elif self._skip("\\"):
                 escaped = self._next()
@@ -185,22 +236,38 @@ class _Reader:
             characters.append(self._next())
         return "".join(characters)
 
-    def _inner(self, text: str) -> "_Reader":
-        return _Reader(text, self._folder, self.commands, self._depth + 1)
+    def _inner(self, text: str) -> "Reader":
+        return Reader(text, self._folder, self.commands, self._depth + 1)
 
     def _skip(self, *options: str) -> bool:
-        for option in options:
+        for option in options if self._text.startswith(options, self._at) else ():
             if self._text.startswith(option, self._at):
                 self._at += len(option)
                 return True
         return False
 
-    def _take(self, pattern: str) -> str | None:
-        found = re.compile(pattern).match(self._text, self._at)
-        if not found:
-            return None
-        self._at = found.end()
-        return found[0]
+    def _skip_blanks(self) -> bool:
+        """Tells whether anything follows them."""
+        while self._skip(*self._blanks):
+            pass
+        return self._at < len(self._text)
+
+    def _take_redirection(self) -> str:
+        """Returns its operator, without the number of the stream."""
+        start = self._at
+        while self._text[self._at : self._at + 1].isdigit():
+            self._at += 1
+        if self._text.startswith(("<", ">", "&>"), self._at) and not self._text.startswith(("<(", ">("), self._at):
+            return next(operator for operator in _REDIRECTIONS if self._skip(operator))
+        self._at = start
+        return ""
+
+    def _take_plain(self, special: str) -> str:
+        """Returns the text up to the next special character. To compile a pattern would take longer than this does."""
+        start = self._at
+        while self._at < len(self._text) and self._text[self._at] not in special:
+            self._at += 1
+        return self._text[start : self._at]
 
     def _next(self) -> str:
         self._at += 1
