@@ -8,6 +8,9 @@ BATCH_FILE_BYTES = 256 * 1024 * 1024
 CHAT_DOCUMENT_BYTES = 64 * 1024 * 1024
 # A settings or guidance file that `link` edits.
 HOST_FILE_BYTES = 256 * 1024
+# How many of a project's newest chats are read, and the most that `learn` gives a proposer.
+RECENT_CHATS = 100
+DIGEST_BYTES = 250_000
 ID_BYTES = 200
 BATCH_CANDIDATES = 100_000
 QUERY_CHARACTERS = 10_000

@@ -129,7 +129,7 @@ def inboxes_of(store: Store) -> list[Store]:
         return [store]
     places = [inbox_of(store), store]
     # A store on its own branch has one checkout.
-    for checkout in [] if store.on_branch else _checkouts(store.common_dir):
+    for checkout in [] if store.on_branch else checkouts(store.common_dir):
         path = os.path.normpath(os.path.join(checkout, store.prefix))
         # At the top of a checkout that is no store, a folder called inbox is the project's own.
         if os.path.isdir(path) and os.path.realpath(path) == path and (store.prefix or is_store(path)):
@@ -204,7 +204,7 @@ def _files_in(place: Store, folder: str) -> list[str]:
     return [name for name, kind in DiskTree(place.path).entries(folder).items() if kind == FILE]
 
 
-def _checkouts(common_dir: str) -> list[str]:
+def checkouts(common_dir: str) -> list[str]:
     """Lists the clone's checkouts from git's own records, since a hook has no time to start git."""
     found = []
     if os.path.basename(common_dir) == ".git":

@@ -17,7 +17,8 @@ from engram.capture.notes import read_turn
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
 from engram.formats.candidate import Candidate, Extraction, PassedLine, Speaker
-from engram.git.location import is_checkout
+from engram.git.location import is_checkout, store_at
+from engram.git.tree import checkouts
 from engram.text import HOW_TO_CONVERT, count, decode
 
 _HOSTS = {"claude": claude, "codex": codex, "copilot": copilot, "gemini": gemini}
@@ -38,19 +39,26 @@ def read_turns(path: Path) -> Iterator[Turn]:
         yield from _turns(path, chat, log)
 
 
-def chat_name(path: Path) -> str:
+def chat_header(path: Path) -> ChatHeader:
     with _open_chat(path) as (chat, _):
-        return chat.name
+        return chat
+
+
+def chat_name(path: Path) -> str:
+    return chat_header(path).name
 
 
 def find_chats(project: Path, limit: int) -> list[Path]:
-    """Finds the newest chats held in the project or one of its folders.
+    """Finds the newest chats held in the project or one of its folders, with any host and in any worktree.
 
     A damaged file among them may be the project's too. It comes on top of the limit, so that reading it can name it.
     """
-    spellings = {project.resolve(), Path(os.path.abspath(project))}
+    roots = {project.resolve(), Path(os.path.abspath(project)), *_in_every_worktree(project)}
+    paths = {path for host in _HOSTS.values() for path in host.files(project)}
+    # Only Claude Code files its chats by folder.
+    paths |= {path for root in roots for path in claude.files(root)}
     changed: dict[Path, float] = {}
-    for path in {path for host in _HOSTS.values() for root in spellings for path in host.files(root)}:
+    for path in paths:
         # A host may clear out old chats at any moment.
         with suppress(OSError):
             changed[path] = path.stat().st_mtime
@@ -62,7 +70,7 @@ def find_chats(project: Path, limit: int) -> list[Path]:
         chat = _peek(path)
         if chat is None and _is_damaged(path):
             found.append(path)
-        elif chat and any(_was_held_in(root, chat) for root in spellings):
+        elif chat and any(_was_held_in(root, chat) for root in roots):
             found.append(path)
             limit -= 1
     return found
@@ -171,6 +179,17 @@ def _is_damaged(path: Path) -> bool:
             return log.unreadable > 0
     except OSError:
         return True
+
+
+def _in_every_worktree(project: Path) -> Iterator[Path]:
+    """Yields the project's folder in each worktree that git has a record of."""
+    here = store_at(str(project.resolve()))
+    if not (here.worktree and here.common_dir):
+        return
+    for checkout in checkouts(here.common_dir):
+        # A worktree that was deleted leaves its record behind, and another repository may stand there now.
+        if not is_checkout(checkout) or store_at(checkout).common_dir == here.common_dir:
+            yield Path(checkout, here.prefix)
 
 
 def _was_held_in(project: Path, chat: ChatHeader) -> bool:
