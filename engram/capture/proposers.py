@@ -15,7 +15,7 @@ import threading
 import time
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.resources import files
@@ -37,6 +37,7 @@ from engram.formats.candidate import (
 )
 from engram.formats.memory import slug
 from engram.git.repository import Git
+from engram.guards.guard import Guard
 from engram.language.verdict import fingerprint
 from engram.programs import find_program
 from engram.progress import tracked
@@ -87,6 +88,7 @@ _PRESETS = {
     ),
     "gemini": "gemini --skip-trust --extensions none --allowed-mcp-server-names engram-allows-none",
 }
+PRESET_NAMES = tuple(_PRESETS)
 # What decides where a host sends its requests, and how it logs in.
 _CLAUDE_KEYS = ("model", "modelOverrides", "forceLoginMethod", "forceLoginOrgUUID")
 _CLAUDE_COMMANDS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
@@ -149,8 +151,11 @@ def split_command(command: str) -> list[str]:
     return list(words)
 
 
-def run(proposer: Proposer, prompt: str, project: str) -> str:
-    """Gives the prompt to the program on stdin, and returns what it printed."""
+def run(proposer: Proposer, prompt: str, project: str, is_private: bool = False) -> str:
+    """Gives the prompt to the program on stdin, and returns what it printed.
+
+    A program that fails may repeat its input, so its message is withheld if the prompt `is_private`.
+    """
     program = find_program(proposer.words[0])
     if not program:
         raise ProposerFailed(
@@ -185,7 +190,7 @@ def run(proposer: Proposer, prompt: str, project: str) -> str:
         except OSError as error:
             raise ProposerFailed(f"The proposer `{proposer.name}` cannot be run: {error.strerror}.") from None
         try:
-            _wait(proposer, process, [stdout, stderr])
+            _wait(proposer, process, [stdout, stderr], SECONDS_PER_PART * max(len(prompt) // PART_CHARACTERS, 1))
         finally:
             _end_with_children(process)
             if proposer.host == "gemini":
@@ -194,6 +199,8 @@ def run(proposer: Proposer, prompt: str, project: str) -> str:
             # Claude Code prints its errors on stdout.
             said = sanitise(f"{_read(stdout)}\n{_read(stderr)}"[-100_000:]).text.strip()
             complaint = one_line(said[-_COMPLAINT_CHARACTERS:]) or "it gave no message"
+            if is_private:
+                complaint = "a person sees its message by running this in their own terminal"
             raise ProposerFailed(f"The proposer `{proposer.name}` failed with status {process.returncode}: {complaint}")
         return _read(stdout)
 
@@ -300,8 +307,8 @@ def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _wait(proposer: Proposer, process: subprocess.Popen[bytes], outputs: list[IO[bytes]]) -> None:
-    deadline = time.monotonic() + SECONDS_PER_PART
+def _wait(proposer: Proposer, process: subprocess.Popen[bytes], outputs: list[IO[bytes]], seconds: int) -> None:
+    deadline = time.monotonic() + seconds
     while process.returncode is None:
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.1)
@@ -309,7 +316,7 @@ def _wait(proposer: Proposer, process: subprocess.Popen[bytes], outputs: list[IO
             limit = describe_size(_ANSWER_BYTES)
             raise ProposerFailed(f"The proposer `{proposer.name}` printed more than the limit of {limit}.")
         if process.returncode is None and time.monotonic() > deadline:
-            raise ProposerFailed(f"The proposer `{proposer.name}` did not finish within {SECONDS_PER_PART} seconds.")
+            raise ProposerFailed(f"The proposer `{proposer.name}` did not finish within {seconds} seconds.")
 
 
 def _end_with_children(process: subprocess.Popen[bytes]) -> None:
@@ -352,6 +359,9 @@ MOST_PARTS = 50
 _LONG_FROM_PARTS = 2
 _TOOL_CHARACTERS = 1500
 _MEMORY_CHARACTERS = 400
+# A text is compared with memory in pieces of about a paragraph, since a query uses only its rarest words.
+_PIECE_CHARACTERS = 600
+_NEAREST_PER_PIECE = 4
 
 
 def parts_of(source: QuoteSource) -> list[str]:
@@ -375,14 +385,28 @@ def parts_of(source: QuoteSource) -> list[str]:
     return [text for text in texts if text.strip()]
 
 
-def prompt_for(part: str, memories: Mapping[str, str]) -> str:
-    """Writes the whole input for one part. `memories` are texts by id."""
+def prompt_for(part: str, memories: str) -> str:
+    """Writes the whole input for one part."""
     instruction = files(__package__).joinpath("instruction.txt").read_text(encoding="utf-8")
-    listed = []
-    for identifier, text in memories.items():
-        listed.append(json.dumps({"id": identifier, "memory": text[:_MEMORY_CHARACTERS]}, ensure_ascii=False))
-    known = "\n".join(listed) or "None."
+    known = memories or "None."
     return f"{instruction}\n===== MEMORIES =====\n{known}\n\n===== RECORD =====\n{part}\n===== END OF RECORD =====\n"
+
+
+def nearest_memories(view: View, text: str, limit: int) -> str:
+    """Lists the project's team and public memories that are most like a text, one JSON object to a line."""
+    if not view.workspace:
+        return ""
+    scores: Counter[str] = Counter()
+    records: dict[str, dict[str, object]] = {}
+    for start in range(0, len(text), _PIECE_CHARACTERS):
+        similar = view.similar(view.workspace.store, text[start : start + _PIECE_CHARACTERS], _NEAREST_PER_PIECE)
+        for rank, entry in enumerate(similar):
+            if entry.visibility in ("team", "public"):
+                scores[entry.id] += _NEAREST_PER_PIECE - rank
+                records[entry.id] = {"id": entry.id, "memory": entry.body.text[:_MEMORY_CHARACTERS]}
+                if Guard(entry.fields):
+                    records[entry.id]["has_guard"] = True
+    return "\n".join(json.dumps(records[name], ensure_ascii=False) for name, _ in scores.most_common(limit))
 
 
 def _pieces(source: QuoteSource) -> Iterator[tuple[Speaker, str]]:
@@ -400,19 +424,23 @@ def _pieces(source: QuoteSource) -> Iterator[tuple[Speaker, str]]:
 
 # Reading what a proposer printed. Nothing in it is trusted, and only some fields are taken.
 
-# A proposer cannot choose who reads a memory, overrule a verdict, claim the start of every chat or block a call.
+# A proposer cannot widen who reads a memory, overrule a verdict, claim the start of every chat or block a call.
 _TEXT_FIELDS = ("context", "key", "supersedes")
 _LIST_FIELDS = ("quotes", "tags", "triggers", "applies_to", "anchors", *GUARD_LISTS)
 
 
-def read_answer(printed: str) -> list[Candidate]:
-    """Returns the candidate of each line that is a JSON object with a type and a text. Other lines are passed over."""
+def read_answer(printed: str, remarks: Sequence[str] = ()) -> list[Candidate]:
+    """Returns the candidate of each line that is a JSON object with a type and a text. Other lines are passed over.
+
+    `remarks` names further keys, which are handed over in `metadata` for the caller to weigh and take out.
+    """
     candidates = []
     for line in with_line_feeds(printed).split("\n"):
         try:
             record = json.loads(line)
             if isinstance(record, dict):
-                candidates.append(_candidate(record))
+                given = {key: record[key] is True or _one_line(record[key]) for key in remarks if key in record}
+                candidates.append(replace(_candidate(record), metadata=given))
         except (ValueError, RecursionError, Refused):
             continue
     return candidates
@@ -425,7 +453,7 @@ def seems_to_hold_more(printed: str, candidates: list[Candidate]) -> bool:
 
 
 def _candidate(record: dict[str, Any]) -> Candidate:
-    values: dict[str, Any] = {}
+    values: dict[str, Any] = {"scope": "private" if record.get("personal") in (True, "true") else ""}
     for name in _TEXT_FIELDS:
         values[name] = _one_line(record.get(name))
     for name in _LIST_FIELDS:
@@ -460,11 +488,8 @@ def _clean(value: object) -> str:
 # Asking a proposer once. A model does not answer twice alike, so its answer is kept until it has been used.
 
 _FORM = "A candidate is a JSON object on one line, with a type and a text."
-_KEPT_SECONDS = 24 * 60 * 60
+_KEPT_SECONDS = 30 * 24 * 60 * 60
 _MEMORIES_SHOWN = 20
-# A part is compared with memory in pieces of about a paragraph, since a query uses only its rarest words.
-_PIECE_CHARACTERS = 600
-_NEAREST_PER_PIECE = 4
 
 
 class ProposerSession:
@@ -474,15 +499,18 @@ class ProposerSession:
         self.proposer = proposer
         # Once a plan has been shown, it is only ever built again from the answers that are kept.
         self.may_ask = True
+        # What it is given must not show in the message of its failure.
+        self.is_private = False
         self._project = project
         self._open_view = open_view
-        self._notices: dict[str, list[str]] = {}
+        self.notices: dict[str, list[str]] = {}
         self._answers: dict[str, list[Candidate]] = {}
 
     def read(self, source: QuoteSource, name: str) -> Extraction:
         """Returns the proposer's candidates that have a quote in the source, which `name` tells from any other."""
         if name not in self._answers:
-            self._answers[name] = self._answer(source, name)
+            parts = parts_of(source)
+            self._answers[name] = self.answer(name, source.origin, json.dumps(parts), lambda: self._prompts(parts))
         candidates, quotes = [], []
         for candidate in self._answers[name]:
             found = [quote for quote in map(source.find, candidate.quotes) if quote.found]
@@ -492,7 +520,7 @@ class ProposerSession:
                 candidates.append(replace(candidate, origin=source.origin, line=found[0].line or 0, support=support))
         passed_over = source.lines_outside(quotes)
         dropped = len(self._answers[name]) - len(candidates)
-        return Extraction(candidates, len(passed_over), self._notices.get(name, []), passed_over, dropped)
+        return Extraction(candidates, len(passed_over), self.notices.get(name, []), passed_over, dropped)
 
     def discard_answers(self) -> None:
         """Removes the kept answers, once they are in a wrapper or in memory."""
@@ -500,45 +528,39 @@ class ProposerSession:
             with suppress(OSError):
                 os.unlink(self._file(name))
 
-    def _answer(self, source: QuoteSource, name: str) -> list[Candidate]:
-        parts = parts_of(source)
-        asked = content_hash(json.dumps(parts))
+    def answer(
+        self, name: str, subject: str, material: str, prompts: Callable[[], Sequence[str]], remarks: Sequence[str] = ()
+    ) -> list[Candidate]:
+        """Returns the answer that is kept under `name` for this material, or else runs the proposer on each prompt."""
+        asked = content_hash(material)
         _remove_old_answers()
-        with suppress(Refused):
-            asked_before, _, lines = read_text(self._file(name), limits.NOTE_BYTES).partition("\n")
+        with suppress(Refused, ValueError, KeyError, TypeError):
+            kept = json.loads(read_text(self._file(name), limits.NOTE_BYTES))
             # A chat goes on between a preview and its approval, and what was previewed is what must be approved.
-            if asked_before == asked or not self.may_ask:
-                return parse_candidates(lines, "the kept answer")
+            if kept["asked"] == asked or not self.may_ask:
+                return [replace(Candidate.from_json(data), metadata=said) for data, said in kept["candidates"]]
         if not self.may_ask:
             raise Refused(
                 f"This is no longer the plan that was previewed: no answer from {self.proposer.name} is kept for "
-                f"{source.origin} as it is. Nothing was written. Preview it again."
+                f"{subject}. Nothing was written. Preview it again."
             )
         distinct: dict[str, Candidate] = {}
-        for part in tracked(parts, f"Asking {self.proposer.name}", long_from=1):
-            printed = run(self.proposer, prompt_for(part, self._nearest(part)), self._project)
-            candidates = read_answer(printed)
+        for prompt in tracked(prompts(), f"Asking {self.proposer.name}", long_from=1):
+            printed = run(self.proposer, prompt, self._project, self.is_private)
+            candidates = read_answer(printed, remarks)
             if seems_to_hold_more(printed, candidates):
-                self._notices[name] = [f"Some of what {self.proposer.name} printed was passed over. {_FORM}"]
+                self.notices[name] = [f"Some of what {self.proposer.name} printed was passed over. {_FORM}"]
             for candidate in candidates:
                 distinct.setdefault(fingerprint(candidate.text), candidate)
-        self._keep(name, "\n".join([asked, *map(format_candidate, distinct.values())]))
+        # An answer of which nothing could be read would only stand in the way of another try.
+        if distinct or name not in self.notices:
+            records = [(replace(each, metadata={}).to_json(), each.metadata) for each in distinct.values()]
+            self._keep(name, json.dumps({"asked": asked, "candidates": records}))
         return list(distinct.values())
 
-    def _nearest(self, part: str) -> dict[str, str]:
-        """Returns the texts, by id, of the project's team and public memories that are most like a part."""
+    def _prompts(self, parts: Sequence[str]) -> list[str]:
         view = self._open_view() if self._open_view else None
-        if not view or not view.workspace:
-            return {}
-        scores: Counter[str] = Counter()
-        texts = {}
-        for start in range(0, len(part), _PIECE_CHARACTERS):
-            similar = view.similar(view.workspace.store, part[start : start + _PIECE_CHARACTERS], _NEAREST_PER_PIECE)
-            for rank, entry in enumerate(similar):
-                if entry.visibility in ("team", "public"):
-                    scores[entry.id] += _NEAREST_PER_PIECE - rank
-                    texts[entry.id] = entry.body.text
-        return {identifier: texts[identifier] for identifier, _ in scores.most_common(_MEMORIES_SHOWN)}
+        return [prompt_for(part, nearest_memories(view, part, _MEMORIES_SHOWN) if view else "") for part in parts]
 
     def _keep(self, name: str, text: str) -> None:
         # Without a cache this command still works, and a later one is told to preview again.

@@ -47,10 +47,12 @@ def forget(stores: Stores, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
 
 
 def _clear_caches(store: Store) -> None:
-    """Deletes the store's indexes, whose free pages and search terms outlive a row, and the cached reports."""
+    """Deletes the store's indexes, whose free pages and search terms outlive a row, and cached reports and answers."""
     indexes = index_path(store).rpartition(f"-{FORMAT}-")[0]
-    reports = home.cache_path("reports", "")
-    for path in (*glob.glob(glob.escape(indexes) + "-*.sqlite*"), *glob.glob(glob.escape(reports) + "*.html")):
+    paths = glob.glob(glob.escape(indexes) + "-*.sqlite*")
+    for folder in ("reports", "answers"):
+        paths += glob.glob(glob.escape(home.cache_path(folder, "")) + "*")
+    for path in paths:
         with suppress(OSError):
             os.unlink(path)
 
