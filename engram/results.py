@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from engram.approval.results import Hint as Hint
     from engram.approval.results import Initialised as Initialised
     from engram.approval.results import Item as Item
+    from engram.approval.results import Mention as Mention
     from engram.approval.results import Nearby as Nearby
     from engram.approval.results import Outcome as Outcome
     from engram.approval.results import Pending as Pending
@@ -125,7 +126,8 @@ _NAMES = {
     ),
     "engram.admin.upstream_age": ("CopyAge"),
     "engram.approval.results": (
-        "Action Change Choice Fate Hint Initialised Item Nearby Outcome Pending Plan PolicyChange Proposal Rewrite Via"
+        "Action Change Choice Fate Hint Initialised Item Mention Nearby Outcome Pending Plan PolicyChange "
+        "Proposal Rewrite Via"
     ),
     "engram.formats.candidate": ("Candidate HintKind PassedLine Proof Quote Speaker Verdict"),
     "engram.formats.memory": ("Lifecycle MemoryType Scope"),

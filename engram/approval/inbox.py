@@ -100,6 +100,8 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     # Anyone can write a shared file, so its word on whom to credit would not be believed.
     if proposal.credit is not None and not share:
         record["credit"] = proposal.credit
+    if proposal.said_in is not None and not share:
+        record["said_in"] = proposal.said_in
     files: dict[str, str | None] = {}
     if proposal.note and not share and (store.personal or not proposal.partly_private):
         files[inbox_trace_path(proposal.note.id)] = proposal.note.content
@@ -229,6 +231,8 @@ def _read(view: View, store: Store, path: str) -> Waiting:
         trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
         waiting_at=(store, path),
         credit=record.get("credit") if path.startswith(LOCAL) else None,
+        # Anyone who can push may have written a file in the checkout, with any count.
+        said_in=record.get("said_in") if path.startswith(LOCAL) and store == inbox_of(owner) else None,
     )
     return Waiting(proposal.waiting_id, store, path, proposal, record.get("reason", ""), record.get("time", ""))
 
@@ -289,13 +293,29 @@ class Rejections:
         """Returns why this text was rejected, or None if it never was."""
         return self._reasons.get(text_hash(text)) if self._reasons else None
 
+    def covers(self, candidate: Candidate, beside: Sequence[str]) -> bool:
+        """Says whether a model's candidate was rejected, in these words or in others that rested on the same sentences.
+
+        `beside` has the texts of its whole answer. A rejected text that is still among them is about something else.
+        """
+        if self.reason_for(candidate.text):
+            return True
+        sentences = set(map(text_hash, candidate.support))
+        present = set(map(text_hash, beside))
+        for event in self._events:
+            shared = sentences.intersection(event.get("support_hashes", ()))
+            if event["text_hash"] not in present and 2 * len(shared) > len(sentences):
+                return True
+        return False
+
+    @cached_property
+    def _events(self) -> list[dict[str, Any]]:
+        kinds = (EventKind.REJECTED, EventKind.REWORDED)
+        return [event for event in events.read(self._store) if event["event"] in kinds and "text_hash" in event]
+
     @cached_property
     def _reasons(self) -> dict[str, str]:
-        reasons = {}
-        for event in events.read(self._store):
-            if event["event"] in (EventKind.REJECTED, EventKind.REWORDED) and "text_hash" in event:
-                reasons[event["text_hash"]] = event.get("reason") or "no reason given"
-        return reasons
+        return {event["text_hash"]: event.get("reason") or "no reason given" for event in self._events}
 
 
 def keep_edit(store: Store, name: str, text: str) -> str:
@@ -323,7 +343,9 @@ def drop(view: View, proposal: Proposal, event: EventKind, reason: str, actor: s
         item.store = personal_store()
     to_commit = remove(proposal.waiting_at) if proposal.waiting_at else ""
     hashed = text_hash(candidate.text)
-    details = {"reason": reason, "actor": actor, "proposer": proposal.proposer, "text_hash": hashed}
+    details: dict[str, Any] = {"reason": reason, "actor": actor, "proposer": proposal.proposer, "text_hash": hashed}
+    if proposal.said_in is not None:
+        details["support_hashes"] = [text_hash(sentence) for sentence in candidate.support]
     log(view, event, proposal.waiting_id or f"cand-{hashed[:12]}", item, **details)
     return to_commit
 

@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from engram import limits
+from engram.agent_shell import in_agent_shell
 from engram.approval import evidence, inbox
 from engram.approval.drafting import Drafter, MemoryBuilder, TrackedFiles, change_to, describe, id_for
 from engram.approval.evidence import without_sentences, words_in
@@ -118,8 +119,12 @@ class _Planner:
         routed = replace(proposal.candidate, source=place.source, scope=place.scope)
         item.store, item.proposal = place.store, replace(proposal, candidate=routed, proposer=place.proposer)
         item.quotes = list(proposal.quotes or map(Quote, candidate.quotes))
-        if item.quotes or proposal.quotes is not None or proposal.waiting_at:
+        # What `learn` took from guidance alone rests on the passage that it follows.
+        follows_guidance = proposal.said_in == 0 and bool(candidate.follows)
+        if item.quotes or (not follows_guidance and (proposal.quotes is not None or proposal.waiting_at)):
             item.proof = proof_of(item.quotes)
+        if self._hides_words(proposal):
+            item.quotes = []
         if item.rejected:
             item.scope, item.visibility, item.source = place.scope, place.visibility, place.source
             return
@@ -150,8 +155,14 @@ class _Planner:
             candidate = self._with_named_paths(candidate)
         drafts = self._draft(item, candidate, place, decision, self._evidence(item, place, decision))
         describe(item, drafts[0])
+        # What `learn` found stands side by side: "run the tests first" does not replace "run the linter first".
+        comparable = proposal.trust != Basis.IMPORT and proposal.said_in is None
         for draft in drafts:
-            self.known.put(draft, item.n, comparable=proposal.trust != Basis.IMPORT)
+            self.known.put(draft, item.n, comparable)
+
+    def _hides_words(self, proposal: Proposal) -> bool:
+        """Says whether a proposal quotes chats that its reader, an agent, had no part in."""
+        return bool(proposal.said_in) and (self.view.actor is not None or in_agent_shell())
 
     def _hold_back_if_rejected(self, item: Item, proposal: Proposal, place: Route, plain_add: bool) -> bool:
         """Makes a NOOP of a text that the person turned down, unless they ask for it. Says whether it did."""
@@ -258,7 +269,7 @@ class _Planner:
             traces = [proposal.note]
             quoted = [(quote.line, quote.text) for quote in item.quotes if quote.line and candidate.quotes]
             item.support = quoted or evidence.note_in(proposal.note).supporting(candidate.text)
-        else:
+        elif not self._hides_words(proposal):
             traces = self._excerpt(item, proposal, place, decision)
         traces = traces or [evidence.excerpt([candidate.text], "statement", place.scope, Basis.STATEMENT)]
         item.files = {(place.store, trace_path(trace.id)): trace.content for trace in traces}

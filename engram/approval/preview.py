@@ -152,6 +152,8 @@ def _item_lines(item: Item) -> Iterator[str]:
         yield from _barred(item.text)
     if item.diff:
         yield from _diff_lines(item.diff)
+    if item.said_in:
+        yield style(f"You said this in {count(item.said_in, 'chat')}.", fg="cyan", bold=True)
     yield _row("Verdict", _verdict(item))
     yield from _change_rows(item)
     yield from _detail_rows(item)
@@ -302,12 +304,14 @@ def _quote(item: Item, quote: Quote) -> str:
         words = "the same words"
     elif item.writes and not item.is_personal:
         words += " (published)" if is_committed(item, quote) else " (not published)"
+    if _is_guidance(item):
+        return f"{one_line(quote.origin)}, line {quote.line}: " + style(f'"{one_line(quote.text)}"', dim=True)
     # Who said it comes first, where the quote's own words cannot pass for it.
     is_chat = item.proposal is not None and item.proposal.trust == Basis.CHAT
     where = [_SPEAKERS[quote.speaker] if quote.speaker else "a chat" if is_chat else "the note"]
     if item.proposal and is_chat and published_name(item.proposal) != "a chat":
         where.append(published_name(item.proposal))
-    elif item.proposal and item.proposal.waiting_at and quote.origin:
+    elif item.proposal and (item.proposal.waiting_at or item.said_in) and quote.origin:
         where.append(one_line(quote.origin, 60))
     if quote.line:
         where.append(f"line {quote.line}")
@@ -403,7 +407,7 @@ def by_file(plan: Plan) -> dict[str, list[int]]:
     """Returns the numbers of the candidates that come from each file or chat."""
     files: dict[str, list[int]] = {}
     for item in plan.candidates:
-        if item.proposal and item.proposal.candidate.origin:
+        if item.proposal and item.proposal.candidate.origin and item.said_in is None:
             files.setdefault(item.proposal.candidate.origin, []).append(item.n)
     return files
 
@@ -442,6 +446,12 @@ def opening_lines(plan: Plan) -> Iterator[str]:
 
 def closing_lines(plan: Plan) -> Iterator[str]:
     """Sums up a plan: first what needs thought, then its counts and digest, and last its notices."""
+    if plan.mentioned:
+        yield style("Written down already, and you still had to say it:", bold=True)
+        for mention in plan.mentioned:
+            place = style(f"({one_line(mention.written_in)})", dim=True)
+            yield f"  In {count(mention.said_in, 'chat')}: {one_line(mention.text, _EVIDENCE_WIDTH)} {place}"
+        yield ""
     if len(plan.candidates) > 1:
         numbers: dict[Concern, list[int]] = {concern: [] for concern in Concern}
         for item in plan.candidates:

@@ -123,6 +123,8 @@ class Proposal:
     batch_trace: Trace | None = None
     # Its text before a person edited it.
     first_wording: str = ""
+    # For what `learn` found: the number of chats in which a person typed one of its quotes.
+    said_in: int | None = None
 
     @property
     def credited(self) -> str:
@@ -229,6 +231,11 @@ class Item:
     excerpt: list[Quote] = field(default_factory=list)
 
     @property
+    def said_in(self) -> int | None:
+        """Returns the number of chats in which `learn` found that a person said it. None if it is from elsewhere."""
+        return self.proposal.said_in if self.proposal else None
+
+    @property
     def is_personal(self) -> bool:
         store = self.changes[0].store if self.changes else self.store
         return store.personal if store else self.scope == "global" or self.visibility == "private"
@@ -268,6 +275,7 @@ class Item:
             "audience": self.audience,
             "published": self.published,
             "proof": self.proof,
+            "said_in": self.said_in,
             "guard": self.guard,
             "nearest": [vars(nearby) for nearby in self.nearest],
             "choices": [vars(choice) for choice in self.choices],
@@ -303,6 +311,16 @@ class Rewrite:
     diff: str
 
 
+@dataclass(frozen=True)
+class Mention:
+    """Something that people had to say, although it is written down already."""
+
+    text: str
+    said_in: int
+    # The guidance file, or the id of the memory, that says it.
+    written_in: str
+
+
 @dataclass
 class Plan:
     candidates: list[Item] = field(default_factory=list)
@@ -333,6 +351,8 @@ class Plan:
     unendorsed: list[str] = field(default_factory=list)
     # What `take-control --move` takes out of guidance files, if every item is approved.
     rewrites: list[Rewrite] = field(default_factory=list)
+    # What `learn` reports, and does not offer to save.
+    mentioned: list[Mention] = field(default_factory=list)
 
     @cached_property
     def digest(self) -> str:
@@ -382,6 +402,7 @@ class Plan:
                 vars(line) for line in self.passed_over_lines if line.bears_on or self.lists_passed_over
             ],
             "rewrites": [vars(rewrite) for rewrite in self.rewrites],
+            "mentioned": [vars(mention) for mention in self.mentioned],
             "policy": self.policy and self.policy.text,
         }
 
