@@ -51,7 +51,10 @@ class Briefing:
         while True:
             request = Request(task, max(room, 1), paths, known=known, standing=standing, moment=moment)
             loaded = load_for_hook(self._memory._stores, request, self._call.identity)
-            held = {version_of(hit) for hit in loaded.hits if has_guidance and guidance.holds(hit.text)}
+            held = set()
+            for hit in loaded.hits if has_guidance else ():
+                if guidance.holds(hit.text) or guidance.has_passage_of(hit.entry.fields):
+                    held.add(version_of(hit))
             if held:
                 known |= held
                 continue

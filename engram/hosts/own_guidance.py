@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -31,6 +31,16 @@ class OwnGuidance:
         paragraphs = list(filter(None, map(_bare, text.split("\n\n"))))
         return bool(paragraphs) and all(map(self._has, paragraphs))
 
+    def has_passage_of(self, fields: Mapping[str, object]) -> bool:
+        """Tells whether a memory is a guard on a passage that the guidance has. Its own text only restates that."""
+        if "follows" not in fields or not any(key.startswith("guard_") for key in fields):
+            return False
+        from engram.formats.memory_keys import read_follows
+        from engram.recall.project_files import GuidanceText
+
+        follows = read_follows(fields)
+        return bool(follows and any(GuidanceText(text).holds(follows.hash) for text in self._texts))
+
     def _has(self, wanted: str) -> bool:
         letters, breaks = self._sentences
         start = letters.find(wanted)
@@ -39,9 +49,13 @@ class OwnGuidance:
         return start >= 0
 
     @cached_property
+    def _texts(self) -> list[str]:
+        return list(self._sources.texts(self._host))
+
+    @cached_property
     def _sentences(self) -> tuple[str, set[int]]:
         """Returns the letters and digits of all the guidance, and the offsets in them at which a sentence ends."""
-        text = "\n".join(self._sources.texts(self._host))
+        text = "\n".join(self._texts)
         sentences = [_bare(part) for part in re.split(r"[\n.!?:]", text.replace("。", "."))]
         return "".join(sentences), set(accumulate(map(len, sentences), initial=0))
 
