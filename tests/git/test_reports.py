@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import astuple
 
 from markdown_it import MarkdownIt
 from support.people import Checkout
@@ -170,7 +171,7 @@ def test_it_says_who_has_signed_and_who_still_could(project, colleague, tmp_path
     save(project, "Never deploy on Fridays.", "rule", source="governance")
     check = call(project, "verify", "main")
     assert ([problem.status for problem in check.problems], check.changes) == (["unendorsed"], [])
-    assert check.unendorsed[0][3:6] == (2, [project.person.email], [colleague.email])
+    assert astuple(check.unendorsed[0])[3:6] == (2, [project.person.email], [colleague.email])
     summary = render(project, reports.markdown)
     assert f"`{colleague.email}` could sign" in summary and "+Never deploy on Fridays." in summary
     theirs = colleague.clone(project, tmp_path / "theirs")
