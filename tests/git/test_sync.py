@@ -1,6 +1,7 @@
 """`sync`, between machines and bare remotes."""
 
 import shutil
+from dataclasses import astuple
 
 import pytest
 from support.people import Checkout, Person
@@ -69,7 +70,7 @@ def assert_refused_and_unchanged(checkout, remote):
 def test_two_people_meet_through_the_remote(team, remote):
     mine, theirs, port = team
     pnpm, alembic = save(mine, PNPM, "rule"), save(theirs, ALEMBIC)
-    assert sync(mine)[2:5] == (True, 0, 1)
+    assert astuple(sync(mine))[2:5] == (True, 0, 1)
     theirs.write("README.md", "Work in progress")
     theirs.git("config", "commit.gpgsign", "true")
     assert "pulled 1 commit, pushed 2" in theirs.run("sync").stdout
