@@ -74,7 +74,7 @@ def test_two_people_meet_through_the_remote(team, remote):
     theirs.write("README.md", "Work in progress")
     theirs.git("config", "commit.gpgsign", "true")
     assert "pulled 1 commit, pushed 2" in theirs.run("sync").stdout
-    assert (sync(mine)[2:5], sync(mine)[2:5]) == ((True, 2, 0), (True, 0, 0))
+    assert (astuple(sync(mine))[2:5], astuple(sync(mine))[2:5]) == ((True, 2, 0), (True, 0, 0))
     for checkout in (mine, theirs):
         assert sorted(found(checkout, "staging pnpm alembic")) == sorted([port, pnpm, alembic])
         assert checkout.git("rev-parse", "HEAD") == remote.git("rev-parse", "main")
