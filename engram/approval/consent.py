@@ -153,7 +153,9 @@ def revise(plan: Plan, revisions: Revisions, answer: Answer) -> Revisions:
             _check_choice(item, answer.text)
         return revisions._replace(choices={**revisions.choices, **dict.fromkeys(numbers, answer.text)})
     if answer.action == AnswerKind.ADD:
-        return revisions._replace(plain_adds=revisions.plain_adds | numbers, rejected=revisions.rejected - numbers)
+        # Taking back a rejection gives the item its own verdict again.
+        plain_adds = revisions.plain_adds | (numbers - revisions.rejected)
+        return revisions._replace(plain_adds=plain_adds, rejected=revisions.rejected - numbers)
     candidates = {item.n: _candidate(item) for item in items}
     if answer.action == AnswerKind.REJECT:
         check_text(answer.text)

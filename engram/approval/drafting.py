@@ -137,15 +137,21 @@ def describe(item: Item, entry: VerifiedMemory) -> Item:
     """Shows in the preview what the entry holds."""
     item.id, item.type, item.text, item.path = (entry.id, entry.fields["type"], entry.body.text, entry.shown_path)
     item.scope, item.visibility, item.source = entry.fields.get("scope", ""), entry.visibility, entry.source
-    item.details = {key: value for key, value in entry.fields.items() if value and key not in _ROUTINE_FIELDS}
-    for key, usual in (("confidence", "high"), ("lifecycle", "active")):
-        if item.details.get(key) == usual:
-            del item.details[key]
-    if entry.body.context:
-        item.details["context"] = entry.body.context
-    if not entry.body.text.lstrip("#>-* ").startswith(entry.body.title.rstrip("…")):
-        item.details["title"] = entry.body.title
+    item.details = details_of(entry.fields, entry.body)
     return item
+
+
+def details_of(fields: Frontmatter, body: Body) -> dict[str, Any]:
+    """Returns what a reader should see of a memory besides its text."""
+    details = {key: value for key, value in fields.items() if value and key not in _ROUTINE_FIELDS}
+    for key, usual in (("confidence", "high"), ("lifecycle", "active")):
+        if details.get(key) == usual:
+            del details[key]
+    if body.context:
+        details["context"] = body.context
+    if not body.text.lstrip("#>-* ").startswith(body.title.rstrip("…")):
+        details["title"] = body.title
+    return details
 
 
 def item_for(n: int, entry: VerifiedMemory, **values: Any) -> Item:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from engram.approval.drafting import details_of
 from engram.approval.plan import Verdict
 from engram.approval.preview import file_diff
 from engram.approval.results import Action, Item
@@ -113,6 +114,7 @@ def _show(item: Item, opened: OpenStore, change: SignedChange, history: History)
         fields, body = parse_memory(shown, change.id)
         item.type, item.text = fields.get("type", "memory"), body.text
         item.scope, item.visibility = fields.get("scope", ""), fields.get("visibility", "")
+        item.details = details_of(fields, body)
     if before:
         item.old_text = parse_memory(before, change.id).body.text
     item.diff = whole_diff(before, content)

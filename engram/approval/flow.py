@@ -28,7 +28,7 @@ from engram.approval.preview import warn_if_over_budget
 from engram.approval.results import Item, Outcome, Plan, Via
 from engram.approval.signing import NoRight, Warrant, approve, create_personal_store, stores_written
 from engram.approval.verdicts import building_on
-from engram.errors import PlanChanged, Refused
+from engram.errors import EngramError, PlanChanged, Refused
 from engram.formats.memory_keys import Load, read_load
 from engram.formats.trace import Basis
 from engram.gates.content import check_text
@@ -169,7 +169,12 @@ class _Flow:
             revised = revise(plan, revisions, answer)
             idle = idle + 1 if revised == revisions else 0
             revisions, view = revised, self._view()
-            plan = self._plan(view, revisions, to_show=True)
+            try:
+                plan = self._plan(view, revisions, to_show=True)
+            except PlanChanged as error:
+                if answer.action == AnswerKind.EDIT:
+                    edits += f"\nYour last edit: {answer.text}"
+                raise PlanChanged(f"{error}\n{edits.strip()}".rstrip()) from None
         raise Refused("The answers change nothing, and never accept or cancel. Nothing was written.")
 
     def carry_out(self, accepted: Acceptance) -> Plan:
@@ -222,10 +227,14 @@ class _Flow:
             except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
                 if not view.open_stores:
                     raise
-                outcome.record_rejections(view, plan, revisions)
-                keep_edits(view, unsigned_edits(plan, revisions))
-                return outcome.keep_for_later(view, plan, [*items, *deferred], error)
-            return _conclude(view, plan, accepted, items, deferred)
+                done = outcome.carry_out_unsigned_part(view, plan, revisions)
+                return outcome.keep_for_later(view, plan, [*items, *deferred], error, done)
+            try:
+                return _conclude(view, plan, accepted, items, deferred)
+            except (EngramError, OSError) as error:
+                if not plan.commit:
+                    raise
+                return outcome.signed_despite(plan, items, error)
 
     def _record_who_signed(self, view: View, plan: Plan, items: list[Item], warrant: Warrant) -> None:
         """Spends a yes from the chat, and keeps the record of a scratch store, which a person's approval ends."""

@@ -68,22 +68,35 @@ def record_rejections(view: View, plan: Plan, revisions: Revisions) -> list[str]
     """Drops the candidates that the person rejected, and notes those reworded. Returns the shared files deleted."""
     deleted = []
     for item in plan.candidates:
-        if item.proposal and item.proposal.first_wording and not item.blocked and not in_agent_shell():
+        if item.proposal and item.n in revisions.edits and not item.blocked and not in_agent_shell():
             inbox.record_rewording(view, item.proposal.first_wording, kept=[item.proposal.candidate.text])
         if item.rejected and item.proposal:
             deleted.append(inbox.drop(view, item.proposal, EventKind.REJECTED, revisions.reasons.get(item.n, "")))
     return [path for path in deleted if path]
 
 
-def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError) -> Plan:
-    """Queues the candidates of an approval that could not be signed, and says so."""
+def carry_out_unsigned_part(view: View, plan: Plan, revisions: Revisions) -> str:
+    """Records the rejections and keeps the edits of an answer that could not be signed. Returns what it did."""
+    to_commit = record_rejections(view, plan, revisions)
+    rejected = sum(item.rejected for item in plan.candidates)
+    sentences = [
+        f"Rejected {count(rejected, 'candidate')}, which needs no signature." if rejected else "",
+        keep_edits(view, unsigned_edits(plan, revisions)),
+        inbox.how_to_commit(view, to_commit),
+    ]
+    return "\n".join(filter(None, sentences))
+
+
+def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError, done: str = "") -> Plan:
+    """Queues the candidates of an approval that could not be signed, and says so. `done` is what happened anyway."""
     # An import or a guidance file is its own record, and can simply be read again.
     proposed = [item for item in items if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE)]
     if not proposed or plan.commit:
-        raise error
+        raise type(error)(f"{str(error).rstrip()}\n{done}") if done else error
     plan.deferred = [inbox.enqueue(view, item, "it could not be signed") for item in proposed]
-    kept = f"Nothing was written; the inbox keeps {count(len(proposed), 'candidate')}. Finish with `engram review`."
-    message = f"{str(error).rstrip()}\n{kept}"
+    opening = "Nothing was signed" if done else "Nothing was written"
+    kept = f"{opening}; the inbox keeps {count(len(proposed), 'candidate')}. Finish with `engram review`."
+    message = f"{str(error).rstrip()}\n{kept}\n{done}".rstrip()
     if isinstance(error, KeyLocked):
         return plan.ended(Outcome.PAUSED, message)
     raise type(error)(message) from None
@@ -117,8 +130,9 @@ def concluded(
 ) -> Plan:
     """Ends a plan that was carried out, with what was done and what is left."""
     rejected = sum(item.rejected for item in plan.candidates)
+    nothing = "signed" if rejected else "written"
     if plan.commit or deferred or rejected or plan.left_out:
-        sentences = [_what_was_signed(plan, written) if plan.commit else "Nothing was written."]
+        sentences = [_what_was_signed(plan, written) if plan.commit else f"Nothing was {nothing}."]
         if rejected:
             sentences.append(f"Rejected {count(rejected, 'candidate')}.")
         sentences += _what_is_left(plan)
@@ -138,6 +152,12 @@ def concluded(
     advice = [of_edits, inbox.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
     plan.message = "\n".join(filter(None, [plan.message, *advice]))
     return plan
+
+
+def signed_despite(plan: Plan, written: list[Item], error: Exception) -> Plan:
+    """Ends a plan whose commit was made, though the inbox could not be brought up to date afterwards."""
+    failure = f"But the inbox could not be brought up to date: {error}\nSee what still waits with `engram review`."
+    return plan.ended(Outcome.WRITTEN, f"{_what_was_signed(plan, written)} {failure}")
 
 
 def without_writes(plan: Plan) -> Plan:

@@ -148,7 +148,9 @@ def _item_lines(item: Item) -> Iterator[str]:
         return
     # A diff may hold none of the text, as when a revoked memory is approved again.
     in_diff = {line[1:] for line in item.diff.split("\n") if not line.startswith("-")}
-    if not item.diff or not in_diff.issuperset(filter(None, item.text.split("\n"))):
+    # An endorser's diff leaves no line out, so the text would come below all the frontmatter.
+    is_buried = item.action == Action.ENDORSE
+    if not item.diff or is_buried or not in_diff.issuperset(filter(None, item.text.split("\n"))):
         yield from _barred(item.text)
     if item.diff:
         yield from _diff_lines(item.diff)

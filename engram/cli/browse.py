@@ -191,6 +191,8 @@ def conflicts(actor: str | None) -> int:
 def report(output: str | None, in_browser: bool, actor: str | None) -> int:
     """Write one HTML page to look through it all."""
     page = connect().report(output, actor=actor)
+    for message in page.warnings:
+        warn(message)
     address = Path(page.path).resolve().as_uri()
     if in_browser:
         click.launch(address)

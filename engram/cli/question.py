@@ -315,7 +315,7 @@ class ItemReview:
 
     def go_on(self, plan: Plan) -> Answer:
         """Asks about the undecided items, and returns the next answer that the plan has to take in."""
-        items = [item for item in plan.candidates if _needs_a_decision(item)]
+        items = [item for item in plan.candidates if item.n in self._decisions or _needs_a_decision(item)]
         for item in items:
             # Rejecting or editing one item can change the verdict of another, which then has to be read again.
             if self._decisions.get(item.n) == Keystroke.APPROVE and self._seen[item.n] != item_preview(item):
@@ -324,9 +324,6 @@ class ItemReview:
             answer = self._decide(plan, items, position, item)
             if answer:
                 return answer
-        rejected = tuple(item.n for item in items if self._decisions[item.n] == Keystroke.REJECT)
-        if rejected:
-            return Answer(AnswerKind.REJECT, rejected)
         approved = self._approved(items)
         return Answer(AnswerKind.ACCEPT, approved) if approved else Answer(AnswerKind.FINISH)
 
@@ -334,6 +331,10 @@ class ItemReview:
         """Asks about one item. Returns an answer if the plan must be built again, or given up."""
         say(f"\n{item_preview(item)}")
         keys = _keys_for(item, position)
+        skipped = [n for n in sorted(item.needs) if self._decisions.get(n) == Keystroke.SKIP]
+        if skipped and item.writes:
+            say(f"It builds on number {skipped[0]}, which you skipped. To approve it, go back and decide on that.")
+            keys.remove(Keystroke.APPROVE)
         legend = [f"{bold(key)} {_MEANINGS[key]}" for key in keys]
         choices = {str(number): choice.word for number, choice in enumerate(item.choices, 1)}
         say("  ".join([*(f"{bold(number)} {word}" for number, word in choices.items()), *legend]))
@@ -348,12 +349,17 @@ class ItemReview:
             except Refused as error:
                 warn(str(error), label="Again")
         elif typed == Keystroke.BACK:
-            self._decisions.pop(items[position - 1].n, None)
+            earlier = items[position - 1].n
+            if self._decisions.pop(earlier, None) == Keystroke.REJECT:
+                return Answer(AnswerKind.ADD, (earlier,))
         elif typed == Keystroke.FINISH:
             for other in items:
                 self._decisions.setdefault(other.n, Keystroke.SKIP)
         else:
             self._decisions[item.n], self._seen[item.n] = Keystroke(typed), item_preview(item)
+            # The rest is planned without it before the next is shown.
+            if typed == Keystroke.REJECT:
+                return Answer(AnswerKind.REJECT, (item.n,))
         return None
 
     def _read(self, prompt: str, keys: list[str]) -> str:

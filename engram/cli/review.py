@@ -20,32 +20,33 @@ if TYPE_CHECKING:
 @command("engram review")
 @click.option("--web", is_flag=True, help="Review in your browser, where you can also look through memory.")
 @click.option("--no-open", is_flag=True, help="With --web, only print the link.")
+@click.option("--port", type=click.IntRange(1, 65535), help="With --web, the port to listen on.  [default: a free one]")
 @evidence_option
 @consent_options
-def review(web: bool, no_open: bool, evidence: str, **given: Any) -> int:
+def review(web: bool, no_open: bool, port: int | None, evidence: str, **given: Any) -> int:
     """Go through what waits: candidates, hand edits, and stale memory."""
-    if no_open and not web:
-        raise click.UsageError("--no-open goes with --web.")
+    if (no_open or port) and not web:
+        raise click.UsageError("--no-open and --port go with --web.")
     if not web:
         return run_plan(lambda consent: connect().review(evidence=evidence, **consent), **given)
     if any(value not in (None, False) for value in given.values()):
         raise click.UsageError("With --web the page asks, so leave out --force, --dry-run, --expect and --reply.")
-    return review_in_browser(evidence, opens=not no_open)
+    return review_in_browser(evidence, port or 0, opens=not no_open)
 
 
 # `engram review --web`, on the terminal's side.
 
 
-def review_in_browser(evidence: str, opens: bool) -> int:
+def review_in_browser(evidence: str, port: int, opens: bool) -> int:
     """Prints the link, serves the review until it ends, and says what was signed."""
 
     def show_link(link: str) -> None:
-        say(f"Review at {bold(link)}\nThe link works once. To stop, press Finish there, or Ctrl-C here.")
+        say(f"Review at {bold(link)}\nThe link works once. Finish or Ctrl-C ends it, and keeps what is unsigned.")
         if opens:
             # A browser in the terminal would not return until it is closed, and the server has yet to start.
             threading.Thread(target=click.launch, args=[link], daemon=True).start()
 
-    plans = connect().review_web(show_link, evidence=evidence)
+    plans = connect().review_web(show_link, evidence=evidence, port=port)
     messages = [printable(plan.message) for plan in plans]
     return finish({"plans": plans}, *(messages or ["The review has ended. Nothing was written."]))
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import TypeVar, Unpack
 
+from engram import home
 from engram.approval import inbox, scratch
 from engram.approval.consent import ConsentOptions, Intent, read_consent
 from engram.approval.drafting import Drafter, change_to, item_for
@@ -27,6 +31,7 @@ from engram.formats.trace import Basis
 from engram.formats.writing import tidy_markdown
 from engram.gates.content import check_text
 from engram.git.events import EventKind
+from engram.git.tree import inbox_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.memory import lifecycle
@@ -40,17 +45,11 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.project_files import CheckedOutFiles
 from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import Stores, View
-from engram.text import count, lower_words, one_line, without_spaces
+from engram.text import content_hash, count, lower_words, one_line, printable, without_spaces
 
-
-class ChangeRequest(NamedTuple):
-    """A change to one memory that a person asks for, to be signed with the rest of a review."""
-
-    # Action.UPDATE, CONFIRM or ARCHIVE.
-    action: Action
-    id: str
-    # The whole new file for an update, or the reason to archive.
-    text: str = ""
+# Changes the whole file of a memory.
+Rewrite = Callable[[str], str]
+T = TypeVar("T")
 
 
 class ReviewSnapshot:
@@ -59,15 +58,15 @@ class ReviewSnapshot:
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = {}
 
-    def keep(self, part: str, names: Sequence[str]) -> list[str]:
-        """Returns the names that this part had at first, and refuses if one of them has gone."""
-        first = self._names.setdefault(part, list(names))
-        if not set(first) <= set(names):
+    def keep(self, part: str, entries: Mapping[str, T]) -> dict[str, T]:
+        """Returns the entries that this part had at first, and refuses if one of them has gone."""
+        first = self._names.setdefault(part, list(entries))
+        if not set(first) <= entries.keys():
             raise PlanChanged(
-                "This is no longer the plan that was previewed: some of it was settled elsewhere. "
+                "This is no longer the plan that was previewed: some of it was changed or settled elsewhere. "
                 "Nothing was written. Review it again."
             )
-        return first
+        return {name: entries[name] for name in first}
 
 
 def review(stores: Stores, *, evidence: str = "excerpt", **consent: Unpack[ConsentOptions]) -> Plan:
@@ -75,62 +74,114 @@ def review(stores: Stores, *, evidence: str = "excerpt", **consent: Unpack[Conse
     checked = read_consent(consent)
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
-    agenda = ReviewSnapshot()
+    snapshot = ReviewSnapshot()
 
     def build(view: View, revisions: Revisions) -> Plan:
-        plan = plan_review(view, revisions._replace(whole_notes=evidence == "note"), agenda=agenda)
+        plan = ReviewQueue(view, snapshot).plan(revisions._replace(whole_notes=evidence == "note"))
         if checked.intent == Intent.APPROVE and not checked.expect:
             _leave_endorsements(plan)
+        if has_unsigned_draft(view):
+            plan.notices.append(
+                "What you decided or edited in the browser is not signed, and not shown here: `engram review --web`."
+            )
         return plan
 
     return seek_approval(stores, build, checked)
 
 
-def plan_review(
-    view: View,
-    revisions: Revisions = UNREVISED,
-    *,
-    agenda: ReviewSnapshot | None = None,
-    requests: Sequence[ChangeRequest] = (),
-    every_stale: bool = False,
-) -> Plan:
-    """Plans files changed by hand, then candidates, contested and stale memory, endorsements, and last the `requests`.
+class ReviewQueue:
+    """All that waits, each under a key that stays the same while the queue grows and shrinks. It writes nothing.
 
-    It writes nothing. Builds that share an `agenda` number their items alike. Stale memory that has no link to repair
-    is only counted, unless `every_stale` asks for it: a date that passes must not fill a queue that scripts read.
+    Queues that share a `snapshot` number their items alike. Stale memory that has no link to repair is only counted,
+    unless `every_stale` asks for it: a date that passes must not fill a queue that scripts read.
     """
-    agenda = agenda or ReviewSnapshot()
-    edits = HandEdits(view)
-    files = {}
-    for opened, row in failing_files(view):
-        if not awaits_endorsement(opened, row):
-            files[opened.store.file(row.path)] = (opened, row)
-    items = edits.of_files([files[path] for path in agenda.keep("files", list(files))], revisions.choices)
 
-    queue = inbox.read_queue(view)
-    waiting = {entry.store.file(entry.path): entry for entry in queue.waiting}
-    proposals = inbox.dated_proposals([waiting[path] for path in agenda.keep("candidates", list(waiting))])
-    plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=items)
-    plan.notices += queue.unreadable
+    def __init__(self, view: View, snapshot: ReviewSnapshot | None = None, every_stale: bool = False) -> None:
+        self._view = view
+        self._snapshot = snapshot = snapshot or ReviewSnapshot()
 
-    stale = StaleOffers(view)
-    offered = list(stale.broken) if every_stale else stale.stale_by(LINKS)
-    if len(offered) < len(stale.broken):
-        plan.notices.append(
-            f"{count(len(stale.broken) - len(offered), 'memory is', 'memories are')} stale, with nothing to repair. "
-            "See `engram stale`, then run `engram confirm ID` or `engram archive ID`."
-        )
-    offers = _offers(view, revisions, agenda, len(plan.candidates) + 1, stale, offered)
-    first_request = len(plan.candidates) + len(offers) + 1
-    requested = [_requested(view, edits, n, request) for n, request in enumerate(requests, first_request)]
-    # What the person asked for goes before what Engram offers.
-    _keep_apart(plan.candidates, [*requested, *offers])
-    plan.candidates += [*offers, *requested]
-    if requested:
-        check_dependencies(plan.candidates, edits.known)
-    if not plan.candidates:
-        plan.message = "Nothing waits for review."
-    return plan
+        files = {}
+        for opened, row in failing_files(view):
+            if not awaits_endorsement(opened, row):
+                files[printable(f"file:{opened.store.file(row.path)}")] = (opened, row)
+        self._files = snapshot.keep("files", files)
+
+        queue = inbox.read_queue(view)
+        self._notices = list(queue.unreadable)
+        # An answer is for the words that were shown, so a candidate that has changed counts as another.
+        versions = {f"{candidate_key(entry)} {entry.proposal.candidate}": entry for entry in queue.waiting}
+        self.candidates = {candidate_key(entry): entry for entry in snapshot.keep("candidates", versions).values()}
+
+        conflicts = [conflict for conflict in open_conflicts(view) if conflict.kind == ConflictKind.MEMORY]
+        self._conflicts = snapshot.keep("conflicts", {f"conflict:{conflict.id}": conflict for conflict in conflicts})
+
+        self._stale = stale = StaleOffers(view)
+        offered = list(stale.broken) if every_stale else stale.stale_by(LINKS)
+        self.memories = snapshot.keep("stale", {f"memory:{name}": stale.broken[name][0] for name in offered})
+        if len(offered) < len(stale.broken):
+            self._notices.append(
+                f"{count(len(stale.broken) - len(offered), 'memory is', 'memories are')} stale, with nothing to "
+                "repair. See `engram stale`, then run `engram confirm ID` or `engram archive ID`."
+            )
+
+    def add_memory(self, key: str) -> None:
+        """Takes in a memory that the person wants to change, if the key names one that is active."""
+        entry = self._view.get(key.removeprefix("memory:")) if key.startswith("memory:") else None
+        if entry and entry.is_active and not entry.upstream:
+            self.memories.setdefault(key, entry)
+
+    @property
+    def keys(self) -> list[str]:
+        """Lists the keys in the order in which a plan numbers them. Endorsements follow, and have none."""
+        return [*self._files, *self.candidates, *self._conflicts, *self.memories]
+
+    def plan(self, revisions: Revisions = UNREVISED, rewrites: Mapping[str, Rewrite] | None = None) -> Plan:
+        """Plans it all. `rewrites` are the person's edits of `memories`, by key."""
+        view, choices, rewrites = self._view, revisions.choices, rewrites or {}
+        edits = HandEdits(view)
+        by_hand = edits.of_files(list(self._files.values()), choices)
+        proposals = inbox.dated_proposals(list(self.candidates.values()))
+        plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=by_hand)
+        plan.notices += self._notices
+
+        first = len(plan.candidates) + 1
+        offers = []
+        for n, conflict in enumerate(self._conflicts.values(), first):
+            offers.append(contested_item(view, n, conflict, choices.get(n, "")))
+        asked_for = set(choices)
+        for n, (key, entry) in enumerate(self.memories.items(), first + len(offers)):
+            item = self._stale.item(n, entry.id, choices.get(n, ""), revisions.reasons.get(n, ""), key in rewrites)
+            if key in rewrites:
+                item = _with_edit(view, edits, item, entry, rewrites[key])
+                asked_for.add(n)
+            offers.append(item)
+        endorsements = {f"{item.target} {item.id}": item for item in items_for_me(view, first + len(offers))}
+        offers += self._snapshot.keep("endorsements", endorsements).values()
+
+        # What the person asked for goes before what Engram offers.
+        _keep_apart(plan.candidates, sorted(offers, key=lambda item: item.n not in asked_for))
+        plan.candidates += offers
+        if rewrites:
+            check_dependencies(plan.candidates, edits.known)
+        if not plan.candidates:
+            plan.message = "Nothing waits for review."
+        return plan
+
+
+def candidate_key(entry: inbox.Waiting) -> str:
+    return printable(f"candidate:{'personal/' if entry.store.personal else ''}{entry.id}")
+
+
+def draft_path(view: View) -> str:
+    """Names the file with this clone's unsigned work from the browser. It may be private, so it is not in the clone."""
+    clone = inbox_of(view.open_stores[0].store).path
+    return home.data_path("reviews", f"{content_hash(os.fsencode(clone))[:16]}.json")
+
+
+def has_unsigned_draft(view: View) -> bool:
+    with suppress(OSError, ValueError):
+        return "work" in json.loads(Path(draft_path(view)).read_bytes())
+    return False
 
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:
@@ -143,22 +194,6 @@ def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> 
     return _drop(stores, candidate_id, EventKind.WITHDRAWN, "", actor)
 
 
-def _offers(
-    view: View, revisions: Revisions, agenda: ReviewSnapshot, first: int, stale: StaleOffers, stale_ids: list[str]
-) -> list[Item]:
-    items: list[Item] = []
-    conflicts = {conflict.id: conflict for conflict in open_conflicts(view) if conflict.kind == ConflictKind.MEMORY}
-    for name in agenda.keep("conflicts", list(conflicts)):
-        n = first + len(items)
-        items.append(contested_item(view, n, conflicts[name], revisions.choices.get(n, "")))
-    for name in agenda.keep("stale", stale_ids):
-        n = first + len(items)
-        items.append(stale.item(n, name, revisions.choices.get(n, "")))
-    endorsements = {f"{item.target} {item.id}": item for item in items_for_me(view, first + len(items))}
-    items += [endorsements[name] for name in agenda.keep("endorsements", list(endorsements))]
-    return items
-
-
 def _leave_endorsements(plan: Plan) -> None:
     """Takes the endorsements out of a plan that nobody has seen. A second signature stands for a second reading."""
     others = [item for item in plan.candidates if item.action != Action.ENDORSE]
@@ -167,17 +202,25 @@ def _leave_endorsements(plan: Plan) -> None:
         plan.candidates = others
 
 
-def _requested(view: View, edits: HandEdits, n: int, request: ChangeRequest) -> Item:
+def _with_edit(view: View, edits: HandEdits, item: Item, entry: VerifiedMemory, rewrite: Rewrite) -> Item:
+    """Puts an edit on top of whatever was chosen for a memory, so that one signature covers both."""
     try:
-        if request.action == Action.UPDATE:
-            return edit_item(view, edits, n, request.id, request.text)
-        if request.action == Action.CONFIRM:
-            return lifecycle.confirm_item(view, n, request.id)
-        if request.action == Action.ARCHIVE:
-            return lifecycle.archive_item(view, n, request.id, request.text)
+        if entry.id in edits.known.drafted_by:
+            raise Refused(_same_memory(edits.known.drafted_by[entry.id]))
+        content = rewrite((item.changes[0].content if item.changes else None) or entry.content)
     except Refused as error:
-        return Item(n, "memory", request.id, blocked=str(error))
-    raise Refused(f"A memory can be updated, confirmed or archived in a review, but not given `{request.action}`.")
+        return replace(item, blocked=str(error), changes=[], files={})
+    edited = edit_item(view, edits, item.n, entry.id, content)
+    edited.text, edited.old_text = edited.text or entry.body.text, entry.body.text
+    edited.choices, edited.chosen, edited.reason = item.choices, item.chosen, item.reason or edited.reason
+    edited.warnings += item.warnings
+    if item.changes:
+        edited.action = item.action
+    return edited
+
+
+def _same_memory(n: int) -> str:
+    return f"number {n} changes the same memory. Sign or reject that first."
 
 
 def _keep_apart(earlier: Sequence[Item], later: Sequence[Item]) -> None:
@@ -187,7 +230,7 @@ def _keep_apart(earlier: Sequence[Item], later: Sequence[Item]) -> None:
         others = [changed_by[change.id] for change in item.changes if change.id in changed_by]
         if others:
             item.changes, item.files = [], {}
-            item.blocked = f"number {others[0]} changes the same memory. Approve that first."
+            item.blocked = _same_memory(others[0])
         for change in item.changes:
             changed_by[change.id] = item.n
 
@@ -246,18 +289,22 @@ class StaleOffers:
                 found.append(identifier)
         return found
 
-    def item(self, n: int, identifier: str, word: str) -> Item:
-        """Plans what `word` chooses, or else the default, and lists the choices."""
-        entry, reasons = self.broken[identifier]
+    def item(self, n: int, identifier: str, word: str, reason: str = "", is_edited: bool = False) -> Item:
+        """Plans what `word` chooses, or else the default, and lists the choices.
+
+        Any memory can be confirmed or archived, but only a stale one has choices. `reason` is why it is archived.
+        """
+        entry, reasons = self.broken.get(identifier) or (self._view.require(identifier), [])
         repair = self._mender.repair(entry, reasons)
-        passage = self._new_passage(entry, reasons) if repair.dropped else None
-        choices = _choices(repair, reasons, passage)
-        if word not in [choice.word for choice in choices]:
-            word = StaleChoice.MEND if choices[0].word == StaleChoice.MEND else ""
+        passage = self._new_passage(entry, reasons) if repair.dropped and not is_edited else None
+        choices = _choices(repair, reasons, passage) if reasons else []
+        words = [choice.word for choice in choices]
+        if word not in (*words, StaleChoice.CONFIRM, StaleChoice.ARCHIVE):
+            word = StaleChoice.MEND if StaleChoice.MEND in words else ""
         why = "; ".join(stale.words for stale in reasons)
         try:
             if word == StaleChoice.ARCHIVE:
-                item = lifecycle.archive_item(self._view, n, entry.id, why)
+                item = lifecycle.archive_item(self._view, n, entry.id, reason or why)
             elif word == StaleChoice.UPDATE and passage:
                 item = self._updated(n, entry, repair, passage)
             elif word == StaleChoice.CONFIRM:
@@ -266,7 +313,7 @@ class StaleOffers:
                 item = lifecycle.repaired_item(self._drafter, n, entry, repair)
                 item.action = Action.MEND if word == StaleChoice.MEND else Action.CONFIRM
             else:
-                item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE)
+                item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE if reasons else "")
         except Refused as error:
             item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE, warnings=[str(error)])
         item.reason, item.choices, item.chosen = why, choices, word if item.writes else ""

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
-from functools import cache
 from typing import Any, NamedTuple
 
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
-
 from engram.formats.candidate import Speaker
-from engram.formats.globs import in_project
-from engram.formats.memory_keys import Moment, read_anchors, read_follows, read_load
+from engram.formats.globs import covered, in_project
+from engram.formats.memory_keys import Load, Moment, read_anchors, read_follows, read_load
 from engram.formats.trace import Basis
 from engram.gates.secrets import redact
 from engram.git import events
@@ -22,6 +17,7 @@ from engram.guards.guard import Guard
 from engram.health.evidence import EvidenceReader
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, ALL, BAD, Order
+from engram.language.verdict import content_words
 from engram.recall import history
 from engram.recall.browsing import graph
 from engram.recall.common_results import Conflict
@@ -31,6 +27,7 @@ from engram.recall.hits import Hit
 from engram.recall.load import Request
 from engram.recall.rehearsal import START_TOKENS, LoadStep, crowding, hook_view, simulate_chat
 from engram.recall.results import Approval
+from engram.recall.staleness import Staleness
 from engram.recall.view import View
 from engram.text import estimate_tokens
 from engram.trust import serving
@@ -42,6 +39,7 @@ _SHOWN_OF_A_HIT = (
     *("visibility", "conflict_signal", "staleness_signal", "autosaved"),
 )
 _LONGEST_TOPIC = 60
+_MOST_LEFT_OUT = 200
 
 
 class Contents(NamedTuple):
@@ -138,7 +136,6 @@ def _shown_memory(view: View, entry: VerifiedMemory, hit: Hit) -> Record:
     record |= {
         "visibility": "private" if entry.store.personal else hit.visibility,
         "state": _state(entry, view.today),
-        "markdown": markdown_tree(hit.text),
         "topics": list(dict.fromkeys(filter(None, [*hit.tags, heading]))),
         "paths": list(dict.fromkeys([*hit.applies_to, *(anchor.path for anchor in anchors)])),
         "anchors": [str(anchor) for anchor in anchors],
@@ -182,91 +179,54 @@ def _withheld(view: View) -> list[Record]:
     ]
 
 
-# Markdown as a tree of a few harmless tags, which the page builds without ever parsing markup.
-
-# Text, or [tag, attributes, children].
-Node = str | list[Any]
-
-_KEPT_TAGS = {
-    "p",
-    "ul",
-    "ol",
-    "li",
-    "blockquote",
-    "em",
-    "strong",
-    "s",
-    "hr",
-    "table",
-    "thead",
-    "tbody",
-    "tr",
-    "th",
-    "td",
-}
-# An underscore within a word marks nothing.
-_MAY_BE_MARKDOWN = re.compile(r"[\n`*\[~\\]|\b_|^[-+#>\d]")
-_OPENS_SAFELY = re.compile(r"(?i)https?://|mailto:")
-
-
-def markdown_tree(text: str) -> list[Node] | None:
-    """Parses a memory's text. Returns None for plain words, which most are, and which need no parser."""
-    if not _MAY_BE_MARKDOWN.search(text):
-        return None
-    return _children(SyntaxTreeNode(_parser().parse(text)))
-
-
-@cache
-def _parser() -> MarkdownIt:
-    # With `html` off, a tag is text. With `reference` off, a line that defines a link cannot vanish.
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
-
-
-def _children(parent: SyntaxTreeNode) -> list[Node]:
-    nodes: list[Node] = []
-    for child in parent.children:
-        nodes += _convert(child)
-    return nodes
-
-
-def _convert(node: SyntaxTreeNode) -> list[Node]:
-    if node.type == "softbreak":
-        return [" "]
-    if node.type == "hardbreak":
-        return ["\n"]
-    if node.type == "code_inline":
-        return [["code", {}, [node.content]]]
-    if node.type in ("fence", "code_block"):
-        return [["pre", {}, [node.content.rstrip("\n")]]]
-    if node.type == "heading":
-        return [["p", {}, [["strong", {}, _children(node)]]]]
-    if node.type in ("link", "image"):
-        return _link(node)
-    if node.type == "ordered_list":
-        return [["ol", {"start": str(node.attrs.get("start", 1))}, _children(node)]]
-    if node.tag in _KEPT_TAGS and not node.hidden:
-        return [[node.tag, {}, _children(node)]]
-    return _children(node) if node.children else [node.content]
-
-
-def _link(node: SyntaxTreeNode) -> list[Node]:
-    """Makes a link of a web address. An image is a link too, so that the page fetches nothing."""
-    address = str(node.attrs.get("href") or node.attrs.get("src") or "")
-    label = _children(node)
-    if not _OPENS_SAFELY.match(address):
-        return [*label, f" ({address})"]
-    return [["a", {"href": address, "title": address, "target": "_blank", "rel": "noreferrer"}, label or [address]]]
-
-
 # What an agent would be told: the hooks' own answers, worked out without a chat.
 
 
 def answer(view: View, prompt: str, path: str) -> Record:
-    """Returns what a chat would get with this prompt, and then on reading this file."""
+    """Returns what a chat would get with this prompt, and then on reading this file, and what it would not."""
     project = view.open_stores[0].store.project
     paths = [in_project(path.strip(), project, project)] if path.strip() else []
     steps = simulate_chat(hook_view(view), Request(prompt, START_TOKENS, paths))
-    return {step.moment: _shown(step) for step in steps if step.moment != Moment.START}
+    told = {hit.id for step in steps for hit in step.loaded.hits}
+    shown = {str(step.moment): _shown(step) for step in steps if step.moment != Moment.START}
+    return shown | {"left_out": _left_out(view, told, prompt, paths)}
+
+
+def _left_out(view: View, told: set[str], prompt: str, paths: list[str]) -> Record:
+    """Lists the rules that were not told, and other memory that shares a word with the question, the closest first."""
+    asked = content_words(" ".join([prompt, *paths]).replace("/", " "))
+    found = []
+    for entry in _readable(view):
+        if entry.is_active and entry.id not in told:
+            shared = len(asked & content_words(entry.body.text))
+            if shared or entry.fields["type"] == "rule":
+                found.append((shared, entry))
+    found.sort(key=lambda pair: (-pair[0], pair[1].id))
+    hooks, staleness = hook_view(view), Staleness(view)
+    entries = []
+    for _, entry in found[:_MOST_LEFT_OUT]:
+        why, fix = _why_left_out(hooks, staleness, entry, paths)
+        entries.append({"id": entry.id, "text": entry.body.text, "reason": why, "fix": "" if entry.upstream else fix})
+    return {"entries": entries, "total": len(found), "path": paths[0] if paths else ""}
+
+
+def _why_left_out(hooks: View, staleness: Staleness, entry: VerifiedMemory, paths: list[str]) -> tuple[str, str]:
+    """Returns the reason, and the field of the form that could change that, if there is one."""
+    globs, state = entry.fields.get("applies_to", ()), _state(entry, hooks.today)
+    if state == "expired":
+        return f"it was valid until {entry.fields['valid_until']}", "valid_until"
+    if state == "scheduled":
+        return f"it is valid only from {entry.fields['valid_from']}", ""
+    if not hooks.find(entry.id):
+        return f"the policy does not let agents read {entry.source}", ""
+    if staleness.is_switched_off(entry):
+        return "the passage that it follows has changed: see Stale or contested", ""
+    if globs and not covered(globs, paths):
+        return f"it applies only to {', '.join(globs)}", "applies_to"
+    is_standing = entry.fields["type"] == "rule" and read_load(entry.fields) != Load.MATCHED
+    if globs or is_standing or read_load(entry.fields) == Load.ALWAYS:
+        return "others ranked higher, and took the room", "load"
+    return "it is told only when a prompt or a file calls for it, and these did not", "triggers"
 
 
 def startup_memory(view: View) -> Record:

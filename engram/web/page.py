@@ -55,6 +55,7 @@ def _write_report(view: View, output: str | None) -> Report:
         stale=sum(memory["lifecycle"] == "active" and "staleness_signal" in memory for memory in contents.memories),
         conflicts=len(contents.conflicts),
         approvals=len(contents.approvals),
+        warnings=view.warnings(),
     )
 
 

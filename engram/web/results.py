@@ -15,3 +15,5 @@ class Report:
     stale: int
     conflicts: int
     approvals: int
+    # Why the page may hold less than was expected.
+    warnings: list[str]

@@ -5,11 +5,15 @@ The link's token is exchanged, once, for a pass that the tab keeps. Without the 
 
 from __future__ import annotations
 
+import os
 import secrets
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 import uvicorn
 from pydantic import ValidationError
@@ -37,23 +41,33 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_NO_ENTRY = "This link has been used, or is not this review's. For a new one, run `engram review --web` again."
+_NO_ENTRY = (
+    "This link has been used, or is not this review's. For a new one, run `engram review --web` again. "
+    "Your decisions and edits are kept."
+)
 
 
-def serve(desk: ReviewSession, show_link: Callable[[str], None], idle_seconds: float = IDLE_SECONDS) -> None:
-    """Serves the review until the person finishes it, or has done nothing for `idle_seconds`."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        site = _Site(desk, f"127.0.0.1:{listener.getsockname()[1]}", idle_seconds)
-        show_link(f"http://{site.host}/?token={site.token}")
+def serve(
+    session: ReviewSession, show_link: Callable[[str], None], port: int = 0, idle_seconds: float = IDLE_SECONDS
+) -> None:
+    """Serves the review until the person finishes it, presses Ctrl-C, or has done nothing for `idle_seconds`."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "no such port"
+        raise Refused(f"Cannot listen on port {port}: {cause}. Give another --port, or none.") from None
+    # Ctrl-C is a usual way to end, and what was signed before it still has to be told.
+    with listener, suppress(KeyboardInterrupt):
+        site = _Site(session, idle_seconds)
+        show_link(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={site.token}")
         site.server.run([listener])
 
 
 class _Site:
-    def __init__(self, desk: ReviewSession, host: str, idle_seconds: float) -> None:
-        self.host = host
+    def __init__(self, session: ReviewSession, idle_seconds: float) -> None:
         self.token: str | None = secrets.token_urlsafe(24)
         self._pass = secrets.token_urlsafe(24)
-        self._desk = desk
+        self._session = session
         self._idle_seconds = idle_seconds
         self._last_used = time.monotonic()
         self._calls_under_way = 0
@@ -73,17 +87,18 @@ class _Site:
 
     async def _end_if_done(self) -> None:
         is_idle = not self._calls_under_way and time.monotonic() - self._last_used > self._idle_seconds
-        if is_idle or self._desk.finished:
+        if is_idle or self._session.finished:
             self.server.should_exit = True
 
     async def _page(self, request: Request) -> Response:
         # Another name for this address would be a page elsewhere that has pointed its own DNS here.
-        if request.headers.get("host") != self.host:
-            return _error(f"Open the link as it was printed, at {self.host}.", 403)
+        if not _is_loopback(request.headers.get("host", "")):
+            return _error("Open the link at 127.0.0.1 or localhost.", 403)
         return HTMLResponse(render(None), headers=_HEADERS)
 
     async def _call(self, request: Request) -> Response:
-        if request.headers.get("host") != self.host or request.headers.get("origin") != f"http://{self.host}":
+        host = request.headers.get("host", "")
+        if not _is_loopback(host) or request.headers.get("origin") != f"http://{host}":
             return _error("Only the review's own page may ask this.", 403)
         name = request.path_params["name"]
         if name == "enter":
@@ -92,7 +107,7 @@ class _Site:
             return _error(_NO_ENTRY, 403)
         self._calls_under_way += 1
         try:
-            return _json(await run_in_threadpool(self._desk.answer, name, await request.body()))
+            return _json(await run_in_threadpool(self._session.answer, name, await request.body()))
         except (EngramError, OSError) as error:
             return _error(str(error), 409)
         except ValidationError:
@@ -114,6 +129,15 @@ class _Site:
         return _json({"pass": self._pass})
 
 
+def _is_loopback(host: str) -> bool:
+    """Says whether a Host header names the browser's own machine. Its port may be any, since it may be forwarded."""
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or name.endswith(".localhost") or ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
 def _is_same(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
 
@@ -129,10 +153,13 @@ def _error(message: str, status: int) -> Response:
 # One review in the browser, from its link to its end.
 
 
-def review_in_browser(stores: Stores, show_link: Callable[[str], None], *, evidence: str = "excerpt") -> list[Plan]:
+def review_in_browser(
+    stores: Stores, show_link: Callable[[str], None], *, evidence: str = "excerpt", port: int = 0
+) -> list[Plan]:
     """Serves the queue to a browser on this machine, until the person finishes or has been idle for half an hour.
 
-    `show_link` is given the address, which works once. It returns the plans that the person carried out.
+    `show_link` is given the address, which works once. With no `port`, any free one is taken. It returns the plans that
+    the person carried out.
     """
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
@@ -140,6 +167,6 @@ def review_in_browser(stores: Stores, show_link: Callable[[str], None], *, evide
     stores.view()
     # The flow would refuse each signature, so say so before anyone reads.
     scratch.require_person(stores.workspace, "review in the browser")
-    desk = ReviewSession(stores, whole_notes=evidence == "note")
-    serve(desk, show_link)
-    return desk.signed
+    session = ReviewSession(stores, whole_notes=evidence == "note")
+    serve(session, show_link, port)
+    return session.carried_out

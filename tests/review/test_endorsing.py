@@ -27,7 +27,8 @@ def test_its_signer_is_not_asked_again(project, second):
 
 def test_one_answer_approves_a_candidate_and_endorses_a_change(second):
     with acting(second):
-        assert RULE in plain_preview(second.api.review())
+        shown = plain_preview(second.api.review())
+        assert shown.index(RULE) < shown.index("schema_version")
         second.api.review(ask=lambda _: Answer("accept"))
         assert second.api.verify().ok and second.api.review().candidates == []
     assert found(second, "port") and found(second, "logs")

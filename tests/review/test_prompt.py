@@ -85,14 +85,54 @@ def test_endless_non_answers_are_refused(project, engram):
     assert texts(project) == []
 
 
-def test_a_walk_asks_again_about_what_a_rejection_changed(project, engram, queue):
-    rule = "Run the linter before every commit"
-    queue(f"{rule}.", f"{rule}, and fix all its warnings.")
-    output = engram("review", "W\nr\na\ns\n").output
+@pytest.mark.parametrize("typed", ["R 1\nA 2\n", "W\nr\na\n", "W\ns\nb\nr\nb\nr\na\n"])
+def test_a_rejection_plans_the_rest_before_it_is_shown(project, engram, queue, typed):
+    project.api.save("knowledge", "The pool holds 10 connections.", force=True)
+    queue("The pool holds 25 connections.", "The pool holds 50 connections.")
 
-    # The second was approved as an update of the first, and then skipped as the addition that it had become.
-    assert output.rindex("Verdict: UPDATE") < output.rindex("Verdict: ADD")
-    assert texts(project) == [] and len(waiting(project)) == 1
+    assert "[-10-]{+50+}" in engram("review", typed).output
+    assert (texts(project), waiting(project)) == (["The pool holds 50 connections."], [])
+
+
+def test_a_walk_says_at_once_what_builds_on_a_skipped_candidate(project, engram, queue):
+    queue("The pool holds 25 connections.", "The pool holds 50 connections.")
+    output = engram("review", "W\ns\na\ns\n").output
+    assert "builds on number 1, which you skipped" in output and "Press one of" in output
+    assert texts(project) == []
+
+
+def test_taking_back_a_rejection_gives_the_verdict_back(project, engram, queue):
+    project.api.save("knowledge", "The pool holds 10 connections.", force=True)
+    queue("The pool holds 25 connections.")
+    engram("review", "R 1\nN 1\nA\n")
+    assert texts(project) == ["The pool holds 25 connections."]
+
+
+@pytest.mark.parametrize("answer", [Answer("reject", (1,)), Answer("edit", (1,), text="The pool is mine to size.")])
+@pytest.mark.parametrize("changed_at", [0, 1])
+def test_an_answer_is_not_carried_over_to_a_candidate_that_has_changed(project, queue, answer, changed_at):
+    [name] = queue(POOL)
+    [path] = project.path.rglob(f"inbox/candidates/{name}.json")
+    answers = [answer, Answer("accept")]
+
+    def ask(plan):
+        if len(answers) == 2 - changed_at:
+            path.write_text(path.read_text().replace(POOL, INVOICES))
+        return answers.pop(0)
+
+    with pytest.raises(Refused, match="no longer the plan") as refusal:
+        project.api.review(ask=ask)
+    assert answer.text in str(refusal.value) and (texts(project), waiting(project)) == ([], [INVOICES])
+
+
+def test_a_failure_after_the_commit_does_not_hide_it(project, queue, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    queue(POOL)
+    monkeypatch.setattr("engram.approval.outcome.update_inbox", fail)
+    message = project.api.review(force=True).message
+    assert project.git("rev-parse", "HEAD")[:10] in message and "No space left" in message
 
 
 def test_a_candidate_that_arrives_during_a_review_waits_for_the_next(project, queue):

@@ -5,8 +5,8 @@ import pytest
 from engram import Answer
 from engram.approval.consent import read_consent
 from engram.approval.flow import seek_approval
-from engram.approval.results import Action
-from engram.memory.review import ChangeRequest, plan_review
+from engram.approval.plan import Revisions
+from engram.memory.review import ReviewQueue
 from engram.recall.view import Stores
 
 TAX = "Round amounts in src/billing/tax.py before summing them."
@@ -136,16 +136,17 @@ def test_the_reason_for_resolving_travels_with_the_store(project, colleague):
 
 def test_requests_join_the_queue_and_never_change_one_memory_twice(project, remember, queue):
     remember({"id": "one", "text": PNPM}, {"id": "two", "text": SQUASH})
-    queue("Logs are kept for 30 days.")
-    edited = project.api.content("one").replace("pnpm", "bun")
-    requests = [
-        ChangeRequest(Action.UPDATE, "one", edited),
-        ChangeRequest(Action.ARCHIVE, "two"),
-        ChangeRequest(Action.CONFIRM, "two"),
-    ]
+    remember({"id": "three", "text": "Logs are kept for 30 days."})
+    queue("Logs are kept for 60 days.")
+    review = ReviewQueue(Stores(project.path).view())
+    for name in ("one", "two", "three"):
+        review.add_memory(f"memory:{name}")
+    rewrites = {key: lambda content: content.replace("pnpm", "bun").replace("30", "90") for key in review.memories}
+    del rewrites["memory:two"]
 
-    plan = plan_review(Stores(project.path).view(), requests=requests)
+    plan = review.plan(Revisions(choices={3: "archive"}), rewrites)
     assert [(item.n, item.writes) for item in plan.candidates] == [(1, True), (2, True), (3, True), (4, False)]
+    assert plan.candidates[3].blocked.startswith("number 1 changes the same memory")
 
 
 @pytest.mark.parametrize(("word", "lifecycle"), [("confirm", "active"), ("archive", "archived")])
@@ -165,7 +166,7 @@ def test_what_is_stale_with_nothing_to_repair_is_counted_and_offered_on_request(
     assert "4 memories are stale" in engram("review").output
 
     def build(view, revisions):
-        return plan_review(view, revisions._replace(choices=choices), every_stale=True)
+        return ReviewQueue(view, every_stale=True).plan(revisions._replace(choices=choices))
 
     choices = {}
     plan = seek_approval(Stores(project.path), build, read_consent({"ask": accept}))

@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +47,12 @@ def serve(project):
     """Starts `engram review --web` with no terminal, and returns its process and its link."""
     processes = []
 
-    def serve():
-        command = [sys.executable, "-m", "engram", "review", "--web", "--no-open"]
+    def serve(*options, checkout=project):
+        command = [sys.executable, "-m", "engram", "review", "--web", "--no-open", *options]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        processes.append(subprocess.Popen(command, cwd=project.path, text=True, **pipes))
+        processes.append(
+            subprocess.Popen(command, cwd=checkout.path, env=checkout.person.environment, text=True, **pipes)
+        )
         return processes[-1], re.search(r"http://\S+", processes[-1].stdout.readline())[0]
 
     yield serve

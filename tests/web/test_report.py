@@ -94,6 +94,7 @@ def test_in_a_browser(lively, report_of):
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", dark)
     page.locator("#theme").click()
+    page.reload()
     expect(page.locator("body")).to_have_css("background-color", light)
 
 
@@ -133,15 +134,36 @@ def test_thousands_of_memories_and_a_cycle(project, remember, visit, tmp_path):
 
 def test_markdown_is_rendered_and_fetches_nothing(project, remember, report_of):
     text = (
-        "See [the guide](https://example.com/guide), ![a chart](https://example.com/c.png), [it](x.md) <i>too</i>."
-        "\n\n| Port | Use |\n|---|---|\n| 80 | web |\n\n1. Run:\n\n   ```sh\n   make all\n   ```"
+        "Keep __init__.py and src/**/*.ts as `a\\_b` &amp; ~~c~~. See [the guide](https://example.com/guide 'and me'), "
+        "![a chart](https://example.com/c.png) <i>too</i>."
+        "\n\n| Port | Use |\n|---|---|\n| 80 | web | one more |\n\n7. Run:\n\n   ```sh\n   make all\n   ```"
     )
     remember({"id": "rich", "text": text})
     shown = report_of(project).locator(".text")
-    expect(shown.locator("td")).to_have_text(["80", "web"])
-    expect(shown.locator("li pre")).to_have_text("make all")
-    expect(shown.locator("a")).to_have_text(["the guide", "a chart"])
-    expect(shown).to_contain_text("<i>too</i>")
+    assert shown.text_content() == text
+    expect(shown.locator("pre")).to_contain_text(["| 80 | web |", "make all"])
+    expect(shown.locator("a")).to_have_text(["https://example.com/guide", "https://example.com/c.png"])
+
+
+def test_an_unknown_actor_is_named(project):
+    assert "`nobody` is not an actor" in project.run("report", "--actor", "nobody").stderr
+
+
+def test_search_covers_every_section_and_word_forms(project, remember, report_of):
+    remember({"id": "retry", "text": "Each retry policy is stopped at noon."}, {"id": "top", "text": "A stopwatch."})
+    project.api.propose(content="Write down all policies.", scope="team", actor="agent", apply=True)
+    page = report_of(project)
+    for words, found in (("policies", 2), ("policy", 2), ("stopping retries", 1), ("writing", 1), ("police", 0)):
+        page.get_by_role("searchbox").fill(words)
+        expect(page.locator(".card")).to_have_count(found)
+
+
+def test_a_path_keeps_its_letter_case(project, report_of):
+    project.write("billing/tax.py", "RATE = 20\n")
+    project.commit()
+    project.api.save("knowledge", "Tax is worked out in billing/tax.py.", force=True)
+    project.git("rm", "-q", "billing/tax.py")
+    expect(report_of(project).locator(".signal")).to_have_text(re.compile("^billing/tax.py"))
 
 
 def test_a_memory_shows_its_supporting_lines_and_back_closes_it(project, report_of):

@@ -2,26 +2,16 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
+from support.review_page import card, edit, memory_texts, propose, rewrite_candidate, sign, waiting_texts
 from support.shared import shared_data
+from support.teams import acting, admit, approve, ask_for_two_people, found, reword
 
-expect.set_options(timeout=30_000)
+ZEBRA, INVOICES = "The zebra cluster runs in Oslo.", "Invoices are stored as PDF."
 MARKUP = "Never trust <b>bold</b> [words](https://example.com 'hidden title') in the banner."
-
-
-def propose(project, text, **fields):
-    project.api.propose(content=text, scope="team", actor="agent", apply=True, **fields)
-
-
-def card(page, words):
-    return page.locator(".item", has=page.locator(".lead", has_text=words))
-
-
-def sign(page):
-    page.keyboard.press("g")
-    page.get_by_role("button", name=re.compile("as one commit|Reject them")).click()
 
 
 def said_in_a_chat(project, *turns):
@@ -70,6 +60,7 @@ def test_approve_edit_reject_and_rescope_by_keyboard_as_one_commit(project, reme
     expect(page.locator("b, a[title]")).to_have_count(0)
     page.keyboard.press("Enter")
     expect(page.locator("#notice")).to_contain_text("signed commit")
+    expect(page.locator("#notice li")).to_have_count(4)
 
     assert project.git("rev-parse", "HEAD~") == before and project.api.verify()
     saved = {hit.text: hit.applies_to for hit in project.api.list().memories}
@@ -89,8 +80,9 @@ def test_a_yes_does_not_carry_over_to_a_changed_item(project, serve, visit):
     for words in ("zebra", "Invoices"):
         card(page, words).get_by_role("button", name="Approve").click()
     project.api.save("knowledge", "The zebra cluster runs in Lima.", force=True)
-    sign(page)
-    expect(page.locator("#notice")).to_contain_text("nothing was signed")
+    page.keyboard.press("g")
+    expect(page.locator("#signing")).to_contain_text("Left out, since it changed")
+    expect(card(page, "zebra")).to_contain_text("You approved this, but it has changed since")
     expect(page.locator("#bar")).to_contain_text("1 approved · 0 rejected · 1 undecided")
     assert len(project.api.list().memories) == 1
 
@@ -112,9 +104,9 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
     page.get_by_label("path").select_option("billing/**")
     page.locator(".card").click()
     page.get_by_role("button", name="Edit").click()
-    file = page.get_by_label("Its whole file")
-    file.fill(file.input_value().replace("integer cents", "whole cents"))
-    page.get_by_role("button", name="Preview").click()
+    page.get_by_label("Text", exact=True).fill("Prices are whole cents.")
+    expect(page.locator("#preview del")).to_have_text("integer")
+    page.get_by_role("button", name="Done").click()
     expect(page.locator("#bar")).to_contain_text("1 approved")
 
     page.get_by_label("path").select_option("")
@@ -122,7 +114,7 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
     page.locator(".card").click()
     page.get_by_role("button", name="Archive").click()
     page.get_by_label("Why it no longer holds").fill("The fax is gone.")
-    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Done").click()
     expect(page.locator("#bar")).to_contain_text("2 approved")
 
     page.get_by_role("link", name="Stale or contested").click()
@@ -132,6 +124,7 @@ def test_memory_is_browsed_and_changed_in_place(project, remember, serve, visit)
     expect(page.locator("#bar")).to_contain_text("4 approved")
     sign(page)
 
+    page.get_by_role("button", name="Finish").click()
     expect(page.locator("body")).to_contain_text("The review has ended")
     assert process.wait(60) == 0 and len(project.api.log()[0].changes) == 4
     assert project.api.show("fax").fields["archive_reason"] == "The fax is gone."
@@ -164,7 +157,255 @@ def test_a_used_link_shows_nothing(project, serve, visit):
     expect(second.locator("body")).not_to_contain_text("zebra")
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (380, "dark")])
+def test_an_edited_candidate_that_is_rejected_is_handed_back_and_the_commit_is_told(project, serve, visit):
+    propose(project, ZEBRA)
+    propose(project, INVOICES)
+    process, link = serve()
+    page = visit(link)
+    edit(page, card(page, "zebra"), "The zebra cluster runs in Lima.")
+    card(page, "zebra").press("r")
+    card(page, "Invoices").press("a")
+
+    told = sign(page)
+
+    commit = project.git("rev-parse", "HEAD")[:10]
+    assert f"Approved 1 memory in the signed commit {commit}. Rejected 1 candidate." in told
+    assert (memory_texts(project), waiting_texts(project)) == ({INVOICES}, set())
+    expect(page.locator(".gone")).to_contain_text("runs in Lima")
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.locator(".gone")).to_have_count(0)
+    page.get_by_role("button", name="Finish").click()
+    assert commit in process.communicate(timeout=60)[0]
+
+
+def test_a_rejection_plans_the_rest_again_and_the_dialog_says_it_all_in_words(project, remember, serve, visit):
+    remember({"id": "pool", "text": "The pool holds 10 connections."})
+    said_in_a_chat(project, ("user", "After the outage the pool holds 50 connections."))
+    propose(project, "The pool holds 25 connections.")
+    propose(project, "The pool holds 50 connections.", quotes=["the pool holds 50"])
+    project.api.propose("seat", "Prefers an aisle seat.", apply=True)
+    page = visit(serve()[1])
+    expect(card(page, "50")).to_contain_text("For the team, with 1 sentence of evidence")
+    card(page, "50").press("a")
+    expect(card(page, "50")).to_contain_text("Your approval waits for number 1")
+    expect(page.locator("#sign")).to_be_disabled()
+
+    card(page, "25").press("r")
+    expect(card(page, "50").locator("del")).to_have_text("10")
+    card(page, "25").press("w")
+    page.get_by_label("Why you reject it").fill("That was the staging pool.")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Approve the rest").click()
+    page.keyboard.press("g")
+
+    expect(page.locator(".signed")).to_contain_text(["For the team", "For only you"])
+    expect(page.locator(".replaced")).to_have_text("The pool holds 10 connections.")
+    expect(page.locator(".signed").first).to_contain_text("as evidenceAfter the outage the pool holds 50 connections.")
+    expect(page.locator(".rejections")).to_have_text(re.compile("25 connections.*staging pool"))
+    sign(page)
+    assert memory_texts(project) == {"The pool holds 50 connections.", "Prefers an aisle seat."}
+    assert "That was the staging pool." in [each.reason for each in project.api.pending("agent")]
+
+
+@pytest.mark.parametrize("first", ["edit", "confirm"])
+def test_a_stale_memory_is_corrected_and_confirmed_in_one_signature(project, remember, serve, visit, first):
+    remember({"id": "tries", "text": "A job is tried 3 times.", "review_after": "2020-01-01"})
+    page = visit(serve()[1])
+    if first == "confirm":
+        card(page, "A job").press("1")
+        expect(page.locator("#tally")).to_contain_text("1 approved")
+    edit(page, card(page, "A job"), "A job is tried 5 times.")
+    if first == "edit":
+        card(page, "5 times").press("1")
+        expect(card(page, "5 times").locator(".badge").first).to_have_text("CONFIRM")
+    expect(page.locator("#tally")).to_contain_text("1 approved")
+    sign(page)
+    assert memory_texts(project) == {"A job is tried 5 times."} and project.api.stale() == []
+    assert len(project.api.log("tries")) == 2
+
+
+@pytest.mark.parametrize("field", ["Tags", "Text"])
+def test_an_open_form_undoes_nothing_that_was_changed_elsewhere(project, remember, serve, visit, field):
+    remember({"id": "tries", "text": "A job is tried 3 times."})
+    page = visit(serve()[1])
+    page.locator(".card").click()
+    page.get_by_role("button", name="Edit").click()
+    control = page.get_by_label(field, exact=True)
+    control.wait_for()
+    reword(project, "tries", "3 times", "4 times")
+    control.fill("Jobs never give up")
+    expect(page.locator("#preview section", has_text="Changed elsewhere").locator("ins").first).to_have_text("4")
+    page.get_by_role("button", name="Done").click()
+    if field == "Text":
+        expect(page.locator("#preview")).to_contain_text("Yours: TextJobs never give up")
+        page.locator("#preview").get_by_role("button", name="Keep mine").click()
+        page.keyboard.press("Escape")
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    expect(page.locator("#tally")).to_contain_text("0 approved")
+    page.get_by_role("link", name="Waiting").click()
+    page.get_by_role("button", name="Approve", exact=True).click()
+    sign(page)
+    [saved] = project.api.list().memories
+    wanted = {"Tags": ("A job is tried 4 times.", ["Jobs never give up"]), "Text": ("Jobs never give up", [])}
+    assert (saved.text, list(saved.tags)) == wanted[field]
+
+
+def test_a_rejection_does_not_carry_over_to_another_text(project, serve, visit):
+    name = propose(project, ZEBRA)
+    page = visit(serve()[1])
+    card(page, "zebra").press("r")
+    page.keyboard.press("g")
+    reject = page.get_by_role("button", name="Reject them")
+    reject.wait_for()
+    rewrite_candidate(project, name, "The zebra cluster runs in Lima.")
+    reject.click()
+    expect(page.locator("#signing")).to_contain_text("nothing was signed")
+    expect(card(page, "Lima")).to_contain_text("You rejected this, but it has changed since. It is undecided again.")
+    assert waiting_texts(project) == {"The zebra cluster runs in Lima."}
+
+
+@pytest.mark.parametrize("ending", ["close the tab", "finish", "settle it elsewhere"])
+def test_edits_decisions_and_the_theme_outlast_the_review(project, serve, visit, ending):
+    name = propose(project, ZEBRA)
+    propose(project, INVOICES)
+    process, link = serve()
+    page = visit(link)
+    page.locator("#theme").click()
+    card(page, "Invoices").press("a")
+    card(page, "zebra").press("e")
+    page.get_by_label("Text", exact=True).fill("The zebra cluster runs in Lima.")
+    if ending == "finish":
+        page.keyboard.press("Escape")
+        page.get_by_role("button", name="Finish").click()
+        expect(page.locator("body")).to_contain_text("Your unsigned work on 2 items is kept")
+        assert process.wait(60) == 0
+    page.close()
+    if ending == "settle it elsewhere":
+        project.api.reject(name, "Wrong")
+
+    page = visit(serve()[1])
+    expect(page.locator(".gone" if ending == "settle it elsewhere" else ".item").first).to_contain_text("runs in Lima")
+    expect(page.locator("#tally")).to_contain_text("1 approved")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert "in the browser is not signed" in project.api.review().notices[0]
+
+
+def test_words_that_cannot_be_kept_are_shown(project, serve, visit):
+    propose(project, ZEBRA)
+    process, link = serve()
+    page = visit(link)
+    card(page, "zebra").press("e")
+    expect(page.locator("#about")).not_to_be_empty()
+    process.kill()
+    page.get_by_label("Text", exact=True).fill("The zebra cluster runs in Lima.")
+    page.keyboard.press("Escape")
+    expect(page.locator("#notice")).to_contain_text("not kept. Copy themThe zebra cluster runs in Lima.")
+
+
+def test_a_double_click_or_a_second_enter_is_one_act_and_the_focus_stays(project, serve, visit):
+    for text in (ZEBRA, INVOICES, "Lunch orders close at noon.", "Screenshots live in the wiki."):
+        propose(project, text)
+    page = visit(serve()[1], viewport={"width": 1000, "height": 500})
+    card(page, "zebra").get_by_role("button", name="Approve").dblclick()
+    card(page, "Lunch").focus()
+    page.reload()
+    expect(card(page, "Lunch")).to_be_focused()
+    expect(page.locator("#tally")).to_have_text("1 approved · 0 rejected · 3 undecided")
+    page.keyboard.press("g")
+    expect(page.get_by_role("button", name="as one commit")).to_be_focused()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    expect(page.locator("#notice li")).to_have_count(1)
+    expect(page.locator("#notice")).to_contain_text("signed commit")
+    expect(page.locator("#tally")).to_have_text("0 approved · 0 rejected · 3 undecided")
+    expect(card(page, "Lunch")).to_be_focused()
+
+
+def test_it_names_the_branch_and_asks_again_after_a_switch(project, serve, visit):
+    propose(project, ZEBRA)
+    before = project.git("rev-parse", "HEAD")
+    page = visit(serve()[1])
+    card(page, "zebra").press("a")
+    page.keyboard.press("g")
+    expect(page.locator("#signing")).to_contain_text("on the branch main")
+    project.git("switch", "-q", "-c", "spike")
+    page.keyboard.press("Enter")
+    expect(page.locator("#signing")).to_contain_text(re.compile("you were on main.*on the branch spike", re.DOTALL))
+    assert project.git("rev-parse", "HEAD") == before
+    sign(page)
+    assert project.git("rev-parse", "spike~", "main").split() == [before, before]
+
+
+def test_a_locked_key_leaves_the_approvals_and_tells_of_the_rejections(project, approver, serve, visit):
+    propose(project, ZEBRA)
+    propose(project, INVOICES)
+    subprocess.run(["ssh-keygen", "-q", "-p", "-a", "1", "-P", "", "-N", "open sesame", "-f", approver.key], check=True)
+    process, link = serve()
+    page = visit(link)
+    card(page, "zebra").press("a")
+    card(page, "Invoices").press("r")
+    told = sign(page)
+    assert "Nothing was signed" in told and "Rejected 1 candidate" in told and "Nothing was written" not in told
+    assert waiting_texts(project) == {ZEBRA}
+    expect(page.locator("#tally")).to_have_text("1 approved · 0 rejected · 0 undecided")
+    page.get_by_role("button", name="Finish").click()
+    assert "Rejected 1 candidate" in process.communicate(timeout=60)[0]
+
+
+def test_a_rule_that_was_left_out_is_named_fixed_and_checked_again(project, remember, serve, visit):
+    project.write("billing/tax.py", "RATE = 20\n")
+    project.commit()
+    remember({"id": "cents", "type": "rule", "text": "Keep prices in cents.", "applies_to": ["billing/**"]})
+    page = visit(serve()[1])
+    page.get_by_role("link", name="Told to an agent").click()
+    page.get_by_label("A file that the agent opens").fill("shop/cart.py")
+    page.keyboard.press("Enter")
+    expect(page.locator(".card", has_text="Left out")).to_contain_text("cents.it applies only to billing/**")
+    page.get_by_role("button", name="Apply it to this file too").click()
+    expect(page.locator("#preview ins")).to_contain_text(["shop/cart.py"])
+    page.get_by_role("button", name="Done").click()
+    expect(page.locator("#tally")).to_contain_text("1 approved")
+    sign(page)
+    expect(page.locator(".card", has_text="On opening that file").locator(".told")).to_contain_text("in cents")
+    expect(page.locator(".card", has_text="Left out")).to_have_count(0)
+
+
+def test_an_approval_is_endorsed_or_declined_as_one_card(project, colleague, serve, visit):
+    admit(project, colleague)
+    ask_for_two_people(project)
+    rules = ["Never deploy on Fridays.", "Always squash before merging.", "Never install packages with npm."]
+    batch = "\n".join(f"TYPE: rule | TEXT: {rule}" for rule in rules) + " | GUARD_COMMAND: npm install"
+    approve(project, "save_session", batch, source="governance", actor="dispatcher")
+    clone = colleague.clone(project, project.path.parent / "clone")
+    with acting(clone):
+        clone.api.verify()
+    page = visit(serve(checkout=clone)[1])
+    expect(page.locator(".item")).to_have_count(1)
+    assert sorted(page.locator(".lead").all_inner_texts()) == sorted(rules)
+    assert "npm install" in page.locator(".item").inner_text() and "schema_version" not in page.inner_text(".item")
+    page.get_by_role("button", name="Decline").click()
+    expect(page.locator(".item")).to_contain_text("engram endorse --withdraw")
+    expect(page.locator("#tally")).to_have_text("0 approved · 0 rejected · 0 undecided")
+    page.get_by_role("button", name="Endorse").click()
+    assert "Endorsed 3 memories" in sign(page) and found(clone, "Fridays")
+
+
+def test_nothing_runs_off_a_narrow_screen(project, remember, serve, visit):
+    table = "Ports:\n\n" + "".join(f"| {' | '.join([cell] * 12)} |\n" for cell in ("service", "---", "8080"))
+    remember({"id": "ports", "text": table, "review_after": "2020-01-01", "applies_to": [f"{'very-long/' * 9}**"]})
+    page = visit(serve()[1], viewport={"width": 375, "height": 700})
+    fits = "all => all.every((each) => each.scrollWidth <= each.clientWidth + 1)"
+    expect(page.locator(".item")).to_have_count(1)
+    assert page.locator("html, .card, .row").evaluate_all(fits)
+    page.get_by_role("link", name="Remembered").click()
+    page.locator(".card").click(position={"x": 5, "y": 5})
+    assert page.locator("dialog[open], .text").evaluate_all(fits)
+    page.get_by_role("button", name="Edit").click()
+    expect(page.locator("#editor")).to_be_visible()
+    assert page.locator("dialog[open], form").evaluate_all(fits)
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
 def test_real_guidance_fits_the_window(project, serve, visit, width, scheme):
     files = sorted(shared_data("guidance").glob("*AGENTS.md.txt"))
     project.write("AGENTS.md", files[0].read_bytes())

@@ -5,12 +5,14 @@ import json
 import os
 import queue
 import re
+import signal
 import socket
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
+from uuid import uuid4
 
 import pytest
 
@@ -45,9 +47,17 @@ class Client:
         self.headers["Authorization"] = f"Bearer {self.call('enter', {'token': self.token})['pass']}"
         return self
 
-    def sign(self, plan, status=200, **draft):
-        keys = [item["key"] for item in plan["items"]]
-        return self.call("sign", {"digest": plan["digest"], "approve": keys, "reject": [], **draft}, status)
+    def keep(self, item, **change):
+        return self.call("keep", {"changes": [{"key": item["key"], **change}], "page": str(uuid4()), "earlier": 0})
+
+    def approve_all(self):
+        """Returns the plan as the signing dialog would then have it."""
+        for item in self.call("plan")["items"]:
+            self.keep(item, answer="approve", stamp=item["stamp"], about=item["text"])
+        return self.call("plan")
+
+    def sign(self, plan):
+        return self.call("sign", {"seal": plan["seal"], "branch": plan["branch"]})
 
 
 @pytest.fixture
@@ -62,7 +72,7 @@ def test_nothing_is_sent_without_the_pass_and_the_link_works_once(waiting, serve
     assert page.status == 200 and "zebra" not in page.text
     assert page.getheader("X-Frame-Options") == "DENY"
     assert "frame-ancestors 'none'" in page.getheader("Content-Security-Policy")
-    for name in ("plan", "contents", "evidence", "file", "ask", "sign", "dismiss", "finish"):
+    for name in ("plan", "contents", "evidence", "form", "keep", "ask", "sign", "dismiss", "finish"):
         client.call(name, status=403)
         client.call(name, status=403, Authorization=f"Bearer {client.token}")
     client.call("enter", {"token": "guess"}, status=403)
@@ -73,8 +83,9 @@ def test_nothing_is_sent_without_the_pass_and_the_link_works_once(waiting, serve
 
 def test_another_host_or_origin_is_refused_even_with_the_pass(waiting, serve):
     client = Client(serve()[1]).enter()
-    assert client.send("GET", "/", Host="review.example.com").status == 403
-    client.call("plan", status=403, Host="review.example.com")
+    for host in ("review.example.com", "localhost.example.com", "127.0.0.1.example.com:80", "[", ""):
+        assert client.send("GET", "/", Host=host).status == 403
+        client.call("plan", status=403, Host=host, Origin=f"http://{host}")
     for origin in ("http://review.example.com", "http://127.0.0.1:1", "null", None):
         client.call("plan", status=403, Origin=origin)
     client.call("plan", {"edits": "everything"}, status=400)
@@ -88,11 +99,27 @@ def test_it_listens_on_one_loopback_address(project, serve):
         socket.create_connection(("127.0.0.2", int(port)), timeout=5)
 
 
-def test_it_signs_as_web_and_ends_when_nothing_is_left(waiting, serve):
+def test_the_port_can_be_chosen_and_forwarded(project, serve):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "another --port" in project.run("review", "--web", "--no-open", "--port", port, status=2).stderr
+    client = Client(serve("--port", str(port))[1]).enter()
+    assert client.host == f"127.0.0.1:{port}"
+    for host in (f"localhost:{port}", "localhost:9", "[::1]:9", "engram.localhost:9"):
+        assert client.send("GET", "/", Host=host).status == 200
+        client.call("plan", Host=host, Origin=f"http://{host}")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")
+def test_it_signs_once_as_web_and_says_so_even_after_ctrl_c(waiting, serve):
     process, link = serve()
     client = Client(link).enter()
-    assert client.sign(client.call("plan"))["ended"]
-    assert process.wait(60) == 0 and "signed commit" in process.stdout.read()
+    plan = client.approve_all()
+    first = client.sign(plan)
+    assert first["outcome"] == "written" and client.sign(plan) == first
+    process.send_signal(signal.SIGINT)
+    process.wait(60)
+    assert process.stdout.read().count(f"signed commit {waiting.git('rev-parse', 'HEAD')[:10]}") == 1
     assert waiting.api.log()[0].via == "web" and waiting.api.verify()
     waiting.git("verify-commit", "HEAD")
 
@@ -103,24 +130,22 @@ def test_with_no_terminal_it_obeys_the_policys_force(waiting, serve):
     waiting.run("policy", "apply", stdin="A\n")
     head = waiting.git("rev-parse", "HEAD")
     client = Client(serve()[1]).enter()
-    assert "forbids" in client.sign(client.call("plan"), status=409)["error"]
+    assert "forbids" in client.sign(client.approve_all())["message"]
     assert waiting.git("rev-parse", "HEAD") == head and waiting.api.status().waiting == 1
 
 
 @pytest.mark.parametrize("meanwhile", ["a rival is saved", "it is rejected elsewhere"])
 def test_a_changed_store_gives_the_new_plan_and_signs_nothing(waiting, serve, meanwhile):
     client = Client(serve()[1]).enter()
-    plan = client.call("plan")
+    plan = client.approve_all()
     if meanwhile == "a rival is saved":
         waiting.api.save("knowledge", "The zebra cluster runs in Lima.", force=True)
     else:
         waiting.api.reject(plan["items"][0]["key"].partition(":")[2], "Wrong")
     head = waiting.git("rev-parse", "HEAD")
 
-    answer = client.sign(plan)
-
-    assert not answer["done"] and answer["plan"]["digest"] != plan["digest"]
-    assert [item["stamp"] for item in answer["plan"]["items"]] != [plan["items"][0]["stamp"]]
+    assert client.sign(plan)["outcome"] == "changed"
+    assert not any(item["decision"] for item in client.call("plan")["items"])
     assert waiting.git("rev-parse", "HEAD") == head
 
 
@@ -145,22 +170,50 @@ def test_a_passphrase_is_asked_in_the_terminal(waiting, approver):
     threading.Thread(target=sit_at_the_terminal, daemon=True).start()
     try:
         client = Client(links.get(timeout=60)).enter()
-        assert client.sign(client.call("plan"))["done"] and asked
+        assert client.sign(client.approve_all())["outcome"] == "written" and asked
+        client.call("finish")
         assert process.wait(60) == 0 and waiting.api.log()[0].via == "web"
     finally:
         process.kill()
         os.close(ours)
 
 
-def test_an_edit_passes_the_gates(waiting, serve):
+@pytest.mark.parametrize("what", ["candidate", "memory"])
+def test_an_edit_passes_the_gates_and_no_secret_is_kept(waiting, remember, serve, what):
+    remember({"id": "fax", "text": "Orders come by fax."})
     client = Client(serve()[1]).enter()
-    key = client.call("plan")["items"][0]["key"]
+    item = client.call("plan")["items"][0] if what == "candidate" else client.call("form", {"id": "fax"})
     token = "ghp_" + "x7Kq2LmV9dRt4WzB8nYc3HsF6jPa1UeG5oDi"
-    draft = {"edits": {key: {"text": f"The token is {token}."}}}
-    plan = client.call("plan", draft)
-    assert "secret" in plan["items"][0]["blocked"]
-    client.sign(plan, **draft)
-    assert waiting.api.list().memories == []
+    fields = {}
+    for typed, cause in (({"guard_text": "fax"}, "only a rule"), ({"text": ""}, "empty"), ({"text": token}, "secret")):
+        client.keep(item, base=item["form"]["base"], fields=typed, replaces=fields)
+        fields = typed
+        [edited] = [each for each in client.approve_all()["items"] if each["key"] == item["key"]]
+        assert cause in edited["blocked"] and not edited["decision"]
+    [draft] = waiting.person.home.rglob("reviews/*.json")
+    assert token not in draft.read_text() and (os.name != "posix" or draft.stat().st_mode & 0o777 == 0o600)
+
+
+def test_words_from_another_tab_are_handed_back_and_a_repeated_change_is_not(waiting, serve):
+    client = Client(serve()[1]).enter()
+    [item] = client.call("plan")["items"]
+    one, two = ({"key": item["key"], "base": item["form"]["base"], "fields": {"text": text}} for text in "ab")
+    for changes in ([one, two | {"replaces": one["fields"]}], [one]):
+        client.call("keep", {"changes": changes, "page": "first", "earlier": 0})
+    assert client.call("plan")["gone"] == []
+
+    client.keep(item, base=item["form"]["base"], fields={"text": "c"})
+    plan = client.call("plan")
+    assert plan["items"][0]["text"] == "c" and [work["fields"] for work in plan["gone"]] == [{"text": "b"}]
+
+
+def test_a_damaged_draft_is_put_aside_with_a_word(waiting, serve):
+    client = Client(serve()[1]).enter()
+    client.approve_all()
+    [draft] = waiting.person.home.rglob("reviews/*.json")
+    draft.write_text(draft.read_text()[:-5])
+    assert "cannot be read" in client.call("plan")["notices"][0]
+    assert "zebra" in next(draft.parent.glob("*.damaged")).read_text()
 
 
 def test_a_long_queue_is_planned_a_window_at_a_time(waiting, serve):
@@ -169,17 +222,17 @@ def test_a_long_queue_is_planned_a_window_at_a_time(waiting, serve):
     first = client.call("plan", {"window": 1})
     assert (len(first["items"]), first["beyond"]) == (1, 1)
 
-    answer = client.sign(first, window=1)
+    assert client.sign(client.approve_all())["outcome"] == "written"
 
-    assert answer["done"] and not answer["ended"] and answer["plan"]["beyond"] == 0
+    second = client.call("plan")
     assert [hit.text for hit in waiting.api.list().memories] == [first["items"][0]["text"]]
-    assert answer["plan"]["items"][0]["text"] != first["items"][0]["text"]
+    assert second["beyond"] == 0 and second["items"][0]["text"] != first["items"][0]["text"]
 
 
 def test_it_ends_when_idle(project):
     links = queue.Queue()
     thread = threading.Thread(
-        target=server.serve, args=[ReviewSession(Stores(project.path)), links.put, 0], daemon=True
+        target=server.serve, args=[ReviewSession(Stores(project.path)), links.put, 0, 0], daemon=True
     )
     thread.start()
     host, port = Client(links.get(timeout=60)).host.split(":")

@@ -1,98 +1,171 @@
-// The actions of `review --web`: forms, choices on a memory, and signing. A report has none of them.
+// The dialogs of `review --web`: the form, reasons, and signing. A report has none of them.
 
-const CANDIDATE_FIELDS = [
-  { name: "text", label: "Text", lines: 5 },
-  { name: "type", label: "Type", choices: ["rule", "skill", "knowledge"] },
-  { name: "scope", label: "Who may read it", choices: ["team", "public", "private", "global"] },
-  { name: "applies_to", label: "Applies to (globs, with commas)" },
-  { name: "load", label: "Load", choices: ["", "always", "matched"] },
-  { name: "context", label: "Context" },
-  { name: "key", label: "Key" },
-  { name: "tags", label: "Tags" },
-  { name: "triggers", label: "Triggers" },
-  { name: "supersedes", label: "Supersedes (an id)" },
-  { name: "anchors", label: "Anchors (one to a line)", lines: 1 },
-  { name: "guard_commands", label: "Guarded commands (one to a line)", lines: 1 },
-  { name: "guard_paths", label: "Guarded files (globs, with commas)" },
-  { name: "guard_text", label: "Guarded text (one to a line)", lines: 1 },
-  { name: "guard_action", label: "A guard will", choices: ["", "remind", "block"] },
-];
+const PREVIEW_AFTER_MS = 350;
+const labelOf = (name) => plan.fields[name].label.replace(/ \(.*/, "");
 
-function input({ name, label, lines, choices }, value, autofocus) {
+function input(name, { label, kind, choices = [] }, value, autofocus) {
   let control = html("input", { name, autofocus, autocomplete: "off" });
-  if (lines) control = html("textarea", { name, autofocus, rows: lines });
-  if (choices) {
-    const options = choices.map((choice) => html("option", { value: choice }, choice || "as usual"));
+  if (kind === "text" || kind === "lines") control = html("textarea", { name, autofocus, rows: kind === "text" ? 4 : 2 });
+  if (choices.length) {
+    const options = [...new Set([...choices, value])].map((word) => html("option", { value: word }, word || "as usual"));
     control = html("select", { name, autofocus }, options);
   }
   control.value = value ?? "";
-  return html("label", { class: lines > 1 ? "wide" : "" }, html("span", { class: "quiet" }, label), control);
+  return html("label", { class: kind === "text" ? "wide" : "" }, html("span", { class: "quiet" }, label), control);
 }
 
-// `save` gets only what was changed.
-function showForm(title, fields, values, focus, save) {
-  const controls = fields.map((field) => input(field, values[field.name], field.name === focus));
-  const submit = html(
-    "button",
-    { class: "button primary" },
-    "Preview",
-    html("kbd", { "aria-hidden": "true" }, "Ctrl ↵"),
-  );
-  const form = html("form", {}, controls, html("div", { class: "notice wide", role: "alert" }), row(submit));
-  const before = new FormData(form);
-  form.onsubmit = (event) => {
+// The key of the item whose form is open.
+let editing = null;
+
+// Every keystroke goes to `typed`, so there is nothing to save, and nothing to lose by closing.
+function showForm(title, item, controls, { typed, done }) {
+  const submit = html("button", { class: "button primary" }, "Done", html("kbd", { "aria-hidden": "true" }, "Ctrl ↵"));
+  const form = html("form", {}, controls, row(submit, quiet("What you type is kept, and signed only when you sign.")));
+  let timer;
+  form.oninput = () => {
+    typed(Object.fromEntries(new FormData(form)));
+    clearTimeout(timer);
+    timer = setTimeout(replanNow, PREVIEW_AFTER_MS);
+  };
+  form.onsubmit = async (event) => {
     event.preventDefault();
-    save(Object.fromEntries([...new FormData(form)].filter(([name, value]) => value !== before.get(name))));
+    clearTimeout(timer);
+    if (!(await attempt("Planning…", replan)) || !form.isConnected || !dialog.open) return;
+    timer = null;
+    const now = itemWithKey(item.key);
+    if (now && isEdited(now) && (now.blocked || now.form.clashes.length)) return;
+    dialog.close();
+    done?.();
   };
-  form.addEventListener(
-    "keydown",
-    (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
-  );
-  showDialog("editor", html("h2", {}, title), form);
+  form.onkeydown = (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    form.requestSubmit();
+  };
+  const dialog = showDialog("editor", html("h2", {}, title), html("div", { class: "notice", role: "alert" }), form);
+  dialog.onclose = () => {
+    if (dialog.open) return;
+    if (timer) replanNow();
+    clearTimeout(timer);
+    if (!document.querySelector("dialog[open]") && !document.activeElement.closest("#items > *"))
+      cardOf(item)?.focus({ preventScroll: true });
+  };
+  editing = item.key;
+  drawPreview();
+  return form;
 }
 
-// A change to a memory joins the queue as an item, and is signed with the rest.
-async function request(action, id, text = "") {
-  const key = `memory:${id}`;
-  const planned = async () => {
-    await revise((next) => (next.actions[key] = { action, id, text }));
-    const item = plan.items.find((item) => item.key === key);
-    if (item.writes) return decide(item, "approve");
-    await revise((next) => delete next.actions[key]);
-    throw new Error(item.blocked ?? "That changes nothing.");
+// Under the text of an open form: the edit as a diff, and what the plan makes of it.
+function drawPreview() {
+  const place = byId("preview");
+  if (!place || !byId("editor").open) return;
+  const item = itemWithKey(editing);
+  if (plan.gone.some((work) => work.key === editing))
+    return refill(place, signal("stale", "This was settled elsewhere. Your words are kept, under Waiting."));
+  if (!item || !isEdited(item)) return refill(place);
+  refill(
+    place,
+    changedElsewhere(item),
+    !item.form.clashes.length && section("Your edit", fieldDiffs(item.form.edit)),
+    signal("contested", item.blocked),
+    item.guards.map((words) => signal("guard", words)),
+    replaySection(item.replay),
+  );
+}
+
+// One form for candidates and memories. `suggested` are values that it starts with, as if they had been typed.
+function showEditor(item, focus, suggested = {}) {
+  const { base, now } = item.form;
+  const values = { ...now, ...item.form.fields, ...suggested };
+  const names = Object.keys(plan.fields).filter((name) => name in values);
+  const control = (name) => input(name, plan.fields[name], values[name], name === focus);
+  const guards = names.filter((name) => plan.fields[name].guards);
+  const [text, ...others] = names.filter((name) => !guards.includes(name)).map(control);
+  const hasGuard = guards.some((name) => values[name] || name === focus);
+  const controls = [
+    text,
+    html("div", { id: "preview", class: "wide", "aria-live": "polite" }),
+    others,
+    folded("A guard, which stops an agent that breaks the rule", hasGuard, html("div", {}, guards.map(control))),
+  ];
+  const earlier = item.form.fields;
+  let fields = earlier;
+  // A control may spell a value otherwise than it was given, so only what differs from its first value is an edit.
+  const typed = (all) => {
+    const replaces = fields;
+    const changed = Object.entries(all).filter(([name, value]) => value !== first[name]);
+    fields = { ...earlier, ...suggested, ...Object.fromEntries(changed) };
+    keep({ key: item.key, about: item.text, answer: "", base, fields, replaces });
+    // The form may be opened again before the next plan has come.
+    Object.assign(itemWithKey(item.key)?.form ?? {}, { base, fields });
   };
-  if (!(await attempt("Planning…", planned))) return;
-  byId("editor").close();
+  const done = () => !isCandidate(item) && isEdited(itemWithKey(item.key) ?? {}) && requested(item);
+  const title = isCandidate(item) ? `Edit candidate ${item.n}` : "Edit the memory";
+  const form = showForm(title, item, controls, { typed, done });
+  const first = Object.fromEntries(new FormData(form));
+  if (Object.keys(suggested).length) form.oninput();
+}
+
+// `choice` is what the reason is for, if that is not chosen yet.
+function showReason(item, choice) {
+  const label = isCandidate(item) ? "Why you reject it" : "Why it no longer holds";
+  // The reason is written into an archived memory, so an earlier yes does not cover it.
+  const change = isCandidate(item) ? {} : { answer: "", choice };
+  const typed = ({ reason }) => {
+    keep({ key: item.key, about: item.text, reason, ...change });
+    (itemWithKey(item.key) ?? item).why = reason;
+  };
+  const done = async () => !isCandidate(item) && (await revise(item, { choice }), requested(item));
+  const controls = [html("div", { class: "wide" }, source(item.text)), input("reason", { label, kind: "text" }, item.why, true)];
+  showForm(isCandidate(item) ? "Reject it" : "Archive it", item, controls, { typed, done });
+}
+
+// A change to a memory joins the queue, and is signed with the rest.
+function requested(seen) {
+  const item = approveRequest(seen);
+  if (!item) return;
   byId("detail").close();
-  draw({ keepPlace: true });
-  refill(byId("notice"), signal("update", "That waits in the queue until you sign."));
+  const where = item.choices.length ? "Stale or contested" : "Waiting";
+  let notice = signal("update", "That waits in the queue until you sign.");
+  if (!item.answer) notice = signal("stale", item.blocked ?? `That is kept, and not yet approved. See it under ${where}.`);
+  refill(byId("notice"), notice);
 }
 
-async function editMemory(id) {
-  const earlier = draft.actions[`memory:${id}`];
-  const content = earlier?.action === "update" ? earlier.text : (await call("file", { id })).content;
-  const save = (changed) => (changed.content ? request("update", id, changed.content) : byId("editor").close());
-  showForm("Edit the memory", [{ name: "content", label: "Its whole file", lines: 22 }], { content }, "content", save);
+// Calls `act` with a memory as the store has it now.
+function withMemory(id, act) {
+  return attempt("Opening…", async () => {
+    await sending;
+    await act(await call("form", { id }));
+  });
 }
 
-function archiveMemory(id) {
-  const fields = [{ name: "reason", label: "Why it no longer holds", lines: 2 }];
-  showForm("Archive it", fields, {}, "reason", ({ reason }) => request("archive", id, reason));
-}
+const editMemory = (id, focus = "text", suggest) =>
+  withMemory(id, (item) => showEditor(item, focus, suggest?.({ ...item.form.now, ...item.form.fields })));
 
-function memoryActions({ id, lifecycle, upstream }) {
+function memoryActions(memory) {
+  const { id, lifecycle, upstream } = memory;
   if (!served || lifecycle !== "active" || upstream) return null;
-  const pressed = (action) => ({ pressed: draft.actions[`memory:${id}`]?.action === action });
-  return row(
-    button("Edit", () => attempt("Opening…", () => editMemory(id)), pressed("update")),
-    button("Confirm", () => request("confirm", id), pressed("confirm")),
-    button("Archive", () => archiveMemory(id), pressed("archive")),
-  );
+  const queued = itemWithKey(`memory:${id}`);
+  const confirmIt = async (item) => {
+    await revise(item, { choice: "confirm" });
+    // The text that they confirm is the one in front of them.
+    requested(item.text === memory.text ? item : { ...item, source: null });
+  };
+  const archiveIt = (item) => showReason(item, "archive");
+  return [
+    queued && isEdited(queued) && section("Your edit, not yet signed", fieldDiffs(queued.form.edit)),
+    row(
+      button("Edit", () => editMemory(id), { pressed: Boolean(queued && isEdited(queued)) }),
+      memory.staleness_signal &&
+        button("Confirm", () => withMemory(id, confirmIt), { pressed: queued?.chosen === "confirm" }),
+      button("Archive", () => withMemory(id, archiveIt), { pressed: queued?.chosen === "archive" }),
+    ),
+  ];
 }
 
 async function dismissConflict(conflict) {
   await call("dismiss", { id: conflict.id });
-  plan = await call("plan", { ...revisionsOf(draft), afresh: true });
+  await replan();
 }
 
 // Signing
@@ -100,36 +173,38 @@ async function dismissConflict(conflict) {
 function drawBar() {
   if (!served) return;
   const [approved, rejected] = [decidedAs("approve").length, decidedAs("reject").length];
-  const left = plan.items.length + plan.beyond - approved - rejected;
-  const sign = button("Sign…", showSigning, { key: "g", kind: "primary" });
-  sign.disabled = !approved && !rejected;
-  const tally = `${number(approved)} approved · ${number(rejected)} rejected · ${number(left)} undecided`;
-  refill(byId("bar"), html("span", { role: "status" }, tally), row(button("Finish", finish), sign));
+  const left = plan.items.filter((item) => !item.decision && !item.declined).length + plan.beyond;
+  if (!byId("tally")) {
+    const rest = button("Approve the rest", approveTheRest, { id: "rest" });
+    const sign = button("Sign…", () => showSigning(), { id: "sign", key: "g", kind: "primary" });
+    refill(byId("bar"), html("span", { id: "tally", role: "status" }), row(rest, button("Finish", finish), sign));
+  }
+  refill(byId("tally"), `${number(approved)} approved · ${number(rejected)} rejected · ${number(left)} undecided`);
+  byId("rest").hidden = state.section !== "waiting" || !theRest().length;
+  byId("sign").disabled = !approved && !rejected;
   byId("bar").hidden = false;
 }
 
 function wholeNotes(notes) {
-  const setExcerpt = async (excerpt) => {
-    const approved = new Set(decidedAs("approve").map((item) => item.key));
-    const before = new Map(plan.items.map((item) => [item.key, item.wording]));
-    if (!(await attempt("Planning…", () => revise((next) => (next.excerpt = excerpt))))) return;
-    // Only the evidence has changed, and the new files are shown before anything is signed.
-    for (const item of plan.items)
-      if (approved.has(item.key) && before.get(item.key) === item.wording) decide(item, "approve");
+  const publish = (whole_notes) => async () => {
+    const approved = decidedAs("approve");
+    if (!(await attempt("Planning…", () => replan({ whole_notes })))) return;
+    // Only the evidence has changed, and the dialog lists it before anything is signed.
+    const wording = (item) => JSON.stringify([item.source, item.verdict, item.target, item.text]);
+    for (const seen of approved) {
+      const item = itemWithKey(seen.key);
+      if (item?.writes && wording(item) === wording(seen)) decide(item, "approve");
+    }
     showSigning();
   };
-  if (draft.excerpt)
-    return row(
-      advice("Only the supporting lines are published."),
-      button("Publish whole notes", () => setExcerpt(false)),
-    );
+  if (plan.excerpt)
+    return row(advice("Only the supporting lines are published."), button("Publish whole notes", publish(true)));
   return notes.map((note) => [
     signal(
       "stale",
       `This publishes the whole of ${note.origin} in git, with ${count(note.other_lines, "other line")}.`,
     ),
-    html("details", {}, html("summary", {}, "Read the note"), source(note.text)),
-    row(button("Publish only the supporting lines", () => setExcerpt(true))),
+    row(button("Publish only the supporting lines", publish(false))),
   ]);
 }
 
@@ -143,73 +218,109 @@ function signedFile({ path, content }) {
 }
 
 function signedItem(item) {
-  const heading = row(
-    html("strong", {}, `${item.n}.`),
-    badge(item.verdict.toLowerCase(), item.verdict),
-    quiet(item.target),
-  );
-  const files = html(
-    "details",
-    {},
-    html("summary", {}, count(item.files.length, "whole file")),
-    item.files.map(signedFile),
-  );
+  const part = (each) => [
+    html("div", { class: "source lead" }, each.text),
+    each.replaces.map((text) => [quiet("It replaces"), html("div", { class: "source replaced" }, text)]),
+    each.change && !each.replaces.length && !isEdited(each) && wordDiff(each.change),
+    isEdited(each) && each.chosen !== "archive" && [quiet("Your edit"), fieldDiffs(each.form.edit)],
+    each.guards.map((words) => signal("guard", words)),
+    each.published.length > 0 && [quiet("Published with it, as evidence"), each.published.map(source)],
+  ];
   return html(
     "section",
-    {},
-    heading,
-    source(item.text),
-    item.guards.map((words) => signal("guard", words)),
-    files,
+    { class: "signed" },
+    row(
+      html("strong", {}, `${item.n}.`),
+      badge(item.verdict.toLowerCase(), item.verdict),
+      quiet(item.audience && `For ${item.audience}`, item.chosen === "archive" && item.why),
+    ),
+    partsOf(item).map(part),
+    folded(count(item.files.length, "whole file"), false, item.files.map(signedFile)),
   );
 }
 
-function showSigning() {
+function destinations(approved) {
+  const places = [];
+  const branch = plan.branch === "HEAD" ? "on no branch, since HEAD is detached" : `on the branch \`${plan.branch}\``;
+  if (approved.some((item) => !item.personal)) places.push(`The commit goes ${branch}.`);
+  if (approved.some((item) => item.personal)) places.push("What is only for you is committed to your personal store.");
+  return places.length > 0 && html("p", {}, withCode(places.join(" ")));
+}
+
+async function showSigning({ message, focusSign } = {}) {
+  const title = html("h2", {}, "What you are signing");
+  const notice = html("div", { class: "notice", role: "alert" });
+  const dialog = showDialog("signing", title, notice);
+  // Until the list is there, Enter must neither sign nor close.
+  dialog.focus();
+  if (!(await attempt("Planning…", replan)) || !notice.isConnected || !dialog.open) return;
+
+  const { seal, branch } = plan;
   const [approved, rejected] = [decidedAs("approve"), decidedAs("reject")];
-  if (!approved.length && !rejected.length) return;
-  const notes = plan.notes.filter((note) => approved.some((item) => item.note === note.id));
-  const label = approved.length ? `Sign ${count(approved.length, "change")} as one commit` : "Reject them";
-  const sign = button(label, () => signDraft(approved, rejected), { kind: "primary" });
-  sign.autofocus = true;
+  const rejection = (item) => html("li", {}, source(item.text), item.why && quiet(`Your reason: ${item.why}`));
+  const leftOut = plan.items.filter((item) => item.lapsed || (item.answer && !item.decision));
+  const unsigned = plan.items.filter((item) => isEdited(item) && !item.decision && !leftOut.includes(item));
+  const numbers = (items) => items.map((item) => item.n).join(", ");
+  const isOneCommit = new Set(approved.map((item) => item.personal)).size === 1;
+  const commits = isOneCommit ? "as one commit" : "as one commit to each store";
+  const label = approved.length ? `Sign ${count(approved.length, "change")} ${commits}` : "Reject them";
+  const sign = button(label, () => signDraft(sign, { seal, branch }), { kind: "primary" });
+  const list = html(
+    "div",
+    { class: "files", tabindex: 0, autofocus: !focusSign },
+    approved.map(signedItem),
+    rejected.length > 0 && section("To be rejected", html("ul", { class: "rejections" }, rejected.map(rejection))),
+  );
+  sign.autofocus = Boolean(focusSign);
   showDialog(
     "signing",
-    html("h2", {}, "What you are signing"),
-    wholeNotes(notes),
-    html("div", { class: "files", tabindex: 0 }, approved.map(signedItem)),
-    rejected.length > 0 &&
-      advice(`${count(rejected.length, "candidate")} will be rejected. The undecided keep waiting.`),
-    html("div", { class: "notice", role: "alert" }),
-    row(sign, quiet(`digest ${plan.digest}`)),
+    title,
+    signal("contested", message),
+    leftOut.length > 0 && signal("stale", `Left out, since it changed or waits for another: number ${numbers(leftOut)}.`),
+    plan.gone.some((work) => work.answer) && signal("stale", "Some of what you decided was settled elsewhere."),
+    wholeNotes(plan.notes.filter((note) => approved.some((item) => item.note === note.id))),
+    list,
+    unsigned.length > 0 && advice(`Your edit of number ${numbers(unsigned)} is not approved. It is kept for later.`),
+    destinations(approved),
+    notice,
+    approved.length || rejected.length ? row(sign) : advice("Nothing is left to sign."),
   );
 }
 
-async function signDraft(approved, rejected) {
-  const keys = (items) => items.map((item) => item.key);
-  const signing = { ...revisionsOf(draft), digest: plan.digest, approve: keys(approved), reject: keys(rejected) };
-  let answer;
-  const label = "Signing. If your key needs a passphrase or a touch, the terminal asks for it…";
-  if (!(await attempt(label, async () => (answer = await call("sign", signing))))) return;
-  plan = answer.plan;
-  if (answer.done) forget([...signing.approve, ...signing.reject]);
+async function signDraft(sign, request) {
+  if (sign.ariaDisabled) return;
+  // It keeps the focus, so a second Enter does nothing at all.
+  sign.ariaDisabled = "true";
+  refill(noticePlace(), signal("update", "Signing. If your key needs a passphrase or a touch, the terminal asks for it…"));
+  const answer = await call("sign", request).catch((error) => ({
+    message: `${error.message} To see whether it was signed, run \`engram log\`.`,
+    receipts: [],
+  }));
+  if (answer.outcome === "changed") return showSigning({ message: answer.message });
+
+  const failure = await replan().catch((error) => error);
   byId("signing").close();
-  draw();
-  refill(byId("notice"), signal(answer.done ? "add" : "contested", answer.message));
-  if (answer.ended) showEnd(answer.message);
-  else await fetchContents();
+  const worked = ["written", "nothing"].includes(answer.outcome);
+  refill(byId("notice"), signal(worked ? "add" : "contested", answer.message), signal("contested", failure?.message));
+  restoreFocus();
+  if (failure) return;
+  await fetchContents();
+  // What was written, as the new receipts have it.
+  const written = data.approvals.filter(({ receipt }) => answer.receipts.includes(receipt)).flatMap((a) => a.changes);
+  const line = ({ id, action }) => html("li", {}, badge(action, DONE[action]), " ", link(id));
+  if (written.length && written.length <= CHANGES_SHOWN)
+    byId("notice").append(html("ul", { class: "nearest written" }, written.map(line)));
 }
 
-async function finish() {
-  const unsigned = decidedAs("approve").length + decidedAs("reject").length;
-  if (unsigned && !confirm(`${count(unsigned, "decision")} would be lost. Finish anyway?`)) return;
-  if (await attempt("Finishing…", () => call("finish"))) showEnd("");
-}
-
-function showEnd(message) {
-  const ending = html(
-    "div",
-    { class: "empty" },
-    signal("add", message),
-    html("p", {}, "The review has ended. You can close this tab."),
-  );
-  refill(document.body, ending);
+function finish() {
+  return attempt("Finishing…", async () => {
+    await sending;
+    await sendOutbox();
+    const { kept } = await call("finish");
+    const later = `Your unsigned work on ${count(kept, "item")} is kept for the next \`engram review --web\`.`;
+    const words = html("p", {}, "The review has ended. You can close this tab.");
+    refill(document.body, html("div", { class: "empty" }, kept > 0 && signal("update", later), words));
+    removeEventListener("keydown", onPageKey);
+    removeEventListener("popstate", route);
+  });
 }

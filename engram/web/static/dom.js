@@ -22,7 +22,9 @@ function refill(element, ...children) {
 
 const number = (n) => n.toLocaleString("en");
 const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
+// Only a word that opens Engram's own sentences. Any other may be a path or an id, whose letter case matters.
+const capital = (text) => text.replace(/^(?:its?|the|this|an?|both|number|keep|take|follow|leave|bring|approve) /, upperFirst);
+const upperFirst = (text) => text[0].toUpperCase() + text.slice(1);
 const clipped = (text) => (text.length > 240 ? `${text.slice(0, 239)}…` : text);
 const badge = (name, label = name) => html("span", { class: `badge ${name}` }, label);
 const row = (...children) => html("div", { class: "row" }, children);
@@ -33,8 +35,13 @@ const section = (title, ...children) => html("section", {}, html("h3", {}, title
 // What is being signed is shown this way, since rendering can hide words.
 const source = (text) => html("div", { class: "source" }, marked(text));
 
-function button(label, onclick, { key, kind = "", pressed } = {}) {
-  const attributes = { type: "button", class: `button ${kind}`, onclick, "aria-pressed": pressed?.toString() };
+const folded = (summary, open, ...children) => html("details", { open }, html("summary", {}, summary), children);
+
+function button(label, act, { key, kind = "", pressed, id, disabled } = {}) {
+  // The second click of a double-click would undo the first, or land on whatever the first has brought there.
+  const onclick = (event) => event.detail < 2 && act();
+  const classes = kind.startsWith("link") ? kind : `button ${kind}`;
+  const attributes = { type: "button", id, class: classes, onclick, disabled, "aria-pressed": pressed?.toString() };
   return html("button", attributes, label, key && html("kbd", { "aria-hidden": "true" }, key));
 }
 
@@ -43,11 +50,17 @@ function withCode(text) {
   return text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? html("code", {}, marked(part)) : marked(part)));
 }
 
-// Markdown comes already parsed, as text or [tag, attributes, children], with only the tags that contents.py allows.
-function rendered(node) {
-  if (typeof node === "string") return marked(node);
-  const [tag, attributes, children] = node;
-  return html(tag, attributes, children.map(rendered));
+// An agent reads a memory's source, so every character of it is shown. Code, tables and links are only styled.
+const BLOCK = /(^[ \t]*```[^]*?^[ \t]*```.*$\n?|(?:^[ \t]*\|.*$\n?){2,})/m;
+const INLINE = /(`[^`\n]+`|https?:\/\/[^\s<>()"'`]*[^\s<>()"'`.,;:!?])/;
+
+function styled(text) {
+  const inline = (part, i) => {
+    if (i % 2 === 0) return marked(part);
+    if (part[0] === "`") return html("code", {}, marked(part));
+    return html("a", { href: part, target: "_blank", rel: "noreferrer" }, marked(part));
+  };
+  return text.split(BLOCK).map((part, i) => (i % 2 ? html("pre", {}, marked(part)) : part.split(INLINE).map(inline)));
 }
 
 function facts(pairs) {
@@ -69,7 +82,7 @@ function showDialog(id, title, ...children) {
   const close = button("Close", () => dialog.close(), { kind: "close" });
   refill(dialog, html("div", {}, row(title, close), children));
   if (!dialog.open) dialog.showModal();
-  (dialog.querySelector("[autofocus]") ?? close).focus();
+  (dialog.querySelector("[autofocus]") ?? close).focus({ preventScroll: id === "signing" });
   return dialog;
 }
 
@@ -89,9 +102,18 @@ function setQuery(typed) {
   // The punctuation around a word is the question's, while that of `c++` or `.env` is the word's.
   const words = typed.split(/\s+/).map((word) => word.replace(/^["'“‘(¿¡`]+|["'”’)?!.,;:`？。，]+$/g, ""));
   const kept = words.filter(Boolean);
-  const escaped = kept.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  query.words = kept.map(fold);
-  query.pattern = kept.length ? new RegExp(`(${escaped.join("|")})`, "i") : null;
+  query.words = kept.map((word) => new RegExp(patternOf(fold(word))));
+  query.pattern = kept.length ? new RegExp(`(${kept.map(patternOf).join("|")})`, "i") : null;
+}
+
+// Matches a word anywhere and, if it looks English, its other forms: `policies` finds `policy`.
+function patternOf(word) {
+  const exact = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  if (!/^[a-z]{4,}$/i.test(word)) return exact;
+  const beforeY = word.match(/^(..+[^aeiou])(?:y|ies|ied|ying)$/i)?.[1];
+  const stem = word.replace(/^(...+?)(?:ings?|ed|es|e|(?<!s)s)$/i, "$1").replace(/^(..+([^lsz]))\2$/i, "$1");
+  const forms = beforeY ? `${beforeY}(?:y|ies|ied|ying)` : `${stem}${stem.at(-1)}?(?:ings?|ed|es|e|s)?`;
+  return `\\b${forms}(?![\\w\\u00c0-\\u024f])|${exact}`;
 }
 
 function marked(text) {
@@ -107,5 +129,5 @@ function strings(value) {
 function matches(item, textOf = (all) => all) {
   if (!query.words.length) return true;
   if (!foldedTexts.has(item)) foldedTexts.set(item, fold(strings(textOf(item)).join("\n")));
-  return query.words.every((word) => foldedTexts.get(item).includes(word));
+  return query.words.every((word) => word.test(foldedTexts.get(item)));
 }

@@ -18,11 +18,11 @@ const isFound = (id) => matches(memories.get(id), memoryText);
 const onEnter = (act) => (event) => event.key === "Enter" && event.target === event.currentTarget && act(event);
 // Most titles are only the text's first words.
 const hasOwnTitle = (memory) => !memory.text.replace(/[`*_]/g, "").includes(memory.title.replace(/[`*_]|…$/g, ""));
-const body = (memory) => html("div", { class: "text" }, (memory.markdown ?? [memory.text]).map(rendered));
+const body = (memory) => html("div", { class: "text" }, styled(memory.text));
 
 function link(id, label = memories.get(id)?.title ?? id) {
   if (!memories.has(id)) return html("span", {}, withCode(label));
-  return html("button", { class: "link", type: "button", onclick: () => openMemory(id) }, withCode(label));
+  return button(withCode(label), () => openMemory(id), { kind: "link" });
 }
 
 function memoryBadges(memory) {
@@ -43,17 +43,16 @@ const signals = (memory) => [
   signal("contested", memory.conflict_signal),
 ];
 
-function memoryCard(memory, withChoices = false) {
+function memoryCard(memory) {
   const onclick = (event) => getSelection().isCollapsed && !event.target.closest("a, button") && openMemory(memory.id);
   const onkeydown = onEnter((event) => (event.preventDefault(), openMemory(memory.id)));
   return html(
     "article",
-    { class: "card opens", tabindex: 0, onclick, onkeydown },
+    { class: "card opens", id: `remembered:${memory.id}`, tabindex: 0, onclick, onkeydown },
     memoryBadges(memory),
     hasOwnTitle(memory) && html("h2", {}, withCode(memory.title)),
     body(memory),
     signals(memory),
-    withChoices && memoryActions(memory),
     quiet(
       when(memory.time, { clock: false }),
       ...(memory.paths ?? []).slice(0, 2),

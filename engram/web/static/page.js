@@ -2,7 +2,7 @@
 
 const PAGE = 60;
 const FACETS_SHOWN = 300;
-const state = { section: null, filters: { state: "active" }, found: [], shown: 0 };
+const state = { section: null, filters: { state: "active" }, found: [], shown: 0, byPointer: false };
 
 function passesFilters(memory) {
   return Object.entries(state.filters).every(([name, value]) => !value || [memory[name]].flat().includes(value));
@@ -20,7 +20,7 @@ const candidateCards = () =>
   );
 
 // Where the plan offers choices for a memory, that item stands in its place.
-function attentionCards() {
+function attentionCards({ withStale = true } = {}) {
   const offers = plan.items.filter((item) => item.choices.length);
   const offered = new Set(offers.flatMap((item) => [item.id, ...item.nearest.map((near) => near.id)]));
   const conflicts = data.conflicts.filter((conflict) => !offered.has(conflict.challenger.id));
@@ -28,7 +28,7 @@ function attentionCards() {
   return [
     ...cards(offers, itemCard, itemText),
     ...cards(conflicts, conflictCard),
-    ...cards(stale, (memory) => memoryCard(memory, true), memoryText),
+    ...cards(withStale ? stale : [], memoryCard, memoryText),
     ...cards(data.withheld, withheldCard),
   ];
 }
@@ -37,11 +37,11 @@ const SECTIONS = {
   waiting: {
     label: "Waiting",
     tone: "rule",
-    find: () => [...candidateCards(), ...(plan.beyond ? [beyondCard] : [])],
+    find: () => [...(served && !query.words.length ? goneCards() : []), ...candidateCards(), ...(plan.beyond ? [beyondCard] : [])],
     total: () => candidateCards().length + (query.words.length ? 0 : (plan.beyond ?? 0)),
     summary: (n) =>
       served
-        ? "`j` and `k` move, and each button shows its key. Nothing is written until you sign."
+        ? "`j` and `k` move, and each button shows its key. What you decide is kept, and nothing is written until you sign."
         : `${count(n, "candidate")}, not yet approved. To decide: \`engram review --web\``,
     empty: "Nothing waits for a decision.",
   },
@@ -80,20 +80,34 @@ const SECTIONS = {
   },
 };
 
+// The cards of the open section and, in a search, then those of the other sections that hold memory or candidates.
+function findCards() {
+  const found = SECTIONS[state.section].find();
+  const searched = ["waiting", "memory", "attention"];
+  if (!query.words.length || !searched.includes(state.section)) return found;
+  for (const name of searched.filter((other) => other !== state.section)) {
+    const others = SECTIONS[name].find({ withStale: false }).filter((card) => card !== beyondCard);
+    if (others.length) found.push(() => html("h3", { class: "wide" }, `In ${SECTIONS[name].label}`), ...others);
+  }
+  return found;
+}
+
 function draw({ keepPlace = false, keepNotice = false } = {}) {
-  const [wasShown, top] = [state.shown, scrollY];
+  const [wasShown, top, focused] = [state.shown, scrollY, document.activeElement];
+  const place = [...byId("items").children].findIndex((card) => card.contains(focused));
+  const focusedId = byId("items").children[place]?.id;
   for (const [name, section] of Object.entries(SECTIONS)) {
-    const found = section.find();
-    const total = section.total?.() ?? found.length;
+    const total = section.total?.() ?? section.find().length;
     section.tab.firstChild.textContent = data.loaded || name === "waiting" ? number(total) : "…";
     section.tab.className = (total && section.tone) || "";
     section.tab.ariaCurrent = name === state.section ? "page" : null;
-    if (name === state.section) Object.assign(state, { found, shown: 0 });
+    if (name === state.section) state.total = total;
   }
+  Object.assign(state, { found: findCards(), shown: 0 });
   const section = SECTIONS[state.section];
   const narrowed = query.words.length || (state.section === "memory" && data.memories.length);
   byId("filters").hidden = state.section !== "memory";
-  refill(byId("summary"), state.found.length > 0 && withCode(section.summary(state.found.length)));
+  refill(byId("summary"), state.found.length > 0 && withCode(section.summary(state.total)));
   if (!keepNotice) refill(byId("notice"));
   byId("items").dataset.section = state.section;
   refill(byId("items"), state.section === "waiting" && plan.notices.map((notice) => signal("stale wide", notice)));
@@ -104,6 +118,10 @@ function draw({ keepPlace = false, keepNotice = false } = {}) {
   }
   drawMore(keepPlace ? Math.max(wasShown, PAGE) : PAGE);
   if (keepPlace) scrollTo(0, top);
+  if (keepPlace && place >= 0) {
+    const card = (focusedId && byId(focusedId)) || byId("items").children[place];
+    ((focused.name && card?.querySelector(`[name=${focused.name}]`)) || card)?.focus({ preventScroll: true });
+  }
   drawBar();
   document.querySelector(".node.found")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
@@ -166,13 +184,12 @@ function drawContents(contents) {
 async function fetchContents() {
   try {
     drawContents(await call("contents"));
+    if (asked.question) await ask(asked.question);
   } catch (error) {
-    return refill(byId("notice"), signal("contested", error.message));
+    return byId("notice").append(signal("contested", error.message));
   }
   // The person may be deep in the queue by now.
-  const focused = document.activeElement.closest("#items > *")?.id;
   draw({ keepPlace: true, keepNotice: true });
-  if (focused) byId(focused)?.focus({ preventScroll: true });
   route();
 }
 
@@ -205,7 +222,7 @@ function onPageKey(event) {
   const typing = event.target.closest("input, textarea, select");
   if (typing || document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
   const acts = { "/": () => byId("search").focus(), j: () => moveFocus(1), k: () => moveFocus(-1) };
-  if (served) acts.g = showSigning;
+  if (served) acts.g = () => !byId("sign").disabled && showSigning({ focusSign: true });
   if (!Object.hasOwn(acts, event.key)) return;
   event.preventDefault();
   acts[event.key]();
@@ -219,38 +236,69 @@ function listen() {
   byId("more").addEventListener("click", () => drawMore().focus());
   byId("detail").addEventListener("click", (event) => event.target === byId("detail") && byId("detail").close());
   byId("detail").onclose = leaveMemory;
-  byId("theme").onclick = () => {
-    const root = document.documentElement.dataset;
-    const dark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    root.theme = dark ? "light" : "dark";
-  };
+  addEventListener("pointerdown", () => (state.byPointer = true), true);
+  addEventListener("keydown", () => (state.byPointer = false), true);
+  if (served) {
+    byId("items").addEventListener("focusin", ({ target }) => sessionStorage.setItem("focus", target.closest("#items > *").id));
+    // Whatever is still on its way when the tab closes. The server takes a change twice as it does once.
+    addEventListener("pagehide", () => sendOutbox().catch(() => {}));
+  }
   addEventListener("popstate", route);
   addEventListener("keydown", onPageKey);
 }
 
+function switchTheme() {
+  const root = document.documentElement.dataset;
+  const dark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.theme = dark ? "light" : "dark";
+  // A served page has another address each time, so its server remembers.
+  if (served) keep({ theme: root.theme });
+  else storage(() => localStorage.setItem("engram-theme", root.theme));
+}
+
+// Goes back to the card that had the focus before a reload or a dialog, or else to the first.
+function restoreFocus() {
+  const card = byId(sessionStorage.getItem("focus") || "none");
+  (card ?? document.querySelector(".item"))?.focus({ preventScroll: !card });
+}
+
+// A browser may refuse a local file its storage.
+function storage(use) {
+  try {
+    return use();
+  } catch {
+    return null;
+  }
+}
+
 async function start() {
+  byId("theme").onclick = switchTheme;
   if (served) {
     const entered = await attempt("Planning…", async () => {
-      await enter();
-      plan = await call("plan", { ...revisionsOf(draft), afresh: true });
+      await entering;
+      await replan();
     });
     if (!entered) return;
   } else {
     plan = embedded.plan;
     drawContents(embedded);
   }
+  const theme = served ? plan.theme : storage(() => localStorage.getItem("engram-theme"));
+  if (theme) document.documentElement.dataset.theme = theme;
   byId("snapshot").hidden = served;
   for (const [name, section] of Object.entries(SECTIONS)) {
     section.tab = html("a", { href: `#${name}` }, html("strong", {}), section.label);
     byId("tabs").append(section.tab);
   }
   state.home = "memory";
-  if (served && plan.items.length)
-    state.home = plan.items.every((item) => item.choices.length) ? "attention" : "waiting";
+  if (served && plan.items.length) state.home = "attention";
+  if (served && (plan.gone.length || plan.items.some((item) => !item.choices.length))) state.home = "waiting";
   listen();
   route();
   if (served) {
-    document.querySelector(".item")?.focus({ preventScroll: true });
+    restoreFocus();
+    const kept = plan.items.filter((item) => item.answer || isEdited(item)).length;
+    if (kept) refill(byId("notice"), signal("update", `Your unsigned work on ${count(kept, "item")} is as you left it.`));
     await fetchContents();
   }
 }
