@@ -51,7 +51,7 @@ def test_the_page_holds_only_what_its_actor_may_read(lively):
     text = Path(report.path).read_text()
     assert (report.memories, report.stale, report.conflicts) == (1, 0, 0) and "The guide is in docs." in text
     assert not any(word in text.lower() for word in ("walrus", "aisle", "zebra", '"base"', "tuesdays", "dropped"))
-    assert astuple(lively.api.report(actor="nobody"))[2:] == (0, 0, 0, 0, 0)
+    assert astuple(lively.api.report(actor="nobody"))[2:7] == (0, 0, 0, 0, 0)
 
 
 def test_text_that_no_gate_has_seen_is_not_repeated(lively):
