@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from engram import limits
 from engram.agents import chat_state, turns
 from engram.agents.briefing import Briefing
-from engram.agents.chat_state import LockedRecord, Record, record_key
+from engram.agents.chat_state import LockedRecord, Record, record_key, stops_key
 from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, can_add_context, can_show, render
 from engram.agents.projects import open_memory
 from engram.api import Engram
@@ -74,7 +74,9 @@ class _Chat:
 
     def start(self) -> str:
         if self._payload.source == "clear":
-            self._record.reminded, self._record.suggestions = [], 0
+            self._record.suggestions = 0
+            with LockedRecord(stops_key(self._call, self._payload), _PATIENCE_SECONDS) as locked:
+                locked.record.stops = {}
         if self._payload.event == HookEvent.SESSION_START and not self._record.opened and self._may_propose():
             self._briefing.advice = _LESSON
         if self._payload.event == HookEvent.SESSION_START:
@@ -93,6 +95,8 @@ class _Chat:
         typed = "" if self._payload.agent else typed_by_person(prompt)
         if _may_be_autosaved(typed) and self._memory.may_autosave() and not turns.is_from_person(self._payload, prompt):
             record.has_agent_prompts, typed = True, ""
+        if not self._payload.agent and without_host_text(prompt).strip():
+            self._tell_guards()
         done = turns.begin_turn(self._stores(), self._payload, without_host_text(prompt).strip())
         self._briefing.advice = done
         self._briefing.notice = done or self._autosave(typed)
@@ -123,6 +127,13 @@ class _Chat:
         if payload.host == "gemini" and (self._has_compacted() or payload.source == "resume"):
             return True
         return payload.event == HookEvent.COMPACT or payload.source in ("clear", "compact")
+
+    def _tell_guards(self) -> None:
+        """Tells the chat's guards that the person has spoken."""
+        for project in Record(stops_key(self._call, self._payload)).stops:
+            from engram.agents.stops import feed
+
+            feed(self._call, self._payload, project, (), lambda chat: chat.person_speaks())
 
     def _end_of_scratch(self) -> str:
         """Says what an agent signed in a former scratch store. That is said once, so a person must be there."""

@@ -9,7 +9,7 @@ import time
 import zlib
 
 from engram import home
-from engram.agents.hook_formats import Payload
+from engram.agents.hook_formats import Call, Payload
 
 DAY = 24 * 60 * 60
 _KEPT_DAYS = 30
@@ -102,9 +102,10 @@ class Record:
         # A prompt of this chat was headless or scheduled, and its transcript shows that as the person's.
         self.has_agent_prompts = False
         self.handled: list[str] = []
-        # The rules that have stopped this agent, and the withheld ones of which the person was told.
-        self.reminded: list[str] = []
+        # The withheld rules of which the person was told.
         self.warned: list[str] = []
+        # Only in the record that `stops_key` names: the state of the chat's guards in each project.
+        self.stops: dict[str, dict[str, object]] = {}
         if key:
             vars(self).update(read(*key))
 
@@ -117,6 +118,16 @@ class Record:
 def record_key(project: str, identity: str, payload: Payload) -> tuple[str, ...]:
     """Names the record of the agent that an event is about. A chat with no id has none."""
     return (project, identity, payload.conversation, payload.agent) if payload.conversation else ()
+
+
+def stops_key(call: Call, payload: Payload) -> tuple[str, ...]:
+    """Names the record that all agents of a chat share, in whatever project they work."""
+    return ("stops", call.identity, payload.conversation) if payload.conversation else ()
+
+
+def agent_of(call: Call, payload: Payload) -> str:
+    """Names who makes a call. Where a host runs two sets of hooks, the second must not take the first for a try."""
+    return f"{call.host} {payload.agent}"
 
 
 class LockedRecord:

@@ -10,8 +10,6 @@ from engram.guards.tools import add_tool_call, first_text
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from engram.guards.actions import ToolAction
-    from engram.guards.guard import Guard
-    from engram.recall.edited_files import EditedFile
 
 
 class HookEvent(StrEnum):
@@ -55,6 +53,8 @@ DEADLINES: dict[str, float] = {
     HookEvent.AFTER_TOOL: 8.0,
     HookEvent.SUBAGENT_START: 8.0,
 }
+# Of a hook's time, what it may spend waiting for its turn among parallel calls.
+WAITING_SHARE = 0.6
 NOTICE_WIDTH = 300
 
 
@@ -96,6 +96,11 @@ class Payload:
         if self.event == HookEvent.SUBAGENT_START and not self.agent:
             # What a subagent with no name is told must not go into its parent's record.
             self.conversation = ""
+
+    @property
+    def may_send_back(self) -> bool:
+        """False at the end of a turn that a hook has prolonged already, that failed, or that the person broke off."""
+        return not self.fields.get("stop_hook_active") and self.fields.get("status") not in ("aborted", "error")
 
     def in_folder(self, folder: str) -> "Payload":
         """Returns the same event, as if the agent worked in another folder."""
@@ -160,6 +165,16 @@ def render(payload: Payload, context: str = "", notice: str = "", refusal: str =
         # It shows the person only lines of this kind, which come before the answer.
         return f"{json.dumps({'type': 'progress', 'message': notice}, ensure_ascii=False)}\n{answer}"
     return answer
+
+
+def render_send_back(payload: Payload, reason: str) -> str:
+    """Writes the answer to the end of a turn that makes the agent go on."""
+    output: dict[str, object] = {"decision": "block", "reason": reason}
+    if payload.host == "cursor":
+        output = {"followup_message": reason}
+    elif payload.host == "vscode":
+        output["hookSpecificOutput"] = {"hookEventName": "Stop", **output}
+    return json.dumps(output, ensure_ascii=False)
 
 
 def is_refusal(answer: str) -> bool:
@@ -246,38 +261,3 @@ def files_of(action: "ToolAction", folder: str, project: str) -> list[str]:
                 files.append(whole[len(top) :].replace(os.sep, "/"))
                 break
     return list(dict.fromkeys(files))[:_MOST_FILES]
-
-
-class ResolvedCall:
-    """One tool call, with its paths read against the project."""
-
-    def __init__(self, action: "ToolAction", folder: str, project: str, stores: list[str]) -> None:
-        self._commands = action.commands
-        self._files: list[EditedFile] = []
-        # The first file of approved memory that the call edits.
-        self.edited_memory, self.edits_a_copy = "", False
-        if not action.edits and not any(command.folder for command in action.commands):
-            return
-        from engram.recall.edited_files import CallInProject
-
-        files = CallInProject(folder, project, stores)
-        self._commands = [command for command in action.commands if files.governs(command)]
-        self._files = files.edited(action.edits)
-        self.edited_memory = files.edited_memory(action.edits)
-        self.edits_a_copy = bool(self.edited_memory and files.edited_memory(action.edits, ["upstream"], True))
-
-    def breach_of(self, guard: "Guard") -> str:
-        """Says what the call does that this guard is about, as in "runs `npm install`". It is empty if nothing."""
-        command = guard.command_among(self._commands)
-        if command:
-            return f"runs `{command}`"
-        for file in self._files:
-            if path := file.covered_by(guard.paths):
-                return f"edits {path}"
-            # The file is read only if that could make a difference.
-            added = [text for text in guard.texts if text in file.edit.new]
-            if added and (not guard.applies_to or file.covered_by(guard.applies_to)):
-                for text in added:
-                    if file.edit.new.count(text) > file.replaced().count(text):
-                        return f"adds `{text}` to {file.path}"
-        return ""

@@ -79,6 +79,13 @@ def _handle(call: Call, payload: Payload) -> str:
 
         return tool_hooks.answer(call, payload)
     if payload.event == HookEvent.TURN_END:
+        states = {} if payload.agent else chat_state.Record(chat_state.stops_key(call, payload)).stops
+        if states:
+            from engram.agents.tool_hooks import send_back
+
+            # The turn then goes on, so what it has proposed is shown at its real end.
+            if going_back := send_back(call, payload, states):
+                return going_back
         from engram.agents import turns
 
         return turns.end_turn(call, payload)

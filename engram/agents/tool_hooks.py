@@ -8,17 +8,18 @@ import time
 
 from engram import __version__, home
 from engram.agents import chat_state
-from engram.agents.chat_state import LockedRecord, Record, record_key
+from engram.agents.chat_state import LockedRecord, Record, agent_of, record_key, stops_key
 from engram.agents.hook_formats import (
     DEADLINES,
+    WAITING_SHARE,
     Call,
     HookEvent,
     Payload,
-    ResolvedCall,
     action_of,
     files_of,
     is_refusal,
     render,
+    render_send_back,
 )
 from engram.errors import EngramError
 from engram.guards.actions import ToolAction
@@ -26,6 +27,7 @@ from engram.guards.actions import ToolAction
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from engram.api import Engram
+    from engram.guards.guard import Guard
     from engram.recall.common_results import InForce
 
 
@@ -50,6 +52,8 @@ class GuardCache:
         self.stores: list[str] = []
         # The id and the guard keys of each rule. A forked rule has two.
         self.guards: list[tuple[str, dict[str, object]]] = []
+        # Whether any of them has a `guard_run`, for which edits must be noted.
+        self.follows_edits = False
         self.withheld: list[str] = []
         self.watched: list[str] = []
         # A checksum of the stamps. It differs once anything is approved, and on another day.
@@ -65,12 +69,13 @@ def read_cache(call: Call, folder: str) -> GuardCache | None:
 
 def write_cache(call: Call, folder: str, project: str, in_force: "InForce", read_from: int) -> GuardCache:
     """Makes the cache from what was read since the time `read_from`, and keeps it if nothing changed meanwhile."""
-    from engram.guards.guard import KEYS
+    from engram.guards.guard import KEYS, Guard
 
     cache = GuardCache()
     cache.project, cache.stores, cache.withheld = project, in_force.stores, in_force.withheld
     for rule in in_force.rules:
         cache.guards.append((rule.id, {key: rule.fields[key] for key in KEYS if key in rule.fields}))
+    cache.follows_edits = any(Guard(fields).run for _, fields in cache.guards)
     cache.watched = list(dict.fromkeys([*in_force.watched, *_places_for_a_store(folder)]))
     cache.as_of, settled_at = _stamp(cache.watched)
     if settled_at < read_from:
@@ -109,10 +114,7 @@ def _stamp(paths: list[str]) -> tuple[str, int]:
     return chat_state.checksum(*stamps), settled_at
 
 
-# Answering the two hooks.
-
-# Of a hook's time, what it may spend waiting for its turn among parallel calls.
-_WAITING_SHARE = 0.6
+# Answering the hooks.
 
 
 def answer(call: Call, payload: Payload) -> str:
@@ -125,6 +127,7 @@ def answer(call: Call, payload: Payload) -> str:
         if action.commands or action.edits:
             return _before_in_each_project(call, payload, action)
     if payload.event == HookEvent.AFTER_TOOL and (action.opens or action.reads or action.edits):
+        _note_edits(call, payload, action)
         return _after(call, payload, action)
     return render(payload)
 
@@ -154,36 +157,102 @@ def _before_in_each_project(call: Call, payload: Payload, action: ToolAction) ->
 
 
 def _project(call: Call, payload: Payload) -> str:
-    return (read_cache(call, payload.folder) or _reload(call, payload)[2]).project
+    return _cache(call, payload).project
+
+
+def _cache(call: Call, payload: Payload) -> GuardCache:
+    return read_cache(call, payload.folder) or _reload(call, payload)[2]
 
 
 def _before(call: Call, payload: Payload, action: ToolAction) -> str:
+    made_at = time.time()
     cache = read_cache(call, payload.folder)
-    if cache and not _might_match_guard(call, payload, action, cache):
+    if cache and not _concerns_a_guard(call, payload, action, cache):
+        return render(payload)
+    _, in_force, fresh = _reload(call, payload)
+    if not cache and not _concerns_a_guard(call, payload, action, fresh):
         return render(payload)
     from engram.agents.stops import stop_or_pass
 
-    _, in_force, cache = _reload(call, payload)
-    if not _might_match_guard(call, payload, action, cache):
-        return render(payload)
-    with _lock_chat(call, payload, cache) as locked:
-        return stop_or_pass(payload, action, cache.project, in_force, locked)
+    return stop_or_pass(call, payload, action, fresh.project, in_force, made_at)
 
 
-def _might_match_guard(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> bool:
-    if not (cache.guards or cache.withheld or action.edits):
+def _concerns_a_guard(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> bool:
+    """Tells whether a call would be stopped, or leave anything to note or to say. It takes no lock."""
+    if cache.withheld and set(cache.withheld) - set(Record(record_key(cache.project, call.identity, payload)).warned):
+        return True
+    rules = _guards(cache)
+    if not action.edits and not any(guard.names(command) for _, guard in rules for command in action.commands):
         return False
+    from engram.recall.edited_files import CallInProject
+
+    files = CallInProject(payload.folder, cache.project, cache.stores)
+    if files.edited_memory(action.edits):
+        return True
+    if not rules:
+        return False
+    from engram.guards.chat import ChatGuards
+
+    saved = Record(stops_key(call, payload)).stops.get(cache.project, {})
+    chat = ChatGuards(rules, saved)
+    return bool(chat.before_call(action, files, agent_of(call, payload), time.time())) or chat.state() != saved
+
+
+def _guards(cache: GuardCache) -> "list[tuple[str, Guard]]":
+    if not cache.guards:
+        return []
     from engram.guards.guard import Guard
 
-    record = Record(record_key(cache.project, call.identity, payload))
-    check = ResolvedCall(action, payload.folder, cache.project, cache.stores)
-    if check.edited_memory or not set(cache.withheld) <= set(record.warned):
-        return True
-    for identifier, fields in cache.guards:
-        guard = Guard(fields)
-        if (guard.blocks or identifier not in record.reminded) and check.breach_of(guard):
-            return True
-    return False
+    return [(identifier, Guard(fields)) for identifier, fields in cache.guards]
+
+
+def _note_edits(call: Call, payload: Payload, action: ToolAction) -> None:
+    """Tells the guards of each project what was edited there. That stops nothing, so the cache's word is enough."""
+    if not action.edits or not payload.conversation:
+        return
+    from engram.recall.edited_files import other_projects
+
+    _note_edits_here(call, payload, action)
+    for top, part in other_projects(action, payload.folder).items():
+        try:
+            _note_edits_here(call, payload.in_folder(top), part)
+        except (EngramError, OSError):
+            # The hook before the call has reported that project's store.
+            continue
+
+
+def _note_edits_here(call: Call, payload: Payload, action: ToolAction) -> None:
+    cache = _cache(call, payload)
+    if not cache.follows_edits:
+        return
+    from engram.guards.chat import ChatGuards
+    from engram.recall.edited_files import CallInProject
+
+    rules, files = _guards(cache), CallInProject(payload.folder, cache.project, cache.stores)
+    saved = Record(stops_key(call, payload)).stops.get(cache.project, {})
+    trial = ChatGuards(rules, saved)
+    trial.after_call(action, files)
+    if trial.state() != saved:
+        from engram.agents.stops import feed
+
+        feed(call, payload, cache.project, rules, lambda chat: chat.after_call(action, files))
+
+
+def send_back(call: Call, payload: Payload, states: dict[str, dict[str, object]]) -> str:
+    """Returns the answer that keeps a turn from ending, or nothing. `states` is what the chat's guards have noted."""
+    reasons = []
+    for project, saved in states.items():
+        there = payload.in_folder(project)
+        if not os.path.isdir(project) or not (cache := _cache(call, there)).follows_edits:
+            continue
+        from engram.guards.chat import ChatGuards
+
+        trial = ChatGuards(_guards(cache), saved)
+        if trial.turn_ends(call.host, payload.may_send_back) or trial.state() != saved:
+            from engram.agents.stops import reason_to_go_back
+
+            reasons.append(reason_to_go_back(call, payload, project, _reload(call, there)[1]))
+    return render_send_back(payload, "\n\n".join(filter(None, reasons))) if any(reasons) else ""
 
 
 def _after(call: Call, payload: Payload, action: ToolAction) -> str:
@@ -227,4 +296,4 @@ def _reload(call: Call, payload: Payload) -> "tuple[Engram, InForce, GuardCache]
 
 
 def _lock_chat(call: Call, payload: Payload, cache: GuardCache) -> LockedRecord:
-    return LockedRecord(record_key(cache.project, call.identity, payload), DEADLINES[call.event] * _WAITING_SHARE)
+    return LockedRecord(record_key(cache.project, call.identity, payload), DEADLINES[call.event] * WAITING_SHARE)

@@ -40,7 +40,6 @@ from engram.gates.content import check_size, check_text, strings_in
 from engram.gates.paths import is_inside
 from engram.git.location import personal_store
 from engram.git.tree import DiskTree
-from engram.guards import shell
 from engram.guards.guard import Guard
 from engram.index.database import VerifiedMemory
 from engram.language.classify import TextClass, classify
@@ -431,6 +430,9 @@ def screen(proposal: Proposal, plain_add: bool) -> None:
         check_text(text, line)
     if proposal.trust != Basis.IMPORT:
         _check_optional_keys(candidate)
+    # An update is checked once it is joined with the memory, whose guard may have the part that it lacks.
+    if not candidate.update:
+        Guard(candidate.metadata | candidate.optional_keys()).check()
     if candidate.verdict.lower() not in ("", "add"):
         raise Refused("schema: VERDICT can only be `add`.")
     # A corpus or a guidance file is already someone's idea of what lasts.
@@ -461,11 +463,7 @@ def _check_optional_keys(candidate: Candidate) -> None:
     if candidate.has_guard and candidate.type != MemoryType.RULE:
         raise Refused("schema: only a rule can guard. Make its TYPE `rule`, or drop the guard.")
     if candidate.guard_action and not (candidate.has_guard or candidate.update):
-        raise Refused("schema: GUARD_ACTION needs a GUARD_COMMAND, GUARD_PATH or GUARD_TEXT to act on.")
-    if any(command.split()[0] == "engram" for command in candidate.guard_commands):
-        raise Refused("schema: no guard can stop `engram`, which is how a guard is lifted. Drop that GUARD_COMMAND.")
-    if any(len(shell.split(command)) > 1 for command in candidate.guard_commands):
-        raise Refused("schema: a GUARD_COMMAND names one command, with no `&&`, `;` or pipe. Give each its own.")
+        raise Refused("schema: GUARD_ACTION needs a GUARD_COMMAND or another guard to act on.")
 
 
 # Checking the quotes of candidates that have waited, when a person reviews them.

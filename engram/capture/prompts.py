@@ -17,6 +17,7 @@ _HOST_OPENINGS = (
     "<command-name>",
     "<command-message>",
     "[Request interrupted",
+    "Engram sends the agent back to work",
     "# AGENTS.md",
     "Base directory for this skill:",
     "This session is being continued from a previous conversation",

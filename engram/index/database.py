@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 # Raise this whenever the tables, or the terms that text is indexed by, change.
-FORMAT = 7
+FORMAT = 8
 _PATIENCE_SECONDS = 0.25
 # In KB. A reader seldom needs a page twice, and fresh memory costs more than a read. A rebuild needs them all.
 _READING_CACHE, _WRITING_CACHE = "PRAGMA cache_size = -128", "PRAGMA cache_size = -131072"

@@ -10,6 +10,7 @@ from typing import Any
 from engram.approval.drafting import TrackedFiles
 from engram.formats.globs import fixed_folders
 from engram.formats.memory_keys import Body, Load, parse_anchor, read_follows, read_lines
+from engram.guards.guard import Guard
 from engram.index.database import VerifiedMemory
 from engram.recall.moved_files import Renames
 from engram.recall.project_files import CheckedOutFiles
@@ -123,7 +124,8 @@ def _keep_narrow(repair: Repair, fields: Mapping[str, Any]) -> None:
     """Keeps a memory that loses its last glob from being said, or enforced, everywhere."""
     if "applies_to" not in repair.fields or any(glob[0] != "!" for glob in repair.fields["applies_to"] or ()):
         return
-    if fields.get("guard_text"):
+    guard = Guard(fields)
+    if guard.checks_lines or guard.run:
         del repair.fields["applies_to"]
         repair.warnings.append("Its `applies_to` stays, though it matches nothing, or it would guard every file.")
         return

@@ -38,6 +38,7 @@ from engram.gates.content import check_text
 from engram.gates.paths import is_safe_id
 from engram.git.location import shown_path
 from engram.git.repository import Git, find_version
+from engram.guards.guard import Guard
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.ledger import Ledger
 from engram.index.queries import ALL, BAD, VERIFIED, MemoryRow, Order
@@ -215,6 +216,8 @@ class HandEdits:
             completed = _with_heading_that_follows(item, approved, completed)
         entry = self._drafter.entry(opened.store, completed, path)
         self._check_place(entry)
+        if entry.is_active and entry.fields["type"] == "rule":
+            Guard(entry.fields).check()
         describe(item, entry)
         item.verdict, item.target = (Verdict.UPDATE, identifier) if approved else (Verdict.ADD, None)
         item.diff = file_diff(approved or "", entry.content)

@@ -28,6 +28,7 @@ from engram.formats.memory import Lifecycle, Scope
 from engram.formats.memory_keys import Body, read_anchors, read_follows, title_for
 from engram.formats.trace import Basis
 from engram.git.location import Store
+from engram.guards.guard import Guard
 from engram.index.database import VerifiedMemory
 from engram.memory.save import PathLike, save_batches, store_for_notes
 from engram.recall.project_files import CheckedOutFiles
@@ -229,6 +230,7 @@ class _Importer:
         cited = [trace for trace in here.fields.get("evidence_refs", ()) if trace != evidence.id]
         changes["evidence_refs"] = [*cited, evidence.id]
         new = self._drafter.revised(here, changes, Body(" ".join(title.split()), text, context or ""))
+        Guard(new.fields).check()
         key = new.fields.get("key")
         if key and new.is_active and ("key" in changes or not here.is_active):
             for holder in self._view.holders_of(key):

@@ -49,6 +49,14 @@ class EditedFile:
         with open(self.absolute, "rb") as file:
             return file.read(limits.NOTE_BYTES).decode(errors="replace")
 
+    def is_ignored(self) -> bool:
+        """Tells whether git ignores it."""
+        from engram.git.repository import Git
+
+        checkout = _checkout_of(os.path.dirname(self.absolute))
+        git = Git(checkout, ("-c", "core.fsmonitor=false"))
+        return bool(checkout) and git.attempt("check-ignore", "-q", "--", self.absolute).returncode == 0
+
     def _first_covered(self, globs: Sequence[str], fold: bool) -> str:
         def first_of(paths: list[str]) -> str:
             written = {path.lower() if fold else path: path for path in paths}

@@ -101,14 +101,14 @@ def _guards_in_force(before: Snapshot, after: Snapshot) -> dict[str, list[Guard]
 
 
 def _acting(index: Index) -> dict[str, Guard]:
-    """Returns the guard of each rule that may act and names some text."""
+    """Returns the guard of each rule that may act and is about added lines."""
     guards = {}
     files = IndexedFiles(index)
     reader = Reader(None, index.authority.policy, (), date.today().isoformat())
     for row in index.memories.rows(ACTIVE.guarded()):
         with suppress(Withheld):
             guard = Guard(files.admit(row, reader, Use.ENFORCE).fields)
-            if guard.texts:
+            if guard.checks_lines:
                 guards[row.id] = guard
     return guards
 
@@ -136,38 +136,48 @@ def _guarded_lines(
             continue
         inside = path.removeprefix(project)
         watching = {rule: both for rule, both in guards.items() if all(guard.watches(inside) for guard in both)}
-        text = change.text(change.new[path]) if watching else ""
-        lines = text.split("\n")
+        lines = change.text(change.new[path]).removesuffix("\n").split("\n") if watching else []
         for rule, (guard, eased) in watching.items():
-            unwanted = [words for words in guard.texts if words in text]
-            if not unwanted:
+            if not guard.patterns and not any(map(guard.objects_to, lines)):
                 continue
             old = change.old.get(path)
             former = "" if old else change.former_names.get(path, "")
             # A file that comes from outside the rule's scope brings all of its lines with it.
             if former.startswith(project) and former and guard.watches(former.removeprefix(project)):
                 old = change.old[former]
-            for number in _new_lines_with(change, old, change.new[path], lines, unwanted):
-                if eased.text_added(inside, lines[number - 1]):
-                    yield _finding(shown_in(change.objects.git, path), number, rule), guard.blocks and eased.blocks
+            for number, is_checked in _unwanted_lines(change, old, change.new[path], lines, guard).items():
+                if eased.objects_to(lines[number - 1]) is False:
+                    continue
+                finding = _finding(shown_in(change.objects.git, path), number, rule, is_checked)
+                yield finding, guard.blocks and eased.blocks
+                if not is_checked:
+                    break
 
 
-def _new_lines_with(
-    change: CodeChange, old: Listed | None, new: Listed, lines: list[str], unwanted: list[str]
-) -> list[int]:
-    """Returns the numbers of the added lines that hold any of the texts. One that only moved is not added."""
-    numbers = [number for number, line in enumerate(lines, 1) if any(words in line for words in unwanted)]
-    if not old or not old.is_file:
-        return numbers
-    gained = Counter(map(str.strip, lines)) - Counter(map(str.strip, change.text(old).split("\n")))
-    numbers = [number for number in numbers if lines[number - 1].strip() in gained]
-    added = change.added_lines(old, new) if numbers else set()
-    return [number for number in numbers if number in added] or numbers
+def _unwanted_lines(
+    change: CodeChange, old: Listed | None, new: Listed, lines: list[str], guard: Guard
+) -> dict[int, bool]:
+    """Returns the numbers of the added lines that the guard does not pass, and whether it could check each.
+
+    One that only moved is not added. One on which a pattern ran out of time does not pass, or it could hide any other.
+    """
+    gained = Counter(map(str.strip, lines))
+    if old and old.is_file:
+        gained -= Counter(map(str.strip, change.text(old).split("\n")))
+    unwanted = {}
+    for number, line in enumerate(lines, 1):
+        objects = line.strip() in gained and guard.objects_to(line)
+        if objects is not False:
+            unwanted[number] = objects is not None
+    added = change.added_lines(old, new) if unwanted and old and old.is_file else set()
+    return {number: is_checked for number, is_checked in unwanted.items() if number in added} or unwanted
 
 
-def _finding(path: str, line: int, rule: str) -> GuardedLine:
+def _finding(path: str, line: int, rule: str, is_checked: bool) -> GuardedLine:
     # The line itself is left out: a guard may well be about a secret.
     detail = f"line {line} adds text that the rule {rule} guards against"
+    if not is_checked:
+        detail = f"a pattern of the rule {rule} ran out of time, so line {line} could not be checked"
     remedy = f"Change that line. `{shlex.join(['engram', 'show', rule])}` gives the rule."
     return GuardedLine(path, GUARDED, detail, remedy, rule, line)
 

@@ -127,7 +127,7 @@ def guards_in_force(base: Mapping[str, Guard], settled: Mapping[str, Guard | Non
     in_force = {}
     for identifier, guard in base.items():
         eased = settled.get(identifier, guard)
-        if guard.texts and eased:
+        if guard.checks_lines and eased:
             in_force[identifier] = [guard, eased]
     return in_force
 

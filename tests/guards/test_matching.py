@@ -292,10 +292,8 @@ def test_a_shell_line_shows_what_it_writes(line, edited):
 
 def test_text_counts_only_where_the_rule_applies_and_only_if_there_is_more_of_it():
     guard = Guard({"guard_text": ["print("], "applies_to": ["src/**", "!src/cli.py"], "guard_paths": "*.lock"})
-    assert guard.text_added("src/a.py", "print(1)\nprint(2)", "print(1)") == "print("
-    assert guard.text_added("src/a.py", "print(2)", "print(1)") is None
-    assert guard.text_added("src/cli.py", "print(1)") is guard.text_added("tests/a.py", "print(1)") is None
-    assert guard.protects("web/yarn.lock") and not guard.protects("src/a.py")
+    assert guard.added("print(1)\nprint(2)", "print(1)") == "`print(`" and not guard.added("print(2)", "print(1)")
+    assert guard.watches("src/a.py") and not guard.watches("src/cli.py") and not guard.watches("tests/a.py")
 
 
 def test_a_value_that_does_not_fit_is_ignored():

@@ -26,13 +26,20 @@ def stop_for(project, tool, **arguments):
     return refusal_of(tool_hook(project, "before-tool", tool, arguments))
 
 
-def test_a_reminder_stops_each_agent_once(project):
+def test_a_reminder_stops_each_new_breach_until_it_is_tried_again(project):
     identifier = approve(project, f"{RULE} | GUARD_COMMAND: npm install", "rule")
     assert run(project, "pnpm install; echo npm install") == {}
-    for agent in ({}, {"agent_id": "helper"}, {"session_id": "two"}):
+    for agent in ({}, {"agent_id": "other"}, {"session_id": "two"}):
         reason = refusal_of(run(project, **agent))
         assert RULE in reason and f"engram archive {identifier}" in reason and "again" in reason
-        assert run(project, **agent) == {}
+    assert run(project) == run(project) == run(project, agent_id="third") == {}
+    assert refusal_of(run(project, "npm install zod"))
+
+
+def test_two_files_of_one_batch_are_both_stopped(project):
+    approve(project, "The client is generated. | GUARD_PATH: gen/**", "rule")
+    stopped = [bool(stop_for(project, "Write", file_path=f"gen/{name}", content="x")) for name in "ababc"]
+    assert stopped == [True, True, False, False, True]
 
 
 def test_a_block_stops_every_time_in_each_hosts_words(project):

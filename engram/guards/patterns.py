@@ -1,0 +1,76 @@
+"""A guard's regular expression, tried on single lines, in a time that neither it nor the lines can make long.
+
+The engine is `regex`, since it can be timed out and has wheels for every system. It is imported at the first line.
+"""
+
+import re
+import time
+from functools import cached_property
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import regex
+
+_MOST_CHARACTERS = 500
+_LARGEST = 5000
+# In seconds of the processor's time. Each line adds to what a pattern may spend, so many lines do not wear it out.
+_FOR_ONE_LINE, _TO_START_WITH = 0.1, 0.4
+_ADDED_BY_A_LINE, _ADDED_BY_A_CHARACTER = 20e-6, 0.2e-6
+
+
+class Pattern:
+    def __init__(self, written: str) -> None:
+        self.written = written
+        self._time_left = _TO_START_WITH
+
+    def count_in(self, line: str) -> int | None:
+        """Returns how often it matches the line, or None if that took too long. A faulty pattern matches nothing."""
+        compiled = self._compiled
+        if isinstance(compiled, str):
+            return 0
+        if self._time_left <= 0:
+            return None
+        self._time_left += _ADDED_BY_A_LINE + _ADDED_BY_A_CHARACTER * len(line)
+        started = time.thread_time()
+        try:
+            return len(compiled.findall(line.removesuffix("\r"), timeout=_FOR_ONE_LINE))
+        except (TimeoutError, MemoryError):
+            return None
+        finally:
+            self._time_left -= time.thread_time() - started
+
+    def fault(self) -> str:
+        """Says why it cannot be a guard, or nothing if it can."""
+        if isinstance(self._compiled, str):
+            return self._compiled
+        if self.count_in("") and self.count_in("Any words at all"):
+            return "it matches every line"
+        return ""
+
+    @cached_property
+    def _compiled(self) -> "regex.Pattern[str] | str":
+        """Returns the compiled pattern, or why there is none."""
+        if len(self.written) > _MOST_CHARACTERS:
+            return f"it has more than {_MOST_CHARACTERS} characters"
+        if _unrolled_size(self.written) > _LARGEST:
+            return "its repeats are too large"
+        import regex
+
+        try:
+            return regex.compile(self.written)
+        except regex.error as error:
+            return str(error)
+        except Exception:
+            # Odd flags and very deep brackets raise errors of several other kinds.
+            return "it is not a regular expression"
+
+
+def _unrolled_size(written: str) -> int:
+    """Overestimates a pattern's size with its repeats written out. Compiling does that, and has no time-out."""
+    size, copies = len(written), 1
+    for after_group, least in re.findall(r"(\)?)(?:\+|\{([0-9]+))", "".join(written.split())):
+        if after_group:
+            copies *= int(least or 1) + 1
+        else:
+            size += int(least or 1)
+    return size * copies
