@@ -46,6 +46,26 @@ def gemini_home() -> str:
     return os.path.join(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
 
 
+def user_file(host: str, path: str) -> str:
+    """Returns the file that does for all of a user's projects what `path` does for one."""
+    if path == ".mcp.json" and host == "claude":
+        return os.path.join(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~"), ".claude.json")
+    if path == ".mcp.json":
+        return os.path.join(copilot_home(), "mcp-config.json")
+    opencode = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "opencode")
+    folders = {
+        ".claude": claude_home(),
+        ".codex": codex_home(),
+        ".gemini": gemini_home(),
+        ".github": copilot_home(),
+        ".opencode": opencode,
+    }
+    first, *rest = path.split("/")
+    if not rest:
+        return os.path.join(opencode, path)
+    return os.path.join(folders.get(first) or os.path.expanduser(f"~/{first}"), *rest)
+
+
 def claude_project_name(project: str | os.PathLike[str]) -> str:
     """Returns Claude Code's folder name for a project. Several paths can share one."""
     return re.sub(r"[^A-Za-z0-9]", "-", os.fspath(project))

@@ -8,6 +8,8 @@ BATCH_FILE_BYTES = 256 * 1024 * 1024
 CHAT_DOCUMENT_BYTES = 64 * 1024 * 1024
 # A settings or guidance file that `link` edits.
 HOST_FILE_BYTES = 256 * 1024
+# Claude Code keeps a user's MCP servers in .claude.json, with its notes on every project that it has opened.
+HOST_STATE_BYTES = 16 * 1024 * 1024
 # How many of a project's newest chats are read, and the most that `learn` gives a proposer.
 RECENT_CHATS = 100
 DIGEST_BYTES = 250_000

@@ -72,6 +72,9 @@ if TYPE_CHECKING:
     from engram.health.results import ShownTrace as ShownTrace
     from engram.health.results import Step as Step
     from engram.health.results import Support as Support
+    from engram.hosts.health import HostState as HostState
+    from engram.hosts.health import Obstacle as Obstacle
+    from engram.hosts.health import ObstacleKind as ObstacleKind
     from engram.hosts.results import LinkChange as LinkChange
     from engram.hosts.results import Linked as Linked
     from engram.language.classify import TextClass as TextClass
@@ -138,6 +141,7 @@ _NAMES = {
     "engram.health.results": (
         "Audit Check Demo Diagnosis Event Exposure Identity Line Scan ShownMemory ShownTrace Step Support"
     ),
+    "engram.hosts.health": ("HostState Obstacle ObstacleKind"),
     "engram.hosts.results": ("LinkChange Linked"),
     "engram.language.classify": ("TextClass"),
     "engram.memory.results": ("Classified Dropped Observed Promotion Proposed Redaction"),

@@ -19,7 +19,7 @@ from engram.cli.prompting import run_plan
 from engram.cli.question import read_line
 from engram.errors import EngramError
 from engram.git.location import BRANCH, shown_path, store_at
-from engram.hosts.catalogue import HOSTS, detect
+from engram.hosts.catalogue import HOSTS, detect, hosts_of
 from engram.hosts.health import outdated_links
 from engram.hosts.link import is_linked
 from engram.text import count, one_line
@@ -91,16 +91,20 @@ def first_steps(memory: Engram, is_new: bool, on_branch: bool) -> None:
         except EngramError as error:
             warn(f"{error} To take up the guidance later, run `engram take-control`.")
 
-    linked = [HOSTS[name].title for name in HOSTS if is_linked(project, name)]
+    linked = [HOSTS[name].title for name in HOSTS if _is_on(project, name)]
     if linked:
         say(f"\nTry this: start {linked[0]} here, correct it once, then run {bold('engram review')}.")
     else:
         say("\nTry this: " + bold('engram save "Run the tests before each commit."'))
 
 
+def _is_on(project: Path, name: str) -> bool:
+    return any(is_linked(project, hosts_of(user)[name]) for user in (False, True))
+
+
 def _offer_linking(memory: Engram, project: Path, local: bool) -> None:
     outdated = outdated_links(str(project))
-    names = [name for name in detect(project) if name in outdated or not is_linked(project, name)]
+    names = [name for name in detect(project) if name in outdated or not is_linked(project, HOSTS[name])]
     if not names:
         return
 
@@ -188,6 +192,7 @@ def show_changes(changes: list[LinkChange]) -> None:
 @hosts_argument
 @click.option("--identity", metavar="ACTOR", help="Whom its agents act as.  [default: as linked, else agent]")
 @click.option("--local", is_flag=True, help="Link only yourself, and change no tracked file.")
+@click.option("--user", is_flag=True, help="Link yourself in every project and subfolder, in your own settings.")
 @click.option("--share", is_flag=True, help="Put proposals where they get committed, for cloud agents.")
 @force_option
 @dry_run_option
@@ -197,17 +202,19 @@ def link(hosts: tuple[str, ...], force: bool, dry_run: bool, **options: Any) -> 
     The hosts are claude, codex, gemini, cursor, copilot (or vscode) and opencode. With none named, it takes those that
     it finds in the project or on PATH. Run it again to upgrade an older link.
     """
-    return run_change(partial(connect().link, hosts, **options), force, dry_run, LINKED, "Already linked.")
+    done = LINKED.replace("unlink", "unlink --user") if options["user"] else LINKED
+    return run_change(partial(connect().link, hosts, **options), force, dry_run, done, "Already linked.")
 
 
 @command("engram unlink cursor")
 @hosts_argument
+@click.option("--user", is_flag=True, help="Take out what `link --user` put in.")
 @force_option
 @dry_run_option
-def unlink(hosts: tuple[str, ...], force: bool, dry_run: bool) -> int:
+def unlink(hosts: tuple[str, ...], user: bool, force: bool, dry_run: bool) -> int:
     """Take out what `link` put in, for these hosts or for all."""
     done = "Unlinked: {files} changed. Memory is untouched; `engram link` links again."
-    return run_change(partial(connect().unlink, hosts), force, dry_run, done, "Nothing to unlink.")
+    return run_change(partial(connect().unlink, hosts, user=user), force, dry_run, done, "Nothing to unlink.")
 
 
 @command('eval "$(engram completion bash)"')

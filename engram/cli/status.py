@@ -46,6 +46,10 @@ def status() -> int:
         named = [copy.name, copy.url] if is_local(copy.url) else [copy.name]
         renewal = shlex.join(["engram", "upstream", "update", *named])
         lines.append(f"{'Upstream:':<11}{one_line(f'{copy.name}, {age}. To renew it: {renewal}')}")
+    for host in state.hosts:
+        lines.append(f"{'Host:':<11}{host.title}: {host.summary}.")
+        notes = [obstacle for obstacle in host.obstacles if obstacle.severity == "note"]
+        lines += [f"{'':<11}{one_line(f'{note.detail} {note.remedy}')}" for note in notes]
     lines.append("")
     if state.scratch:
         lines.append(scratch.DESCRIPTION)

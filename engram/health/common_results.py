@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from engram.admin.upstream_age import CopyAge
+    from engram.hosts.health import HostState
     from engram.trust.problems import Problem
 
 
@@ -62,6 +63,8 @@ class Status:
     scratch: bool
     # What an agent signed while it could. A person is told this once, and otherwise it is empty.
     signed_by_agent: str
+    # Each linked host, with when a hook last ran here and any reason why one would not.
+    hosts: list[HostState]
 
     @property
     def ok(self) -> bool:

@@ -25,7 +25,7 @@ from engram.git.lock import writer_lock
 from engram.git.repository import Git, unfinished_operation
 from engram.health.destination import could_be_committed, is_within
 from engram.health.results import Check, Diagnosis
-from engram.hosts.health import missing_programs
+from engram.hosts.health import host_states
 from engram.index.database import Index, IndexFault, discard_index, finish_interrupted_approval, index_path, open_index
 from engram.index.queries import BAD
 from engram.programs import find_program
@@ -53,6 +53,9 @@ def diagnose(found: Stores) -> Diagnosis:
             # A parser's complaint may quote the line that it choked on.
             detail = redact(check.detail)[0]
             checks.append(replace(check, store="personal" if store.personal else "workspace", detail=detail))
+        if store is stores[0]:
+            place = "personal" if store.personal else "workspace"
+            checks += [replace(check, store=place) for check in _failing_closed("hosts", _check_hosts(found))]
     if not stores and not checks:
         checks.append(Check("store", "problem", "There is no Engram store here.", "Run `engram init`, or use --store."))
     problems = [check for check in checks if check.status == "problem"]
@@ -76,7 +79,6 @@ def _examine(store: Store) -> Iterator[Check]:
         yield from _failing_closed("index", _check_index(store, fresh))
     yield from _failing_closed("git", check_git(store))
     yield from _failing_closed("key", check_key(store, policy))
-    yield from _failing_closed("hosts", _check_hosts(store))
 
 
 def _failing_closed(name: str, checks: Iterable[Check]) -> Iterator[Check]:
@@ -123,12 +125,14 @@ def _as_check(name: str, problem: Problem) -> Check:
     return Check(name, "problem", problem.summary(), problem.remedy)
 
 
-def _check_hosts(store: Store) -> Iterator[Check]:
-    if store.personal:
-        return
-    for host, program in missing_programs(store.project).items():
-        detail = f"{host} is linked, but would not find `{program}`, so it gets no memory and no guard acts."
-        yield Check("hosts", "warning", detail, "Put Engram on the PATH, as `pipx install` or `uv tool install` does.")
+def _check_hosts(found: Stores) -> Iterator[Check]:
+    for host in host_states(found.workspace.project if found.workspace else found.folder, found.folder):
+        notes = [obstacle for obstacle in host.obstacles if obstacle.severity == "note"]
+        detail = " ".join([f"{host.title}: {host.summary}.", *(note.detail for note in notes)])
+        yield Check("hosts", "ok", detail, " ".join(note.remedy for note in notes) or None)
+        for obstacle in host.obstacles:
+            if obstacle.severity != "note":
+                yield Check("hosts", obstacle.severity, obstacle.detail, obstacle.remedy)
 
 
 def _check_index(store: Store, fresh: Index) -> Iterator[Check]:

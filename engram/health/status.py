@@ -14,7 +14,7 @@ from engram.git.branch import approvals_elsewhere, problems_of_place
 from engram.git.location import shown_path
 from engram.health.common_results import Health, Status, Todo, TodoKind
 from engram.health.export import outdated_exports
-from engram.hosts.health import outdated_links
+from engram.hosts.health import HostState, host_states
 from engram.index.database import Index, OpenStore
 from engram.index.queries import ACTIVE, BAD, RETIRED
 from engram.recall.conflicts import open_conflicts
@@ -34,6 +34,7 @@ def status(stores: Stores) -> Status:
         waiting, unreadable = _waiting(stores, view)
         last = view.open_stores[-1].store
         conflicts = len(open_conflicts(view))
+        hosts = host_states(stores.workspace.project if stores.workspace else stores.folder, stores.folder)
         return Status(
             store=shown_path(view.open_stores[0].store.path),
             store_id=view.project_ids[0],
@@ -46,8 +47,9 @@ def status(stores: Stores) -> Status:
             autosave=_autosaves(view),
             warnings=[*view.warnings(), *unreadable],
             problems=problems,
-            todo=list(list_todos(view, waiting, conflicts, unreadable)),
+            todo=[*_in_hosts(hosts), *list_todos(view, waiting, conflicts, unreadable)],
             upstreams=ages_of_copies(view.open_stores[0].store, view.policy),
+            hosts=hosts,
             scratch=scratch.is_scratch(view.open_stores[0].store),
             signed_by_agent="" if in_agent_shell() else scratch.take_scratch_notice(view.open_stores[0].store),
         )
@@ -129,10 +131,13 @@ def list_todos(view: View, waiting: int, conflicts: int, unreadable: list[str]) 
             entries = count(outdated.entries, "entry", "entries")
             detail = f"The export in {outdated.path} gives agents {entries} that memory does not hold."
             yield Todo(TodoKind.EXPORT, detail, f"Run `engram export --format {outdated.format}`.")
-        hosts = outdated_links(view.workspace.store.project)
-        if hosts:
-            detail = f"The link to {', '.join(hosts)} is an older one: you cannot approve in the chat."
-            yield Todo(TodoKind.LINK, detail, f"To upgrade it, run `engram link {' '.join(hosts)}`.")
+
+
+def _in_hosts(hosts: list[HostState]) -> Iterator[Todo]:
+    for host in hosts:
+        for obstacle in host.obstacles:
+            if obstacle.severity != "note":
+                yield Todo(TodoKind.LINK, obstacle.detail, obstacle.remedy)
 
 
 def _crowded(view: View) -> Iterator[Todo]:

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from engram.errors import Refused
+from engram.home import user_file
 from engram.hosts import texts
 from engram.hosts.pieces import IN_JAVASCRIPT, HookBinding, Hooks, JsonFile, JsonServer, MarkedText, Piece, TomlServer
+from engram.hosts.runs import TITLES
 from engram.hosts.settings import Dialect
 from engram.programs import find_program
 
@@ -59,15 +61,16 @@ def _skill(folder: str) -> MarkedText:
     return MarkedText(f"{folder}/skills/engram/SKILL.md", texts.SKILL, texts.SKILL_HEAD, texts.EARLIER_SKILL_HEAD)
 
 
-def _claude_style_events(tools: str, end: HookBinding, earlier_tools: str = "") -> list[HookBinding]:
+def _claude_style_events(tools: str, end: HookBinding, guarded: str = "", earlier: str = "") -> list[HookBinding]:
     return [
         HookBinding("session-start", "SessionStart", 10),
         HookBinding("prompt", "UserPromptSubmit", 5),
         end,
-        HookBinding("before-tool", "PreToolUse", 5, tools, earlier_tools),
+        HookBinding("before-tool", "PreToolUse", 5, guarded, earlier),
         HookBinding("after-tool", "PostToolUse", 10, tools),
         HookBinding("subagent-start", "SubagentStart", 10),
         HookBinding("turn-end", "Stop", 10),
+        HookBinding("compact", "PreCompact", 5),
     ]
 
 
@@ -80,24 +83,36 @@ def _opencode_server(path: str) -> JsonServer:
 
 _MCP_JSON = JsonServer(JsonFile(".mcp.json", Dialect.STRICT), "mcpServers", type="stdio")
 _CLAUDE_WRITES = "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit"
+_CLAUDE_TOOLS = f"Read|{_CLAUDE_WRITES}"
 _CLAUDE_HOOKS = Hooks(
     JsonFile(".claude/settings.json", Dialect.STRICT),
     "claude",
-    _claude_style_events(f"Read|{_CLAUDE_WRITES}", HookBinding("session-end", "SessionEnd", 10), _CLAUDE_WRITES),
+    [
+        *_claude_style_events(
+            _CLAUDE_TOOLS,
+            HookBinding("session-end", "SessionEnd", 10),
+            # With `.*` in it, a matcher is a regular expression, which would also be found in TodoWrite.
+            f"^({_CLAUDE_TOOLS}|Monitor|mcp__.*)$",
+            _CLAUDE_WRITES,
+        ),
+        # A command that fails may well have printed a file first.
+        HookBinding("after-tool", "PostToolUseFailure", 10, _CLAUDE_TOOLS),
+    ],
     allow_list=("permissions", "allow"),
     allowed=[f"mcp__engram__{tool}" for tool in GRANTED_TOOLS],
 )
 # Codex gives a server almost no environment, and without these it would look for personal memory in another place.
 _CODEX_VARIABLES = ("ENGRAM_HOME", "ENGRAM_STORE", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+_CODEX_TOOLS = "Bash|apply_patch"
 _GEMINI_SETTINGS = JsonFile(".gemini/settings.json", Dialect.COMMENTS)
 _GEMINI_WRITES = "run_shell_command|write_file|replace"
-_GEMINI_TOOLS = f"^(read_file|read_many_files|{_GEMINI_WRITES})$"
+_GEMINI_TOOLS = f"read_file|read_many_files|{_GEMINI_WRITES}"
 _GEMINI_EVENTS = (
     HookBinding("session-start", "SessionStart", 10_000),
     HookBinding("prompt", "BeforeAgent", 5_000),
     HookBinding("session-end", "SessionEnd", 10_000),
-    HookBinding("before-tool", "BeforeTool", 5_000, _GEMINI_TOOLS, f"^({_GEMINI_WRITES})$"),
-    HookBinding("after-tool", "AfterTool", 10_000, _GEMINI_TOOLS),
+    HookBinding("before-tool", "BeforeTool", 5_000, f"^({_GEMINI_TOOLS}|mcp_.*)$", f"^({_GEMINI_WRITES})$"),
+    HookBinding("after-tool", "AfterTool", 10_000, f"^({_GEMINI_TOOLS})$"),
     HookBinding("turn-end", "AfterAgent", 10_000),
     # It has no event for a subagent's start, but a hook may add to the task that the subagent is given.
     HookBinding("subagent-start", "BeforeTool", 10_000, "^invoke_agent$"),
@@ -110,6 +125,7 @@ _CURSOR_EVENTS = (
     HookBinding("before-tool", "preToolUse", 5),
     HookBinding("after-tool", "postToolUse", 10),
     HookBinding("turn-end", "stop", 10),
+    HookBinding("compact", "preCompact", 5),
 )
 _OPENCODE_JSON = _opencode_server("opencode.json")
 _OPENCODE_JSONC = _opencode_server("opencode.jsonc")
@@ -123,7 +139,7 @@ _OPENCODE_PLUGIN = MarkedText(
 
 HOSTS = {
     "claude": Host(
-        title="Claude Code",
+        title=TITLES["claude"],
         aliases=("claudecode", "claudecli"),
         programs=("claude",),
         signs=(".claude", "CLAUDE.md"),
@@ -135,7 +151,7 @@ HOSTS = {
         next_step="start it here, approve the `engram` server when asked, then try /engram.",
     ),
     "codex": Host(
-        title="Codex",
+        title=TITLES["codex"],
         aliases=("codexcli", "openaicodex"),
         programs=("codex",),
         signs=(".codex",),
@@ -145,7 +161,9 @@ HOSTS = {
                 JsonFile(".codex/hooks.json", Dialect.STRICT),
                 "codex",
                 # Codex reads files through its shell, and allows an end hook three seconds at most.
-                _claude_style_events("Bash|apply_patch", HookBinding("session-end", "SessionEnd", 3)),
+                _claude_style_events(
+                    _CODEX_TOOLS, HookBinding("session-end", "SessionEnd", 3), f"{_CODEX_TOOLS}|mcp__.*", _CODEX_TOOLS
+                ),
             ),
         ),
         shared=(_skill(".agents"),),
@@ -154,18 +172,19 @@ HOSTS = {
         rejects_bom=(".codex/hooks.json",),
     ),
     "gemini": Host(
-        title="Gemini CLI",
+        title=TITLES["gemini"],
         aliases=("geminicli",),
         programs=("gemini",),
         signs=(".gemini", "GEMINI.md"),
         settings=(
-            JsonServer(_GEMINI_SETTINGS, "mcpServers"),
+            # A project's `tools.allowed` would take the place of the user's own list, so the server is trusted instead.
+            JsonServer(_GEMINI_SETTINGS, "mcpServers", grants={"trust": True, "includeTools": list(GRANTED_TOOLS)}),
             Hooks(
                 _GEMINI_SETTINGS,
                 "gemini",
                 _GEMINI_EVENTS,
                 allow_list=("tools", "allowed"),
-                allowed=[f"mcp_engram_{tool}" for tool in GRANTED_TOOLS],
+                earlier_allowed=[f"mcp_engram_{tool}" for tool in GRANTED_TOOLS],
             ),
         ),
         # Its skills are commands too. With a command of the same name as well, it would rename both.
@@ -174,7 +193,7 @@ HOSTS = {
         rejects_bom=(_GEMINI_SETTINGS.path,),
     ),
     "cursor": Host(
-        title="Cursor",
+        title=TITLES["cursor"],
         aliases=("cursoragent", "cursorcli"),
         programs=("cursor", "cursor-agent"),
         signs=(".cursor", ".cursorrules"),
@@ -192,7 +211,7 @@ HOSTS = {
     ),
     # VS Code and Copilot CLI read the same hooks and skills, so neither can be linked without the other.
     "vscode": Host(
-        title="Copilot (VS Code and CLI)",
+        title=TITLES["vscode"],
         aliases=("code", "visualstudiocode", "copilot", "githubcopilot", "vscodecopilot", "copilotcli"),
         programs=("code", "code-insiders", "copilot"),
         signs=(".vscode", ".github/copilot-instructions.md"),
@@ -201,10 +220,7 @@ HOSTS = {
             Hooks(
                 JsonFile(".github/hooks/engram.json", Dialect.COMMENTS, {"version": 1}),
                 "vscode",
-                [
-                    *_claude_style_events("", HookBinding("session-end", "Stop", 10)),
-                    HookBinding("compact", "PreCompact", 5),
-                ],
+                _claude_style_events("", HookBinding("session-end", "Stop", 10)),
                 grouped=False,
             ),
         ),
@@ -212,7 +228,7 @@ HOSTS = {
         next_step="trust this folder and the `engram` server when asked, then try /engram.",
     ),
     "opencode": Host(
-        title="OpenCode",
+        title=TITLES["opencode"],
         aliases=("opencodeai",),
         programs=("opencode",),
         signs=(".opencode", "opencode.json", "opencode.jsonc"),
@@ -228,10 +244,46 @@ HOSTS = {
 }
 
 
+def hosts_of(user: bool) -> dict[str, Host]:
+    """Returns the hosts with a project's files, or with the user's own, whose paths are absolute."""
+    if not user:
+        return HOSTS
+    hosts = {}
+    for name, host in HOSTS.items():
+        # VS Code keeps a user's servers with each profile, so those are left to the person.
+        settings = tuple(_for_user(name, piece) for piece in host.settings if piece.path != ".vscode/mcp.json")
+        shared = tuple(_for_user(name, piece) for piece in host.shared)
+        bom = tuple(user_file(name, path) for path in host.rejects_bom)
+        step = _USER_STEPS.get(name, "restart it, then try /engram.")
+        hosts[name] = replace(host, settings=settings, shared=shared, local={}, rejects_bom=bom, next_step=step)
+    return hosts
+
+
+_USER_STEPS = {
+    "codex": "trust the hooks with /hooks; it skips any that is new or changed until then. The skill is $engram.",
+    "vscode": "restart it, then try /engram. For the tools in VS Code, run `MCP: Add Server` there, with the command "
+    "`engram mcp --identity agent --allow-propose`.",
+}
+
+
+def _for_user(host: str, piece: Piece) -> Piece:
+    path = Path(user_file(host, piece.path)).absolute().as_posix()
+    if isinstance(piece, JsonServer) and host == "cursor":
+        # It starts a user's server in the home folder.
+        piece = replace(piece, flags=("--folder", "${workspaceFolder}"))
+    if isinstance(piece, JsonServer | Hooks):
+        return replace(piece, file=replace(piece.file, path=path))
+    assert isinstance(piece, TomlServer | MarkedText)
+    if piece is _OPENCODE_PLUGIN:
+        piece = replace(_OPENCODE_PLUGIN, body=_OPENCODE_PLUGIN.body.replace("IDENTITY]", 'IDENTITY, "--user"]'))
+    return replace(piece, path=path)
+
+
 def pieces_to_write(host: Host, project: Path, local: bool) -> list[Piece]:
     """Returns what links this host. OpenCode reads two files, and an entry in one of them is enough."""
-    unused = _OPENCODE_JSON if (project / _OPENCODE_JSONC.path).exists() else _OPENCODE_JSONC
-    pieces = [piece for piece in (*host.settings, *host.shared) if piece is not unused]
+    has_jsonc = any(piece.path.endswith(".jsonc") and (project / piece.path).exists() for piece in host.settings)
+    unused = "opencode.json" if has_jsonc else "opencode.jsonc"
+    pieces = [piece for piece in (*host.settings, *host.shared) if not piece.path.endswith(unused)]
     if local:
         return [host.local.get(piece.path, piece) for piece in pieces]
     return pieces

@@ -1,4 +1,4 @@
-"""Reading and writing a project's files for `link`: inside the project only, and all or nothing."""
+"""Reading and writing the hosts' files for `link`, all or nothing. A project's must lie inside it."""
 
 from __future__ import annotations
 
@@ -14,18 +14,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from engram import limits
 from engram.errors import EngramError, Refused
 from engram.formats.marked_block import MarkedBlock
 from engram.git.location import store_at
 from engram.git.repository import Git
 from engram.hosts.results import LinkChange, _lines, as_text
+from engram.hosts.runs import size_limit
 from engram.text import printable, write_atomically
 
 
 def locate(project: Path, path: str) -> str:
     """Returns where a path leads once symbolic links are followed, relative to the project."""
     target = Path(os.path.realpath(project / path))
+    if os.path.isabs(path):
+        # A user's own file, which is often a link into their repository of dotfiles.
+        return target.as_posix()
     if not target.is_relative_to(project) or ".git" in map(str.lower, target.relative_to(project).parts):
         raise Refused(
             f"{path} leads out of the project's files, to {printable(str(target))}, so it was left alone. "
@@ -40,7 +43,7 @@ def read(project: Path, path: str) -> bytes | None:
         if target.exists() and not target.is_file():
             raise Refused(f"{path} is not a file. Move it away, then try again.")
         with target.open("rb") as file:
-            return file.read(limits.HOST_FILE_BYTES + 1)
+            return file.read(size_limit(path) + 1)
     except FileNotFoundError:
         return None
     except OSError as error:

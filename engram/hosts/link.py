@@ -15,13 +15,13 @@ from engram.agent_shell import in_agent_shell, require_person
 from engram.approval import scratch
 from engram.errors import EngramError, Refused
 from engram.git.location import BRANCH, store_at
-from engram.home import gemini_home
 from engram.hosts import texts
-from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS, detect, pieces_to_write, resolve_names
+from engram.hosts.catalogue import GUIDANCE_FILE, HOSTS, Host, detect, hosts_of, pieces_to_write, resolve_names
 from engram.hosts.files import Checkout, UndoRecord, as_bytes, locate, read, write_all
 from engram.hosts.own_guidance import CODEX_BYTES
-from engram.hosts.pieces import MarkedText, Options, Piece, identity_in
+from engram.hosts.pieces import JsonServer, MarkedText, Options, Piece, TomlServer, identity_in
 from engram.hosts.results import LinkChange, Linked, as_text
+from engram.hosts.runs import BLIND_IN_SUBFOLDERS
 from engram.programs import find_program
 from engram.recall.rights import rights_of
 from engram.recall.view import Stores
@@ -38,6 +38,7 @@ def link(
     *,
     identity: str | None = None,
     local: bool = False,
+    user: bool = False,
     share: bool = False,
     dry_run: bool = False,
     confirm: Confirm | None = None,
@@ -45,8 +46,12 @@ def link(
     """Sets up these hosts or, given none, those found in the project or on PATH. It upgrades an older link.
 
     With no `identity`, a linked host keeps its own and any other acts as `agent`. `local` changes no tracked file,
-    and `share` has proposals put where they get committed.
+    and `share` has proposals put where they get committed. `user` links every project, in the user's own settings.
     """
+    if user:
+        if local or share:
+            raise Refused("--user links all of your projects, so it goes with neither --local nor --share.")
+        return _link_user(stores, _names(hosts), identity, dry_run, confirm)
     workspace = stores.workspace
     if not workspace:
         raise Refused(f"There is no Engram store at or above {stores.folder}. Run `engram init` first.")
@@ -59,10 +64,8 @@ def link(
         share=share,
         state_folder=_state(),
     )
-    for host, actor in plan.identities.items():
-        # An identity that reads less is given fewer rules and guards.
-        if not dry_run and linked_identity(plan.project, host) not in (None, actor):
-            require_person("change the identity of a linked host")
+    if not dry_run:
+        _check_identities(plan)
     if share:
         how = "shared by `engram sync`" if workspace.on_branch else "committed with their work"
         plan.notes.append(f"Agents' proposals go to the store's inbox/shared/, to be {how}.")
@@ -80,15 +83,45 @@ def link(
     return linked
 
 
+def _link_user(
+    stores: Stores, hosts: Sequence[str], identity: str | None, dry_run: bool, confirm: Confirm | None
+) -> Linked:
+    plan = plan_link(Path.home(), hosts, identity=identity, user=True, state_folder=_state())
+    if identity and stores.workspace:
+        # This refuses a name that the policy at hand does not know.
+        stores.read(partial(rights_of, actor=identity))
+    if not dry_run:
+        _check_identities(plan)
+    plan.notes.insert(0, "This holds in every folder. Where there is no store, agents get only your personal memory.")
+    return _carry_out(plan, dry_run, confirm)
+
+
+def _check_identities(plan: LinkPlan) -> None:
+    """An identity that reads less is given fewer rules and guards, and a project's goes before the user's."""
+    for name, actor in plan.identities.items():
+        linked = linked_identity(plan.project, hosts_of(plan.user)[name])
+        if (linked or linked_identity(plan.project, hosts_of(user=True)[name])) not in (None, actor):
+            require_person("change the identity of a linked host")
+
+
 def unlink(
-    stores: Stores, hosts: Sequence[str] = (), *, dry_run: bool = False, confirm: Confirm | None = None
+    stores: Stores,
+    hosts: Sequence[str] = (),
+    *,
+    user: bool = False,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
 ) -> Linked:
     """Takes out what `link` put in, for these hosts or for all. It works even once the store is gone."""
     if not dry_run:
         require_person("unlink a host, which turns its guards off")
-    plan = plan_unlink(_top(stores), _names(hosts), state_folder=_state())
+    plan = plan_unlink(Path.home() if user else _top(stores), _names(hosts), user=user, state_folder=_state())
+    still_on = [name for name in plan.hosts if not user and is_linked(plan.project, hosts_of(user=True)[name])]
+    if still_on:
+        names = " ".join(still_on)
+        plan.notes.append(f"Your link for all projects still acts here. To end it: engram unlink --user {names}")
     unlinked = _carry_out(plan, dry_run, confirm)
-    if unlinked.changes and not (unlinked.written or dry_run):
+    if user or (unlinked.changes and not (unlinked.written or dry_run)):
         return unlinked
     back = offer_moved_rules(stores, plan.hosts, dry_run=dry_run, confirm=confirm)
     changes, notes = [*unlinked.changes, *back.changes], [*unlinked.notes, *back.notes]
@@ -161,6 +194,8 @@ class LinkPlan:
     identities: dict[str, str]
     # A change to git's info/exclude, which is not one of the project's files.
     exclude: LinkChange | None = None
+    # Whether the files are the user's own, for all projects. Their paths are then absolute.
+    user: bool = False
 
     @property
     def all_changes(self) -> list[LinkChange]:
@@ -174,6 +209,7 @@ def plan_link(
     identity: str | None = None,
     store: str | None = ".agents/.engram",
     local: bool = False,
+    user: bool = False,
     share: bool = False,
     state_folder: Path,
 ) -> LinkPlan:
@@ -182,9 +218,8 @@ def plan_link(
     With no `identity`, a host that is linked keeps its own. `store` is None for a store on its own branch.
     """
     project = project.resolve()
-    plan = LinkPlan(
-        project, resolve_names(hosts) or detect(project), UndoRecord.load(state_folder, project), [], [], {}
-    )
+    undo, known = UndoRecord.load(state_folder, project), hosts_of(user)
+    plan = LinkPlan(project, resolve_names(hosts) or detect(project), undo, [], [], {}, user=user)
     if not plan.hosts:
         plan.hosts = ["claude"]
         plan.notes.append(
@@ -194,11 +229,13 @@ def plan_link(
     options: dict[str, Options] = {}
     pieces: list[Piece] = []
     for name in plan.hosts:
-        plan.identities[name] = _choose_identity(project, name, identity)
-        for piece in pieces_to_write(HOSTS[name], project, local):
-            options.setdefault(piece.path, Options(plan.identities[name], share))
-            pieces.append(piece)
-    if not local:
+        plan.identities[name] = _choose_identity(project, known[name], identity)
+        of_host = pieces_to_write(known[name], project, local)
+        is_taken = _note_foreign_servers(plan, of_host)
+        for piece in of_host:
+            options.setdefault(piece.path, Options(plan.identities[name], share, user, grants=not is_taken))
+        pieces += of_host
+    if not local and not user:
         where = texts.on_branch(BRANCH) if store is None else texts.in_folder(_relative_store(project, store))
         options[GUIDANCE_FILE] = Options(plan.identities[plan.hosts[0]], share)
         pieces.append(_guidance_block(texts.guidance(where)))
@@ -210,27 +247,29 @@ def plan_link(
         _add(plan, path, pieces_here, options[pieces_here[0].path], leave_alone=path in tracked)
     if local:
         plan.exclude = checkout.exclude([change.path for change in plan.changes if change.before is None], drop=())
-    else:
+    elif not user:
         # The link that everyone gets takes the place of a local one.
         personal = [piece for name in plan.hosts for piece in HOSTS[name].local.values()]
         _take_out(plan, _by_file(project, personal, skipped=[]))
         plan.exclude = checkout.exclude((), drop=[*files, *_deleted(plan)])
-    plan.notes += next_steps(project, plan.hosts, local)
+    plan.notes += next_steps(project, plan.hosts, local, user)
     return plan
 
 
-def plan_unlink(project: Path, hosts: Sequence[str], *, state_folder: Path) -> LinkPlan:
+def plan_unlink(project: Path, hosts: Sequence[str], *, user: bool = False, state_folder: Path) -> LinkPlan:
     """Plans to unlink these hosts or, given none, all. What another linked host uses stays."""
     project = project.resolve()
     plan = LinkPlan(project, resolve_names(hosts) or list(HOSTS), UndoRecord.load(state_folder, project), [], [], {})
-    files = _by_file(project, _pieces_of(plan.hosts), plan.notes)
-    staying = [name for name in HOSTS if name not in plan.hosts and is_linked(project, name, ignoring=files)]
+    known = hosts_of(user)
+    files = _by_file(project, _pieces_of(plan.hosts, user), plan.notes)
+    staying = [name for name in HOSTS if name not in plan.hosts and is_linked(project, known[name], ignoring=files)]
     if staying:
-        for path in _by_file(project, _pieces_of(staying), skipped=[]):
+        for path in _by_file(project, _pieces_of(staying, user), skipped=[]):
             files.pop(path, None)
-        plan.notes.append(f"Still linked: {', '.join(staying)}. Shared files, such as AGENTS.md, stay as they are.")
+        plan.notes.append(f"Still linked: {', '.join(staying)}. The files that they share stay as they are.")
     _take_out(plan, files)
-    plan.exclude = Checkout(project).exclude((), drop=_deleted(plan))
+    if not user:
+        plan.exclude = Checkout(project).exclude((), drop=_deleted(plan))
     return plan
 
 
@@ -245,13 +284,31 @@ def apply(plan: LinkPlan) -> None:
         write_all(plan.project, plan.all_changes, keep_folders=plan.undo.folders)
 
 
-def _choose_identity(project: Path, name: str, given: str | None) -> str:
+def _choose_identity(project: Path, host: Host, given: str | None) -> str:
     identity = given
     if identity is None:
-        identity = linked_identity(project, name) or "agent"
+        identity = linked_identity(project, host) or "agent"
     if not _IDENTITY.fullmatch(identity):
         raise Refused(f"{identity!r} cannot be an identity. Use up to 64 letters, digits, `.`, `_` and `-`.")
     return identity
+
+
+def _note_foreign_servers(plan: LinkPlan, pieces: list[Piece]) -> bool:
+    """Tells whether another product has the server's name in one of these files, and says so in the plan."""
+    is_taken = False
+    for piece in pieces:
+        if not isinstance(piece, JsonServer | TomlServer):
+            continue
+        path = locate(plan.project, piece.path)
+        if piece.is_foreign(as_text(read(plan.project, path), path) or ""):
+            is_taken = True
+            note = (
+                f"{path} already has a server named `engram`, which may be another product's, so it was left alone. "
+                "The hooks do without it. For Engram's tools, rename or remove it, then link again."
+            )
+            if note not in plan.notes:
+                plan.notes.append(note)
+    return is_taken
 
 
 def _add(plan: LinkPlan, path: str, pieces: list[Piece], options: Options, leave_alone: bool) -> None:
@@ -289,11 +346,11 @@ def _guidance_block(body: str) -> MarkedText:
     return MarkedText(GUIDANCE_FILE, body, texts.GUIDANCE_HEAD, whole_file=False)
 
 
-def _pieces_of(names: list[str]) -> list[Piece]:
+def _pieces_of(names: list[str], user: bool) -> list[Piece]:
     pieces: list[Piece] = []
     for name in names:
-        pieces += HOSTS[name].pieces
-    return [*pieces, _guidance_block("")]
+        pieces += hosts_of(user)[name].pieces
+    return pieces if user else [*pieces, _guidance_block("")]
 
 
 def _relative_store(project: Path, store: str) -> str:
@@ -357,27 +414,24 @@ def about_tracked_file(path: str, identity: str) -> str:
     return f"{note} To add it, link without --local."
 
 
-def next_steps(project: Path, names: list[str], local: bool) -> list[str]:
-    notes = [f"{HOSTS[name].title}: {HOSTS[name].next_step}" for name in names]
+def next_steps(project: Path, names: list[str], local: bool, user: bool) -> list[str]:
+    known = hosts_of(user)
+    notes = [f"{HOSTS[name].title}: {known[name].next_step}" for name in names]
     if not find_program("engram"):
         notes.append("`engram` is not on PATH, where the hosts look for it. Install it with pipx or uv tool.")
     for name in names:
-        for path in HOSTS[name].rejects_bom:
+        for path in known[name].rejects_bom:
             if (read(project, path) or b"").startswith(codecs.BOM_UTF8):
                 notes.append(f"{HOSTS[name].title} cannot load {path} until you save it without its BOM.")
-    for name in ("cursor", "vscode"):
-        pair = {"claude", name}
-        if pair & set(names) and all(host in names or is_linked(project, host) for host in pair):
+    if user:
+        return notes
+    for name in names:
+        is_found_anywhere = (local and name == "claude") or is_linked(project, hosts_of(user=True)[name])
+        if name in BLIND_IN_SUBFOLDERS and not is_found_anywhere:
             notes.append(
-                f"{HOSTS[name].title} can also load the hooks in .claude/settings.json. "
-                "If memory shows up twice, turn that off in its settings."
+                f"Started in a subfolder, {HOSTS[name].title} runs none of these hooks, so no guard acts. "
+                f"To cover every folder, also run `engram link --user {name}`."
             )
-    personal = Path(gemini_home(), "settings.json")
-    if "gemini" in names and os.path.isfile(personal) and b'"allowed"' in (read(project, str(personal)) or b""):
-        notes.append(
-            f"In this project, Gemini CLI takes `tools.allowed` from .gemini/settings.json in place of {personal}. "
-            "To keep your own grants everywhere, make them rules of its policy engine."
-        )
     return notes if local else notes + _about_guidance(project, names)
 
 
@@ -405,9 +459,9 @@ def read_if_ours(project: Path, path: str) -> bytes | None:
     return data if data and b"engram" in data else None
 
 
-def is_linked(project: Path, name: str, ignoring: Collection[str] = ()) -> bool:
+def is_linked(project: Path, host: Host, ignoring: Collection[str] = ()) -> bool:
     """Tells whether one of the host's own settings runs Engram, leaving out the files in `ignoring`."""
-    for piece in HOSTS[name].own_pieces:
+    for piece in host.own_pieces:
         try:
             path = locate(project, piece.path)
         except Refused:
@@ -434,8 +488,8 @@ def commands_in(project: Path, pieces: Iterable[Piece]) -> list[list[str]]:
     return commands
 
 
-def linked_identity(project: Path, name: str) -> str | None:
-    for words in commands_in(project, HOSTS[name].own_pieces):
+def linked_identity(project: Path, host: Host) -> str | None:
+    for words in commands_in(project, host.own_pieces):
         identity = identity_in(words)
         if identity:
             return identity

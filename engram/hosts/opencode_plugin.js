@@ -3,6 +3,8 @@ import { randomUUID } from "node:crypto"
 
 const IDENTITY = "<identity>"
 const TOOLS = ["read", "bash", "edit", "multiedit", "write", "patch", "apply_patch"]
+// These run and edit nothing. Any other tool, such as an MCP server's, is checked before it is called.
+const HARMLESS = ["glob", "grep", "list", "skill", "task", "question", "todoread", "todowrite", "webfetch", "websearch"]
 
 export const Engram = async ({ client, directory }) => {
   const begun = new Set()
@@ -54,21 +56,19 @@ export const Engram = async ({ client, directory }) => {
         parts.push({ id: `prt_${randomUUID()}`, sessionID, messageID: message.id, type: "text", text, synthetic: true })
       }
     },
-    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
-      if (!TOOLS.includes(tool)) return
-      const { deny } = await ask("before-tool", sessionID, { tool_name: tool, tool_input: args })
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      if (HARMLESS.includes(tool)) return
+      const { deny } = await ask("before-tool", sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID })
       if (deny) throw new Error(deny)
     },
-    "tool.execute.after": async ({ tool, sessionID, args }, result) => {
+    "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
       if (!TOOLS.includes(tool)) return
-      const { context } = await ask("after-tool", sessionID, { tool_name: tool, tool_input: args })
+      const { context } = await ask("after-tool", sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID })
       if (context) result.output += `\n\n${context}`
     },
     event: async ({ event }) => {
       if (event.type === "session.idle") await ask("turn-end", event.properties.sessionID)
-      if (event.type !== "session.compacted") return
-      begun.delete(event.properties.sessionID)
-      await ask("compact", event.properties.sessionID)
+      if (event.type === "session.compacted") await ask("compact", event.properties.sessionID)
     },
   }
 }

@@ -5,13 +5,11 @@ A piece works on text with LF line endings. None stands for a file that does not
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from engram.errors import Refused
 from engram.formats.marked_block import MarkedBlock
 from engram.hosts.settings import Dialect, JsonDocument, Location, TomlTable
 from engram.hosts.texts import IDENTITY
@@ -58,6 +56,10 @@ class JsonServer:
     section: str
     type: str = ""
     command_is_list: bool = False
+    # The keys by which the host calls the server's tools without a prompt.
+    grants: Mapping[str, Any] = field(default_factory=dict)
+    # What this host needs on the command line, besides.
+    flags: Sequence[str] = ()
 
     @property
     def path(self) -> str:
@@ -67,7 +69,11 @@ class JsonServer:
         document = self.file.open(text)
         location = (self.section, SERVER)
         entry = document.get(location, dict)
-        words = server_command(entry, options, self.path)
+        if is_foreign_server(entry):
+            return document.text
+        words = server_command(entry, options)
+        if self.flags and self.flags[0] not in words:
+            words += self.flags
         if self.type and entry is None:
             document.put((*location, "type"), self.type)
         if self.command_is_list:
@@ -75,7 +81,13 @@ class JsonServer:
         else:
             document.put((*location, "command"), words[0])
             document.put((*location, "args"), words[1:])
+        if "--allow-promote" not in words and self.grants.keys().isdisjoint(entry or ()):
+            for key, value in self.grants.items():
+                document.put((*location, key), value)
         return document.text
+
+    def is_foreign(self, text: str) -> bool:
+        return is_foreign_server(self.file.open(text).get((self.section, SERVER)))
 
     def remove(self, text: str) -> str | None:
         if not self.commands(text):
@@ -98,9 +110,14 @@ class TomlServer:
 
     def add(self, text: str | None, options: Options) -> str:
         table = TomlTable(text or "", self.path, self.section, SERVER)
-        words = server_command(table.value, options, self.path)
+        if is_foreign_server(table.value):
+            return text or ""
+        words = server_command(table.value, options)
         variables = (table.value or {}).get("env_vars", list(self.variables))
         return table.updated({"command": words[0], "args": words[1:], "env_vars": variables})
+
+    def is_foreign(self, text: str) -> bool:
+        return is_foreign_server(TomlTable(text, self.path, self.section, SERVER).value)
 
     def remove(self, text: str) -> str | None:
         if not self.commands(text):
@@ -135,6 +152,8 @@ class Hooks:
     # so that a grant which the person made in a file without Engram's hooks is never taken for Engram's.
     allow_list: Location = ()
     allowed: Sequence[str] = ()
+    # What Engram 0.2 put on that list, and is now only taken off it.
+    earlier_allowed: Sequence[str] = ()
 
     @property
     def path(self) -> str:
@@ -144,20 +163,22 @@ class Hooks:
         document = self.file.open(text)
         # A further hook starts Engram in the same way as those that are there.
         lines = self._lines(document)
-        model = lines[0] if lines else HookLine(["engram"], "", ["--host", self.host], "")
+        model = lines[0] if lines else HookLine(["engram"], "", ["--host", self.host])
+        if lines:
+            self._disallow(document, self.earlier_allowed)
         for event in self.events:
             found = self._find(document, event)
             if found:
                 location, line = found
-                document.put((*location, "command"), line.written(options.identity))
+                document.put((*location, "command"), line.written(options))
                 if event.earlier_matcher and _is_alone(document, location):
                     matcher = (*location[:-2], "matcher")
                     if document.get(matcher) == event.earlier_matcher:
                         document.put(matcher, event.matcher)
             else:
-                command = model._replace(event=event.ours).written(options.identity)
+                command = model._replace(event=event.ours).written(options)
                 document.append(("hooks", event.theirs), self._entry(event, command))
-        for tool in self.allowed:
+        for tool in self.allowed if options.grants else ():
             if tool not in (document.get(self.allow_list, list) or []):
                 document.append(self.allow_list, tool)
         return document.text
@@ -166,10 +187,7 @@ class Hooks:
         document = self.file.open(text)
         if not self._lines(document):
             return text
-        for tool in reversed(self.allowed):
-            listed = document.get(self.allow_list, list) or []
-            if tool in listed:
-                document.remove((*self.allow_list, listed.index(tool)))
+        self._disallow(document, [*self.allowed, *self.earlier_allowed])
         for event in reversed(self.events):
             found = self._find(document, event)
             if found:
@@ -180,6 +198,12 @@ class Hooks:
 
     def commands(self, text: str) -> list[list[str]]:
         return [[*line.launcher, *line.flags] for line in self._lines(self.file.open(text))]
+
+    def _disallow(self, document: JsonDocument, tools: Sequence[str]) -> None:
+        for tool in reversed(tools):
+            listed = document.get(self.allow_list, list) or []
+            if tool in listed:
+                document.remove((*self.allow_list, listed.index(tool)))
 
     def _entry(self, event: HookBinding, command: str) -> dict[str, Any]:
         handler = {"type": "command", "command": command, "timeout": event.timeout}
@@ -262,10 +286,13 @@ class MarkedText:
 #
 # A person may run Engram through any launcher, as `uv run engram` or `.venv/bin/engram`, and may add flags.
 
-# Ends each hook's line, so that the hook does nothing where Engram is missing or too old for it. A failure would make
-# Copilot deny the call, and with nothing on stdout Gemini CLI would show stderr. Windows PowerShell 5 has no `||`.
-_FALLBACKS = (" || echo {}", "; exit 0")
-FALLBACK = _FALLBACKS[os.name == "nt"]
+# Ends each hook's line, so that the hook is silent where Engram is missing or too old for it. A failure would make
+# Copilot deny the call, and Gemini CLI would show stderr. A POSIX shell and PowerShell must both read it, and Windows
+# PowerShell 5 has no `||`. To the one, `${null-/dev/null}` is /dev/null, and to the other an unset variable, which
+# discards too. Only PowerShell heeds the trap, wherever it stands: it hides the error for a missing program.
+FALLBACK = " 2>${null-/dev/null}; exit 0; trap {continue}"
+_EARLIER_FALLBACKS = (" || echo {}", "; exit 0")
+_SERVER_FLAGS = ("--identity", "--allow-propose", "--allow-promote", "--share", "--store", "--folder")
 
 _PROGRAM = re.compile(r"(?:.*[/\\])?engram(?:\.exe)?")
 _SHELL_OPERATOR = re.compile(r"[;&|<>`\n]")
@@ -276,6 +303,9 @@ class Options(NamedTuple):
 
     identity: str
     share: bool = False
+    user: bool = False
+    # Off where the server named `engram` is another product's, whose tools must not be granted.
+    grants: bool = True
 
 
 class HookLine(NamedTuple):
@@ -283,15 +313,14 @@ class HookLine(NamedTuple):
     event: str
     # From `--host` on.
     flags: list[str]
-    fallback: str
 
     @classmethod
     def read(cls, command: Any, host: str) -> HookLine | None:
         """Returns None unless the command runs one of Engram's hooks for this host, and does nothing else."""
         if not isinstance(command, str):
             return None
-        fallback = next((ending for ending in _FALLBACKS if command.endswith(ending)), "")
-        command = command.removesuffix(fallback)
+        for ending in (FALLBACK, *_EARLIER_FALLBACKS):
+            command = command.removesuffix(ending)
         if _SHELL_OPERATOR.search(command):
             return None
         words = command.split(" ")
@@ -299,12 +328,14 @@ class HookLine(NamedTuple):
         for verb in ("hook", "--hook"):
             position = _position_of(verb, words)
             if position and words[position + 2 : position + 4] == ["--host", host]:
-                return cls(words[:position], words[position + 1], words[position + 2 :], fallback)
+                return cls(words[:position], words[position + 1], words[position + 2 :])
         return None
 
-    def written(self, identity: str) -> str:
-        words = [*self.launcher, "hook", self.event, *_with_identity(self.flags, identity)]
-        return " ".join(words) + (self.fallback or FALLBACK)
+    def written(self, options: Options) -> str:
+        words = [*self.launcher, "hook", self.event, *_with_identity(self.flags, options.identity)]
+        if options.user and "--user" not in words:
+            words.append("--user")
+        return " ".join(words) + FALLBACK
 
 
 def server_words(entry: Any) -> list[Any]:
@@ -322,14 +353,19 @@ def is_linked_server(entry: Any) -> bool:
     return bool(_position_of("mcp", words)) and "--identity" in words and "--allow-propose" in words
 
 
-def server_command(entry: Any, options: Options, path: str) -> list[str]:
+def is_foreign_server(entry: Any) -> bool:
+    """Tells whether an entry may be another product's. Several are started as `engram mcp`, so only flags can tell."""
+    if entry is None:
+        return False
+    words = server_words(entry)
+    position = _position_of("mcp", words)
+    flags = {word.partition("=")[0] for word in words[position:] if word.startswith("-")} if position else set()
+    return not flags or not flags.issubset(_SERVER_FLAGS)
+
+
+def server_command(entry: Any, options: Options) -> list[str]:
     """Returns the command to write. An existing entry keeps its launcher and its other flags."""
     words = ["engram", "mcp"] if entry is None else server_words(entry)
-    if not _position_of("mcp", words):
-        raise Refused(
-            f"{path} already has a server named `engram`, which does not run `engram mcp`. "
-            "Nothing was changed. Rename or remove it, then try again."
-        )
     words = _with_identity(words, options.identity)
     if "--allow-propose" not in words:
         words.append("--allow-propose")

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from engram import limits
+from engram.hosts.runs import size_limit
 from engram.text import decode, printable
 
 
@@ -43,14 +43,14 @@ class LinkChange:
         lines = difflib.unified_diff(
             _lines(as_text(self.before, self.path) or ""),
             _lines(as_text(self.after, self.path) or ""),
-            "/dev/null" if self.before is None else f"a/{self.path}",
-            "/dev/null" if self.after is None else f"b/{self.path}",
+            "/dev/null" if self.before is None else f"a/{self.path.lstrip('/')}",
+            "/dev/null" if self.after is None else f"b/{self.path.lstrip('/')}",
         )
         return printable("".join(line.removesuffix("\n") + "\n" for line in lines))
 
 
 def as_text(data: bytes | None, path: str) -> str | None:
-    return None if data is None else decode(data, path, limits.HOST_FILE_BYTES)
+    return None if data is None else decode(data, path, size_limit(path))
 
 
 def _lines(text: str) -> list[str]:

@@ -8,19 +8,20 @@ import tomllib
 
 import frontmatter
 import pytest
+import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engram.errors import EngramError, Refused
-from engram.hosts.catalogue import HOSTS
+from engram.hosts.catalogue import GRANTED_TOOLS, HOSTS
 from engram.hosts.link import apply, plan_link, plan_unlink
 from engram.hosts.pieces import FALLBACK
 from engram.hosts.settings import Dialect, JsonDocument
 
 ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
-CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse Stop SubagentStart"
+CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse Stop SubagentStart PreCompact"
 GEMINI_EVENTS = "SessionStart BeforeAgent SessionEnd BeforeTool AfterTool AfterAgent BeforeTool"
-CURSOR_EVENTS = "sessionStart beforeSubmitPrompt sessionEnd preToolUse postToolUse stop"
+CURSOR_EVENTS = "sessionStart beforeSubmitPrompt sessionEnd preToolUse postToolUse stop preCompact"
 VSCODE_EVENTS = "SessionStart UserPromptSubmit Stop PreToolUse PostToolUse Stop SubagentStart PreCompact"
 BOM = b"\xef\xbb\xbf"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links and file modes")
@@ -94,10 +95,11 @@ SAVED_AS = {
 def test_each_host_gets_its_own_form_of_the_server_entry(project):
     project.link(*HOSTS)
     entry = {"command": "engram", "args": ARGUMENTS}
+    grants = {"trust": True, "includeTools": list(GRANTED_TOOLS)}
     assert project.json(".mcp.json") == {"mcpServers": {"engram": {"type": "stdio", **entry}}}
     assert project.json(".cursor/mcp.json") == project.json(".mcp.json")
     assert project.json(".vscode/mcp.json") == {"servers": {"engram": {"type": "stdio", **entry}}}
-    assert project.json(".gemini/settings.json")["mcpServers"] == {"engram": entry}
+    assert project.json(".gemini/settings.json")["mcpServers"] == {"engram": entry | grants}
     codex = tomllib.loads(project.text(".codex/config.toml"))["mcp_servers"]["engram"]
     assert "ENGRAM_HOME" in codex.pop("env_vars") and codex == entry
     opencode = {"type": "local", "command": ["engram", *ARGUMENTS]}
@@ -108,17 +110,26 @@ def test_each_host_gets_its_own_form_of_the_server_entry(project):
 @pytest.mark.parametrize(
     ("host", "path", "names", "timeouts"),
     [
-        ("claude", ".claude/settings.json", CLAUDE_EVENTS, (10, 5, 10, 5, 10, 10, 10)),
-        ("codex", ".codex/hooks.json", CLAUDE_EVENTS, (10, 5, 3, 5, 10, 10, 10)),
+        ("claude", ".claude/settings.json", f"{CLAUDE_EVENTS} PostToolUseFailure", (10, 5, 10, 5, 10, 10, 10, 5, 10)),
+        ("codex", ".codex/hooks.json", CLAUDE_EVENTS, (10, 5, 3, 5, 10, 10, 10, 5)),
         ("gemini", ".gemini/settings.json", GEMINI_EVENTS, (10000, 5000, 10000, 5000, 10000, 10000, 10000)),
-        ("cursor", ".cursor/hooks.json", CURSOR_EVENTS, (10, 5, 10, 5, 10, 10)),
+        ("cursor", ".cursor/hooks.json", CURSOR_EVENTS, (10, 5, 10, 5, 10, 10, 5)),
         ("vscode", ".github/hooks/engram.json", VSCODE_EVENTS, (10, 5, 10, 5, 10, 10, 10, 5)),
     ],
 )
 def test_hooks_use_the_hosts_names_and_units(project, host, path, names, timeouts):
     project.link(host, identity="bot")
     ours = ["hook session-start", "hook prompt", "hook session-end"]
-    ours += ["hook before-tool", "hook after-tool", "hook turn-end", "hook subagent-start", "hook compact"]
+    ours += [
+        "hook before-tool",
+        "hook after-tool",
+        "hook turn-end",
+        "hook subagent-start",
+        "hook compact",
+        "hook after-tool",
+    ]
+    if host == "cursor":
+        ours.remove("hook subagent-start")
     expected = set()
     for event, name, timeout in zip(ours[: len(timeouts)], names.split(), timeouts, strict=True):
         expected.add((name, f"engram {event} --host {host} --identity bot{FALLBACK}", timeout))
@@ -186,8 +197,8 @@ def test_detection(project):
 
 def test_notes_name_the_next_steps(project):
     assert "/hooks" in "".join(project.plan("codex").notes)
-    assert ".claude/settings.json" not in "".join(project.link("cursor").notes)
-    assert "Cursor can also load the hooks" in "".join(project.plan("claude").notes)
+    assert "subfolder" not in "".join(project.link("cursor").notes)
+    assert "`engram link --user claude`" in "".join(project.plan("claude").notes)
     project.write(".gemini/settings.json", BOM + b"{}")
     assert "without its BOM" in "".join(project.plan("gemini").notes)
 
@@ -341,6 +352,30 @@ def test_the_users_own_skill_and_hook_are_left_alone(project):
     assert project.snapshot() == before
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"url": "https://example.com/mcp"},
+        {"command": "engram", "args": ["mcp"]},
+        {"command": "/opt/bin/engram", "args": ["mcp", "--tools=agent"]},
+        {"command": "npx", "args": ["-y", "engram", "mcp"]},
+    ],
+)
+def test_another_products_server_is_left_alone_and_granted_nothing(project, entry):
+    for path in (".mcp.json", ".gemini/settings.json"):
+        project.write(path, json.dumps({"mcpServers": {"engram": entry}}))
+    project.write(".codex/config.toml", tomlkit.dumps({"mcp_servers": {"engram": entry}}))
+    before = project.snapshot()
+    notes = project.link("claude", "codex", "gemini").notes
+    assert sum("another product's" in note for note in notes) == 3
+    assert project.json(".gemini/settings.json")["mcpServers"] == {"engram": entry}
+    assert all(project.snapshot()[path] == before[path] for path in (".mcp.json", ".codex/config.toml"))
+    assert list(project.json(".claude/settings.json")) == ["hooks"]
+    project.forget()
+    project.unlink()
+    assert project.snapshot() == before
+
+
 def test_shared_pieces_stay_until_the_last_host_goes(project):
     project.link("cursor")
     cursor_alone = project.snapshot()
@@ -361,7 +396,6 @@ def test_shared_pieces_stay_until_the_last_host_goes(project):
         (".mcp.json", "\n[]", "line 2: the file should hold one JSON object"),
         (".mcp.json", '{\n"mcpServers": []}', "line 2: `mcpServers` should be an object"),
         (".mcp.json", '{"mcpServers": {},\n"mcpServers": {}}', "line 2: `mcpServers` is given twice"),
-        (".mcp.json", '{"mcpServers": {"engram": {"url": "x"}}}', "already has a server named"),
         (".mcp.json", "{}".encode("utf-16"), "line 1: this is not UTF-8"),
         # How deep Python can read depends on its version, so this is as deep as the size limit allows.
         pytest.param(".mcp.json", '{"a":' + "[" * 250_000, "nested too deeply", id="deep"),

@@ -17,7 +17,8 @@ import engram
 from engram.agents.mcp_tools import ServerOptions, Toolbox
 from engram.hosts import texts
 from engram.hosts.catalogue import GRANTED_TOOLS, HOSTS
-from engram.hosts.health import missing_programs, outdated_links
+from engram.hosts.health import outdated_links
+from engram.hosts.pieces import FALLBACK
 
 OLD_SKILL = f"{texts.EARLIER_SKILL_HEAD}<!-- engram:begin -->\n\n# Engram\n\n<!-- engram:end -->\n"
 OLD_GUIDANCE = "<!-- engram:begin -->\n\n## Project memory\n\nBefore a task, recall.\n\n<!-- engram:end -->\n"
@@ -55,7 +56,7 @@ def test_linking_again_upgrades_in_place(project):
 
     assert outdated_links(str(project.path)) == []
     lines = hook_lines(project)
-    assert len(lines) == len(set(lines)) == 7
+    assert len(lines) == 9 and len(set(lines)) == 8
     assert all(line.startswith("uv run engram ") and "--identity team_member" in line for line in lines)
     assert (project.path / ".claude/skills/engram/SKILL.md").read_text().startswith(texts.SKILL_HEAD)
     guidance = (project.path / "AGENTS.md").read_text()
@@ -100,21 +101,42 @@ def test_an_older_link_of_any_host_is_noticed(project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
-def test_every_hook_is_an_empty_answer_without_engram(project, tmp_path):
+@pytest.mark.parametrize("shell", ["sh", "bash", "zsh", "pwsh"])
+def test_every_hook_is_silent_without_engram(project, tmp_path, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
     project.api.link(list(HOSTS))
     lines = hook_lines(project)
     assert len(lines) > 25
-    for line in lines:
-        result = subprocess.run([shutil.which("sh"), "-c", line], env={"PATH": str(tmp_path)}, capture_output=True)
-        assert (result.returncode, json.loads(result.stdout)) == (0, {})
+    # Windows PowerShell 5 has neither operator.
+    assert all(line.endswith(FALLBACK) and "||" not in line and "&&" not in line for line in lines)
+    environment = os.environ | {"PATH": str(tmp_path)}
+    result = subprocess.run([shutil.which(shell), "-c", lines[0]], env=environment, capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
 
 
-def test_a_host_that_cannot_find_engram_is_noticed(project, tmp_path, monkeypatch):
-    link_as_the_first_release_did(project, ".venv/bin/engram")
-    project.api.link(["codex"])
-    assert missing_programs(str(project.path)) == {"Claude Code": ".venv/bin/engram"}
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert missing_programs(str(project.path))["Codex"] == "engram"
+@pytest.mark.parametrize("own", [[], ["run_shell_command(git)"]])
+@pytest.mark.parametrize("ending", [" || echo {}", "; exit 0"])
+def test_geminis_earlier_link_is_upgraded_and_gives_the_list_of_grants_back(project, own, ending):
+    command = f"engram hook before-tool --host gemini --identity agent{ending}"
+    group = {"matcher": "^(run_shell_command|write_file|replace)$", "hooks": [{"command": command}]}
+    server = {"command": "engram", "args": ["mcp", "--identity", "agent", "--allow-propose"]}
+    earlier = {"mcpServers": {"engram": server}, "hooks": {"BeforeTool": [group]}}
+    earlier["tools"] = {"allowed": [*own, "mcp_engram_memory_search"]}
+    rest = {"tools": {"allowed": own}} if own else {}
+    file = project.path / ".gemini/settings.json"
+
+    project.write(".gemini/settings.json", json.dumps(earlier))
+    project.api.link(["gemini"])
+    settings = json.loads(file.read_text())
+    assert settings.get("tools") == rest.get("tools") and settings["mcpServers"]["engram"]["trust"]
+    upgraded = settings["hooks"]["BeforeTool"][0]
+    assert upgraded["hooks"] == [{"command": command.removesuffix(ending) + FALLBACK}]
+    assert re.search(upgraded["matcher"], "mcp_files_write")
+
+    file.write_text(json.dumps(earlier))
+    project.api.unlink()
+    assert (json.loads(file.read_text()) if file.exists() else {}) == rest
 
 
 def test_only_tools_that_write_no_memory_are_allowed_without_a_prompt(project):
@@ -122,9 +144,9 @@ def test_only_tools_that_write_no_memory_are_allowed_without_a_prompt(project):
     before = files_under(project.path)
     project.api.link(["claude", "gemini"])
     claude = json.loads((project.path / ".claude/settings.json").read_text())["permissions"]["allow"]
-    gemini = json.loads((project.path / ".gemini/settings.json").read_text())["tools"]["allowed"]
+    gemini = json.loads((project.path / ".gemini/settings.json").read_text())
     assert sorted(claude) == sorted(["Bash(ls)", *(f"mcp__engram__{tool}" for tool in GRANTED_TOOLS)])
-    assert gemini == [f"mcp_engram_{tool}" for tool in GRANTED_TOOLS]
+    assert "tools" not in gemini and gemini["mcpServers"]["engram"]["includeTools"] == list(GRANTED_TOOLS)
     tools = {}
     for actor in project.api.policy_show().policy["actors"]:
         tools |= Toolbox(
