@@ -96,12 +96,16 @@ if TYPE_CHECKING:
     from engram.recall.hits import Loaded as Loaded
     from engram.recall.results import Approval as Approval
     from engram.recall.results import Edge as Edge
+    from engram.recall.results import Explained as Explained
     from engram.recall.results import Graph as Graph
     from engram.recall.results import Listing as Listing
     from engram.recall.results import LoggedChange as LoggedChange
     from engram.recall.results import Node as Node
     from engram.recall.results import Rebuilt as Rebuilt
+    from engram.recall.results import Replay as Replay
+    from engram.recall.results import ReplayHit as ReplayHit
     from engram.recall.results import Signing as Signing
+    from engram.recall.results import Tally as Tally
     from engram.teams.results import ChangeKind as ChangeKind
     from engram.teams.results import Evidence as Evidence
     from engram.teams.results import GuardedLine as GuardedLine
@@ -147,7 +151,9 @@ _NAMES = {
     "engram.memory.results": ("Classified Dropped Observed Promotion Proposed Redaction"),
     "engram.recall.hits": ("Found Hit Loaded"),
     "engram.recall.common_results": ("Conflict ConflictKind GuardedRule InForce Rights ShownSource Side"),
-    "engram.recall.results": ("Approval Edge Graph Listing LoggedChange Node Rebuilt Signing"),
+    "engram.recall.results": (
+        "Approval Edge Explained Graph Listing LoggedChange Node Rebuilt Replay ReplayHit Signing Tally"
+    ),
     "engram.teams.results": (
         "ChangeKind Evidence GuardedLine Hook MergeCheck MergedChange MergedPolicy Shared Synced Unendorsed "
         "UpstreamChange Workflow"

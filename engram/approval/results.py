@@ -17,6 +17,7 @@ from engram.text import content_hash
 if TYPE_CHECKING:
     from engram.git.location import Store
     from engram.recall.common_results import Conflict
+    from engram.recall.results import Replay
 
 
 class Via(StrEnum):
@@ -224,6 +225,8 @@ class Item:
     rejected_before: bool = False
     # In plain words: what its guard will stop, and how many of today's files hold its text.
     guard: list[str] = field(default_factory=list)
+    # What its guard would have stopped. None with no guard, and where nobody will read it.
+    replay: Replay | None = None
     choices: list[Choice] = field(default_factory=list)
     # The word of the choice that its changes carry out.
     chosen: str = ""
@@ -277,6 +280,7 @@ class Item:
             "proof": self.proof,
             "said_in": self.said_in,
             "guard": self.guard,
+            "replay": self.replay and self.replay.to_json(),
             "nearest": [vars(nearby) for nearby in self.nearest],
             "choices": [vars(choice) for choice in self.choices],
             "chosen": self.chosen or None,

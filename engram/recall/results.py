@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any
 
-from engram.text import one_line
-
-if TYPE_CHECKING:
-    from engram.recall.hits import Hit
+from engram.recall.hits import Hit
+from engram.text import count, one_line
 
 
 @dataclass(frozen=True)
@@ -122,3 +120,62 @@ class Signing:
     time: str
     via: str
     receipt: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many commits or chats a guard was tried on, and how many of them it would have stopped."""
+
+    read: int = 0
+    hit: int = 0
+
+
+@dataclass(frozen=True)
+class ReplayHit:
+    # chat, commit or file
+    kind: str
+    # The chat and its day, the commit and its file, or the file and its line.
+    where: str
+    # What was done there, redacted and on one line.
+    text: str
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What a guard would have stopped. It is worked out on this machine, and is never signed or committed."""
+
+    commits: Tally = Tally()
+    chats: Tally = Tally()
+    # How many of today's tracked files hold its text, match its pattern or lie in its paths.
+    files: int = 0
+    examples: Sequence[ReplayHit] = ()
+    # A chat counts once in `chats`, and here for each of its stops.
+    stops: int = 0
+
+    @property
+    def summary(self) -> str:
+        chats, commits = count(self.chats.read, "chat"), count(self.commits.read, "commit")
+        if self.chats.hit or self.commits.hit:
+            parts = [f"{self.chats.hit} of your last {chats}"] if self.chats.read else []
+            parts += [f"{self.commits.hit} of {commits}"] if self.commits.read else []
+            return f"Would have stopped {', and '.join(parts)}."
+        tried = [f"your last {chats}"] * bool(self.chats.read) + [commits] * bool(self.commits.read)
+        result = f"it would have stopped nothing in {' or '.join(tried)}" if tried else "there is nothing to try it on"
+        today = f" It matches {count(self.files, 'file')} today." if self.files else ""
+        return f"This guard is untested: {result}.{today}"
+
+    def without_chat_words(self) -> Replay:
+        """Returns what an agent or a stranger may see."""
+        return replace(self, examples=[example for example in self.examples if example.kind != "chat"])
+
+    def to_json(self) -> dict[str, Any]:
+        parts = {"commits": vars(self.commits), "chats": vars(self.chats), "examples": list(map(vars, self.examples))}
+        return vars(self) | parts | {"summary": self.summary}
+
+
+@dataclass(frozen=True)
+class Explained(Hit):
+    """A memory as `explain` gives it."""
+
+    # None unless it is a rule with a guard.
+    replay: Replay | None = None

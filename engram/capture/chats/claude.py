@@ -9,15 +9,19 @@ from pathlib import Path
 from engram.capture.chats.turns import (
     ChatHeader,
     ChatLog,
+    Event,
+    Kind,
     Record,
     Turn,
     calls_engram,
     items,
     mapping,
     said,
+    seconds_of,
     string,
     text_parts,
 )
+from engram.capture.prompts import without_host_text
 from engram.formats.candidate import Speaker
 from engram.home import claude_home, claude_project_name
 
@@ -116,3 +120,54 @@ def _rewound(log: ChatLog) -> set[str]:
 def _is_speech(record: Record) -> bool:
     """Tells speech from the "user" messages of other agents and background tasks, which `origin` names."""
     return not any(map(record.get, _NOT_SPEECH)) and mapping(record.get("origin")).get("kind") in _PEOPLE
+
+
+# What the agents did.
+
+
+def subagent_files(path: Path, chat: ChatHeader) -> Iterator[Path]:
+    return (path.with_suffix("") / "subagents").rglob("agent-*.jsonl")
+
+
+def events(log: ChatLog) -> Iterator[Event]:
+    for _, record in log.records(skip=_is_only_output):
+        folder = string(record.get("cwd"))
+        agent = string(record.get("agentId")) or "subagent" if record.get("isSidechain") else ""
+        progress = mapping(record.get("data"))
+        # Some versions copy a subagent's records into the chat, as they come.
+        if progress.get("type") == "agent_progress":
+            record, agent = mapping(progress.get("message")), string(progress.get("agentId")) or "subagent"
+        message, time = mapping(record.get("message")), seconds_of(record)
+        for part in map(mapping, items(message.get("content"))):
+            if part.get("type") == "tool_use":
+                name = string(part.get("name"))
+                yield Event(Kind.CALL, time, string(part.get("id")), name, part.get("input"), folder, agent)
+            elif part.get("type") == "tool_result":
+                old = string(mapping(record.get("toolUseResult")).get("originalFile"))
+                call, failed = string(part.get("tool_use_id")), bool(part.get("is_error"))
+                yield Event(Kind.RESULT, time, call, failed=failed, overwritten=old)
+        kind = None if agent else _part_in_a_turn(record)
+        if kind:
+            yield Event(kind, time)
+
+
+def _part_in_a_turn(record: Record) -> Kind | None:
+    message, attachment = mapping(record.get("message")), mapping(record.get("attachment"))
+    texts = text_parts(message.get("content"), ("text",))
+    if record.get("subtype") in ("stop_hook_summary", "turn_duration"):
+        return Kind.TURN_END
+    if record.get("type") == "assistant":
+        calls = any(mapping(part).get("type") == "tool_use" for part in items(message.get("content")))
+        return Kind.REPLY if texts and not calls and message.get("model") != "<synthetic>" else None
+    if record.get("type") == "user" and _is_speech(record):
+        is_typed = any("<command-name>" in text or without_host_text(text).strip() for text in texts)
+        return Kind.PROMPT if is_typed else None
+    is_queued = attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt"
+    return Kind.PROMPT if is_queued and _is_speech(attachment) else None
+
+
+def _is_only_output(line: bytes) -> bool:
+    """Knows most of a transcript's bulk without parsing it. Within a string, a quotation mark would be escaped."""
+    if b'"type":"tool_result"' in line[:1000]:
+        return not (b'"is_error":true' in line or b'"type":"update"' in line or b'"type":"tool_use"' in line)
+    return line.startswith(b'{"type":"file-history-snapshot"') or b'"data":{"type":"bash_progress"' in line[:1000]

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from engram.capture.chats.turns import (
     ChatHeader,
     ChatLog,
+    Event,
+    Kind,
     Record,
     Turn,
     calls_engram,
     mapping,
     said,
+    seconds_of,
     string,
     text_parts,
 )
+from engram.capture.prompts import without_host_text
 from engram.formats.candidate import Speaker
 from engram.home import codex_home
 
@@ -24,6 +31,7 @@ _EVENTS = {"user_message": Speaker.PERSON, "agent_message": Speaker.ASSISTANT}
 _TEXT_TYPES = ("input_text", "output_text")
 # The editor extension puts open files and the selection above this line.
 _REQUEST_HEADING = "## My request for Codex:"
+_FAILURES = ("apply_patch verification failed", "patch rejected")
 
 
 def files(project: Path) -> Iterator[Path]:
@@ -41,8 +49,11 @@ def identify(record: Record) -> ChatHeader | None:
         "event_msg",
     ):
         return None
-    delegated = "subagent" in mapping(payload.get("source"))
-    return ChatHeader("codex", string(payload.get("id")), string(payload.get("cwd")), delegated=delegated)
+    source = mapping(payload.get("source"))
+    spawn = mapping(mapping(source.get("subagent")).get("thread_spawn"))
+    parent = string(spawn.get("parent_thread_id") or payload.get("parent_thread_id"))
+    session, cwd = string(payload.get("id")), string(payload.get("cwd"))
+    return ChatHeader("codex", session, cwd, delegated="subagent" in source, parent=parent)
 
 
 def turns(log: ChatLog) -> Iterator[Turn]:
@@ -78,3 +89,51 @@ def _message(record: Record) -> tuple[Speaker | None, object]:
     if record.get("type") == "event_msg" and payload.get("kind") in (None, "plain"):
         return _EVENTS.get(kind), payload.get("message")
     return None, None
+
+
+# What the agents did.
+
+
+def subagent_files(path: Path, chat: ChatHeader) -> Iterator[Path]:
+    """Finds the chats that this one started, and theirs. A file's name begins with the time at which it was made."""
+    family = {chat.session}
+    last_day = f"{date.fromtimestamp(path.stat().st_mtime) + timedelta(days=1):%Y/%m/%d}"
+    days = [day for day in Path(codex_home(), "sessions").glob("*/*/*") if day > path.parent]
+    days = [path.parent, *(day for day in days if "/".join(day.parts[-3:]) <= last_day)]
+    for other in sorted((other for day in days for other in day.glob("rollout-*.jsonl")), key=lambda file: file.name):
+        header = _header(other) if other != path else None
+        if header and header.delegated and header.parent and header.parent in family:
+            family.add(header.session)
+            yield other
+
+
+def events(log: ChatLog) -> Iterator[Event]:
+    folder = ""
+    for _, record in log.records():
+        payload, time = mapping(record.get("payload")), seconds_of(record)
+        kind, call = string(payload.get("type")), string(payload.get("call_id"))
+        speaker, content = _message(record)
+        if record.get("type") == "turn_context":
+            folder = string(payload.get("cwd"))
+        elif kind in ("function_call", "custom_tool_call", "local_shell_call"):
+            arguments = payload.get("arguments") or payload.get("input") or payload.get("action")
+            yield Event(Kind.CALL, time, call, string(payload.get("name")) or "local_shell", arguments, folder)
+        elif kind.endswith("_call_output"):
+            output = "".join(text_parts(payload.get("output"), _TEXT_TYPES))
+            yield Event(Kind.RESULT, time, call, failed=output.startswith(_FAILURES))
+        elif kind == "patch_apply_end":
+            yield Event(Kind.RESULT, time, call, failed=payload.get("success") is False)
+        elif kind == "task_complete":
+            yield Event(Kind.TURN_END, time)
+        elif speaker == Speaker.ASSISTANT:
+            yield Event(Kind.REPLY, time)
+        elif speaker and any(without_host_text(text).strip() for text in text_parts(content, _TEXT_TYPES)):
+            yield Event(Kind.PROMPT, time)
+
+
+@lru_cache(maxsize=4096)
+def _header(path: Path) -> ChatHeader | None:
+    with suppress(OSError), path.open("rb") as file:
+        for _, record in ChatLog(file).records(stop=0):
+            return identify(record)
+    return None

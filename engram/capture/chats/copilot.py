@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from engram.capture.chats.turns import ChatHeader, ChatLog, Record, Turn, calls_engram, mapping, said, string
+from engram.capture.chats.turns import (
+    ChatHeader,
+    ChatLog,
+    Event,
+    Kind,
+    Record,
+    Turn,
+    calls_engram,
+    mapping,
+    said,
+    seconds_of,
+    string,
+)
 from engram.formats.candidate import Speaker
 from engram.home import copilot_home
 
@@ -37,3 +49,25 @@ def turns(log: ChatLog) -> Iterator[Turn]:
         # A subagent's task, and a message that the host made up, come as the user's too.
         elif kind == "user.message" and not record.get("agentId") and data.get("source") in (None, "user"):
             yield from said(Speaker.PERSON, [string(data.get("content"))], log.line, time)
+
+
+# What the agents did.
+
+
+def subagent_files(path: Path, chat: ChatHeader) -> Iterator[Path]:
+    """Finds none, since a subagent's events are in the chat's own log."""
+    return iter(())
+
+
+def events(log: ChatLog) -> Iterator[Event]:
+    for _, record in log.records():
+        kind, data, time = record.get("type"), mapping(record.get("data")), seconds_of(record)
+        call, agent = string(data.get("toolCallId")), string(record.get("agentId") or data.get("parentToolCallId"))
+        if kind == "tool.execution_start":
+            yield Event(Kind.CALL, time, call, string(data.get("toolName")), data.get("arguments"), agent=agent)
+        elif kind == "tool.execution_complete":
+            yield Event(Kind.RESULT, time, call, failed=data.get("success") is False)
+        elif kind == "assistant.message" and not agent:
+            yield Event(Kind.REPLY, time)
+        elif kind == "user.message" and not agent and data.get("source") in (None, "user"):
+            yield Event(Kind.PROMPT, time)

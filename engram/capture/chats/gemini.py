@@ -9,12 +9,15 @@ from pathlib import Path
 from engram.capture.chats.turns import (
     ChatHeader,
     ChatLog,
+    Event,
+    Kind,
     Record,
     Turn,
     calls_engram,
     items,
     mapping,
     said,
+    seconds_of,
     string,
     text_parts,
 )
@@ -92,3 +95,31 @@ def _said(entry: Record, line: int) -> Iterator[Turn]:
             for result in map(mapping, items(call.get("result"))):
                 response = mapping(mapping(result.get("functionResponse")).get("response"))
                 yield from said(Speaker.TOOL, [string(response.get("output"))], line, call.get("timestamp", time))
+
+
+# What the agents did.
+
+
+def subagent_files(path: Path, chat: ChatHeader) -> Iterator[Path]:
+    return (path.parent / chat.session).glob("*.jsonl") if chat.session.replace("-", "").isalnum() else iter(())
+
+
+def events(log: ChatLog) -> Iterator[Event]:
+    """Yields what happened, even if it was rewound later. A message is written again each time that it grows."""
+    for _, record in log.records():
+        if "$set" not in record:
+            yield from document_events(record)
+
+
+def document_events(document: Record) -> Iterator[Event]:
+    for entry in _entries(document).values():
+        time, calls = seconds_of(entry), items(entry.get("toolCalls"))
+        for call in map(mapping, calls):
+            name, failed = string(call.get("name")), call.get("status") in ("error", "cancelled")
+            event = Event(Kind.CALL, seconds_of(call) or time, string(call.get("id")), name, call.get("args"))
+            event.failed, event.overwritten = failed, string(mapping(call.get("resultDisplay")).get("originalContent"))
+            yield event
+        if entry.get("type") == "gemini" and not calls:
+            yield Event(Kind.REPLY, time)
+        elif entry.get("type") == "user" and any(_said(entry, 0)):
+            yield Event(Kind.PROMPT, time)

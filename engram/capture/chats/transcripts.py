@@ -12,7 +12,7 @@ from pathlib import Path
 
 from engram import limits
 from engram.capture.chats import claude, codex, copilot, gemini
-from engram.capture.chats.turns import ChatHeader, ChatLog, Turn, parse_record
+from engram.capture.chats.turns import ChatHeader, ChatLog, Record, Turn, parse_record
 from engram.capture.notes import read_turn
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
@@ -21,10 +21,10 @@ from engram.git.location import is_checkout, store_at
 from engram.git.tree import checkouts
 from engram.text import HOW_TO_CONVERT, count, decode
 
-_HOSTS = {"claude": claude, "codex": codex, "copilot": copilot, "gemini": gemini}
+HOSTS = {"claude": claude, "codex": codex, "copilot": copilot, "gemini": gemini}
 _HEAD_BYTES = 1024 * 1024
 # Older Gemini versions wrote one indented JSON document, which has to be read whole.
-_DOCUMENT = "gemini document"
+DOCUMENT = "gemini document"
 _DOCUMENT_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[ \t\r]*\n")
 _DOCUMENT_FIELD = re.compile(rb'"(sessionId|projectHash|kind|type)"\s*:\s*"([\w-]*)"')
 
@@ -35,12 +35,12 @@ def is_transcript(path: Path) -> bool:
 
 def read_turns(path: Path) -> Iterator[Turn]:
     """Yields a chat's turns in order, not yet sanitised. Engram's own calls and their answers are left out."""
-    with _open_chat(path) as (chat, log):
+    with open_chat(path) as (chat, log):
         yield from _turns(path, chat, log)
 
 
 def chat_header(path: Path) -> ChatHeader:
-    with _open_chat(path) as (chat, _):
+    with open_chat(path) as (chat, _):
         return chat
 
 
@@ -54,7 +54,7 @@ def find_chats(project: Path, limit: int) -> list[Path]:
     A damaged file among them may be the project's too. It comes on top of the limit, so that reading it can name it.
     """
     roots = {project.resolve(), Path(os.path.abspath(project)), *_in_every_worktree(project)}
-    paths = {path for host in _HOSTS.values() for path in host.files(project)}
+    paths = {path for host in HOSTS.values() for path in host.files(project)}
     # Only Claude Code files its chats by folder.
     paths |= {path for root in roots for path in claude.files(root)}
     changed: dict[Path, float] = {}
@@ -83,7 +83,7 @@ def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
     """
     found: dict[str, tuple[tuple[bool, ...], Candidate]] = {}
     passed_over: list[PassedLine] = []
-    with _open_chat(path) as (chat, log):
+    with open_chat(path) as (chat, log):
         origin = chat.name
         for turn in _turns(path, chat, log):
             if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
@@ -108,7 +108,7 @@ def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
 
 
 @contextmanager
-def _open_chat(path: Path) -> Iterator[tuple[ChatHeader, ChatLog]]:
+def open_chat(path: Path) -> Iterator[tuple[ChatHeader, ChatLog]]:
     try:
         with path.open("rb") as file:
             log = ChatLog(file)
@@ -128,7 +128,7 @@ def _peek(path: Path) -> ChatHeader | None:
     if not os.path.isfile(path):
         return None
     try:
-        with _open_chat(path) as (chat, _):
+        with open_chat(path) as (chat, _):
             return chat
     except Refused:
         return None
@@ -141,12 +141,12 @@ def _identify(log: ChatLog) -> ChatHeader | None:
         fields = {"sessionId": "", **dict(reversed(pairs))}
         chat = gemini.identify({**fields, "messages": []})
         if chat and (chat.project_hash or ("type", "gemini") in pairs or fields.get("type") == "user"):
-            return replace(chat, host=_DOCUMENT)
+            return replace(chat, host=DOCUMENT)
     # A note that quotes a record is still a note.
     if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         return None
     for _, record in log.records(stop=_HEAD_BYTES + limits.NOTE_BYTES):
-        for host in _HOSTS.values():
+        for host in HOSTS.values():
             identified: ChatHeader | None = host.identify(record)
             if identified:
                 return identified
@@ -156,15 +156,19 @@ def _identify(log: ChatLog) -> ChatHeader | None:
 def _turns(path: Path, chat: ChatHeader, log: ChatLog) -> Iterator[Turn]:
     if chat.delegated:
         return
-    if chat.host != _DOCUMENT:
-        yield from _HOSTS[chat.host].turns(log)
+    if chat.host != DOCUMENT:
+        yield from HOSTS[chat.host].turns(log)
         return
+    yield from gemini.document_turns(read_document(path, log))
+
+
+def read_document(path: Path, log: ChatLog) -> Record:
     log.file.seek(0)
     limit = limits.CHAT_DOCUMENT_BYTES
     document = parse_record(decode(log.file.read(limit + 1), str(path), limit).encode())
     if document is None:
         raise Refused(f"{path} is not valid JSON; it may be cut short. Give the file as the host wrote it.")
-    yield from gemini.document_turns(document)
+    return document
 
 
 def _is_damaged(path: Path) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import StrEnum
 from itertools import groupby
 from typing import Any, BinaryIO, NamedTuple
 
@@ -46,6 +47,40 @@ def read_time(value: object) -> datetime | None:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+class Kind(StrEnum):
+    """What happened in a chat. `calls.read_events` gives only the first three, and uses the rest to work them out."""
+
+    CALL = "call"
+    PROMPT = "prompt"
+    TURN_END = "turn-end"
+    RESULT = "result"
+    # The main agent wrote something, which ends its turn unless a call follows.
+    REPLY = "reply"
+
+
+@dataclass
+class Event:
+    kind: Kind
+    # In seconds since 1970, or 0 if the host did not say.
+    time: float = 0
+    # Of a call, or of the call that a result answers.
+    id: str = ""
+    tool: str = ""
+    arguments: object = None
+    # Where the call started. Empty for the chat's own folder.
+    folder: str = ""
+    # Empty for the main agent.
+    agent: str = ""
+    failed: bool = False
+    # What a file held before the call wrote all of it anew, if the host kept that.
+    overwritten: str = ""
+
+
+def seconds_of(record: Record) -> float:
+    time = read_time(record.get("timestamp"))
+    return time.timestamp() if time else 0
+
+
 # What the hosts' transcripts share: lines of JSON, and host text mixed into what was said.
 
 Record = dict[str, Any]
@@ -65,6 +100,8 @@ class ChatHeader:
     project_hash: str = ""
     # An agent, not a person, gave the prompts.
     delegated: bool = False
+    # The session that started it, if the host says.
+    parent: str = ""
 
     @property
     def name(self) -> str:
@@ -81,8 +118,10 @@ class ChatLog:
         self.unreadable = 0
         self.has_other_encoding = False
 
-    def records(self, stop: float = float("inf")) -> Iterator[tuple[int, Record]]:
-        """Yields each record with its offset, up to the first that starts past `stop`."""
+    def records(
+        self, stop: float = float("inf"), skip: Callable[[bytes], bool] | None = None
+    ) -> Iterator[tuple[int, Record]]:
+        """Yields each record with its offset, up to the first that starts past `stop`. `skip` saves parsing a line."""
         self.file.seek(0)
         self.line = self.unreadable = offset = 0
         while offset <= stop and (line := self.file.readline(limits.NOTE_BYTES)):
@@ -93,6 +132,8 @@ class ChatLog:
                     line = self.file.readline(_SKIPPING_BYTES)
                     offset += len(line)
                 self.unreadable += 1
+            elif skip and skip(line):
+                continue
             elif (record := parse_record(line)) is not None:
                 yield start, record
             elif line.strip():
@@ -107,7 +148,7 @@ class ChatLog:
 
 def parse_record(data: bytes) -> Record | None:
     try:
-        record = json.loads(data.decode("utf-8-sig"))
+        record = json.loads(data.removeprefix(b"\xef\xbb\xbf").decode())
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
