@@ -33,12 +33,15 @@ class Briefing:
         `opened` has those of the paths that the host's own tool has just read, and so has loaded guidance for.
         """
         payload, record = self._payload, self._record
-        guidance = OwnGuidance(payload.host, self._memory.project, payload.folder, opened)
+        # A tool call's folder may be its own `workdir`, whose guidance the host has not loaded.
+        if payload.event != HookEvent.AFTER_TOOL:
+            record.began_in = payload.folder
+        guidance = OwnGuidance(payload.host, self._memory.project, record.began_in or self._memory.project, opened)
         # Hosts start some subagents without the project's guidance files.
         has_guidance = not payload.agent and payload.event != HookEvent.SUBAGENT_START
         moment = _MOMENTS.get(payload.event, Moment.START)
         # Not every host starts a session again once it has compacted.
-        if moment == Moment.PROMPT and record.compacted and not record.opened:
+        if record.compacted and not record.opened:
             moment = Moment.START
         is_start = moment == Moment.START
         # A resumed chat has had its opening, and its next prompt brings any new rule.

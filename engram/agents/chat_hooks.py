@@ -5,7 +5,6 @@ A prompt costs what a search costs, so whatever else it might need is imported l
 
 import os
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from engram import limits
@@ -29,8 +28,6 @@ MOST_QUEUED = 5
 _MOST_SUGGESTIONS = 3
 _PATIENCE_SECONDS = 2.0
 _MAY_ASK_TO_REMEMBER = ("remember", "memor", "forget", "in mind", "note", "记住")
-# Gemini CLI's PreCompress hook fires on every turn, so only this mark in its transcript says that it has compacted.
-_COMPACTION_MARK = b"<state_snapshot>"
 _LESSON = (
     "Engram: when you are corrected, solve a failure that will come back, or something is decided, "
     "propose it with memory_propose (apply: true), quoting the words. Usually there is nothing to propose."
@@ -52,6 +49,8 @@ def answer(call: Call, payload: Payload) -> str:
             return chat.end()
         if chat.has_forgotten():
             locked.record.forget_context()
+        if payload.event == HookEvent.COMPACT:
+            chat_state.note_compaction(payload)
         if payload.event == HookEvent.PROMPT:
             return chat.prompt()
         return chat.start() if can_add_context(payload) else render(payload)
@@ -85,12 +84,6 @@ class _Chat:
 
     def prompt(self) -> str:
         record, prompt = self._record, without_echo(self._payload.prompt)
-        # Some hosts run two sets of hooks, and Copilot keeps only the last answer that says anything.
-        sent_at = str(self._payload.fields.get("timestamp", ""))
-        if sent_at and sent_at == record.last_prompt_at and record.last_caller != self._call.host:
-            return render(self._payload)
-        record.last_prompt_at, record.last_caller = sent_at, self._call.host
-
         # A subagent's prompt was written by another agent.
         typed = "" if self._payload.agent else typed_by_person(prompt)
         if _may_be_autosaved(typed) and self._memory.may_autosave() and not turns.is_from_person(self._payload, prompt):
@@ -124,7 +117,7 @@ class _Chat:
     def has_forgotten(self) -> bool:
         """Tells whether the model has lost its earlier context."""
         payload = self._payload
-        if payload.host == "gemini" and (self._has_compacted() or payload.source == "resume"):
+        if payload.host == "gemini" and (chat_state.shows_compaction(payload.transcript) or payload.source == "resume"):
             return True
         return payload.event == HookEvent.COMPACT or payload.source in ("clear", "compact")
 
@@ -156,17 +149,6 @@ class _Chat:
 
     def _may_propose(self) -> bool:
         return bool(self._memory.rights(self._call.identity).proposes)
-
-    def _has_compacted(self) -> bool:
-        """Looks only at what the transcript has gained since the last hook."""
-        if not os.path.isfile(self._payload.transcript):
-            return False
-        with suppress(OSError), open(self._payload.transcript, "rb") as transcript:
-            size = os.fstat(transcript.fileno()).st_size
-            start, self._record.transcript_bytes = self._record.transcript_bytes, size
-            transcript.seek(start)
-            return size < start or any(_COMPACTION_MARK in line for line in transcript)
-        return False
 
     def _autosave(self, typed: str) -> str:
         """Returns what to tell the person."""

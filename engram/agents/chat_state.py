@@ -76,6 +76,42 @@ def forget_old() -> None:
         return
 
 
+# A compaction in the middle of a turn. No prompt follows it, so the next tool call has to bring the rules back.
+
+# Gemini CLI's PreCompress hook fires on every turn, so only this mark in its transcript says that it has compacted.
+_COMPACTION_MARK = b"<state_snapshot>"
+_REREAD_BYTES = 64 * 1024
+
+
+def note_compaction(payload: Payload) -> None:
+    write({}, "compacted", payload.conversation, payload.agent)
+
+
+def take_compaction(payload: Payload) -> bool:
+    """Tells whether this agent's context was compacted since it was last asked. Of parallel calls, one is told."""
+    try:
+        os.unlink(path_of("compacted", payload.conversation, payload.agent))
+    except OSError:
+        return payload.host == "gemini" and shows_compaction(payload.transcript)
+    return True
+
+
+def shows_compaction(transcript: str) -> bool:
+    """Looks for a new mark in Gemini CLI's transcript. Its place is noted only now and then, to spare idle hooks."""
+    start = read("read up to", transcript).get("bytes")
+    start = start if isinstance(start, int) else 0
+    try:
+        size = os.path.getsize(transcript) if os.path.isfile(transcript) else start
+        with open(transcript if size > start else os.devnull, "rb") as file:
+            file.seek(start)
+            is_compacted = size < start or _COMPACTION_MARK in file.read(max(0, size - start))
+    except OSError:
+        return False
+    if is_compacted or size - start > _REREAD_BYTES:
+        write({"bytes": size}, "read up to", transcript)
+    return is_compacted
+
+
 # What each agent of a chat has been told.
 
 
@@ -94,9 +130,8 @@ class Record:
         self.files_as_of = ""
         # Only the words of the last prompt that some memory holds, since a prompt can hold a secret.
         self.task = ""
-        # When the host says that the last prompt came, and the `--host` of the hook that answered it.
-        self.last_prompt_at = self.last_caller = ""
-        self.transcript_bytes = 0
+        # The folder in which the host was started, and whose guidance files it loaded.
+        self.began_in = ""
         self.suggestions = 0
         self.queued = 0
         # A prompt of this chat was headless or scheduled, and its transcript shows that as the person's.

@@ -36,6 +36,7 @@ _GEMINI_NAMES = {HookEvent.PROMPT: "BeforeAgent", HookEvent.AFTER_TOOL: "AfterTo
 _NAMED_EVENTS = {
     "pretooluse": HookEvent.BEFORE_TOOL,
     "posttooluse": HookEvent.AFTER_TOOL,
+    "posttoolusefailure": HookEvent.AFTER_TOOL,
     "posttoolbatch": HookEvent.AFTER_TOOL,
     "aftertool": HookEvent.AFTER_TOOL,
     "subagentstart": HookEvent.SUBAGENT_START,
@@ -62,10 +63,18 @@ class Call:
     """What the hook's command line says."""
 
     def __init__(
-        self, event: str, host: str, identity: str = "agent", budget_tokens: int = 2000, store: str | None = None
+        self,
+        event: str,
+        host: str,
+        identity: str = "agent",
+        budget_tokens: int = 2000,
+        store: str | None = None,
+        user: bool = False,
     ) -> None:
         self.event, self.host, self.identity = event, host, identity
         self.budget_tokens, self.store = budget_tokens, store
+        # Whether the hook is one that `link --user` wrote.
+        self.user = user
 
 
 class Payload:
@@ -124,7 +133,7 @@ def _own_folder(named: str) -> str:
 
 def read_payload(data: bytes, event: str, host: str) -> Payload:
     try:
-        fields = json.loads(data.decode().removeprefix("\ufeff").strip() or "{}")
+        fields = json.loads(data.decode().lstrip("\ufeff").strip() or "{}")
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
@@ -189,8 +198,8 @@ def _as_claude_code_has_it(payload: Payload, context: str, refusal: str) -> dict
     elif not context:
         return {}
     name = _NAMES[HookEvent(payload.event)]
-    if payload.fields.get("hook_event_name") == "PostToolBatch":
-        name = "PostToolBatch"
+    if payload.fields.get("hook_event_name") in ("PostToolBatch", "PostToolUseFailure"):
+        name = str(payload.fields["hook_event_name"])
     output: dict[str, object] = {"hookSpecificOutput": {"hookEventName": name, **answer}}
     # Copilot reads the top level, and so does VS Code's newer harness. Codex rejects any key that it does not know.
     return output | answer if payload.host in ("copilot", "vscode") else output
@@ -226,7 +235,7 @@ def _real_host(host: str, fields: dict[str, object]) -> str:
     if "cursor_version" in fields:
         return "cursor"
     # The variable alone could be inherited by a Claude Code that was started from Copilot's shell.
-    if host in ("claude", "vscode") and "timestamp" in fields and os.environ.get("COPILOT_CLI"):
+    if (host == "vscode" or (host == "claude" and "timestamp" in fields)) and os.environ.get("COPILOT_CLI"):
         return "copilot"
     return host
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
+import os
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -20,7 +22,10 @@ from engram import __version__
 from engram.agent_shell import is_hosts_server
 from engram.agents import mcp_tools
 from engram.agents.mcp_tools import Tool, Toolbox
+from engram.agents.projects import open_memory
 from engram.errors import EngramError
+from engram.hosts.health import HostState, ObstacleKind, host_states
+from engram.hosts.runs import last_run
 
 T = TypeVar("T")
 Context = ServerRequestContext[Any]
@@ -56,7 +61,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     return Server(
         "engram",
         version=__version__,
-        instructions=_INSTRUCTIONS,
+        instructions=_INSTRUCTIONS + _about_a_subfolder(toolbox),
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
     )
@@ -67,6 +72,8 @@ class _Handlers:
         self._toolbox = toolbox
         self._one_at_a_time = anyio.CapacityLimiter(1)
         self._listed: set[str] | None = None
+        self._started = time.time()
+        self._has_checked_hooks = False
 
     async def list_tools(self, _: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         tools = await self._work(self._toolbox.offered)
@@ -87,7 +94,13 @@ class _Handlers:
             arguments = tool.read(call.arguments or {})
             if isinstance(arguments, mcp_tools.Promote) and arguments.apply and _can_ask(context):
                 return await self._ask_then_promote(context, call, tool, arguments)
-            return _reply(await self._work(lambda: self._toolbox.call(tool, arguments)))
+            result = await self._work(lambda: self._toolbox.call(tool, arguments))
+            if "warnings" in result and not self._has_checked_hooks:
+                self._has_checked_hooks = True
+                client = context.session.client_params
+                silence = _about_silence(self._toolbox, client.client_info.name if client else "", self._started)
+                result["warnings"] = [*result["warnings"], *silence]
+            return _reply(result)
         except EngramError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
 
@@ -125,6 +138,49 @@ class _Handlers:
         except Exception:
             logging.getLogger("engram").exception("A tool failed")
             raise MCPError(types.INTERNAL_ERROR, "Engram failed. The server's log has the details.") from None
+
+
+# A host may start the server and run no hook. The server is then the only part of Engram that can say so.
+
+# A word in the name by which each host introduces itself.
+_CLIENTS = {"claude-code": "claude", "codex": "codex", "gemini": "gemini", "cursor": "cursor", "opencode": "opencode"}
+_CLIENTS |= {"copilot": "vscode", "visual studio code": "vscode"}
+# A server can be restarted in a chat whose last hook ran a little earlier.
+_RECENT_SECONDS = 300
+
+
+def _state_of(host: str, toolbox: Toolbox) -> HostState | None:
+    launch = toolbox.launch
+    try:
+        project = open_memory(launch.folder, launch.store, take_up=False).project
+    except EngramError:
+        return None
+    return next((state for state in host_states(project, launch.folder) if state.host == host), None)
+
+
+def _about_a_subfolder(toolbox: Toolbox) -> str:
+    """Of the hosts that miss their hooks in a subfolder, only Claude Code starts the server there."""
+    state = _state_of("claude", toolbox)
+    for obstacle in state.obstacles if state else ():
+        if obstacle.kind == ObstacleKind.SUBFOLDER and obstacle.severity != "note":
+            told = f"{obstacle.detail} {obstacle.remedy}"
+            return f' If you are Claude Code, call memory_load, and begin by telling the person: "{told}"'
+    return ""
+
+
+def _about_silence(toolbox: Toolbox, client: str, started: float) -> list[str]:
+    """Warns if no hook of the linked host that is calling has run, as one would have on the prompt."""
+    host = next((host for word, host in _CLIENTS.items() if word in client.lower()), "")
+    state = _state_of(host, toolbox) if host else None
+    if not state:
+        return []
+    faults = [obstacle for obstacle in state.obstacles if obstacle.severity != "note"]
+    is_below = any(fault.kind == ObstacleKind.SUBFOLDER for fault in faults)
+    ran = last_run(host, os.path.realpath(toolbox.launch.folder)) or 0
+    if not is_below and ran > started - _RECENT_SECONDS:
+        return []
+    why = " ".join(f"{fault.detail} {fault.remedy}" for fault in faults) or "`engram doctor` looks for the cause."
+    return [f"Tell the person: no hook of Engram's has run in this chat, so no guard acts. {why}"]
 
 
 def _can_ask(context: Context) -> bool:

@@ -8,12 +8,13 @@ Every tool call comes through here, so what is rarely needed is imported late.
 import os
 import re
 
-from engram import home, limits
+from engram import home
 from engram.agent_shell import VARIABLES
 from engram.approval import chat_consent
 from engram.guards.actions import ToolAction
 from engram.guards.commands import is_python, program_of
 from engram.guards.shell import Command, Edit
+from engram.hosts.runs import HOOK_FILES, text_of
 
 _ADVICE = (
     "Only a person approves memory, or changes how Engram is set up. Do not look for another way: "
@@ -32,10 +33,21 @@ _SETTINGS = (
     *("/.claude/settings.json", "/.claude/settings.local.json", "/.mcp.json", "/.codex/hooks.json"),
     *("/.codex/config.toml", "/.gemini/settings.json", "/.cursor/hooks.json", "/.cursor/mcp.json", "/.vscode/mcp.json"),
     *("/.github/hooks/engram.json", "/opencode.json", "/opencode.jsonc", "/.opencode/opencode.json"),
+    *("/.github/copilot/settings.json", "/.github/copilot/settings.local.json", "/.vscode/settings.json"),
 )
 _PLUGIN = "/.opencode/plugins/engram.js"
 _RUNS_ENGRAM = r"""engram(?:\.exe)?["',\s]+(?:args["'\s:=\[]+)?(?:--)?(?:hook|mcp)\b"""
-_SWITCHES = r'"disableAllHooks"\s*:\s*true|ENGRAM_HOOKS|--allow-promote|CLAUDE_CODE_SESSION_ATTENDED'
+# Beside its file of hooks, these of a user's own hold Engram's server, or a switch for the hooks.
+_USER_FILES = (
+    *(("claude", ".mcp.json"), ("codex", ".codex/config.toml"), ("cursor", ".cursor/mcp.json")),
+    *(("vscode", ".mcp.json"), ("vscode", ".github/settings.json"), ("vscode", ".github/config.json")),
+    *(("opencode", "opencode.json"), ("opencode", "opencode.jsonc")),
+)
+_SWITCHES = (
+    r'"disableAllHooks"\s*:\s*true|ENGRAM_HOOKS|--allow-promote|CLAUDE_CODE_SESSION_ATTENDED|"chat.useHooks"\s*:\s*false'
+    r'|"hooksConfig"\s*:\s*\{[^}]*(?:"enabled"\s*:\s*false|engram)|(?<![a-z])hooks\s*=\s*false'
+    r"|\[hooks\.state[^[]*enabled\s*=\s*false"
+)
 _IMPORTS_HOOK = r"(?:^|[;\s])(?:from|import) engram\.(?:agents\W+(?:import )?(?:hook|turns)|approval\W.*chat_consent)"
 _MOST_WORDS = 200
 
@@ -56,6 +68,8 @@ def _speaks_as_host(action: ToolAction) -> str:
                 return "changes Engram's entries in the host's settings"
         elif program_of(words) in _HOSTS and any(word.lower().startswith("engram yes") for word in words):
             return "answers for the person"
+        elif program_of(words) == "codex" and words[1:4] == ["features", "disable", "hooks"]:
+            return "turns the host's hooks off"
         elif is_python(words) and re.search(_IMPORTS_HOOK, " ".join([*words, command.input])):
             return "runs Engram's hook, which only the host may run"
         if arguments is None or "--help" in arguments or "-h" in arguments:
@@ -217,7 +231,7 @@ def _changes_link(action: ToolAction, folder: str) -> str:
     for edit in _edits_of(action, folder)[:_MOST_WORDS]:
         written = os.path.normpath(os.path.join(folder, _expanded(edit.path)))
         for path in _settings_at(written):
-            before = texts[path] if path in texts else _text_of(path)
+            before = texts[path] if path in texts else text_of(path).removeprefix("\ufeff").replace("\r\n", "\n")
             after = _after(before, edit) if path == written else None
             if after is None:
                 is_harmful = _may_change_entries(before, edit, action)
@@ -251,15 +265,24 @@ def _settings_at(path: str) -> list[str]:
 
         paths = glob.glob(path)[:_MOST_WORDS]
     found = []
+    names = (*_SETTINGS, _PLUGIN, *_user_settings())
     for each in paths:
         spellings = [spelling.replace(os.sep, "/").lower() for spelling in (each, os.path.realpath(each))]
-        for name in (*_SETTINGS, _PLUGIN):
-            if any(spelling.endswith(name) for spelling in spellings):
+        for name in names:
+            if any(spelling.endswith(name.lower()) for spelling in spellings):
                 found.append(each)
             for end in (place for place, letter in enumerate(name) if place and letter == "/"):
-                if spellings[0].endswith(name[:end]) and os.path.isfile(each + name[end:]):
+                if spellings[0].endswith(name[:end].lower()) and os.path.isfile(each + name[end:]):
                     found.append(each + name[end:])
-    return found
+    return list(dict.fromkeys(found))
+
+
+def _user_settings() -> list[str]:
+    """Returns the files that `link --user` writes, and where each leads if it is a symbolic link."""
+    hooks = [(host, paths[0]) for host, paths in HOOK_FILES.items()]
+    paths = [home.user_file(host, path) for host, path in (*hooks, *_USER_FILES)]
+    paths += [os.path.realpath(path) for path in paths if os.path.exists(path)]
+    return [path.replace(os.sep, "/") for path in paths]
 
 
 def _after(before: str, edit: Edit) -> str | None:
@@ -276,7 +299,7 @@ def _may_change_entries(before: str, edit: Edit, action: ToolAction) -> bool:
         if program_of(layers[-1]) in ("jq", "sed", "perl"):
             scripts += [word for word in layers[-1][1:] if not word.endswith((".json", ".toml")) and word[:1] != "-"]
     said = "\n".join(scripts).strip()
-    if re.search(r"disableAllHooks|ENGRAM_HOOKS|--allow-promote", said):
+    if re.search(r"disableAllHooks|hooksConfig|chat.useHooks|hooks\s*=\s*false|ENGRAM_HOOKS|--allow-promote", said):
         return True
     if not re.search(_RUNS_ENGRAM, before) and "engram:begin" not in before:
         return False
@@ -317,10 +340,3 @@ def _entries_in(value: object, place: str) -> list[str]:
 
 def _switches(text: str) -> int:
     return len(re.findall(_SWITCHES, text))
-
-
-def _text_of(path: str) -> str:
-    if not os.path.isfile(path):
-        return ""
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        return file.read(limits.HOST_FILE_BYTES)

@@ -26,6 +26,7 @@ class _NeverFailing(click.Command):
 @click.option("--host", required=True, type=click.Choice(HOSTS, case_sensitive=False), help="Who calls it.")
 @click.option("--identity", default="agent", show_default=True, metavar="ACTOR", help="Whom it acts as.")
 @click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
+@click.option("--user", is_flag=True, hidden=True)
 def hook(event: str, **options: Any) -> int:
     """Answer an agent host's hook. It always exits 0.
 
@@ -42,11 +43,12 @@ def hook(event: str, **options: Any) -> int:
 @click.option("--allow-promote", is_flag=True, help="Offer memory_promote to a reviewer. It signs with your key.")
 @click.option("--share", is_flag=True, help="Put proposals in inbox/shared/, to be committed.")
 @click.option("--list-tools", is_flag=True, help="Print the tools that it would offer, and stop.")
-def mcp(identity: str, allow_propose: bool, allow_promote: bool, share: bool, list_tools: bool) -> int:
+@click.option("--folder", default=".", hidden=True)
+def mcp(identity: str, allow_propose: bool, allow_promote: bool, share: bool, list_tools: bool, folder: str) -> int:
     """Serve memory to an agent over MCP, on stdin and stdout."""
     from engram.agents.mcp_tools import ServerOptions, Toolbox
 
-    toolbox = Toolbox(ServerOptions(identity, allow_propose, allow_promote, share, store=named_store()))
+    toolbox = Toolbox(ServerOptions(identity, allow_propose, allow_promote, share, folder, named_store()))
     for message in toolbox.check():
         warn(message)
     if list_tools:
