@@ -1,12 +1,17 @@
 """Finding the memory of the project in which an agent works."""
 
 import os
+import sys
+from contextlib import suppress
 
 from engram import limits
 from engram.api import Engram
 from engram.errors import Refused
-from engram.git.location import find_workspace, store_at
+from engram.git.location import Store, find_workspace, store_at
 from engram.text import read_text
+
+# Less than the shortest deadline of a hook, which has yet to answer.
+_CHECK_WAIT_SECONDS = 2.8
 
 
 def open_memory(folder: str, store: str | None, take_up: bool = True) -> Engram:
@@ -14,7 +19,29 @@ def open_memory(folder: str, store: str | None, take_up: bool = True) -> Engram:
     above = None if store or os.environ.get("ENGRAM_STORE") else _superproject(folder)
     if above and not find_workspace(folder):
         return open_memory(above, store, take_up)
-    return Engram(folder, store, take_up=take_up)
+    memory = Engram(folder, store, take_up=take_up)
+    workspace = memory._stores.on_disk
+    if not take_up and workspace and workspace.on_branch:
+        _follow_fetch_apart(workspace)
+    return memory
+
+
+def _follow_fetch_apart(store: Store) -> None:
+    """Has another process take up what git has fetched, since a hook may be ended half way through moving the files."""
+    import subprocess
+
+    from engram.git.branch import tip_to_check
+
+    if not tip_to_check(store):
+        return
+    command = [sys.executable, "-P", "-m", "engram", "load", "--store", store.path]
+    nothing = subprocess.DEVNULL
+    process = subprocess.Popen(
+        command, cwd=store.project, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True
+    )
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_CHECK_WAIT_SECONDS)
+    tip_to_check(store)
 
 
 def _superproject(folder: str) -> str | None:

@@ -179,11 +179,11 @@ def sync(**options: Any) -> int:
         place = one_line(f"{os.path.abspath(result.store)} with {result.remote}")
         # The advice covers every problem, and a problem's own remedy may hold only after the merge.
         lines += problem_lines(result.problems, with_remedies=False)
-        if result.ok and result.advice and not result.pulled and not result.pushed:
-            lines.append(f"Verified {place}.")
-        elif result.ok:
-            moved = f"pulled {count(result.pulled, 'commit')}, pushed {result.pushed:,}"
+        moved = f"pulled {count(result.pulled, 'commit')}, pushed {result.pushed:,}"
+        if result.synced:
             lines.append(f"Verified and synced {place}: {moved}. See `engram log`.")
+        elif result.ok:
+            lines.append(f"Verified {place}: {moved}. Colleagues do not get all of it yet.")
         elif options["merge"]:
             lines.append(f"Merged {one_line(options['merge'])}. The store does not verify yet.")
         elif not result.pulled and not result.pushed:

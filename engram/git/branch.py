@@ -1,13 +1,15 @@
-"""The branch `engram-memory`: finding it, its pointer file and its checkout, and explaining an absent store."""
+"""The branch `engram-memory`: finding it, its pointer and checkout, what git has fetched of it, and what it lacks."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from engram import home
 from engram.errors import EngramError, Refused
 from engram.formats.layout import RECEIPTS, receipt_path
 from engram.git.location import (
@@ -23,10 +25,10 @@ from engram.git.location import (
     shown_path,
     store_at,
 )
-from engram.git.lock import writer_lock
-from engram.git.repository import NOBODY, ON_BRANCH_OPTIONS, Git, Listed, Objects, read_objects
+from engram.git.lock import GIT_WAIT_SECONDS, writer_lock
+from engram.git.repository import NOBODY, ON_BRANCH_OPTIONS, Git, Listed, Objects, read_objects, unfinished_operation
 from engram.git.tree import DiskTree
-from engram.text import count, is_hex, normalise
+from engram.text import content_hash, count, is_hex, normalise, write_atomically
 from engram.trust import inspection
 from engram.trust.authority import Pin
 from engram.trust.problems import FileStatus, Problem
@@ -115,20 +117,20 @@ def take_up(offer: Offer, root: str) -> Store:
         # The pin comes first, or a reader could trust whatever root it found there.
         if place.pins.read().get(place.prefix, Pin()).root != root:
             place.pins.write(place.prefix, Pin(root))
-        if not exists(_located(place)):
+        if not exists(located(place)):
             _check_out(place, offer.commit)
-    return _located(place)
+    return located(place)
 
 
 def start_branch(place: Store) -> Store:
     """Gives the branch an empty checkout, in which the first approval makes its first commit."""
     with writer_lock(place):
-        if not exists(_located(place)):
+        if not exists(located(place)):
             _check_out(place, None)
-    return _located(place)
+    return located(place)
 
 
-def _located(place: Store) -> Store:
+def located(place: Store) -> Store:
     """Looks again, since the checkout has a git directory of its own once it is made."""
     located = branch_store(place._replace(asked_from=None, worktree=place.asked_from))
     assert located
@@ -138,6 +140,17 @@ def _located(place: Store) -> Store:
 def _check_out(place: Store, commit: str | None) -> None:
     """Makes the checkout under another name, so that no reader and no crash ever finds half of the receipts."""
     # `status` imports this module and seldom makes a checkout, so it is spared pathlib and shutil.
+    import shutil
+    from pathlib import Path
+
+    if any(path.is_file() and path.name != ".git" for path in Path(place.path).rglob("*")):
+        raise Refused(f"{shown_path(place.path)} holds files, but no store. Run `engram sync`, or move it away.")
+    shutil.rmtree(place.path, ignore_errors=True)
+    os.rename(_add_worktree(place, commit), place.path)
+
+
+def _add_worktree(place: Store, commit: str | None, *options: str) -> str:
+    """Has git make a worktree that will work once it is moved to the checkout's place, and returns where it is."""
     from pathlib import Path
 
     git = code_git(place)
@@ -148,7 +161,7 @@ def _check_out(place: Store, commit: str | None) -> None:
     # Before 2.42, git adds a worktree only at a commit.
     start = BRANCH if commit else _empty_commit(git)
     # The lock keeps `git worktree prune` and `git worktree remove` off it.
-    git.run("worktree", "add", "--quiet", "--lock", "--reason", "It holds Engram's memory.", draft, start)
+    git.run("worktree", "add", "--quiet", *options, "--lock", "--reason", "It holds Engram's memory.", draft, start)
     inside = Git(draft, ON_BRANCH_OPTIONS)
     if not commit:
         inside.run("symbolic-ref", "HEAD", LOCAL_REF)
@@ -157,7 +170,7 @@ def _check_out(place: Store, commit: str | None) -> None:
     # Git writes the whole path here, which would break when the clone is moved or mounted elsewhere.
     Path(draft, ".git").unlink()
     Path(draft, ".git").write_bytes(b"gitdir: ../../worktrees/" + os.fsencode(git_dir.name) + b"\n")
-    os.rename(draft, place.path)
+    return draft
 
 
 def _empty_commit(git: Git) -> str:
@@ -165,19 +178,173 @@ def _empty_commit(git: Git) -> str:
 
 
 def _clear_away(place: Store, draft: str) -> None:
-    """Removes what an interrupted or deleted checkout left, and never a file that someone may want."""
+    """Removes the draft, and git's record, of an interrupted or deleted checkout."""
     import shutil
     from pathlib import Path
 
-    if any(path.is_file() and path.name != ".git" for path in Path(place.path).rglob("*")):
-        raise Refused(f"{shown_path(place.path)} holds files, but no store. Move it away, then try again.")
-    for folder in (place.path, draft):
-        shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(draft, ignore_errors=True)
     endings = (f"/engram/{BRANCH}/.git", f"/engram/{BRANCH}.new/.git")
     for link in Path(place.common_dir or "", "worktrees").glob("*/gitdir"):
         with suppress(OSError):
             if os.fsdecode(link.read_bytes()).strip().endswith(endings):
                 shutil.rmtree(link.parent)
+
+
+# Repairing what git knows of the checkout. Nobody works there, so whatever is unusual is left over from an accident.
+
+
+def repair_checkout(place: Store) -> tuple[Store, str | None]:
+    """Makes the folder a worktree on its branch again. Call with the writer lock held.
+
+    Returns the store, and the commit that was checked out if that was not the branch's.
+    """
+    if not os.path.isdir(place.path) or not os.listdir(place.path):
+        return place, None
+    git = code_git(place)
+    _remove_dead_locks(place)
+    tip = git.commit_of(LOCAL_REF)
+    if not tip:
+        offer = find_offer(place)
+        tip = _last_checked_out(place) or (offer.commit if offer else None)
+        if not tip:
+            # A new store's first approval has yet to make the branch.
+            return place, None
+        git.run("update-ref", LOCAL_REF, tip)
+    if not is_worktree(place):
+        draft = _add_worktree(place, tip, "--no-checkout")
+        os.replace(os.path.join(draft, ".git"), os.path.join(place.path, ".git"))
+        os.rmdir(draft)
+        place = located(place)
+    inside = Git.of(place)
+    operation = unfinished_operation(place)
+    # Not `--abort` for a merge, which would throw away what a person has typed to settle it.
+    if operation:
+        inside.attempt(operation, "--abort" if operation == "rebase" else "--quit")
+    left = None
+    if inside.branch() != BRANCH:
+        left = inside.commit_of("HEAD")
+        if inside.attempt("switch", "--quiet", BRANCH).returncode:
+            inside.run("symbolic-ref", "HEAD", LOCAL_REF)
+    # The index may be damaged, or half way to another commit. The files are left as they are.
+    if inside.attempt("diff-index", "--cached", "--quiet", "HEAD").returncode or operation:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(place.git_dir or "", "index"))
+        inside.run("reset", "--quiet", "--mixed")
+    return place, left
+
+
+def is_worktree(place: Store) -> bool:
+    """Tells whether git still takes the checkout for a worktree of this clone."""
+    found = Git.of(place).attempt("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+    folders = [os.path.realpath(line) for line in os.fsdecode(found.stdout).splitlines()]
+    return folders == [place.path, place.common_dir]
+
+
+def _last_checked_out(place: Store) -> str | None:
+    """Reads the worktree's reflog, which outlives a deleted branch. Git will not read it while HEAD names none."""
+    log = DiskTree(place.git_dir or "").read("logs/HEAD") or b""
+    for line in reversed(log.decode(errors="replace").splitlines()):
+        commit = code_git(place).commit_of(line.partition(" ")[2].partition(" ")[0])
+        if commit:
+            return commit
+    return None
+
+
+def _remove_dead_locks(place: Store) -> None:
+    """Removes the locks of a git that was killed. A live one holds them only for a moment."""
+    locks = [os.path.join(place.git_dir or "", f"{name}.lock") for name in ("index", "HEAD", "ORIG_HEAD")]
+    locks += [f"{path}.lock" for path in _ref_files(place, code_git(place).remotes())]
+    deadline = time.monotonic() + GIT_WAIT_SECONDS
+    for lock in locks:
+        with suppress(OSError):
+            while time.time() - os.path.getmtime(lock) < GIT_WAIT_SECONDS and time.monotonic() < deadline:
+                time.sleep(0.05)
+            os.unlink(lock)
+
+
+# Knowing whether git has fetched a tip that is still to be checked. Every read asks, so git is started only once one
+# of its files has changed. The record is a cache: without it, the tip is checked again.
+
+
+class FetchedTip(NamedTuple):
+    """What was last found out about the remote's branch."""
+
+    # The local commit and the fetched one.
+    commits: list[str | None]
+    remote: str | None
+    # The stamp of each file whose change could alter the commits, and of each whose change could alter the verdict.
+    refs: dict[str, str]
+    edits: dict[str, str]
+    # False while the check has yet to give a verdict.
+    is_settled: bool = True
+    # Why the fetched commit is not served, for a person. It is empty if nothing is held back.
+    notice: str = ""
+
+
+def tip_to_check(store: Store) -> FetchedTip | None:
+    """Returns the fetched tip, if the checkout lacks it and no check has turned it down."""
+    known = recorded_tip(store)
+    is_judged = bool(known and known.is_settled and known.edits == stamps(known.edits))
+    if known and is_judged and known.refs == stamps(known.refs):
+        return None
+    git, common_dir = code_git(store), store.common_dir or ""
+    # Stamped before they are read, so that a fetch in between is seen next time.
+    refs = stamps(os.path.join(common_dir, name) for name in ("config", "packed-refs", "reftable/tables.list"))
+    remote = git.usual_remote(BRANCH)
+    refs |= stamps(_ref_files(store, [remote] if remote else []))
+    ours, theirs = git.commit_of(LOCAL_REF), git.commit_of(f"refs/remotes/{remote}/{BRANCH}")
+    tip = FetchedTip([ours, theirs], remote, refs, {})
+    if not theirs or (ours and git.merge_base(ours, theirs) == theirs):
+        record_tip(store, tip)
+        return None
+    if known and known.commits == tip.commits:
+        tip = known._replace(refs=refs, is_settled=is_judged)
+    else:
+        notice = f"What git fetched to {remote}/{BRANCH} is not checked yet, so it is not in force. Run `engram sync`."
+        tip = tip._replace(is_settled=False, notice=notice)
+    record_tip(store, tip)
+    return None if tip.is_settled else tip
+
+
+def recorded_tip(store: Store) -> FetchedTip | None:
+    try:
+        with open(_record_path(store), "rb") as file:
+            tip = FetchedTip(*json.load(file))
+        return tip._replace(refs=dict(tip.refs), edits=dict(tip.edits), notice=str(tip.notice))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def record_tip(store: Store, tip: FetchedTip) -> None:
+    with suppress(OSError):
+        os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+        write_atomically(_record_path(store), json.dumps(tip).encode())
+
+
+def files_of_tip(store: Store) -> list[str]:
+    """Returns the files of which one changes when git fetches the branch, or a check of it ends."""
+    tip = recorded_tip(store)
+    return [_record_path(store), *tip.refs, *tip.edits] if tip else [_record_path(store)]
+
+
+def stamps(paths: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for path in paths:
+        try:
+            status = os.lstat(path)
+            found[path] = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size} {status.st_ino}"
+        except OSError:
+            found[path] = ""
+    return found
+
+
+def _record_path(store: Store) -> str:
+    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-fetched.json")
+
+
+def _ref_files(store: Store, remotes: Iterable[str]) -> list[str]:
+    refs = [LOCAL_REF, *(f"refs/remotes/{remote}/{BRANCH}" for remote in remotes)]
+    return [os.path.join(store.common_dir or "", *ref.split("/")) for ref in refs]
 
 
 # The file, committed with the code, that names the root of the store on the memory branch.
@@ -336,7 +503,30 @@ def _may_have_branch(place: Store) -> bool:
     return False
 
 
-# Approvals that other local branches hold, and the one that is checked out lacks.
+# Approvals that are not where they would act: on no remote, or on another local branch.
+
+
+def unpushed_approvals(store: Store) -> str:
+    """Says how many approvals no colleague can get yet, and the command that shares them. It is empty if none."""
+    if store.personal or not store.worktree:
+        return ""
+    git, folder = Git.of(store), store.prefix + RECEIPTS
+    remote = git.usual_remote(BRANCH)
+    if not remote:
+        return ""
+    options = ("--format=", "--name-only", "--no-renames", "--diff-filter=A", "--no-show-signature")
+    added = git.attempt("log", "-z", *options, "HEAD", "--not", "--remotes", "--", f":(top,literal){folder}").stdout
+    paths = set(filter(None, os.fsdecode(added).split("\0")))
+    if not paths:
+        return ""
+    # After a squash, the remote has the receipts and not their commits.
+    shared = f"{remote}/{BRANCH}" if store.on_branch else git.default_branch(remote)
+    unpushed = len(paths) - len(git.existing([f"refs/remotes/{shared}:{path}" for path in paths]))
+    if not unpushed:
+        return ""
+    command = git.command("push", "-u", remote, "HEAD") if store.prefix else "engram sync"
+    return f"{count(unpushed, 'approval is', 'approvals are')} only in this clone. To share that, run `{command}`."
+
 
 # Only the newest branches are looked at and named, so that a clone with hundreds stays quick.
 _BRANCHES_SEARCHED = 50

@@ -81,6 +81,16 @@ def existing_stores(workspace: Store | None) -> list[Store]:
     return [*stores, personal_store()] if exists(personal_store()) else stores
 
 
+def held_back(workspace: Store | None) -> str:
+    """Says why the tip of the memory branch that git has fetched is not served. It is empty if nothing is held back."""
+    if not workspace or not workspace.on_branch:
+        return ""
+    from engram.git.branch import recorded_tip
+
+    tip = recorded_tip(workspace)
+    return tip.notice if tip else ""
+
+
 class View:
     def __init__(self, open_stores: Sequence[OpenStore], actor: str | None = None, today: str = "") -> None:
         self.open_stores = open_stores
@@ -242,6 +252,10 @@ class View:
         for name in self.policy.upstreams:
             folder = upstreams.folder_of(name)
             paths += [self.open_stores[0].store.file(path) for path in (folder, f"{folder}/traces/receipts")]
+        if self.workspace and self.workspace.store.on_branch:
+            from engram.git.branch import files_of_tip
+
+            paths += files_of_tip(self.workspace.store)
         return paths
 
     def get(self, identifier: str) -> VerifiedMemory | None:
@@ -368,12 +382,12 @@ class Stores:
         self.folder = os.path.abspath(path)
         named = store or os.environ.get("ENGRAM_STORE")
         self.on_disk = find_workspace(self.folder, os.fspath(named) if named else None)
-        self._takes_up = take_up
+        self.takes_up = take_up
 
     @cached_property
     def workspace(self) -> Store | None:
         """Returns the project's store. In a new clone, the memory branch is checked out when it is first needed."""
-        if self.on_disk or not self._takes_up:
+        if self.on_disk or not self.takes_up:
             return self.on_disk
         from engram.git.branch import check_out_trusted_branch
 
@@ -402,6 +416,8 @@ class Stores:
         view = View.open(self.workspace, actor)
         if self.absence:
             view.notices.append(self.absence)
+        if notice := held_back(self.workspace):
+            view.notices.append(notice)
         rival = rival_store(self.workspace) if self.workspace else None
         if rival:
             view.notices.append(one_line(rival.sentence()))

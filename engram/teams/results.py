@@ -170,6 +170,8 @@ class Synced:
     advice: str = ""
     # The branch that was pushed in place of the shared one, for a pull request.
     side_branch: str | None = None
+    # Whether all that is here has reached the place from which others take it.
+    synced: bool = False
 
     def __bool__(self) -> bool:
         return self.ok

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import random
 import re
 import shlex
+import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from engram.agent_shell import require_person
 from engram.approval import scratch
 from engram.approval.flow import locked
 from engram.errors import EngramError, Paused, Refused
-from engram.formats.layout import receipt_path
+from engram.formats.layout import RECEIPTS, receipt_path
 from engram.git import branch
 from engram.git.branch import explain_absence, pointed_root, pointer_text
 from engram.git.files import check_writable
@@ -27,6 +30,7 @@ from engram.git.location import (
     shown_path,
     store_at,
 )
+from engram.git.lock import writer_lock
 from engram.git.repository import Git, create_repository, read_objects, unfinished_operation
 from engram.index.database import open_index
 from engram.recall.view import Stores
@@ -39,6 +43,14 @@ from engram.trust.problems import Problem
 
 # Takes a question and its default, and returns the answer.
 Confirm = Callable[[str, bool], bool]
+# How often a sync starts again because someone else pushed first.
+_ATTEMPTS = 6
+# What git's receive-pack says, untranslated, of a ref that another push has just moved or still holds.
+_LOST_RACE = re.compile(
+    rb"^!\t[^\t]*\t\[(rejected\] \((fetch first|non-fast-forward)|remote rejected\] \((failed to (update ref|lock)"
+    rb"|cannot lock ref|incorrect old value|reference already exists))",
+    re.MULTILINE,
+)
 
 
 class _Request(NamedTuple):
@@ -73,7 +85,39 @@ def sync(
         require_person("merge memory that does not verify")
     if personal and remote:
         _refuse_the_projects_remote(stores, remote)
-    return [_sync(store, request) for store in _choose_stores(stores, request, personal)]
+    return [_sync_until_pushed(store, request) for store in _choose_stores(stores, request, personal)]
+
+
+def _sync_until_pushed(store: Store, request: _Request) -> Synced:
+    if store.on_branch:
+        store = _repaired(store)
+    pulled = 0
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            result = _sync(store, request)
+            break
+        except _Overtaken as error:
+            if attempt == _ATTEMPTS:
+                raise
+            pulled += error.pulled
+            store = branch.located(store) if store.on_branch else store
+            # By chance, so that two clones do not keep meeting.
+            time.sleep(random.uniform(0, 0.2 * attempt))
+    return replace(result, pulled=result.pulled + pulled)
+
+
+def _repaired(place: Store) -> Store:
+    """Returns the memory branch's checkout in working order, with any approval that was made off the branch."""
+    with writer_lock(place):
+        store, left = branch.repair_checkout(place)
+        git = branch.code_git(store)
+        if os.path.isfile(store.file(".git")) and not exists(store) and git.commit_of(branch.LOCAL_REF):
+            Git.of(store).run("checkout", "HEAD", "--", RECEIPTS)
+        # A commit that a remote has is somebody's side branch, which was only being looked at.
+        if left and git.run("rev-list", "-1", left, "--not", branch.LOCAL_REF, "--remotes"):
+            if git.merge_base(left, branch.LOCAL_REF):
+                merge_unverified(store, left, ())
+    return store
 
 
 def _refuse_the_projects_remote(stores: Stores, address: str) -> None:
@@ -105,7 +149,7 @@ def _choose_stores(stores: Stores, request: _Request, personal: bool) -> list[St
         return [personal_store()]
     with_personal = not request.remote and not request.merge and _has_remote(personal_store())
     chosen = []
-    if workspace and not workspace.prefix and (_has_remote(workspace) or not with_personal):
+    if workspace and not workspace.prefix and (not with_personal or _has_remote(workspace)):
         chosen.append(workspace)
     elif not workspace and (stores.absence or request.accept_roots or not with_personal):
         place = branch_store(store_at(os.path.realpath(stores.folder)))
@@ -122,18 +166,22 @@ def _choose_stores(stores: Stores, request: _Request, personal: bool) -> list[St
 
 
 def _has_remote(store: Store) -> bool:
-    return exists(store) and bool(Git.of(store).remotes())
+    return exists(store) and bool(_git_with_remotes(store).remotes())
+
+
+def _git_with_remotes(store: Store) -> Git:
+    return branch.code_git(store) if store.on_branch else Git.of(store)
 
 
 def _sync(store: Store, request: _Request) -> Synced:
     if store.personal and not exists(store) and request.remote:
         os.makedirs(store.path, mode=0o700, exist_ok=True)
         create_repository(store.path)
-    git = branch.code_git(store) if store.on_branch else Git.of(store)
+    git = _git_with_remotes(store)
     if not request.remote and not (os.path.isdir(git.folder) and git.remotes()):
         command = "engram sync --personal URL" if store.personal else "engram sync URL"
         raise Refused(f"{git.folder} has no remote to sync with. Name one, once: `{command}`.")
-    local = BRANCH if store.on_branch and not exists(store) else _branch_at_rest(store)
+    local = BRANCH if store.on_branch else _branch_at_rest(store)
     remote, is_new = _find_remote(git, local, request.remote)
     outcome = None
     try:
@@ -165,23 +213,25 @@ def _sync(store: Store, request: _Request) -> Synced:
     if not outcome.commit:
         return _refusal(store, remote, upstream, outcome, pulled)
     pushed = _count_commits(git, outcome.commit, theirs)
-    advice, side_branch = "", None
-    if request.merge:
-        # What is merged by name is there to be read first.
-        pushed, advice = 0, advice_after_merge(outcome)
-    elif store.on_branch:
-        pushed, advice, side_branch = push(store, remote, outcome, pushed, request.confirm, request.publish)
-    elif pushed:
-        try:
-            git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{outcome.commit}:refs/heads/{target}")
-        except EngramError as error:
-            raise EngramError(f"{error} Nothing is lost. If someone pushed first, just sync again.") from None
-    if (theirs or pushed) and f"branch.{local}.merge" not in git.settings:
+    try:
+        if request.merge:
+            # What is merged by name is there to be read first.
+            result = Pushed(0, advice_after_merge(outcome))
+        elif store.on_branch:
+            result = push(store, remote, outcome, pushed, request.confirm, request.publish)
+        else:
+            if pushed:
+                _push(git, remote, outcome.commit, target)
+            result = Pushed(pushed, synced=True)
+    except _Overtaken as error:
+        error.pulled = pulled
+        raise
+    if (theirs or result.commits) and f"branch.{local}.merge" not in git.settings:
         git.configure(f"branch.{local}.remote", remote)
         git.configure(f"branch.{local}.merge", f"refs/heads/{target}")
-    return Synced(
-        shown_path(store.path), remote, not outcome.problems, pulled, pushed, outcome.problems, advice, side_branch
-    )
+    pushed, advice, side_branch, synced = result
+    place, problems = shown_path(store.path), outcome.problems
+    return Synced(place, remote, not problems, pulled, pushed, problems, advice, side_branch, synced)
 
 
 def _branch_at_rest(store: Store) -> str:
@@ -191,8 +241,6 @@ def _branch_at_rest(store: Store) -> str:
     if operation:
         raise Refused(f"A {operation} is unfinished in {git.folder}. Complete or abort it, then sync.")
     name = git.branch()
-    if store.on_branch and name != BRANCH:
-        raise Refused(f"{git.folder} has left its branch. Run `{git.command('switch', BRANCH)}`, then sync.")
     if not name:
         raise Refused(f"{git.folder} is on no branch. Switch to one, then sync.")
     return name
@@ -242,7 +290,7 @@ def _count_commits(git: Git, tip: str | None, without: str | None) -> int:
 def _refusal(store: Store, remote: str, upstream: str, outcome: Pulled, pulled: int = 0) -> Synced:
     """Builds the result of a sync that would not verify, with the steps that fix it."""
     place = shown_path(store.path)
-    git = branch.code_git(store) if store.on_branch else Git.of(store)
+    git = _git_with_remotes(store)
     ours = git.commit_of(branch.LOCAL_REF if store.on_branch else "HEAD")
     theirs = git.commit_of(f"refs/remotes/{upstream}")
     is_behind = theirs and (git.merge_base(ours, theirs) != theirs if ours else store.on_branch)
@@ -268,6 +316,7 @@ class Pushed(NamedTuple):
     commits: int
     advice: str = ""
     side_branch: str | None = None
+    synced: bool = False
 
 
 def fetch(place: Store, remote: str, accept_roots: Collection[str], leave_out: bool) -> tuple[Store, list[Problem]]:
@@ -276,7 +325,13 @@ def fetch(place: Store, remote: str, accept_roots: Collection[str], leave_out: b
     Files that have no place on it stop that, and are returned, unless `leave_out` asks for a commit without them.
     """
     git = branch.code_git(place)
-    git.run(*_FETCH, "--prune", "--", remote, f"+refs/heads/{BRANCH}*:refs/remotes/{remote}/{BRANCH}*")
+    refspec = f"+refs/heads/{BRANCH}*:refs/remotes/{remote}/{BRANCH}*"
+    git.run(*_FETCH, "--prune", "--", remote, refspec)
+    if exists(place) or git.commit_of(f"refs/remotes/{remote}/{BRANCH}"):
+        # In a shallow or single-branch clone, `git pull` would otherwise never bring a colleague's approvals.
+        usual = git.attempt("config", "--get-all", f"remote.{remote}.fetch").stdout.decode(errors="replace")
+        if f"refs/heads/*:refs/remotes/{remote}/*" not in usual and refspec not in usual:
+            git.run("config", "--local", "--add", f"remote.{remote}.fetch", refspec)
     if exists(place):
         return place, []
     offer = branch.find_offer(place, remote)
@@ -334,15 +389,20 @@ def push(
         try:
             _push(git, remote, outcome.commit, BRANCH)
         except _Declined as refusal:
+            # A forge may word a lost race in its own way.
+            tip = git.run("ls-remote", "--", remote, branch.LOCAL_REF).partition("\t")[0]
+            if tip and tip != shared:
+                raise _Overtaken(str(refusal)) from None
             if not shared:
                 raise
             side_branch = _push_aside(git, remote, outcome.commit, shared, refusal)
             steps.append(f"{remote} refused a push to {BRANCH}, so this is pushed to {side_branch}.")
             steps.append(f"Open a pull request from there into {BRANCH}.")
-    steps += _write_pointer(store, remote)
+    pointer_steps = _pointer_steps(store, remote)
+    steps += pointer_steps
     if not shared:
         steps.append(f"Give {BRANCH} the default branch's protection, with the check that `engram ci init` writes.")
-    return Pushed(commits, " ".join(steps), side_branch)
+    return Pushed(commits, " ".join(steps), side_branch, not side_branch and not pointer_steps)
 
 
 def advice_after_merge(outcome: Pulled) -> str:
@@ -355,6 +415,13 @@ class _Declined(EngramError):
     """The remote itself refused, as it does for a protected branch."""
 
 
+class _Overtaken(EngramError):
+    """Someone else pushed between our fetch and our push."""
+
+    # How many commits the attempt had pulled by then.
+    pulled = 0
+
+
 def _push(git: Git, remote: str, commit: str, target: str) -> None:
     options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no")
     result = git.attempt("push", *options, "--", remote, f"{commit}:refs/heads/{target}")
@@ -363,13 +430,15 @@ def _push(git: Git, remote: str, commit: str, target: str) -> None:
         git.run("update-ref", f"refs/remotes/{remote}/{target}", commit)
         return
     complaint = one_line((result.stderr + result.stdout).decode(errors="replace"), 500)
-    if target == BRANCH:
-        advice = "If someone pushed first, just sync again."
-    else:
-        advice = f"If someone has added to {target}, run `engram sync --merge {remote}/{target}`."
+    failure = f"`git push` failed in {git.folder}: {complaint} Nothing is lost."
+    if _LOST_RACE.search(result.stdout):
+        if target.startswith(f"{BRANCH}-"):
+            advice = f"If someone has added to {target}, run `engram sync --merge {remote}/{target}`."
+            raise EngramError(f"{failure} {advice}")
+        raise _Overtaken(f"{failure} Others keep pushing first, or the remote's branch is locked. Sync again.")
     # This word of git's porcelain output is never translated.
     kind = _Declined if b"\t[remote rejected]" in result.stdout else EngramError
-    raise kind(f"`git push` failed in {git.folder}: {complaint} Nothing is lost. {advice}")
+    raise kind(f"{failure} Fix that, then sync again.")
 
 
 def _push_aside(git: Git, remote: str, commit: str, shared: str, cause: EngramError | None = None) -> str:
@@ -413,12 +482,13 @@ def _fetch_default_branch(git: Git, remote: str) -> None:
     git.run("symbolic-ref", f"refs/remotes/{remote}/HEAD", ours)
 
 
-def _write_pointer(store: Store, remote: str) -> list[str]:
-    """Writes the pointer into the code's worktree, unless it is there or on the remote, and says to commit it."""
+def _pointer_steps(store: Store, remote: str) -> list[str]:
+    """Says how to get the pointer to the remote's default branch, unless it is there. It writes one if need be."""
     authority = open_index(store).authority
-    is_due = not has_pointer(store) or pointed_root(store) in authority.former_roots
-    if not is_due or store.project == store.path or branch.announced_root(store, remote) == authority.root:
+    if store.project == store.path or branch.announced_root(store, remote) == authority.root:
         return []
+    if has_pointer(store) and pointed_root(store) not in authority.former_roots:
+        return [f"New clones take it up once {POINTER} is on the default branch of {remote}. Get that merged."]
     top = store_at(store.project)
     check_writable(top, [POINTER])
     write_atomically(top.file(POINTER), pointer_text(authority.root).encode())
