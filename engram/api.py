@@ -88,9 +88,9 @@ via: how the receipt describes an answer that came through `ask`.
 class _LazyMethod:
     """Holds a method's place in its class, and imports its function at the first use."""
 
-    def __init__(self, function: object, *, static: bool) -> None:
+    def __init__(self, function: object, *, static: bool, follows_fetch: bool = False) -> None:
         self._module, _, self._function = str(function).rpartition(".")
-        self._static = static
+        self._static, self._follows_fetch = static, follows_fetch
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._owner, self._name = owner, name
@@ -105,8 +105,10 @@ class _LazyMethod:
     def _method(self) -> Any:
         function = getattr(import_module(self._module), self._function)
 
-        def with_stores(self: Engram, *arguments: Any, **options: Any) -> Any:
-            return function(self._stores, *arguments, **options)
+        def with_stores(memory: Engram, *arguments: Any, **options: Any) -> Any:
+            if self._follows_fetch:
+                _follow_fetch(memory._stores)
+            return function(memory._stores, *arguments, **options)
 
         def without_stores(*arguments: Any, **options: Any) -> Any:
             return function(*arguments, **options)
@@ -129,9 +131,24 @@ def _shown_with_self(method: Any) -> Any:
     return method
 
 
-def operation(function: Callable[Concatenate[Stores, P], R]) -> Callable[Concatenate[Engram, P], R]:
-    """Makes a method of a function that takes the stores first."""
-    return cast("Callable[Concatenate[Engram, P], R]", _LazyMethod(function, static=False))
+def _follow_fetch(stores: Stores) -> None:
+    """Brings a store on its own branch up to what git has fetched. Only a new tip costs more than a few stats."""
+    if not stores.takes_up or not stores.workspace or not stores.workspace.on_branch:
+        return
+    from engram.git.branch import tip_to_check
+
+    if tip_to_check(stores.workspace):
+        from engram.teams.pull import follow_fetch
+
+        follow_fetch(stores.workspace)
+
+
+def operation(
+    function: Callable[Concatenate[Stores, P], R], follows_fetch: bool = True
+) -> Callable[Concatenate[Engram, P], R]:
+    """Makes a method of a function that takes the stores first. One that judges commits does not follow a fetch."""
+    method = _LazyMethod(function, static=False, follows_fetch=follows_fetch)
+    return cast("Callable[Concatenate[Engram, P], R]", method)
 
 
 def static_operation(function: Callable[P, R]) -> staticmethod[P, R]:
@@ -145,7 +162,7 @@ class Engram:
     def __init__(
         self, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None, *, take_up: bool = True
     ) -> None:
-        """Finds the stores from a folder. Without `take_up`, a new clone's memory branch is not checked out."""
+        """Finds the stores from a folder. Without `take_up`, the memory branch is neither checked out nor moved."""
         self._stores = Stores(path, store, take_up=take_up)
 
     @classmethod
@@ -250,10 +267,10 @@ class Engram:
 
     # Working in a team
     endorse = operation(engram.memory.endorse.endorse)
-    sync = operation(engram.teams.sync.sync)
+    sync = operation(engram.teams.sync.sync, follows_fetch=False)
     repair = operation(engram.teams.verify.repair)
     ci_init = operation(engram.teams.ci.ci_init)
-    ci_pre_push = operation(engram.teams.ci.ci_pre_push)
+    ci_pre_push = operation(engram.teams.ci.ci_pre_push, follows_fetch=False)
     install_hooks = operation(engram.teams.ci.install_hooks)
     upstream_add = operation(engram.admin.upstreams.upstream_add)
     upstream_update = operation(engram.admin.upstreams.upstream_update)
@@ -285,4 +302,4 @@ class Engram:
         def verify(self, *arguments: Any, **options: Any) -> Any: ...
 
     else:
-        verify = operation(engram.teams.verify.verify_stores)
+        verify = operation(engram.teams.verify.verify_stores, follows_fetch=False)

@@ -58,7 +58,8 @@ def stop_or_pass(
 ) -> str:
     """Returns the output of the hook before a tool call."""
     files = CallInProject(payload.folder, project, in_force.stores)
-    notice = _withheld_notice(call, payload, project, in_force)
+    notices = _held_back_notice(call, payload, project, in_force), _withheld_notice(call, payload, project, in_force)
+    notice = " ".join(filter(None, notices))
     if path := files.edited_memory(action.edits):
         is_copy = files.edited_memory(action.edits, ["upstream"], named_only=True)
         refusal = f"{_EDITS_MEMORY.format(one_line(path, 300))} {_PROPOSE_UPSTREAM if is_copy else _PROPOSE_HERE}"
@@ -123,6 +124,14 @@ def _text_of(rule: "GuardedRule") -> str:
     if len(rule.text) <= _RULE_CHARACTERS:
         return printable(rule.text)
     return f"{printable(rule.text[:_RULE_CHARACTERS])}… (`engram show {rule.id}` has the rest)"
+
+
+def _held_back_notice(call: Call, payload: Payload, project: str, in_force: "InForce") -> str:
+    """Tells the person, once a chat, that what git has fetched is not in force."""
+    if not in_force.held_back:
+        return ""
+    with LockedRecord(record_key(project, call.identity, payload), _NOTICE_PATIENCE_SECONDS) as locked:
+        return f"Engram: {in_force.held_back}" if locked.record.warn_once(in_force.held_back) else ""
 
 
 def _withheld_notice(call: Call, payload: Payload, project: str, in_force: "InForce") -> str:

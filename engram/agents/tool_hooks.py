@@ -54,7 +54,8 @@ class GuardCache:
         self.guards: list[tuple[str, dict[str, object]]] = []
         # Whether any of them has a `guard_run`, for which edits must be noted.
         self.follows_edits = False
-        self.withheld: list[str] = []
+        # What the person is told once a chat: each withheld rule, and why a fetched tip is held back.
+        self.warnings: list[str] = []
         self.watched: list[str] = []
         # A checksum of the stamps. It differs once anything is approved, and on another day.
         self.as_of = ""
@@ -72,7 +73,8 @@ def write_cache(call: Call, folder: str, project: str, in_force: "InForce", read
     from engram.guards.guard import KEYS, Guard
 
     cache = GuardCache()
-    cache.project, cache.stores, cache.withheld = project, in_force.stores, in_force.withheld
+    cache.project, cache.stores = project, in_force.stores
+    cache.warnings = [*in_force.withheld, *filter(None, [in_force.held_back])]
     for rule in in_force.rules:
         cache.guards.append((rule.id, {key: rule.fields[key] for key in KEYS if key in rule.fields}))
     cache.follows_edits = any(Guard(fields).run for _, fields in cache.guards)
@@ -179,7 +181,7 @@ def _before(call: Call, payload: Payload, action: ToolAction) -> str:
 
 def _concerns_a_guard(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> bool:
     """Tells whether a call would be stopped, or leave anything to note or to say. It takes no lock."""
-    if cache.withheld and set(cache.withheld) - set(Record(record_key(cache.project, call.identity, payload)).warned):
+    if cache.warnings and set(cache.warnings) - set(Record(record_key(cache.project, call.identity, payload)).warned):
         return True
     rules = _guards(cache)
     if not action.edits and not any(guard.names(command) for _, guard in rules for command in action.commands):

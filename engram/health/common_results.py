@@ -89,6 +89,7 @@ class Health:
 
 
 class TodoKind(StrEnum):
+    HELD_BACK = "held-back"
     WAITING = "waiting"
     UNREADABLE = "unreadable"
     CONFLICTS = "conflicts"
@@ -96,6 +97,7 @@ class TodoKind(StrEnum):
     CROWDED = "crowded"
     ENDORSE = "endorse"
     ELSEWHERE = "elsewhere"
+    UNPUSHED = "unpushed"
     UNCOMMITTED = "uncommitted"
     LINK = "link"
     EXPORT = "export"

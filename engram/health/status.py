@@ -10,7 +10,7 @@ from engram.agent_shell import in_agent_shell
 from engram.approval import scratch
 from engram.approval.pending import has_candidate_files
 from engram.formats.layout import SHARED_CANDIDATES
-from engram.git.branch import approvals_elsewhere, problems_of_place
+from engram.git.branch import approvals_elsewhere, problems_of_place, recorded_tip, unpushed_approvals
 from engram.git.location import shown_path
 from engram.health.common_results import Health, Status, Todo, TodoKind
 from engram.health.export import outdated_exports
@@ -21,7 +21,7 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.rehearsal import crowding, hook_view
 from engram.recall.staleness import Staleness
 from engram.recall.verify import check_cached, recheck_cached_files
-from engram.recall.view import Stores, View, index_of_copy
+from engram.recall.view import Stores, View, held_back, index_of_copy
 from engram.text import count
 from engram.trust.problems import FileStatus, Problem
 
@@ -112,6 +112,8 @@ _UNFIT_NAMED = 3
 
 def list_todos(view: View, waiting: int, conflicts: int, unreadable: list[str]) -> Iterator[Todo]:
     """Yields them, the most pressing first."""
+    if notice := held_back(view.open_stores[0].store):
+        yield Todo(TodoKind.HELD_BACK, notice, "")
     if waiting:
         yield Todo(TodoKind.WAITING, f"{count(waiting, 'candidate waits', 'candidates wait')}.", _REVIEW)
     for message in unreadable:
@@ -163,6 +165,10 @@ def _to_endorse(opened: OpenStore) -> Iterator[Todo]:
 
 def _in_git(opened: OpenStore) -> Iterator[Todo]:
     store = opened.store
+    # `git status` says this of a store beside the code, and a branch that was never shared may be meant to stay here.
+    tip = recorded_tip(store) if store.on_branch else None
+    if tip and tip.commits[1] not in (None, tip.commits[0]) and (unpushed := unpushed_approvals(store)):
+        yield Todo(TodoKind.UNPUSHED, unpushed, "")
     for other in approvals_elsewhere(store):
         detail = f"The branch {other.branch} holds {count(other.approvals, 'approval')} that this one lacks."
         yield Todo(TodoKind.ELSEWHERE, detail, f"To bring that over, run `{other.command}`.")

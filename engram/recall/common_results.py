@@ -59,6 +59,8 @@ class InForce:
     stores: list[str]
     # The folders and files of which one changes when any of this does.
     watched: list[str]
+    # Why what git has fetched of the memory branch is not in force, if it is not.
+    held_back: str = ""
 
 
 @dataclass(frozen=True)

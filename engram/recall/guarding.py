@@ -9,7 +9,7 @@ from engram.guards.guard import Guard
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import BAD, VERIFIED, MemoryRow, Order
 from engram.recall.common_results import GuardedRule, InForce
-from engram.recall.view import Stores, View, existing_stores
+from engram.recall.view import Stores, View, existing_stores, held_back
 from engram.trust import upstreams
 from engram.trust.verifier import trace_history
 
@@ -38,7 +38,7 @@ def _in_force(view: View) -> InForce:
                 withheld.add(opened.served_id(row.id))
     rules = [GuardedRule(memory.id, memory.body.text, dict(memory.fields), memory.upstream) for memory in acting]
     folders = [opened.store.path for opened in view.open_stores]
-    return InForce(rules, sorted(withheld), folders, view.watched_paths() + files)
+    return InForce(rules, sorted(withheld), folders, view.watched_paths() + files, held_back(view.open_stores[0].store))
 
 
 def _may_have_guarded(row: MemoryRow) -> bool:

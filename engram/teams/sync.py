@@ -8,6 +8,7 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -486,6 +487,11 @@ def _pointer_steps(store: Store, remote: str) -> list[str]:
     """Says how to get the pointer to the remote's default branch, unless it is there. It writes one if need be."""
     authority = open_index(store).authority
     if store.project == store.path or branch.announced_root(store, remote) == authority.root:
+        return []
+    # It may have been merged since the last `git fetch`.
+    with suppress(EngramError):
+        _fetch_default_branch(branch.code_git(store), remote)
+    if branch.announced_root(store, remote) == authority.root:
         return []
     if has_pointer(store) and pointed_root(store) not in authority.former_roots:
         return [f"New clones take it up once {POINTER} is on the default branch of {remote}. Get that merged."]

@@ -12,7 +12,7 @@ from engram.approval.flow import seek_approval
 from engram.approval.results import Plan
 from engram.errors import Refused
 from engram.formats.layout import RECEIPTS
-from engram.git.branch import problems_of_place
+from engram.git.branch import problems_of_place, tip_to_check
 from engram.git.location import store_at
 from engram.git.repository import Git
 from engram.recall.verify import combined, verify
@@ -39,6 +39,10 @@ def verify_stores(
     if base is None:
         if head or accept_roots:
             raise Refused("--head and --accept-root need --base REV. To trust a root here: `engram trust accept`.")
+        if stores.takes_up and stores.workspace and stores.workspace.on_branch and tip_to_check(stores.workspace):
+            from engram.teams.pull import follow_fetch
+
+            follow_fetch(stores.workspace)
         problems = problems_of_place(stores.folder, stores.workspace)
         found = existing_stores(stores.workspace) if problems else stores.existing()
         return combined([Verification(not problems, problems, []), verify(found)])

@@ -1,11 +1,13 @@
 """A store on its own branch: making it, finding it, sharing it and checking it."""
 
 import json
+import os
 import shutil
 from dataclasses import astuple
 
 import pytest
 from support import interruptions as stop
+from support.agents import hook, refusal_of, settle, tool_hook
 from support.people import Checkout
 from support.teams import (
     ALEMBIC,
@@ -31,6 +33,8 @@ from support.teams import (
 import engram
 from engram import Refused
 from engram.git.branch import root_in
+from engram.git.lock import writer_lock
+from engram.git.repository import Git
 
 BRANCH = "engram-memory"
 PROTECTED = '#!/bin/sh\n[ "$1" != refs/heads/engram-memory ] || { echo Protected branch; exit 1; }\n'
@@ -155,7 +159,11 @@ def test_the_first_sync_asks_and_writes_the_pointer(alone, remote):
     assert result.pushed == 1 and "protection" in result.advice
     assert json.loads((alone.path / ".agents/engram.json").read_text()) == {"root": root_of(alone)}
     save(alone, PORT)
-    assert astuple(sync(alone, confirm=pytest.fail))[2:] == (True, 0, 1, [], "", None)
+    second = sync(alone, confirm=pytest.fail)
+    assert (second.ok, second.pushed, second.synced) == (True, 1, False) and "engram.json" in second.advice
+    alone.commit()
+    alone.git("push", "-q")
+    assert astuple(sync(alone))[2:] == (True, 0, 0, [], "", None, True)
 
 
 def test_a_branch_with_no_pointer_is_taken_up_only_by_its_id(alone, remote, colleague, tmp_path):
@@ -262,7 +270,8 @@ def test_a_protected_branch_gets_a_side_branch_and_survives_a_squash(shared, the
     hook.chmod(0o755)
     alembic = save(shared, ALEMBIC)
     first = sync(shared)
-    assert first.ok and "pull request" in first.advice
+    assert first.ok and not first.synced and "pull request" in first.advice
+    assert "synced" not in shared.run("sync").stdout
     save(shared, PNPM, "rule")
     assert sync(shared).side_branch == first.side_branch
     theirs.git("fetch", "-q")
@@ -380,12 +389,213 @@ def test_a_side_branch_that_someone_has_added_to_is_merged_first(shared, theirs,
     assert (sync(shared).side_branch, found(shared, "pnpm")) == (side, [pnpm])
 
 
-def test_a_checkout_that_has_left_its_branch_is_sent_back(shared):
-    shared.git("-C", shared.store, "switch", "-q", "--detach")
-    with pytest.raises(Refused, match="has left its branch") as refusal:
-        sync(shared)
-    follow(shared, str(refusal.value))
-    assert sync(shared)
+# After a plain `git fetch`.
+
+NO_NPM = "Never install with npm. | GUARD_COMMAND: npm install | GUARD_ACTION: block"
+
+
+def before_npm(checkout):
+    with acting(checkout):
+        return tool_hook(checkout, "before-tool", "Bash", {"command": "npm install"})
+
+
+def notice_at(checkout, event, **payload):
+    with acting(checkout):
+        return hook(checkout, event, **payload).get("systemMessage", "")
+
+
+def todos(checkout):
+    return {todo.kind: todo.detail for todo in call(checkout, "status").todo}
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """A hook waits for the check, however busy the machine is."""
+    monkeypatch.setattr("engram.agents.projects._CHECK_WAIT_SECONDS", 120)
+
+
+@pytest.fixture
+def revoked(shared, theirs, colleague):
+    """The clone serves a memory whose key the remote has since revoked. The remote has a new guard too."""
+    planted = save(theirs, ALEMBIC)
+    sync(theirs)
+    sync(shared)
+    approve(shared, "keys_remove", colleague.email, revoke=True)
+    shared.memory_file(planted).unlink()
+    save(shared, NO_NPM, "rule")
+    assert sync(shared).synced
+    return planted
+
+
+@pytest.mark.parametrize("reader", ["hook", "open object"])
+def test_a_fetch_puts_a_revocation_and_a_guard_in_force(revoked, theirs, remote, patient, reader):
+    with acting(theirs) as running:
+        assert [hit.id for hit in running.search("alembic").hits] == [revoked]
+    settle()
+    assert before_npm(theirs) == {}
+    theirs.git("pull", "-q")
+    shutil.rmtree(remote.path)
+    if reader == "hook":
+        assert "Never install with npm" in refusal_of(before_npm(theirs))
+    with acting(theirs):
+        assert running.search("alembic").hits == []
+    assert refusal_of(before_npm(theirs)) and not todos(theirs)
+
+
+def test_a_fetch_is_joined_with_unpushed_approvals_and_asks_for_no_key(shared, theirs):
+    pnpm, alembic = save(shared, PNPM, "rule"), save(theirs, ALEMBIC)
+    call(theirs, "save", "knowledge", "The cache lives in Redis.", share=True)
+    sync(shared)
+    theirs.git("fetch", "-q", "--prune")
+    theirs.git("pack-refs", "--all")
+    for name, value in (("commit.gpgSign", "true"), ("gpg.format", "ssh"), ("gpg.ssh.program", "false")):
+        theirs.git("config", name, value)
+    assert sorted(found(theirs, "pnpm alembic")) == sorted([pnpm, alembic])
+    assert "1 approval is only in this clone" in todos(theirs)["unpushed"]
+
+
+def test_a_pushed_revert_is_held_back_and_its_revocation_is_named(revoked, shared, theirs, colleague, patient):
+    shared.git("-C", shared.store, "rm", "-q", shared.memory_file(shared.port))
+    push_by_hand(shared)
+    assert before_npm(theirs) == {}
+    before = theirs.git("rev-parse", BRANCH)
+    theirs.git("fetch", "-q")
+    assert f"revokes the key of {colleague.email}" in before_npm(theirs)["systemMessage"]
+    assert before_npm(theirs) == {} and "not in force" not in notice_at(theirs, "prompt", prompt="Hello")
+    assert "not in force" in notice_at(theirs, "prompt", prompt="Hello", session_id="two")
+    result = call(theirs, "search", "staging")
+    assert [hit.id for hit in result.hits] == [shared.port] and "not in force" in result.warnings[0]
+    assert "engram sync" in todos(theirs)["held-back"] and theirs.git("rev-parse", BRANCH) == before
+
+
+def test_a_tip_that_verifies_alone_is_checked_once_and_not_taken(shared, theirs, monkeypatch):
+    shared.git("-C", shared.store, "revert", "--no-edit", "HEAD")
+    push_by_hand(shared)
+    theirs.git("fetch", "-q")
+    assert found(theirs, "staging") == [shared.port] and "held-back" in todos(theirs)
+    monkeypatch.setattr(Git, "start", pytest.fail)
+    assert found(theirs, "staging") == [shared.port]
+
+
+def test_an_edit_or_a_busy_writer_only_delays_the_move(shared, theirs, monkeypatch):
+    pnpm = save(shared, PNPM, "rule")
+    sync(shared)
+    tamper(theirs, shared.port, "8100", "1234")
+    theirs.git("fetch", "-q")
+    assert "held-back" in todos(theirs) and "1234" in theirs.memory_file(shared.port).read_text()
+    tamper(theirs, shared.port, "1234", "8100")
+    monkeypatch.setattr("engram.teams.pull._LOCK_WAIT_SECONDS", 0)
+    with acting(theirs) as api, writer_lock(api._stores.workspace):
+        assert "Another approval" in api.search("pnpm").warnings[0]
+    assert found(theirs, "pnpm") == [pnpm] and not todos(theirs)
+
+
+def test_a_single_branch_clone_goes_on_fetching_the_branch(shared, remote, colleague, tmp_path):
+    clone = colleague.clone(remote, tmp_path / "clone", "--single-branch")
+    sync(clone)
+    pnpm = save(shared, PNPM, "rule")
+    sync(shared)
+    clone.git("pull", "-q")
+    assert found(clone, "pnpm") == [pnpm]
+
+
+def test_a_chat_is_told_once_of_approvals_that_were_never_pushed(shared):
+    assert "only in this clone" not in notice_at(shared, "session-start")
+    save(shared, ALEMBIC)
+    said = notice_at(shared, "session-start", session_id="two")
+    assert commands_in(said) == ["engram sync"] and notice_at(shared, "session-start", session_id="three") == ""
+
+
+def test_a_chat_is_told_once_of_approvals_on_another_branch_or_on_no_remote(project, remote):
+    project.git("push", "-q")
+    branch(project, "feature")
+    port = save(project, PORT)
+    follow(project, notice_at(project, "session-start"))
+    assert "feature" in remote.git("branch")
+    project.git("switch", "-q", "main")
+    said = notice_at(project, "session-start", session_id="two")
+    assert notice_at(project, "session-start", session_id="three") == ""
+    follow(project, said)
+    assert found(project, "staging") == [port]
+
+
+# Whatever has happened to the checkout, or to the remote.
+
+
+def harm_checkout(checkout, harm):
+    store, record = checkout.store, next(checkout.path.glob(".git/worktrees/*"))
+    if harm == "worktrees deleted":
+        shutil.rmtree(record.parent)
+    elif harm == "link deleted":
+        (store / ".git").unlink()
+    elif harm == "branch deleted":
+        checkout.git("update-ref", "-d", f"refs/heads/{BRANCH}")
+    elif harm == "files deleted":
+        for folder in ("traces", "policies"):
+            shutil.rmtree(store / folder)
+    elif harm == "index damaged":
+        (record / "index").write_text("junk")
+    elif harm == "detached":
+        checkout.git("-C", store, "switch", "-q", "--detach", "HEAD~2")
+    elif harm == "approved off the branch":
+        checkout.git("-C", store, "switch", "-q", "-c", "other")
+        checkout.git("branch", "-f", BRANCH, "other~")
+    elif harm == "merging":
+        checkout.git("-C", store, "merge", "-q", "--no-commit", "--no-ff", f"origin/{BRANCH}")
+    else:
+        # Git writes memory/ before traces/, and is killed between them.
+        checkout.git("-C", store, "restore", "--overlay", "--source", f"origin/{BRANCH}", "memory")
+        (record / "index.lock").touch()
+        os.utime(record / "index.lock", (0, 0))
+
+
+HARMS = ["worktrees deleted", "link deleted", "branch deleted", "files deleted", "index damaged", "detached"]
+
+
+@pytest.mark.parametrize("harm", [*HARMS, "approved off the branch", "merging", "interrupted"])
+def test_sync_repairs_its_checkout_and_loses_no_approval(shared, theirs, harm):
+    reword(shared, shared.port, "8100", "8200")
+    pnpm = save(shared, PNPM, "rule")
+    sync(shared)
+    alembic = save(theirs, ALEMBIC)
+    theirs.git("fetch", "-q")
+    harm_checkout(theirs, harm)
+    assert sync(theirs).synced and theirs.git("-C", theirs.store, "status", "--porcelain") == ""
+    assert sorted(found(theirs, "8200 pnpm alembic")) == sorted([shared.port, pnpm, alembic])
+    assert sync(shared).synced and found(shared, "alembic") == [alembic]
+
+
+def test_sync_keeps_an_edit_that_somebody_made(shared):
+    tamper(shared, shared.port, "8100", "1234")
+    assert not sync(shared) and "1234" in shared.memory_file(shared.port).read_text()
+
+
+@pytest.mark.parametrize("keeps_first", [False, True])
+def test_approvals_are_carried_over_a_squashed_history(shared, theirs, remote, keeps_first):
+    pnpm = save(shared, PNPM, "rule")
+    sync(shared)
+    sync(theirs)
+    reword(theirs, pnpm, "pnpm", "yarn")
+    approve(shared, "archive", shared.port)
+    sync(shared)
+    parent = ["-p", remote.git("rev-list", "--max-parents=0", BRANCH)] if keeps_first else []
+    squashed = remote.git("commit-tree", *parent, "-m", "Squashed", f"{BRANCH}^{{tree}}")
+    remote.git("update-ref", f"refs/heads/{BRANCH}", squashed)
+    assert sync(theirs).synced and remote.git("rev-parse", f"{BRANCH}^@") == squashed
+    assert sync(shared).synced
+    for checkout in (shared, theirs):
+        assert (found(checkout, "yarn staging"), problems(checkout)) == ([pnpm], {})
+
+
+@pytest.mark.parametrize("verdict", [0, 1], ids=["as git refuses", "as a forge refuses"])
+def test_a_push_that_loses_a_race_is_tried_again(shared, theirs, remote, verdict):
+    pnpm, alembic = save(shared, PNPM, "rule"), save(theirs, ALEMBIC)
+    shared.git("push", "-q", "origin", f"{BRANCH}:refs/racing")
+    race = f'#!/bin/sh\nrm "$0"\ngit update-ref refs/heads/{BRANCH} refs/racing\nexit {verdict}\n'
+    remote.write("hooks/update", race).chmod(0o755)
+    result = sync(theirs)
+    assert (result.synced, result.side_branch, result.pulled) == (True, None, 1)
+    assert sync(shared).synced and sorted(found(shared, "pnpm alembic")) == sorted([pnpm, alembic])
 
 
 @pytest.mark.parametrize("form", ['\ufeff{\r\n  "root": "ROOT"\r\n}\r\n\r\n', '{"note": "", "root": " UPPER "}'])
