@@ -131,7 +131,10 @@ def _held_back_notice(call: Call, payload: Payload, project: str, in_force: "InF
     if not in_force.held_back:
         return ""
     with LockedRecord(record_key(project, call.identity, payload), _NOTICE_PATIENCE_SECONDS) as locked:
-        return f"Engram: {in_force.held_back}" if locked.record.warn_once(in_force.held_back) else ""
+        if in_force.held_back in locked.record.warned:
+            return ""
+        locked.record.warned.append(in_force.held_back)
+    return f"Engram: {in_force.held_back}"
 
 
 def _withheld_notice(call: Call, payload: Payload, project: str, in_force: "InForce") -> str:

@@ -115,9 +115,9 @@ def _repaired(place: Store) -> Store:
         if os.path.isfile(store.file(".git")) and not exists(store) and git.commit_of(branch.LOCAL_REF):
             Git.of(store).run("checkout", "HEAD", "--", RECEIPTS)
         # A commit that a remote has is somebody's side branch, which was only being looked at.
-        if left and git.run("rev-list", "-1", left, "--not", branch.LOCAL_REF, "--remotes"):
-            if git.merge_base(left, branch.LOCAL_REF):
-                merge_unverified(store, left, ())
+        is_only_here = left and git.run("rev-list", "-1", left, "--not", branch.LOCAL_REF, "--remotes")
+        if left and is_only_here and git.merge_base(left, branch.LOCAL_REF):
+            merge_unverified(store, left, ())
     return store
 
 
