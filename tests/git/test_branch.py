@@ -590,8 +590,8 @@ def test_approvals_are_carried_over_a_squashed_history(shared, theirs, remote, k
 @pytest.mark.parametrize("verdict", [0, 1], ids=["as git refuses", "as a forge refuses"])
 def test_a_push_that_loses_a_race_is_tried_again(shared, theirs, remote, verdict):
     pnpm, alembic = save(shared, PNPM, "rule"), save(theirs, ALEMBIC)
-    shared.git("push", "-q", "origin", f"{BRANCH}:refs/racing")
-    race = f'#!/bin/sh\nrm "$0"\ngit update-ref refs/heads/{BRANCH} refs/racing\nexit {verdict}\n'
+    shared.git("push", "-q", "origin", f"{BRANCH}:refs/heads/racing")
+    race = f'#!/bin/sh\nrm "$0"\ngit update-ref refs/heads/{BRANCH} refs/heads/racing\nexit {verdict}\n'
     remote.write("hooks/update", race).chmod(0o755)
     result = sync(theirs)
     assert (result.synced, result.side_branch, result.pulled) == (True, None, 1)
