@@ -6,8 +6,10 @@ from engram.agents.chat_state import Record, is_due, mark_done
 from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, render
 from engram.api import Engram
 from engram.formats.memory_keys import Moment
+from engram.git.location import Store
 from engram.hosts.own_guidance import OwnGuidance
 from engram.recall.load import Packed, Request, load_for_hook, version_of
+from engram.recall.view import held_back
 from engram.text import count, estimate_tokens, one_line
 
 # By Engram's estimate. Past its own limit, a host cuts the text or shows the model only a preview.
@@ -63,7 +65,7 @@ class Briefing:
                 continue
             if notice is None:
                 notice = daily_notice(self._memory, self._call.identity, payload.event, loaded)
-                self.notice = f"{self.notice} {notice}".strip()
+                self.notice = " ".join(filter(None, (self.notice, self._held_back_notice(), notice)))
             # Counts alone are worth saying once, not with every prompt.
             text = loaded.text if loaded.hits or loaded.retired or is_opening else ""
             excess = self._cost(text) - self._budget
@@ -80,6 +82,14 @@ class Briefing:
         if standing and loaded.omitted and 2 * loaded.tokens > self._budget:
             record.overflowed = True
         return render(payload, self._context(text), self.notice)
+
+    def _held_back_notice(self) -> str:
+        """Says once a chat that what git has fetched is not in force."""
+        notice = held_back(self._memory._stores.workspace)
+        if not notice or notice in self._record.warned or self._payload.agent:
+            return ""
+        self._record.warned.append(notice)
+        return f"Engram: {notice}"
 
     def _context(self, text: str) -> str:
         return "\n".join(filter(None, (text, self.advice)))
@@ -102,9 +112,13 @@ def daily_notice(memory: Engram, identity: str, event: str, loaded: Packed) -> s
         memory.rights(identity)
     # These are the problems that `verify` reports, each with its remedy.
     # Withheld memory is counted below, with what waits.
-    if loaded.warnings and not loaded.withheld and is_due(memory.project, loaded.warnings[0]):
-        mark_done(memory.project, loaded.warnings[0])
-        sentences.append(one_line(loaded.warnings[0], 3 * NOTICE_WIDTH))
+    workspace = memory._stores.workspace
+    warnings = [] if loaded.withheld else [warning for warning in loaded.warnings if warning != held_back(workspace)]
+    out_of_reach = _out_of_reach(workspace) if workspace and event == HookEvent.SESSION_START else []
+    for sentence in [*warnings[:1], *out_of_reach]:
+        if is_due(memory.project, sentence):
+            mark_done(memory.project, sentence)
+            sentences.append(one_line(sentence, 3 * NOTICE_WIDTH))
     # Reading the inbox costs more than a prompt should.
     if (event == HookEvent.SESSION_START or loaded.withheld) and is_due(memory.project, "notice"):
         waiting = memory.count_waiting(actor=identity)
@@ -115,3 +129,15 @@ def daily_notice(memory: Engram, identity: str, event: str, loaded: Packed) -> s
         if waiting or loaded.withheld:
             mark_done(memory.project, "notice")
     return " ".join(["Engram:", *sentences]) if sentences else ""
+
+
+def _out_of_reach(store: Store) -> list[str]:
+    """Tells of approvals that do not act in this chat, or for colleagues, since they are not where they would."""
+    from engram.errors import EngramError
+    from engram.git.branch import approvals_elsewhere, unpushed_approvals
+
+    try:
+        return list(filter(None, [*(other.sentence() for other in approvals_elsewhere(store)), unpushed_approvals(store)]))
+    except EngramError:
+        # The chat still gets its memory, and `doctor` says what is wrong with git.
+        return []

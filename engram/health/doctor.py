@@ -30,7 +30,7 @@ from engram.index.database import Index, IndexFault, discard_index, finish_inter
 from engram.index.queries import BAD
 from engram.programs import find_program
 from engram.recall.verify import judge, located, survey
-from engram.recall.view import Stores, existing_stores
+from engram.recall.view import Stores, existing_stores, held_back
 from engram.text import count, decode
 from engram.trust.authority import Untrusted
 from engram.trust.problems import Problem, Verification
@@ -42,6 +42,8 @@ def diagnose(found: Stores) -> Diagnosis:
     """Checks the policy, signatures, index, git's state and the signing key. It repairs only the index."""
     stores = existing_stores(found.workspace)
     checks = [_as_check("store", problem) for problem in problems_of_place(found.folder, found.workspace)]
+    if notice := held_back(found.workspace):
+        checks.append(Check("store", "problem", notice.removesuffix(" Run `engram sync`."), "Run `engram sync`."))
     told_of_keys: set[Check] = set()
     for store in stores:
         for check in _examine(store):
