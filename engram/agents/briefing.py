@@ -137,7 +137,9 @@ def _out_of_reach(store: Store) -> list[str]:
     from engram.git.branch import approvals_elsewhere, unpushed_approvals
 
     try:
-        return list(filter(None, [*(other.sentence() for other in approvals_elsewhere(store)), unpushed_approvals(store)]))
+        return list(
+            filter(None, [*(other.sentence() for other in approvals_elsewhere(store)), unpushed_approvals(store)])
+        )
     except EngramError:
         # The chat still gets its memory, and `doctor` says what is wrong with git.
         return []

@@ -508,7 +508,8 @@ def _may_have_branch(place: Store) -> bool:
 
 def unpushed_approvals(store: Store) -> str:
     """Says how many approvals no colleague can get yet, and the command that shares them. It is empty if none."""
-    if store.personal or not store.worktree:
+    # The start of each chat asks, so git is not started in a repository that has no remote.
+    if store.personal or b"[remote " not in (DiskTree(store.common_dir or store.path).read("config") or b""):
         return ""
     git, folder = Git.of(store), store.prefix + RECEIPTS
     remote = git.usual_remote(BRANCH)
@@ -542,7 +543,7 @@ class BranchApprovals(NamedTuple):
 
     def sentence(self) -> str:
         held = count(self.approvals, "approval")
-        return f"The branch {self.branch} holds {held} that this one lacks. To bring that over: {self.command}"
+        return f"The branch {self.branch} holds {held} that this one lacks. To bring that over, run `{self.command}`."
 
 
 def approvals_elsewhere(store: Store) -> list[BranchApprovals]:

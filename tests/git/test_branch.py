@@ -465,6 +465,7 @@ def test_a_pushed_revert_is_held_back_and_its_revocation_is_named(revoked, share
     assert "not in force" in notice_at(theirs, "prompt", prompt="Hello", session_id="two")
     result = call(theirs, "search", "staging")
     assert [hit.id for hit in result.hits] == [shared.port] and "not in force" in result.warnings[0]
+    assert "not in force" in call(theirs, "doctor").problems[0].detail
     assert "engram sync" in todos(theirs)["held-back"] and theirs.git("rev-parse", BRANCH) == before
 
 
