@@ -204,7 +204,7 @@ class Engram:
     load = operation(engram.recall.load.load)
     list = operation(engram.recall.browsing.list_memories)
     ids = operation(engram.recall.browsing.ids)
-    explain = operation(engram.recall.browsing.explain)
+    explain = operation(engram.health.evidence.explain)
     show = operation(engram.health.evidence.show)
     stale = operation(engram.recall.browsing.stale)
     conflicts = operation(engram.recall.browsing.list_conflicts)

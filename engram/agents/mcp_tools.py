@@ -163,7 +163,7 @@ class Toolbox:
                 "Get one memory, with its approver, its evidence and any reason to doubt it.",
                 Explain,
                 Memory,
-                lambda given: self._api().explain(given.id, actor=actor),
+                lambda given: self._api().explain(given.id, actor=actor, replay=False),
                 fit=lambda memory, given: fit_text(memory, given.offset),
             ),
             Tool(
@@ -275,7 +275,7 @@ def propose(api: Engram, identity: str, given: Propose, share: bool, store: str 
     scope: str | None = given.scope
     target = given.update or given.supersedes
     if target and not name:
-        memory = api.explain(target, actor=identity)
+        memory = api.explain(target, actor=identity, replay=False)
         scope = scope or memory.visibility
         if memory.source in sources and scope == memory.visibility:
             name = memory.source

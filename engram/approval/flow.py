@@ -25,10 +25,11 @@ from engram.approval.outcome import format_unsaved_edits, keep_edits, unsigned_e
 from engram.approval.plan import UNREVISED, Revisions, Verdict
 from engram.approval.planner import describe_guards
 from engram.approval.preview import warn_if_over_budget
-from engram.approval.results import Item, Outcome, Plan, Via
+from engram.approval.results import Action, Item, Outcome, Plan, Via
 from engram.approval.signing import NoRight, Warrant, approve, create_personal_store, stores_written
 from engram.approval.verdicts import building_on
 from engram.errors import EngramError, PlanChanged, Refused
+from engram.formats.memory import MemoryType
 from engram.formats.memory_keys import Load, read_load
 from engram.formats.trace import Basis
 from engram.gates.content import check_text
@@ -98,9 +99,13 @@ def seek_approval(
         if isinstance(answer, Plan):
             return answer
         try:
-            return flow.carry_out(answer)
+            plan = flow.carry_out(answer)
         except PlanChanged as error:
             raise PlanChanged(f"{error}\n{answer.edits_as_text}".rstrip()) from None
+        # What was meant to be signed unseen has still to be read. By now, the lock is free.
+        if plan.outcome == Outcome.PAUSED and not answer.digest and not _IN_HOOK.get():
+            replay_guards(stores.view(actor), plan)
+        return plan
 
     return stores.retry_with_new_index(run)
 
@@ -184,7 +189,8 @@ class _Flow:
             # Step 2. With no digest, the preview comes only afterwards.
             locks.enter_context(locked(existing_stores(self.stores.workspace)))
             view = self._view()
-            plan = self._plan(view, revisions._replace(unseen=not accepted.digest), to_show=not accepted.digest)
+            unseen = not accepted.digest
+            plan = self._plan(view, revisions._replace(unseen=unseen), to_show=unseen, replays=False)
             _check_digest(plan, accepted.digest)
             if accepted.numbers and any(item.proposal and item.proposal.batch_trace for item in plan.candidates):
                 plan = self._plan(view, revisions._replace(partial=True))
@@ -251,8 +257,8 @@ class _Flow:
     def _view(self) -> View:
         return self.stores.view(self.actor)
 
-    def _plan(self, view: View, revisions: Revisions, to_show: bool = False) -> Plan:
-        plan = build_to_show(view, self.build, revisions) if to_show else self.build(view, revisions)
+    def _plan(self, view: View, revisions: Revisions, to_show: bool = False, replays: bool = True) -> Plan:
+        plan = build_to_show(view, self.build, revisions, replays) if to_show else self.build(view, revisions)
         if self.unsigned:
             plan.signs = False
         return plan
@@ -267,12 +273,29 @@ class _Flow:
 # Steps 1 and 2: asking, and rebuilding.
 
 
-def build_to_show(view: View, build: Build, revisions: Revisions) -> Plan:
+def build_to_show(view: View, build: Build, revisions: Revisions, replays: bool = True) -> Plan:
     """Builds a plan with the remarks that a reader needs. They are no part of what is signed."""
     plan = build(view, revisions)
     describe_guards(plan.candidates, TrackedFiles(view.workspace.store if view.workspace else None))
     warn_if_over_budget(view, plan)
+    if replays:
+        replay_guards(view, plan)
     return plan
+
+
+def replay_guards(view: View, plan: Plan) -> None:
+    """Notes on each item what its guard would have stopped. It may take seconds, so no hook calls it."""
+    guarded = [item for item in plan.candidates if brings_a_guard(item)]
+    if guarded:
+        from engram.approval.replay import replay_for
+
+        for item, replay in zip(guarded, replay_for(view, [item.details for item in guarded]), strict=True):
+            item.replay = replay
+
+
+def brings_a_guard(item: Item) -> bool:
+    retires = item.action in (Action.ARCHIVE, Action.REMOVE, Action.FORGET, Action.WITHDRAW)
+    return item.writes and item.type == MemoryType.RULE and not retires and bool(Guard(item.details))
 
 
 def _tell_the_chat(view: View, plan: Plan) -> None:

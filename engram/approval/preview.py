@@ -278,6 +278,8 @@ def _detail_rows(item: Item) -> Iterator[str]:
         yield line
     for position, sentence in enumerate(sentences):
         yield _row("" if position else "Guard", style(one_line(sentence), fg="magenta"))
+    for position, line in enumerate(item.replay.lines() if item.replay else ()):
+        yield _row("" if position else "Replay", line)
 
 
 def _proof_rows(item: Item) -> Iterator[str]:

@@ -105,9 +105,11 @@ _EXPLAINED = (
 @id_argument()
 @actor_option
 def explain(id: str, actor: str | None) -> int:
-    """Say where a memory comes from, and any reason to doubt it."""
+    """Say where a memory comes from, any reason to doubt it, and what its guard would have stopped."""
     hit = connect_and_warn().explain(id, actor=actor)
     rows = fact_rows({name: getattr(hit, name) for name in _EXPLAINED})
+    if hit.replay:
+        rows += ["", *hit.replay.lines(), ""]
     return finish(hit, bold(one_line(hit.title)), *rows, dim(f"For its text: engram show {one_line(hit.id)}"))
 
 

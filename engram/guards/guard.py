@@ -89,11 +89,12 @@ class Guard:
         for text in self.texts:
             if new.count(text) > old.count(text):
                 return f"`{text}`"
-        if not self.patterns:
+        patterns = [pattern for pattern in self._compiled() if pattern.may_match_in(new)]
+        if not patterns:
             return ""
         change = Counter(_lines(new))
         change.subtract(_lines(old))
-        for pattern in self._compiled():
+        for pattern in patterns:
             if sum(times * (pattern.count_in(line) or 0) for line, times in change.items() if times) > 0:
                 return f"a line that matches `{pattern.written}`"
         return ""

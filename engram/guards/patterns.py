@@ -16,6 +16,9 @@ _LARGEST = 5000
 # In seconds of the processor's time. Each line adds to what a pattern may spend, so many lines do not wear it out.
 _FOR_ONE_LINE, _TO_START_WITH = 0.1, 0.4
 _ADDED_BY_A_LINE, _ADDED_BY_A_CHARACTER = 20e-6, 0.2e-6
+_LONG_TEXT = 200
+# Looking around, flags, the ends of the text, and whatever does not give back what it has taken.
+_SEES_OTHER_LINES = r"\(\?(?!:|i\))|\(\*|\\[AZzGRX]|[*+?}]\+"
 
 
 class Pattern:
@@ -38,6 +41,25 @@ class Pattern:
             return None
         finally:
             self._time_left -= time.thread_time() - started
+
+    def may_match_in(self, text: str) -> bool:
+        """Rules out a long text in one search, which is many times faster than trying each of its lines."""
+        if len(text) < _LONG_TEXT or "\r" in text or not self._across_lines:
+            return True
+        try:
+            return bool(self._across_lines.search(text, timeout=_FOR_ONE_LINE))
+        except (TimeoutError, MemoryError):
+            self._across_lines = None
+            return True
+
+    @cached_property
+    def _across_lines(self) -> "regex.Pattern[str] | None":
+        """Returns the pattern for a whole text, if that finds all that it finds in the single lines."""
+        if isinstance(self._compiled, str) or re.search(_SEES_OTHER_LINES, self.written):
+            return None
+        import regex
+
+        return regex.compile(self.written, regex.MULTILINE)
 
     def fault(self) -> str:
         """Says why it cannot be a guard, or nothing if it can."""

@@ -10,12 +10,15 @@ from typing import Any
 from engram.approval.evidence import Note
 from engram.errors import Refused
 from engram.formats.layout import trace_path
+from engram.formats.memory import MemoryType
 from engram.formats.trace import Basis, Trace, trace_id
 from engram.git.location import shown_path
+from engram.guards.guard import Guard
 from engram.health.results import Line, ShownMemory, ShownTrace, Support
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import VERIFIED
 from engram.recall.explain import Explainer
+from engram.recall.results import Explained
 from engram.recall.view import Stores, View, pick_id
 from engram.text import is_hex
 
@@ -111,3 +114,18 @@ def _supporting(entry: VerifiedMemory, record: dict[str, Any], lines: list[Line]
     if is_excerpt and len(lines) <= _WHOLE_EXCERPT_LINES:
         return [line for line in lines if line.text.strip()]
     return [replace(lines[number - 1], text=text) for number, text in note.supporting(entry.body.text)]
+
+
+def explain(stores: Stores, id: str, *, actor: str | None = None, replay: bool = True) -> Explained:
+    """Returns one memory, with where it comes from, any reason to doubt it, and what its guard would have stopped."""
+
+    def read(view: View) -> Explained:
+        entry = view.require_served(id)
+        hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
+        if not replay or hit.type != MemoryType.RULE or not Guard(entry.fields):
+            return Explained(**vars(hit))
+        from engram.approval.replay import replay_for
+
+        return Explained(**vars(hit), replay=replay_for(view, [entry.fields])[0])
+
+    return stores.read(read, actor)

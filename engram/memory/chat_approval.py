@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from click import unstyle
@@ -10,7 +11,7 @@ from click import unstyle
 from engram.approval import chat_consent, inbox
 from engram.approval.chat_consent import Chat, ChatOffer
 from engram.approval.consent import Consent, Intent
-from engram.approval.flow import build_to_show, locked, seek_approval
+from engram.approval.flow import brings_a_guard, build_to_show, locked, replay_guards, seek_approval
 from engram.approval.plan import UNREVISED
 from engram.approval.planner import plan_proposals
 from engram.approval.preview import item_preview
@@ -24,6 +25,7 @@ from engram.text import count, one_line
 MOST_CANDIDATES = 3
 # Claude Code puts a message of more than 10,000 characters into a file, and shows only its start.
 _MOST_CHARACTERS = 3000
+_MOST_HITS = 3
 
 # A proposal, as the record of consent keeps it.
 Stored = dict[str, Any]
@@ -103,7 +105,10 @@ def offer_waiting(stores: Stores, candidate_id: str) -> None:
     """Has a candidate that an agent has just queued shown at the end of its turn."""
     view = stores.view()
     waiting = [entry.proposal for entry in inbox.read_queue(view).waiting if entry.id == candidate_id]
-    chat_consent.note_shown(view, plan_proposals(view, waiting))
+    plan = plan_proposals(view, waiting)
+    # The hook that shows it has no time for this, and takes the result from the cache.
+    replay_guards(view, plan)
+    chat_consent.note_shown(view, plan)
 
 
 def _sign(stores: Stores, chat: Chat, chosen: Plan) -> Plan:
@@ -121,11 +126,13 @@ def _sign(stores: Stores, chat: Chat, chosen: Plan) -> Plan:
 
 def _fits(item: Item) -> bool:
     """Tells whether the chat can show all of an item, and sign it apart from the others."""
+    if brings_a_guard(item) and not item.replay:
+        return False
     return item.writes and not item.needs and chat_consent.fits_a_chat(item) and len(_lines(item)) <= _MOST_CHARACTERS
 
 
 def _lines(item: Item) -> str:
-    """Returns all that the person sees of one candidate. A guard's replay, once it is ready, belongs here."""
+    """Returns all that the person sees of one candidate."""
     preview = unstyle(item_preview(item))
     rows = [f"Publishes: {one_line(words)}" for words in item.published if one_line(words) not in preview]
     return "\n   ".join([preview, *rows, f"Readers: {item.audience}"])
@@ -156,7 +163,17 @@ def _stored(items: Sequence[Item]) -> list[Stored]:
 
 
 def _plan_to_show(view: View, stored: Sequence[Stored]) -> Plan:
-    return build_to_show(view, lambda view, _: _plan(view, stored), UNREVISED)
+    """Builds the plan with the replays that are ready. The person reads these and the model does not."""
+    plan = build_to_show(view, lambda view, _: _plan(view, stored), UNREVISED, replays=False)
+    for item in filter(brings_a_guard, plan.candidates):
+        from engram.approval.replay import last_replay
+
+        item.replay = last_replay(view, item.details)
+        if item.replay and len(item.replay.examples) > _MOST_HITS:
+            # The commits come last, so this keeps both kinds.
+            *first, last = item.replay.examples
+            item.replay = replace(item.replay, examples=[*first[: _MOST_HITS - 1], last])
+    return plan
 
 
 def _plan(view: View, stored: Sequence[Stored]) -> Plan:

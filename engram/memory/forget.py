@@ -50,7 +50,7 @@ def _clear_caches(store: Store) -> None:
     """Deletes the store's indexes, whose free pages and search terms outlive a row, and cached reports and answers."""
     indexes = index_path(store).rpartition(f"-{FORMAT}-")[0]
     paths = glob.glob(glob.escape(indexes) + "-*.sqlite*")
-    for folder in ("reports", "answers"):
+    for folder in ("reports", "answers", "replays"):
         paths += glob.glob(glob.escape(home.cache_path(folder, "")) + "*")
     for path in paths:
         with suppress(OSError):

@@ -34,13 +34,6 @@ def ids(stores: Stores, prefix: str = "") -> list[str]:
     return sorted({row.id for _, row in rows if row.id.startswith(prefix)})
 
 
-def explain(stores: Stores, id: str, *, actor: str | None = None) -> Hit:
-    """Returns one memory, with where it comes from and any reason to doubt it."""
-    return stores.read(
-        lambda view: Explainer(view, thorough=True).hit(view.require_served(id), "asked for by id"), actor
-    )
-
-
 def stale(stores: Stores, *, actor: str | None = None) -> list[Hit]:
     """Returns active memory that is overdue, expired, or rests on something that changed."""
 

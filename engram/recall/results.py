@@ -164,6 +164,11 @@ class Replay:
         today = f" It matches {count(self.files, 'file')} today." if self.files else ""
         return f"This guard is untested: {result}.{today}"
 
+    def lines(self) -> list[str]:
+        """Returns the summary, and a line for each example."""
+        examples = [": ".join(filter(None, (example.where, example.text))) for example in self.examples]
+        return [self.summary, *(f"- {one_line(example)}" for example in examples)]
+
     def without_chat_words(self) -> Replay:
         """Returns what an agent or a stranger may see."""
         return replace(self, examples=[example for example in self.examples if example.kind != "chat"])
