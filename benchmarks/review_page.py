@@ -60,7 +60,8 @@ def use_the_page(link: str, yardstick: float) -> None:
         with timed("Search everything"):
             page.get_by_role("searchbox").fill("walrus cluster")
             page.wait_for_selector("mark")
-        page.get_by_role("button", name="Sign").click()
+        page.locator("#sign").click()
+        page.get_by_role("button", name="as one commit").focus()
         with timed("Sign, and show what is left"):
             page.keyboard.press("Enter")
             page.wait_for_selector("#notice:has-text('signed commit')")

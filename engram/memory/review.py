@@ -45,7 +45,7 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.project_files import CheckedOutFiles
 from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import Stores, View
-from engram.text import content_hash, count, lower_words, one_line, printable, without_spaces
+from engram.text import content_hash, count, lower_words, one_line, printable, without_spaces, write_atomically
 
 # Changes the whole file of a memory.
 Rewrite = Callable[[str], str]
@@ -77,13 +77,11 @@ def review(stores: Stores, *, evidence: str = "excerpt", **consent: Unpack[Conse
     snapshot = ReviewSnapshot()
 
     def build(view: View, revisions: Revisions) -> Plan:
-        plan = ReviewQueue(view, snapshot).plan(revisions._replace(whole_notes=evidence == "note"))
+        queue = ReviewQueue(view, snapshot)
+        plan = queue.plan(revisions._replace(whole_notes=evidence == "note"))
+        _mention_draft(view, plan, queue.keys)
         if checked.intent == Intent.APPROVE and not checked.expect:
             _leave_endorsements(plan)
-        if has_unsigned_draft(view):
-            plan.notices.append(
-                "What you decided or edited in the browser is not signed, and not shown here: `engram review --web`."
-            )
         return plan
 
     return seek_approval(stores, build, checked)
@@ -178,10 +176,26 @@ def draft_path(view: View) -> str:
     return home.data_path("reviews", f"{content_hash(os.fsencode(clone))[:16]}.json")
 
 
-def has_unsigned_draft(view: View) -> bool:
-    with suppress(OSError, ValueError):
-        return "work" in json.loads(Path(draft_path(view)).read_bytes())
+def drop_from_draft(view: View, identifier: str) -> bool:
+    """Takes the unsigned work on a memory out of the draft, since it holds the memory's text. Says if there was any."""
+    path = draft_path(view)
+    with suppress(OSError, ValueError, KeyError):
+        draft = json.loads(Path(path).read_bytes())
+        del draft["work"][f"memory:{identifier}"]
+        write_atomically(path, json.dumps(draft).encode(), mode=0o600)
+        return True
     return False
+
+
+def _mention_draft(view: View, plan: Plan, keys: Sequence[str]) -> None:
+    """Warns whoever reviews in the terminal that they have unsigned work in the browser, which this plan lacks."""
+    with suppress(OSError, ValueError, KeyError):
+        work = json.loads(Path(draft_path(view)).read_bytes())["work"]
+        for item, key in zip(plan.candidates, keys, strict=False):
+            if work.get(key, {}).get("fields"):
+                item.warnings.append("You edited this in the browser, and this is the text from before that edit.")
+        if work:
+            plan.notices.append("What you decided or edited in the browser is not signed: `engram review --web`.")
 
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:

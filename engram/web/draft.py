@@ -45,6 +45,10 @@ class Work(BaseModel):
     def is_empty(self) -> bool:
         return not (self.answer or self.reason or self.fields or self.plain_add or self.choice)
 
+    @property
+    def is_plain_add(self) -> bool:
+        return self.plain_add and not self.fields.get("supersedes")
+
     def pending(self, now: Values) -> Values:
         """Returns the edited fields whose value the candidate or memory does not have yet."""
         return {name: text for name, text in self.fields.items() if now.get(name, text) != text}

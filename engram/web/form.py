@@ -51,9 +51,9 @@ FIELDS = {
     "guard_commands": Field("Guarded commands (one to a line)", "lines", guards=True),
     "guard_paths": Field("Guarded files (globs, with commas)", "commas", guards=True),
     "guard_text": Field("Guarded text (one to a line)", "lines", guards=True),
-    "guard_patterns": Field("Guarded patterns (one regular expression to a line)", "lines", guards=True),
-    "guard_run": Field("Run one of these first (one to a line)", "lines", guards=True),
-    "guard_before": Field("Check that before (git commit, or end-of-turn)", "lines", guards=True),
+    "guard_patterns": Field("Guarded patterns (a regex to a line)", "lines", guards=True),
+    "guard_run": Field("Must run first (any one line)", "lines", guards=True),
+    "guard_before": Field("Must run before (git commit if empty)", "lines", guards=True),
     "guard_action": Field("A guard will", choices=("", "remind", "block"), guards=True),
 }
 # A memory keeps its audience, and a candidate has no heading or dates yet.

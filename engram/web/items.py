@@ -30,6 +30,7 @@ def shown_item(view: View, item: Item, is_served: bool) -> Record:
     details, guards = details_and_guard(item)
     changes_text = item.old_text not in (None, item.text)
     retired = [change.id for change in item.changes if change.action in (Action.SUPERSEDE, Action.ARCHIVE)]
+    replay = item.replay if is_served else item.replay and item.replay.without_chat_words()
     superseded = [change for change in item.changes if change.action == Action.SUPERSEDE]
     return {
         "n": item.n,
@@ -47,6 +48,8 @@ def shown_item(view: View, item: Item, is_served: bool) -> Record:
         "origin": proposal and is_served and proposal.candidate.origin,
         "details": [[key.replace("_", " ").capitalize(), detail_text(value)] for key, value in details.items()],
         "guards": guards,
+        "replay": replay and replay.to_json(),
+        "said_in": item.said_in,
         "warnings": [*filter(None, [_LACKS_PROOF.get(item.proof)]), *item.warnings],
         "quotes": _shown_quotes(item, is_served),
         "target": item.target,

@@ -6,11 +6,14 @@ import base64
 import hashlib
 import json
 import os
+from dataclasses import replace
 from importlib.resources import files
 from string import Template
 
 from engram import home
 from engram.approval import inbox
+from engram.approval.flow import build_to_show
+from engram.approval.plan import UNREVISED
 from engram.approval.planner import plan_proposals
 from engram.formats.memory import slug
 from engram.formats.trace import Basis
@@ -83,8 +86,11 @@ def _waiting(view: View, for_own_eyes: bool) -> list[Record]:
         # What was taken from a chat is in the chat's own words, and nobody has yet agreed to show it.
         entries = [waiting for waiting in entries if waiting.proposal.trust != Basis.CHAT]
     proposals = inbox.dated_proposals(entries) if for_own_eyes else [waiting.proposal for waiting in entries]
+    plan = build_to_show(view, lambda view, _: plan_proposals(view, proposals), UNREVISED)
     records = []
-    for waiting, item in zip(entries, plan_proposals(view, proposals).candidates, strict=True):
+    for waiting, item in zip(entries, plan.candidates, strict=True):
+        if item.replay and not for_own_eyes:
+            item.replay = replace(item.replay, examples=())
         record = shown_item(view, item, is_served=False)
         # A blocked candidate was never routed.
         routed = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility

@@ -143,7 +143,7 @@ class PlannedDraft:
             if card.key in queue.candidates and (edit := self._edit_of(card)):
                 edits[n] = edited_candidate(queue.candidates[card.key].proposal.candidate, edit)
         return Revisions(
-            plain_adds=frozenset(n for n, card in cards.items() if card.work.plain_add),
+            plain_adds=frozenset(n for n, card in cards.items() if card.work.is_plain_add),
             edits=edits,
             rejected=frozenset(n for n, card in cards.items() if card.decision == "reject"),
             reasons={n: card.work.reason for n, card in cards.items() if not card.obstacle},
@@ -220,7 +220,7 @@ class PlannedDraft:
             "lapsed": lapsed,
             "obstacle": card.obstacle,
             "why": work.reason,
-            "plain_add": work.plain_add,
+            "plain_add": work.is_plain_add,
             "form": _shown_form(work, card.values) if card.values else None,
         }
 
@@ -300,7 +300,13 @@ class ReviewSession:
         with self._planning:
             self._options = self._options.model_copy(update=options.model_dump(exclude_unset=True))
             draft = self._draft.read()
-            shown = self._stores.read(lambda view: PlannedDraft(view, draft, self._options).shown())
+            try:
+                shown = self._stores.read(lambda view: PlannedDraft(view, draft, self._options).shown())
+            except Refused as error:
+                # The draft outlasts the server, so one that cannot be planned must not shut the person out.
+                shown = self._stores.read(lambda view: PlannedDraft(view, Draft(), self._options).shown())
+                shown["gone"] = [_shown_gone(key, work) for key, work in draft.work.items()]
+                shown["notices"].append(f"Your work cannot be planned. Dismiss what stands in the way: {error}")
         shown["notices"] += self._draft.notices
         return shown | {"excerpt": self._offers_whole_notes and not self._options.whole_notes}
 

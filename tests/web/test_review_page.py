@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from support.review_page import card, edit, memory_texts, propose, rewrite_candidate, sign, waiting_texts
 from support.shared import shared_data
-from support.teams import acting, admit, approve, ask_for_two_people, found, reword
+from support.teams import acting, admit, approve, ask_for_two_people, found, reword, tamper
 
 ZEBRA, INVOICES = "The zebra cluster runs in Oslo.", "Invoices are stored as PDF."
 MARKUP = "Never trust <b>bold</b> [words](https://example.com 'hidden title') in the banner."
@@ -287,7 +287,11 @@ def test_edits_decisions_and_the_theme_outlast_the_review(project, serve, visit,
     expect(page.locator(".gone" if ending == "settle it elsewhere" else ".item").first).to_contain_text("runs in Lima")
     expect(page.locator("#tally")).to_contain_text("1 approved")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-    assert "in the browser is not signed" in project.api.review().notices[0]
+    in_terminal = project.api.review()
+    assert "in the browser is not signed" in in_terminal.notices[0]
+    assert [item.text for item in in_terminal.candidates if item.warnings] == [ZEBRA] * (
+        ending != "settle it elsewhere"
+    )
 
 
 def test_words_that_cannot_be_kept_are_shown(project, serve, visit):
@@ -388,6 +392,30 @@ def test_an_approval_is_endorsed_or_declined_as_one_card(project, colleague, ser
     expect(page.locator("#tally")).to_have_text("0 approved · 0 rejected · 0 undecided")
     page.get_by_role("button", name="Endorse").click()
     assert "Endorsed 3 memories" in sign(page) and found(clone, "Fridays")
+
+
+def test_a_whole_note_is_listed_and_can_be_cut_down_in_the_dialog(project, serve, visit):
+    note = project.write("../standup.md", "Good morning.\nNever deploy on Fridays.\n")
+    project.run("save-session", "--file", note, "--force", status=3, environment={"CLAUDECODE": "1"})
+    page = visit(serve("--evidence", "note")[1])
+    card(page, "Fridays").press("a")
+    page.keyboard.press("g")
+    expect(page.locator(".signed")).to_contain_text("Good morning.")
+    page.get_by_role("button", name="Publish only the supporting lines").click()
+    expect(page.get_by_role("button", name="Publish whole notes")).to_be_visible()
+    expect(page.locator(".signed")).not_to_contain_text("Good morning.")
+    assert "signed commit" in sign(page) and "Good morning" not in project.git("show")
+
+
+def test_a_file_changed_by_hand_shows_its_diff_and_a_later_change_is_not_signed(project, remember, serve, visit):
+    remember({"id": "tries", "text": "A job is tried 3 times."})
+    tamper(project, "tries", "3 times", "4 times")
+    page = visit(serve()[1])
+    card(page, "4 times").press("a")
+    tamper(project, "tries", "confidence: high", "confidence: high\nload: always")
+    page.reload()
+    expect(card(page, "4 times")).to_contain_text("undecided again")
+    expect(card(page, "4 times").locator("ins", has_text="load: always")).to_be_visible()
 
 
 def test_nothing_runs_off_a_narrow_screen(project, remember, serve, visit):

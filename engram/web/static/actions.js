@@ -20,7 +20,15 @@ let editing = null;
 // Every keystroke goes to `typed`, so there is nothing to save, and nothing to lose by closing.
 function showForm(title, item, controls, { typed, done }) {
   const submit = html("button", { class: "button primary" }, "Done", html("kbd", { "aria-hidden": "true" }, "Ctrl ↵"));
-  const form = html("form", {}, controls, row(submit, quiet("What you type is kept, and signed only when you sign.")));
+  // The preview stays in sight below the fields, where it cannot move them as it grows.
+  const foot = html(
+    "div",
+    { class: "foot wide" },
+    html("div", { id: "preview", "aria-live": "polite" }),
+    html("div", { class: "notice", role: "alert" }),
+    row(submit, quiet("What you type is kept until you sign.")),
+  );
+  const form = html("form", {}, controls, foot);
   let timer;
   form.oninput = () => {
     typed(Object.fromEntries(new FormData(form)));
@@ -42,7 +50,7 @@ function showForm(title, item, controls, { typed, done }) {
     event.preventDefault();
     form.requestSubmit();
   };
-  const dialog = showDialog("editor", html("h2", {}, title), html("div", { class: "notice", role: "alert" }), form);
+  const dialog = showDialog("editor", html("h2", {}, title), form);
   dialog.onclose = () => {
     if (dialog.open) return;
     if (timer) replanNow();
@@ -55,7 +63,7 @@ function showForm(title, item, controls, { typed, done }) {
   return form;
 }
 
-// Under the text of an open form: the edit as a diff, and what the plan makes of it.
+// At the foot of an open form: the edit as a diff, and what the plan makes of it.
 function drawPreview() {
   const place = byId("preview");
   if (!place || !byId("editor").open) return;
@@ -65,9 +73,10 @@ function drawPreview() {
   if (!item || !isEdited(item)) return refill(place);
   refill(
     place,
+    signal("contested", item.blocked),
     changedElsewhere(item),
     !item.form.clashes.length && section("Your edit", fieldDiffs(item.form.edit)),
-    signal("contested", item.blocked),
+    item.warnings.map((words) => signal("stale", words)),
     item.guards.map((words) => signal("guard", words)),
     replaySection(item.replay),
   );
@@ -80,11 +89,9 @@ function showEditor(item, focus, suggested = {}) {
   const names = Object.keys(plan.fields).filter((name) => name in values);
   const control = (name) => input(name, plan.fields[name], values[name], name === focus);
   const guards = names.filter((name) => plan.fields[name].guards);
-  const [text, ...others] = names.filter((name) => !guards.includes(name)).map(control);
+  const others = names.filter((name) => !guards.includes(name)).map(control);
   const hasGuard = guards.some((name) => values[name] || name === focus);
   const controls = [
-    text,
-    html("div", { id: "preview", class: "wide", "aria-live": "polite" }),
     others,
     folded("A guard, which stops an agent that breaks the rule", hasGuard, html("div", {}, guards.map(control))),
   ];
@@ -224,6 +231,7 @@ function signedItem(item) {
     each.change && !each.replaces.length && !isEdited(each) && wordDiff(each.change),
     isEdited(each) && each.chosen !== "archive" && [quiet("Your edit"), fieldDiffs(each.form.edit)],
     each.guards.map((words) => signal("guard", words)),
+    facts(each.details),
     each.published.length > 0 && [quiet("Published with it, as evidence"), each.published.map(source)],
   ];
   return html(
@@ -263,7 +271,8 @@ async function showSigning({ message, focusSign } = {}) {
   const numbers = (items) => items.map((item) => item.n).join(", ");
   const isOneCommit = new Set(approved.map((item) => item.personal)).size === 1;
   const commits = isOneCommit ? "as one commit" : "as one commit to each store";
-  const label = approved.length ? `Sign ${count(approved.length, "change")} ${commits}` : "Reject them";
+  const rejections = rejected.length ? `, and reject ${number(rejected.length)}` : "";
+  const label = approved.length ? `Sign ${count(approved.length, "change")} ${commits}${rejections}` : "Reject them";
   const sign = button(label, () => signDraft(sign, { seal, branch }), { kind: "primary" });
   const list = html(
     "div",

@@ -64,13 +64,12 @@ async function ask(question) {
 function askForm() {
   const labels = { prompt: "A prompt", path: "A file that the agent opens" };
   const controls = Object.entries(labels).map(([name, label]) => input(name, { label }, asked[name]));
-  const form = html("form", { class: "card wide ask" }, controls, html("button", { class: "button primary" }, "Ask"));
+  const form = html("form", { class: "card wide ask" }, controls, html("button", { class: "button primary", name: "ask" }, "Ask"));
   form.oninput = () => Object.assign(asked, Object.fromEntries(new FormData(form)));
   form.onsubmit = async (event) => {
     event.preventDefault();
     await attempt("Asking…", () => ask({ prompt: asked.prompt, path: asked.path }));
-    draw({ keepNotice: true });
-    document.querySelector(".ask input").focus();
+    draw({ keepPlace: true, keepNotice: true });
   };
   return form;
 }

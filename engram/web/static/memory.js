@@ -25,6 +25,11 @@ function link(id, label = memories.get(id)?.title ?? id) {
   return button(withCode(label), () => openMemory(id), { kind: "link" });
 }
 
+function hasUnsignedChange({ id }) {
+  const item = itemWithKey(`memory:${id}`);
+  return item && (isEdited(item) || item.answer);
+}
+
 function memoryBadges(memory) {
   const names = [memory.type, memory.visibility];
   if (memory.scope === "global") names.push("global");
@@ -35,6 +40,7 @@ function memoryBadges(memory) {
     names.map((name) => badge(name)),
     memory.load && badge("team", `load: ${memory.load}`),
     memory.upstream && badge("team", `from ${memory.upstream}`),
+    hasUnsignedChange(memory) && badge("update", "changed, not yet signed"),
   );
 }
 

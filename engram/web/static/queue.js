@@ -97,8 +97,11 @@ function besideItem(item) {
   ].filter(Boolean);
 }
 
+// What a guard would have stopped. No count tells a good guard from a bad one, so its hits are shown too.
 function replaySection(replay) {
-  return null;
+  if (!replay) return null;
+  const hit = ({ where, text }) => html("li", {}, source(text), quiet(where));
+  return section("Replay", html("p", {}, replay.summary), html("ul", { class: "hits" }, replay.examples.map(hit)));
 }
 
 // Who could read it, and which other words would go with it.
@@ -191,10 +194,10 @@ function goneCards() {
   const all = typed.map((work) =>
     card(
       [work],
-      "What you typed here was not signed, and what it was for has gone or was edited again. These are your words.",
+      "You typed this, and it was not signed. What it was for has left the queue, or was edited in another tab.",
       Object.entries(work.fields).map(([name, text]) => section(labelOf(name), source(text))),
       work.why && section("Your reason", source(work.why)),
-      quiet(`It was for: ${clipped(work.text)}`),
+      work.text !== work.fields.text && quiet(`It was for: ${clipped(work.text)}`),
     ),
   );
   const lines = decided.map((work) => quiet(clipped(work.text)));
@@ -248,7 +251,8 @@ function takePlan(next) {
   const before = plan;
   plan = next;
   if (!state.section) return;
-  if (outline(before) !== outline(plan) || query.words.length) draw({ keepPlace: true, keepNotice: true });
+  if (outline(before) !== outline(plan) || query.words.length || state.section === "memory")
+    draw({ keepPlace: true, keepNotice: true });
   else {
     plan.items.forEach((item, i) => {
       if (drawnFrom.get(before.items[i]) === JSON.stringify(item)) plan.items[i] = before.items[i];
@@ -321,6 +325,9 @@ function approveRequest(seen) {
 }
 
 async function chooseFor(item, word) {
-  await revise(item, { choice: word });
-  if (word !== "later" && approveRequest(item)?.answer && !state.byPointer) moveFocus(1);
+  // Leaving it for later needs no record, unless an edit is to be signed without the repair.
+  const isLater = word === "later";
+  await revise(item, { choice: isLater && !isEdited(item) ? "" : word });
+  const isDecided = isLater || approveRequest(item)?.answer;
+  if (isDecided && !state.byPointer && cardOf(item)?.contains(document.activeElement)) moveFocus(1);
 }

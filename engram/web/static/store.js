@@ -32,7 +32,7 @@ const LONGEST_KEPT_ALIVE = 15_000;
 async function call(path, request = {}) {
   // The tab's own storage, unlike a cookie, is never sent to another port of this machine.
   const headers = { "Content-Type": "application/json", Authorization: `Bearer ${sessionStorage.getItem("pass")}` };
-  const body = JSON.stringify(request);
+  const body = JSON.stringify(request, (_, value) => value?.toWellFormed?.() ?? value);
   const keepalive = path === "keep" && body.length < LONGEST_KEPT_ALIVE;
   let response;
   try {
