@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     import engram.memory.endorse
     import engram.memory.forget
     import engram.memory.importing
+    import engram.memory.learn
     import engram.memory.lifecycle
     import engram.memory.observe
     import engram.memory.propose
@@ -216,6 +217,8 @@ class Engram:
     save = operation(engram.memory.save.save)
     save_session = operation(engram.memory.observe.save_session)
     observe = operation(engram.memory.observe.observe)
+    learn = operation(engram.memory.learn.learn)
+    describe_sending = operation(engram.memory.learn.describe_sending)
     take_control = operation(engram.memory.take_control.take_control)
     import_ = operation(engram.memory.importing.import_memory)
     classify = static_operation(engram.memory.propose.classify_text)

@@ -161,6 +161,7 @@ def _log_traceback() -> str:
 # `engram --help` shows only these, and says what each is for without importing it.
 EVERYDAY = {
     "init": "Start here: make a store, and connect your agents.",
+    "learn": "Find what you keep telling your agents.",
     "review": "Approve, edit or reject what was proposed.",
     "save": "Remember one thing.",
     "observe": "Keep a note, and list what it might teach.",
@@ -224,7 +225,18 @@ MODULES = {
         "withdraw",
         "resolve",
     ),
-    "save": ("save", "observe", "save-session", "take-control", "autosave", "classify", "propose", "promote", "import"),
+    "save": (
+        "learn",
+        "save",
+        "observe",
+        "save-session",
+        "take-control",
+        "autosave",
+        "classify",
+        "propose",
+        "promote",
+        "import",
+    ),
     "search": ("search", "load"),
     "setup": ("init", "link", "unlink", "completion", "demo"),
     "status": ("status",),

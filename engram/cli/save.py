@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from engram import limits
 from engram.api import Engram
 from engram.approval.consent import ConsentOptions, has_terminal
 from engram.approval.preview import preview
@@ -27,12 +28,67 @@ from engram.cli.prompting import (
     with_consent,
     with_option,
 )
+from engram.cli.question import has_input, read_line
 from engram.errors import Refused
 from engram.formats.candidate import is_memory_type
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
     from engram.gates.reply import Answer
+
+
+@command("engram learn --with claude")
+@click.option(
+    "--with",
+    "proposer",
+    metavar="PROPOSER",
+    help="Who reads the chats: claude, codex, gemini or a command line.  "
+    "[default: git config engram.proposer, or a linked host, after asking]",
+)
+@click.option(
+    "--query-level",
+    type=click.IntRange(0, 999_999),
+    default=limits.RECENT_CHATS,
+    show_default=True,
+    metavar="N",
+    help="Read the last N chats of this project.",
+)
+@with_consent
+def learn(proposer: str | None, query_level: int, consent: ConsentOptions) -> Plan:
+    """Find what you keep telling your agents, and offer it as memory.
+
+    A model reads what you typed in your chats, and the guidance files. Engram checks its quotes, and counts the chats.
+    """
+    memory, can_answer = connect(), has_input()
+    if not can_answer:
+        consent["ask"] = None
+    return memory.learn(
+        proposer=None if proposer is None else chosen_proposer(proposer),
+        query_level=query_level,
+        offered=offered_proposers(memory.project) if proposer is None else (),
+        confirm=_may_send if can_answer else None,
+        announce=lambda sentence: click.echo(sentence, err=True),
+        **consent,
+    )
+
+
+def offered_proposers(project: str) -> list[str]:
+    """Returns the proposer in git's settings, or else the programs of the linked hosts that can be one."""
+    from engram.capture.proposers import PRESET_NAMES, RULES
+    from engram.hosts.health import host_states
+    from engram.programs import find_program
+
+    configured = chosen_proposer(None)
+    if configured and configured.strip().lower() != RULES:
+        return [configured]
+    linked = [state.host for state in host_states(project, project)]
+    return [name for name in linked if name in PRESET_NAMES and find_program(name)]
+
+
+def _may_send(sentence: str) -> bool:
+    click.echo(sentence, err=True)
+    answer = read_line("Send it, now and whenever you run `engram learn` here? [y/N] ")
+    return (answer or "").strip().lower() in ("y", "yes")
 
 
 @command('engram save "Use pnpm, never npm, to install packages."')
