@@ -176,6 +176,7 @@ def _touches_secrets(action: ToolAction, folder: str) -> str:
     kept = {
         home.data_path("keys"): "the signing key",
         home.cache_path(chat_consent.FOLDER): "the record of what the person agreed to",
+        home.data_path("destinations"): "the record of where the person lets their chats be sent",
         home.data_path("scratch"): "the record of which stores an agent may sign in",
         home.data_path("pins"): "the record of which stores the person trusts",
     }
