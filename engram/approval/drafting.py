@@ -31,6 +31,7 @@ from engram.git.files import check_writable
 from engram.git.location import Store
 from engram.git.repository import Git
 from engram.git.tree import FILE, FOLDER, DiskTree
+from engram.guards.guard import Guard
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ALL
 from engram.language.verdict import compare
@@ -228,12 +229,14 @@ class MemoryBuilder:
         changes = {key: value for key, value in self._stated(candidate, old.store).items() if key in _REPLACED}
         additions = {"evidence_refs": evidence} | {key: getattr(candidate, key) for key in _ADDED_TO}
         for key, added in additions.items():
-            present = read_lines(old.fields.get(key))
+            # A guard that names no moment has a default one, which is kept too.
+            present = Guard(old.fields).before if key == "guard_before" else read_lines(old.fields.get(key))
             if set(added) - set(present):
                 changes[key] = list(dict.fromkeys([*present, *added]))
         title = title_for(text) if old.body.title == title_for(old.body.text) else old.body.title
         context = " ".join(dict.fromkeys(filter(None, (old.body.context, candidate.context))))
         new = self._drafter.revised(old, changes, Body(title, text, context))
+        Guard(new.fields).check()
         item.old_text = old.body.text
         item.changes.append(change_to(new, Action.UPDATE, old.path))
         return new

@@ -72,9 +72,13 @@ the slip can be spelled out, and would nearly always be a mistake:
 - `guard_commands`: a command not to run, such as `npm install`.
 - `guard_paths`: globs of files not to edit, such as `src/generated/**`.
 - `guard_text`: literal text not to add, such as `it.only(`.
+- `guard_patterns`: the same, as a regular expression on single lines.
+- `guard_run`: commands, of which any one must follow an edit, such as
+  `make lint`. Give every equivalent. It is checked at `git commit`, or at the
+  commands in `guard_before`, which may also be `end-of-turn`.
 
-They take no regular expressions. A matter of taste or judgement gets none. If
-a guard stops you, follow its rule or ask the person. Never work around it.
+A matter of taste or judgement gets none. If a guard stops you, follow its rule
+or ask the person. Never work around it.
 
 ## Save now
 
