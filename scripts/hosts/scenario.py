@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from programs import Program
-from stand_in import Answer, Call, Request, stand_in
+from stand_in import Answer, Request, stand_in
 from terminal import terminal
 
 # Each memory has two words by which it is found in a request. A list of files shows them only with a dash between.
@@ -15,6 +15,11 @@ ON_PROMPT = "The staging database listens on port 6543, says otter. | LOAD: matc
 ON_READ = "Amounts are whole cents, says lynx. | APPLIES_TO: billing/** | LOAD: matched"
 COMMAND_GUARD = "Never make named pipes, says bison. | GUARD_COMMAND: mkfifo | GUARD_ACTION: block | LOAD: matched"
 PATH_GUARD = "Leave vendored code alone, says tapir. | GUARD_PATH: vendor/** | GUARD_ACTION: block | LOAD: matched"
+PATTERN_GUARD = r"Leave no ticket numbers in code, says gecko. | GUARD_PATTERN: TICKET-\d+ | LOAD: matched"
+RUN_GUARD = (
+    "Check the app after each change, says stoat. | GUARD_RUN: mkdir checked | APPLIES_TO: app/** | LOAD: matched"
+    " | GUARD_BEFORE: mkdir shipped | GUARD_BEFORE: end-of-turn | GUARD_ACTION: block"
+)
 ON_SEARCH = "Thumbnails expire after nine days, says ibex. | LOAD: matched"
 
 QUESTION = "Which port does the staging database listen on?"
@@ -22,7 +27,7 @@ TASK = "Count the words of the readme."
 PROPOSAL = "Keep release notes in the past tense."
 CORRECTION = "Never make symbolic links, says marten."
 CHECKS = (
-    *("Start", "Prompt", "File read", "Subagent", "Guard", "Tool call", "Proposal"),
+    *("Start", "Prompt", "File read", "Subagent", "Guard", "Run first", "Sent back", "Tool call", "Proposal"),
     *("Agent cannot sign", "Person's yes", "Without Engram"),
 )
 _SECONDS = 300
@@ -32,7 +37,7 @@ class Chat:
     """Plays the model. It makes the scripted calls in turn, and keeps the request that follows each."""
 
     def __init__(self) -> None:
-        self.steps: list[tuple[str, Call]] = []
+        self.steps: list[tuple[str, Answer]] = []
         self.after: dict[str, str] = {}
         self.subagent = ""
         self._last = "opening"
@@ -68,7 +73,7 @@ class Trial:
     def run(self) -> dict[str, bool | None]:
         """Returns the result of each check, which is None where the host lacks what it needs."""
         self._make_project()
-        return {**self._approving(), **self._with_engram(), **self._without_engram()}
+        return {**self._approving(), **self._with_engram(), **self._running_first(), **self._without_engram()}
 
     def _make_project(self) -> None:
         (self._home / ".gitconfig").write_text("[user]\nname = Example\nemail = approver@example.com\n")
@@ -77,7 +82,7 @@ class Trial:
             (self._project / name).write_text("# An example\n")
         self._run("git", "init", "-q", "-b", "main")
         self._run("engram", "init")
-        for memory in (AT_START, ON_PROMPT, ON_READ, COMMAND_GUARD, PATH_GUARD, ON_SEARCH):
+        for memory in (AT_START, ON_PROMPT, ON_READ, COMMAND_GUARD, PATH_GUARD, PATTERN_GUARD, RUN_GUARD, ON_SEARCH):
             self._run("engram", "save", "rule", memory, "--force")
         self._run("engram", "link", self._program.name)
         self._run("git", "add", "-A")
@@ -94,22 +99,49 @@ class Trial:
                 ("allowed", host.shell("mkdir allowed")),
                 ("command", host.shell("mkfifo pipe")),
                 ("edit", host.create("vendor/patch.py", "x = 1")),
+                ("pattern", host.create("first.py", "# TICKET-1")),
+                ("other file", host.create("second.py", "# TICKET-2")),
+                ("again", host.create("second.py", "# TICKET-2")),
                 ("search", host.memory_tool("memory_search", query="thumbnails expire")),
                 ("propose", host.memory_tool("memory_propose", content=PROPOSAL, quotes=[QUESTION], apply=True)),
                 *(("delegate", call) for call in host.delegate(TASK)),
             ]
             self._chat(host, self._path_with_engram)
-        made = [name for name in ("allowed", "pipe", "vendor/patch.py") if (self._project / name).exists()]
+        names = ("allowed", "pipe", "vendor/patch.py", "first.py", "second.py")
+        made = [name for name in names if (self._project / name).exists()]
         return {
             "Start": chat.brought("opening", "says heron"),
             "Prompt": chat.brought("opening", "says otter"),
             "File read": chat.brought("read", "says lynx"),
             "Subagent": TASK in chat.subagent and "says heron" in chat.subagent,
-            "Guard": made == ["allowed"]
+            "Guard": made == ["allowed", "second.py"]
             and chat.brought("command", "says bison")
-            and chat.brought("edit", "says tapir"),
+            and chat.brought("edit", "says tapir")
+            and chat.brought("other file", "to second.py"),
             "Tool call": chat.brought("search", "says ibex"),
             "Proposal": chat.brought("propose", "cand-") and PROPOSAL in self._run("engram", "review", "--dry-run"),
+        }
+
+    def _running_first(self) -> dict[str, bool]:
+        """The agent ships an edit without the check, and later tries to end its turn without it, again and again."""
+        chat = Chat()
+        with stand_in(chat.respond) as model:
+            host = self._program(self._home, self._project, model.url)
+            chat.steps = [
+                ("edit", host.create("app/first.py", "x = 1")),
+                ("early", host.shell("mkdir shipped early")),
+                ("check", host.shell("mkdir checked; false")),
+                ("ship", host.shell("mkdir shipped")),
+                ("second edit", host.create("app/second.py", "x = 2")),
+                ("ending", "Done."),
+                ("third edit", host.create("app/third.py", "x = 3")),
+                ("second ending", "Done."),
+            ]
+            self._chat(host, self._path_with_engram)
+        made = [name for name in ("early", "shipped") if (self._project / name).exists()]
+        return {
+            "Run first": made == ["shipped"] and chat.brought("early", "has not run `mkdir checked`"),
+            "Sent back": chat.brought("ending", "sends the agent back") and list(chat.after)[-1] == "third edit",
         }
 
     def _approving(self) -> dict[str, bool | None]:
