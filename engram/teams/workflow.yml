@@ -44,8 +44,8 @@ jobs:
             attrs==26.1.0 cffi==2.1.1 click==8.5.1 cryptography==51.0.1 dulwich==1.2.22 hatchling==1.33.0
             jsonschema==4.26.0 jsonschema-specifications==2025.9.1 markdown-it-py==4.4.0 mdurl==0.1.2
             packaging==26.4 pathspec==1.1.1 pluggy==1.7.0 psutil==7.2.2 pycparser==3.12 PyStemmer==3.1.0 python-frontmatter==1.3.0
-            PyYAML==6.0.5 referencing==0.37.0 rpds-py==2026.9.1 ruamel.yaml==0.19.1 snowballstemmer==3.2.1 sshsig==0.3.1 tomlkit==0.15.3
-            trove-classifiers==2026.9.21.13 typing_extensions==4.16.0 urllib3==2.8.1
+            PyYAML==6.0.5 referencing==0.37.0 regex==2026.12.28 rpds-py==2026.9.1 ruamel.yaml==0.19.1 snowballstemmer==3.2.1
+            sshsig==0.3.1 tomlkit==0.15.3 trove-classifiers==2026.9.21.13 typing_extensions==4.16.0 urllib3==2.8.1
         run: |
           if [ -z "$SOURCE" ]; then
             echo "::error::Set the repository variable ENGRAM_SOURCE, or run: engram ci init --from SOURCE --overwrite"
