@@ -9,6 +9,8 @@ const HARMLESS = ["glob", "grep", "list", "skill", "task", "question", "todoread
 export const Engram = async ({ client, directory }) => {
   const begun = new Set()
   const parents = new Map()
+  // The agent and model of each turn that is under way. A turn that fails or is broken off is taken out.
+  const turns = new Map()
 
   // Where Engram is missing, too old or too slow, the answer is empty and the chat goes on.
   const run = (event, payload) =>
@@ -42,8 +44,18 @@ export const Engram = async ({ client, directory }) => {
     return answer
   }
 
+  const endTurn = async (session) => {
+    const turn = turns.get(session)
+    turns.delete(session)
+    const { reason } = await ask("turn-end", session, { status: turn ? "completed" : "aborted" })
+    if (!reason) return
+    const body = { ...turn, parts: [{ type: "text", text: reason }] }
+    await client.session.promptAsync({ path: { id: session }, body }).catch(() => {})
+  }
+
   return {
     "chat.message": async ({ sessionID }, { message, parts }) => {
+      turns.set(sessionID, { agent: message.agent, model: message.model })
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
       const answers = []
       if (!begun.has(sessionID)) {
@@ -67,7 +79,8 @@ export const Engram = async ({ client, directory }) => {
       if (context) result.output += `\n\n${context}`
     },
     event: async ({ event }) => {
-      if (event.type === "session.idle") await ask("turn-end", event.properties.sessionID)
+      if (event.type === "session.error") turns.delete(event.properties.sessionID)
+      if (event.type === "session.idle") await endTurn(event.properties.sessionID)
       if (event.type === "session.compacted") await ask("compact", event.properties.sessionID)
     },
   }

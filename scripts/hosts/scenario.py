@@ -31,6 +31,7 @@ CHECKS = (
     *("Agent cannot sign", "Person's yes", "Without Engram"),
 )
 _SECONDS = 300
+_SECONDS_FOR_A_LOOP = 10
 
 
 class Chat:
@@ -77,7 +78,7 @@ class Trial:
 
     def _make_project(self) -> None:
         (self._home / ".gitconfig").write_text("[user]\nname = Example\nemail = approver@example.com\n")
-        for name in ("README.md", "billing/invoice.py", "vendor/library.py"):
+        for name in ("README.md", "app/main.py", "billing/invoice.py", "vendor/library.py"):
             (self._project / name).parent.mkdir(exist_ok=True)
             (self._project / name).write_text("# An example\n")
         self._run("git", "init", "-q", "-b", "main")
@@ -137,7 +138,14 @@ class Trial:
                 ("third edit", host.create("app/third.py", "x = 3")),
                 ("second ending", "Done."),
             ]
-            self._chat(host, self._path_with_engram)
+            # `opencode run` exits when the turn ends, without waiting for a plugin.
+            if host.name == "opencode":
+                command = ["opencode", "--prompt", QUESTION]
+                with terminal(command, self._project, host.environment(self._path_with_engram)) as screen:
+                    screen.wait(lambda: not chat.steps, _SECONDS)
+                    screen.wait(lambda: "second ending" in chat.after, _SECONDS_FOR_A_LOOP)
+            else:
+                self._chat(host, self._path_with_engram)
         made = [name for name in ("early", "shipped") if (self._project / name).exists()]
         return {
             "Run first": made == ["shipped"] and chat.brought("early", "has not run `mkdir checked`"),
