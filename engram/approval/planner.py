@@ -430,9 +430,7 @@ def screen(proposal: Proposal, plain_add: bool) -> None:
         check_text(text, line)
     if proposal.trust != Basis.IMPORT:
         _check_optional_keys(candidate)
-    # An update is checked once it is joined with the memory, whose guard may have the part that it lacks.
-    if not candidate.update:
-        Guard(candidate.metadata | candidate.optional_keys()).check()
+    Guard(candidate.metadata | candidate.optional_keys()).check(is_whole=not candidate.update)
     if candidate.verdict.lower() not in ("", "add"):
         raise Refused("schema: VERDICT can only be `add`.")
     # A corpus or a guidance file is already someone's idea of what lasts.

@@ -99,12 +99,15 @@ class Guard:
                 return f"a line that matches `{pattern.written}`"
         return ""
 
-    def check(self) -> None:
-        """Refuses a guard of which a part could never act, since its author would believe that it does."""
+    def check(self, is_whole: bool = True) -> None:
+        """Refuses a guard of which a part could never act, since its author would believe that it does.
+
+        An update is not whole: the memory that it adds to may have what it lacks.
+        """
         for pattern in self._compiled():
             if cause := pattern.fault():
                 raise Refused(f"schema: the GUARD_PATTERN `{pattern.written[:100]}` is unusable: {cause}. Correct it.")
-        if self.before and not self.run:
+        if is_whole and self.before and not self.run:
             raise Refused("schema: GUARD_BEFORE needs a GUARD_RUN, which names the command to run first.")
         for label, lines in (("GUARD_COMMAND", self.commands), ("GUARD_RUN", self.run), ("GUARD_BEFORE", self.before)):
             if any(program_of(line.split()) == "engram" for line in lines):

@@ -74,7 +74,7 @@ def test_an_added_line_that_cannot_be_checked_fails_the_pull_request(project):
     ("fields", "cause"),
     [
         ({"guard_patterns": ["it.only("]}, "missing ) at position 8"),
-        ({"guard_patterns": ["["]}, "unterminated"),
+        ({"guard_patterns": "["}, "unterminated"),
         ({"guard_patterns": ["TODO|"]}, "matches every line"),
         ({"guard_patterns": ["(" * 40 + "a" + ")+" * 40]}, "too large"),
         ({"guard_before": ["git push"]}, "needs a GUARD_RUN"),
