@@ -24,6 +24,7 @@ from engram.index.database import FORMAT, OpenStore, index_path
 from engram.index.queries import ALL
 from engram.language.verdict import compare
 from engram.memory.lifecycle import removal_item
+from engram.memory.review import drop_from_draft
 from engram.recall.history import approvals
 from engram.recall.view import Stores, View, pick_id
 
@@ -43,6 +44,8 @@ def forget(stores: Stores, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
     if plan.commit:
         for store in stores.existing():
             _clear_caches(store)
+        if plan.written and drop_from_draft(stores.view(), plan.written[0]):
+            plan.message += "\nYour unsigned change of it in the review page is gone too."
     return plan
 
 

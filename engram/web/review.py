@@ -20,6 +20,7 @@ from engram.approval import inbox
 from engram.approval.consent import Consent, Intent
 from engram.approval.flow import Acceptance, build_to_show, seek_approval
 from engram.approval.plan import Revisions
+from engram.approval.replay import replay_for
 from engram.approval.results import Action, Item, Outcome, Plan, Via
 from engram.errors import EngramError, PlanChanged, Refused
 from engram.gates.content import check_text
@@ -247,6 +248,7 @@ class ReviewSession:
         calls: dict[str, Callable[[], Any]] = {
             "contents": lambda: self._stores.read(contents.gather)._asdict(),
             "evidence": lambda: self._evidence(About.model_validate_json(body)),
+            "replay": lambda: self._replay(About.model_validate_json(body)),
             "form": lambda: self._form(About.model_validate_json(body)),
             "ask": lambda: self._ask(LoadQuery.model_validate_json(body)),
             "keep": lambda: self._keep(Changes.model_validate_json(body)),
@@ -265,6 +267,9 @@ class ReviewSession:
             return {"support": contents.support_of(EvidenceReader(view), view.require_served(about.id))}
 
         return self._stores.read(read)
+
+    def _replay(self, about: About) -> Record:
+        return self._stores.read(lambda view: replay_for(view, [view.require_served(about.id).fields])[0].to_json())
 
     def _form(self, about: About) -> Record:
         """Returns a memory as a card with only what its forms need, since it may not be in the queue."""

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -416,6 +417,40 @@ def test_a_file_changed_by_hand_shows_its_diff_and_a_later_change_is_not_signed(
     page.reload()
     expect(card(page, "4 times")).to_contain_text("undecided again")
     expect(card(page, "4 times").locator("ins", has_text="load: always")).to_be_visible()
+
+
+def test_a_guard_is_replayed_and_a_page_to_share_has_only_the_counts(project, serve, visit, tmp_path):
+    call = {"type": "tool_use", "id": "one", "name": "Bash", "input": {"command": "npm install walrus"}}
+    said_in_a_chat(project, ("user", "Add the form."), ("assistant", [call]))
+    name = propose(project, "Never install with npm.", type="rule", guard_commands=["npm install"])
+    [path] = project.path.rglob(f"inbox/candidates/{name}.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"said_in": 7}))
+    for report in (project.api.report(), project.api.report(tmp_path / "shared.html", actor="team_member")):
+        text = Path(report.path).read_text()
+        assert "Would have stopped 1 of your last 1 chat" in text and "walrus" not in text
+
+    page = visit(serve()[1])
+    expect(card(page, "npm")).to_contain_text("said in 7 chats")
+    expect(card(page, "npm").locator(".hits")).to_contain_text("npm install walrus")
+    card(page, "npm").press("e")
+    page.get_by_label("Guarded commands").fill("")
+    page.get_by_label("Guarded patterns").fill("(")
+    expect(page.locator("#preview .contested")).to_contain_text("PATTERN")
+    page.get_by_label("Guarded patterns").fill(r"npm (i|install), ")
+    page.get_by_label("Must run first").fill("make lint")
+    page.get_by_label("Must run before").fill("end-of-turn")
+    expect(page.locator("#preview")).to_contain_text("untested")
+    page.get_by_label("Guarded commands").fill("npm install")
+    page.get_by_role("button", name="Done").click()
+    expect(page.locator("#editor")).to_be_hidden()
+    card(page, "npm").press("a")
+    sign(page)
+    fields = project.api.show(project.api.list().memories[0].id).fields
+    keys = ("guard_patterns", "guard_run", "guard_before")
+    assert [fields[key] for key in keys] == [["npm (i|install),"], ["make lint"], ["end-of-turn"]]
+    page.get_by_role("link", name="Remembered").click()
+    page.locator(".card").click()
+    expect(page.locator("#detail .hits")).to_contain_text("walrus")
 
 
 def test_nothing_runs_off_a_narrow_screen(project, remember, serve, visit):

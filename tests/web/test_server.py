@@ -72,7 +72,7 @@ def test_nothing_is_sent_without_the_pass_and_the_link_works_once(waiting, serve
     assert page.status == 200 and "zebra" not in page.text
     assert page.getheader("X-Frame-Options") == "DENY"
     assert "frame-ancestors 'none'" in page.getheader("Content-Security-Policy")
-    for name in ("plan", "contents", "evidence", "form", "keep", "ask", "sign", "dismiss", "finish"):
+    for name in ("plan", "contents", "evidence", "form", "replay", "keep", "ask", "sign", "dismiss", "finish"):
         client.call(name, status=403)
         client.call(name, status=403, Authorization=f"Bearer {client.token}")
     client.call("enter", {"token": "guess"}, status=403)
@@ -205,6 +205,15 @@ def test_words_from_another_tab_are_handed_back_and_a_repeated_change_is_not(wai
     client.keep(item, base=item["form"]["base"], fields={"text": "c"})
     plan = client.call("plan")
     assert plan["items"][0]["text"] == "c" and [work["fields"] for work in plan["gone"]] == [{"text": "b"}]
+
+
+def test_forgetting_a_memory_takes_it_out_of_the_draft(project, remember, serve):
+    remember({"id": "fax", "text": "Orders come by fax."})
+    client = Client(serve()[1]).enter()
+    item = client.call("form", {"id": "fax"})
+    client.keep(item, base=item["form"]["base"], fields={"tags": "orders"})
+    assert "review page is gone too" in project.api.forget("fax", force=True).message
+    assert "fax" not in next(project.person.home.rglob("reviews/*.json")).read_text()
 
 
 def test_a_damaged_draft_is_put_aside_with_a_word(waiting, serve):

@@ -197,6 +197,13 @@ function showMemory(memory) {
       (error) => refill(evidence, signal("contested", error.message)),
     );
   }
+  const replay = served && memory.guards && html("div", {}, quiet("Replaying its guard…"));
+  if (replay) {
+    call("replay", { id: memory.id }).then(
+      (answer) => refill(replay, replaySection(answer)),
+      (error) => refill(replay, signal("contested", error.message)),
+    );
+  }
   showDialog(
     "detail",
     memoryBadges(memory),
@@ -221,6 +228,7 @@ function showMemory(memory) {
       ["Source", memory.source],
       ["Id", html("code", {}, memory.id)],
     ]),
+    replay,
     section("Evidence", evidence),
     historyList(memory),
   );

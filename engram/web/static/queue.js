@@ -110,7 +110,7 @@ function audienceLine(item) {
   const readers = `For ${item.audience}`;
   if (!item.published?.length) return quiet(readers);
   const summary = `${readers}, with ${count(item.published.length, "sentence")} of evidence`;
-  return folded(summary, false, item.published.map(source));
+  return folded(summary, Boolean(item.note), item.published.map(source));
 }
 
 function itemBody(item) {
