@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
 
 from engram.formats.candidate import candidate_end, is_candidate_line
 from engram.gates.patterns import Pattern
-from engram.language.lasting import is_marked_as_status, length
+from engram.language.lasting import is_decision, is_marked_as_status, is_passing, length
 from engram.text import code_fence
 
 _HEADING = re.compile(r"(#{1,6}) +(.*)|\*\*([^*.]{1,80})\*\*[:：]?$|([A-Z][A-Z /&-]{3,60}):?$")
@@ -31,6 +31,8 @@ class BlockKind(StrEnum):
     BULLET = "bullet"
     STEP = "step"
     CODE = "code"
+    # Its children are its reasons.
+    DECISION = "decision"
 
 
 @dataclass
@@ -50,14 +52,22 @@ class NoteBlock:
         return self.children[-1].end if self.children else self.start + len(self.lines)
 
     @property
+    def own_lines(self) -> range:
+        return range(self.start, self.start + len(self.lines))
+
+    @property
     def is_item(self) -> bool:
         return self.kind in (BlockKind.BULLET, BlockKind.STEP)
 
 
 def read_blocks(lines: list[str]) -> list[NoteBlock]:
     """Reads the outermost blocks of a note."""
+    return _nested(_flat_blocks(lines))
+
+
+def _nested(flat: list[NoteBlock]) -> list[NoteBlock]:
     blocks: list[NoteBlock] = []
-    for block in _flat_blocks(lines):
+    for block in flat:
         if blocks and blocks[-1].is_item and block.kind != BlockKind.HEADING and block.indent > blocks[-1].indent:
             blocks[-1].children.append(block)
         else:
@@ -182,6 +192,7 @@ _RECORD = Pattern(
     r"\d{4}-\d\d-\d\d|\b(?:session|hand-?(?:off|over)|active context|daily|diary|journal|log|stand-?up)\b"
     r"|日志|日記|日報"
 )
+_LABEL = re.compile(r"\W{0,3}?(?:\*\*)?([^*:：`.,]{1,40})(?:\*\*)?(?::(?:\*\*)?(?: |$)|：)")
 _GENERIC = Pattern(r"\b(?:notes?|misc\w*|other|overview|general|discussion|details|important)\b")
 
 
@@ -208,6 +219,12 @@ def section_under(headings: Sequence[str]) -> Section:
     return Section.NEUTRAL
 
 
+def label_of(text: str) -> str:
+    """Finds the label that opens a text, as in "Status: green"."""
+    label = _LABEL.match(text)
+    return label[1].strip() if label and length(label[1]) <= 5 else ""
+
+
 def is_narrative_label(label: str) -> bool:
     return _STORY.opens(label.lower().strip("*:： "))
 
@@ -221,7 +238,140 @@ def subject_of(headings: Sequence[str]) -> str:
     """Finds what a heading path is about, if its innermost heading names a subject."""
     if not headings:
         return ""
-    name = re.sub(r"^[\W\d]*\d[\d:.)-]*\s[\s—–-]*", "", headings[-1]).rstrip(":：")
+    name = _without_number(headings[-1]).rstrip(":：")
     if section_of(name) != Section.NEUTRAL or is_narrative_label(name) or marks_record(name):
         return ""
     return "" if length(name) < 4 and _GENERIC.occurs_in(name.lower()) else name
+
+
+# A decision and its reasons, joined into one block however they were laid out.
+
+_DECISIONS = Pattern(
+    r"\b(?:decisions?|decided|choices?|adrs?|entscheidung(?:en)?|decisi(?:ón|ones)|decis(?:ão|ões)|décisions?|решения)\b"
+    r"|决策|决定|決定|결정"
+)
+_ONE_DECISION = Pattern(r"(?:[\w-]+ )?(?:decision|choice|adr|entscheidung|decisión|décision|决策|决定|決定)[ #\d-]*$")
+_REASON = Pattern(
+    r"(?:why(?: not.*| this.*)?|reasons?|reasoning|rationale|justification|because|motivation|benefits?|pros|cons"
+    r"|trade-?offs?|alternatives?(?: \w+)?|rejected(?: \w+)?|consequences?|implications?"
+    r"|grund|begründung|warum|razón|motivo|por qué|raison|pourquoi|причина|почему|理由|原因|이유)$"
+)
+_ANNOUNCES_REASONS = Pattern(r"\b(?:because|since|reasons?|why)\W*$")
+
+
+def with_reasons(blocks: list[NoteBlock]) -> list[NoteBlock]:
+    """Replaces each decision that has reasons, and those reasons, with one block."""
+    joined: list[NoteBlock] = []
+    blocks = [part for block in blocks for part in _opened_up(block)]
+    index = 0
+    while index < len(blocks):
+        block = blocks[index]
+        end = _end_of_reasons(blocks, index)
+        reasons = [*block.children]
+        for later in blocks[index + 1 : end]:
+            # A heading such as "Rationale" becomes a label.
+            reasons += [replace(later, lines=[f"{later.lines[0]}:"]) if _is_heading(later) else later, *later.children]
+        if end > index + 1 or _has_reasons_below(block):
+            lines = [_without_number(block.lines[0]), *block.lines[1:]] if _is_heading(block) else block.lines
+            block = replace(block, kind=BlockKind.DECISION, lines=lines, children=reasons)
+        joined.append(block)
+        index = end
+    return joined
+
+
+def _opened_up(block: NoteBlock) -> list[NoteBlock]:
+    """Reads an item such as "Decisions:" as a heading, over the items below it."""
+    title = block.lines[0].strip("*:： ")
+    if not (block.children and _lists_decisions(title) and length(title) <= 3):
+        return [block]
+    below = [replace(child, headings=(*block.headings, title)) for child in block.children]
+    return [NoteBlock(BlockKind.HEADING, block.start, [title], block.headings), *_nested(below)]
+
+
+def _end_of_reasons(blocks: list[NoteBlock], start: int) -> int:
+    """Finds where the reasons that follow a block end. If none follow, that is at the next block."""
+    block, end = blocks[start], start + 1
+    if block.kind == BlockKind.CODE or _is_reason(block):
+        return end
+    if _is_heading(block):
+        title = block.lines[0]
+        while end < len(blocks) and (title in blocks[end].headings or _is_reason(blocks[end]) or _is_under_reason(blocks[end])):
+            end += 1
+        return end if _heads_one_decision(block, blocks[start + 1 : end]) else start + 1
+    takes_list = block.kind == BlockKind.PROSE and _announces_reasons(block)
+    while end < len(blocks):
+        later = blocks[end]
+        is_near = later.headings == block.headings or not _is_heading(later)
+        if _is_reason(later) and is_near and _may_have_reasons(block):
+            takes_list = _is_heading(later) or (not later.is_item and later.lines[-1].rstrip("*").endswith((":", "：")))
+        elif not (takes_list and (later.is_item or _is_heading(blocks[end - 1]))):
+            break
+        end += 1
+    return end
+
+
+def _heads_one_decision(heading: NoteBlock, body: list[NoteBlock]) -> bool:
+    """Tells "Use SQLite" from "Storage", under which several decisions may be listed."""
+    title = _without_number(heading.lines[0])
+    if _is_labelled_decision(title):
+        return True
+    if not subject_of([title]) or sum(_is_labelled_decision(block.lines[0]) for block in body) > 1:
+        return False
+    if any(_is_heading(block) and not _is_reason(block) for block in body):
+        return False
+    if sum(map(_is_reason, body)) and any(_is_labelled_decision(block.lines[0]) for block in body):
+        return True
+    return _is_among_decisions(heading) and not any(block.children and not label_of(block.lines[0]) for block in body)
+
+
+def _has_reasons_below(block: NoteBlock) -> bool:
+    if not block.children or not _may_have_reasons(block):
+        return False
+    is_decided = _is_among_decisions(block) or _is_labelled_decision(block.lines[0]) or is_decision(block.lines[0])
+    return is_decided or _announces_reasons(block) or any(map(_is_reason, block.children))
+
+
+def _may_have_reasons(block: NoteBlock) -> bool:
+    """Tells a decision or a rule from an event, whose cause may be given in the same way."""
+    text = " ".join(block.lines)
+    if _is_among_decisions(block) or _is_labelled_decision(text):
+        return True
+    return not is_narrative_label(label_of(text)) and not is_marked_as_status(text) and not is_passing(text.rstrip(":*"))
+
+
+def _announces_reasons(block: NoteBlock) -> bool:
+    last = block.lines[-1].rstrip("*").lower()
+    if not last.endswith((":", "：")) or _lists_decisions(last):
+        return False
+    is_decided = is_decision(last) and not last.endswith(("following:", "these:", "that:", "decided:", "agreed:", " on:"))
+    return (is_decided and length(last) > 3) or (_ANNOUNCES_REASONS.occurs_in(last) and _may_have_reasons(block))
+
+
+def _is_heading(block: NoteBlock) -> bool:
+    return block.kind == BlockKind.HEADING
+
+
+def _is_reason(block: NoteBlock) -> bool:
+    label = block.lines[0] if _is_heading(block) else label_of(block.lines[0])
+    return _REASON.opens(label.lower().strip("?_ "))
+
+
+def _is_under_reason(block: NoteBlock) -> bool:
+    return bool(block.headings) and _REASON.opens(block.headings[-1].lower().strip("?_ "))
+
+
+def _is_labelled_decision(text: str) -> bool:
+    return _ONE_DECISION.opens(label_of(text).lower())
+
+
+def _is_among_decisions(block: NoteBlock) -> bool:
+    return bool(block.headings) and _lists_decisions(block.headings[-1])
+
+
+def _lists_decisions(heading: str) -> bool:
+    is_about_one = _is_labelled_decision(heading) and not heading.endswith((":", "："))
+    return _DECISIONS.occurs_in(heading.lower()) and section_of(heading) == Section.LASTING and not is_about_one
+
+
+def _without_number(heading: str) -> str:
+    return re.sub(r"^[\W\d]*\d[\d:.)\]-]*\s[\s—–-]*", "", heading) or heading

@@ -17,11 +17,13 @@ from engram.capture.note_blocks import (
     NoteBlock,
     Section,
     is_narrative_label,
+    label_of,
     marks_record,
     read_blocks,
     section_of,
     section_under,
     subject_of,
+    with_reasons,
 )
 from engram.errors import Refused
 from engram.formats.candidate import (
@@ -35,11 +37,13 @@ from engram.formats.candidate import (
 )
 from engram.language import lasting
 from engram.language.classify import classify
-from engram.language.lasting import Mood, is_instruction, is_temporary, mood
+from engram.language.lasting import Mood, is_instruction, is_marked_as_lasting, is_temporary, mood
 from engram.language.sentences import Remark, Signal, split_sentences, without_lead_ins
 
 # A longer line is quoted only in part, or a note of one line would be copied once for every candidate.
 _LONGEST_SUPPORT = 4000
+# A longer prompt sets out a task, and its orders are for that task unless they are marked as lasting.
+_LONGEST_CORRECTION = 400
 
 
 def extract(text: str, name: str) -> Extraction:
@@ -58,30 +62,37 @@ def extract(text: str, name: str) -> Extraction:
     return _collect(_from_prose(_thoughts(turns), lines, name), lines, name, notices)
 
 
-def extract_message(text: str, role: str, only_instructions: bool = False) -> list[Candidate]:
-    """Finds the candidates in one message, whose role is `user` or `assistant`."""
-    turns = prompt_turns(text) if role == "user" else [Turn(Speaker.ASSISTANT, text)]
-    return [candidate for turn in turns for candidate in read_turn(turn, only_instructions).candidates]
+def extract_message(prompt: str, only_marked: bool = False) -> list[Candidate]:
+    """Finds the standing instructions in what a person typed in one prompt."""
+    return [candidate for turn in prompt_turns(prompt) for candidate in read_turn(turn, only_marked).candidates]
 
 
-def read_turn(turn: Turn, only_instructions: bool = False) -> Extraction:
-    """Finds the candidates in one sanitised turn of a chat. Lines count from the turn's first."""
+def read_turn(turn: Turn, only_marked: bool = False) -> Extraction:
+    """Finds the candidates in one sanitised turn of a chat. Lines count from the turn's first.
+
+    With `only_marked`, it takes just what the person marked as lasting, as with "remember" or "always".
+    """
     lines = _lines(turn.text)
-    found = _thoughts([turn._replace(text="\n".join(lines), line=1)], only_instructions)
+    found = _thoughts([turn._replace(text="\n".join(lines), line=1)], only_marked)
     # A whole turn is often one line, and the rest of it is nobody else's business.
     return _collect(_from_prose(found, lines, "", longest_support=0), lines, "One message", [])
 
 
-def _thoughts(turns: list[Turn], only_instructions: bool = False) -> Iterator[SentenceGroup]:
+def _thoughts(turns: list[Turn], only_marked: bool = False) -> Iterator[SentenceGroup]:
     for turn in turns:
-        if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
+        if turn.speaker in (Speaker.TOOL, Speaker.ASSISTANT):
             continue
         blocks = read_blocks(turn.text.split("\n"))
-        if turn.speaker == Speaker.PERSON:
-            bar = Threshold.INSTRUCTION if only_instructions else Threshold.PERSON
+        if turn.speaker != Speaker.PERSON:
+            bar = threshold_for_note(blocks)
+            blocks = with_reasons(blocks)
+        elif only_marked or len(turn.text) > _LONGEST_CORRECTION:
+            bar = Threshold.MARKED
         else:
-            bar = Threshold.FINDING if turn.speaker == Speaker.ASSISTANT else threshold_for_note(blocks)
+            bar = Threshold.INSTRUCTION
         for thought in find_in_blocks(blocks, bar):
+            if turn.speaker != Speaker.PERSON and lasting.is_drastic_step(thought.text):
+                continue
             thought.lines = [index + turn.line - 1 for index in thought.lines]
             # A request can be autosaved, so it must surely be the person's.
             thought.requested &= turn.speaker == Speaker.PERSON and not turn.relayed
@@ -150,7 +161,6 @@ def _from_prose(
 
 # Gather sentences into whole thoughts, and keep those that clear the bar of the place where they stand.
 
-_LABEL = re.compile(r"\W{0,3}?(?:\*\*)?([^*:：`.,]{1,40})(?:\*\*)?(?::(?:\*\*)?(?: |$)|：)")
 _REFERS_BACK = re.compile(
     r"(?:it|its|they|their|them|that|those|then|which|both|same|instead|so|therefore|hence|because|but)\b"
     r"|(?:this|these)\b(?! (?:repo|repository|project|codebase|team|service|app)\b)"
@@ -161,10 +171,9 @@ _REFERS_BACK = re.compile(
 )
 _EMPTY_IT = re.compile(r"it(?: takes|(?:'s| is) (?:not |never )?\w+ (?:to|that)) |i(?:'d| would) \w+ it if ")
 _SAYS_ONLY_REMEMBER = re.compile(r"(?i)(?:please )?remember (?:this|that)\W*$")
-_OWN_FACT = re.compile(r"(?:we|our) ")
-_ABOUT_THE_WORK = re.compile(r"\b(?:now|this|these|your?|here)\b")
 # A longer bullet or paragraph is taken a thought at a time.
 _LONGEST_WHOLE = 900
+_LONGEST_DECISION = 1500
 
 
 class Threshold(Enum):
@@ -180,11 +189,10 @@ class Threshold(Enum):
     DUTY_OR_LIMIT = auto()
     # Under a heading such as "Next steps": that its writer flagged it, as with "Lesson:".
     FLAG = auto()
-    # From a person in a chat: that it is an instruction, or a fact about their project.
-    PERSON = auto()
+    # From a person in a chat: that it is a standing instruction.
     INSTRUCTION = auto()
-    # From an assistant: that it is flagged as a finding.
-    FINDING = auto()
+    # In a long prompt, or where nobody asked for candidates: that the person marked it as lasting.
+    MARKED = auto()
 
 
 class Sentence(NamedTuple):
@@ -203,12 +211,6 @@ class SentenceGroup:
     sentences: list[str]
     context: str = ""
     requested: bool = False
-
-
-def label_of(text: str) -> str:
-    """Finds the label that opens a text, as in "Status: green"."""
-    label = _LABEL.match(text)
-    return label[1].strip() if label and lasting.length(label[1]) <= 5 else ""
 
 
 def sentences_of(block: NoteBlock) -> list[Sentence]:
@@ -319,16 +321,12 @@ def _clears(remark: Remark, bar: Threshold) -> bool:
     text, signals = remark
     if text.rstrip("*").endswith((":", "：")) or lasting.length(text) < 2:
         return False
-    if bar in (Threshold.PERSON, Threshold.INSTRUCTION) and is_instruction(remark):
-        return classify(text).is_memory
+    if bar in _IN_A_CHAT:
+        stands = is_marked_as_lasting(remark) if bar == Threshold.MARKED else is_instruction(remark)
+        return stands and classify(text).is_memory
     if lasting.is_open(text):
         return False
     lowered = lasting.own_words(text)
-    if bar == Threshold.FINDING:
-        return Signal.INSIGHT in signals and not lasting.is_passing(text) and not _ABOUT_THE_WORK.search(lowered)
-    if bar in (Threshold.PERSON, Threshold.INSTRUCTION):
-        is_fact = Signal.INSIGHT in signals or (_OWN_FACT.match(lowered) and lasting.names_something(text))
-        return bar == Threshold.PERSON and bool(is_fact) and not lasting.is_passing(text)
     if signals & {Signal.REQUEST, Signal.STANDING} or lowered.startswith(("i prefer", "i always", "i never")):
         return is_instruction(remark) and classify(text).is_memory
     if _is_aside(text):
@@ -403,10 +401,11 @@ def _finished(text: str) -> str:
 
 # A record of work with more blocks than this is mostly about the work.
 _LONGEST_SHORT_NOTE = 25
-_IN_A_CHAT = (Threshold.PERSON, Threshold.INSTRUCTION, Threshold.FINDING)
+_IN_A_CHAT = (Threshold.INSTRUCTION, Threshold.MARKED)
 _LOW = (Threshold.NOTHING, Threshold.SUBSTANCE)
 # If this share of a plain list's items are rules and facts, the others most likely are too.
 _MOST_ITEMS = 0.8
+_OWN_RULES = re.compile(r"(?i)\b(?:(?:our|my|house|team|project|standing) (?:\w+ )?rules|conventions|preferences)\b")
 _CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
 
 
@@ -426,7 +425,9 @@ def find_in_blocks(blocks: list[NoteBlock], usual: Threshold) -> Iterator[Senten
     while index < len(blocks):
         block = blocks[index]
         end = _list_end(blocks, index)
-        if block.kind == BlockKind.HEADING:
+        if block.kind == BlockKind.DECISION:
+            found = _in_decision(block, usual)
+        elif block.kind == BlockKind.HEADING:
             found = _in_heading(block, usual)
         elif block.kind == BlockKind.PROSE:
             # What stands between a note's title and its first section is mostly about the note.
@@ -460,6 +461,30 @@ def _in_heading(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
     if lasting.states_duty(title) and lasting.length(title) > 3:
         heading = NoteBlock(BlockKind.PROSE, block.start, [title])
         yield from find_sentence_groups(sentences_of(heading), _bar(block.headings, usual), is_whole=True)
+
+
+def _in_decision(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
+    """Takes a decision with its reasons, or nothing of either. A reason may well be a story, or a few words."""
+    decision = " ".join(block.lines).replace("**", "").strip().rstrip(":：")
+    if _bar(block.headings, usual) == Threshold.FLAG and not lasting.is_decision(decision):
+        return
+    if lasting.is_open(decision) or lasting.is_temporary(decision) or decision.startswith("[ ]"):
+        return
+    text, lines = capitalised(decision) + ("" if decision.endswith((".", "!", "。")) else ":"), [*block.own_lines]
+    for child in block.children:
+        reason = " ".join(child.lines).replace("**", "").strip()
+        is_status = section_of(label_of(reason)) == Section.PASSING or reason.startswith(("[ ]", "[x]"))
+        if child.kind == BlockKind.CODE or is_status or lasting.is_question_or_cut(reason):
+            continue
+        if len(text) + len(reason) > _LONGEST_DECISION:
+            break
+        text += f"\n- {reason}"
+        lines += child.own_lines
+    if "\n" not in text:
+        text = _finished(decision)
+    if lasting.length(text) >= 3 and classify(text).is_memory:
+        memory_type = "rule" if _is_rule(without_lead_ins(decision)) else "knowledge"
+        yield SentenceGroup(memory_type, text, lines, [], context=subject_of(block.headings))
 
 
 def _in_paragraph(block: NoteBlock, usual: Threshold, is_preface: bool) -> Iterator[SentenceGroup]:
@@ -507,7 +532,10 @@ def _in_labelled(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
     if section_of(title) == Section.PASSING and usual not in _IN_A_CHAT:
         bar = Threshold.FLAG
     below = [sentence for sentence in sentences if sentence.lines[0] >= block.children[0].start]
-    for thought in find_sentence_groups(below, bar, is_whole=False, subject=subject_of([title])):
+    subject = subject_of([title])
+    # Rules stand alone. Remarks on one subject do not.
+    is_whole = bool(subject) and usual not in _IN_A_CHAT and not all(_is_rule(sentence.remark) for sentence in below)
+    for thought in find_sentence_groups(below, bar, is_whole, subject):
         thought.lines.insert(0, block.start)
         yield thought
 
@@ -523,20 +551,19 @@ def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Threshold)
     bar = _bar(headings, usual)
     if usual in _IN_A_CHAT:
         # In a chat, a list is the plan for today's task, unless the person announces it as more.
-        is_announced = lead_in.signals & {Signal.REQUEST, Signal.STANDING} or section_of(title) == Section.LASTING
-        if usual != Threshold.FINDING and is_announced:
+        if lead_in.signals & {Signal.REQUEST, Signal.STANDING} or _OWN_RULES.search(title):
             bar = Threshold.NOTHING
     is_rules = section_of(title) == Section.LASTING and not is_how_to(title)
     if is_procedure(items, title) and not is_rules:
-        if bar in (*_LOW, Threshold.SENTENCE) or (
-            bar in (Threshold.DUTY_OR_LIMIT, Threshold.PERSON) and is_how_to(title)
-        ):
+        is_wanted = bar in (*_LOW, Threshold.SENTENCE) or (bar == Threshold.DUTY_OR_LIMIT and is_how_to(title))
+        if is_wanted and not _WAS_DONE.search(title):
             yield from as_whole("skill", items, title, title_line)
         return
     if items[0].kind == BlockKind.CODE:
         return
     are_fragments = all(lasting.length(item.lines[0]) <= 4 for item in items)
-    if are_fragments and bar not in (Threshold.FLAG, Threshold.FINDING) and is_instruction(lead_in):
+    is_one_rule = is_marked_as_lasting(lead_in) if bar == Threshold.MARKED else is_instruction(lead_in)
+    if are_fragments and bar != Threshold.FLAG and is_one_rule:
         yield from as_whole("rule", items, title, title_line)
         return
     for item in items:
@@ -576,6 +603,11 @@ def _list_end(blocks: list[NoteBlock], start: int) -> int:
 _HOW_TO = re.compile(
     r"(?i)\b(?:how (?:to|we|you)|steps|procedure|process|runbook|recipe|workflow|commands?)\b|^to \w+"
     r"|步骤|流程|做法|手順"
+)
+# "Commands run" and "Steps we took" head a record, however its items are worded.
+_WAS_DONE = re.compile(
+    r"(?i)\b(?:steps|commands?|actions) (?:we |i |that were )?"
+    r"(?:taken|took|run|ran|used|tried|executed|performed|followed|done)\b"
 )
 _LONGEST_COMMAND_LINES = 12
 

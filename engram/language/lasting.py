@@ -64,7 +64,7 @@ _PRAISE = any_of(
 _STORY = any_of(r"^(?:we )?\w{2,}[^e\W]ed|was|were|had|did|went|took|got|ran|spent|broke")
 _UNDER_WAY = any_of(r"(?:is|are) (?:now |also |already )?(?!\w*thing|string|missing|warning|staging|billing)\w{2,}ing")
 _PLAN = any_of(r"will|going to|plan(?:s|ned)? (?:to|for)|^(?:(?:we|i) )?(?:still |also )?needs? to|^future")
-_DECISION = any_of(r"chose|chosen|decided|agreed|rejected|adopted|opted|settled on|standardi[sz]ed")
+_DECISION = any_of(r"chose|chosen|decided|agreed|rejected|adopted|opted|settled on|went with|going with|standardi[sz]ed")
 # "Logs kept in S3" leaves out its verb, and tells no story.
 _STATE_OF_THINGS = Pattern(
     r"(?!.*\b(?:was|were|we|i|had)\b).*?\b(?:stored|kept|allowed|used|defined|located|generated|required|managed"
@@ -90,6 +90,12 @@ _ERRAND = Pattern(
     r"(?:check|ask|fix|look|review|find|update|upgrade|bump|add|remove|delete|rename|move|merge|close|clean|tell"
     r"|send|confirm|verify|get|create|revert|migrate|implement|replace|switch|finish|investigate|refactor) "
 )
+# A note that has one of these, and no condition, tells how somebody once got out of trouble.
+_DRASTIC = Pattern(
+    r"(?:^|[:,;] |\b(?:to|and|then|just) )force[- ]push(?:ed)?\b(?! (?:is|are)\b)|\bpush\b[^`\n]{0,60} (?:--force|-f)(?![\w-])"
+    r"|\breset --hard|\bclean -\w*f|--no-verify|\bfilter-(?:branch|repo)|\bdrop (?:the \w* ?)?(?:table|database)\b"
+)
+_SAYS_WHEN = any_of(r"if|when(?:ever)?|unless|only|every|each|no|not|instead of|rather than|is|are|will|can")
 _NAMES_SOMETHING = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
 _UNSPACED = Pattern(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 _ENGLISH = words("the a an is are to of in for and with on we it that not be by from or use")
@@ -196,6 +202,16 @@ def is_one_off_task(text: str) -> bool:
     return mood(lowered) != Mood.PRESENT and not re.match(r"\w+ (?:[a-z]+ )?[a-z]+[^su\W]s \w", lowered)
 
 
+def is_drastic_step(text: str) -> bool:
+    """Tells whether a text has somebody destroy work or skip a check, with no word on when that is right."""
+    lowered = text.lower().replace("’", "'")
+    return _DRASTIC.occurs_in(lowered) and not _SAYS_WHEN.occurs_in(lowered) and not states_duty(text)
+
+
+def is_decision(text: str) -> bool:
+    return _DECISION.occurs_in(own_words(text))
+
+
 def is_general(text: str) -> bool:
     """Tells whether a sentence speaks of every case, or says in which cases it holds."""
     return _GENERAL.occurs_in(own_words(text))
@@ -218,8 +234,9 @@ def names_something(text: str) -> bool:
 
 # Tell a person's standing instruction from the task in hand. In a chat, most orders are for once.
 #
-# An order stands if it says when it holds, as in "always" or "before you commit", or if it is about a kind of thing.
-# "Wrap errors with context" is about a kind, and "wrap the call in a try block" is about one thing.
+# A sentence is *marked* as lasting by words such as "remember", "from now on" or "always". An unmarked order stands if
+# it says when it holds, as in "before you commit", or if it is about a kind of thing: "wrap errors with context" is
+# about a kind, and "wrap the call in a try block" is about one thing.
 
 _PLURAL = r"[\w-]+[^su'\W]s"
 # Words that only soften or stress the order that follows them.
@@ -234,17 +251,20 @@ _CLAUSE_BREAK = Pattern(r",? (?:so|but) |, and |[:;] | [-–—] ")
 _NO_ORDER = r"(?! (?:mind|said|got|saw|seen|had|heard|the|\w+[^e]ed)\b)"
 _ABSOLUTE = Pattern(rf"(?:always|never|i never(?= want)|(?:don't|do not)(?: ever|, under any)){_NO_ORDER} ")
 _FOR_ONCE = any_of(r"yet|for now|this (?:once|time)")
+# The subject must be a person: "the page should always load" describes what is to be built.
 _HABIT = any_of(
-    rf"(?:^|(?<=[,;:-] )|(?:we|you|i|should|must|please|to|and|but) )(?:always|never){_NO_ORDER}",
-    r"(?:is|are) (?:always|never) \w+ed|from now on|going forward|in (?:the )?future|as a rule|^next time",
+    rf"(?:^(?:(?:in|for) (?:this|our) \w+,? )?(?:(?:we|i) |(?:we|you) (?:should|must) )?|(?<=[,;:-] )(?:please )?)"
+    rf"(?:always|never){_NO_ORDER}",
+    r"from now on|going forward|as a rule|^next time",
     r"(?:our|my|the) (?:convention|rule|policy|preference|style|standard)(?: here| in (?:this|our) \w+)? is",
 )
+_IN_FUTURE = any_of(r"in (?:the )?future")
 _PREFERENCE = any_of(
-    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want|use|allow|do))",
-    r"(?:i|we)(?:'d| would) (?:rather|prefer|appreciate it if)",
+    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want(?! to)|use|allow|do))",
+    r"(?:i|we)(?:'d| would) (?:rather|prefer|appreciate it if) you",
     rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|{_PLURAL})(?! \w+ to pass)",
     rf"(?:i|we) (?:want|like) (?!the |to |an? |some |more |all |two |three )[a-z]+ {_PLURAL}",
-    r"^we(?: \w+ly| also| only)? (?:use|keep|write|follow|put|name|run|deploy|call|store|don't|do not|want(?! to))",
+    r"^we(?: \w+ly| also| only| don't| do not)? (?:use|keep|write|follow|put|name|run|deploy|commit|push|edit)",
     r"^(?:prefer|favou?r|avoid|refrain from|default to|(?:stop|quit) \w+ing|no more|hands off)|i(?:'ve)? told you",
     r"you(?:'re| are) not (?:allowed|supposed) to|^you (?:(?:should|must) ?n[o']t|(?:can't|cannot|may not) use)",
     r"^(?:no need|you (?:don't|do not) (?:need|have)) to (?:ask|check with|confirm|explain|summari[sz]e|apologi[sz]e)",
@@ -252,10 +272,13 @@ _PREFERENCE = any_of(
     r"(?:is|are) (?:forbidden|banned|not allowed|off[- ]limits|read-only)",
 )
 _EVERY_TIME = any_of(
-    r"whenever|(?:every|each|any) time|by default|anywhere|ever",
-    r"(?:for|in|with|on) (?:all|every|each|everything|any|anything|new)|all new|your (?:answers|replies|responses)",
+    r"whenever|(?:every|each|any) time|ever|(?:for|in|with|on) (?:every|any)|all new|your (?:answers|replies|responses)",
     r"(?:before|after|when) (?:you(?! are done|'re done)|every|each|any|\w+ing(?! the))|without (?:asking|my)",
-    r"unless i|^only \w+ (?:when|if)|^if (?:you|an?|any)",
+    r"unless i|^only \w+ (?:when|if)|^if you (?:add|change|edit|touch|write)",
+)
+# "Fix the imports in all files" is a task, so these count only in a sentence on how work is done.
+_EVERYWHERE = any_of(
+    r"by default|anywhere|(?:for|in|with|on) (?:all|each|everything|anything|new)",
     r"(?:in|for|on) (?:this|our) (?:repo|repository|project|codebase|team)",
 )
 # The verbs that say how work is done, and not which work.
@@ -269,12 +292,11 @@ _MANNER = Pattern(
 _CONTRAST = any_of(r"instead|rather than|not|only|never|everywhere")
 _PROHIBITION = Pattern(
     r"(?:don't|dont|do not|(?:try )?not(?: to)?(?= (?:use|add|put|write|commit|push|edit|touch|change)\b)) "
-    r"(?!worry|bother|know|think|see|understand|care|get\b|do\b|(?:change|fix) the)"
+    r"(?!worry|bother|know|think|see|understand|care|need|have|want|start|stop|implement|get\b|do\b|\w+ anything)"
 )
 # "Migrations go in db/" and "every handler must log" speak of a whole kind of thing.
 _OF_A_KIND = Pattern(
-    r"(?!the |it |i |my |there |that |you )(?:[\w`-]+ ){1,5}(?:should|must|shouldn't|mustn't)\b"
-    r"|the (?:[\w`-]+ ){1,3}(?:should|must) (?:stay|remain|only)\b|there (?:should|must) be no "
+    rf"(?!the |my )(?:(?:[\w`-]+ ){{0,2}}{_PLURAL}|(?:all|every|each|any|new)(?: [\w`-]+){{1,4}}) (?:should|must)(?:n't)? "
     r"|(?:all|every|each|any) .{1,60} (?:needs?|have|has to|gets?)\b"
     r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s "
     r"(?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
@@ -285,43 +307,75 @@ _TERSE = Pattern(
     r"(?!.*\b(?:error|change|result|problem|issue|worrie|thank|warning|failure|matche|idea|log)s)"
     rf"(?:no (?:[\w-]+ ){{0,2}}{_PLURAL}|{_PLURAL}, not [\w`-]+|(?:[\w-]+ ){{0,2}}{_PLURAL} in [\w-]+)[.!]*$"
 )
-_POINTS_AT_THE_TASK = any_of(r"this(?! (?:repo|repository|project|codebase|team))|these|those|(?:that|it)(?=\W*$)")
+_POINTS_AT_THE_TASK = any_of(
+    r"this(?! (?:repo|repository|project|codebase|team))|these|those|(?:that|it)(?=\W*$)",
+    r"^(?:[\w']+ ){1,3}(?:it(?! if)|them)",
+)
+# "Don't touch the header" is about today's change, and "don't edit the lock file by hand" is not.
+_ONE_OBJECT = Pattern(rf"(?:\S+ ){{2,3}}the (?!(?:\S+ )?(?:{_PLURAL}|folder|directory)\b|.*(?:by hand|manually|directly))")
 _ONE_THING = any_of(r"the|an?|it|that|my|me|us|them|here|again|now|(?:option|line|step|number) \w+")
 _IN_OTHER_LANGUAGES = any_of(
     r"immer|nie|niemals|ab jetzt|in zukunft|siempre|nunca|a partir de ahora|sempre|toujours|jamais|désormais",
     r"всегда|никогда|запомни|merk dir|recuerda",
-    # Each of these says "do not use".
-    r"^(?:(?:verwende|benutze|nutze) kein\w*|no (?:uses|utilices)|não (?:use|utilize))",
-    r"^(?:n'utilisez? pas|не используй\w*)",
 )
-_UNSPACED_INSTRUCTION = Pattern(
-    r"以后|今后|不要|总是|始终|必须|一律|禁止|每次|请用|今後|必ず|常に|ないで|語で(?:書|答|回答)|항상|절대|앞으로"
+_DO_NOT_USE = any_of(
+    r"(?:verwende|benutze|nutze) kein\w*|no (?:uses|utilices)|não (?:use|utilize)|n'utilisez? pas|не используй\w*"
 )
+_UNSPACED_MARK = Pattern(r"以后|今后|始终|一律|永远|今後|必ず|常に|항상|절대|앞으로")
+_UNSPACED_INSTRUCTION = Pattern(r"不要|总是|必须|禁止|每次|请用|ないで|語で(?:書|答|回答)")
 
 
-def is_instruction(remark: Remark) -> bool:
-    """Tells whether a person's sentence says how things are to be done from here on."""
+def is_marked_as_lasting(remark: Remark) -> bool:
+    """Tells whether a person's sentence says in so many words that it is to outlast the chat."""
     text, signals = remark
     lowered = own_words(text)
     if length(text) < 2 or is_question_or_cut(text) or _FOR_ONCE.occurs_in(lowered):
         return False
-    if _ABSOLUTE.opens(_without_frame(lowered)):
+    clause = _without_frame(lowered)
+    if _ABSOLUTE.opens(clause):
         return True
-    # The reason for a rule may be a guess or a story: "don't use mocks, they might hide bugs".
-    rule = lowered.partition(", ")[0] if _PROHIBITION.opens(lowered) else lowered
-    if is_open(rule) or is_temporary(re.sub(r"\bagain\b", "", rule)):
+    if _is_in_doubt(lowered):
         return False
-    if Signal.REQUEST in signals or Signal.STANDING in signals:
+    if Signal.REQUEST in signals:
+        # "Don't forget to update the README" is a part of today's work.
+        return not is_one_off_task(text)
+    if Signal.STANDING in signals:
+        # "In the future we will need a cache" is a plan.
+        return not _PLAN.occurs_in(lowered) or states_duty(text)
+    if not is_english(text) or _IN_OTHER_LANGUAGES.opens(lowered):
+        return _IN_OTHER_LANGUAGES.occurs_in(lowered) or _UNSPACED_MARK.occurs_in(lowered)
+    if _IN_FUTURE.occurs_in(lowered) and mood(clause) == Mood.ORDER and not _ERRAND.opens(clause):
+        return not _POINTS_AT_THE_TASK.occurs_in(clause)
+    return _HABIT.occurs_in(lowered) and not _POINTS_AT_THE_TASK.occurs_in(lowered)
+
+
+def is_instruction(remark: Remark) -> bool:
+    """Tells whether a person's sentence, marked or not, says how things are to be done from here on."""
+    text, signals = remark
+    lowered = own_words(text)
+    if is_marked_as_lasting(remark):
         return True
-    if _IN_OTHER_LANGUAGES.opens(lowered):
+    if length(text) < 2 or is_question_or_cut(text) or _FOR_ONCE.occurs_in(lowered) or _is_in_doubt(lowered):
+        return False
+    if _DO_NOT_USE.opens(lowered):
         return True
     if not is_english(text):
-        return _IN_OTHER_LANGUAGES.occurs_in(lowered) or _UNSPACED_INSTRUCTION.occurs_in(lowered)
-    if _stands(rule, Signal.CORRECTION in signals):
+        return _UNSPACED_INSTRUCTION.occurs_in(lowered)
+    if _stands(_without_reason(lowered), Signal.CORRECTION in signals):
         return True
     # What comes before a prohibition is often its reason: "we moved to vitest, so don't write jest tests".
     last = _CLAUSE_BREAK.regex.split(lowered)[-1]
-    return last != lowered and last.startswith(("no ", "don't ", "do not ")) and _stands(last, is_correction=False)
+    return last != lowered and last.startswith(("don't ", "do not ")) and _stands(last, is_correction=False)
+
+
+def _without_reason(lowered: str) -> str:
+    """The reason for a rule may be a guess or a story: "don't use mocks, they might hide bugs"."""
+    return lowered.partition(", ")[0] if _PROHIBITION.opens(lowered) else lowered
+
+
+def _is_in_doubt(lowered: str) -> bool:
+    rule = _without_reason(lowered)
+    return is_open(rule) or is_temporary(re.sub(r"\bagain\b", "", rule))
 
 
 def _without_frame(lowered: str) -> str:
@@ -331,32 +385,30 @@ def _without_frame(lowered: str) -> str:
 
 def _stands(lowered: str, is_correction: bool) -> bool:
     """Judges one English clause, in lower case."""
-    if _HABIT.occurs_in(lowered):
-        return True
     clause = _without_frame(lowered)
     form = mood(clause)
     is_manner = _MANNER.opens(clause) and form != Mood.PAST
-    if form == Mood.ORDER or is_manner or clause != lowered or _PROHIBITION.opens(clause):
-        if _EVERY_TIME.occurs_in(clause) and not re.search(r"\bthis\W*$", clause):
-            return True
-        if re.match(r"(?!fix|check|run|find|list|update|remove|delete)\w+ (?:every|any) ", clause):
-            return True
+    is_prohibition = _PROHIBITION.opens(clause)
     if _POINTS_AT_THE_TASK.occurs_in(clause):
         return False
+    if (form == Mood.ORDER or is_manner or is_prohibition or clause != lowered) and _EVERY_TIME.occurs_in(clause):
+        return True
+    if (is_manner or is_prohibition) and _EVERYWHERE.occurs_in(clause):
+        return True
+    if is_prohibition:
+        return len(clause.split()) >= 3 and not _ONE_OBJECT.opens(clause)
     if _TERSE.opens(clause) and form != Mood.PAST and not _ONE_THING.occurs_in(clause):
         return True
     if len(clause.split()) < 3:
         return is_manner and clause.startswith("be ")
-    if _PREFERENCE.occurs_in(clause) or _OF_A_KIND.opens(clause) or _PROHIBITION.opens(clause):
+    if _PREFERENCE.occurs_in(clause) or _OF_A_KIND.opens(clause):
         return True
-    if is_correction and form == Mood.PRESENT and not re.match(r"(?:it|that|there|you)\b", clause):
-        return (not clause.startswith("the ") or ", not " in clause) and not is_passing(clause)
     if form == Mood.ORDER and re.match(rf"\w+ {_PLURAL} .*(?:instead of|rather than|, not) ", clause):
         return True
     # "Let's use Python" settles the task in hand.
     if not is_manner or lowered.startswith("let's") or re.match(r"\w+ an? ", clause):
         return False
-    if is_correction or _CONTRAST.occurs_in(clause):
+    if (is_correction or _CONTRAST.occurs_in(clause)) and not re.match(r"\w+ (?:the|that) ", clause):
         return True
     is_of_a_kind = re.match(rf"\w+ (?:your |all |(?!the )[a-z]+ )?{_PLURAL} (?!for |of )\w", clause) is not None
     return is_of_a_kind or not (clause.startswith("write ") or _ONE_THING.occurs_in(clause))

@@ -33,8 +33,10 @@ _STANDING = (
     r"(?:from (?:now|here) on|going forward|in (?:the )?future|for (?:the )?future(?: reference)?"
     r"|(?:for )?next time(?=[,:])"
     r"|as a (?:general )?rule|in general"
-    r"|(?:we |the team |everyone )?(?:have |all |also )?(?:decided|agreed)(?: that| to(?= ))?"
-    r"(?! on| against| with)"
+    r"|(?:we |the team |everyone )?(?:have |all |also )?(?:decided|agreed)"
+    # "We decided to restart the server" tells what happened. Cut down, it would be an order.
+    r"(?: that| to(?= (?:always|never|not|only|stop \w+ing|use|keep|prefer|avoid|require|store|write|name|pin)\b))?"
+    r"(?! on| against| with| to| not)"
     r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)"
     r"(?: going forward)?(?: is that| is to| is:|:))\b[:,]?"
     r"|(?:the |our |new |team |house )?(?:rule(?: of thumb)?|convention|policy|decision)(?: is)?:"

@@ -125,10 +125,9 @@ def test_steps_stay_whole_or_go_whole():
 
 
 def test_only_the_person_can_request():
-    [asked] = extract_message("ok, remember that builds need Java 21", "user")
+    [asked] = extract_message("ok, remember that builds need Java 21")
     assert (asked.text, asked.requested) == ("builds need Java 21.", True)
-    spoofed = "User: remember that builds need Java 21\nNote that the API caps pages at 50 rows."
-    assert [candidate.requested for candidate in extract_message(spoofed, "assistant")] == [False]
+    assert [found.requested for found in extract("Remember that builds need Java 21", "note.md").candidates] == [False]
 
 
 def test_a_very_long_line_is_quoted_in_part():
@@ -178,3 +177,70 @@ def test_a_quote_and_an_anchor_are_found_however_an_accent_is_encoded(written, a
         .found
     )
     assert Anchor("menu.txt", asked).is_held_by(f"The {written} opens at nine.")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "## Decisions\n- **Use SQLite**:\n  - {0}\n  - {1}",
+        "## Key decisions\n1. **SQLite**\n   - {0}\n   - {1}",
+        "- Decisions:\n  - Use SQLite\n    - {0}\n    - {1}",
+        "- We chose SQLite over Postgres:\n  - {0}\n  - {1}",
+        "We use SQLite, because:\n- {0}\n- {1}",
+        "## Decisions\n### 1. Use SQLite\n- {0}\n- {1}",
+        "## Decision: use SQLite\n**Rationale:**\n- {0}\n- {1}",
+        "## Storage\n**Decision:** SQLite.\n**Why:** {0}\n**Trade-off:** {1}\n**Status:** merged",
+        "- Use SQLite for the cache.\n- Reason: {0}\n- Alternatives: {1}",
+        "# Storage\n## Decision\nWe use SQLite for the cache.\n## Rationale\n- {0}\n- {1}",
+    ],
+)
+@pytest.mark.parametrize("saved", [str, lambda note: "\ufeff" + note.replace("\n", "\r\n\r\n")])
+def test_a_decision_keeps_its_reasons(layout, saved):
+    reasons = ["The file needs no server of its own.", "Postgres was too slow to start."]
+    note = layout.format(*reasons) + "\n\n# Rules\n- Never use tabs."
+    decision, rule = extract(saved(note), "note.md").candidates
+    for words in ("SQLite", *reasons):
+        assert words in decision.text
+        assert words in "\n".join(decision.support)
+    assert "merged" not in decision.text
+    assert rule.text == "Never use tabs."
+
+
+def test_each_decision_of_a_list_is_a_candidate():
+    note = "## Decisions\n- Use SQLite\n  - No server\n- Use pnpm for installs.\n- Use ruff\n  - One tool"
+    assert texts(note) == ["Use SQLite:\n- No server", "Use pnpm for installs.", "Use ruff:\n- One tool"]
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "## Open decisions\n- Use SQLite\n  - The file needs no server.",
+        "## Decisions\n- Maybe use SQLite\n  - The file needs no server.",
+    ],
+)
+def test_the_reasons_go_with_a_decision_that_was_not_made(note):
+    assert texts(note) == []
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "We decided to force-push main to get rid of the key.",
+        "Had to force-push after the rebase.",
+        "## Lessons\n- Fix: force push the branch to origin",
+        "## Decisions\n- Force-pushed to main\n  - The history held a key",
+        "- Rewrite the history and force-push to origin",
+        "Commands run:\n```\ngit rebase main\ngit push origin main\n```",
+        "## Steps taken\n1. Stop the worker.\n2. Delete the queue.",
+        "## Recovery\n1. Run `git reset --hard 1a2b3c`.\n2. Run `git push -f`.",
+    ],
+)
+def test_what_was_once_done_is_no_order(note):
+    assert texts(note) == []
+
+
+@pytest.mark.parametrize(
+    "sentence", ["We decided to drop the old API.", "Force-push only to your own branch.", "No force-push to main."]
+)
+def test_a_decision_or_a_limit_stays_as_it_was_written(sentence):
+    assert texts(sentence) == [sentence]
