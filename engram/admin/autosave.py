@@ -13,7 +13,7 @@ from engram.admin.results import AutosaveSettings, Harvest
 from engram.approval import inbox
 from engram.approval.consent import Consent, ConsentOptions, Intent, read_consent
 from engram.approval.flow import seek_approval
-from engram.approval.plan import Revisions, Verdict, from_chats, with_audience, with_confidence
+from engram.approval.plan import Revisions, Verdict, from_chats, speaks_for_team, with_audience, with_confidence
 from engram.approval.planner import plan_proposals
 from engram.approval.results import Item, Plan, PolicyChange, Proposal, Via
 from engram.capture.chats.transcripts import is_transcript
@@ -242,14 +242,14 @@ def autosave_status(stores: Stores) -> AutosaveSettings:
 
 def autosave_run(stores: Stores, text: str | None = None, *, file: str | None = None) -> Plan:
     """Autosaves from what the person said: `text` is one message of theirs, and `file` a transcript."""
-    proposals = from_chats([Path(file)], only_instructions=True).proposals if file else []
+    proposals = from_chats([Path(file)]).proposals if file else []
     return autosave_proposals(stores, proposals + proposals_in(text or ""))
 
 
 def proposals_in(message: str) -> list[Proposal]:
     """Returns the candidates in one message of the person's."""
     proposals = []
-    for candidate in extract_message(sanitise(message).text, "user"):
+    for candidate in extract_message(sanitise(message).text):
         candidate = with_audience(with_confidence(replace(candidate, origin="chat")))
         proposals.append(Proposal(candidate, trust=Basis.CHAT))
     return proposals
@@ -269,9 +269,9 @@ _MOST_CONSIDERED = 50
 def harvest_chat(
     stores: Stores, transcript: str, actor: str, most: int = 5, handled: Collection[str] = (), autosave: bool = True
 ) -> Harvest:
-    """Autosaves what the policy allows, and queues at most `most` other candidates for review."""
+    """Takes what the person marked as lasting. It autosaves what the policy allows, and queues at most `most` more."""
     path = Path(transcript)
-    proposals = from_chats([path], only_instructions=True).proposals if is_transcript(path) else []
+    proposals = from_chats([path], only_marked=True).proposals if is_transcript(path) else []
     return _harvest(stores, proposals, actor, most, handled, may_sign=autosave)
 
 
@@ -311,8 +311,9 @@ def _harvest(
         for proposal, item in turn:
             if _hash(proposal) in harvest.handled:
                 continue
-            if autosaves_in and autosaves_in.store.personal and may_take(autosaves_in, proposal):
-                # It would have been saved as private, so it must not wait as the team's.
+            # What would have been saved as private must not wait as the team's.
+            is_own = autosaves_in and autosaves_in.store.personal and may_take(autosaves_in, proposal)
+            if is_own or not speaks_for_team(proposal.candidate):
                 private = replace(proposal, proposer=actor, candidate=proposal.candidate.with_scope("private"))
                 [item] = plan_proposals(stores.view(), [private]).candidates
             if item.writes:

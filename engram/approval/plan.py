@@ -80,13 +80,13 @@ class Batch(NamedTuple):
     dropped: int = 0
 
 
-def from_chats(paths: Sequence[Path], only_instructions: bool = False) -> Batch:
+def from_chats(paths: Sequence[Path], only_marked: bool = False) -> Batch:
     """Makes proposals of what the rules find in chats. It is for hooks, and leaves the quotes for review."""
     from engram.capture.chats.transcripts import read_chat
 
     proposals = []
     for path in paths:
-        for candidate in read_chat(path, only_instructions).candidates:
+        for candidate in read_chat(path, only_marked).candidates:
             proposals.append(Proposal(with_audience(with_confidence(candidate)), trust=Basis.CHAT))
     return Batch(proposals)
 
@@ -100,6 +100,12 @@ def with_audience(candidate: Candidate) -> Candidate:
     if _THE_PERSONS_OWN.regex.search(said) or (is_personal and not _THE_TEAM.regex.search(said)):
         return candidate.with_scope("private")
     return candidate
+
+
+def speaks_for_team(candidate: Candidate) -> bool:
+    """Tells whether the person said that it holds for others too, as with "we" or "in this repo"."""
+    said = " ".join([candidate.text, *candidate.support])
+    return bool(_THE_TEAM.regex.search(said) or _FOR_THE_TEAM.regex.search(said))
 
 
 def with_confidence(candidate: Candidate) -> Candidate:

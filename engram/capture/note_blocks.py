@@ -293,15 +293,19 @@ def _end_of_reasons(blocks: list[NoteBlock], start: int) -> int:
     block, end = blocks[start], start + 1
     if block.kind == BlockKind.CODE or _is_reason(block):
         return end
+    if _is_heading(block) and _lists_decisions(block.lines[0]):
+        return end
     if _is_heading(block):
         title = block.lines[0]
-        while end < len(blocks) and (title in blocks[end].headings or _is_reason(blocks[end]) or _is_under_reason(blocks[end])):
+        while end < len(blocks) and (
+            title in blocks[end].headings or _is_reason(blocks[end]) or _is_under_reason(blocks[end])
+        ):
             end += 1
         return end if _heads_one_decision(block, blocks[start + 1 : end]) else start + 1
     takes_list = block.kind == BlockKind.PROSE and _announces_reasons(block)
     while end < len(blocks):
         later = blocks[end]
-        is_near = later.headings == block.headings or not _is_heading(later)
+        is_near = later.headings == block.headings or not _is_heading(later) or _is_among_decisions(block)
         if _is_reason(later) and is_near and _may_have_reasons(block):
             takes_list = _is_heading(later) or (not later.is_item and later.lines[-1].rstrip("*").endswith((":", "：")))
         elif not (takes_list and (later.is_item or _is_heading(blocks[end - 1]))):
@@ -336,14 +340,18 @@ def _may_have_reasons(block: NoteBlock) -> bool:
     text = " ".join(block.lines)
     if _is_among_decisions(block) or _is_labelled_decision(text):
         return True
-    return not is_narrative_label(label_of(text)) and not is_marked_as_status(text) and not is_passing(text.rstrip(":*"))
+    return (
+        not is_narrative_label(label_of(text)) and not is_marked_as_status(text) and not is_passing(text.rstrip(":*"))
+    )
 
 
 def _announces_reasons(block: NoteBlock) -> bool:
     last = block.lines[-1].rstrip("*").lower()
     if not last.endswith((":", "：")) or _lists_decisions(last):
         return False
-    is_decided = is_decision(last) and not last.endswith(("following:", "these:", "that:", "decided:", "agreed:", " on:"))
+    is_decided = is_decision(last) and not last.endswith(
+        ("following:", "these:", "that:", "decided:", "agreed:", " on:")
+    )
     return (is_decided and length(last) > 3) or (_ANNOUNCES_REASONS.occurs_in(last) and _may_have_reasons(block))
 
 

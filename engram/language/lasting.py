@@ -64,7 +64,9 @@ _PRAISE = any_of(
 _STORY = any_of(r"^(?:we )?\w{2,}[^e\W]ed|was|were|had|did|went|took|got|ran|spent|broke")
 _UNDER_WAY = any_of(r"(?:is|are) (?:now |also |already )?(?!\w*thing|string|missing|warning|staging|billing)\w{2,}ing")
 _PLAN = any_of(r"will|going to|plan(?:s|ned)? (?:to|for)|^(?:(?:we|i) )?(?:still |also )?needs? to|^future")
-_DECISION = any_of(r"chose|chosen|decided|agreed|rejected|adopted|opted|settled on|went with|going with|standardi[sz]ed")
+_DECISION = any_of(
+    r"chose|chosen|decided|agreed|rejected|adopted|opted|settled on|went with|going with|standardi[sz]ed"
+)
 # "Logs kept in S3" leaves out its verb, and tells no story.
 _STATE_OF_THINGS = Pattern(
     r"(?!.*\b(?:was|were|we|i|had)\b).*?\b(?:stored|kept|allowed|used|defined|located|generated|required|managed"
@@ -92,8 +94,8 @@ _ERRAND = Pattern(
 )
 # A note that has one of these, and no condition, tells how somebody once got out of trouble.
 _DRASTIC = Pattern(
-    r"(?:^|[:,;] |\b(?:to|and|then|just) )force[- ]push(?:ed)?\b(?! (?:is|are)\b)|\bpush\b[^`\n]{0,60} (?:--force|-f)(?![\w-])"
-    r"|\breset --hard|\bclean -\w*f|--no-verify|\bfilter-(?:branch|repo)|\bdrop (?:the \w* ?)?(?:table|database)\b"
+    r"\bforce[- ]push|\bpush\b[^`\n]{0,60} (?:--force|-f)(?![\w-])|\breset --hard|\bclean -\w*f|--no-verify"
+    r"|\bfilter-(?:branch|repo)|\bdrop (?:the \w* ?)?(?:table|database)\b"
 )
 _SAYS_WHEN = any_of(r"if|when(?:ever)?|unless|only|every|each|no|not|instead of|rather than|is|are|will|can")
 _NAMES_SOMETHING = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
@@ -260,7 +262,7 @@ _HABIT = any_of(
 )
 _IN_FUTURE = any_of(r"in (?:the )?future")
 _PREFERENCE = any_of(
-    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want(?! to)|use|allow|do))",
+    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want(?! to)|use|allow))",
     r"(?:i|we)(?:'d| would) (?:rather|prefer|appreciate it if) you",
     rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|{_PLURAL})(?! \w+ to pass)",
     rf"(?:i|we) (?:want|like) (?!the |to |an? |some |more |all |two |three )[a-z]+ {_PLURAL}",
@@ -272,7 +274,8 @@ _PREFERENCE = any_of(
     r"(?:is|are) (?:forbidden|banned|not allowed|off[- ]limits|read-only)",
 )
 _EVERY_TIME = any_of(
-    r"whenever|(?:every|each|any) time|ever|(?:for|in|with|on) (?:every|any)|all new|your (?:answers|replies|responses)",
+    r"whenever|(?:every|each|any) time|ever|(?:for|in|with|on) (?:every|any)|all new",
+    r"your (?:answers|replies|responses)",
     r"(?:before|after|when) (?:you(?! are done|'re done)|every|each|any|\w+ing(?! the))|without (?:asking|my)",
     r"unless i|^only \w+ (?:when|if)|^if you (?:add|change|edit|touch|write)",
 )
@@ -296,7 +299,8 @@ _PROHIBITION = Pattern(
 )
 # "Migrations go in db/" and "every handler must log" speak of a whole kind of thing.
 _OF_A_KIND = Pattern(
-    rf"(?!the |my )(?:(?:[\w`-]+ ){{0,2}}{_PLURAL}|(?:all|every|each|any|new)(?: [\w`-]+){{1,4}}) (?:should|must)(?:n't)? "
+    rf"(?!the |my )(?:(?:[\w`-]+ ){{0,2}}{_PLURAL}|(?:all|every|each|any|new)(?: [\w`-]+){{1,4}})"
+    r" (?:should|must)(?:n't)? "
     r"|(?:all|every|each|any) .{1,60} (?:needs?|have|has to|gets?)\b"
     r"|(?!yes |lets |pls |thanks )(?:[\w-]+ ){0,2}[\w-]+s "
     r"(?:go|belong|live|stay|need|have to|(?:start|end) with|follow) "
@@ -312,7 +316,9 @@ _POINTS_AT_THE_TASK = any_of(
     r"^(?:[\w']+ ){1,3}(?:it(?! if)|them)",
 )
 # "Don't touch the header" is about today's change, and "don't edit the lock file by hand" is not.
-_ONE_OBJECT = Pattern(rf"(?:\S+ ){{2,3}}the (?!(?:\S+ )?(?:{_PLURAL}|folder|directory)\b|.*(?:by hand|manually|directly))")
+_ONE_OBJECT = Pattern(
+    rf"(?:\S+ ){{2,3}}the (?!(?:\S+ )?(?:{_PLURAL}|folder|directory)\b|.*(?:by hand|manually|directly))"
+)
 _ONE_THING = any_of(r"the|an?|it|that|my|me|us|them|here|again|now|(?:option|line|step|number) \w+")
 _IN_OTHER_LANGUAGES = any_of(
     r"immer|nie|niemals|ab jetzt|in zukunft|siempre|nunca|a partir de ahora|sempre|toujours|jamais|désormais",

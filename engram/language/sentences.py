@@ -24,7 +24,7 @@ _UNFINISHED = Pattern(
 )
 _REQUEST = (
     r"(?:(?:can|could|will) you |i (?:want|need) you to )?(?:please |always )?"
-    r"(?:remember|memori[sz]e|(?:do not|don't|never) forget|(?:keep|bear) in mind|make a note"
+    r"(?:remember|memori[sz]e|(?:do not|don't|never) forget|make a note"
     r"|(?:save|add) (?:this )?to (?:your )?memory|note for (?:the )?(?:future|later|next time))"
     r"(?: this| for (?:the future|next time))?"
     r"(?: that\b| to\b|[:,]|(?= (?!when|how|what|this|that|me)\w))|请?记住[:：，]?"
@@ -43,7 +43,7 @@ _STANDING = (
     r"|以后|今后|今後は"
 )
 _INSIGHT = (
-    r"(?:please )?note that|(?:it )?turn(?:s|ed) out(?: that)?"
+    r"(?:please )?(?:note that|(?:keep|bear) in mind(?: that)?)|(?:it )?turn(?:s|ed) out(?: that)?"
     r"|(?:i |we )?(?:learned|learnt|discovered|reali[sz]ed)(?: that|:)"
     r"|(?:i |we )?(?:found(?: out)?|confirmed|noticed) that|(?:just )?so you know"
     r"|for (?:the record|context|reference)"

@@ -243,4 +243,4 @@ def test_what_was_once_done_is_no_order(note):
     "sentence", ["We decided to drop the old API.", "Force-push only to your own branch.", "No force-push to main."]
 )
 def test_a_decision_or_a_limit_stays_as_it_was_written(sentence):
-    assert texts(sentence) == [sentence]
+    assert texts(f"- {sentence}") == [sentence]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engram.capture.chats import gemini
 from engram.capture.chats.transcripts import DOCUMENT, HOSTS, open_chat, read_document
-from engram.capture.chats.turns import ChatHeader, ChatLog, Event, Kind
+from engram.capture.chats.turns import ChatHeader, ChatLog, Event, Kind, open_transcript
 from engram.guards.actions import ToolAction
 from engram.guards.tools import add_tool_call
 
@@ -47,13 +47,13 @@ def action_of(call: Event) -> ToolAction:
 def _subagent_events(path: Path, chat: ChatHeader) -> Iterator[Event]:
     """Yields a subagent's calls. A chat may have hundreds, so a file is open only from its first event to its last."""
     with suppress(OSError):
-        with path.open("rb") as file:
+        with open_transcript(path) as file:
             first = next(HOSTS[chat.host].events(ChatLog(file)), None)
         if not first:
             return
         # It only holds the subagent's place in the merge.
         yield Event(Kind.RESULT, first.time)
-        with path.open("rb") as file:
+        with open_transcript(path) as file:
             for event in _with_results(HOSTS[chat.host].events(ChatLog(file))):
                 if event.kind == Kind.CALL:
                     event.agent = event.agent or path.stem

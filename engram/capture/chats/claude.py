@@ -51,7 +51,9 @@ def identify(record: Record) -> ChatHeader | None:
 def turns(log: ChatLog) -> Iterator[Turn]:
     rewound = _rewound(log)
     own_calls: set[str] = set()
+    queue = _PromptQueue()
     for _, record in log.records():
+        yield from queue.read(record, log.line)
         if not _is_speech(record) or string(record.get("uuid")) in rewound:
             continue
         message, attachment = mapping(record.get("message")), mapping(record.get("attachment"))
@@ -69,6 +71,39 @@ def turns(log: ChatLog) -> Iterator[Turn]:
             and _is_speech(attachment)
         ):
             yield from said(Speaker.PERSON, text_parts(attachment.get("prompt"), ("text",)), log.line, time)
+    yield from queue.flush()
+
+
+class _PromptQueue:
+    """The prompts that were typed while the agent worked. Some are recorded again when they are sent, and some not."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, list[Turn]] = {}
+
+    def read(self, record: Record, line: int) -> Iterator[Turn]:
+        """Takes the next record. Once the person has gone on to a new prompt, it yields those that had no other."""
+        if record.get("type") == "queue-operation":
+            parts = text_parts(record.get("content"), ("text",))
+            text = "\n".join(parts).strip()
+            if record.get("operation") == "enqueue" and not text.startswith("/"):
+                self._waiting[text] = list(said(Speaker.PERSON, parts, line, record.get("timestamp")))
+            elif record.get("operation") == "popAll":
+                # The person took it back into the input box.
+                self._waiting.pop(text, None)
+        elif self._waiting and record.get("type") in ("user", "attachment"):
+            content = mapping(record.get("message")).get("content") or mapping(record.get("attachment")).get("prompt")
+            parts = text_parts(content, ("text",))
+            sent = [text for text in self._waiting if f"\n{text}\n" in "\n".join(["", *map(str.strip, parts), ""])]
+            for text in sent:
+                del self._waiting[text]
+            if not sent and _is_speech(record) and without_host_text("\n".join(parts)).strip():
+                yield from self.flush()
+
+    def flush(self) -> Iterator[Turn]:
+        waiting, self._waiting = self._waiting, {}
+        for queued in waiting.values():
+            # An agent's scheduled prompt joins the same queue, and the record does not say whose it is.
+            yield from (turn._replace(relayed=True) for turn in queued)
 
 
 def _result(part: Record, is_engrams: bool, line: int, time: object) -> Iterator[Turn]:

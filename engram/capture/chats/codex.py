@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import lru_cache
@@ -17,6 +17,7 @@ from engram.capture.chats.turns import (
     Turn,
     calls_engram,
     mapping,
+    open_transcript,
     said,
     seconds_of,
     string,
@@ -37,7 +38,14 @@ _FAILURES = ("apply_patch verification failed", "patch rejected")
 def files(project: Path) -> Iterator[Path]:
     """Lists every chat, since they are filed by date and not by project."""
     for folder in ("sessions", "archived_sessions"):
-        yield from Path(codex_home(), folder).rglob("rollout-*.jsonl")
+        yield from _one_of_each(Path(codex_home(), folder).rglob("rollout-*"))
+
+
+def _one_of_each(paths: Iterable[Path]) -> Iterator[Path]:
+    """Keeps the transcripts. A chat that is being compressed, or was resumed, may be there in both forms."""
+    for path in paths:
+        if path.suffix == ".jsonl" or (path.name.endswith(".jsonl.zst") and not path.with_suffix("").exists()):
+            yield path
 
 
 def identify(record: Record) -> ChatHeader | None:
@@ -100,7 +108,9 @@ def subagent_files(path: Path, chat: ChatHeader) -> Iterator[Path]:
     last_day = f"{date.fromtimestamp(path.stat().st_mtime) + timedelta(days=1):%Y/%m/%d}"
     days = [day for day in Path(codex_home(), "sessions").glob("*/*/*") if day > path.parent]
     days = [path.parent, *(day for day in days if "/".join(day.parts[-3:]) <= last_day)]
-    for other in sorted((other for day in days for other in day.glob("rollout-*.jsonl")), key=lambda file: file.name):
+    for other in sorted(
+        (other for day in days for other in _one_of_each(day.glob("rollout-*"))), key=lambda file: file.name
+    ):
         header = _header(other) if other != path else None
         if header and header.delegated and header.parent and header.parent in family:
             family.add(header.session)
@@ -133,7 +143,7 @@ def events(log: ChatLog) -> Iterator[Event]:
 
 @lru_cache(maxsize=4096)
 def _header(path: Path) -> ChatHeader | None:
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), open_transcript(path) as file:
         for _, record in ChatLog(file).records(stop=0):
             return identify(record)
     return None

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from engram import limits
 from engram.capture.chats import claude, codex, copilot, gemini
-from engram.capture.chats.turns import ChatHeader, ChatLog, Record, Turn, parse_record
+from engram.capture.chats.turns import ChatHeader, ChatLog, Record, Turn, open_transcript, parse_record
 from engram.capture.notes import read_turn
 from engram.capture.sanitise import sanitise
 from engram.errors import Refused
@@ -76,22 +76,22 @@ def find_chats(project: Path, limit: int) -> list[Path]:
     return found
 
 
-def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
-    """Finds a chat's candidates: first what the person asked to have remembered, then their rules, then the rest.
+def read_chat(path: Path, only_marked: bool = False) -> Extraction:
+    """Finds a person's standing instructions: first what they asked to have remembered, then their rules.
 
-    With `only_instructions`, it gives the person's own plain instructions alone.
+    With `only_marked`, it gives just those that they marked as lasting.
     """
     found: dict[str, tuple[tuple[bool, ...], Candidate]] = {}
     passed_over: list[PassedLine] = []
     with open_chat(path) as (chat, log):
         origin = chat.name
         for turn in _turns(path, chat, log):
-            if turn.speaker == Speaker.TOOL or (only_instructions and turn.speaker != Speaker.PERSON):
+            if turn.speaker != Speaker.PERSON:
                 continue
-            said = read_turn(turn._replace(text=sanitise(turn.text).text), only_instructions)
+            said = read_turn(turn._replace(text=sanitise(turn.text).text), only_marked)
             passed_over += [PassedLine(turn.line, passed.text, origin) for passed in said.passed_over_lines]
             for candidate in said.candidates:
-                rank = (turn.speaker != Speaker.PERSON, not candidate.requested, candidate.type != "rule")
+                rank = (not candidate.requested, candidate.type != "rule")
                 wording = " ".join(candidate.text.casefold().split()).rstrip(".!")
                 if wording not in found or rank < found[wording][0]:
                     found[wording] = rank, replace(candidate, origin=origin, line=0)
@@ -110,7 +110,7 @@ def read_chat(path: Path, only_instructions: bool = False) -> Extraction:
 @contextmanager
 def open_chat(path: Path) -> Iterator[tuple[ChatHeader, ChatLog]]:
     try:
-        with path.open("rb") as file:
+        with open_transcript(path) as file:
             log = ChatLog(file)
             chat = _identify(log)
             if chat is None:
@@ -176,7 +176,7 @@ def _is_damaged(path: Path) -> bool:
     if not os.path.isfile(path):
         return False
     try:
-        with path.open("rb") as file:
+        with open_transcript(path) as file:
             log = ChatLog(file)
             for _ in log.records(stop=_HEAD_BYTES):
                 pass

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import groupby
-from typing import Any, BinaryIO, NamedTuple
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from engram import limits
 from engram.capture.prompts import pasted_lines, without_host_text
@@ -23,7 +26,7 @@ class Turn(NamedTuple):
     # The line of the file, from 1: that of its record in a transcript, and its first in a note.
     line: int = 0
     time: datetime | None = None
-    # The person's words came inside a tool's result, which a tool could imitate.
+    # The person's words came in a form that a tool or an agent could imitate, such as a tool's result.
     relayed: bool = False
 
 
@@ -144,6 +147,24 @@ class ChatLog:
     def record_at(self, offset: int) -> Record:
         self.file.seek(offset)
         return parse_record(self.file.readline(limits.NOTE_BYTES)) or {}
+
+
+@contextmanager
+def open_transcript(path: Path) -> Iterator[BinaryIO]:
+    """Opens a transcript, which Codex compresses once it is old. Any failure to read it is an OSError."""
+    if path.suffix != ".zst":
+        with path.open("rb") as file:
+            yield file
+        return
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        with zstd.open(path) as unpacked:
+            yield cast(BinaryIO, unpacked)
+    except (zstd.ZstdError, EOFError):
+        raise OSError(0, "it is cut short, or is not compressed with Zstandard") from None
 
 
 def parse_record(data: bytes) -> Record | None:
