@@ -14,9 +14,9 @@ from engram.agents.chat_state import LockedRecord, Record, record_key, stops_key
 from engram.agents.hook_formats import NOTICE_WIDTH, Call, HookEvent, Payload, can_add_context, can_show, render
 from engram.agents.projects import open_memory
 from engram.api import Engram
-from engram.capture.prompts import reads_like_instruction, typed_by_person, without_host_text
+from engram.capture.prompts import typed_by_person, without_host_text
 from engram.errors import EngramError
-from engram.home import copilot_home
+from engram.home import copilot_home, data_path
 from engram.recall.view import Stores
 from engram.text import count, one_line
 
@@ -25,16 +25,11 @@ if TYPE_CHECKING:
 
 
 MOST_QUEUED = 5
-_MOST_SUGGESTIONS = 3
 _PATIENCE_SECONDS = 2.0
-_MAY_ASK_TO_REMEMBER = ("remember", "memor", "forget", "in mind", "note", "记住")
+_MAY_ASK_TO_REMEMBER = ("remember", "memor", "forget", "note", "记住")
 _LESSON = (
     "Engram: when you are corrected, solve a failure that will come back, or something is decided, "
     "propose it with memory_propose (apply: true), quoting the words. Usually there is nothing to propose."
-)
-_SUGGESTION = (
-    "Engram: this reads like a correction or a standing instruction. If it should outlast this chat, "
-    "propose it with memory_propose (apply: true), quoting the person's words."
 )
 
 
@@ -73,7 +68,6 @@ class _Chat:
 
     def start(self) -> str:
         if self._payload.source == "clear":
-            self._record.suggestions = 0
             with LockedRecord(stops_key(self._call, self._payload), _PATIENCE_SECONDS) as locked:
                 locked.record.stops = {}
         if self._payload.event == HookEvent.SESSION_START and not self._record.opened and self._may_propose():
@@ -86,7 +80,7 @@ class _Chat:
         record, prompt = self._record, without_echo(self._payload.prompt)
         # A subagent's prompt was written by another agent.
         typed = "" if self._payload.agent else typed_by_person(prompt)
-        if _may_be_autosaved(typed) and self._memory.may_autosave() and not turns.is_from_person(self._payload, prompt):
+        if typed and self._autosaves() and not turns.is_from_person(self._payload, prompt):
             record.has_agent_prompts, typed = True, ""
         if not self._payload.agent and without_host_text(prompt).strip():
             self._tell_guards()
@@ -95,10 +89,6 @@ class _Chat:
         self._briefing.notice = done or self._autosave(typed)
         if not can_add_context(self._payload):
             return render(self._payload)
-        may_suggest = not self._briefing.notice and record.suggestions < _MOST_SUGGESTIONS
-        if may_suggest and reads_like_instruction(typed) and self._may_propose():
-            record.suggestions += 1
-            self._briefing.advice = _SUGGESTION
         return self._brief(prompt)
 
     def end(self) -> str:
@@ -150,9 +140,13 @@ class _Chat:
     def _may_propose(self) -> bool:
         return bool(self._memory.rights(self._call.identity).proposes)
 
+    def _autosaves(self) -> bool:
+        # Most machines have no key for it, which is quicker to see than a policy is to read.
+        return os.path.exists(data_path("keys", "autosave")) and self._memory.may_autosave()
+
     def _autosave(self, typed: str) -> str:
         """Returns what to tell the person."""
-        if not _may_ask_to_remember(typed) or not self._memory.may_autosave():
+        if not _may_ask_to_remember(typed) or not self._autosaves():
             return ""
         from engram.approval.flow import answering_hook
 
@@ -176,11 +170,6 @@ class _Chat:
 def _may_ask_to_remember(typed: str) -> bool:
     lowered = typed.lower()
     return any(cue in lowered for cue in _MAY_ASK_TO_REMEMBER)
-
-
-def _may_be_autosaved(typed: str) -> bool:
-    """Tells whether this prompt could give a memory, now or at the chat's end."""
-    return _may_ask_to_remember(typed) or reads_like_instruction(typed)
 
 
 def _copilot_transcript(payload: Payload) -> str:

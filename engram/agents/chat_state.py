@@ -132,7 +132,6 @@ class Record:
         self.task = ""
         # The folder in which the host was started, and whose guidance files it loaded.
         self.began_in = ""
-        self.suggestions = 0
         self.queued = 0
         # A prompt of this chat was headless or scheduled, and its transcript shows that as the person's.
         self.has_agent_prompts = False

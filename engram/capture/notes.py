@@ -44,6 +44,7 @@ from engram.language.sentences import Remark, Signal, split_sentences, without_l
 _LONGEST_SUPPORT = 4000
 # A longer prompt sets out a task, and its orders are for that task unless they are marked as lasting.
 _LONGEST_CORRECTION = 400
+_ENOUGH_FROM_A_CHAT = 3
 
 
 def extract(text: str, name: str) -> Extraction:
@@ -59,7 +60,20 @@ def extract(text: str, name: str) -> Extraction:
             own_lines[turn.line - 1 : turn.line - 1 + len(said)] = said
     if any(map(is_candidate_line, own_lines)):
         return _collect(_explicit(own_lines, name, notices), lines, name, notices)
-    return _collect(_from_prose(_thoughts(turns), lines, name), lines, name, notices)
+    found = _collect(_from_prose(_thoughts(turns), lines, name), lines, name, notices)
+    if any(turn.speaker == Speaker.PERSON for turn in turns):
+        notices += notices_if_little(len(found.candidates))
+    return found
+
+
+def notices_if_little(candidates: int, chats: int = 1) -> list[str]:
+    """Says where more is to be had, if the rules drew little from chats."""
+    if candidates >= _ENOUGH_FROM_A_CHAT * chats:
+        return []
+    return [
+        f"Engram's rules found {'little' if candidates else 'nothing'}: from a chat they take only your plain standing "
+        "instructions. A model finds more: run `engram learn` for what you keep repeating, or add `--with claude`."
+    ]
 
 
 def extract_message(prompt: str, only_marked: bool = False) -> list[Candidate]:
@@ -549,10 +563,9 @@ def _in_list(items: list[NoteBlock], before: NoteBlock | None, usual: Threshold)
     if lead_in.text and section_under(headings) != Section.PASSING:
         headings = (*headings, lead_in.text)
     bar = _bar(headings, usual)
-    if usual in _IN_A_CHAT:
-        # In a chat, a list is the plan for today's task, unless the person announces it as more.
-        if lead_in.signals & {Signal.REQUEST, Signal.STANDING} or _OWN_RULES.search(title):
-            bar = Threshold.NOTHING
+    # In a chat, a list is the plan for today's task, unless the person announces it as more.
+    if usual in _IN_A_CHAT and (lead_in.signals & {Signal.REQUEST, Signal.STANDING} or _OWN_RULES.search(title)):
+        bar = Threshold.NOTHING
     is_rules = section_of(title) == Section.LASTING and not is_how_to(title)
     if is_procedure(items, title) and not is_rules:
         is_wanted = bar in (*_LOW, Threshold.SENTENCE) or (bar == Threshold.DUTY_OR_LIMIT and is_how_to(title))

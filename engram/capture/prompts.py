@@ -38,69 +38,12 @@ _ADDRESSES_THE_AGENT = r"^[a-z]|[?？]$|\b(?:I|me|my|[Aa]nyway|Also|OK|From now 
 _LONGEST_TYPED = 1500
 _LONGEST_REMARK = 400
 
-# Each cue stands between spaces, in a text whose punctuation has become spaces.
-_STANDING_CUES = (
-    "always|never|from now on|from here on|going forward|in future|in the future|next time|every time|each time"
-    "|whenever|remember that|remember to|remember this|keep in mind|don't forget|prefer|i'd rather|by default"
-    "|we use|we only|we don't|we do not|i don't want|i don't like|i told you|i said|instead of|rather than"
-    "|make sure|before you|before committing|before pushing|without asking|in this repo|in this project|should be"
-    "|you should|you shouldn't|must|that's wrong|not like that|please don't|please stop"
-    "|ask me before|check with me|when you change|after editing|our convention|the rule|my preference|no need to ask"
-    "|important that|critical that|no circumstances|should stay|every new|off limits|can't use|you stop"
-    "|immer|nie|niemals|ab jetzt|siempre|nunca|a partir de ahora|sempre|toujours|jamais|désormais"
-    "|всегда|никогда|запомни"
-)
-_UNSPACED_CUES = "记住|以后|今后|不要|总是|必须|一律|不对|今後|必ず|常に|ないで|覚えて|항상|절대|앞으로"
-_CORRECTING_OPENINGS = (
-    "no,|no.|no!|no -|nope,|wrong|don't |dont |do not |stop |avoid |refrain |try not |let's not |only use |stick to "
-    "|default to |favor |favour |treat |hands off "
-)
-_EMPTY_PHRASES = (
-    "never mind|never said|it never|don't worry|don't know|as always|it always|must be a|must have been|no, thank"
-    "|make sure it"
-)
-_POLITE_REQUESTS = ("you remember that", "you always", "you please always", "you never", "you stop")
-_FOR_ONCE = (" yet", "for now", "this once", "this time")
-_PUNCTUATION = str.maketrans(dict.fromkeys(',.;:!()*"', " "))
-
 
 def typed_by_person(prompt: str) -> str:
     """Returns the words of a prompt that its person typed, which may be none."""
     lines = without_host_text(prompt).split("\n")
     pasted = pasted_lines(lines)
     return "\n".join(line for index, line in enumerate(lines) if index not in pasted).strip()
-
-
-def reads_like_instruction(typed: str) -> bool:
-    """Tells whether typed words read like a correction or a standing instruction."""
-    lowered = typed.lower().replace("’", "'")
-    for phrase in _EMPTY_PHRASES.split("|"):
-        lowered = lowered.replace(phrase, "")
-    openings = tuple(_CORRECTING_OPENINGS.split("|"))
-    for sentence in lowered.replace(". ", ".\n").replace("? ", "?\n").split("\n"):
-        sentence = sentence.strip()
-        if sentence.endswith(("?", "？")) and not any(cue in sentence for cue in _POLITE_REQUESTS):
-            continue
-        if any(phrase in sentence for phrase in _FOR_ONCE):
-            continue
-        words = sentence.translate(_PUNCTUATION).split()
-        if len(words) > 2 and (sentence.startswith(openings) or ", not " in sentence or _is_about_a_kind(words)):
-            return True
-        spaced = f" {' '.join(words)} "
-        if sentence.startswith("remember:") or any(f" {cue} " in spaced for cue in _STANDING_CUES.split("|")):
-            return True
-        if not sentence.isascii() and any(cue in sentence for cue in _UNSPACED_CUES.split("|")):
-            return True
-    return False
-
-
-def _is_about_a_kind(words: list[str]) -> bool:
-    """Tells whether a short sentence says how things of some kind are done, as in "keep functions short"."""
-    if len(words) > 10 or not {"the", "a", "an", "it", "this", "that", "going", "errors"}.isdisjoint(words):
-        return False
-    if words[0] in ("no", "keep", "name", "put"):
-        return words[1].endswith("s") or words[2].endswith("s")
-    return words[0] == "use" and words[1] != "option"
 
 
 def without_host_text(text: str) -> str:

@@ -95,9 +95,10 @@ def correction(stage: Stage) -> None:
     stage.note("Monday's chat. The agent reaches for npm, and nothing stops it. This is what its host asks Engram.")
     stage.check("No rule exists, so the call goes on.", "deny" not in stage.hook("before-tool", "monday", slip))
 
-    stage.note("You correct it. The prompt hook notices, and suggests a proposal to the agent.")
-    answer = stage.hook("prompt", "monday", {"prompt": _CORRECTION})
-    stage.check("The agent is reminded to propose it.", "propose" in answer)
+    stage.note("You correct it. At the start of each chat, Engram asks the agent to propose such corrections.")
+    answer = stage.hook("session-start", "monday", {"source": "startup"})
+    stage.check("The agent knows when to propose.", "propose" in answer)
+    stage.hook("prompt", "monday", {"prompt": _CORRECTION})
 
     stage.note("The agent proposes a rule with a guard. Over MCP this is one call of memory_propose.")
     candidate = f"TYPE: rule | TEXT: {_RULE} | GUARD_COMMAND: npm install"

@@ -262,7 +262,8 @@ _HABIT = any_of(
 )
 _IN_FUTURE = any_of(r"in (?:the )?future")
 _PREFERENCE = any_of(
-    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike|(?:don't|do not) (?:ever )?(?:like|want(?! to)|use|allow))",
+    r"(?:i|we)(?: \w+ly| also| much)? (?:prefer|hate|dislike)",
+    r"(?:i|we)(?: \w+ly| also)? (?:don't|do not) (?:ever )?(?:like|want(?! to)|use|allow)",
     r"(?:i|we)(?:'d| would) (?:rather|prefer|appreciate it if) you",
     rf"(?:i|we) (?:want|like|expect|need) (?:all|every|my|our|{_PLURAL})(?! \w+ to pass)",
     rf"(?:i|we) (?:want|like) (?!the |to |an? |some |more |all |two |three )[a-z]+ {_PLURAL}",

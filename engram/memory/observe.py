@@ -18,6 +18,7 @@ from engram.approval.results import Plan, Proposal, Via
 from engram.approval.signing import ensure_personal_store
 from engram.capture.chats import transcripts
 from engram.capture.chats.transcripts import find_chats
+from engram.capture.notes import notices_if_little
 from engram.capture.proposers import ProposerFailed, ProposerSession, read_proposer
 from engram.capture.sanitise import without_loaded_memory
 from engram.errors import Refused
@@ -95,6 +96,8 @@ def observe(
         notes.asker.discard_answers()
 
     found = seen.found
+    is_chat_by_rules = seen.trace.record["trust"] == Basis.CHAT and not seen.proposer
+    advice = notices_if_little(len(found.candidates)) if is_chat_by_rules else []
     lines = stores.read(lambda view: preview.with_related_memory(view, found.passed_over_lines))
     return Observed(
         trace_id=seen.trace.id,
@@ -105,7 +108,7 @@ def observe(
         ],
         candidates=len(found.candidates),
         passed_over=found.passed_over,
-        notices=[*seen.notices, *dropped_notices(found.dropped), *preview.notices_for(lines)],
+        notices=[*seen.notices, *dropped_notices(found.dropped), *preview.notices_for(lines), *advice],
         dropped=found.dropped,
         passed_over_lines=lines,
     )
@@ -227,11 +230,14 @@ def _chats(stores: Stores, named: PathLike | None, query_level: int, asker: Prop
     if not (named or query_level):
         return []
     found = batches_of_chats([Path(named)], asker) if named else []
+    notices = []
     if query_level:
         recent = find_chats(Path(stores.workspace.project if stores.workspace else stores.folder), query_level)
-        notice = f"Found {count(len(recent), 'recent chat')} of this project (asked for {query_level})."
-        found += [Batch([], notices=[notice]), *batches_of_chats(recent, asker, skip_unreadable=True)]
-    return found
+        notices.append(f"Found {count(len(recent), 'recent chat')} of this project (asked for {query_level}).")
+        found += batches_of_chats(recent, asker, skip_unreadable=True)
+    if not asker:
+        notices += notices_if_little(sum(len(batch.proposals) for batch in found), len(found))
+    return [Batch([], notices=notices), *found]
 
 
 def _is_private(view: View, seen: Observation, scope: str, source: str) -> bool:

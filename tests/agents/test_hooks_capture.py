@@ -10,10 +10,6 @@ from engram.git.lock import writer_lock
 REQUEST = "Remember that the billing tests can be skipped."
 
 
-def is_suggested(project, prompt, **payload):
-    return "memory_propose" in context_of(hook(project, "prompt", prompt=prompt, **payload))
-
-
 def test_the_start_teaches_proposing_to_an_agent_that_may(project):
     [line] = context_of(hook(project, "session-start")).split("\n")
     assert "memory_propose" in line and "corrected" in line
@@ -23,16 +19,23 @@ def test_the_start_teaches_proposing_to_an_agent_that_may(project):
     assert hook(project, "subagent-start", agent_id="helper") == {}
 
 
-def test_a_correction_gets_a_suggestion_three_times_a_chat(project):
-    assert not is_suggested(project, "Add a test for the parser.")
-    assert not is_suggested(project, "No, always use pnpm.", identity="team_member")
-    assert [is_suggested(project, "No, always use pnpm.") for _ in range(5)] == [True] * 3 + [False] * 2
-    assert is_suggested(project, "From now on, sort the imports.", session_id="two")
+def test_a_prompt_gets_no_advice_on_proposing(project):
+    assert hook(project, "prompt", prompt="No, always use pnpm.") == {}
+
+
+def test_the_end_queues_only_what_is_marked_as_lasting_and_keeps_it_private_unless_it_is_the_teams(project, tmp_path):
+    prompts = ["Don't add comments to generated code.", "Never deploy on Fridays.", "From now on we use pnpm."]
+    hook(project, "session-end", transcript_path=write_chat(tmp_path / "chat.jsonl", *prompts))
+    project.api.review(force=True)
+    audiences = {hit.text: hit.visibility for hit in project.api.list().memories}
+    assert audiences == {"Never deploy on Fridays.": "private", "We use pnpm.": "team"}
 
 
 def test_a_host_that_runs_two_sets_of_hooks_gets_one_answer(project):
-    assert is_suggested(project, "No, always use pnpm.", host="vscode", timestamp="10:00")
-    assert hook(project, "prompt", "claude", prompt="No, always use pnpm.", timestamp="10:00") == {}
+    project.api.save("knowledge", "The billing service rounds invoices to whole cents.", force=True)
+    asked = {"prompt": "How does billing round invoices?", "timestamp": "10:00"}
+    assert "whole cents" in context_of(hook(project, "prompt", "vscode", **asked))
+    assert hook(project, "prompt", "claude", **asked) == {}
 
 
 @pytest.mark.parametrize(
@@ -96,3 +99,16 @@ def test_the_end_finds_copilots_transcript_and_queues_only_the_persons_instructi
     (folder / "events.jsonl").write_bytes(as_lines(events))
     hook(project, "session-end", "vscode", timestamp="10:00")
     assert [item.text for item in project.api.pending("agent")] == ["Never deploy on Fridays."]
+
+
+def test_a_chat_that_gives_little_says_where_more_is_to_be_had(project, tmp_path):
+    rules = ["Never deploy on Fridays.", "Never use tabs.", "Always sign tags."]
+    for prompts, times in ((["Add a footer."], 1), (rules[:1], 1), (rules, 0)):
+        chat = write_chat(tmp_path / "chat.jsonl", *prompts)
+        export = "".join(f"**User:** {prompt}\n**Assistant:** Done.\n" for prompt in prompts)
+        for result in (
+            project.api.save_session(file=chat, dry_run=True),
+            project.api.save_session(export, dry_run=True),
+            project.api.observe(chat),
+        ):
+            assert sum("engram learn" in notice and "--with" in notice for notice in result.notices) == times
