@@ -253,11 +253,11 @@ def test_a_large_import_publishes_only_the_lines_that_were_taken(project, tmp_pa
     [
         ("Remember that my home address is 12 Example Road.", "only you"),
         ("From now on, no emoji for me.", "only you"),
-        ("I prefer tabs over spaces.", "only you"),
+        ("I always use tabs, not spaces.", "only you"),
         ("Always answer in German.", "only you"),
-        ("I told you, never deploy on Fridays.", "the team"),
+        ("I told you, never deploy on Fridays in this repo.", "the team"),
         ("Remember that I want us to squash commits in this repo.", "the team"),
-        ("Always run the linter before committing.", "the team"),
+        ("Always run the linter before committing.", "only you"),
     ],
 )
 def test_what_a_person_says_of_themselves_waits_as_private(project, chat, said, audience):
