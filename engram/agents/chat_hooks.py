@@ -138,6 +138,9 @@ class _Chat:
         return self._briefing.give(prompt, paths_named_in(prompt, self._payload.folder))
 
     def _may_propose(self) -> bool:
+        # What is learnt in a project with no store would go to personal memory, and so to every other project.
+        if self._call.user and not self._stores().workspace:
+            return False
         return bool(self._memory.rights(self._call.identity).proposes)
 
     def _autosaves(self) -> bool:

@@ -91,8 +91,7 @@ _CLAUDE_HOOKS = Hooks(
         *_claude_style_events(
             _CLAUDE_TOOLS,
             HookBinding("session-end", "SessionEnd", 10),
-            # With `.*` in it, a matcher is a regular expression, which would also be found in TodoWrite.
-            f"^({_CLAUDE_TOOLS}|Monitor|mcp__.*)$",
+            f"{_CLAUDE_TOOLS}|Monitor|mcp__.*",
             _CLAUDE_WRITES,
         ),
         # A command that fails may well have printed a file first.

@@ -132,7 +132,8 @@ class _Link:
             detail = f"{self._title} has no hook before a tool call, so its guards are off."
             yield Obstacle(ObstacleKind.DISABLED, "problem", detail, f"Run `{relink}`.")
         if self._host in BLIND_IN_SUBFOLDERS and list(self.files) == ["project"]:
-            is_below = self._folder != self._project and _is_within(self._folder, self._project)
+            has_link_here = f"--host {self._host}" in text_of(os.path.join(self._folder, HOOK_FILES[self._host][0]))
+            is_below = not has_link_here and _is_within(self._folder, self._project)
             where = "this subfolder" if is_below else "a subfolder"
             detail = f"Started in {where}, {self._title} runs no hook, {_OFF}."
             remedy = f"Run `engram link --user {self._host}`, or start it at the project's top."

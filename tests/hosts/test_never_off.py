@@ -108,6 +108,16 @@ def test_with_no_memory_a_hook_opens_nothing(repo, event):
 
 
 @posix_only
+def test_with_no_store_a_users_link_gives_personal_memory_and_asks_for_none(project, tmp_path):
+    approve(project, RULE, "rule")
+    approve(project, "Always answer briefly.", "rule", scope="global")
+    project.api.link(["claude"], user=True)
+    stdin = json.dumps({"session_id": "one", "cwd": str(tmp_path)})
+    output = project.process("sh", "-c", line_of(project.person.home, "SessionStart"), stdin=stdin).stdout
+    assert "briefly" in output and RULE not in output and "memory_propose" not in output
+
+
+@posix_only
 def test_beside_a_projects_link_each_event_is_answered_once(project):
     approve(project, RULE, "rule")
     approve(project, "Install with pnpm. | GUARD_COMMAND: npm install | GUARD_ACTION: block | LOAD: matched", "rule")
