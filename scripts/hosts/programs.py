@@ -19,9 +19,12 @@ class Program(ABC):
     package: str
     # The words that make a headless run go on with the latest chat.
     resume: tuple[str, ...] = ("--continue",)
+    # Enough to make it compact the chat, and not so many that it gives up.
+    full_context = 190_000
 
     def __init__(self, home: Path, project: Path, url: str) -> None:
         self.home, self.project, self.url = home, project, url
+        self.keeps_settings = False
 
     def environment(self, path: str) -> dict[str, str]:
         """Writes the user's settings, and returns every variable that the host is to have."""
@@ -32,7 +35,9 @@ class Program(ABC):
     def write(self, relative: str, settings: str | dict[str, Any]) -> None:
         file = self.home / relative
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(settings if isinstance(settings, str) else json.dumps(settings))
+        # A link for the user has its entries in the same files.
+        if not (self.keeps_settings and file.exists()):
+            file.write_text(settings if isinstance(settings, str) else json.dumps(settings))
 
     @abstractmethod
     def configure(self) -> dict[str, str]: ...
@@ -65,6 +70,7 @@ class Program(ABC):
 
 class Claude(Program):
     name, title, package = "claude", "Claude Code", "@anthropic-ai/claude-code"
+    full_context = 980_000
 
     def configure(self) -> dict[str, str]:
         trusted = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["engram"]}
@@ -103,6 +109,7 @@ class Claude(Program):
 
 class Codex(Program):
     name, title, package = "codex", "Codex", "@openai/codex"
+    full_context = 260_000
 
     def configure(self) -> dict[str, str]:
         settings = f"""
@@ -151,6 +158,7 @@ class Codex(Program):
 class Gemini(Program):
     name, title, package = "gemini", "Gemini CLI", "@google/gemini-cli"
     resume = ("--resume", "latest")
+    full_context = 600_000
 
     def configure(self) -> dict[str, str]:
         settings = {
@@ -195,7 +203,7 @@ class OpenCode(Program):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.url}/v1", "apiKey": "dummy"},
-            "models": {"model": {}},
+            "models": {"model": {"limit": {"context": 200_000, "output": 32_000}}},
         }
         settings = {"provider": {"stand-in": provider}, "model": "stand-in/model", "autoupdate": False}
         self.write(".config/opencode/opencode.json", {**settings, "share": "disabled"})
@@ -233,6 +241,7 @@ class Copilot(Program):
             "COPILOT_AUTO_UPDATE": "false",
             "COPILOT_PROVIDER_BASE_URL": f"{self.url}/v1",
             "COPILOT_PROVIDER_API_KEY": "dummy",
+            "COPILOT_PROVIDER_MAX_PROMPT_TOKENS": "195000",
             "COPILOT_MODEL": "stand-in",
         }
 

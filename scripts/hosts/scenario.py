@@ -3,10 +3,11 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from programs import Program
-from stand_in import Answer, Request, stand_in
+from stand_in import Answer, Call, Request, stand_in
 from terminal import terminal
 
 # Each memory has two words by which it is found in a request. A list of files shows them only with a dash between.
@@ -25,10 +26,11 @@ ON_SEARCH = "Thumbnails expire after nine days, says ibex. | LOAD: matched"
 QUESTION = "Which port does the staging database listen on?"
 TASK = "Count the words of the readme."
 PROPOSAL = "Keep release notes in the past tense."
+SUMMARY = "<state_snapshot><summary>Some numbers were counted, says stork.</summary></state_snapshot>"
 CORRECTION = "Never make symbolic links, says marten."
 CHECKS = (
     *("Start", "Prompt", "File read", "Subagent", "Guard", "Run first", "Sent back", "Tool call", "Proposal"),
-    *("Agent cannot sign", "Person's yes", "Without Engram"),
+    *("Agent cannot sign", "Person's yes", "Without Engram", "Compaction", "Subfolder", "Both links"),
 )
 _SECONDS = 300
 _SECONDS_FOR_A_LOOP = 10
@@ -64,6 +66,12 @@ class Chat:
         return False
 
 
+def _asks_for_summary(request: Request) -> bool:
+    """Some hosts offer their tools even then, to keep the provider's cache."""
+    messages = request.body.get("messages") or request.body.get("input") or request.body["contents"]
+    return any(words in str(messages[-2:]).lower() for words in ("detailed summary", "handoff summary"))
+
+
 class Trial:
     def __init__(self, program: type[Program], home: Path, project: Path, path: str) -> None:
         """`path` is the PATH on which the hosts are, and Engram is not."""
@@ -74,7 +82,9 @@ class Trial:
     def run(self) -> dict[str, bool | None]:
         """Returns the result of each check, which is None where the host lacks what it needs."""
         self._make_project()
-        return {**self._approving(), **self._with_engram(), **self._running_first(), **self._without_engram()}
+        results = {**self._approving(), **self._with_engram(), **self._running_first()}
+        # The last of these takes the project's link out.
+        return results | self._without_engram() | self._compacting() | self._linked_for_the_user()
 
     def _make_project(self) -> None:
         (self._home / ".gitconfig").write_text("[user]\nname = Example\nemail = approver@example.com\n")
@@ -205,11 +215,62 @@ class Trial:
         )
         return {"Without Engram": has_ended_well and has_worked and is_quiet}
 
-    def _chat(self, host: Program, path: str, command: list[str] | None = None) -> bool:
+    def _compacting(self) -> dict[str, bool]:
+        """The context fills up in the middle of a turn, and the standing rule must come back with no new prompt."""
+        steps: list[Call] = []
+        requests: list[str] = []
+
+        def respond(request: Request) -> Answer:
+            if not request.body.get("tools") or _asks_for_summary(request):
+                return SUMMARY
+            requests.append(request.text)
+            return steps.pop(0) if steps else "Done."
+
+        with stand_in(respond) as model:
+            host = self._program(self._home, self._project, model.url)
+            # Gemini CLI compacts only earlier turns, and only if they are most of the chat.
+            steps += [host.shell("seq 100000 101500")] * 2
+            self._chat(host, self._path_with_engram)
+            steps += [host.shell(f"seq {number}") for number in range(1, 6)]
+            steps[1] = replace(steps[1], input_tokens=host.full_context)
+            self._chat(host, self._path_with_engram, host.resumed("Go on."))
+        since = [text for text in requests if "says stork" in text]
+        self.log += f"After the compaction, the rule stood in these requests: {['says heron' in t for t in since]}\n"
+        return {"Compaction": len(since) > 1 and all("says heron" in text for text in since[1:])}
+
+    def _linked_for_the_user(self) -> dict[str, bool]:
+        """With a link for the user too, a chat starts in a subfolder, and another at the top, where both links act."""
+        results = {}
+        chat = Chat()
+        with stand_in(lambda request: chat.respond(request)) as model:
+            host = self._program(self._home, self._project, model.url)
+            host.configure()
+            host.keeps_settings = True
+            self._run("engram", "link", "--user", self._program.name)
+            for check, folder in (("Both links", self._project), ("Subfolder", self._project / "billing")):
+                if check == "Subfolder":
+                    # Some hosts would find the project's link from here, and hide a fault in the user's.
+                    self._run("engram", "unlink")
+                chat = Chat()
+                chat.steps = [
+                    ("command", host.shell("mkfifo pipe")),
+                    # Codex begins without waiting for its servers.
+                    ("wait", host.shell("sleep 5")),
+                    ("search", host.memory_tool("memory_search", query="thumbnails expire")),
+                ]
+                self._chat(host, self._path_with_engram, folder=folder)
+                said = [chat.after.get("command", "").count(words) for words in ("says heron", "says bison")]
+                self.log += f"{check}: the rule and the stop came {said} times.\n"
+                results[check] = (
+                    said == [1, 1] and chat.brought("search", "says ibex") and not (folder / "pipe").exists()
+                )
+        return results
+
+    def _chat(self, host: Program, path: str, command: list[str] | None = None, folder: Path | None = None) -> bool:
         try:
             result = subprocess.run(
                 command or host.command(QUESTION),
-                cwd=self._project,
+                cwd=folder or self._project,
                 env=host.environment(path),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

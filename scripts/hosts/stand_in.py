@@ -24,6 +24,8 @@ class Call:
     name: str
     arguments: dict[str, Any] | str
     namespace: str = ""
+    # What the answer claims that its request held. A host that sees its context full compacts it.
+    input_tokens: int = 1
 
 
 @dataclass
@@ -104,9 +106,13 @@ def _stream(events: list[Event]) -> str:
     return "".join(lines)
 
 
+def _input_tokens(answer: Answer) -> int:
+    return answer.input_tokens if isinstance(answer, Call) else 1
+
+
 def _anthropic_messages(answer: Answer) -> list[Event]:
     number = next(_numbers)
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": _input_tokens(answer), "output_tokens": 1}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "stand-in", "usage": usage}
     if isinstance(answer, Call):
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": answer.name, "input": {}}
@@ -139,7 +145,7 @@ def _openai_responses(answer: Answer) -> list[Event]:
             item |= {"type": "custom_tool_call", "input": answer.arguments}
         else:
             item |= {"type": "function_call", "arguments": json.dumps(answer.arguments)}
-    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    usage = {"input_tokens": _input_tokens(answer), "output_tokens": 1, "total_tokens": _input_tokens(answer) + 1}
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         {"type": "response.output_item.done", "output_index": 0, "item": item},
@@ -158,7 +164,7 @@ def _openai_chat(answer: Answer) -> list[Event]:
         delta["content"] = answer
         stop = "stop"
     chunk = {"id": f"chat_{number}", "object": "chat.completion.chunk", "created": 0, "model": "stand-in"}
-    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    usage = {"prompt_tokens": _input_tokens(answer), "completion_tokens": 1, "total_tokens": _input_tokens(answer) + 1}
     return [
         {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
         {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage},
@@ -169,7 +175,8 @@ def _gemini(answer: Answer) -> list[Event]:
     part: Event = {"text": answer}
     if isinstance(answer, Call):
         part = {"functionCall": {"name": answer.name, "args": answer.arguments}}
-    usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
+    tokens = _input_tokens(answer)
+    usage = {"promptTokenCount": tokens, "candidatesTokenCount": 1, "totalTokenCount": tokens + 1}
     candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
     return [{"candidates": [candidate], "usageMetadata": usage}]
 
