@@ -42,7 +42,7 @@ _REMARKS = ("repeats_guidance", "repeats_memory", "guard_action")
 _ASKS_FOR_A_BLOCK = re.compile(r"(?i)\b(?:block|forbid|prohibit|prevent|refuse|hard stop|no circumstances)")
 _HOST_NAMES = {"claude": "Claude Code", "codex": "Codex", "copilot": "Copilot CLI", "gemini": "Gemini CLI"}
 _NO_PROPOSER = (
-    "`engram learn` needs a model to read your chats, and has none. Install Claude Code, Codex or Gemini CLI, and run "
+    "`engram learn` needs a model to read your chats. With Claude Code, Codex or Gemini CLI installed, run "
     "`engram learn --with claude` (or codex, or gemini). Any program that answers on stdout will do, such as "
     '--with "ollama run qwen3". To set a default: git config engram.proposer claude'
 )
@@ -115,7 +115,9 @@ def learn(
 
     batch = batch._replace(proposals=proposals, notices=notices)
     plan = save_batches(stores, lambda _: [batch], planner=plan_with_mentions, consent=checked)
-    if not plan.candidates:
+    if not plan.candidates and plan.dropped == len(answer) and (answer or asker.notices):
+        plan.message = "None of the answer could be used, and nothing was written. Try another model with --with."
+    elif not plan.candidates:
         plan.message = "Nothing new was found. Nothing was written."
     elif queues and plan.writes:
         plan.deferred = [proposal.waiting_id for proposal in proposals if proposal.waiting_at]

@@ -228,7 +228,8 @@ def test_a_failure_or_junk_loses_nothing(program, said, learn):
     with pytest.raises(EngramError, match="Not logged in"):
         learn()
     program.answer("I am sorry, I cannot {help}.")
-    assert "was passed over" in learn().notices[0]
+    junk = learn()
+    assert "was passed over" in junk.notices[0] and "None of the answer" in junk.message
     program.answer(PNPM)
     assert learn().candidates and learn().candidates and len(program.calls) == 3
 

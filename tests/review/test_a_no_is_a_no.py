@@ -117,6 +117,12 @@ def added_upstream(project, colleague):
     return "upstream remove company"
 
 
+def guard_in_guidance(project, colleague):
+    project.write("AGENTS.md", f"- {RULE}\n")
+    answer = {"type": "rule", "text": RULE, "quotes": [RULE], "guard_commands": ["make deploy"]}
+    return f"learn --with 'cat {written(project, 'answer.jsonl', json.dumps(answer))}'"
+
+
 def after(prepare, line):
     """A case that prepares the project, and puts what that returns in place of {}."""
     return lambda project, colleague: line.format(prepare(project))
@@ -144,6 +150,7 @@ CASES = {
     "keys replace": [
         lambda project, colleague: f"keys replace {project.api.keys_list().keys[0].name} '{colleague.public_key}'"
     ],
+    "learn": [guard_in_guidance],
     "link": [plain("link claude")],
     "policy apply": [edited_policy],
     "promote": [after(waiting, "promote {} --apply")],
