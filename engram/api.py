@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     import engram.health.evidence
     import engram.health.export
     import engram.health.scan
+    import engram.health.stats
     import engram.health.status
     import engram.hosts.link
     import engram.memory.edit
@@ -281,6 +282,7 @@ class Engram:
 
     # Oversight
     status = operation(engram.health.status.status)
+    stats = operation(engram.health.stats.stats)
     health = operation(engram.health.status.health)
     audit = operation(engram.health.audit.audit)
     scan = operation(engram.health.scan.scan)

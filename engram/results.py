@@ -105,7 +105,10 @@ if TYPE_CHECKING:
     from engram.recall.results import Replay as Replay
     from engram.recall.results import ReplayHit as ReplayHit
     from engram.recall.results import Signing as Signing
+    from engram.recall.results import Stats as Stats
     from engram.recall.results import Tally as Tally
+    from engram.recall.results import Usage as Usage
+    from engram.recall.results import Week as Week
     from engram.teams.results import ChangeKind as ChangeKind
     from engram.teams.results import Evidence as Evidence
     from engram.teams.results import GuardedLine as GuardedLine
@@ -152,7 +155,8 @@ _NAMES = {
     "engram.recall.hits": ("Found Hit Loaded"),
     "engram.recall.common_results": ("Conflict ConflictKind GuardedRule InForce Rights ShownSource Side"),
     "engram.recall.results": (
-        "Approval Edge Explained Graph Listing LoggedChange Node Rebuilt Replay ReplayHit Signing Tally"
+        "Approval Edge Explained Graph Listing LoggedChange Node Rebuilt Replay ReplayHit Signing Stats Tally "
+        "Usage Week"
     ),
     "engram.teams.results": (
         "ChangeKind Evidence GuardedLine Hook MergeCheck MergedChange MergedPolicy Shared Synced Unendorsed "

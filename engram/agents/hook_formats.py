@@ -87,7 +87,10 @@ class Payload:
         self.conversation = self._text("conversation_id", "session_id", "sessionId")
         # Empty for the agent that the person talks to.
         self.agent = self._text("agent_id", "agentId")
+        # The person's chat, where a subagent's `conversation` is not that.
+        self.parent = ""
         if self._text("parent_agent_id"):
+            self.parent = self.conversation if self.agent != self.conversation else self._text("parent_agent_id")
             # Copilot starts a subagent in its parent's session, and then gives it one of its own.
             self.conversation = self.agent = self.agent or self.conversation
         roots = fields.get("workspace_roots")
@@ -104,7 +107,7 @@ class Payload:
             self.prompt = first_text(arguments.get("prompt"))
         if self.event == HookEvent.SUBAGENT_START and not self.agent:
             # What a subagent with no name is told must not go into its parent's record.
-            self.conversation = ""
+            self.parent, self.conversation = self.conversation, ""
 
     @property
     def may_send_back(self) -> bool:

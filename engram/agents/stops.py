@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable, Iterable
 
 from engram.agents.chat_state import LockedRecord, agent_of, record_key, stops_key
-from engram.agents.hook_formats import DEADLINES, WAITING_SHARE, Call, Payload, can_add_context, render
+from engram.agents.hook_formats import DEADLINES, WAITING_SHARE, Call, HookEvent, Payload, can_add_context, render
 from engram.guards.actions import ToolAction
 from engram.guards.chat import ChatGuards, Stop
 from engram.guards.guard import Guard
+from engram.recall import usage
 from engram.recall.edited_files import CallInProject
 from engram.text import one_line, printable
 
@@ -43,14 +44,21 @@ def feed(
 ) -> tuple[list[Stop], bool]:
     """Tells the chat's guards of one event, in turn with parallel hooks. Returns the stops, and whether they are noted.
 
-    Every stop and every override of a live chat passes through here.
+    Every stop and every override of a live chat passes through here, and is counted.
     """
     with LockedRecord(stops_key(call, payload), DEADLINES[call.event] * WAITING_SHARE) as locked:
         chat = ChatGuards(rules, locked.record.stops.get(project))
         stops = event(chat) or []
         states = locked.record.stops | {project: chat.state()}
         locked.record.stops = {each: state for each, state in states.items() if state}
-        return stops, locked.save()
+        is_noted = locked.save()
+    # Only a call that a guard blocks is stopped without being noted.
+    is_blocked = payload.event == HookEvent.BEFORE_TOOL and any(stop.guard.blocks for stop in stops)
+    stopped = [stop.rule for stop in stops] if is_noted or is_blocked else []
+    overridden = chat.overridden if is_noted else []
+    if stopped or overridden:
+        usage.note(project, payload.conversation, payload.parent, stopped=stopped, overridden=overridden)
+    return stops, is_noted
 
 
 def stop_or_pass(

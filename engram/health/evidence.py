@@ -15,10 +15,12 @@ from engram.formats.trace import Basis, Trace, trace_id
 from engram.git.location import shown_path
 from engram.guards.guard import Guard
 from engram.health.results import Line, ShownMemory, ShownTrace, Support
+from engram.health.stats import counts_of, usage_of_one
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import VERIFIED
 from engram.recall.explain import Explainer
 from engram.recall.results import Explained
+from engram.recall.usage import USUAL_DAYS
 from engram.recall.view import Stores, View, pick_id
 from engram.text import is_hex
 
@@ -122,10 +124,11 @@ def explain(stores: Stores, id: str, *, actor: str | None = None, replay: bool =
     def read(view: View) -> Explained:
         entry = view.require_served(id)
         hit = Explainer(view, thorough=True).hit(entry, "asked for by id")
+        usage = usage_of_one(entry, counts_of(view, USUAL_DAYS, stores.folder))
         if not replay or hit.type != MemoryType.RULE or not Guard(entry.fields):
-            return Explained(**vars(hit))
+            return Explained(**vars(hit), usage=usage)
         from engram.approval.replay import replay_for
 
-        return Explained(**vars(hit), replay=replay_for(view, [entry.fields])[0])
+        return Explained(**vars(hit), replay=replay_for(view, [entry.fields])[0], usage=usage)
 
     return stores.read(read, actor)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from engram.recall.hits import Hit
+from engram.recall.usage import summarise
 from engram.text import count, one_line
 
 
@@ -179,8 +180,69 @@ class Replay:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """What one memory did on this machine."""
+
+    id: str
+    # The chats that a hook gave it to.
+    told: int
+    # The times that its guard stopped an agent.
+    stopped: int
+    # The stops after which the agent did the same anyway, before the person spoke again.
+    overridden: int
+    type: str = ""
+    active: bool = True
+    guarded: bool = False
+    personal: bool = False
+
+    @property
+    def is_mostly_overridden(self) -> bool:
+        return 2 * self.overridden > self.stopped
+
+    @property
+    def summary(self) -> str:
+        stops = [count(self.stopped, "stop"), f"{self.overridden:,} overridden"] if self.guarded or self.stopped else []
+        return ", ".join([*stops, f"told in {count(self.told, 'chat')}"])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, "told": self.told, "stopped": self.stopped, "overridden": self.overridden}
+
+
+@dataclass(frozen=True)
+class Week:
+    # The date of its Monday.
+    start: str
+    stopped: int
+    overridden: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What memory did on this machine in the last days."""
+
+    days: int
+    chats: int
+    stopped: int
+    overridden: int
+    # Those with the most stops that were heeded come first, and then those told most.
+    memories: list[Usage]
+    # The oldest first.
+    weeks: list[Week]
+
+    @property
+    def summary(self) -> str:
+        return summarise(self.days, self.chats, self.stopped, self.overridden)
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns only what a team can pool: ids and counts, and nothing of the personal store."""
+        return {"chats": self.chats, "memories": [usage.to_json() for usage in self.memories if not usage.personal]}
+
+
+@dataclass(frozen=True)
 class Explained(Hit):
     """A memory as `explain` gives it."""
 
     # None unless it is a rule with a guard.
     replay: Replay | None = None
+    # What it did in the last 30 days.
+    usage: Usage | None = None
