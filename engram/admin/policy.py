@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
-from engram.admin.policy_plans import plan_apply, plan_policy_edit, policy_name, policy_on_disk
+from engram.admin.policy_plans import check_exceptions, plan_apply, plan_policy_edit, policy_name, policy_on_disk
 from engram.admin.results import ShownPolicy, ValidPolicy
 from engram.approval.consent import ConsentOptions, read_consent
 from engram.approval.flow import seek_approval
@@ -86,7 +86,8 @@ def policy_validate(stores: Stores, *, personal: bool = False) -> ValidPolicy:
     """Checks the policy file against its schema and itself. It is refused if it fails."""
     shown = policy_show(stores, personal=personal)
     text = stores.read(lambda view: policy_on_disk(_chosen(view, personal)))
-    parse_policy(with_needed_format(text, shown.path), shown.path)
+    policy = parse_policy(with_needed_format(text, shown.path), shown.path)
+    stores.read(lambda view: check_exceptions(_chosen(view, personal), policy))
     return ValidPolicy(ok=True, path=shown.path, applied=shown.applied)
 
 

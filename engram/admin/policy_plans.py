@@ -9,6 +9,7 @@ from datetime import date
 from typing import Any
 
 from engram import limits
+from engram.admin.upstream_age import exception_fault
 from engram.approval.results import Plan, PolicyChange
 from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH
@@ -19,16 +20,17 @@ from engram.formats.writing import rewritten
 from engram.gates.content import check_text
 from engram.git.location import shown_path
 from engram.git.repository import Git
-from engram.index.database import OpenStore
+from engram.index.database import CopyTree, Index, OpenStore
 from engram.index.ledger import Ledger
 from engram.index.queries import ACTIVE
 from engram.index.refresh import chain_of
 from engram.text import content_hash, count, decode
 from engram.trust import inspection, succession
-from engram.trust.authority import Terms
+from engram.trust.authority import Terms, Untrusted
 from engram.trust.problems import FileStatus
 from engram.trust.serving import Reader, Use
 from engram.trust.succession import key_changes
+from engram.trust.upstreams import pin_of
 
 _IDS_NAMED = 10
 
@@ -44,6 +46,25 @@ def policy_on_disk(opened: OpenStore) -> str:
     return decode(data, policy_name(opened), limits.POLICY_BYTES)
 
 
+def check_exceptions(opened: OpenStore, policy: Policy) -> None:
+    """Refuses a new entry under an upstream's `except` that would leave nothing out."""
+    for name, upstream in policy.upstreams.items():
+        signed = opened.index.authority.policy.upstreams.get(name)
+        added = [entry for entry in upstream.excepted if not signed or entry not in signed.excepted]
+        if not added:
+            continue
+        try:
+            copy = Index(CopyTree(opened.index.tree, name), pin_of(upstream), searchable=False).update()
+        except Untrusted:
+            raise Refused(
+                f"{policy_name(opened)}: the `except` of {name} cannot be checked without its copy. "
+                "Run `engram upstream add` or `engram upstream update` first."
+            ) from None
+        for entry in added:
+            if fault := exception_fault(name, copy, entry):
+                raise Refused(f"{policy_name(opened)}: {fault}")
+
+
 def plan_policy(
     opened: OpenStore, text: str, subject: str, revoke: Collection[str] = (), join: succession.Join | None = None
 ) -> Plan:
@@ -57,6 +78,7 @@ def plan_policy(
         raise Refused(f"{name}: {error}") from None
     text = with_needed_format(text, name)
     policy = parse_policy(text, name)
+    check_exceptions(opened, policy)
     ledger = Ledger.of(opened.index)
     memories = ledger.memories()
     counting = succession.counting_receipts(memories, authority)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -123,6 +124,8 @@ class UpdatedUpstreams:
     upstreams: list[UpdatedCopy]
     # What to run to share the update. It is empty if nothing was written.
     next_step: str = ""
+    # Such as a key that an upstream has removed, and that can still approve here.
+    warnings: Sequence[str] = ()
 
     def __bool__(self) -> bool:
         return self.ok

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Unpack
 from engram import limits
 from engram.admin.policy_plans import plan_policy_edit
 from engram.admin.results import CopyState, Difference, DifferenceKind, UpdatedCopy, UpdatedUpstreams
+from engram.admin.upstream_age import upstream_warnings
 from engram.approval.consent import Consent, ConsentOptions, read_consent
 from engram.approval.flow import Build, locked, seek_approval
 from engram.approval.plan import Revisions
@@ -201,7 +202,8 @@ def upstream_update(
                 results.append(UpdatedCopy(each, CopyState.FAILED, [], str(error)))
     states = {result.state for result in results}
     next_step = _how_to_share(store) if CopyState.UPDATED in states else ""
-    return UpdatedUpstreams(states <= {CopyState.CURRENT, CopyState.UPDATED}, results, next_step)
+    ok = states <= {CopyState.CURRENT, CopyState.UPDATED}
+    return UpdatedUpstreams(ok, results, next_step, stores.read(upstream_warnings))
 
 
 def _update(stores: Stores, store: Store, name: str, entry: Upstream, url: str | None, check: bool) -> UpdatedCopy:

@@ -35,6 +35,7 @@ from engram.formats.wrapper import is_wrapper
 from engram.git import events
 from engram.git.events import EventKind
 from engram.git.files import write_files
+from engram.git.keys import own_name
 from engram.git.location import Store, personal_store, shown_path
 from engram.git.repository import Git
 from engram.git.tree import FILE, DiskTree, inbox_of, inboxes_of, secure_inbox
@@ -97,9 +98,10 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     metadata = {**candidate.metadata, "project": view.project_ids[0]} if store.personal else candidate.metadata
     candidate = replace(candidate, support=tuple(support), line=0, metadata=metadata)
     record: dict[str, Any] = {"format": 1, "proposer": proposal.proposer, "trust": proposal.trust}
-    # Anyone can write a shared file, so its word on whom to credit would not be believed.
     if proposal.credit is not None and not share:
         record["credit"] = proposal.credit
+    elif proposal.credit == "":
+        record["credit"] = own_name(Git.of(store))
     if proposal.said_in is not None and not share:
         record["said_in"] = proposal.said_in
     files: dict[str, str | None] = {}
@@ -230,7 +232,8 @@ def _read(view: View, store: Store, path: str) -> Waiting:
         # Imports are spared some gates, and a file cannot claim that for itself.
         trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
         waiting_at=(store, path),
-        credit=record.get("credit") if path.startswith(LOCAL) else None,
+        # Anyone can write a shared file. It may name its writer, but not pass for what the reviewer typed.
+        credit=record.get("credit") if path.startswith(LOCAL) else record.get("credit") or None,
         # Anyone who can push may have written a file in the checkout, with any count.
         said_in=record.get("said_in") if path.startswith(LOCAL) and store == inbox_of(owner) else None,
     )

@@ -237,6 +237,8 @@ def upstream_update(name: str | None, url: str | None, check: bool) -> int:
         lines += _describe(copy)
         if copy.problem:
             warn(copy.problem, label="Error", colour="red")
+    # On stdout, which a scheduled job puts into its pull request.
+    lines += map(one_line, result.warnings)
     if not result.upstreams:
         lines.append("The policy has no upstream. To add one: engram upstream add NAME URL")
     if result.next_step:

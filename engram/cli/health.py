@@ -85,6 +85,8 @@ def audit(limit: int | None, **options: Any) -> int:
         ending = f"The newest {len(trail.events):,} of {count(trail.total, 'event')}. For more, raise --limit."
     else:
         ending = f"{count(trail.total, 'event')}. For the evidence behind an approval: engram log ID"
+    if trail.left_out:
+        counts += f"\nLeft out by the policy: {one_line(', '.join(trail.left_out))}"
     return finish(trail, counts, "", *map(_describe_event, trail.events), dim(ending))
 
 

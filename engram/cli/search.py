@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 # What the commands that read memory share.
 
-at_option = click.option("--at", metavar="REV", help="Answer as of this commit.")
+at_option = click.option("--at", metavar="WHEN", help="Answer as of this commit or date.")
 
 
 def fact_rows(facts: dict[str, Any]) -> list[str]:

@@ -46,6 +46,8 @@ def status() -> int:
         named = [copy.name, copy.url] if is_local(copy.url) else [copy.name]
         renewal = shlex.join(["engram", "upstream", "update", *named])
         lines.append(f"{'Upstream:':<11}{one_line(f'{copy.name}, {age}. To renew it: {renewal}')}")
+        if copy.left_out:
+            lines.append(f"{'':<11}It is served without {one_line(', '.join(copy.left_out))}.")
     for host in state.hosts:
         lines.append(f"{'Host:':<11}{host.title}: {host.summary}.")
         notes = [obstacle for obstacle in host.obstacles if obstacle.severity == "note"]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from engram import limits
+from engram.admin.upstream_age import left_out
 from engram.errors import Refused
 from engram.formats.policy import narrower
 from engram.formats.schema import read_date
@@ -17,6 +18,7 @@ from engram.git.location import personal_store
 from engram.health.results import Audit, Event
 from engram.index.queries import RETIRED
 from engram.recall import history
+from engram.recall.results import Approval
 from engram.recall.view import Stores, View
 from engram.text import content_hash, read_text
 from engram.trust import access
@@ -101,20 +103,23 @@ def audit(
 def _audit(view: View, wanted: AuditFilter, limit: int | None) -> Audit:
     log = list(_readable_log(view))
     candidates = {entry.get("memory"): entry.get("id") for entry in log if entry["event"] == "accepted"}
-    found = filter(wanted.matches, [*_signed(view, candidates), *_logged(log)])
+    approvals = history.approvals(view)
+    if wanted.id or wanted.sha256:
+        approvals += history.upstream_approvals(view)
+    found = filter(wanted.matches, [*_signed(view, approvals, candidates), *_logged(log)])
     ordered = sorted(found, key=lambda event: event.time, reverse=True)
     counts = Counter(event.event for event in ordered)
     shown = {name: counts[name] for name in EVENTS if counts[name] or name in _ALWAYS_COUNTED}
-    return Audit(shown, len(ordered), ordered[:limit])
+    return Audit(shown, len(ordered), ordered[:limit], left_out(view) if view.actor is None else [])
 
 
-def _signed(view: View, candidates: dict[str | None, str | None]) -> Iterator[Event]:
+def _signed(view: View, approvals: list[Approval], candidates: dict[str | None, str | None]) -> Iterator[Event]:
     policies: dict[str, history.PolicyRecord] = {}
     for opened in view.open_stores:
         policies |= history.policy_records(opened)
     # Why a memory was retired is in its signed file, so every clone can tell.
-    reasons = {(entry.id, entry.receipt): entry.fields.get("archive_reason") for entry in view.entries(RETIRED)}
-    for approval in history.approvals(view):
+    reasons = {(entry.id, entry.receipt): entry.fields.get("archive_reason") for entry in view.served(RETIRED)}
+    for approval in approvals:
         signed = Event(
             approval.time,
             "policy",
@@ -124,8 +129,8 @@ def _signed(view: View, candidates: dict[str | None, str | None]) -> Iterator[Ev
             fingerprint=approval.fingerprint,
         )
         if not approval.changes and approval.receipt in policies:
-            _, sha256, changes, approvers, approvals = policies[approval.receipt]
-            yield replace(signed, sha256=sha256, changes=changes, approvers=approvers, approvals=dict(approvals))
+            _, sha256, changes, approvers, needed = policies[approval.receipt]
+            yield replace(signed, sha256=sha256, changes=changes, approvers=approvers, approvals=dict(needed))
         elif not approval.changes:
             yield signed
         for change in approval.changes:

@@ -92,6 +92,7 @@ class TodoKind(StrEnum):
     HELD_BACK = "held-back"
     WAITING = "waiting"
     UNREADABLE = "unreadable"
+    UPSTREAM = "upstream"
     CONFLICTS = "conflicts"
     STALE = "stale"
     CROWDED = "crowded"

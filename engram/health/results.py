@@ -51,6 +51,8 @@ class Audit:
     counts: dict[str, int]
     total: int
     events: list[Event]
+    # The upstream memories that the policy's `except` leaves out today, as `name:id`.
+    left_out: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

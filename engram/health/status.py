@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from engram.admin.upstream_age import ages_of_copies
+from engram.admin.upstream_age import ages_of_copies, upstream_warnings
 from engram.agent_shell import in_agent_shell
 from engram.approval import scratch
 from engram.approval.pending import has_candidate_files
@@ -119,6 +119,8 @@ def list_todos(view: View, waiting: int, conflicts: int, unreadable: list[str]) 
     for message in unreadable:
         # The message has its own next step.
         yield Todo(TodoKind.UNREADABLE, message, "")
+    for warning in upstream_warnings(view):
+        yield Todo(TodoKind.UPSTREAM, warning, "")
     if conflicts:
         detail = f"{count(conflicts, 'conflict is', 'conflicts are')} open."
         yield Todo(TodoKind.CONFLICTS, detail, "See `engram conflicts`.")

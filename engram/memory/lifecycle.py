@@ -352,6 +352,8 @@ def resolve(
     check_text(reason)
     view = stores.view()
     conflict = _find(view, conflict_id)
+    if conflict.kind == ConflictKind.UPSTREAM:
+        raise Refused(f"{conflict.existing.id} is only read here. {conflicts.way_to_settle(conflict)}")
     winner, loser = conflict.existing, conflict.challenger
     if keep and pick_id(keep, [winner.id, loser.id], "side", "engram conflicts") != winner.id:
         if conflict.kind == ConflictKind.CANDIDATE:

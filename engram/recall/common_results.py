@@ -18,6 +18,8 @@ class ConflictKind(StrEnum):
     CANDIDATE = "candidate"
     # Both sides are active: they claim one key, or two branches replaced one memory with them.
     MEMORY = "memory"
+    # Both sides are served: the existing memory is an upstream's, and the challenger is the project's own.
+    UPSTREAM = "upstream"
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""Open conflicts: a candidate that lost to a higher priority, or two memories that claim one place."""
+"""Open conflicts: a candidate that lost to a higher priority, or two memories that claim one place or disagree."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from engram import limits
@@ -13,12 +14,14 @@ from engram.git.tree import DiskTree, inboxes_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, VERIFIED
 from engram.recall.common_results import Conflict, ConflictKind, Side
-from engram.recall.explain import _are_rivals, rival_successors
+from engram.recall.explain import _are_rivals, rival_holders, rival_successors
 from engram.recall.view import View
 from engram.text import content_hash
 from engram.trust.serving import precedence
 
 FOLDER = CONFLICTS
+# How many of the most alike rules on the other side each rule is compared with.
+_COMPARED = 5
 
 
 def side_of(view: View, entry: VerifiedMemory) -> Side:
@@ -45,7 +48,54 @@ def open_conflicts(view: View) -> list[Conflict]:
                 first, second = _by_precedence(view, sorted([entry, rival], key=lambda memory: memory.id))
                 conflict = _between(view, first, second, first.fields.get("key", ""))
                 conflicts.setdefault(conflict.id, conflict)
-    return list(conflicts.values())
+    return [*conflicts.values(), *conflicts_with_upstreams(view)]
+
+
+def conflicts_with_upstreams(view: View) -> list[Conflict]:
+    """Finds each memory of the project that has an upstream memory's key, and each rule that contradicts one of its."""
+    if not view.workspace or not view.copies.opened:
+        return []
+    from engram.language.verdict import compare
+    from engram.language.words import Verdict
+
+    pairs = {}
+    for ours in view.entries_in(view.workspace, ACTIVE.keyed()):
+        pairs |= {(theirs.id, ours.id): (theirs, ours) for theirs in rival_holders(view, ours) if theirs.upstream}
+    keyed = set(pairs)
+    rules = ACTIVE.of_type("rule").in_date(view.today)
+    upstream_rules = [entry for copy in view.copies.opened for entry in view.entries_in(copy, rules)]
+    for theirs, ours in _most_alike(upstream_rules, view.entries_in(view.workspace, rules)):
+        if _are_rivals(view, theirs, ours) and compare(theirs.body.text, ours.body.text).verdict == Verdict.SUPERSEDE:
+            pairs[theirs.id, ours.id] = theirs, ours
+    conflicts = [
+        _between(view, theirs, ours, ours.fields["key"] if ids in keyed else "") for ids, (theirs, ours) in pairs.items()
+    ]
+    return [replace(conflict, kind=ConflictKind.UPSTREAM) for conflict in conflicts]
+
+
+def way_to_settle(conflict: Conflict) -> str:
+    """Says how to end a conflict with an upstream, whose memory cannot be changed here."""
+    name, _, identifier = conflict.existing.id.partition(":")
+    return (
+        f"To follow the upstream, run `engram archive {conflict.challenger.id}`. To keep your own, list {identifier} "
+        f"under the `except` of {name} in the policy, and run `engram policy apply`."
+    )
+
+
+def _most_alike(
+    upstream: list[VerifiedMemory], own: list[VerifiedMemory]
+) -> Iterator[tuple[VerifiedMemory, VerifiedMemory]]:
+    """Pairs each of the project's rules with those that share most words with it. A commit has no full-text index."""
+    from engram.language.verdict import content_words
+
+    holders = defaultdict(list)
+    for place, theirs in enumerate(upstream):
+        for word in content_words(theirs.body.text):
+            holders[word].append(place)
+    for ours in own if upstream else ():
+        words = sorted(content_words(ours.body.text))
+        for place, _ in Counter(place for word in words for place in holders[word]).most_common(_COMPARED):
+            yield upstream[place], ours
 
 
 def _by_precedence(view: View, entries: list[VerifiedMemory]) -> list[VerifiedMemory]:

@@ -88,7 +88,16 @@ class Explainer:
             approver=entry.approver,
             receipt=entry.receipt,
             evidence=fields.get("evidence_refs", []),
+            endorsers=self._endorsers(entry),
         )
+
+    def _endorsers(self, entry: VerifiedMemory) -> list[str]:
+        opened = self._view.opened(entry.store)
+        if not opened:
+            return []
+        authority = opened.index.authority
+        names = {authority.name_of(key) for key in authority.endorsers.get(entry.receipt, ())}
+        return sorted(name for name in names if name and name != entry.approver)
 
     @cached_property
     def _challenged(self) -> dict[str, str]:

@@ -25,9 +25,20 @@ from engram.trust.succession import key_changes
 def approvals(view: View, identifier: str | None = None, limit: int | None = None) -> list[Approval]:
     """Lists approvals, newest first: those of one memory as they follow each other, and all by the signers' clocks."""
     found = [approval for opened in view.open_stores for approval in _of_store(view, opened, identifier, limit)]
+    if identifier and ":" in identifier:
+        found += upstream_approvals(view, identifier)
     if identifier:
         return found[:limit]
     return sorted(found, key=lambda approval: approval.time, reverse=True)[:limit]
+
+
+def upstream_approvals(view: View, served_id: str | None = None) -> list[Approval]:
+    """Lists the approvals of memory in the upstreams' copies, or those of one `name:id`."""
+    found = []
+    for copy in view.copies.opened:
+        for identifier in copy.own_ids([served_id]) if served_id else [None]:
+            found += [approval for approval in _of_store(view, copy, identifier, None) if approval.changes]
+    return found
 
 
 def own_last_approval(view: View) -> str | None:
@@ -100,7 +111,7 @@ def _of_store(view: View, opened: OpenStore, identifier: str | None, limit: int 
             approver=authority.name_of(record.key) or "",
             proposer=record.proposer,
             via=authority.via_of(record.key, record.via),
-            store="personal" if opened.store.personal else "workspace",
+            store=opened.upstream or ("personal" if opened.store.personal else "workspace"),
             changes=changes,
             fingerprint=fingerprint(record.key),
             endorsers=endorsements.get(record.name, []),
@@ -119,9 +130,14 @@ def _changes(view: View, opened: OpenStore, receipt: str, identifier: str | None
         readable = view.may_read(opened.store, version.source, view.source(version.source).visibility)
         # A removed memory no longer says which project or audience it was for.
         removed = bool(history.heads) and history.heads[0].sha256 is None and view.actor is None
-        if version in history.versions and readable and (removed or view.knows(name)):
+        if opened.upstream:
+            # Its sources mean nothing here, and a person may look up what the policy leaves out.
+            is_shown = view.actor is None or view.knows(opened.served_id(name))
+        else:
+            is_shown = readable and (removed or view.knows(name))
+        if version in history.versions and is_shown:
             change = LoggedChange(
-                name,
+                opened.served_id(name),
                 version.action,
                 version.source,
                 evidence,

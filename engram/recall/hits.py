@@ -39,6 +39,8 @@ class Hit:
     # The query's words that matched, for highlighting.
     matched: Sequence[str] = ()
     snippet: str = ""
+    # Those who signed it after `approver`.
+    endorsers: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -10,21 +10,26 @@ from contextlib import suppress
 from datetime import date
 from functools import cached_property
 
-from engram.git.location import POINTER
+from engram.formats.globs import covered
+from engram.git.location import POINTER, Store
 from engram.git.repository import CommitTree, Listed, Objects
 from engram.guards.guard import Guard
-from engram.index.database import Index, IndexedFiles
+from engram.index.database import Index, IndexedFiles, OpenStore
 from engram.index.ledger import Ledger
-from engram.index.queries import ACTIVE, ALL, MemoryRow
+from engram.index.queries import ACTIVE, ALL, BAD, MemoryRow
+from engram.recall.conflicts import conflicts_with_upstreams, way_to_settle
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
+from engram.recall.view import View
 from engram.teams.merge_check import GUARDED, STALE, Snapshot, shown_in
 from engram.teams.results import GuardedLine, MergeCheck
 from engram.trust import merge_rules, upstreams
-from engram.trust.problems import Problem
+from engram.trust.problems import FileStatus, Problem
 from engram.trust.serving import Reader, Use, Withheld
 
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+# A generator may rewrite thousands of guarded files.
+_PATHS_NAMED = 10
 
 
 class CodeChange:
@@ -49,6 +54,12 @@ class CodeChange:
         """Lists the regular files outside the stores that are new or changed."""
         changed = [path for path, listed in self.new.items() if listed.is_file and listed != self.old.get(path)]
         return [path for path in changed if not path.startswith(self._stores)]
+
+    @cached_property
+    def touched(self) -> list[str]:
+        """Lists every path outside the stores that is added, changed or deleted."""
+        paths = {path for path, _ in self.old.items() ^ self.new.items()}
+        return sorted(path for path in paths if not path.startswith(self._stores))
 
     @cached_property
     def former_names(self) -> dict[str, str]:
@@ -77,6 +88,7 @@ def check(result: MergeCheck, change: CodeChange, project: str, before: Snapshot
     guards = _guards_in_force(before, after)
     for finding, blocks in _guarded_lines(change, project, guards):
         (result.problems if blocks else result.warnings).append(finding)
+    result.warnings.extend(_guarded_paths(change, project, guards))
     anchored = after.index.memories.rows(ACTIVE.with_field("anchors", "applies_to", "follows")) if after.index else []
     result.warnings.extend(_broken_by(change, project, anchored, after))
     return bool(guards or anchored)
@@ -87,28 +99,40 @@ def _guards_in_force(before: Snapshot, after: Snapshot) -> dict[str, list[Guard]
         return {}
     # Under another root, nothing that the change signs can ease a guard of the base.
     later = after.index if after.index and after.index.authority.root == before.index.authority.root else None
-    own = _acting(before.index)
+    own = _at_stake(before.index, later)
     guards = merge_rules.guards_in_force(own, _settled(later, own))
     for name, upstream in before.index.authority.policy.upstreams.items():
-        copy = before.copy(name)
         still = later.authority.policy.upstreams.get(name) if later else upstream
+        # A copy that the base cannot read has its guards again once the change has repaired it.
+        copy = before.copy(name) or after.copy(name)
         if not copy or not still:
             continue
-        theirs = {id: guard for id, guard in _acting(copy).items() if id not in {*upstream.excepted, *still.excepted}}
+        excepted = {*upstream.excepted, *still.excepted}
+        theirs = {id: guard for id, guard in _at_stake(copy, after.copy(name)).items() if id not in excepted}
         for identifier, both in merge_rules.guards_in_force(theirs, _settled(after.copy(name), theirs)).items():
             guards[upstreams.qualified_id(name, identifier)] = both
     return guards
 
 
+def _at_stake(base: Index, merged: Index | None) -> dict[str, Guard]:
+    """Returns the base's guards, with those of its withheld rules as the merge restores them.
+
+    A merge that leaves such a rule withheld fails for that.
+    """
+    withheld = {row.id for row in base.memories.rows(BAD)}
+    restored = {id: guard for id, guard in _acting(merged).items() if id in withheld} if merged and withheld else {}
+    return restored | _acting(base)
+
+
 def _acting(index: Index) -> dict[str, Guard]:
-    """Returns the guard of each rule that may act and is about added lines."""
+    """Returns the guard of each rule that may act and is about added lines or about paths."""
     guards = {}
     files = IndexedFiles(index)
     reader = Reader(None, index.authority.policy, (), date.today().isoformat())
     for row in index.memories.rows(ACTIVE.guarded()):
         with suppress(Withheld):
             guard = Guard(files.admit(row, reader, Use.ENFORCE).fields)
-            if guard.checks_lines:
+            if guard.checks_lines or guard.paths:
                 guards[row.id] = guard
     return guards
 
@@ -180,6 +204,33 @@ def _finding(path: str, line: int, rule: str, is_checked: bool) -> GuardedLine:
         detail = f"a pattern of the rule {rule} ran out of time, so line {line} could not be checked"
     remedy = f"Change that line. `{shlex.join(['engram', 'show', rule])}` gives the rule."
     return GuardedLine(path, GUARDED, detail, remedy, rule, line)
+
+
+def _guarded_paths(change: CodeChange, project: str, guards: Mapping[str, list[Guard]]) -> Iterator[GuardedLine]:
+    """Warns of changed paths that a rule blocks agents from. A person or a generator may have every right to."""
+    for rule, both in guards.items():
+        if not all(guard.blocks and guard.paths for guard in both):
+            continue
+        inside = [path for path in change.touched if path.startswith(project)]
+        paths = [p for p in inside if all(covered(guard.paths, [p.removeprefix(project)]) for guard in both)]
+        detail = f"this change edits a path that the rule {rule} guards"
+        if len(paths) > _PATHS_NAMED:
+            detail += f" ({len(paths):,} in all)"
+        remedy = f"Check that this is meant. `{shlex.join(['engram', 'show', rule])}` gives the rule."
+        for path in paths[:_PATHS_NAMED]:
+            yield GuardedLine(shown_in(change.objects.git, path), GUARDED, detail, remedy, rule)
+
+
+def upstream_conflicts(store: Snapshot) -> Iterator[Problem]:
+    """Warns of each memory that would be served beside an upstream's that it disagrees with."""
+    if not store.index or not store.index.authority.policy.upstreams:
+        return
+    view = View([OpenStore(Store(store.shown(), None, None, None), store.index)])
+    for conflict in conflicts_with_upstreams(view):
+        clash = "claims the same key as" if conflict.key else "contradicts"
+        detail = f"{conflict.challenger.id} {clash} {conflict.existing.id}, and both would be served"
+        path = store.shown(view.require(conflict.challenger.id).path)
+        yield Problem(path, FileStatus.CONFLICT, detail, way_to_settle(conflict))
 
 
 def _broken_by(change: CodeChange, project: str, rows: list[MemoryRow], store: Snapshot) -> Iterator[Problem]:

@@ -91,6 +91,8 @@ class _Checker:
         for prefix, after in stores.items():
             before = self._stores.get(prefix) or self._moved_to(after)
             self._check_store(result, merged, prefix, before, after)
+            if self._judges_code:
+                result.warnings.extend(code_checks.upstream_conflicts(after))
             if before:
                 kept.append((prefix.removesuffix(_BESIDE_THE_CODE), before, after))
         apart = check(self._objects, result, self._verdicts, self._listing, listing, self._accepted, self._restore)

@@ -196,9 +196,8 @@ def _shared(store: Snapshot, path: str) -> Shared | Problem:
         for key, value in fields.items()
         if value and key not in ("type", "text", "support", "metadata")
     }
-    return Shared(
-        name.removesuffix(".json"), store.shown(path), candidate["type"], text, record["proposer"], excerpt, details
-    )
+    proposer = record.get("credit") or record["proposer"]
+    return Shared(name.removesuffix(".json"), store.shown(path), candidate["type"], text, proposer, excerpt, details)
 
 
 def _kind(old: _Memory | None, new: _Memory | None) -> ChangeKind:

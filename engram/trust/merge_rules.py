@@ -119,7 +119,7 @@ def pointer_problem(path: str, base: str | None, merged: str | None, accepted: C
 
 
 def guards_in_force(base: Mapping[str, Guard], settled: Mapping[str, Guard | None]) -> dict[str, list[Guard]]:
-    """Returns, for each rule, the guards that must all object to a line, by rule 7.
+    """Returns, for each rule, the guards that must all object to a line or a path, by rule 7.
 
     `settled` has each rule whose version after the merge counts: its guard then, or None if it no longer acts.
     A rule that is tampered with is not there, so it keeps the base's guard.
@@ -127,7 +127,7 @@ def guards_in_force(base: Mapping[str, Guard], settled: Mapping[str, Guard | Non
     in_force = {}
     for identifier, guard in base.items():
         eased = settled.get(identifier, guard)
-        if guard.checks_lines and eased:
+        if eased:
             in_force[identifier] = [guard, eased]
     return in_force
 

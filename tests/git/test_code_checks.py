@@ -109,3 +109,36 @@ def test_it_warns_of_the_memories_that_this_change_breaks(project):
     reword(project, scoped, "api/**", "server/**")
     approve(project, "archive", anchored)
     assert call(project, "verify", "main").warnings == []
+
+
+@pytest.mark.parametrize("harm", ["edited", "deleted", "receipt deleted"])
+def test_restoring_a_rule_that_the_base_withholds_lets_no_guarded_line_in(project, rule, harm):
+    project.git("switch", "-q", "main")
+    if harm == "edited":
+        tamper(project, rule, "console.log", "nothing")
+    elif harm == "deleted":
+        project.memory_file(rule).unlink()
+    else:
+        receipt = call(project, "explain", rule).receipt
+        (project.store / "traces/receipts" / receipt[:2] / receipt).unlink()
+    project.commit()
+    branch(project, "restoring")
+    project.git("revert", "--no-edit", "HEAD")
+    assert problems(project, "main") == {}
+    project.write("src/new.js", "console.log(1)\n")
+    assert stopped(project) == [("src/new.js", 1)]
+
+
+def test_a_change_under_a_blocking_path_is_warned_of(project):
+    for path in ("db/migrations/1.sql", "db/migrations/2.sql", "vendor/a.js"):
+        project.write(path, path)
+    project.commit()
+    rule = save(project, "Never edit a migration. | GUARD_PATH: db/migrations/** | GUARD_ACTION: block", "rule")
+    save(project, "Leave vendored code alone. | GUARD_PATH: vendor/**", "rule")
+    branch(project, "feature")
+    for path in ("db/migrations/1.sql", "db/seeds.sql", "vendor/a.js"):
+        project.write(path, "changed")
+    project.git("rm", "-q", "db/migrations/2.sql")
+    check = call(project, "verify", "main")
+    assert check and [(w.path, w.rule) for w in check.warnings] == [(f"db/migrations/{n}.sql", rule) for n in (1, 2)]
+    assert "::warning file=db/migrations/1.sql,title" in project.run("verify", "--base=main", "--format=github").stdout

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.corpus import ids, imported
-from support.teams import approve
+from support.teams import admit, approve, ask_for_two_people, call, follow, save, set_policy
 
 from engram import Engram, Refused
 from engram.recall.load import version_of
@@ -86,3 +86,63 @@ def test_status_notices_an_edit_in_place_of_a_copy(project, company):
         file.write("And more.\n")
     status = project.api.status()
     assert not status.ok and "sql.md" in status.problems[0].path
+
+
+def test_a_rule_that_contradicts_an_upstreams_is_a_conflict_here_and_in_a_pull_request(project, company):
+    project.git("switch", "-q", "-c", "feature")
+    imported(
+        project,
+        never={"type": "rule", "text": "Never install with pnpm."},
+        elsewhere={"type": "rule", "text": "Never name each column.", "applies_to": ["*.py"]},
+        tool={"text": "The tool of choice is a fast one.", "key": "installer"},
+    )
+    conflicts = project.api.conflicts()
+    sides = sorted((conflict.existing.id, conflict.challenger.id, conflict.key) for conflict in conflicts)
+    assert sides == [("company:pnpm", "never", ""), ("company:pnpm", "tool", "installer")]
+    assert project.api.status().conflicts == 2 and project.api.conflicts(actor="public_reader") == []
+    assert "engram archive never" in project.run("conflicts").stdout
+    assert "never contradicts company:pnpm" in project.run("verify", "--base", "main").stdout
+    with pytest.raises(Refused, match="`except` of company"):
+        project.api.resolve(conflicts[0].id, "Ours is right.", force=True)
+    set_policy(project, "  company:\n", "  company:\n    except: [pnpm]\n")
+    assert project.api.conflicts() == [] and call(project, "verify", "main").warnings == []
+    assert "without pnpm" in project.run("status").stdout and "company:pnpm" in project.run("audit").stdout
+
+
+@pytest.mark.parametrize("entry", ["company:pnpm", "pn", "PNPM", "unknown"])
+def test_an_exception_that_would_leave_nothing_out_is_refused(project, company, entry):
+    with pytest.raises(Refused, match="engram list" if entry == "unknown" else r": pnpm\."):
+        set_policy(project, "  company:\n", f"  company:\n    except: ['{entry}']\n")
+    with pytest.raises(Refused, match="not the id of any"):
+        project.api.policy_validate()
+
+
+def test_a_key_that_an_upstream_removed_and_we_still_list_is_pointed_out(project, company, colleague):
+    for checkout in (project, company):
+        admit(checkout, colleague)
+    assert project.api.upstream_update("company", str(company.path)).warnings == []
+    approve(company, "keys_remove", colleague.email)
+    said = project.run("upstream", "update", "company", str(company.path)).stdout
+    [todo] = [todo for todo in project.api.status().todo if todo.kind == "upstream"]
+    assert todo.detail in said and colleague.email in todo.detail
+    follow(project, todo.detail)
+    assert "upstream" not in [todo.kind for todo in project.api.status().todo]
+
+
+def test_an_upstreams_memory_has_a_history_and_all_its_signers(project, company, colleague, tmp_path):
+    admit(company, colleague)
+    ask_for_two_people(company)
+    rule = save(company, "Never deploy on Fridays.", "rule", source="governance")
+    second = colleague.clone(company.path, tmp_path / "second")
+    approve(second, "endorse")
+    call(project, "upstream_update", "company", str(second.path))
+    [approval] = call(project, "log", "company:never-dep")
+    assert (approval.store, approval.changes[0].id) == ("company", f"company:{rule}")
+    events = call(project, "audit", id=f"company:{rule}").events
+    assert {event.approver for event in events} == {project.person.email, colleague.email}
+    for checkout, name in ((second, rule), (project, f"company:{rule}")):
+        explained = checkout.run("explain", name).stdout
+        assert project.person.email in explained and colleague.email in explained
+    assert call(project, "audit", id=f"company:{rule}", actor="public_reader").events == []
+    with pytest.raises(Refused):
+        call(project, "log", f"company:{rule}", actor="public_reader")
