@@ -21,9 +21,11 @@ from engram.cli.output import (
     type_option,
     warn,
 )
-from engram.cli.search import fact_rows, marks
+from engram.cli.search import at_option, fact_rows, marks
 from engram.formats.trace import Basis
 from engram.health.results import ShownMemory, ShownTrace
+from engram.recall.common_results import ConflictKind
+from engram.recall.conflicts import way_to_settle
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 @tag_option
 @source_option
 @click.option("--archived", is_flag=True, help="Include superseded and archived memory.")
+@at_option
 @actor_option
 def list_(**options: Any) -> int:
     """List verified memory."""
@@ -80,8 +83,7 @@ def _memory(shown: ShownMemory) -> list[str]:
         if not support.lines:
             lines.append("  No line of it says this.")
         lines.append("")
-    if ":" not in shown.id:
-        lines.append(dim(f"For its history: engram log {one_line(shown.id)}"))
+    lines.append(dim(f"For its history: engram log {one_line(shown.id)}"))
     return lines
 
 
@@ -97,7 +99,8 @@ def _quoted(line: Line) -> str:
 
 _EXPLAINED = (
     *("path", "source", "owner", "visibility", "confidence", "updated_at", "retrieval_reason", "writeback_target"),
-    *("conflict_signal", "staleness_signal", "autosaved", "approver", "receipt", "evidence", "depends_on"),
+    *("conflict_signal", "staleness_signal", "autosaved", "approver", "endorsers", "receipt", "evidence"),
+    "depends_on",
 )
 
 
@@ -179,11 +182,17 @@ def conflicts(actor: str | None) -> int:
         if conflict.key:
             heading += f"  key: {one_line(conflict.key)}"
         lines.append(heading)
-        for label, side in (("memory", conflict.existing), (conflict.kind, conflict.challenger)):
+        is_upstream = conflict.kind == ConflictKind.UPSTREAM
+        labels = ("upstream", "memory") if is_upstream else ("memory", conflict.kind)
+        for label, side in zip(labels, (conflict.existing, conflict.challenger), strict=True):
             lines.append(dim(f"  {label} {one_line(f'{side.id} ({side.source}, priority {side.priority})')}"))
             lines.append(f"    {one_line(side.text)}")
+        if is_upstream:
+            lines.append(f"  {one_line(way_to_settle(conflict))}")
     ending = 'To close one: engram resolve ID --reason "why"' if found else "There are no open conflicts."
-    return finish({"conflicts": found}, *lines, ending)
+    if not found or any(conflict.kind != ConflictKind.UPSTREAM for conflict in found):
+        lines.append(ending)
+    return finish({"conflicts": found}, *lines)
 
 
 @command("engram report --open")

@@ -22,10 +22,11 @@ def list_memories(
     tags: tuple[str, ...] = (),
     source: str | None = None,
     archived: bool = False,
+    at: str | None = None,
 ) -> Listing:
-    """Returns verified memory, by id. With `archived`, the retired ones too."""
+    """Returns verified memory, by id. With `archived`, the retired ones too. `at` is a commit or a date."""
     wanted = narrowed(ALL if archived else ACTIVE, Query("", type=type, tags=tags, source=source))
-    return stores.read(lambda view: Listing(_hits(view, wanted, "listed"), view.warnings()), actor)
+    return stores.read_at(at, lambda view: Listing(_hits(view, wanted, "listed"), view.warnings()), actor)
 
 
 def ids(stores: Stores, prefix: str = "") -> list[str]:
@@ -56,6 +57,8 @@ def log(stores: Stores, id: str | None = None, *, limit: int | None = None, acto
         # A forgotten memory has a history, but no file to resolve its id by.
         if id and not view.knows(id) and (found := history.approvals(view, id, limit)):
             return found
+        if id and id.strip().partition(":")[0] in view.policy.upstreams and ":" in id:
+            return history.approvals(view, view.require_served(id).id, limit)
         return history.approvals(view, id and view.resolve(id), limit)
 
     return stores.read(read, actor)

@@ -55,8 +55,8 @@ def conflicts_with_upstreams(view: View) -> list[Conflict]:
     """Finds each memory of the project that has an upstream memory's key, and each rule that contradicts one of its."""
     if not view.workspace or not view.copies.opened:
         return []
+    from engram.formats.candidate import Verdict
     from engram.language.verdict import compare
-    from engram.language.words import Verdict
 
     pairs = {}
     for ours in view.entries_in(view.workspace, ACTIVE.keyed()):
@@ -68,7 +68,8 @@ def conflicts_with_upstreams(view: View) -> list[Conflict]:
         if _are_rivals(view, theirs, ours) and compare(theirs.body.text, ours.body.text).verdict == Verdict.SUPERSEDE:
             pairs[theirs.id, ours.id] = theirs, ours
     conflicts = [
-        _between(view, theirs, ours, ours.fields["key"] if ids in keyed else "") for ids, (theirs, ours) in pairs.items()
+        _between(view, theirs, ours, ours.fields["key"] if ids in keyed else "")
+        for ids, (theirs, ours) in pairs.items()
     ]
     return [replace(conflict, kind=ConflictKind.UPSTREAM) for conflict in conflicts]
 
