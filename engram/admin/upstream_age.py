@@ -1,17 +1,21 @@
 """What `status` says of upstreams: each copy's age, what is left out, and keys that they removed. It imports little."""
 
+from __future__ import annotations
+
 import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from engram.formats.policy import Policy
 from engram.git.location import Store
-from engram.index.database import Index
-from engram.index.queries import ALL
-from engram.recall.view import View
 from engram.text import one_line
 from engram.trust import upstreams
+
+if TYPE_CHECKING:
+    from engram.index.database import Index
+    from engram.recall.view import View
 
 _DAY_SECONDS = 24 * 60 * 60
 
@@ -54,12 +58,14 @@ def left_out(view: View) -> list[str]:
         copy.served_id(identifier)
         for copy in view.copies.opened
         for identifier in view.policy.upstreams[copy.upstream].excepted
-        if copy.memories.count(ALL.with_id(identifier))
+        if not exception_fault(copy.upstream, copy.index, identifier)
     ]
 
 
 def exception_fault(name: str, copy: Index, entry: str) -> str:
     """Says why an entry under an upstream's `except` leaves nothing out, and what to write. It is empty if it works."""
+    from engram.index.queries import ALL
+
     if copy.memories.count(ALL.with_id(entry)):
         return ""
     start = entry.strip().removeprefix(f"{name}:").removesuffix(".md").casefold()

@@ -58,7 +58,7 @@ def conflicts_with_upstreams(view: View) -> list[Conflict]:
     from engram.formats.candidate import Verdict
     from engram.language.verdict import compare
 
-    pairs = {}
+    pairs: dict[tuple[str, str], tuple[VerifiedMemory, VerifiedMemory]] = {}
     for ours in view.entries_in(view.workspace, ACTIVE.keyed()):
         pairs |= {(theirs.id, ours.id): (theirs, ours) for theirs in rival_holders(view, ours) if theirs.upstream}
     keyed = set(pairs)

@@ -361,3 +361,32 @@ def test_an_agent_with_no_key_shares_a_candidate(project, colleague, tmp_path, w
     project.git("merge", "-q", "agent")
     assert (found(project, "alembic"), problems(project)) == ([alembic], {})
     assert project.git("ls-files", shared) == project.git("status", "--porcelain") == ""
+
+
+def test_a_date_means_what_the_branch_held_at_the_end_of_that_day(project):
+    def commit_on(day, *arguments):
+        project.git(*arguments, environment={"GIT_COMMITTER_DATE": f"{day}T12:00:00"})
+
+    port = save(project, PORT)
+    commit_on("2026-03-01", "commit", "-q", "--amend", "--no-edit")
+    branch(project, "side")
+    alembic = save(project, ALEMBIC)
+    commit_on("2026-03-01", "commit", "-q", "--amend", "--no-edit")
+    switch(project)
+    commit_on("2026-03-05", "merge", "-q", "--no-ff", "--no-edit", "side")
+    for day in ("2026-03-01", "1 March 2026", "2026-03-05T11:00"):
+        assert [memory["id"] for memory in project.json("list", "--at", day)["memories"]] == [port]
+    assert found(project, "alembic", at="2026-03-05") == [alembic]
+    for day, cause in (("2026-02-28", "no commit as old"), ("3/1/2026", "YYYY-MM-DD"), ("2026-03-01T99:00", "YYYY")):
+        assert cause in project.run("list", "--at", day, status=None).stderr
+
+
+def test_a_shared_candidate_names_the_person_who_saved_it(project, colleague, tmp_path):
+    clone = colleague.clone(project, tmp_path / "clone")
+    clone.run("save", "rule", PNPM, "--share")
+    clone.commit()
+    assert [shared.proposer for shared in call(clone, "verify", "origin/main").candidates] == [colleague.email]
+    project.git("pull", "-q", clone.path)
+    assert f"proposed by {colleague.email}" in project.run("review", "--dry-run").stdout
+    approve(project, "review")
+    assert colleague.email in [approval.proposer for approval in call(project, "log")]

@@ -133,7 +133,7 @@ def test_an_upstreams_memory_has_a_history_and_all_its_signers(project, company,
     admit(company, colleague)
     ask_for_two_people(company)
     rule = save(company, "Never deploy on Fridays.", "rule", source="governance")
-    second = colleague.clone(company.path, tmp_path / "second")
+    second = colleague.clone(company, tmp_path / "second")
     approve(second, "endorse")
     call(project, "upstream_update", "company", str(second.path))
     [approval] = call(project, "log", "company:never-dep")
