@@ -156,7 +156,9 @@ def record_key(project: str, identity: str, payload: Payload) -> tuple[str, ...]
 
 def stops_key(call: Call, payload: Payload) -> tuple[str, ...]:
     """Names the record that all agents of a chat share, in whatever project they work."""
-    return ("stops", call.identity, payload.conversation) if payload.conversation else ()
+    # Copilot gives a subagent a session of its own, and names its parent's beside it.
+    chat = payload.fields.get("parent_agent_id") or payload.conversation
+    return ("stops", call.identity, str(chat)) if chat else ()
 
 
 def agent_of(call: Call, payload: Payload) -> str:

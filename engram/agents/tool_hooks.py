@@ -129,7 +129,6 @@ def answer(call: Call, payload: Payload) -> str:
         if action.commands or action.edits:
             return _before_in_each_project(call, payload, action)
     if payload.event == HookEvent.AFTER_TOOL and (action.opens or action.reads or action.edits):
-        _note_edits(call, payload, action)
         return _after(call, payload, action)
     return render(payload)
 
@@ -208,23 +207,33 @@ def _guards(cache: GuardCache) -> "list[tuple[str, Guard]]":
     return [(identifier, Guard(fields)) for identifier, fields in cache.guards]
 
 
-def _note_edits(call: Call, payload: Payload, action: ToolAction) -> None:
+def _note_edits(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> None:
     """Tells the guards of each project what was edited there. That stops nothing, so the cache's word is enough."""
-    if not action.edits or not payload.conversation:
+    _note_edits_here(call, payload, action, cache)
+    if all(_is_plainly_in(cache.project, os.path.join(payload.folder, edit.path)) for edit in action.edits):
         return
     from engram.recall.edited_files import other_projects
 
-    _note_edits_here(call, payload, action)
     for top, part in other_projects(action, payload.folder).items():
+        there = payload.in_folder(top)
         try:
-            _note_edits_here(call, payload.in_folder(top), part)
+            _note_edits_here(call, there, part, _cache(call, there))
         except (EngramError, OSError):
             # The hook before the call has reported that project's store.
             continue
 
 
-def _note_edits_here(call: Call, payload: Payload, action: ToolAction) -> None:
-    cache = _cache(call, payload)
+def _is_plainly_in(project: str, path: str) -> bool:
+    """Tells whether a file is in the project, with no sign of another in between. Most are, which spares an import."""
+    folder = os.path.dirname(os.path.realpath(path))
+    while folder.startswith(project + os.sep):
+        if any(os.path.lexists(os.path.join(folder, sign)) for sign in (".git", ".agents")):
+            return False
+        folder = os.path.dirname(folder)
+    return folder == project
+
+
+def _note_edits_here(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> None:
     if not cache.follows_edits:
         return
     from engram.guards.chat import ChatGuards
@@ -262,6 +271,8 @@ def _after(call: Call, payload: Payload, action: ToolAction) -> str:
     cache = read_cache(call, payload.folder)
     if not cache:
         memory, _, cache = _reload(call, payload)
+    if action.edits and payload.conversation:
+        _note_edits(call, payload, action, cache)
     files = files_of(action, payload.folder, cache.project) if cache.stores else []
     if not _new_among(files, Record(record_key(cache.project, call.identity, payload)), cache):
         return render(payload)

@@ -106,6 +106,8 @@ def test_only_a_real_edit_of_the_projects_files_needs_a_run_and_subagents_share_
     assert RULE in reason and "`make lint` or `ruff` since it edited a.py" in reason
     assert not shell(project, "git commit", session_id="another")
     assert not shell(project, "make lint", agent_id="two") and not shell(project, "git commit")
+    edit(project, "a.py", host="copilot", session_id="own", agent_id="own", parent_agent_id="one")
+    assert shell(project, "git commit")
 
 
 def test_a_line_that_another_rule_stops_has_not_run(project):
