@@ -26,6 +26,7 @@ from engram.formats.trace import Basis
 from engram.health.results import ShownMemory, ShownTrace
 from engram.recall.common_results import ConflictKind
 from engram.recall.conflicts import way_to_settle
+from engram.recall.usage import USUAL_DAYS
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
@@ -111,6 +112,8 @@ def explain(id: str, actor: str | None) -> int:
     """Say where a memory comes from, any reason to doubt it, and what its guard would have stopped."""
     hit = connect_and_warn().explain(id, actor=actor)
     rows = fact_rows({name: getattr(hit, name) for name in _EXPLAINED})
+    if hit.usage:
+        rows += ["", f"In {USUAL_DAYS} days on this machine: {hit.usage.summary}."]
     if hit.replay:
         rows += ["", *hit.replay.lines(), ""]
     return finish(hit, bold(one_line(hit.title)), *rows, dim(f"For its text: engram show {one_line(hit.id)}"))

@@ -172,6 +172,7 @@ EVERYDAY = {
     "archive": "Retire a memory that no longer holds.",
     "undo": "Take back the last approval.",
     "status": "See whether anything needs you.",
+    "stats": "See what your rules did.",
     "link": "Connect an agent host, or upgrade its link.",
 }
 SECTIONS = {
@@ -239,7 +240,7 @@ MODULES = {
     ),
     "search": ("search", "load"),
     "setup": ("init", "link", "unlink", "completion", "demo"),
-    "status": ("status",),
+    "status": ("status", "stats"),
     "teams": ("verify", "ci", "install-hooks", "repair", "sync"),
 }
 ALIASES = {"ss": "save-session", "ingest": "propose"}

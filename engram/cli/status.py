@@ -1,18 +1,24 @@
-"""The command `engram status`."""
+"""The commands `engram status` and `engram stats`."""
 
 from __future__ import annotations
 
 import shlex
+from typing import TYPE_CHECKING
 
 import click
 
 from engram.approval import scratch
-from engram.cli.output import command, connect, finish, wants_json, warn
+from engram.cli.output import actor_option, bold, command, connect, connect_and_warn, dim, finish, wants_json, warn
 from engram.errors import EngramError
+from engram.recall.usage import KEPT_DAYS, USUAL_DAYS
 from engram.text import count, one_line
 from engram.trust.upstreams import is_local
 
+if TYPE_CHECKING:
+    from engram.recall.results import Usage
+
 _PROBLEMS_SHOWN = 10
+_RULES_SHOWN = 5
 
 
 @command("engram status")
@@ -52,7 +58,7 @@ def status() -> int:
         lines.append(f"{'Host:':<11}{host.title}: {host.summary}.")
         notes = [obstacle for obstacle in host.obstacles if obstacle.severity == "note"]
         lines += [f"{'':<11}{one_line(f'{note.detail} {note.remedy}')}" for note in notes]
-    lines.append("")
+    lines += ["", state.usage]
     if state.scratch:
         lines.append(scratch.DESCRIPTION)
     if state.signed_by_agent:
@@ -66,3 +72,43 @@ def status() -> int:
     if state.ok and not state.todo and not state.signed_by_agent:
         lines.append("Nothing needs you.")
     return finish(state, *lines)
+
+
+@command("engram stats --days 7")
+@click.option("--days", type=click.IntRange(1, KEPT_DAYS), default=USUAL_DAYS, show_default=True, help="How far back.")
+@actor_option
+def stats(days: int, actor: str | None) -> int:
+    """Show what each memory did in chats on this machine.
+
+    The JSON holds only ids and counts, and nothing of your personal store, so that a team can pool it.
+    """
+    result = connect_and_warn().stats(days, actor=actor)
+    if not result.chats and not result.stopped:
+        return finish(result, result.summary, "Hooks do the counting. To see whether they run: engram status")
+    active = [usage for usage in result.memories if usage.active]
+    used = [usage for usage in active if (usage.told or usage.stopped) and not usage.is_mostly_overridden]
+    overridden = sorted((usage for usage in active if usage.is_mostly_overridden), key=lambda usage: -usage.overridden)
+    unused = [usage for usage in active if usage.type == "rule" and not usage.told and not usage.stopped]
+    used.sort(key=lambda usage: usage.type != "rule")
+    lines = [result.summary]
+    if used:
+        lines += _section("Did most", used, f"For its source and its guard's replay: engram explain {used[0].id}")
+    if overridden:
+        step = f"If the agent was right, narrow the guard. If not, make it block: engram edit {overridden[0].id}"
+        lines += _section("Mostly overridden", overridden, step)
+    if unused:
+        step = f"It may be new, or known from a guidance file. If it no longer holds: engram archive {unused[0].id}"
+        lines += _section("Never used", unused, step)
+    return finish(result, *lines)
+
+
+def _section(title: str, memories: list[Usage], next_step: str) -> list[str]:
+    shown = memories[:_RULES_SHOWN]
+    width = max(len(one_line(usage.id)) for usage in shown)
+    lines = ["", bold(title)]
+    for usage in shown:
+        counts = usage.summary if usage.told or usage.stopped else ""
+        lines.append(f"  {one_line(usage.id):<{width}}  {counts}".rstrip())
+    if len(memories) > len(shown):
+        lines.append(f"  … and {len(memories) - len(shown):,} more, which --json lists.")
+    return [*lines, dim(f"  {one_line(next_step)}")]

@@ -65,6 +65,8 @@ class Status:
     signed_by_agent: str
     # Each linked host, with when a hook last ran here and any reason why one would not.
     hosts: list[HostState]
+    # The sentence with which `stats` opens.
+    usage: str
 
     @property
     def ok(self) -> bool:

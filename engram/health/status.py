@@ -20,6 +20,7 @@ from engram.index.queries import ACTIVE, BAD, RETIRED
 from engram.recall.conflicts import open_conflicts
 from engram.recall.rehearsal import crowding, hook_view
 from engram.recall.staleness import Staleness
+from engram.recall.usage import Counts
 from engram.recall.verify import check_cached, recheck_cached_files
 from engram.recall.view import Stores, View, held_back, index_of_copy
 from engram.text import count
@@ -34,7 +35,8 @@ def status(stores: Stores) -> Status:
         waiting, unreadable = _waiting(stores, view)
         last = view.open_stores[-1].store
         conflicts = len(open_conflicts(view))
-        hosts = host_states(stores.workspace.project if stores.workspace else stores.folder, stores.folder)
+        project = stores.workspace.project if stores.workspace else stores.folder
+        hosts = host_states(project, stores.folder)
         return Status(
             store=shown_path(view.open_stores[0].store.path),
             store_id=view.project_ids[0],
@@ -50,6 +52,7 @@ def status(stores: Stores) -> Status:
             todo=[*_in_hosts(hosts), *list_todos(view, waiting, conflicts, unreadable)],
             upstreams=ages_of_copies(view.open_stores[0].store, view.policy),
             hosts=hosts,
+            usage=Counts(project).summary,
             scratch=scratch.is_scratch(view.open_stores[0].store),
             signed_by_agent="" if in_agent_shell() else scratch.take_scratch_notice(view.open_stores[0].store),
         )
