@@ -164,7 +164,6 @@ EVERYDAY = {
     "learn": "Find what you keep telling your agents.",
     "review": "Approve, edit or reject what was proposed.",
     "save": "Remember one thing.",
-    "observe": "Keep a note, and list what it might teach.",
     "save-session": "Remember what a note or a chat taught.",
     "search": "Find memory by plain words.",
     "list": "List what is remembered.",
@@ -179,7 +178,7 @@ SECTIONS = {
     "Everyday": tuple(EVERYDAY),
     "Looking": ("show", "explain", "log", "graph", "stale", "report"),
     "Correcting": ("revert", "forget", "restore", "reject", "confirm", "deduplicate"),
-    "Agents": ("load", "take-control", "autosave", "unlink", "mcp", "hook"),
+    "Agents": ("load", "observe", "take-control", "autosave", "unlink", "mcp", "hook"),
     "Teams": (
         "verify",
         "keys",
