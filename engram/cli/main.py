@@ -168,7 +168,6 @@ EVERYDAY = {
     "search": "Find memory by plain words.",
     "list": "List what is remembered.",
     "edit": "Correct a memory.",
-    "archive": "Retire a memory that no longer holds.",
     "undo": "Take back the last approval.",
     "status": "See whether anything needs you.",
     "stats": "See what your rules did.",
@@ -177,7 +176,7 @@ EVERYDAY = {
 SECTIONS = {
     "Everyday": tuple(EVERYDAY),
     "Looking": ("show", "explain", "log", "graph", "stale", "report"),
-    "Correcting": ("revert", "forget", "restore", "reject", "confirm", "deduplicate"),
+    "Correcting": ("archive", "revert", "forget", "restore", "reject", "confirm", "deduplicate"),
     "Agents": ("load", "observe", "take-control", "autosave", "unlink", "mcp", "hook"),
     "Teams": (
         "verify",
