@@ -10,6 +10,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from engram import home, limits
@@ -20,7 +21,7 @@ from engram.git.location import Store, find_workspace, has_pointer, shown_path
 from engram.git.tree import FOLDER, UNSETTLED, DiskTree, Tree
 from engram.index import terms
 from engram.index.queries import VERIFIED, Memories, MemoryRow, Order, Standing, listing_digest
-from engram.text import content_hash
+from engram.text import content_hash, decode
 from engram.trust import serving, upstreams
 from engram.trust.authority import Authority, Pin, Untrusted
 from engram.trust.serving import Admitted, Claim, Reader, SignedReceipt, Use, Withheld
@@ -312,6 +313,20 @@ class IndexedFiles:
         self.upstream = upstream
         self._hashes: dict[str, str] = {}
         self._receipts: dict[str, SignedReceipt] = {}
+
+    @cached_property
+    def keys_in_doubt(self) -> set[str]:
+        # The first condition lets SQLite use its small index of unusual receipts.
+        if not self._index.db.execute("SELECT 1 FROM receipts WHERE kind != 'memory' AND kind = 'invalid'").fetchone():
+            return set()
+        from engram.formats.policy_text import parse_policy
+
+        data = self._index.tree.read(POLICY_PATH, limits.POLICY_BYTES) or b""
+        try:
+            listed = parse_policy(decode(data, POLICY_PATH, limits.POLICY_BYTES), POLICY_PATH).approvers
+        except Refused:
+            return set()
+        return self.authority.policy.approvers.keys() - listed.keys()
 
     def versions_of(self, identifier: str) -> list[Version]:
         select = "SELECT receipt, key, action, source, sha256, after FROM versions WHERE id = ? AND store = ?"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from engram import limits
 from engram.errors import Refused
+from engram.formats.layout import POLICY_PATH
 from engram.formats.policy import VISIBILITIES, Source
 from engram.gates.paths import collision_key
 from engram.git.location import Store, exists, find_workspace, personal_store, shown_path
@@ -341,6 +342,9 @@ def _problems_of(opened: OpenStore) -> "list[Problem]":
     found = []
     for problem in standing_problems(opened.index):
         remedy = Remedy.UPDATE_UPSTREAM if opened.upstream else problem.remedy
+        if problem.path == POLICY_PATH and opened.files.keys_in_doubt:
+            detail = "it lacks a key that the damaged receipt may have removed, so what that key signed is withheld"
+            problem = replace(problem, detail=detail)
         found.append(replace(problem, path=shown_path(opened.store.file(problem.path)), remedy=remedy))
     if not found:
         opened.index.note_untroubled()

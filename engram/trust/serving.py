@@ -34,6 +34,11 @@ May it stop an agent?
 16. A guard ends only by a change that counts. While a rule is withheld, the last version that counted goes on acting,
     and is not asked for rule 4: or deleting a file, or one of two signatures, would be enough to lift it.
 
+May its key have been revoked?
+
+17. While a receipt is damaged, its signers' keys are in the policy file too. That receipt may be the one that removed
+    them. Guards are spared this, since the file is unsigned, and by rule 16 no unsigned change lifts one.
+
 Example: a rule expired yesterday, and a wrong row in the index says that it never does. Search ranks it first, `admit`
 raises `Withheld` by rule 11, and the caller has the row written again.
 
@@ -74,6 +79,10 @@ if TYPE_CHECKING:
         @property
         def upstream(self) -> str:
             """The name that the project gives this store, if it is the copy of an upstream."""
+
+        @property
+        def keys_in_doubt(self) -> Collection[str]:
+            """The approvers' keys that the policy file lacks, while any receipt is damaged."""
 
         def versions_of(self, identifier: str) -> Sequence[Version]: ...
 
@@ -179,6 +188,9 @@ def admit(data: bytes, claim: Claim, store: "StoreFiles", reader: Reader, use: U
         Withheld: One of the rules at the top of this file refuses it.
     """
     receipt = _receipt_of(data, claim.id, store, use)
+    signers = {receipt.key, *store.authority.endorsers.get(receipt.name, ())}
+    if use in (Use.SHOW, Use.SERVE) and not signers.isdisjoint(store.keys_in_doubt):
+        raise Withheld("17: a damaged receipt may have revoked a key that signed it")
     content = normalise(data).decode()
     parsed, body = parse_memory(content, claim.id)
     fields: dict[str, Any] = dict(parsed)
