@@ -33,6 +33,7 @@ class Model:
         in_place = [path for path in store.glob("traces/receipts/*/*") if path.name.startswith(path.parent.name)]
         intact = [path for path in in_place if signed.get(path.name) == path.read_text()]
         self.receipts = {path.name: json.loads(signed[path.name].partition("\n")[0]) for path in intact}
+        self.has_damage = len(intact) < len(list(store.glob("traces/receipts/*/*")))
         policies = {name: r for name, r in self.receipts.items() if r["kind"] == "policy"}
 
         admitted = set()
@@ -109,4 +110,13 @@ class Model:
 
     def served(self):
         """Returns the files that may be served."""
-        return [path for path, status in self.statuses().items() if status == "ok" and path.parent.name != "archive"]
+        good = [path for path, status in self.statuses().items() if status == "ok" and path.parent.name != "archive"]
+        return [path for path in good if not self._is_in_doubt(self.current(path.stem)[1])]
+
+    def _is_in_doubt(self, version):
+        """Tells whether a receipt is damaged, and the policy file lacks a key that signed this version."""
+        policy = self.store / "policies/policy.yaml"
+        if not self.has_damage or not policy.exists() or "<<<<<<<" in policy.read_text():
+            return False
+        endorsers = {r["key"] for r in self.receipts.values() if version.receipt in r.get("endorses", ())}
+        return any(self.may_sign(key) and key not in policy.read_text() for key in {version.key, *endorsers})

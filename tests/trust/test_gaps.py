@@ -142,7 +142,7 @@ def test_a_revocation_whose_receipt_is_damaged_is_warned_of_and_restored(project
 
 
 @pytest.mark.parametrize("damage", [lambda text: text + "\n", lambda text: text[:60]], ids=["blank line", "cut short"])
-def test_17_a_key_does_not_count_again_while_its_revocation_is_damaged(project, history, forger, damage):
+def test_a_key_does_not_count_again_while_its_revocation_is_damaged(project, history, forger, damage):
     path = forger.path_of(*history[1].receipts)
     path.write_text(damage(path.read_text()))
     forget_the_past(project)
@@ -150,17 +150,6 @@ def test_17_a_key_does_not_count_again_while_its_revocation_is_damaged(project, 
     assert PLANTED not in project.api.load("port").text and GOOD in project.api.load("port").text
     assert any("what that key signed is withheld" in warning for warning in project.api.search("port").warnings)
     assert project.api.status().problems
-
-
-def test_17_junk_and_an_edited_policy_lift_no_guard(project, member, forger):
-    project.api.keys_add(member.name, member.public, force=True)
-    [rule] = project.api.save("rule", "Never use npm. | GUARD_COMMAND: npm", force=True).written
-    policy = project.store / "policies/policy.yaml"
-    own = " ".join(project.person.public_key.split()[:2])
-    policy.write_text(policy.read_text().replace(own, "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43))
-    assert len(served(project, "npm")) == 1
-    project.write(forger.path_of("0" * 64), "junk")
-    assert served(project, "npm") == [] and [guard.id for guard in project.api.guards().rules] == [rule]
 
 
 def test_restore_keeps_the_policy_file_while_a_damaged_receipt_may_have_signed_it(project, history, forger, member):

@@ -407,3 +407,14 @@ def test_the_person_is_told_of_a_guard_that_cannot_be_held_over(project, forger,
     (project.store / PATH if lost == "text" else forger.path_of(receipt)).unlink()
     output = tool_hook(project, "before-tool", "Bash", {"command": "npm install"})
     assert not refusal_of(output) and f"with any guard off: {ID}" in output["systemMessage"]
+
+
+def test_17_a_key_in_doubt_has_its_memory_withheld_and_keeps_its_guards(project, forger):
+    sign_rule(forger)
+    policy = project.store / "policies/policy.yaml"
+    policy.write_text(
+        policy.read_text().replace(forger.admin.public, "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43)
+    )
+    assert [hit.id for hit in project.api.search("pnpm").hits] == [ID]
+    project.write(forger.path_of("0" * 64), "junk")
+    assert project.api.search("pnpm").hits == [] and [rule.id for rule in project.api.guards().rules] == [ID]
