@@ -342,6 +342,15 @@ _EDGE = re.compile(r"(?<![a-z])(begin|start|end)(?![a-z])")
 _TAG = re.compile(r"<(/?)([a-z][\w-]*)(?: [^<>]*)?>")
 _CLOSING_TAG = re.compile(r"</([a-z][\w-]*)>$")
 _EXAMPLE_TAG = re.compile(r"(?:\w+[-_])?(?:example|sample)s?(?:[-_]\w+)?")
+# A component of a page, such as `<Update label="2.1">`.
+_COMPONENT = re.compile(r"<[A-Z][a-z]\w* [\w-]+=")
+_ANNOUNCES_SAMPLE = re.compile(
+    r"(?i)(?:examples?|samples?|templates?|format|markup|like (?:this|so)|e\.g)\b[^.]{0,40}[:：]\**$"
+    r"|^#+ .*\b(?:example|sample|template)s?$"
+)
+_HOLDS_INSTRUCTIONS = re.compile(
+    r"rule|instruction|guideline|important|critical|polic|constraint|section|details|warning"
+)
 _TOOL_TAGS = ("claude-mem-context", "engram-memory", "laravel-boost-guidelines", "skills_system")
 LINKS_BLOCK = "the block that `engram link` wrote"
 _OWN_BLOCKS = {"engram": LINKS_BLOCK, "engram export": "memory that `engram export` wrote"}
@@ -354,11 +363,15 @@ def find_enclosures(lines: list[str]) -> list[Omission]:
     """Finds them in order. One that never ends is not counted: what follows its first marker may be the user's."""
     found: list[Omission] = []
     starts: dict[str, tuple[int, str]] = {}
-    for number, line in enumerate(without_code(lines)):
-        line = line.strip().lower()
-        if "<" not in line:
+    before = ""
+    for number, written in enumerate(map(str.strip, without_code(lines))):
+        lead_in, before = before, written or before
+        if "<" not in written:
             continue
+        line = written.lower()
         name, reason = _opened_by(line)
+        if not name and _opens_sample(written, lead_in):
+            name, reason = f"<{line[1:].split()[0].partition('>')[0]}>", EXAMPLE
         if name:
             starts[name] = number, reason
         closed = _closed_by(line)
@@ -383,6 +396,14 @@ def _opened_by(line: str) -> tuple[str, str]:
     if edge in ("begin", "start") and name and not _AROUND_OWN_WORDS.search(name):
         return name, _OWN_BLOCKS.get(name, f"the block `{name}`, which a tool keeps up")
     return "", ""
+
+
+def _opens_sample(line: str, lead_in: str) -> bool:
+    """Says whether a tag opens markup that the author shows, and is not one that they put around their own words."""
+    tag = _TAG.match(line.lower())
+    if not tag or tag[1] or tag[0].endswith("/>") or _HOLDS_INSTRUCTIONS.search(tag[2]):
+        return False
+    return bool(_COMPONENT.match(line) or _ANNOUNCES_SAMPLE.search(lead_in[-200:]))
 
 
 def _closed_by(line: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +15,16 @@ from engram import limits
 from engram.errors import Refused
 from engram.formats.globs import covered
 from engram.formats.memory_keys import is_project_path
-from engram.git.location import is_checkout
+from engram.git.location import is_checkout, store_at
 from engram.git.repository import Git
 from engram.home import claude_home, claude_project_name, codex_home, gemini_home
 from engram.text import read_text
 
 _NAMES = (
-    r"(?:\.claude/|\.gemini/)?(?:AGENTS?|AGENTS\.override|CLAUDE|CLAUDE\.local|GEMINI|QWEN)\.md",
+    # A tool's own folder holds guidance for the folder above it.
+    r"(?:\.(?:claude|gemini|codex|cursor|opencode|qwen|junie|agents?|ai)/)?"
+    r"(?:AGENTS?|AGENTS\.override|CLAUDE|CLAUDE\.local|GEMINI|QWEN)\.md",
+    r"\.ruler/(?!skills/|agents/).+\.md",
     r"\.(?:cursor|cline|windsurf|roo)rules",
     r"\.cursor/rules/.+\.mdc",
     r"\.(?:claude|windsurf|continue|amazonq|augment|kilocode|trae|agents?)/rules/.+\.md",
@@ -36,9 +40,10 @@ _IN_ANY_CASE = re.compile(_GUIDANCE.pattern, re.IGNORECASE)
 _UNREAD_RULE = re.compile(r"(?:^|/)(?:\.cursor/rules|\.github/instructions|\.roo/rules-[^/]+|\.clinerules)/.+\.md$")
 _HOST_FOLDER = re.compile(
     r"(?:^|/)\.(?:claude|gemini|cursor|cline|clinerules|windsurf|continue|amazonq|augment|kilocode|trae|agents?"
-    r"|roo|github|kiro|junie)/(?:(?:rules|instructions|steering)/.*)?$"
+    r"|roo|github|kiro|junie|ruler)/(?:(?:rules|instructions|steering)/.*)?$"
 )
 _OTHER_PEOPLES_FOLDERS = {".git", ".engram", "node_modules", ".venv", "site-packages", "vendor"}
+_RULER_SOURCE = re.compile(r"(?m)^<!-- Source: (\.ruler/\S+) -->")
 _SAMPLE_FOLDERS = {"fixtures", "__fixtures__", "testdata"}
 
 
@@ -65,15 +70,17 @@ def find_guidance(project: Path) -> GuidancePaths:
     """Finds the project's guidance files, outermost first, and then Claude Code's auto memory of it."""
     globs, notices = _configured_globs(project)
     found = []
-    for name in _files_in(project):
+    for name in _files_in(project, notices):
         is_guidance = _IN_ANY_CASE.fullmatch(name) or (globs and covered(globs, [name]))
         reason = _reason_to_pass_over(name, bool(is_guidance))
+        if is_guidance and not reason and _is_written_by_ruler(project / name):
+            reason = "Ruler writes it from the files in .ruler"
         if reason:
             notices.append(f"Passed over {name}: {reason}. To take it, name it.")
         elif is_guidance:
             found.append(project / name)
     found.sort(key=lambda path: (len(path.parts), path.as_posix()))
-    found += sorted(Path(claude_home(), "projects", claude_project_name(project.resolve()), "memory").glob("*.md"))
+    found += _auto_memory(project)
 
     # CLAUDE.md is often a link to AGENTS.md: the real file stands for both.
     chosen: dict[Path, Path] = {}
@@ -98,7 +105,10 @@ def locate(path: Path, project: Path) -> GuidanceFile:
     scope = ""
     if leaves or _is_personal(path, project) or _is_personal(real, project):
         scope = "private" if within else "global"
-    known = _IN_ANY_CASE.fullmatch(within)
+    # A file that is reached through a linked folder governs the place where the link is.
+    reached_as = os.path.relpath(path, project).replace(os.sep, "/") if within else ""
+    known = None if reached_as.startswith("../") else _IN_ANY_CASE.fullmatch(reached_as)
+    known = known or _IN_ANY_CASE.fullmatch(within)
     followed_as = really_within if is_project_path(really_within) else ""
     return GuidanceFile(path, within or path.name, followed_as, scope, known["folder"] if known else "")
 
@@ -121,22 +131,54 @@ def _is_personal(path: Path, project: Path) -> bool:
     return folder.is_dir() and Git(str(folder)).attempt("check-ignore", "-q", "--", f"./{path.name}").returncode == 0
 
 
-def _files_in(project: Path) -> list[str]:
+def _auto_memory(project: Path) -> list[Path]:
+    """Lists Claude Code's notes, which all worktrees of a repository share under the name of the main one."""
+    folders = [project.resolve()]
+    here = store_at(str(folders[0]))
+    if here.common_dir and os.path.basename(here.common_dir) == ".git":
+        folders.append(Path(os.path.dirname(here.common_dir), here.prefix))
+    names = dict.fromkeys(map(claude_project_name, folders))
+    return [path for name in names for path in sorted(Path(claude_home(), "projects", name, "memory").glob("*.md"))]
+
+
+def _is_written_by_ruler(path: Path) -> bool:
+    with suppress(Refused):
+        source = _RULER_SOURCE.search(read_text(path, limits.NOTE_BYTES)[:500]) if os.path.isfile(path) else None
+        return bool(source and any(os.path.isfile(folder / source[1]) for folder in path.parents))
+    return False
+
+
+def _files_in(project: Path, notices: list[str]) -> list[str]:
     """Lists the project's files. A host's own folder is entered even if git ignores it, since the host reads it."""
     excludes = project / ".git" / "info" / "exclude"
     filters = [IgnoreFilter.from_path(excludes)] if excludes.is_file() else []
     ignored = IgnoreFilterManager(str(project), filters, ignorecase=False)
     found = []
-    for parent, folders, files in os.walk(project):
+    for parent, folders, files in os.walk(project, followlinks=True):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(project).parts)
         for name in list(folders):
             is_foreign = name in _OTHER_PEOPLES_FOLDERS or is_checkout(os.path.join(parent, name))
             folder = f"{prefix}{name}/"
             if is_foreign or (not _HOST_FOLDER.search(folder) and ignored.is_ignored(folder)):
                 folders.remove(name)
+                continue
+            if os.path.islink(project / folder) and not _enters_link(project, folder, notices):
+                folders.remove(name)
         folders.sort()
         found += [prefix + name for name in sorted(files)]
     return found
+
+
+def _enters_link(project: Path, folder: str, notices: list[str]) -> bool:
+    """Says whether to read a linked folder: one that stands for a host's own, and stays in the project."""
+    if not _HOST_FOLDER.search(folder):
+        return False
+    target = (project / folder).resolve()
+    if not target.is_relative_to(project.resolve()):
+        notices.append(f"Passed over {folder}: it links to a folder outside the project. To take its files, name them.")
+        return False
+    # A link to a folder on the way here would be walked for ever.
+    return not any((project / above).resolve().is_relative_to(target) for above in Path(folder).parents)
 
 
 def _reason_to_pass_over(name: str, is_guidance: bool) -> str:

@@ -420,6 +420,7 @@ _LOW = (Threshold.NOTHING, Threshold.SUBSTANCE)
 # If this share of a plain list's items are rules and facts, the others most likely are too.
 _MOST_ITEMS = 0.8
 _OWN_RULES = re.compile(r"(?i)\b(?:(?:our|my|house|team|project|standing) (?:\w+ )?rules|conventions|preferences)\b")
+_UNSETTLED = re.compile(r"(?i)(?:future|considering|evaluating|exploring|planning|maybe|todo|tbd)\b")
 _CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
 
 
@@ -488,7 +489,7 @@ def _in_decision(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
     for child in block.children:
         reason = " ".join(child.lines).replace("**", "").strip()
         is_status = section_of(label_of(reason)) == Section.PASSING or reason.startswith(("[ ]", "[x]"))
-        if child.kind == BlockKind.CODE or is_status or lasting.is_question_or_cut(reason):
+        if child.kind == BlockKind.CODE or is_status or lasting.is_question_or_cut(reason) or _UNSETTLED.match(reason):
             continue
         if len(text) + len(reason) > _LONGEST_DECISION:
             break

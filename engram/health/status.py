@@ -148,12 +148,30 @@ def _in_hosts(hosts: list[HostState]) -> Iterator[Todo]:
 
 
 def _crowded(view: View) -> Iterator[Todo]:
-    unfit = crowding(hook_view(view)).left_out
+    reader = hook_view(view)
+    unfit = crowding(reader, unloaded=_not_loaded_by_a_host(reader)).left_out
     if unfit:
         rules = count(len(unfit), "standing rule does", "standing rules do")
         detail = f"{rules} not fit at the start of a chat, such as {', '.join(unfit[:_UNFIT_NAMED])}."
         remedy = "With `engram edit ID`, set `load: always` on what matters most, or `load: matched` on the rest."
         yield Todo(TodoKind.CROWDED, detail, remedy)
+
+
+def _not_loaded_by_a_host(view: View) -> list[str]:
+    """Returns the standing rules that follow a guidance file which some linked host does not load by itself."""
+    followers = list(view.entries(ACTIVE.standing().with_field("follows"))) if view.workspace else []
+    if not followers:
+        return []
+    from engram.hosts.health import host_states
+    from engram.hosts.own_guidance import OwnGuidance
+
+    project = view.open_stores[0].store.project
+    hosts = [OwnGuidance(state.host, project, project) for state in host_states(project, project)]
+    unloaded = []
+    for entry in followers:
+        if not all(host.holds(entry.body.text) or host.has_passage_of(entry.fields) for host in hosts):
+            unloaded.append(entry.id)
+    return unloaded
 
 
 def _to_endorse(opened: OpenStore) -> Iterator[Todo]:

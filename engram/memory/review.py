@@ -34,6 +34,7 @@ from engram.git.events import EventKind
 from engram.git.tree import inbox_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
+from engram.language.verdict import content_words
 from engram.memory import lifecycle
 from engram.memory.broken_links import LINKS, PASSAGES, LinkFixer, Repair
 from engram.memory.edit import HandEdits, edit_item, failing_files
@@ -45,7 +46,7 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.project_files import CheckedOutFiles
 from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import Stores, View
-from engram.text import content_hash, count, lower_words, one_line, printable, without_spaces, write_atomically
+from engram.text import content_hash, count, lower_words, printable, single_spaced, without_spaces, write_atomically
 
 # Changes the whole file of a memory.
 Rewrite = Callable[[str], str]
@@ -267,8 +268,9 @@ def _drop(stores: Stores, candidate_id: str, event: EventKind, reason: str, acto
 
 # What the review queue offers for a stale memory.
 
-# Below this share of words in common, a passage is another rule, and not a new wording.
+# With fewer of its words than this, a passage under another heading is another rule, and not a new wording.
 _LEAST_LIKENESS = 0.5
+_ANY_RULES_WORDS = content_words("always never not use make run must should only every all")
 
 
 class StaleChoice(StrEnum):
@@ -287,7 +289,7 @@ class StaleOffers:
         self._view = view
         self._drafter = Drafter(view)
         self._mender = LinkFixer(view)
-        self._passages: dict[str, list[Candidate]] = {}
+        self._passages: dict[Path, list[Candidate]] = {}
         # By id, each with the reasons why it is stale.
         self.broken: dict[str, tuple[VerifiedMemory, list[Stale]]] = {}
         for entry, reasons in Staleness(view, thorough=True).of_all():
@@ -348,30 +350,40 @@ class StaleOffers:
 
     def _new_passage(self, entry: VerifiedMemory, reasons: Sequence[Stale]) -> Candidate | None:
         """Finds the passage of the guidance file that is most like the memory, among those that are not memory."""
-        best, best_likeness = None, _LEAST_LIKENESS
-        words = lower_words(entry.body.text)
+        best, best_likeness = None, 0.0
+        words, subjects = lower_words(entry.body.text), content_words(entry.body.text) - _ANY_RULES_WORDS
         for stale in reasons:
             if stale.kind not in PASSAGES:
                 continue
-            for passage in self._passages_in(self._mender.renames.new_name(stale.subject) or stale.subject):
-                is_another_memory = self._ids_by_text.get(without_spaces(passage.text), entry.id) != entry.id
+            path = self._mender.renames.new_name(stale.subject) or stale.subject
+            for passage in self._passages_in(path, entry.store.personal):
+                if self._ids_by_text.get(without_spaces(passage.text), entry.id) != entry.id:
+                    continue
                 # It counts the words in common, in any order.
                 likeness = SequenceMatcher(None, words, lower_words(passage.text)).quick_ratio()
-                if not is_another_memory and likeness >= best_likeness:
+                shared = len(subjects & content_words(passage.text))
+                # Where it stood, one word of its subject is enough.
+                is_in_its_place = passage.context == entry.body.context and shared > 0
+                if not (likeness >= _LEAST_LIKENESS or is_in_its_place or shared > _LEAST_LIKENESS * len(subjects)):
+                    continue
+                likeness += shared / max(len(subjects), 1)
+                if likeness >= best_likeness:
                     best, best_likeness = passage, likeness
         return best
 
-    def _passages_in(self, path: str) -> list[Candidate]:
+    def _passages_in(self, path: str, is_personal: bool) -> list[Candidate]:
         from engram.capture.guidance import read_guidance
 
-        if path not in self._passages:
-            self._passages[path] = []
-            project = self._view.open_stores[0].store.project
+        files = CheckedOutFiles(self._view.open_stores[0].store.project)
+        files = files.checkout_with(path) if is_personal else files
+        file = Path(files.project, path)
+        if file not in self._passages:
+            self._passages[file] = []
             # This also rules out a path that leaves the project.
-            if CheckedOutFiles(project).read_guidance(path) is not None:
+            if files.read_guidance(path) is not None:
                 with suppress(Refused):
-                    self._passages[path] = read_guidance(Path(project, path), Path(project)).candidates
-        return self._passages[path]
+                    self._passages[file] = read_guidance(file, Path(files.project)).candidates
+        return self._passages[file]
 
     @cached_property
     def _ids_by_text(self) -> dict[str, str]:
@@ -386,7 +398,7 @@ def _choices(repair: Repair, reasons: Sequence[Stale], passage: Candidate | None
         choices.append(Choice(StaleChoice.MEND, f"follow the move: {moves}"))
     elif links:
         if passage:
-            choices.append(Choice(StaleChoice.UPDATE, f"take the file's wording: {one_line(passage.text, 200)}"))
+            choices.append(Choice(StaleChoice.UPDATE, f"take the file's wording: {single_spaced(passage.text)}"))
         if all(stale.kind in PASSAGES for stale in links):
             meaning = "keep it as Engram's own"
         else:

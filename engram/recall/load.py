@@ -238,7 +238,9 @@ class _Loader:
             return True
         if self._request.moment == Moment.PROMPT and not (worth.path or self._prompt.telling(worth.words)):
             return False
-        return worth.value >= _LEAST_WORTH[self._request.moment]
+        if worth.value < _LEAST_WORTH[self._request.moment]:
+            return False
+        return self._request.moment != Moment.PROMPT or not self._relevance.is_rule_for_other_files(worth, self._prompt)
 
     def _is_real(self, path: str) -> bool:
         return os.path.lexists(os.path.dirname(self._on_disk(path))) or path in self._relevance.covering.values()

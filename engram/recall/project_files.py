@@ -11,7 +11,7 @@ from functools import cached_property
 from engram import limits
 from engram.formats.globs import covered, fixed_folders
 from engram.git.location import Store, store_at
-from engram.git.tree import FILE, FOLDER, OTHER, DiskTree, Tree
+from engram.git.tree import FILE, FOLDER, OTHER, DiskTree, Tree, checkouts
 from engram.text import content_hash, without_spaces
 
 # Git tracks none of these, and they outlive the code that made them.
@@ -40,6 +40,10 @@ class ProjectFiles:
 
     def read_guidance(self, path: str) -> bytes | None:
         return self.read(path, limits.NOTE_BYTES)
+
+    def checkout_with(self, path: str) -> "ProjectFiles":
+        """Returns the files among which to look for a person's own file, which git does not copy to other worktrees."""
+        return self
 
     def is_out_of_sight(self, path: str) -> bool:
         """Says whether a missing path is only left out of this checkout."""
@@ -92,6 +96,15 @@ class CheckedOutFiles(ProjectFiles):
                 os.sep, "/"
             )
         return super().read_guidance(path)
+
+    def checkout_with(self, path: str) -> "CheckedOutFiles":
+        if self.kind(path) or not self.checkout.common_dir:
+            return self
+        for top in checkouts(self.checkout.common_dir):
+            other = CheckedOutFiles(os.path.normpath(os.path.join(top, self.checkout.prefix)))
+            if other.kind(path):
+                return other
+        return self
 
     def is_out_of_sight(self, path: str) -> bool:
         git_dir = self.checkout.git_dir

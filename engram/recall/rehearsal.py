@@ -83,9 +83,16 @@ def describe(steps: Sequence[LoadStep], explain: bool) -> Loaded:
 
 
 def crowding(
-    view: View, added: Sequence[VerifiedMemory] = (), retired: Collection[str] = (), budget: int = START_TOKENS
+    view: View,
+    added: Sequence[VerifiedMemory] = (),
+    retired: Collection[str] = (),
+    budget: int = START_TOKENS,
+    unloaded: Collection[str] = (),
 ) -> StartupFit:
-    """Says which standing memories fit at the start, once these drafts are added and these ids retired."""
+    """Says which standing memories fit at the start, once these drafts are added and these ids retired.
+
+    One that follows a guidance file takes no room, since the host loads that file, unless its id is in `unloaded`.
+    """
     frame = OPENING + LEFT_OUT.format(10**6) + CLOSING + "\n"
     room = _room_for_memory(budget) - estimate_tokens(frame)
     packer = Packer(view, room, (), with_type=False, explain=False)
@@ -94,10 +101,12 @@ def crowding(
     waiting: list[tuple[tuple[int, int, int], Located | VerifiedMemory]] = []
     for entry in added:
         standing = standing_of(entry.fields, autosaved=False)
-        if entry.is_active and standing >= Standing.RULE:
-            care = ReviewLevel.BULK if "follows" in entry.fields else ReviewLevel.of(len(added))
-            waiting.append(((standing, care, view.source_of(entry).priority), entry))
+        if entry.is_active and standing >= Standing.RULE and "follows" not in entry.fields:
+            waiting.append(((standing, ReviewLevel.of(len(added)), view.source_of(entry).priority), entry))
     for opened in view.served_stores:
+        if not opened.upstream:
+            followers = opened.memories.briefs(view.servable(opened).within(ALL.standing()).with_field("follows"))
+            gone |= {brief.id for brief in followers}.difference(unloaded)
         for brief in opened.memories.briefs(view.servable(opened).within(ALL.standing()), Order.IMPORTANCE):
             if opened.served_id(brief.id) not in gone:
                 waiting.append(((brief.standing, brief.care, brief.priority), Located(opened, brief)))

@@ -5,10 +5,10 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import dropwhile, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engram import limits
 from engram.formats.globs import can_overlap, covered, fixed_folders
@@ -41,6 +41,20 @@ _PROGRAM_OUTPUT = r"^\s\s|^\t|^#\d|(?:Error|Exception|error|panic)(?::| in | \()
 _PRINTED_WEIGHT = 0.7
 _ENOUGH_WEIGHT = 2
 _SHORTEST_SUBJECT = 5
+# What people call the things that paths abbreviate.
+_LONGER_NAMES = {
+    "py": "python",
+    "ts": "typescript",
+    "tsx": "typescript react",
+    "js": "javascript",
+    "jsx": "javascript react",
+    "rs": "rust",
+    "rb": "ruby",
+    "md": "markdown",
+    "docs": "documentation",
+    "db": "database",
+}
+_NAME_IN_CODE = r"[a-z][A-Z]|\w[_.]\w"
 _FEWEST_WORDS_OF_A_REQUEST = 3
 _MOST_WORDS_OF_AN_OBJECT = 4
 _END_CHARACTERS = 300
@@ -78,6 +92,16 @@ class Prompt:
     def telling(self, matched: Iterable[str]) -> list[str]:
         """Keeps those of the words that a memory matched which could name a subject."""
         return [word for word in matched if _key(word) in self.weights]
+
+    def has_trigger_of(self, fields: Mapping[str, Any]) -> bool:
+        triggers = (query_terms(str(trigger)).keys() for trigger in fields.get("triggers", ()))
+        return any(terms and terms <= self.weights.keys() for terms in triggers)
+
+    def names_place(self, globs: Sequence[str]) -> bool:
+        """Says whether it names a folder, a file or a language that the globs do, as "billing" does `billing/**`."""
+        names = re.findall(r"[^\W_]+", " ".join(glob for glob in globs if not glob.startswith("!")).lower())
+        words = [f"{name} {_LONGER_NAMES.get(name, '')}" for name in names if name not in _COMMON_FOLDERS]
+        return not query_terms(" ".join(words)).keys().isdisjoint(self.weights)
 
     def is_answered_by(self, matched: Iterable[str]) -> bool:
         """Says whether a memory matched enough words: two, a request's only subject, or the object of its verb."""
@@ -238,11 +262,22 @@ class Relevance:
         for opened in self._view.served_stores:
             rowids = [worth.located.brief.rowid for worth in self._found.values() if worth.located.opened is opened]
             for row in opened.memories.rows(ALL.with_rowids(rowids).with_field("triggers")):
-                for trigger in row.frontmatter["triggers"]:
-                    terms = query_terms(str(trigger)).keys()
-                    if terms and terms <= prompt.weights.keys():
-                        return True
+                if prompt.has_trigger_of(row.frontmatter):
+                    return True
         return False
+
+    def is_rule_for_other_files(self, worth: Score, prompt: Prompt) -> bool:
+        """Says whether only everyday words tie a prompt to a rule for files that are not in hand.
+
+        Such a rule would mislead, and comes anyway once one of its files is read.
+        """
+        opened, brief = worth.located
+        if worth.path or not brief.applies_to or prompt.names_place(json.loads(brief.applies_to)):
+            return False
+        if any(re.search(_NAME_IN_CODE, word) for word in prompt.telling(worth.words)):
+            return False
+        rules = opened.memories.rows(ALL.with_rowids([brief.rowid]).of_type("rule"))
+        return any(not prompt.has_trigger_of(row.frontmatter) for row in rules)
 
     def forget_task(self) -> None:
         self._found.clear()

@@ -51,7 +51,7 @@ class Staleness:
     def __init__(self, view: View, thorough: bool = False) -> None:
         self._view = view
         self._most_looked_at = _THOROUGH_LOOK if thorough else _QUICK_LOOK
-        self._guidance: dict[str, GuidanceText] = {}
+        self._guidance: dict[tuple[str, bool], GuidanceText] = {}
         self._matching: dict[str, bool] = {}
         self._imports: dict[str, dict[str, Any] | None] = {}
 
@@ -145,13 +145,13 @@ class Staleness:
             from engram.formats.memory_keys import read_follows
 
             follows = read_follows(fields)
-            if follows and not self._guidance_in(follows.path).holds(follows.hash):
+            if follows and not self._guidance_in(follows.path, entry).holds(follows.hash):
                 return self._passage_gone(StaleKind.PASSAGE, follows.path)
         # Once a person has edited or confirmed it, it rests on their word and not on the file.
         elif fields.get("revision", 1) == 1 and fields.get("evidence_refs"):
             opened = self._view.opened(entry.store)
             record = self._import_record(opened, fields["evidence_refs"][-1]) if opened else None
-            if record and not all(map(self._guidance_in(record["source"]).holds_line, record["lines"])):
+            if record and not all(map(self._guidance_in(record["source"], entry).holds_line, record["lines"])):
                 return self._passage_gone(StaleKind.IMPORTED_PASSAGE, record["source"])
         return []
 
@@ -160,10 +160,12 @@ class Staleness:
             return []
         return [Stale(kind, path, f"{path} no longer says this")]
 
-    def _guidance_in(self, path: str) -> "GuidanceText":
-        if path not in self._guidance:
-            self._guidance[path] = guidance_in(path, self._files)
-        return self._guidance[path]
+    def _guidance_in(self, path: str, entry: VerifiedMemory) -> "GuidanceText":
+        key = path, entry.store.personal
+        if key not in self._guidance:
+            files = self._files.checkout_with(path) if entry.store.personal else self._files
+            self._guidance[key] = guidance_in(path, files)
+        return self._guidance[key]
 
     def _import_record(self, opened: OpenStore, trace: str) -> dict[str, Any] | None:
         """Returns the file and the lines that a trace holds, if it was taken from guidance."""

@@ -7,12 +7,13 @@ from dataclasses import replace
 import pytest
 from support.shared import shared_data
 
-from engram import Answer, Refused
+from engram import Answer, Engram, Refused
 from engram.approval.consent import read_consent
 from engram.approval.plan import Batch
 from engram.approval.results import Proposal
 from engram.capture.guidance import read_guidance
 from engram.formats.trace import Basis
+from engram.home import claude_project_name
 from engram.memory.save import save_batches
 
 PNPM = "Always install packages with pnpm, never with npm."
@@ -268,3 +269,44 @@ def test_memory_follows_a_passage_that_went_to_another_file(project, guide):
     assert project.api.show(first).fields["follows"].startswith("AGENTS.md#")
     assert not project.api.review(dry_run=True).candidates
     assert not project.api.take_control(dry_run=True).writes
+
+
+def test_a_passage_in_quite_other_words_is_shown_whole_and_offered_first(project, guide):
+    reworded = (
+        "Our one package manager is pnpm. " + "Other tools write another lock file. " * 6 + "Ask before changing."
+    )
+    project.api.take_control(force=True)
+    guide.write_text(GUIDE.replace(PNPM, reworded))
+    [item] = project.api.review(dry_run=True).candidates
+    assert item.choices[0].word == "update"
+    assert reworded in " ".join(project.run("review", "--dry-run").stdout.split())
+
+
+def test_a_linked_worktree_has_the_persons_own_guidance(project, tmp_path):
+    project.write(".gitignore", "CLAUDE.local.md\n")
+    project.commit()
+    local = project.write("CLAUDE.local.md", PNPM)
+    project.api.take_control(force=True)
+    project.git("worktree", "add", "-b", "other", str(tmp_path / "other"))
+    there = Engram(tmp_path / "other")
+    assert PNPM in there.load("install packages").text and "STALE" not in there.load("install packages").text
+
+    notes = project.person.home / ".claude/projects" / claude_project_name(project.path) / "memory"
+    notes.mkdir(parents=True)
+    (notes / "MEMORY.md").write_text(CLOCK)
+    assert [item.text for item in there.take_control(dry_run=True).candidates] == [CLOCK]
+    local.unlink()
+    assert PNPM not in there.load("install packages").text
+
+
+def test_rules_that_the_host_loads_itself_do_not_crowd_the_start(project):
+    rules = [f"- Never let service{n} write to the table{n} of team{n} without the lock{n}.\n" for n in range(90)]
+    project.write("CLAUDE.md", "".join(rules))
+    plan = project.api.take_control(force=True)
+    assert len(plan.written) == 90 and "fit at the start" not in repr(plan.notices)
+    assert "fit at the start" not in repr(project.api.status().todo)
+    project.run("link", "claude")
+    assert "fit at the start" not in repr(project.api.status().todo)
+    # Codex does not load CLAUDE.md.
+    project.run("link", "codex")
+    assert "fit at the start" in repr(project.api.status().todo)

@@ -364,3 +364,51 @@ def test_a_passage_is_followed_however_its_accents_are_encoded():
     passage = GuidanceText("- Keep the caf\u00e9 menu short.").hash_of([(0, 1)])
     assert GuidanceText("- Keep the cafe\u0301 menu short.").holds(passage)
     assert not GuidanceText("- Keep the cafe menu short.").holds(passage)
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ('<Update label="2.1">', "</Update>"),
+        ("For example:\n\n<entry>", "</entry>"),
+        ("## Template\n<Card>", "</Card>"),
+    ],
+)
+def test_example_markup_is_passed_over_whole(project, opening, closing):
+    found = texts(project, f"{RULE}\n{opening}\n\n## New\n\n- Exports now run twice as fast as before.\n\n{closing}\n")
+    assert found[0].startswith(RULE.strip()) and "Exports" not in repr(found)
+
+
+@pytest.mark.parametrize("tag", ['Rules priority="high"', 'important if="you push"', "Note"])
+def test_a_tag_around_the_authors_own_words_hides_nothing(project, tag):
+    assert texts(project, f"<{tag}>\n\n{RULE}\n</{tag.split()[0]}>\n") == [RULE.strip()]
+
+
+def governed(project):
+    found, _ = read_with_imports(find_guidance(project).paths, project, skip_unreadable=False)
+    return {guidance.file.followed_as: guidance.applies_to for guidance in found}
+
+
+def test_a_linked_rules_folder_governs_the_place_of_its_link(project, tmp_path):
+    write(project / "shared/top/db.md")
+    write(project / "shared/api/db.md")
+    write(tmp_path / "elsewhere/db.mdc")
+    links = {
+        ".claude/rules": "../shared/top",
+        "api/.claude/rules": "../../shared/api",
+        "shared/top/again": ".",
+        ".cursor/rules": tmp_path / "elsewhere",
+    }
+    for link, target in links.items():
+        (project / link).parent.mkdir(parents=True, exist_ok=True)
+        (project / link).symlink_to(target)
+    assert governed(project) == {"shared/top/db.md": (), "shared/api/db.md": ("api/**",)}
+    assert ".cursor/rules/: it links to a folder outside" in find_guidance(project).notices[0]
+
+
+def test_a_tools_folder_governs_the_folder_above_it(project):
+    for name in (".ruler/AGENTS.md", ".ruler/style.md", "api/.ruler/AGENTS.md", ".codex/AGENTS.md"):
+        write(project / name)
+    write(project / "CLAUDE.md", f"<!-- Source: .ruler/AGENTS.md -->\n\n{RULE}")
+    everywhere = dict.fromkeys([".ruler/AGENTS.md", ".ruler/style.md", ".codex/AGENTS.md"], ())
+    assert governed(project) == everywhere | {"api/.ruler/AGENTS.md": ("api/**",)}

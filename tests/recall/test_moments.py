@@ -86,7 +86,7 @@ def test_scope_counts(project, api):
     assert ids(api.load("write tests", paths=["packages/api/main.py"]))[:2] == ["tabs", "api"]
     assert "web" not in ids(api.load("write tests", paths=["packages/api/main.py"]))
     assert at_prompt(api, "vitest tests for it", paths=["packages/api/main.py"]) == ["api"]
-    assert at_prompt(api, "vitest tests on node.js", paths=["node.js"]) == ["web"]
+    assert at_prompt(api, "vitest tests for the web on node.js", paths=["node.js"]) == ["web"]
     for path in ("app/(shop)/page.tsx", "app/[slug]/page.tsx"):
         assert at_prompt(api, f"see {path}", paths=[path]) == ["shop"]
 
@@ -205,3 +205,13 @@ def test_no_spelling_of_the_closing_tag_is_served(project, tag):
 )
 def test_whether_globs_can_overlap(one, other, overlaps):
     assert can_overlap(one, other) == can_overlap(other, one) == overlaps
+
+
+def test_a_rule_for_other_files_needs_more_than_shared_words(project):
+    project.write("docs/errors.md", "")
+    text = "Show error examples, as error_table does."
+    api = imported(project, shown=rule(text, "docs/**", triggers=["tutorial"]))
+    assert at_prompt(api, "Show me examples of caching errors in Python") == []
+    for more in ("in the documentation", "in the tutorial", "with error_table"):
+        assert at_prompt(api, f"Show examples of caching errors {more}") == ["shown"]
+    assert at_prompt(api, "Show examples of caching errors", paths=["docs/errors.md"]) == ["shown"]
