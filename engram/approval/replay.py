@@ -15,11 +15,11 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engram import __version__, home, limits, progress
+from engram import guards, home, limits, progress
 from engram.agent_shell import in_agent_shell
 from engram.capture.chats.calls import action_of, read_events, subagent_files
 from engram.capture.chats.transcripts import chat_header, find_chats
-from engram.capture.chats.turns import ChatHeader, Event, Kind
+from engram.capture.chats.turns import ChatHeader, Event, Kind, mapping, string
 from engram.capture.sanitise import sanitise, without_private
 from engram.errors import EngramError
 from engram.formats.globs import covered
@@ -124,8 +124,14 @@ class _Trial:
 
 
 def _cache_file(project: str, fields: Fields) -> str:
-    key = json.dumps([__version__, project, [fields.get(key) for key in KEYS]], default=str)
+    key = json.dumps([_code_stamp(), project, [fields.get(key) for key in KEYS]], default=str)
     return home.cache_path("replays", content_hash(key)[:32])
+
+
+@cache
+def _code_stamp() -> str:
+    """Changes with an upgrade, after which the same guard may match other things."""
+    return _stamp([__file__, *sorted(Path(guards.__file__).parent.glob("*.py"))])
 
 
 def _read_cache(path: str) -> Findings:
@@ -287,19 +293,27 @@ class _Player:
 
     def __init__(self, guard: Guard, header: ChatHeader) -> None:
         self._guard, self._header = guard, header
-        self._watches_edits = bool(guard.paths or guard.checks_lines or guard.run)
         self.chat = ChatGuards([("rule", guard)])
         self.stops = 0
         self.examples: list[tuple[str, str]] = []
 
     def call(self, event: Event, action: ToolAction, files: _PastFolder) -> None:
-        if not (action.edits and self._watches_edits) and not any(map(self._guard.names, action.commands)):
+        if not self._may_concern(action):
             return
         stops = self.chat.before_call(action, files, event.agent)
         if stops:
             self._note(stops[0], event, files.edited(action.edits))
         elif not event.failed:
             self.chat.after_call(action, files)
+
+    def _may_concern(self, action: ToolAction) -> bool:
+        """Saves time on most calls, which could neither be stopped nor change what is stopped later."""
+        guard = self._guard
+        if action.edits and (guard.paths or guard.run):
+            return True
+        if guard.checks_lines and any(guard.added(edit.new) for edit in action.edits):
+            return True
+        return bool(guard.commands or guard.run) and any(map(guard.names, action.commands))
 
     def end_turn(self, event: Event) -> None:
         for stop in self.chat.turn_ends():
@@ -309,18 +323,29 @@ class _Player:
 
     def _note(self, stop: Stop, event: Event, edited: list[EditedFile]) -> None:
         self.stops += 1
-        if self.examples:
-            return
-        text = stop.breach if stop.example in stop.breach else stop.example
-        if stop.needs_run and text != stop.breach:
-            command = one_line(_safe(stop.example), _EXAMPLE_WIDTH // 2)
-            text = f"{command} (not checked since {stop.breach.rpartition(' since ')[2]})"
+        if not self.examples:
+            day = time.strftime(", %Y-%m-%d", time.localtime(event.time)) if event.time > 0 else ""
+            self.examples.append(_example(self._header.name + day, self._in_words(stop, event, edited)))
+
+    def _in_words(self, stop: Stop, event: Event, edited: list[EditedFile]) -> str:
+        """Says what the agent did, so that a person can judge the stop."""
+        if event.kind == Kind.TURN_END:
+            return stop.breach
+        if stop.needs_run:
+            command = one_line(_safe(_as_typed(stop.example, event)), _EXAMPLE_WIDTH // 2)
+            return f"{command} (not checked since {stop.breach.rpartition(' since ')[2]})"
         for file in edited:
-            if file.path == stop.example and not stop.needs_run:
+            if file.path == stop.example and not file.covered_by(self._guard.paths):
                 line = _first_line(self._guard, without_private(file.edit.new), file.replaced())
-                text = f"{file.path}: {line.strip()}" if line else text
-        day = time.strftime(", %Y-%m-%d", time.localtime(event.time)) if event.time > 0 else ""
-        self.examples.append(_example(self._header.name + day, text))
+                return f"{file.path}: {line.strip()}"
+        return _as_typed(stop.example, event) if stop.breach.startswith("runs") else stop.breach
+
+
+def _as_typed(command: str, call: Event) -> str:
+    """Returns a shell line from this command on, since its parsed words have lost their quotes and substitutions."""
+    line = string(mapping(call.arguments).get("command"))
+    start = " ".join(command.split()[:2])
+    return line[line.index(start) :] if line.count(start) == 1 else command
 
 
 class _PastFolder(CallInProject):

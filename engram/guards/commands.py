@@ -81,7 +81,11 @@ def _same_words(reading: "Reading", word: str) -> list[list[str]]:
 
 def program_of(words: "list[str] | tuple[str, ...]") -> str:
     """Returns the name of a command's program, without its folder, a Windows ending or a package's version."""
-    first = words[0] if words else ""
+    return _program_named(words[0]) if words else ""
+
+
+@lru_cache(maxsize=1024)
+def _program_named(first: str) -> str:
     # The end of `CC=/usr/bin/gcc` is no program.
     if _is_assignment(first):
         return first
@@ -372,7 +376,7 @@ def _guard_layers(guarded: str) -> tuple[tuple[str, ...], ...]:
 def _matches(guard: tuple[str, ...], words: list[str], ignore_help: bool = False) -> bool:
     if not _is_same_program(program_of(guard), program_of(words)):
         return False
-    wanted, found = Reading(guard, is_guard=True), Reading(words)
+    wanted, found = _reading_of(guard, True), _reading_of(tuple(words), False)
     with_a_package = spellings.WITH_A_PACKAGE.get(" ".join(found.path), "") if found.operands else ""
     if wanted.path not in (found.path[: len(wanted.path)], with_a_package.split()):
         return False
@@ -388,6 +392,12 @@ def _matches(guard: tuple[str, ...], words: list[str], ignore_help: bool = False
     # Each search goes on from where the last one stopped.
     others = iter([*found.path[len(wanted.path) :], *found.words])
     return set(wanted.values) <= set(found.values) and all(word in others for word in wanted.words)
+
+
+@lru_cache(maxsize=256)
+def _reading_of(words: tuple[str, ...], is_guard: bool) -> Reading:
+    """A replay tries each of many commands against each of many guards."""
+    return Reading(words, is_guard=is_guard)
 
 
 def _is_same_program(wanted: str, program: str) -> bool:
