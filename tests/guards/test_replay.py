@@ -131,7 +131,8 @@ def test_agents_get_counts_and_no_words_from_chats(project):
 
 
 def test_hits_are_redacted_and_plain_and_the_cache_is_the_users_alone(project):
-    chat(project, "one", bash(f"npm install \x1b]0;title\x07 --token {TOKEN} <private>marzipan</private> \ud83d"))
+    chat(project, "one", bash(f"npm install --token {TOKEN} <private>marzipan</private> \ud83d"))
+    chat(project, "two", bash("npm install \x1b]0;title\x07"))
     shown = project.run("save", "rule", RULE, "--dry-run").stdout
     [cached] = Path(home.cache_path("replays")).iterdir()
     for text in (shown, cached.read_text()):
