@@ -1,7 +1,7 @@
 """Time the replay of guards on a real project, against a bare `git log -p` and a bare JSON parse of the same chats.
 
-PROJECT is a checkout, and CHATS a folder of its Claude Code transcripts (.jsonl), of which the 100 largest are used. They
-are copied into a scratch home, as if they had been held in PROJECT. Times are the processor's, with git's included.
+PROJECT is a checkout, and CHATS a folder of its Claude Code transcripts (.jsonl), of which the 100 largest are used.
+They are copied into a scratch home, as if they had been held in PROJECT. Times are the processor's, git's included.
 """
 
 import json

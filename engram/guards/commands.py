@@ -400,6 +400,7 @@ def _reading_of(words: tuple[str, ...], is_guard: bool) -> Reading:
     return Reading(words, is_guard=is_guard)
 
 
+@lru_cache(maxsize=4096)
 def _is_same_program(wanted: str, program: str) -> bool:
     """A guard that names a version, as `python2` does, is about that version alone."""
     if _unversioned(wanted) != wanted:

@@ -159,6 +159,8 @@ def _is_speech(record: Record) -> bool:
 
 # What the agents did.
 
+_FIRST_PART = re.compile(rb'"type":"(tool_use|tool_result|thinking|bash_progress|hook_progress|file-history-snapshot)"')
+
 
 def subagent_files(path: Path, chat: ChatHeader) -> Iterator[Path]:
     return (path.with_suffix("") / "subagents").rglob("agent-*.jsonl")
@@ -203,6 +205,9 @@ def _part_in_a_turn(record: Record) -> Kind | None:
 
 def _is_only_output(line: bytes) -> bool:
     """Knows most of a transcript's bulk without parsing it. Within a string, a quotation mark would be escaped."""
-    if b'"type":"tool_result"' in line[:1000]:
-        return not (b'"is_error":true' in line or b'"type":"update"' in line or b'"type":"tool_use"' in line)
-    return line.startswith(b'{"type":"file-history-snapshot"') or b'"data":{"type":"bash_progress"' in line[:1000]
+    first_part = _FIRST_PART.search(line, 0, 1000)
+    if not first_part or first_part[1] == b"tool_use":
+        return False
+    if first_part[1] == b"tool_result":
+        return b'"is_error":true' not in line and b'"type":"update"' not in line
+    return first_part[1] != b"thinking" or not (b'"type":"tool_use"' in line or b'"type":"text"' in line)
