@@ -454,7 +454,7 @@ def test_a_fetch_is_joined_with_unpushed_approvals_and_asks_for_no_key(shared, t
     assert "1 approval is only in this clone" in todos(theirs)["unpushed"]
 
 
-def test_a_pushed_revert_is_held_back_and_its_revocation_is_named(revoked, shared, theirs, colleague, patient):
+def test_a_bad_tip_is_held_back_and_its_revocation_is_named(revoked, shared, theirs, colleague, patient):
     shared.git("-C", shared.store, "rm", "-q", shared.memory_file(shared.port))
     push_by_hand(shared)
     assert before_npm(theirs) == {}
