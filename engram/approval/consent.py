@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 
 from engram.agent_shell import in_agent_shell
 from engram.approval.plan import Revisions
-from engram.approval.results import Item, Plan, Via
+from engram.approval.results import Action, Item, Plan, Via
 from engram.errors import Refused
 from engram.formats.candidate import Candidate, edit_candidate, is_candidate_line, parse_candidates
 from engram.gates.content import check_text
@@ -177,8 +177,12 @@ def revise(plan: Plan, revisions: Revisions, answer: Answer) -> Revisions:
 def _check_selection(plan: Plan, answer: Answer) -> None:
     for item in _items(plan, answer.numbers):
         missing = item.needs - set(answer.numbers)
+        if item.action == Action.ENDORSE and missing:
+            raise Refused(f"Numbers {min(item.needs)}-{max(item.needs)} are one approval. Endorse all, or none.")
         if item.writes and missing:
-            raise Refused(f"Candidate {item.n} builds on {min(missing)}. Accept both, or neither.")
+            other = min(missing)
+            remedy = f" Or reject that first: R {other}" if item.proposal else ""
+            raise Refused(f"Candidate {item.n} builds on {other}. Accept both, or neither.{remedy}")
     try:
         check_text(answer.note or "")
     except Refused as error:

@@ -15,6 +15,7 @@ from engram.gates.secrets import redact
 from engram.git import events
 from engram.guards.guard import Guard
 from engram.health.evidence import EvidenceReader
+from engram.health.stats import usage_of
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE, ALL, BAD, Order
 from engram.language.verdict import content_words
@@ -56,6 +57,8 @@ class Contents(NamedTuple):
     # What an agent is told as a chat starts, and the standing rules that there is no room for.
     start: Record
     unfit: list[str]
+    # What all memory did on this machine, and the stops by week. Each memory has its own counts.
+    usage: Record
 
 
 def gather(view: View, with_evidence: bool = False) -> Contents:
@@ -64,12 +67,19 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
     # Several approvals can fall in one second, and then the list's own order is the best there is.
     places = {approval.receipt: place for place, approval in enumerate(approvals)}
     explainer, evidence = Explainer(view), EvidenceReader(view)
+    stats = usage_of(view)
+    # With nothing counted, as where no host is linked, zeros would say that the memory is of no use.
+    usages = {usage.id: usage for usage in stats.memories} if stats.chats or stats.stopped else {}
     memories = []
     for entry in sorted(_readable(view), key=lambda entry: places.get(entry.receipt, len(places))):
         record = _shown_memory(view, entry, explainer.hit(entry, ""))
         record["time"] = (
             approvals[places[entry.receipt]].time if entry.receipt in places else entry.fields.get("updated")
         )
+        if usage := usages.get(entry.id):
+            # Once it blocks, or has lost its guard, there is nothing left to fix.
+            overridden = usage.is_mostly_overridden and "guards" in record and not Guard(entry.fields).blocks
+            record["usage"] = usage.to_json() | {"summary": usage.summary, "mostly_overridden": overridden}
         if with_evidence:
             record["support"] = support_of(evidence, entry, with_chats=False)
         memories.append(record)
@@ -92,6 +102,7 @@ def gather(view: View, with_evidence: bool = False) -> Contents:
         approvals=[_shown_approval(approval) for approval in approvals],
         start=startup_memory(view),
         unfit=rules_over_budget(view),
+        usage={"days": stats.days, "summary": stats.summary, "weeks": list(map(vars, stats.weeks))},
     )
 
 

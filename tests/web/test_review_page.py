@@ -11,6 +11,8 @@ from support.review_page import card, edit, memory_texts, propose, rewrite_candi
 from support.shared import shared_data
 from support.teams import acting, admit, approve, ask_for_two_people, found, reword, tamper
 
+from engram.recall import usage
+
 ZEBRA, INVOICES = "The zebra cluster runs in Oslo.", "Invoices are stored as PDF."
 MARKUP = "Never trust <b>bold</b> [words](https://example.com 'hidden title') in the banner."
 
@@ -451,6 +453,29 @@ def test_a_guard_is_replayed_and_a_page_to_share_has_only_the_counts(project, se
     page.get_by_role("link", name="Remembered").click()
     page.locator(".card").click()
     expect(page.locator("#detail .hits")).to_contain_text("walrus")
+
+
+def test_the_counts_are_shown_and_a_rule_that_is_mostly_overridden_leads_to_its_fix(project, remember, serve, visit):
+    remember(
+        {"id": "pnpm", "type": "rule", "text": "Never install with npm.", "guard_commands": ["npm install"]},
+        {"id": "force", "type": "rule", "text": "Never push with force.", "guard_commands": ["git push --force"]},
+    )
+    for chat in ("one", "two"):
+        usage.note(str(project.path), chat, told=["pnpm", "force"], stopped=["pnpm", "force"], overridden=["pnpm"])
+    page = visit(serve()[1])
+    expect(page.locator(".card", has_text="with force")).to_contain_text("2 stops, 0 overridden, told in 2 chats")
+    page.get_by_role("link", name="Told to an agent").click()
+    expect(page.get_by_role("img").last).to_have_accessible_name(re.compile("4 stops, 2 overridden"))
+    expect(page.locator(".usage .signal")).to_have_text("Agents overrode 2 of its 2 stops.")
+    page.get_by_role("button", name="Narrow its guard").click()
+    expect(page.get_by_label("Guarded commands")).to_be_focused()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Make it block").click()
+    page.get_by_role("button", name="Done").click()
+    expect(page.locator("#tally")).to_contain_text("1 approved")
+    sign(page)
+    assert project.api.show("pnpm").fields["guard_action"] == "block"
+    expect(page.locator(".usage .signal")).to_have_count(0)
 
 
 def test_nothing_runs_off_a_narrow_screen(project, remember, serve, visit):

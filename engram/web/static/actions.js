@@ -80,6 +80,8 @@ function drawPreview() {
     item.guards.map((words) => signal("guard", words)),
     replaySection(item.replay),
   );
+  // The foot may have grown over the field that is being typed in.
+  if (document.activeElement.name) document.activeElement.scrollIntoView({ block: "nearest" });
 }
 
 // One form for candidates and memories. `suggested` are values that it starts with, as if they had been typed.

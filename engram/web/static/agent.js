@@ -1,4 +1,4 @@
-// "What would an agent be told?"
+// What an agent would be told, and what the guards have done.
 
 const UNFIT_SHOWN = 200;
 const LEFT_OUT_SHOWN = 10;
@@ -74,12 +74,57 @@ function askForm() {
   return form;
 }
 
+// A rule that agents mostly override either stops the wrong things, or should not be theirs to override.
+function overriddenFix({ id, usage, upstream }) {
+  if (!usage?.mostly_overridden) return null;
+  const narrow = () =>
+    withMemory(id, (item) => {
+      const guarded = Object.keys(plan.fields).find((name) => plan.fields[name].guards && item.form.now[name]);
+      showEditor(item, guarded ?? "guard_commands");
+    });
+  const block = () => editMemory(id, "guard_action", () => ({ guard_action: "block" }));
+  return [
+    signal("stale", `Agents overrode ${number(usage.overridden)} of its ${count(usage.stopped, "stop")}.`),
+    served && !upstream && row(button("Narrow its guard", narrow), button("Make it block", block)),
+  ];
+}
+
+function stopsByWeek(weeks) {
+  const most = Math.max(...weeks.map((week) => week.stopped));
+  const column = ({ start, stopped, overridden }) => {
+    const day = new Date(`${start}T12:00`).toLocaleDateString(undefined, { month: "short", day: "numeric" });
+    const label = `Week of ${day}: ${count(stopped, "stop")}, ${number(overridden)} overridden`;
+    const bar = (kind, n, below) => svg("rect", { class: kind, y: most - below - n, width: 1, height: n });
+    const shape = { viewBox: `0 0 1 ${most}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+    return html(
+      "div",
+      { role: "img", "aria-label": label, title: label },
+      svg("svg", shape, bar("add", stopped - overridden, 0), bar("stale", overridden, stopped - overridden)),
+      html("strong", {}, number(stopped)),
+      quiet(day),
+    );
+  };
+  const legend = row(quiet("Stops by week"), badge("add", "heeded"), badge("stale", "overridden"));
+  return most > 0 && html("figure", {}, html("figcaption", {}, legend), html("div", { class: "chart" }, weeks.map(column)));
+}
+
+function usageCard() {
+  const weight = ({ usage }) => (usage.mostly_overridden ? Infinity : usage.stopped);
+  const stoppers = data.memories.filter(({ usage }) => usage?.stopped).sort((a, b) => weight(b) - weight(a) || 0);
+  const line = (memory) =>
+    html("li", {}, link(memory.id, clipped(memory.text)), quiet(memory.usage.summary), overriddenFix(memory));
+  const totals = html("div", {}, html("p", {}, data.usage.summary), stopsByWeek(data.usage.weeks));
+  const rules = html("ul", { class: "told" }, stoppers.map(line));
+  return html("article", { class: "card wide usage" }, section("On this machine", html("div", { class: "beside" }, totals, rules)));
+}
+
 function agentCards() {
   const cards = [];
   if (served) cards.push(askForm);
   if (asked.answer?.prompt) cards.push(() => toldList("With that prompt", asked.answer.prompt));
   if (asked.answer?.file) cards.push(() => toldList("On opening that file", asked.answer.file));
   if (asked.answer?.left_out.total) cards.push(() => leftOutList(asked.answer.left_out));
+  if (data.memories.some((memory) => memory.usage)) cards.push(usageCard);
   if (data.start) cards.push(() => toldList("At the start of a chat", data.start));
   if (data.unfit?.length) cards.push(() => unfitList(data.unfit));
   return cards;

@@ -59,8 +59,10 @@ function memoryCard(memory) {
     hasOwnTitle(memory) && html("h2", {}, withCode(memory.title)),
     body(memory),
     signals(memory),
+    overriddenFix(memory),
     quiet(
       when(memory.time, { clock: false }),
+      memory.usage?.summary,
       ...(memory.paths ?? []).slice(0, 2),
       ...(memory.topics ?? []).slice(0, 3),
     ),
@@ -211,9 +213,11 @@ function showMemory(memory) {
     body(memory),
     signals(memory),
     (memory.guards ?? []).map((words) => signal("guard", words)),
+    overriddenFix(memory),
     memoryActions(memory),
     html("div", { class: "notice", role: "alert" }),
     facts([
+      [`In ${count(data.usage.days, "day")}`, memory.usage?.summary],
       ["Why it was retired", memory.reason],
       ["Superseded by", linked("supersedes", "target", "source")],
       ["Context", memory.context],
