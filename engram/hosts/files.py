@@ -184,8 +184,11 @@ class UndoRecord:
         for folder in PurePosixPath(path).parents[:-1]:
             if not (project / folder).is_dir():
                 self.folders.discard(str(folder))
-            elif not any((project / folder).iterdir()):
+                continue
+            if not any((project / folder).iterdir()):
                 self.folders.add(str(folder))
+            # Those above hold this one, and above a user's home they may not even be listed.
+            break
 
     def restore(self, path: str, leftover: bytes | None) -> bytes | None:
         """Returns the original, unless the file has been edited since it was linked."""
