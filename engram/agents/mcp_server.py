@@ -78,7 +78,8 @@ class _Handlers:
     async def list_tools(self, _: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         tools = await self._work(self._toolbox.offered)
         self._listed = set(tools)
-        return types.ListToolsResult(tools=[types.Tool.model_validate(tool.to_json()) for tool in tools.values()])
+        described = [tool.to_json(self._toolbox.launch.brief) for tool in tools.values()]
+        return types.ListToolsResult(tools=list(map(types.Tool.model_validate, described)))
 
     async def call_tool(
         self, context: Context, call: types.CallToolRequestParams

@@ -39,6 +39,9 @@ from engram.recall.view import Stores
 from engram.text import estimate_tokens, one_line
 
 _NO_RIGHTS = Rights(reads_everything=False, promotes=False, proposes={})
+# A host sends the list of tools with every request, so `--brief` leaves out what an agent seldom needs.
+_SELDOM_NEEDED_TOOLS = ("memory_source_get", "memory_health", "memory_conflicts")
+_SELDOM_NEEDED_ARGUMENTS = ("budget_tokens", "key", "source", "confidence", "context", "tags", "triggers")
 
 
 class ServerOptions(NamedTuple):
@@ -50,6 +53,7 @@ class ServerOptions(NamedTuple):
     share: bool = False
     folder: str = "."
     store: str | None = None
+    brief: bool = False
 
 
 class Tool(NamedTuple):
@@ -62,7 +66,9 @@ class Tool(NamedTuple):
     # Cuts a result down to what a host will show. It also gets the arguments.
     fit: Callable[[dict[str, Any], Any], dict[str, Any]] | None = None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, brief: bool = False) -> dict[str, Any]:
+        if brief:
+            return self._in_brief()
         return {
             "name": self.name,
             "description": self.description,
@@ -75,6 +81,24 @@ class Tool(NamedTuple):
                 "openWorldHint": False,
             },
         }
+
+    def _in_brief(self) -> dict[str, Any]:
+        """Says only what a model needs to make a call. The tool takes, checks and returns the same as ever."""
+        schema = self.takes.model_json_schema()
+        properties = {}
+        for name, argument in schema["properties"].items():
+            if name not in _SELDOM_NEEDED_ARGUMENTS:
+                # The first choice is the one that is not null.
+                argument = argument | argument.get("anyOf", [{}])[0]
+                properties[name] = {
+                    key: argument[key] for key in ("type", "items", "enum", "description") if key in argument
+                }
+        takes = {"type": "object", "properties": properties}
+        if "required" in schema:
+            takes["required"] = schema["required"]
+        hints = {"destructiveHint": self.takes is Promote, "openWorldHint": False}
+        annotations = {"readOnlyHint": True} if self.read_only else hints
+        return {"name": self.name, "description": self.description, "inputSchema": takes, "annotations": annotations}
 
     def read(self, arguments: dict[str, Any]) -> Arguments:
         try:
@@ -130,6 +154,8 @@ class Toolbox:
             "memory_pending": rights.promotes or bool(rights.proposes),
             "memory_promote": self.launch.allow_promote and rights.promotes,
         }
+        if self.launch.brief:
+            allowed |= dict.fromkeys(_SELDOM_NEEDED_TOOLS, False) | {"memory_pending": allowed["memory_promote"]}
         return {tool.name: tool for tool in self._all() if allowed.get(tool.name, True)}
 
     def call(self, tool: Tool, arguments: Arguments) -> dict[str, Any]:
@@ -145,7 +171,7 @@ class Toolbox:
         return [
             Tool(
                 "memory_search",
-                "Find approved project memory by plain words. Use it before you decide what may have been decided.",
+                "Find approved project memory by plain words, before you decide what may have been decided.",
                 SearchArguments,
                 SearchResult,
                 lambda given: self._api().search(given.query, given.limit, actor=actor, semantic=given.semantic),
@@ -153,14 +179,14 @@ class Toolbox:
             ),
             Tool(
                 "memory_load",
-                "Get the standing rules, and the memory that bears on a task. Use it unless a hook has brought them.",
+                "Get the standing rules and a task's memory, unless a hook has brought them.",
                 LoadArguments,
                 LoadResult,
                 self._load,
             ),
             Tool(
                 "memory_explain",
-                "Get one memory, with its approver, its evidence and any reason to doubt it.",
+                "Get one memory, with its evidence and any reason to doubt it.",
                 Explain,
                 Memory,
                 lambda given: self._api().explain(given.id, actor=actor, replay=False),
@@ -190,17 +216,15 @@ class Toolbox:
             ),
             Tool(
                 "memory_save_session",
-                "Preview what some text would add to memory. It writes nothing: show the person the preview, "
-                "then follow `next_step`.",
+                "Preview what text would add to memory. It writes nothing: follow `next_step`.",
                 SaveSession,
                 Preview,
                 lambda given: save_session(self._api(), actor, given),
             ),
             Tool(
                 "memory_propose",
-                "Put a candidate in the inbox, for a person to review. Use it when you are corrected, solve a failure "
-                "that will come back, or something is decided. It returns the nearest memories, so that you can say "
-                "which it `supersedes`. It never writes memory, and without `apply` it writes nothing.",
+                "Propose a memory, for a person to approve. Use it when you are corrected, solve a failure that will "
+                "come back, or something is decided. A rule may have guards, which stop an agent.",
                 Propose,
                 Proposed,
                 lambda given: propose(self._api(), actor, given, self.launch.share, self.launch.store),
@@ -391,23 +415,23 @@ def _texts(description: str) -> Any:
 
 
 def _offset() -> Any:
-    return Field(0, ge=0, description="Where to go on, as the `next_step` of an earlier result says.")
+    return Field(0, ge=0)
 
 
 class SearchArguments(Arguments):
-    query: str = Field(max_length=limits.QUERY_CHARACTERS, description="Plain words, or a question.")
+    query: str = Field(max_length=limits.QUERY_CHARACTERS)
     limit: int = Field(10, ge=1, le=100)
-    semantic: bool = Field(False, description="Also search by meaning. Slower: use it when plain words find nothing.")
+    semantic: bool = Field(False, description="By meaning too. Slower.")
 
 
 class LoadArguments(Arguments):
-    task: str = Field("", description="What you are about to do.")
-    paths: list[str] = Field([], max_length=200, description="The files that the task touches.")
+    task: str = ""
+    paths: list[str] = Field([], max_length=200, description="Its files.")
     budget_tokens: int = Field(2000, ge=1, le=20_000)
 
 
 class Explain(Arguments):
-    id: str = Field(max_length=1000, description="A memory's id, or the start of it.")
+    id: str = Field(max_length=1000)
     offset: int = _offset()
 
 
@@ -420,34 +444,34 @@ class SourceGet(Arguments):
 
 
 class SaveSession(Arguments):
-    text: str = Field(description="A session note, or candidates one to a line: TYPE: rule | TEXT: Install with pnpm.")
+    text: str = Field(description="A note, or lines like TYPE: rule | TEXT: Use pnpm.")
 
 
 class Propose(Arguments):
     content: str = Field(
         validation_alias=AliasChoices("content", "text"),
-        description="One statement that makes sense alone and will still matter next month.",
+        description="One lasting statement that makes sense alone.",
     )
     key: str = Field("", description="The question that it answers, if only one answer can hold: package-manager.")
-    type: Literal["rule", "skill", "knowledge"] | None = Field(None, description="By default, judged from the text.")
-    scope: Literal["private", "team", "public"] | None = Field(None, description="Who may read it.")
+    type: Literal["rule", "skill", "knowledge"] | None = None
+    scope: Literal["private", "team", "public"] | None = None
     source: str = Field("", description="The source to propose to. By default, this identity's usual one.")
     confidence: Literal["high", "medium", "low"] | None = None
-    update: str = Field("", description="The id of a memory that it adds to.")
-    supersedes: str = Field("", description="The id of a memory that it replaces.")
-    quotes: list[str] = _texts("The exact words of this chat that support it, above all the person's own.")
+    update: str = Field("", description="An id that it adds to.")
+    supersedes: str = Field("", description="An id that it replaces.")
+    quotes: list[str] = _texts("Exact words of this chat that support it, at best the person's.")
     context: str = Field("", description="When it applies, in a few words.")
     tags: list[str] = _texts("Topics.")
     triggers: list[str] = _texts("Other words for when it is needed.")
-    applies_to: list[str] = _texts("Globs of the files that it is about, if not all: src/api/**.")
-    anchors: list[str] = _texts("What must stay so for it to be true: PATH, or PATH::TEXT that the file holds.")
-    guard_commands: list[str] = _texts("For a rule: commands to stop an agent from running, such as npm install.")
-    guard_paths: list[str] = _texts("For a rule: globs of files that an agent should not edit.")
-    guard_text: list[str] = _texts("For a rule: literal text that should not be added, within applies_to.")
-    guard_patterns: list[str] = _texts("For a rule: like guard_text, as regular expressions tried on single lines.")
-    guard_run: list[str] = _texts("For a rule: commands, of which any one must be run after an edit in applies_to.")
-    guard_before: list[str] = _texts("The commands that wait for guard_run, or end-of-turn. By default, git commit.")
-    apply: bool = Field(False, description="Put it in the inbox. Without this, it is only checked.")
+    applies_to: list[str] = _texts("Globs, if not all files.")
+    anchors: list[str] = _texts("PATH or PATH::TEXT that it rests on.")
+    guard_commands: list[str] = _texts("Not to be run.")
+    guard_paths: list[str] = _texts("Globs not to be edited.")
+    guard_text: list[str] = _texts("Not to be added.")
+    guard_patterns: list[str] = _texts("Likewise, as one-line regexes.")
+    guard_run: list[str] = _texts("Commands, of which one must follow an edit.")
+    guard_before: list[str] = _texts("When guard_run is due: git commit (default), another command or end-of-turn.")
+    apply: bool = Field(False, description="Queue it. Else it only returns the nearest memories.")
 
 
 class ListPending(Arguments):

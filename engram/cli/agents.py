@@ -42,19 +42,20 @@ def hook(event: str, **options: Any) -> int:
 @click.option("--allow-propose", is_flag=True, help="Offer memory_propose, which writes to the inbox.")
 @click.option("--allow-promote", is_flag=True, help="Offer memory_promote to a reviewer. It signs with your key.")
 @click.option("--share", is_flag=True, help="Put proposals in inbox/shared/, to be committed.")
+@click.option("--brief", is_flag=True, help="Offer only the everyday tools, in few tokens, as `link` does.")
 @click.option("--list-tools", is_flag=True, help="Print the tools that it would offer, and stop.")
 @click.option("--folder", default=".", hidden=True)
-def mcp(identity: str, allow_propose: bool, allow_promote: bool, share: bool, list_tools: bool, folder: str) -> int:
+def mcp(identity: str, brief: bool, list_tools: bool, **options: Any) -> int:
     """Serve memory to an agent over MCP, on stdin and stdout."""
     from engram.agents.mcp_tools import ServerOptions, Toolbox
 
-    toolbox = Toolbox(ServerOptions(identity, allow_propose, allow_promote, share, folder, named_store()))
+    toolbox = Toolbox(ServerOptions(identity, store=named_store(), brief=brief, **options))
     for message in toolbox.check():
         warn(message)
     if list_tools:
         tools = toolbox.offered().values()
         rows = (f"{bold(tool.name.ljust(20))} {tool.description.partition('. ')[0].rstrip('.')}" for tool in tools)
-        return finish({"identity": identity, "tools": [tool.to_json() for tool in tools]}, *rows)
+        return finish({"identity": identity, "tools": [tool.to_json(brief) for tool in tools]}, *rows)
     from engram.agents.mcp_server import serve
 
     serve(toolbox)

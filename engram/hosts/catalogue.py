@@ -261,7 +261,7 @@ def hosts_of(user: bool) -> dict[str, Host]:
 _USER_STEPS = {
     "codex": "trust the hooks with /hooks; it skips any that is new or changed until then. The skill is $engram.",
     "vscode": "restart it, then try /engram. For the tools in VS Code, run `MCP: Add Server` there, with the command "
-    "`engram mcp --identity agent --allow-propose`.",
+    "`engram mcp --identity agent --allow-propose --brief`.",
 }
 
 

@@ -409,7 +409,7 @@ def about_tracked_file(path: str, identity: str) -> str:
     """Says what a local link lacks, since the host has no personal counterpart of this file."""
     note = f"{path} is tracked, so --local leaves it alone, and what Engram would add there is missing."
     if path == ".mcp.json":
-        server = f"engram mcp --identity {identity} --allow-propose"
+        server = f"engram mcp --identity {identity} --allow-propose --brief"
         return f"{note} For Claude Code's tools, run: claude mcp add --scope local engram -- {server}"
     return f"{note} To add it, link without --local."
 

@@ -292,7 +292,7 @@ class MarkedText:
 # discards too. Only PowerShell heeds the trap, wherever it stands: it hides the error for a missing program.
 FALLBACK = " 2>${null-/dev/null}; exit 0; trap {continue}"
 _EARLIER_FALLBACKS = (" || echo {}", "; exit 0")
-_SERVER_FLAGS = ("--identity", "--allow-propose", "--allow-promote", "--share", "--store", "--folder")
+_SERVER_FLAGS = ("--identity", "--allow-propose", "--allow-promote", "--brief", "--share", "--store", "--folder")
 
 _PROGRAM = re.compile(r"(?:.*[/\\])?engram(?:\.exe)?")
 _SHELL_OPERATOR = re.compile(r"[;&|<>`\n]")
@@ -367,8 +367,7 @@ def server_command(entry: Any, options: Options) -> list[str]:
     """Returns the command to write. An existing entry keeps its launcher and its other flags."""
     words = ["engram", "mcp"] if entry is None else server_words(entry)
     words = _with_identity(words, options.identity)
-    if "--allow-propose" not in words:
-        words.append("--allow-propose")
+    words += [flag for flag in ("--allow-propose", "--brief") if flag not in words]
     if options.share and "--share" not in words:
         words.append("--share")
     return words

@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.agents import HANDSHAKE, approve, as_lines, popen, request, start
+
+from engram.hosts import texts
+from engram.text import estimate_tokens
 
 PROPOSING = ("mcp", "--identity", "agent", "--allow-propose")
 FOREIGN = "The office in Łódź → café is closed on Sundays."
@@ -95,3 +99,15 @@ def test_two_servers_and_a_command_line_propose_at_once(project):
     waiting = project.api.pending("agent")
     assert sorted(item.id for item in waiting) == sorted(acknowledged)
     assert sorted(item.text for item in waiting) == sorted(texts("web") + texts("tax") + texts("mail"))
+
+
+def test_the_tools_that_link_offers_take_at_most_900_tokens(project):
+    project.run("link", "claude")
+    server = json.loads((project.path / ".mcp.json").read_text())["mcpServers"]["engram"]
+    with start(project, server["command"], *server["args"]) as agent:
+        sent = [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in agent.tools().values()]
+        assert estimate_tokens(json.dumps({"tools": sent})) <= 900
+        # What the skill and AGENTS.md tell an agent to call.
+        named = set(re.findall(r"memory_[a-z_]+", texts.SKILL + (project.path / "AGENTS.md").read_text()))
+        assert named and named <= {tool["name"] for tool in sent}
+        assert agent.call("memory_propose", content="Builds run on Linux.", tags=["ci"], apply=True)["candidate_id"]

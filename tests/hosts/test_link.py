@@ -18,7 +18,7 @@ from engram.hosts.link import apply, plan_link, plan_unlink
 from engram.hosts.pieces import FALLBACK
 from engram.hosts.settings import Dialect, JsonDocument
 
-ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose"]
+ARGUMENTS = ["mcp", "--identity", "agent", "--allow-propose", "--brief"]
 CLAUDE_EVENTS = "SessionStart UserPromptSubmit SessionEnd PreToolUse PostToolUse Stop SubagentStart PreCompact"
 GEMINI_EVENTS = "SessionStart BeforeAgent SessionEnd BeforeTool AfterTool AfterAgent BeforeTool"
 CURSOR_EVENTS = "sessionStart beforeSubmitPrompt sessionEnd preToolUse postToolUse stop preCompact"
