@@ -161,11 +161,6 @@ def stops_key(call: Call, payload: Payload) -> tuple[str, ...]:
     return ("stops", call.identity, str(chat)) if chat else ()
 
 
-def agent_of(call: Call, payload: Payload) -> str:
-    """Names who makes a call. Where a host runs two sets of hooks, the second must not take the first for a try."""
-    return f"{call.host} {payload.agent}"
-
-
 class LockedRecord:
     """Hooks take turns with a record: tool calls run in parallel, and some hosts run two sets of hooks at once."""
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 
-from engram.agents.chat_state import LockedRecord, agent_of, record_key, stops_key
+from engram.agents.chat_state import LockedRecord, record_key, stops_key
 from engram.agents.hook_formats import DEADLINES, WAITING_SHARE, Call, HookEvent, Payload, can_add_context, render
 from engram.guards.actions import ToolAction
 from engram.guards.chat import ChatGuards, Stop
@@ -74,7 +74,7 @@ def stop_or_pass(
         return render(payload, notice=notice, refusal=refusal)
 
     def event(chat: ChatGuards) -> list[Stop]:
-        return chat.before_call(action, files, agent_of(call, payload), made_at, time.time())
+        return chat.before_call(action, files, payload.agent, made_at, time.time())
 
     stops, is_noted = feed(call, payload, project, _guards(in_force), event)
     if is_noted or any(stop.guard.blocks for stop in stops):
@@ -87,7 +87,7 @@ def stop_or_pass(
 def reason_to_go_back(call: Call, payload: Payload, project: str, in_force: "InForce") -> str:
     """Returns what to tell an agent that may not end its turn yet, or nothing."""
     stops, is_noted = feed(
-        call, payload, project, _guards(in_force), lambda chat: chat.turn_ends(call.host, payload.may_send_back)
+        call, payload, project, _guards(in_force), lambda chat: chat.turn_ends(payload.may_send_back)
     )
     # Unless it is noted, the next ending would be sent back too.
     return _explain(stops, _SENT_BACK, in_force) if is_noted else ""

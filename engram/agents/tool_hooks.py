@@ -8,7 +8,7 @@ import time
 
 from engram import __version__, home
 from engram.agents import chat_state
-from engram.agents.chat_state import LockedRecord, Record, agent_of, record_key, stops_key
+from engram.agents.chat_state import LockedRecord, Record, record_key, stops_key
 from engram.agents.hook_formats import (
     DEADLINES,
     WAITING_SHARE,
@@ -196,7 +196,7 @@ def _concerns_a_guard(call: Call, payload: Payload, action: ToolAction, cache: G
 
     saved = Record(stops_key(call, payload)).stops.get(cache.project, {})
     chat = ChatGuards(rules, saved)
-    return bool(chat.before_call(action, files, agent_of(call, payload), time.time())) or chat.state() != saved
+    return bool(chat.before_call(action, files, payload.agent, time.time())) or chat.state() != saved
 
 
 def _guards(cache: GuardCache) -> "list[tuple[str, Guard]]":
@@ -259,7 +259,7 @@ def send_back(call: Call, payload: Payload, states: dict[str, dict[str, object]]
         from engram.guards.chat import ChatGuards
 
         trial = ChatGuards(_guards(cache), saved)
-        if trial.turn_ends(call.host, payload.may_send_back) or trial.state() != saved:
+        if trial.turn_ends(payload.may_send_back) or trial.state() != saved:
             from engram.agents.stops import reason_to_go_back
 
             reasons.append(reason_to_go_back(call, payload, project, _reload(call, there)[1]))

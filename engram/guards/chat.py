@@ -121,18 +121,14 @@ class ChatGuards:
             if guard.run and edits:
                 _note_edits(rule, guard, edits, files, self._state)
 
-    def turn_ends(self, caller: str = "", may_send_back: bool = True) -> list[Stop]:
-        """Returns the stops for which the agent is sent back to work.
-
-        Some hosts run two sets of hooks, and so report each ending twice. `caller` tells those apart.
-        """
+    def turn_ends(self, may_send_back: bool = True) -> list[Stop]:
+        """Returns the stops for which the agent is sent back to work."""
         state = self._state
         due = [(rule, guard) for rule, guard in self._rules if END_OF_TURN in guard.before and rule in state.unchecked]
-        if state.sent_back_by:
-            if state.sent_back_by == [caller]:
-                state.sent_back_by = []
-                for rule, _ in due:
-                    self._note_override(rule, _checksum(rule, END_OF_TURN))
+        if state.going_back_for:
+            state.going_back_for = []
+            for rule, _ in due:
+                self._note_override(rule, _checksum(rule, END_OF_TURN))
             return []
         stops: dict[str, Stop] = {}
         for rule, guard in due if may_send_back else ():
@@ -140,13 +136,12 @@ class ChatGuards:
             if rule not in state.reminded or (guard.blocks and rule not in state.sent_back_for):
                 stops[rule] = _unchecked_stop(rule, guard, "ends its turn", state.unchecked[rule], state)
                 state.reminded[rule], state.unanswered[ending] = "", ending
-        if stops:
-            state.sent_back_by, state.sent_back_for = [caller], sorted({*state.sent_back_for, *stops})
+        state.going_back_for, state.sent_back_for = list(stops), sorted({*state.sent_back_for, *stops})
         return list(stops.values())
 
     def person_speaks(self) -> None:
         """Notes a prompt of the person's. What the agent does after it may be what they asked for."""
-        self._state.unanswered, self._state.sent_back_by, self._state.sent_back_for = {}, [], []
+        self._state.unanswered, self._state.going_back_for, self._state.sent_back_for = {}, [], []
 
     def _note_override(self, rule: str, subject: str) -> None:
         stop = self._state.unanswered.get(subject)
@@ -168,8 +163,8 @@ class _State:
         self.unchecked: dict[str, str] = {}
         # Those that have stopped the agent since the last edit, each with the line that it may try again.
         self.reminded: dict[str, str] = {}
-        # The caller that sent the agent back, until the turn ends; and the rules that did since the person spoke.
-        self.sent_back_by: list[str] = []
+        # The rules that have sent the agent back in this turn, and all that have since the person spoke.
+        self.going_back_for: list[str] = []
         self.sent_back_for: list[str] = []
         for name, value in saved.items():
             if isinstance(value, dict):

@@ -150,8 +150,6 @@ def test_some_endings_are_never_sent_back(project):
     for fields in ({"stop_hook_active": True}, {"status": "aborted"}, {"agent_id": "other"}):
         assert hook(project, "turn-end", **fields) == {}
     assert hook(project, "turn-end")
-    # A second set of hooks reports the same ending, which is not the one after the agent went back.
-    assert hook(project, "turn-end", "vscode") == {}
     edit(project, "b.py")
     assert hook(project, "turn-end") == {}
     hook(project, "prompt", prompt="Go on.")
@@ -159,6 +157,16 @@ def test_some_endings_are_never_sent_back(project):
     hook(project, "prompt", prompt="Go on.")
     project.api.archive(identifier, force=True)
     assert hook(project, "turn-end") == {}
+
+
+def test_two_links_that_hear_each_event_act_as_one(project):
+    approve(project, f"{AT_THE_END} | GUARD_COMMAND: npm", "rule")
+    edit(project, "a.py", host="cursor")
+    call = {"tool_name": "Bash", "tool_input": {"command": "npm ci"}}
+    for event, fields, key in (("before-tool", call, "agent_message"), ("turn-end", {}, "followup_message")):
+        links = ("claude", "cursor", "cursor", "claude")
+        answers = [hook(project, event, link, cursor_version="3", **fields) for link in links]
+        assert [key in answer for answer in answers] == [True, False, False, False]
 
 
 def test_parallel_hooks_lose_no_edit(project):

@@ -48,7 +48,7 @@ def test_a_block_stops_every_time_in_each_hosts_words(project):
     answer = {"permissionDecision": "deny", "permissionDecisionReason": reason}
     specific = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}
     assert RULE in reason and run(project) == run(project, host="codex") == specific
-    assert run(project, host="copilot") == run(project, host="vscode") == specific | answer
+    assert run(project, host="copilot") == run(project, host="vscode", session_id="two") == specific | answer
     assert run(project, host="gemini") == {"decision": "deny", "reason": reason}
     assert run(project, host="cursor") == {"permission": "deny", "agent_message": reason, "user_message": reason}
     assert run(project, host="opencode") == {"deny": reason}
