@@ -179,6 +179,7 @@ _PASSING_LAST_WORD = Pattern(
     r"\b(?:status|plans?|tasks|goals?|objectives?|priorities|results?|changes|updates|history|ideas|questions?"
     r"|focus|verification|metrics|stats|statistics|commits|estado|estatus|état|ergebnis(?:se)?|resultados?|статус|план)$"
     r"|^(?:next|done|state|summary|impact|date|time|author|owner|severity|duration|eta|tried|idea|hypothesis"
+    r"|implementation(?: details| steps| summary)?"
     r"|update|task|(?:last )?updated|created|(?:last )?commit|branch|symptoms?|síntomas?|repro\w*|q|datum|fecha"
     r"|日期|时间|活动)$"
 )
@@ -214,6 +215,9 @@ def section_of(heading: str) -> Section:
 def section_under(headings: Sequence[str]) -> Section:
     """Reads a heading path. The innermost heading that tells decides."""
     for heading in reversed(headings):
+        # Under "Decision log" there are sections of every kind.
+        if heading != headings[-1] and heading.lower().endswith(" log") and section_of(heading) == Section.LASTING:
+            continue
         if section_of(heading) != Section.NEUTRAL:
             return section_of(heading)
     return Section.NEUTRAL
@@ -226,7 +230,9 @@ def label_of(text: str) -> str:
 
 
 def is_narrative_label(label: str) -> bool:
-    return _STORY.opens(label.lower().strip("*:： "))
+    """Tells whether what a label heads is a story or a reason, which makes no sense without what it leads to."""
+    name = label.lower().strip("*:： ")
+    return _STORY.opens(name) or _REASON.opens(name)
 
 
 def marks_record(heading: str) -> bool:
@@ -325,7 +331,10 @@ def _heads_one_decision(heading: NoteBlock, body: list[NoteBlock]) -> bool:
         return False
     if sum(map(_is_reason, body)) and any(_is_labelled_decision(block.lines[0]) for block in body):
         return True
-    return _is_among_decisions(heading) and not any(block.children and not label_of(block.lines[0]) for block in body)
+    # A log has all sorts of sections, so there it takes a reason to show a decision.
+    if not _is_among_decisions(heading) or (marks_record(heading.headings[-1]) and not any(map(_is_reason, body))):
+        return False
+    return not any(block.children and not label_of(block.lines[0]) for block in body)
 
 
 def _has_reasons_below(block: NoteBlock) -> bool:
@@ -339,7 +348,7 @@ def _may_have_reasons(block: NoteBlock) -> bool:
     """Tells a decision or a rule from an event, whose cause may be given in the same way."""
     text = " ".join(block.lines)
     if _is_among_decisions(block) or _is_labelled_decision(text):
-        return True
+        return section_of(label_of(text)) != Section.PASSING
     return (
         not is_narrative_label(label_of(text)) and not is_marked_as_status(text) and not is_passing(text.rstrip(":*"))
     )

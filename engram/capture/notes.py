@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -420,6 +421,7 @@ _LOW = (Threshold.NOTHING, Threshold.SUBSTANCE)
 # If this share of a plain list's items are rules and facts, the others most likely are too.
 _MOST_ITEMS = 0.8
 _OWN_RULES = re.compile(r"(?i)\b(?:(?:our|my|house|team|project|standing) (?:\w+ )?rules|conventions|preferences)\b")
+_TIME_STAMP = re.compile(r"^\[?\d{4}-\d\d-\d\d[ T\d:]{0,10}\]?[ :–—-]*")
 _UNSETTLED = re.compile(r"(?i)(?:future|considering|evaluating|exploring|planning|maybe|todo|tbd)\b")
 _CURE = re.compile(r"(?i)(?:fix|solution|workaround|(?:root )?cause|lösung|solución|solução|解决\w*|原因|対策)$")
 
@@ -480,21 +482,34 @@ def _in_heading(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
 
 def _in_decision(block: NoteBlock, usual: Threshold) -> Iterator[SentenceGroup]:
     """Takes a decision with its reasons, or nothing of either. A reason may well be a story, or a few words."""
-    decision = " ".join(block.lines).replace("**", "").strip().rstrip(":：")
+    decision = _TIME_STAMP.sub("", " ".join(block.lines).replace("**", "")).strip().rstrip(":：")
     if _bar(block.headings, usual) == Threshold.FLAG and not lasting.is_decision(decision):
         return
-    if lasting.is_open(decision) or lasting.is_temporary(decision) or decision.startswith("[ ]"):
+    stated = decision.partition(": ")[2] if label_of(decision) else decision
+    if lasting.is_open(decision) or lasting.is_temporary(decision) or lasting.is_piece_of_work(stated):
+        return
+    if decision.startswith("[ ]"):
         return
     text, lines = capitalised(decision) + ("" if decision.endswith((".", "!", "。")) else ":"), [*block.own_lines]
+    label = ""
+    # What is indented further than this belongs to a part that was left out.
+    left_out_at = math.inf
     for child in block.children:
+        if child.indent > left_out_at:
+            continue
         reason = " ".join(child.lines).replace("**", "").strip()
         is_status = section_of(label_of(reason)) == Section.PASSING or reason.startswith(("[ ]", "[x]"))
-        if child.kind == BlockKind.CODE or is_status or lasting.is_question_or_cut(reason) or _UNSETTLED.match(reason):
+        is_unsettled = lasting.is_question_or_cut(reason) or _UNSETTLED.match(reason)
+        left_out_at = child.indent if is_status or is_unsettled else math.inf
+        if child.kind == BlockKind.CODE or is_status or is_unsettled:
             continue
         if len(text) + len(reason) > _LONGEST_DECISION:
             break
-        text += f"\n- {reason}"
         lines += child.own_lines
+        if reason.endswith((":", "：")):
+            label = f"{reason} "
+        else:
+            text, label = f"{text}\n- {label}{reason}", ""
     if "\n" not in text:
         text = _finished(decision)
     if lasting.length(text) >= 3 and classify(text).is_memory:

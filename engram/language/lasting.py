@@ -97,6 +97,11 @@ _DRASTIC = Pattern(
     r"\bforce[- ]push|\bpush\b[^`\n]{0,60} (?:--force|-f)(?![\w-])|\breset --hard|\bclean -\w*f|--no-verify"
     r"|\bfilter-(?:branch|repo)|\bdrop (?:the \w* ?)?(?:table|database)\b"
 )
+_WORK = Pattern(
+    r"(?:successfully )?(?:fix|creat|add|updat|implement|refactor|initiali[sz]|expand|enhanc|prioriti[sz]|investigat"
+    r"|debug|releas|bump|complet|finish|correct|resolv|address|proceed|paus|merg|revert|verif[yi]|clean)(?:e|ed)? "
+)
+_CHOICE = any_of(r"instead|rather than|over|every|whenever|only")
 _SAYS_WHEN = any_of(r"if|when(?:ever)?|unless|only|every|each|no|not|instead of|rather than|is|are|will|can")
 _NAMES_SOMETHING = Pattern(r"`|\d|\w[/_.]\w|[a-z][A-Z]|\b[A-Z]{2}|(?<=[a-z] )[A-Z][a-z]")
 _UNSPACED = Pattern(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
@@ -204,10 +209,19 @@ def is_one_off_task(text: str) -> bool:
     return mood(lowered) != Mood.PRESENT and not re.match(r"\w+ (?:[a-z]+ )?[a-z]+[^su\W]s \w", lowered)
 
 
+def is_piece_of_work(text: str) -> bool:
+    """Tells "fix the crash" and "added tests", which a log may list as decisions, from a choice of how things are."""
+    lowered = own_words(text)
+    return _WORK.opens(lowered) and not (_CHOICE.occurs_in(lowered) or is_decision(text) or states_duty(text))
+
+
 def is_drastic_step(text: str) -> bool:
     """Tells whether a text has somebody destroy work or skip a check, with no word on when that is right."""
     lowered = text.lower().replace("’", "'")
-    return _DRASTIC.occurs_in(lowered) and not _SAYS_WHEN.occurs_in(lowered) and not states_duty(text)
+    if not _DRASTIC.occurs_in(lowered) or _SAYS_WHEN.occurs_in(lowered) or states_duty(text):
+        return False
+    # "`git reset --hard` discards your work" only says what the command does.
+    return "\n" in text or mood(own_words(text)) != Mood.PRESENT
 
 
 def is_decision(text: str) -> bool:
@@ -250,7 +264,7 @@ _FRAME = Pattern(
 )
 _CLAUSE_BREAK = Pattern(r",? (?:so|but) |, and |[:;] | [-–—] ")
 # "Never seen this" and "always the same error" order nothing.
-_NO_ORDER = r"(?! (?:mind|said|got|saw|seen|had|heard|the|\w+[^e]ed)\b)"
+_NO_ORDER = r"(?! (?:mind|said|got|saw|seen|had|heard|the|\w+[^e]ed|\w+[^su\W]s)\b)"
 _ABSOLUTE = Pattern(rf"(?:always|never|i never(?= want)|(?:don't|do not)(?: ever|, under any)){_NO_ORDER} ")
 _FOR_ONCE = any_of(r"yet|for now|this (?:once|time)")
 # The subject must be a person: "the page should always load" describes what is to be built.
@@ -269,6 +283,7 @@ _PREFERENCE = any_of(
     rf"(?:i|we) (?:want|like) (?!the |to |an? |some |more |all |two |three )[a-z]+ {_PLURAL}",
     r"^we(?: \w+ly| also| only| don't| do not)? (?:use|keep|write|follow|put|name|run|deploy|commit|push|edit)",
     r"^(?:prefer|favou?r|avoid|refrain from|default to|(?:stop|quit) \w+ing|no more|hands off)|i(?:'ve)? told you",
+    r"^no [\w -]{3,30} for me",
     r"you(?:'re| are) not (?:allowed|supposed) to|^you (?:(?:should|must) ?n[o']t|(?:can't|cannot|may not) use)",
     r"^(?:no need|you (?:don't|do not) (?:need|have)) to (?:ask|check with|confirm|explain|summari[sz]e|apologi[sz]e)",
     r"^it(?:'s| is) \S+(?: here)?, not|^leave (?:\S+ ){1,4}alone",
@@ -318,7 +333,8 @@ _POINTS_AT_THE_TASK = any_of(
 )
 # "Don't touch the header" is about today's change, and "don't edit the lock file by hand" is not.
 _ONE_OBJECT = Pattern(
-    rf"(?:\S+ ){{2,3}}the (?!(?:\S+ )?(?:{_PLURAL}|folder|directory)\b|.*(?:by hand|manually|directly))"
+    r"(?:\S+ ){1,2}(?:change|touch|modify|edit|update|add|remove|delete|rename|move|fix|run|rewrite|refactor|revert) "
+    rf"the (?!(?:\S+ )?(?:{_PLURAL}|folder|directory)\b|.*(?:by hand|manually|directly))"
 )
 _ONE_THING = any_of(r"the|an?|it|that|my|me|us|them|here|again|now|(?:option|line|step|number) \w+")
 _IN_OTHER_LANGUAGES = any_of(
@@ -415,8 +431,8 @@ def _stands(lowered: str, is_correction: bool) -> bool:
     # "Let's use Python" settles the task in hand.
     if not is_manner or lowered.startswith("let's") or re.match(r"\w+ an? ", clause):
         return False
-    if (is_correction or _CONTRAST.occurs_in(clause)) and not re.match(r"\w+ (?:the|that) ", clause):
-        return True
+    if is_correction or _CONTRAST.occurs_in(clause):
+        return not re.search(r"\bthe (?:existing|other|same|old|new|first|second)\b|\bthe .* the ", clause)
     is_of_a_kind = re.match(rf"\w+ (?:your |all |(?!the )[a-z]+ )?{_PLURAL} (?!for |of )\w", clause) is not None
     return is_of_a_kind or not (clause.startswith("write ") or _ONE_THING.occurs_in(clause))
 

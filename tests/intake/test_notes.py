@@ -244,3 +244,13 @@ def test_what_was_once_done_is_no_order(note):
 )
 def test_a_decision_or_a_limit_stays_as_it_was_written(sentence):
     assert texts(f"- {sentence}") == [sentence]
+
+
+def test_a_log_of_decisions_gives_its_choices_and_not_its_work():
+    entry = "## Decision\n* [2031-03-09 10:00:00] {}\n## Rationale\n* {}\n## Implementation details\n* Call `go`.\n"
+    log = entry.format("Use one queue.", "Order matters.") + entry.format("Fix the crash in `sync`.", "It must start.")
+    assert texts(f"# Decision log\n{log}") == ["Use one queue.\n- Rationale: Order matters."]
+
+
+def test_a_reason_is_never_a_candidate_alone():
+    assert texts("# Cache\n## Rationale\n- The file needs no server.\n\n## Notes\n- Why: the lock is slow.") == []
