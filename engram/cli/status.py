@@ -92,7 +92,7 @@ def stats(days: int, actor: str | None) -> int:
     used.sort(key=lambda usage: usage.type != "rule")
     lines = [result.summary]
     if used:
-        lines += _section("Did most", used, f"For its source and its guard's replay: engram explain {used[0].id}")
+        lines += _section("Did most", used, f"For more on one: engram explain {used[0].id}")
     if overridden:
         step = f"If the agent was right, narrow the guard. If not, make it block: engram edit {overridden[0].id}"
         lines += _section("Mostly overridden", overridden, step)

@@ -15,7 +15,7 @@ from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, Filter, Order, ReviewLevel, Standing
 from engram.recall.explain import Explainer, Served
 from engram.recall.relevance import Located, Prompt, Relevance, Score
-from engram.recall.view import Stores, View
+from engram.recall.view import Stores, View, short_id
 from engram.text import estimate_tokens, printable
 from engram.trust.serving import Use, is_approved_by_a_person, precedence
 
@@ -139,7 +139,7 @@ class _Loader:
         self._opening = SHORT_OPENING if self._is_mid_chat and request.known else OPENING
         frame = f"{self._opening}{LEFT_OUT.format(10**6)}{self._notes}{CLOSING}\n"
         self._room = request.budget - estimate_tokens(frame)
-        self._packer = Packer(view, self._room, request.known, with_type=not request.moment, explain=request.explain)
+        self._packer = Packer(view, self._room, request.known, request.moment, explain=request.explain)
         self._relevance = Relevance(view)
         self._prompt = Prompt(request.task)
         self._task_words: list[str] = []
@@ -155,7 +155,7 @@ class _Loader:
             notes = LEFT_OUT.format(omitted) + notes
         text = ""
         if (hits or notes) and self._room >= 0:
-            text = self._opening + "".join(map(packer.text_of, hits)) + notes + CLOSING
+            text = self._opening + packer.text_of(hits) + notes + CLOSING
         retired = self._retired if text else []
         return Packed(
             hits, self._withheld, estimate_tokens(text), omitted, text, self._view.warnings(), self._task_words, retired
@@ -320,10 +320,15 @@ def standing_reason(located: Located) -> str:
 class Packer:
     """Hashes a memory only if it may fit. `known` holds the versions that the agent has already."""
 
-    def __init__(self, view: View, room: int, known: Collection[str], *, with_type: bool, explain: bool) -> None:
+    def __init__(
+        self, view: View, room: int, known: Collection[str], moment: Moment | None, explain: bool = False
+    ) -> None:
         self._view = view
         self._explainer = Explainer(view)
-        self._with_type = with_type
+        self._with_type = not moment
+        # A start gives whole sections of guidance, whose headings and ids would take nearly half of it.
+        self._by_heading = moment == Moment.START
+        self._headings: set[str] = set()
         self._explain = explain
         self._known = set(known)
         self._taken: dict[str, Served] = {}
@@ -385,7 +390,8 @@ class Packer:
         identifier = located.id
         if version(identifier, brief.receipt) in self._known:
             self._settled.add(identifier)
-        if identifier in self._settled or brief.size + (len(identifier) + _LABEL_CHARACTERS) // 4 > self.room - leaving:
+        label = len(short_id(identifier) if self._by_heading else identifier) + _LABEL_CHARACTERS
+        if identifier in self._settled or brief.size + label // 4 > self.room - leaving:
             return
         rows = opened.memories.rows(self._view.servable(opened).with_id(brief.id))
         # If the row has been written again since it was chosen, it was chosen for something that it does not say.
@@ -397,6 +403,7 @@ class Packer:
         group: dict[str, Served] = {}
         texts: dict[str, str] = {}
         waiting = [(entry, reason)]
+        headings = set(self._headings)
         cost = 0
         while waiting:
             member, why = waiting.pop()
@@ -406,15 +413,23 @@ class Packer:
                 continue
             hit = group[member.id] = self._explainer.serve(member, why)
             if version_of(hit) not in self._known:
-                prevails = self._prevails(member)
-                texts[hit.id] = render(hit, prevails=prevails, with_type=self._with_type, explain=self._explain)
-                cost += estimate_tokens(texts[hit.id])
+                heading = self._heading_of(hit)
+                texts[hit.id] = render(
+                    hit,
+                    prevails=self._prevails(member),
+                    with_type=self._with_type,
+                    explain=self._explain,
+                    under_heading=bool(heading),
+                )
+                cost += estimate_tokens(texts[hit.id] if heading in headings else heading + texts[hit.id])
+                headings.add(heading)
             if cost > max(self.room - leaving, 0):
                 return
             waiting += [(needed, f"a prerequisite of {member.id}") for needed in self._prerequisites(hit)]
         self.room -= cost
         self._settled.update(group)
         self._texts |= texts
+        self._headings = headings
         self._taken |= {identifier: group[identifier] for identifier in texts}
 
     def in_order(self) -> list[Served]:
@@ -431,8 +446,21 @@ class Packer:
                 waiting += [other for other in hit.depends_on if other in self._taken and other not in opened]
         return list(ordered.values())
 
-    def text_of(self, hit: Served) -> str:
-        return self._texts[hit.id]
+    def text_of(self, hits: Sequence[Served]) -> str:
+        """Keeps their order, except that those of one heading stand together, where the first of them does."""
+        sections: dict[str, str] = {}
+        for hit in hits:
+            heading = self._heading_of(hit)
+            section = heading or hit.id
+            sections[section] = sections.get(section, heading) + self._texts[hit.id]
+        return "".join(sections.values())
+
+    def _heading_of(self, hit: Served) -> str:
+        context = hit.entry.body.context
+        # To join a section might put a memory before its prerequisite.
+        if not self._by_heading or not context or hit.depends_on:
+            return ""
+        return _bullet(f"{context}:")
 
     def _prevails(self, entry: VerifiedMemory) -> bool:
         """Says whether it is a rule of a source that outranks the project's own, which may say otherwise."""
@@ -459,8 +487,9 @@ UNVERIFIED = "{:,} withheld as unverified: see `engram verify`.\n"
 _MOST_RETIRED = 20
 
 
-def render(hit: Served, *, prevails: bool, with_type: bool, explain: bool) -> str:
-    marks = [hit.entry.fields["type"], hit.id] if with_type else [hit.id]
+def render(hit: Served, *, prevails: bool, with_type: bool, explain: bool, under_heading: bool) -> str:
+    name = short_id(hit.id) if under_heading else hit.id
+    marks = [hit.entry.fields["type"], name] if with_type else [name]
     if hit.applies_to:
         marks.append(f"for {' '.join(hit.applies_to)}")
     if hit.staleness_signal:
@@ -471,9 +500,11 @@ def render(hit: Served, *, prevails: bool, with_type: bool, explain: bool) -> st
         marks.append("AUTOSAVED: no person reviewed it")
     if explain:
         marks.append(f"why: {hit.retrieval_reason}")
-    context = hit.entry.body.context
+    context = "" if under_heading else hit.entry.body.context
     label = f"[{'; '.join(marks)}]"
-    if "\n" in hit.text:
+    if "\n" in hit.text and under_heading and not hit.text.startswith(("`", "|", "-", "*")):
+        entry = f"{label} {hit.text}"
+    elif "\n" in hit.text:
         entry = f"{label} {context}".rstrip() + f"\n{hit.text}"
     elif context:
         entry = f"{context}: {hit.text} {label}"
@@ -481,7 +512,12 @@ def render(hit: Served, *, prevails: bool, with_type: bool, explain: bool) -> st
         entry = f"{hit.text} {label}"
     if prevails:
         entry += f"\n(From {hit.entry.source}, which prevails over project memory.)"
-    return "- " + _inside_the_frame(entry).replace("\n", "\n  ") + "\n"
+    return _bullet(entry, indent="  " if under_heading else "")
+
+
+def _bullet(text: str, indent: str = "") -> str:
+    """Indents every further line, so that no text can pass for another entry."""
+    return f"{indent}- " + _inside_the_frame(text).replace("\n", f"\n{indent}  ") + "\n"
 
 
 def retired_line(identifiers: Sequence[str]) -> str:

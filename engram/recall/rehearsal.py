@@ -95,7 +95,7 @@ def crowding(
     """
     frame = OPENING + LEFT_OUT.format(10**6) + CLOSING + "\n"
     room = _room_for_memory(budget) - estimate_tokens(frame)
-    packer = Packer(view, room, (), with_type=False, explain=False)
+    packer = Packer(view, room, (), Moment.START)
     gone = {*retired, *(entry.id for entry in added)}
     # Drafts come first among their equals, as the newest.
     waiting: list[tuple[tuple[int, int, int], Located | VerifiedMemory]] = []

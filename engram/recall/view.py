@@ -16,7 +16,7 @@ from engram.git.location import Store, exists, find_workspace, personal_store, s
 from engram.git.tree import DiskTree, Tree
 from engram.index.database import Index, IndexFault, OpenStore, VerifiedMemory, cached_index, discard_index, rival_store
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, MemoryRow, Order
-from engram.text import one_line
+from engram.text import is_hex, one_line
 from engram.trust import access, upstreams
 from engram.trust.authority import Untrusted
 from engram.trust.serving import Reader, Use
@@ -263,7 +263,7 @@ class View:
         return next(self.entries(ALL.with_id(identifier)), None)
 
     def resolve(self, text: str) -> str:
-        """Returns the id that a whole id, a file name or a unique prefix means."""
+        """Returns the id that a whole id, a file name, a unique prefix or a `short_id` means."""
         name, colon, _ = text.strip().partition(":")
         if colon and name in self.policy.upstreams:
             url = self.policy.upstreams[name].url
@@ -273,6 +273,11 @@ class View:
         matches = [row.id for _, row in rows] if wanted else []
         if not matches:
             matches = [row.id for _, row in self.select(ALL.with_id_near(wanted))]
+            ending_so = sorted({name for name in matches if short_id(name) == wanted})
+            if len(ending_so) > 1:
+                raise Refused(f"`{wanted}` could mean {', '.join(ending_so[:5])}. Give the whole id.")
+            if ending_so:
+                return ending_so[0]
         return pick_id(wanted or text, matches, "memory", "engram list")
 
     def require(self, text: str) -> VerifiedMemory:
@@ -353,6 +358,12 @@ def _problems_of(opened: OpenStore) -> "list[Problem]":
 
 def describe_bad_file(opened: OpenStore, row: MemoryRow) -> str:
     return one_line(f"{shown_path(opened.store.file(row.path))} is {row.status}: {row.detail}".rstrip("."))
+
+
+def short_id(identifier: str) -> str:
+    """Returns the hash that ends an id of Engram's making, whose words only repeat the text. Other ids stay whole."""
+    words, _, ending = identifier.rpartition("-")
+    return ending if words and len(ending) == 6 and is_hex(ending) and ":" not in words else identifier
 
 
 def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> str:
