@@ -262,7 +262,7 @@ _FRAME = Pattern(
     r"|it(?:'s| is) (?:\w+ )?(?:important|critical|essential|vital) (?:that|to)(?: you)?"
     r"|(?:i|we)(?:'d| would)? (?:want|like|need|expect) you to|you (?:should|must|need to|have to)(?! not)) "
 )
-_CLAUSE_BREAK = Pattern(r",? (?:so|but) |, and |[:;] | [-–—] ")
+_CLAUSE_BREAK = Pattern(r",? so |[:;] | [-–—] ")
 # "Never seen this" and "always the same error" order nothing.
 _NO_ORDER = r"(?! (?:mind|said|got|saw|seen|had|heard|the|\w+[^e]ed|\w+[^su\W]s)\b)"
 _ABSOLUTE = Pattern(rf"(?:always|never|i never(?= want)|(?:don't|do not)(?: ever|, under any)){_NO_ORDER} ")
@@ -412,7 +412,8 @@ def _stands(lowered: str, is_correction: bool) -> bool:
     form = mood(clause)
     is_manner = _MANNER.opens(clause) and form != Mood.PAST
     is_prohibition = _PROHIBITION.opens(clause)
-    if _POINTS_AT_THE_TASK.occurs_in(clause):
+    # "Let's use Python" settles the task in hand, and a link points at it.
+    if _POINTS_AT_THE_TASK.occurs_in(clause) or "://" in clause or (lowered.startswith("let's") and not is_prohibition):
         return False
     if (form == Mood.ORDER or is_manner or is_prohibition or clause != lowered) and _EVERY_TIME.occurs_in(clause):
         return True
@@ -428,8 +429,7 @@ def _stands(lowered: str, is_correction: bool) -> bool:
         return True
     if form == Mood.ORDER and re.match(rf"\w+ {_PLURAL} .*(?:instead of|rather than|, not) ", clause):
         return True
-    # "Let's use Python" settles the task in hand.
-    if not is_manner or lowered.startswith("let's") or re.match(r"\w+ an? ", clause):
+    if not is_manner or re.match(r"\w+ an? ", clause):
         return False
     if is_correction or _CONTRAST.occurs_in(clause):
         return not re.search(r"\bthe (?:existing|other|same|old|new|first|second)\b|\bthe .* the ", clause)
