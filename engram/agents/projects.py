@@ -34,11 +34,11 @@ def _follow_fetch_apart(store: Store) -> None:
 
     if not tip_to_check(store):
         return
-    command = [sys.executable, "-P", "-m", "engram", "load", "--store", store.path]
+    # Any read does it. This one also brings the index up to date, and loads no command line.
+    program = "import sys; from engram.api import Engram; Engram(*sys.argv[1:]).guards()"
+    command = [sys.executable, "-P", "-c", program, store.project, store.path]
     nothing = subprocess.DEVNULL
-    process = subprocess.Popen(
-        command, cwd=store.project, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True
-    )
+    process = subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
     with suppress(subprocess.TimeoutExpired):
         process.wait(_CHECK_WAIT_SECONDS)
     tip_to_check(store)

@@ -235,7 +235,8 @@ def repair_checkout(place: Store) -> tuple[Store, str | None]:
 
 def is_worktree(place: Store) -> bool:
     """Tells whether git still takes the checkout for a worktree of this clone."""
-    found = Git.of(place).attempt("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+    git = Git(place.path, ON_BRANCH_OPTIONS)
+    found = git.attempt("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
     folders = [os.path.realpath(line) for line in os.fsdecode(found.stdout).splitlines()]
     return folders == [place.path, place.common_dir]
 

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from engram import limits
 from engram.errors import EngramError, Refused
 from engram.formats.memory import id_of_path
-from engram.git.location import Store, shown_path
+from engram.git.location import Store, is_store, shown_path
 from engram.git.tree import FILE, FOLDER, OTHER, UNSETTLED
 from engram.programs import find_program
 from engram.text import content_hash, normalise, one_line
@@ -51,6 +51,10 @@ class Git:
         """Returns the git of the checkout that holds the store's files."""
         if store.worktree is None:
             raise Refused(f"{store.path} is not in a git repository, so it can only be read. Use a clone.")
+        if store.on_branch and _is_cut_off(store):
+            raise Refused(
+                f"Git has lost its record of {shown_path(store.path)}. Run `engram sync`, which repairs that."
+            )
         return cls(store.worktree, ON_BRANCH_OPTIONS if store.on_branch else ())
 
     @classmethod
@@ -194,6 +198,14 @@ class Git:
         # Before 2.47, git has no such option, and detaches by itself.
         if self.attempt(*command, "--detach" if detaches else "--no-detach").returncode == _USAGE_ERROR:
             self.attempt(*command)
+
+
+def _is_cut_off(checkout: Store) -> bool:
+    """Tells whether the memory branch's files are there, without the link to git's record of them or that record."""
+    link = os.path.join(checkout.path, ".git")
+    if not os.path.isfile(link):
+        return is_store(checkout.path)
+    return checkout.git_dir != link and not os.path.isfile(os.path.join(checkout.git_dir or "", "HEAD"))
 
 
 def create_repository(folder: str) -> None:

@@ -13,11 +13,11 @@ from engram.approval.results import Plan
 from engram.errors import Refused
 from engram.formats.layout import RECEIPTS
 from engram.git.branch import problems_of_place, tip_to_check
-from engram.git.location import store_at
+from engram.git.location import BRANCH, store_at
 from engram.git.repository import Git
 from engram.recall.verify import combined, verify
-from engram.recall.view import Stores, existing_stores
-from engram.trust.problems import Verification
+from engram.recall.view import Stores, existing_stores, held_back
+from engram.trust.problems import FileStatus, Problem, Verification
 
 if TYPE_CHECKING:
     from engram.teams.results import MergeCheck
@@ -45,7 +45,9 @@ def verify_stores(
             follow_fetch(stores.workspace)
         problems = problems_of_place(stores.folder, stores.workspace)
         found = existing_stores(stores.workspace) if problems else stores.existing()
-        return combined([Verification(not problems, problems, []), verify(found)])
+        notice = held_back(stores.workspace)
+        warnings = [Problem(BRANCH, FileStatus.UNAPPROVED, notice, "Run `engram sync`.")] if notice else []
+        return combined([Verification(not problems, problems, warnings), verify(found)])
     from engram.teams.pull_request import check_merge
 
     git = repository_of(stores)

@@ -465,6 +465,7 @@ def test_a_bad_tip_is_held_back_and_its_revocation_is_named(revoked, shared, the
     assert "not in force" in notice_at(theirs, "prompt", prompt="Hello", session_id="two")
     result = call(theirs, "search", "staging")
     assert [hit.id for hit in result.hits] == [shared.port] and "not in force" in result.warnings[0]
+    assert "not in force" in call(theirs, "verify").warnings[0].detail
     assert "not in force" in call(theirs, "doctor").problems[0].detail
     assert "engram sync" in todos(theirs)["held-back"] and theirs.git("rev-parse", BRANCH) == before
 
@@ -564,6 +565,15 @@ def test_sync_repairs_its_checkout_and_loses_no_approval(shared, theirs, harm):
     assert sync(theirs).synced and theirs.git("-C", theirs.store, "status", "--porcelain") == ""
     assert sorted(found(theirs, "8200 pnpm alembic")) == sorted([shared.port, pnpm, alembic])
     assert sync(shared).synced and found(shared, "alembic") == [alembic]
+
+
+def test_a_checkout_that_git_has_lost_is_still_read_and_names_its_remedy(shared):
+    shutil.rmtree(shared.path / ".git/worktrees")
+    assert found(shared, "staging") == [shared.port]
+    with pytest.raises(Refused, match="lost its record") as refusal:
+        save(shared, ALEMBIC)
+    follow(shared, str(refusal.value))
+    assert [save(shared, ALEMBIC)] == found(shared, "alembic")
 
 
 def test_sync_keeps_an_edit_that_somebody_made(shared):
