@@ -19,6 +19,7 @@ from engram.errors import EngramError
 from engram.home import copilot_home, data_path
 from engram.recall.view import Stores
 from engram.text import count, one_line
+from engram.trust import access
 
 if TYPE_CHECKING:
     from engram.admin.results import Harvest
@@ -141,7 +142,9 @@ class _Chat:
         # What is learnt in a project with no store would go to personal memory, and so to every other project.
         if self._call.user and not self._stores().workspace:
             return False
-        return bool(self._memory.rights(self._call.identity).proposes)
+        # `rights` would say the same, but its result is slow to import.
+        policy = self._memory._stores.read(lambda view: view.policy)
+        return any(access.may_propose(policy, self._call.identity, source) for source in policy.sources)
 
     def _autosaves(self) -> bool:
         # Most machines have no key for it, which is quicker to see than a policy is to read.

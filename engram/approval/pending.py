@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from engram.formats.layout import LOCAL_CANDIDATES, SHARED_CANDIDATES
@@ -44,6 +43,8 @@ def has_candidate_files(stores: Stores) -> bool:
 
 
 def _pending(view: View, actor: str) -> list[Pending]:
+    from dataclasses import replace
+
     from engram.approval import inbox
     from engram.approval.results import Fate, Pending
     from engram.git import events

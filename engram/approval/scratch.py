@@ -13,7 +13,7 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 from engram import agent_shell, home
 from engram.git.location import Store
@@ -26,8 +26,7 @@ DESCRIPTION = (
 _MOST_NAMED = 10
 
 
-@dataclass(frozen=True)
-class _Record:
+class _Record(NamedTuple):
     # The store's root. Another store that comes to lie in the same place is not a scratch one.
     root: str
     # The ids of the memories, and the subjects of the policy changes, that an agent signed.
@@ -65,14 +64,14 @@ def note_signed(store: Store, changes: list[str]) -> None:
     """Records what an agent has just signed, and the root, which `trust reset` replaces."""
     record = _read(store)
     if record:
-        _write(store, replace(record, root=_root(store), signed=list(dict.fromkeys([*record.signed, *changes]))))
+        _write(store, record._replace(root=_root(store), signed=list(dict.fromkeys([*record.signed, *changes]))))
 
 
 def end(store: Store, reason: str) -> None:
     """Makes a scratch store an ordinary one. `reason` completes "since …"."""
     record = _read(store)
     if record and not record.ended:
-        _write(store, replace(record, ended=reason))
+        _write(store, record._replace(ended=reason))
 
 
 def has_record(store: Store) -> bool:
@@ -123,7 +122,7 @@ def _read(store: Store) -> _Record | None:
 
 
 def _write(store: Store, record: _Record) -> None:
-    write_atomically(_path(store), json.dumps(asdict(record)).encode())
+    write_atomically(_path(store), json.dumps(record._asdict()).encode())
 
 
 def _forget(store: Store) -> None:
