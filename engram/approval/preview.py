@@ -42,6 +42,7 @@ _LOADS: dict[str, str] = {Load.ALWAYS: "always, first in every chat", Load.MATCH
 _USUAL_LABELS = ("", "workspace", TEAM_SOURCE)
 _INDENT = "   "
 _EVIDENCE_WIDTH = 400
+_QUOTES_SHOWN = 3
 # Short details share a line of about this width.
 _DETAILS_WIDTH = 100
 # Past this, the plain additions of an import are summed up. Everything else is always shown whole.
@@ -285,8 +286,15 @@ def _detail_rows(item: Item) -> Iterator[str]:
 def _proof_rows(item: Item) -> Iterator[str]:
     if item.verdict == Verdict.NOOP:
         return
+    # A thing that was said in twenty chats has twenty quotes. Those that are published or missing are always shown.
+    more = 0
     for position, quote in enumerate(item.quotes):
-        yield _row("" if position else "Quote", _quote(item, quote))
+        if position < _QUOTES_SHOWN or not quote.found or is_committed(item, quote):
+            yield _row("" if position else "Quote", _quote(item, quote))
+        else:
+            more += 1
+    if more:
+        yield _row("", style(f"and {more} more (not published)", dim=True))
     # Every one is shown, and whole, since each is committed.
     for position, quote in enumerate(unquoted_evidence(item)):
         yield _row("" if position else "Evidence", _quote(item, quote))

@@ -118,7 +118,9 @@ class Guard:
     def describe(self) -> list[str]:
         """Says in plain words what it stops, with a sentence for each kind of guard."""
         stops = "Stops an agent every time it" if self.blocks else "Stops an agent, unless it insists, when it"
-        files = _listed(self.applies_to) if self.applies_to else "any file"
+        files = _listed(glob for glob in self.applies_to if not glob.startswith("!")) or "any file"
+        if excluded := [glob[1:] for glob in self.applies_to if glob.startswith("!")]:
+            files += f" (but not {_listed(excluded)})"
         sentences = []
         if self.commands:
             sentences.append(f"{stops} runs {_listed(self.commands)}.")

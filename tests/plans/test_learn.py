@@ -101,6 +101,17 @@ def test_only_what_a_person_typed_counts(program, new_chat, learn):
     assert (item.said_in, [quote.text for quote in item.quotes], plan.dropped) == (1, ["Yes, we use pnpm here."], 1)
 
 
+def test_a_preview_shows_a_few_of_many_quotes(project, program, new_chat):
+    quotes = [f"We use pnpm in the {part} too." for part in ("shop", "admin", "worker", "docs", "mailer")]
+    for quote in quotes:
+        new_chat(quote)
+    program.answer({**PNPM, "quotes": quotes, "guard_text": ["npm ci"], "applies_to": ["**/*.sh", "!old/**"]})
+    preview = project.run("learn", "--with", program.command, "--dry-run").stdout
+    assert [quote for quote in quotes if quote in preview] == quotes[:3]
+    assert "You said this in 5 chats" in preview and "and 2 more (not published)" in preview
+    assert "to `**/*.sh` (but not `old/**`)" in preview
+
+
 def test_a_forked_chat_does_not_say_it_again(program, new_chat, learn):
     new_chat("No, we use pnpm here.", time="2020-01-01T00:00:00.123Z")
     new_chat("No, we use pnpm here.", "And now this.", time="2020-01-01T00:00:00.123Z")
