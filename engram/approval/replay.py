@@ -92,7 +92,7 @@ def _project_of(view: View) -> str:
     """Returns the project's top. A personal guard also acts in a checkout that has no store."""
     if view.workspace:
         return os.path.realpath(view.workspace.store.project)
-    folder = os.getcwd()
+    folder = os.path.realpath(view.folder)
     return store_at(folder).worktree or folder
 
 

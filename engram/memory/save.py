@@ -198,13 +198,13 @@ class StoresWithEmptyPersonal(Stores):
         vars(self).update(vars(stores))
 
     def view(self, actor: str | None = None) -> View:
-        return super().view(actor) if existing_stores(self.workspace) else _EmptyView(actor)
+        return super().view(actor) if existing_stores(self.workspace) else _EmptyView(actor, self.folder)
 
 
 class _EmptyView(View):
-    def __init__(self, actor: str | None) -> None:
+    def __init__(self, actor: str | None, folder: str) -> None:
         self.open_stores, self.workspace, self.project_ids = [], None, [""]
-        self.past_tree, self.notices = None, []
+        self.past_tree, self.notices, self.folder = None, [], folder
         self.actor, self.today = actor, date.today().isoformat()
         self.policy = parse_policy(default_policy("nobody", _NOBODYS_KEY), POLICY_PATH)
 

@@ -107,6 +107,8 @@ class View:
         self.past_tree: Tree | None = None
         # What every read should say, beyond what is wrong with the stores that are open.
         self.notices: list[str] = []
+        # Where the reader is, which tells the project even if that has no store.
+        self.folder = os.curdir
 
     @cached_property
     def copies(self) -> Copies:
@@ -123,7 +125,7 @@ class View:
 
     def seen_by(self, actor: str | None) -> "View":
         seen = View(self.open_stores, actor, self.today)
-        seen.past_tree, seen.notices = self.past_tree, self.notices
+        seen.past_tree, seen.notices, seen.folder = self.past_tree, self.notices, self.folder
         return seen
 
     def opened(self, store: Store) -> OpenStore | None:
@@ -429,6 +431,7 @@ class Stores:
         """Opens the stores as this actor may see them. With no actor, the reader is the person at the keyboard."""
         self.existing()
         view = View.open(self.workspace, actor)
+        view.folder = self.folder
         if self.absence:
             view.notices.append(self.absence)
         if notice := held_back(self.workspace):
