@@ -212,4 +212,4 @@ class _EmptyView(View):
         return self.policy.sources.get(name) or super().source(name)
 
     def seen_by(self, actor: str | None) -> View:
-        return _EmptyView(actor)
+        return _EmptyView(actor, self.folder)

@@ -110,8 +110,8 @@ def test_with_no_hit_it_is_untested_and_shows_todays_files(project):
 
 def test_a_personal_guard_is_replayed_in_a_checkout_with_no_store(repo):
     chat(repo, "one", bash("npm install"))
-    [item] = repo.api.save("rule", RULE, scope="global", dry_run=True).candidates
-    assert item.replay.chats.hit == 1
+    [item] = repo.json("save", "rule", RULE, "--scope", "global", "--dry-run")["candidates"]
+    assert item["replay"]["chats"]["hit"] == 1
 
 
 def test_a_plan_with_no_guard_imports_none_of_it(project):

@@ -23,8 +23,6 @@ from engram.text import HOW_TO_CONVERT, count, decode
 
 HOSTS = {"claude": claude, "codex": codex, "copilot": copilot, "gemini": gemini}
 _HEAD_BYTES = 1024 * 1024
-# Lines of many kilobytes are usual.
-_BUFFER_BYTES = 128 * 1024
 # Older Gemini versions wrote one indented JSON document, which has to be read whole.
 DOCUMENT = "gemini document"
 _DOCUMENT_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[ \t\r]*\n")

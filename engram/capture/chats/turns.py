@@ -153,7 +153,8 @@ class ChatLog:
 def open_transcript(path: Path) -> Iterator[BinaryIO]:
     """Opens a transcript, which Codex compresses once it is old. Any failure to read it is an OSError."""
     if path.suffix != ".zst":
-        with path.open("rb") as file:
+        # Lines of many kilobytes are usual.
+        with path.open("rb", buffering=128 * 1024) as file:
             yield file
         return
     if sys.version_info >= (3, 14):
