@@ -8,7 +8,6 @@ from engram.api import Engram
 from engram.formats.memory_keys import Moment
 from engram.git.location import Store
 from engram.hosts.own_guidance import OwnGuidance
-from engram.recall import usage
 from engram.recall.load import Packed, Request, load_for_hook, version_of
 from engram.recall.view import held_back
 from engram.text import count, estimate_tokens, one_line
@@ -79,6 +78,8 @@ class Briefing:
         told = [hit.id for hit in loaded.hits]
         # A chat counts even if it is told nothing.
         if told or is_start or not record.opened:
+            from engram.recall import usage
+
             usage.note(self._memory.project, payload.conversation or payload.parent, payload.parent, told=told)
         record.known = sorted(known)
         record.task = " ".join(loaded.task_words) or record.task

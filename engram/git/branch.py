@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from engram import home
 from engram.errors import EngramError, Refused
@@ -29,9 +29,11 @@ from engram.git.lock import GIT_WAIT_SECONDS, writer_lock
 from engram.git.repository import NOBODY, ON_BRANCH_OPTIONS, Git, Listed, Objects, read_objects, unfinished_operation
 from engram.git.tree import DiskTree
 from engram.text import content_hash, count, is_hex, normalise, write_atomically
-from engram.trust import inspection
 from engram.trust.authority import Pin
-from engram.trust.problems import FileStatus, Problem
+
+# Hooks import this file, and are spared the result types until something is wrong.
+if TYPE_CHECKING:
+    from engram.trust.problems import Problem
 
 LOCAL_REF = f"refs/heads/{BRANCH}"
 
@@ -94,6 +96,8 @@ def trusted_branch_root(offer: Offer, remote: str | None = None) -> str | None:
 
 def strays(objects: Objects, listing: Mapping[str, Listed]) -> list[str]:
     """Returns the files of a commit that have no place on the branch."""
+    from engram.trust import inspection
+
     found = [path for path, listed in listing.items() if not inspection.may_be_on_branch(path, listed.is_file)]
     attributes = listing.get(inspection.ATTRIBUTES_PATH)
     if attributes and attributes.is_file:
@@ -375,6 +379,8 @@ def pointed_root(store: Store) -> str | None:
 
 def conflicting_store_problem(store: Store) -> Problem | None:
     """Finds a pointer, or a store beside the code, that disagrees with this store. Every read may call it."""
+    from engram.trust.problems import FileStatus, Problem
+
     if store.personal or store.project != store.project_worktree:
         return None
     beside = os.path.join(store.project, STORE_FOLDER)
@@ -449,6 +455,8 @@ def _find_absence(folder: str) -> Problem | None:
 
 def left_out_of_checkout(around: Store) -> Problem | None:
     """Describes a store that HEAD has at or above this folder, for a checkout that lacks it."""
+    from engram.trust.problems import FileStatus, Problem
+
     git = Git.of(around)
     prefixes = []
     for folder in folder_and_parents(around.path):
@@ -473,6 +481,8 @@ def left_out_of_checkout(around: Store) -> Problem | None:
 
 def describe_missing_checkout(place: Store) -> Problem | None:
     """Describes a memory branch that has no checkout in this clone."""
+    from engram.trust.problems import FileStatus, Problem
+
     offer = find_offer(place)
     if offer and not trusted_branch_root(offer):
         detail = f"neither a pin nor the remote's default branch vouches for the memory on {offer.name}"

@@ -9,13 +9,21 @@ from engram.guards.guard import Guard
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ALL
 from engram.recall.results import Stats, Usage, Week
+from engram.recall.rights import rights_of
 from engram.recall.usage import USUAL_DAYS, Counts
 from engram.recall.view import Stores, View
 
 
 def stats(stores: Stores, days: int = USUAL_DAYS, *, actor: str | None = None) -> Stats:
     """Returns how often each memory was told, and its guard stopped an agent or was overridden, in the last days."""
-    return stores.read(lambda view: usage_of(view, days, stores.folder), actor)
+
+    def read(view: View) -> Stats:
+        if actor is not None:
+            # This refuses an unknown actor, for whom it would look as if nothing had happened.
+            rights_of(view, actor)
+        return usage_of(view, days, stores.folder)
+
+    return stores.read(read, actor)
 
 
 def usage_of(view: View, days: int = USUAL_DAYS, folder: str = ".") -> Stats:

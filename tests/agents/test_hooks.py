@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import closing
 
+import pytest
 from support.agents import approve, context_of, files_under, hook, popen, write_chat
 
 from engram.agents import hooks
@@ -278,12 +279,13 @@ def test_a_hook_that_runs_out_of_time_gives_up_and_has_the_index_built(project):
     assert os.path.exists(index)
 
 
-def test_text_survives_any_locale_and_a_warm_hook_imports_little(project):
+@pytest.mark.parametrize("event", ["prompt", "session-start"])
+def test_text_survives_any_locale_and_a_warm_hook_imports_little(project, event):
     text = "The office in Łódź → café is closed on Sundays."
     approve(project, text)
     project.api.search("warm")
     stdin = json.dumps({"session_id": "s", "prompt": "Łódź → café"}, ensure_ascii=False)
-    command = (sys.executable, "-X", "importtime", "-m", "engram", "hook", "prompt", "--host", "claude")
+    command = (sys.executable, "-X", "importtime", "-m", "engram", "hook", event, "--host", "claude")
     result = project.process(*command, stdin=stdin, environment={"PYTHONIOENCODING": "cp1252"})
     assert text in context_of(json.loads(result.stdout))
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}

@@ -123,6 +123,7 @@ def test_the_json_has_no_id_of_the_personal_store(project, pnpm):
     hook(project, "session-start")
     assert mine in project.run("stats").stdout and mine not in project.run("stats", "--json").stdout
     assert [each.id for each in project.api.stats(actor="public_reader").memories] == []
+    assert "no actor" in project.run("stats", "--actor", "nobody", status=2).stderr
 
 
 def test_a_damaged_or_lost_record_costs_only_counts(project, pnpm):
