@@ -298,21 +298,22 @@ class _Player:
         self.examples: list[tuple[str, str]] = []
 
     def call(self, event: Event, action: ToolAction, files: _PastFolder) -> None:
-        if not self._may_concern(action):
-            return
-        stops = self.chat.before_call(action, files, event.agent)
+        stops = self.chat.before_call(action, files, event.agent) if self._may_concern(action, files) else []
         if stops:
             self._note(stops[0], event, files.edited(action.edits))
-        elif not event.failed:
+        elif action.edits and self._guard.run and not event.failed:
             self.chat.after_call(action, files)
 
-    def _may_concern(self, action: ToolAction) -> bool:
+    def _may_concern(self, action: ToolAction, files: _PastFolder) -> bool:
         """Saves time on most calls, which could neither be stopped nor change what is stopped later."""
         guard = self._guard
-        if action.edits and (guard.paths or guard.run):
-            return True
-        if guard.checks_lines and any(guard.added(edit.new) for edit in action.edits):
-            return True
+        if action.edits:
+            if guard.run and action.commands:
+                return True
+            if guard.paths and any(file.covered_by(guard.paths) for file in files.edited(action.edits)):
+                return True
+            if guard.checks_lines and any(guard.added(edit.new) for edit in action.edits):
+                return True
         return bool(guard.commands or guard.run) and any(map(guard.names, action.commands))
 
     def end_turn(self, event: Event) -> None:
