@@ -135,7 +135,10 @@ def _peek(path: Path) -> ChatHeader | None:
 
 
 def _identify(log: ChatLog) -> ChatHeader | None:
-    head = log.file.read(_HEAD_BYTES)
+    head = log.file.read(_HEAD_BYTES // 16)
+    # Only a document needs all of it, and a replay opens hundreds of chats.
+    if _DOCUMENT_OPENING.match(head) or head.isspace():
+        head += log.file.read(_HEAD_BYTES - len(head))
     if _DOCUMENT_OPENING.match(head) and b'"messages"' in head:
         pairs = [(key.decode(), value.decode()) for key, value in _DOCUMENT_FIELD.findall(head)]
         fields = {"sessionId": "", **dict(reversed(pairs))}
