@@ -5,9 +5,12 @@ const labelOf = (name) => plan.fields[name].label.replace(/ \(.*/, "");
 
 function input(name, { label, kind, choices = [] }, value, autofocus) {
   let control = html("input", { name, autofocus, autocomplete: "off" });
-  if (kind === "text" || kind === "lines") control = html("textarea", { name, autofocus, rows: kind === "text" ? 4 : 2 });
+  if (kind === "text" || kind === "lines")
+    control = html("textarea", { name, autofocus, rows: kind === "text" ? 4 : 2 });
   if (choices.length) {
-    const options = [...new Set([...choices, value])].map((word) => html("option", { value: word }, word || "as usual"));
+    const options = [...new Set([...choices, value])].map((word) =>
+      html("option", { value: word }, word || "as usual"),
+    );
     control = html("select", { name, autofocus }, options);
   }
   control.value = value ?? "";
@@ -125,7 +128,10 @@ function showReason(item, choice) {
     (itemWithKey(item.key) ?? item).why = reason;
   };
   const done = async () => !isCandidate(item) && (await revise(item, { choice }), requested(item));
-  const controls = [html("div", { class: "wide" }, source(item.text)), input("reason", { label, kind: "text" }, item.why, true)];
+  const controls = [
+    html("div", { class: "wide" }, source(item.text)),
+    input("reason", { label, kind: "text" }, item.why, true),
+  ];
   showForm(isCandidate(item) ? "Reject it" : "Archive it", item, controls, { typed, done });
 }
 
@@ -136,7 +142,8 @@ function requested(seen) {
   byId("detail").close();
   const where = item.choices.length ? "Stale or contested" : "Waiting";
   let notice = signal("update", "That waits in the queue until you sign.");
-  if (!item.answer) notice = signal("stale", item.blocked ?? `That is kept, and not yet approved. See it under ${where}.`);
+  if (!item.answer)
+    notice = signal("stale", item.blocked ?? `That is kept, and not yet approved. See it under ${where}.`);
   refill(byId("notice"), notice);
 }
 
@@ -287,7 +294,8 @@ async function showSigning({ message, focusSign } = {}) {
     "signing",
     title,
     signal("contested", message),
-    leftOut.length > 0 && signal("stale", `Left out, since it changed or waits for another: number ${numbers(leftOut)}.`),
+    leftOut.length > 0 &&
+      signal("stale", `Left out, since it changed or waits for another: number ${numbers(leftOut)}.`),
     plan.gone.some((work) => work.answer) && signal("stale", "Some of what you decided was settled elsewhere."),
     wholeNotes(plan.notes.filter((note) => approved.some((item) => item.note === note.id))),
     list,
@@ -302,7 +310,10 @@ async function signDraft(sign, request) {
   if (sign.ariaDisabled) return;
   // It keeps the focus, so a second Enter does nothing at all.
   sign.ariaDisabled = "true";
-  refill(noticePlace(), signal("update", "Signing. If your key needs a passphrase or a touch, the terminal asks for it…"));
+  refill(
+    noticePlace(),
+    signal("update", "Signing. If your key needs a passphrase or a touch, the terminal asks for it…"),
+  );
   const answer = await call("sign", request).catch((error) => ({
     message: `${error.message} To see whether it was signed, run \`engram log\`.`,
     receipts: [],

@@ -52,7 +52,8 @@ function leftOutList({ entries, total, path }) {
     section(
       `Left out: ${count(total, "memory", "memories")}, the closest first`,
       html("ul", { class: "told" }, near.map(line)),
-      rest.length > 0 && folded(`The next ${number(rest.length)}`, false, html("ul", { class: "told" }, rest.map(line))),
+      rest.length > 0 &&
+        folded(`The next ${number(rest.length)}`, false, html("ul", { class: "told" }, rest.map(line))),
     ),
   );
 }
@@ -64,7 +65,12 @@ async function ask(question) {
 function askForm() {
   const labels = { prompt: "A prompt", path: "A file that the agent opens" };
   const controls = Object.entries(labels).map(([name, label]) => input(name, { label }, asked[name]));
-  const form = html("form", { class: "card wide ask" }, controls, html("button", { class: "button primary", name: "ask" }, "Ask"));
+  const form = html(
+    "form",
+    { class: "card wide ask" },
+    controls,
+    html("button", { class: "button primary", name: "ask" }, "Ask"),
+  );
   form.oninput = () => Object.assign(asked, Object.fromEntries(new FormData(form)));
   form.onsubmit = async (event) => {
     event.preventDefault();
@@ -105,7 +111,9 @@ function stopsByWeek(weeks) {
     );
   };
   const legend = row(quiet("Stops by week"), badge("add", "heeded"), badge("stale", "overridden"));
-  return most > 0 && html("figure", {}, html("figcaption", {}, legend), html("div", { class: "chart" }, weeks.map(column)));
+  return (
+    most > 0 && html("figure", {}, html("figcaption", {}, legend), html("div", { class: "chart" }, weeks.map(column)))
+  );
 }
 
 function usageCard() {
@@ -115,7 +123,11 @@ function usageCard() {
     html("li", {}, link(memory.id, clipped(memory.text)), quiet(memory.usage.summary), overriddenFix(memory));
   const totals = html("div", {}, html("p", {}, data.usage.summary), stopsByWeek(data.usage.weeks));
   const rules = html("ul", { class: "told" }, stoppers.map(line));
-  return html("article", { class: "card wide usage" }, section("On this machine", html("div", { class: "beside" }, totals, rules)));
+  return html(
+    "article",
+    { class: "card wide usage" },
+    section("On this machine", html("div", { class: "beside" }, totals, rules)),
+  );
 }
 
 function agentCards() {

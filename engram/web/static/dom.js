@@ -23,7 +23,8 @@ function refill(element, ...children) {
 const number = (n) => n.toLocaleString("en");
 const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 // Only a word that opens Engram's own sentences. Any other may be a path or an id, whose letter case matters.
-const capital = (text) => text.replace(/^(?:its?|the|this|an?|both|number|keep|take|follow|leave|bring|approve) /, upperFirst);
+const capital = (text) =>
+  text.replace(/^(?:its?|the|this|an?|both|number|keep|take|follow|leave|bring|approve) /, upperFirst);
 const upperFirst = (text) => text[0].toUpperCase() + text.slice(1);
 const clipped = (text) => (text.length > 240 ? `${text.slice(0, 239)}…` : text);
 const badge = (name, label = name) => html("span", { class: `badge ${name}` }, label);

@@ -37,7 +37,11 @@ const SECTIONS = {
   waiting: {
     label: "Waiting",
     tone: "rule",
-    find: () => [...(served && !query.words.length ? goneCards() : []), ...candidateCards(), ...(plan.beyond ? [beyondCard] : [])],
+    find: () => [
+      ...(served && !query.words.length ? goneCards() : []),
+      ...candidateCards(),
+      ...(plan.beyond ? [beyondCard] : []),
+    ],
     total: () => candidateCards().length + (query.words.length ? 0 : (plan.beyond ?? 0)),
     summary: (n) =>
       served
@@ -239,7 +243,9 @@ function listen() {
   addEventListener("pointerdown", () => (state.byPointer = true), true);
   addEventListener("keydown", () => (state.byPointer = false), true);
   if (served) {
-    byId("items").addEventListener("focusin", ({ target }) => sessionStorage.setItem("focus", target.closest("#items > *").id));
+    byId("items").addEventListener("focusin", ({ target }) =>
+      sessionStorage.setItem("focus", target.closest("#items > *").id),
+    );
     // Whatever is still on its way when the tab closes. The server takes a change twice as it does once.
     addEventListener("pagehide", () => sendOutbox().catch(() => {}));
   }
@@ -298,7 +304,8 @@ async function start() {
   if (served) {
     restoreFocus();
     const kept = plan.items.filter((item) => item.answer || isEdited(item)).length;
-    if (kept) refill(byId("notice"), signal("update", `Your unsigned work on ${count(kept, "item")} is as you left it.`));
+    if (kept)
+      refill(byId("notice"), signal("update", `Your unsigned work on ${count(kept, "item")} is as you left it.`));
     await fetchContents();
   }
 }

@@ -89,7 +89,10 @@ function besideItem(item) {
     isEdited(item) && !item.form.clashes.length && section("Your edit", fieldDiffs(item.form.edit)),
     item.change &&
       !isOwnChange &&
-      section(["It would change ", link(memories.has(item.id) ? item.id : item.target, "this memory")], wordDiff(item.change)),
+      section(
+        ["It would change ", link(memories.has(item.id) ? item.id : item.target, "this memory")],
+        wordDiff(item.change),
+      ),
     item.quotes.length > 0 && section("Proof", item.quotes.map(quoteFigure)),
     replaySection(item.replay),
     stale.length > 0 && section("It would make stale", html("ul", { class: "nearest" }, stale)),
@@ -296,7 +299,12 @@ const theRest = () =>
   plan.items.filter((item) => item.writes && !item.answer && !item.choices.length && !item.parts && isMatch(item));
 
 function approveTheRest() {
-  if (theRest().map((item) => decide(item, "approve")).includes(true)) replanNow();
+  if (
+    theRest()
+      .map((item) => decide(item, "approve"))
+      .includes(true)
+  )
+    replanNow();
 }
 
 function decline(item, declined) {
