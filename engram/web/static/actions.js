@@ -237,7 +237,7 @@ function signedItem(item) {
   const part = (each) => [
     html("div", { class: "source lead" }, each.text),
     each.replaces.map((text) => [quiet("It replaces"), html("div", { class: "source replaced" }, text)]),
-    each.change && !each.replaces.length && !isEdited(each) && wordDiff(each.change),
+    each.change && !each.replaces.length && !each.form?.edit.text && wordDiff(each.change),
     isEdited(each) && each.chosen !== "archive" && [quiet("Your edit"), fieldDiffs(each.form.edit)],
     each.guards.map((words) => signal("guard", words)),
     facts(each.details),

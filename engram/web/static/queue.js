@@ -83,7 +83,7 @@ function changedElsewhere(item) {
 }
 
 function besideItem(item) {
-  const isOwnChange = isEdited(item) && !isCandidate(item);
+  const isOwnChange = item.form?.edit.text && !isCandidate(item);
   const stale = item.made_stale.map((id) => html("li", {}, link(id)));
   return [
     isEdited(item) && !item.form.clashes.length && section("Your edit", fieldDiffs(item.form.edit)),
