@@ -329,6 +329,7 @@ class Packer:
         # A start gives whole sections of guidance, whose headings and ids would take nearly half of it.
         self._by_heading = moment == Moment.START
         self._headings: set[str] = set()
+        self._in_bulk: set[str] = set()
         self._explain = explain
         self._known = set(known)
         self._taken: dict[str, Served] = {}
@@ -393,6 +394,8 @@ class Packer:
         label = len(short_id(identifier) if self._by_heading else identifier) + _LABEL_CHARACTERS
         if identifier in self._settled or brief.size + label // 4 > self.room - leaving:
             return
+        if self._by_heading and brief.care == ReviewLevel.BULK:
+            self._in_bulk.add(identifier)
         rows = opened.memories.rows(self._view.servable(opened).with_id(brief.id))
         # If the row has been written again since it was chosen, it was chosen for something that it does not say.
         as_chosen = [row for row in rows if (row.applies_to, row.standing) == (brief.applies_to, brief.standing)]
@@ -416,6 +419,7 @@ class Packer:
                 heading = self._heading_of(hit)
                 texts[hit.id] = render(
                     hit,
+                    short_id(hit.id) if heading or hit.id in self._in_bulk else hit.id,
                     prevails=self._prevails(member),
                     with_type=self._with_type,
                     explain=self._explain,
@@ -487,8 +491,7 @@ UNVERIFIED = "{:,} withheld as unverified: see `engram verify`.\n"
 _MOST_RETIRED = 20
 
 
-def render(hit: Served, *, prevails: bool, with_type: bool, explain: bool, under_heading: bool) -> str:
-    name = short_id(hit.id) if under_heading else hit.id
+def render(hit: Served, name: str, *, prevails: bool, with_type: bool, explain: bool, under_heading: bool) -> str:
     marks = [hit.entry.fields["type"], name] if with_type else [name]
     if hit.applies_to:
         marks.append(f"for {' '.join(hit.applies_to)}")

@@ -201,7 +201,10 @@ def test_memory_is_written_only_through_autosave(project, tmp_path):
     first, second = "Remember that I prefer short commit subjects.", "Remember that the staging database is read-only."
     before = files_under(project.path, project.person.home)
     assert "systemMessage" not in hook(project, "prompt", prompt=first)
-    assert files_under(project.path, project.person.home) == before
+    after = files_under(project.path, project.person.home)
+    # Only the chat itself is counted, with none of its words.
+    [counted] = [after.pop(path) for path in list(after) if "usage" in path.parts]
+    assert after == before and b"commit" not in counted
 
     project.api.autosave_on(ask=accept)
     assert hook(project, "prompt", identity="public_reader", prompt=first) == {}
