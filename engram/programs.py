@@ -1,7 +1,11 @@
-"""Finding the programs that Engram runs."""
+"""What differs between systems in running programs: finding and starting them, their terminal, and their quoting."""
 
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import subprocess
 
 
 def find_program(name: str) -> str | None:
@@ -30,3 +34,49 @@ def _endings(name: str) -> list[str]:
     if os.path.splitext(name)[1].lower() in filter(None, endings):
         return [""]
     return [ending for ending in endings if ending]
+
+
+def start_python_detached(*arguments: str) -> "subprocess.Popen[bytes]":
+    """Starts a Python that outlives this one, and that a host does not wait for."""
+    import subprocess
+
+    flags = 0
+    if sys.platform == "win32":
+        # A hidden console of its own, so that the host's Ctrl-C misses it and no git that it starts opens a window.
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+    command, nothing = [sys.executable, "-P", *arguments], subprocess.DEVNULL
+    return subprocess.Popen(
+        command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True, creationflags=flags
+    )
+
+
+def has_terminal() -> bool:
+    if sys.stdin is None or not sys.stdin.isatty():
+        return False
+    if sys.platform == "win32":
+        # There, NUL passes for a terminal too. Only a console has a mode.
+        import ctypes
+        import msvcrt
+
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stdin.fileno()))
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
+    return True
+
+
+def command_line(*words: str) -> str:
+    """Writes a command, or a part of one, for a person to paste into their shell."""
+    import shlex
+
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(
+        word if shlex.quote(word) == word and word[0] != "@" else _quoted_on_windows(word) for word in words
+    )
+
+
+def _quoted_on_windows(word: str) -> str:
+    """Cmd, PowerShell and Git Bash all read double quotes. Only single ones keep the last two from expanding a word."""
+    if set(word).isdisjoint('"$`%!“”„') and "\\\\" not in word and not word.endswith("\\"):
+        return f'"{word}"'
+    # PowerShell doubles a quote, and takes a curly one for a straight one. Git Bash drops the pair, and runs nothing.
+    return "'" + "".join(letter * 2 if letter in "'‘’‚‛" else letter for letter in word) + "'"

@@ -149,12 +149,20 @@ def pre_push(remote: str) -> int:
 def install_hooks(remove: bool) -> int:
     """Verify memory before each push, keeping your own hooks."""
     hook = connect().install_hooks(remove=remove)
+    if remove and hook.shared:
+        stays = f"Its block stays in {one_line(hook.path)}, for other repositories that use it."
+        return finish(hook, f"The check is off in this repository. {stays}")
     if remove:
         state = "Took the check out of" if hook.changed else "There is no check in"
         return finish(hook, f"{state} {one_line(hook.path)}. To add it: engram install-hooks")
     state = "Added the check to" if hook.changed else "The check is already in"
-    kept = [f"Your own hook is kept, in {one_line(hook.kept)}, and runs after it."] if hook.kept else []
-    return finish(hook, f"{state} {one_line(hook.path)}.", *kept, "From now on, `git push` verifies memory first.")
+    notes = [f"Your own hook is kept, in {one_line(hook.kept)}, and runs after it."] if hook.kept else []
+    if hook.shared:
+        notes.append(
+            "All repositories that share this core.hooksPath run that file. "
+            "It checks only those where you ran `engram install-hooks`."
+        )
+    return finish(hook, f"{state} {one_line(hook.path)}.", *notes, "From now on, `git push` verifies memory first.")
 
 
 @command("engram repair --base origin/main")

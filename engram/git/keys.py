@@ -20,8 +20,8 @@ from engram.errors import EngramError, Paused, Refused
 from engram.formats.policy import Policy, bare_key
 from engram.git.location import Store, store_at
 from engram.git.repository import Git
-from engram.git.signatures import KEY_TYPES, is_signed_by
-from engram.programs import find_program
+from engram.git.signatures import KEY_TYPES, check_openssh, is_signed_by
+from engram.programs import find_program, has_terminal
 from engram.text import normalise, one_line, write_atomically
 
 # Which key signs for a store, and the name that goes on its commits.
@@ -71,7 +71,26 @@ def signer_for(git: Git, key: str | None = None) -> Signer:
         raise CannotSign("There is no SSH key to sign with. Run `engram init`, or `engram init --key FILE`.")
     if not literal_key(key):
         key = os.path.abspath(os.path.expanduser(key))
-    return Signer(_without_certificate(key), os.path.expanduser(git.settings.get("gpg.ssh.program", SSH_KEYGEN)))
+    return Signer(_without_certificate(key), _program_for(git, key))
+
+
+def _program_for(git: Git, key: str) -> str:
+    """Git's gpg.ssh.program is set for git's own key. One such as 1Password's knows no key that lies in a file."""
+    program = os.path.expanduser(git.settings.get("gpg.ssh.program", SSH_KEYGEN))
+    name = Path(program).stem.lower()
+    private_file = key.removesuffix(".pub")
+    if name == SSH_KEYGEN or literal_key(key) or not _is_private_key(private_file):
+        return program
+    if name.startswith("op-ssh-sign") and key == private_file:
+        return SSH_KEYGEN
+    gits_own = git_signing_key(git) if "user.signingkey" in git.settings else None
+    return program if gits_own and os.path.abspath(gits_own) == key else SSH_KEYGEN
+
+
+def _is_private_key(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return b"PRIVATE KEY" in file.read(100)
+    return False
 
 
 def check_key_is_there(store: Store, key: str | None = None) -> None:
@@ -136,10 +155,14 @@ def write_signers(store: Store, policy: Policy) -> None:
     write_atomically(signers_file(store), allowed_signers(policy).encode())
 
 
-def fix_signers_setting(git: Git, store: Store) -> None:
-    """Points git at the signers file again after the checkout has moved. Git wants its whole path."""
+def signers_have_moved(git: Git, store: Store) -> bool:
+    """Tells whether git looks for the signers file where the checkout used to be. Git wants its whole path."""
     path = Path(git.settings.get(SIGNERS_SETTING.lower(), ""))
-    if path.parts[-2:] == Path(signers_file(store)).parts[-2:] and not path.expanduser().exists():
+    return path.parts[-2:] == Path(signers_file(store)).parts[-2:] and not path.expanduser().exists()
+
+
+def fix_signers_setting(git: Git, store: Store) -> None:
+    if signers_have_moved(git, store):
         git.configure(SIGNERS_SETTING, signers_file(store))
 
 
@@ -194,6 +217,7 @@ def _without_certificate(key: str) -> str:
 # Signing with ssh-keygen, which knows about agents, passphrases and hardware keys.
 
 SSH_KEYGEN = "ssh-keygen"
+_AGENT_PATIENCE_SECONDS = 5
 
 
 class CannotSign(EngramError):
@@ -215,6 +239,7 @@ class Signer:
         return read_public_key(self.key)
 
     def sign(self, messages: Sequence[bytes], namespace: str) -> list[bytes]:
+        check_key_type(self.public_key)
         with tempfile.TemporaryDirectory() as folder:
             key_file = Path(self.key).expanduser()
             if literal_key(self.key):
@@ -236,8 +261,34 @@ class Signer:
                 )
         return signatures
 
+    def is_in_agent(self) -> bool:
+        program = find_program("ssh-add")
+        if not program:
+            return False
+        try:
+            held = subprocess.run(
+                [program, "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_AGENT_PATIENCE_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return False
+        return self.public_key.encode() in held.stdout
+
+    def _needs_passphrase(self) -> bool:
+        private_file = self.key.removesuffix(".pub")
+        is_ours = Path(self.program).stem == SSH_KEYGEN and _is_private_key(private_file)
+        return is_ours and has_passphrase(private_file) and not self.is_in_agent()
+
+    def _locked(self) -> KeyLocked:
+        return KeyLocked(
+            f"The signing key {self.key} is locked, and there is no terminal to ask for its passphrase. "
+            "Use a terminal, or unlock the key with `ssh-add`."
+        )
+
     def _run(self, arguments: list[str]) -> None:
-        attended = sys.stdin is not None and sys.stdin.isatty()
+        attended = has_terminal()
+        # Windows has no sessions, so ssh-keygen would wait at a console that nobody sees.
+        if sys.platform == "win32" and not attended and self._needs_passphrase():
+            raise self._locked()
         try:
             program = find_program(self.program)
             if not program:
@@ -255,12 +306,11 @@ class Signer:
                 f"Cannot run the signing program {self.program}: {error.strerror}. "
                 "Install OpenSSH, or correct git's gpg.ssh.program."
             ) from None
+        if Path(program).stem == SSH_KEYGEN:
+            check_openssh(program, result)
         complaint = one_line(result.stderr.decode(errors="replace"), 300)
         if result.returncode and not attended and "passphrase" in complaint:
-            raise KeyLocked(
-                f"The signing key {self.key} is locked, and there is no terminal to ask for its passphrase. "
-                "Use a terminal, or unlock the key with `ssh-add`."
-            )
+            raise self._locked()
         if result.returncode:
             raise CannotSign(
                 f"Signing with the key {self.key} failed: {complaint or f'{self.program} gave no reason'}. "
@@ -295,11 +345,15 @@ def read_public_key(key: str) -> str:
         return bare_key(_ssh_keygen("-i", "-f", os.path.join(folder, "key")).stdout.decode())
 
 
-def check_public_key(key: str) -> None:
-    """Refuses a key whose signatures could never verify."""
+def check_key_type(key: str) -> None:
     kind = key.partition(" ")[0]
     if kind not in KEY_TYPES:
         raise Refused(f"Engram cannot use a key of the type {kind}. Use an Ed25519, ECDSA, RSA or hardware key.")
+
+
+def check_public_key(key: str) -> None:
+    """Refuses a key whose signatures could never verify."""
+    check_key_type(key)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "key.pub").write_bytes(f"{key}\n".encode(errors="replace"))
         if _ssh_keygen("-l", "-f", os.path.join(folder, "key.pub")).returncode:

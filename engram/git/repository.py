@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import shlex
+import re
 import stat
 import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import IO, NamedTuple
 
@@ -17,7 +17,7 @@ from engram.errors import EngramError, Refused
 from engram.formats.memory import id_of_path
 from engram.git.location import Store, is_store, shown_path
 from engram.git.tree import FILE, FOLDER, OTHER, UNSETTLED
-from engram.programs import find_program
+from engram.programs import command_line, find_program
 from engram.text import content_hash, normalise, one_line
 
 # Set when git runs us from a hook; they would point every call at the hook's repository.
@@ -88,6 +88,8 @@ class Git:
     def run(self, *arguments: str, data: bytes = b"", environment: Mapping[str, str] | None = None) -> str:
         result = self.attempt(*arguments, data=data, environment=environment)
         if result.returncode:
+            if result.returncode == _USAGE_ERROR:
+                self.check_version()
             complaint = one_line(result.stderr.decode(errors="replace"), 500)
             raise EngramError(f"`git {arguments[0]}` failed in {self.folder}: {complaint}")
         return os.fsdecode(result.stdout).removesuffix("\n")
@@ -180,7 +182,14 @@ class Git:
     def command(self, *arguments: str) -> str:
         """Spells a git command so that a person can run it from the working directory."""
         place = shown_path(self.folder)
-        return shlex.join(["git", *arguments] if place == "." else ["git", "-C", place, *arguments])
+        return command_line("git", *(() if place == "." else ("-C", place)), *arguments)
+
+    def check_version(self) -> None:
+        """Raises if git is too old. It costs a process, so it is asked once something has failed, and by `doctor`."""
+        found = re.search(r"(\d+)\.(\d+)[.\d]*", self.attempt("--version").stdout.decode(errors="replace"))
+        if found and (int(found[1]), int(found[2])) < (2, 38):
+            version = found[0].rstrip(".")
+            raise EngramError(f"{find_program('git')} is git {version}, which is too old. Install git 2.38 or later.")
 
     def check_supported(self) -> None:
         if self.settings.get("extensions.objectformat", "sha1") != "sha1":
@@ -271,8 +280,14 @@ class Objects:
             self._requests.write(f"{command} {name}\n".encode())
             self._requests.flush()
             header = self._replies.readline().split()
-        except BrokenPipeError:
+        # Windows reports a closed pipe as an invalid argument. The ValueError is for a pipe that was closed here.
+        except (OSError, ValueError):
             header = []
+            # Otherwise closing it would try the write again, and hide the cause.
+            with suppress(OSError):
+                self._requests.close()
+        if not header:
+            self.git.check_version()
         if len(header) != 3:
             raise EngramError(f"The object {name} is not in {self.git.folder}. Run `git fetch`, or `git fsck`.")
         return header[1].decode(), int(header[2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import tempfile
 from functools import lru_cache
@@ -15,6 +16,7 @@ from engram.errors import EngramError, Refused
 from engram.formats.layout import receipt_path
 from engram.formats.receipt import NAMESPACE, Receipt, parse_receipt
 from engram.programs import find_program
+from engram.text import one_line
 
 _CHECKED_IN_PROCESS = ("ssh-ed25519", "ssh-rsa")
 _HASHES = (b"sha256", b"sha512")
@@ -35,6 +37,9 @@ def checked_receipt(path: str, data: bytes | None) -> Receipt:
     receipt = parse_receipt(data)
     if path != receipt_path(receipt.name):
         raise Refused("the receipt does not match its name")
+    kind = receipt.payload["key"].partition(" ")[0]
+    if kind not in KEY_TYPES:
+        raise Refused(f"its key is of the type {one_line(kind, 50)}, which this release of Engram cannot check")
     if not is_signed_by(receipt.payload["key"], receipt.line, receipt.signature):
         raise Refused("the signature is wrong")
     return receipt
@@ -83,5 +88,13 @@ def _ask_ssh_keygen(key: str, message: bytes, signature: bytes, namespace: str) 
         command = ["-Y", "verify", "-f", signers, "-I", "signer", "-n", namespace, "-s", signature_file]
         program = find_program("ssh-keygen")
         if not program:
-            raise EngramError("Checking this signature takes ssh-keygen. Install OpenSSH.")
-        return subprocess.run([program, *command], input=message, capture_output=True).returncode == 0
+            raise EngramError("Checking this signature takes ssh-keygen. Install OpenSSH 8.2 or later.")
+        result = subprocess.run([program, *command], input=message, capture_output=True)
+    check_openssh(program, result)
+    return result.returncode == 0
+
+
+def check_openssh(program: str, result: subprocess.CompletedProcess[bytes]) -> None:
+    """Raises if ssh-keygen failed because it knows nothing of signatures, which says nothing about this one."""
+    if result.returncode and re.match(rb"(\S+: )?(unknown|illegal|invalid|unrecognized) option\W+Y", result.stderr):
+        raise EngramError(f"{program} is too old to make or check signatures. Install OpenSSH 8.2 or later.")

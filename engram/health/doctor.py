@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -26,11 +24,20 @@ from engram.git.repository import Git, unfinished_operation
 from engram.health.destination import could_be_committed, is_within
 from engram.health.results import Check, Diagnosis
 from engram.hosts.health import host_states
-from engram.index.database import Index, IndexFault, discard_index, finish_interrupted_approval, index_path, open_index
+from engram.index.database import (
+    Index,
+    IndexFault,
+    check_sqlite,
+    discard_index,
+    finish_interrupted_approval,
+    index_path,
+    open_index,
+)
 from engram.index.queries import BAD
-from engram.programs import find_program
+from engram.programs import command_line, find_program
 from engram.recall.verify import judge, located, survey
 from engram.recall.view import Stores, existing_stores, held_back
+from engram.teams.ci import outdated_hook
 from engram.text import count, decode
 from engram.trust.authority import Untrusted
 from engram.trust.problems import Problem, Verification
@@ -40,6 +47,11 @@ _TRY_AGAIN = "Fix that, then run `engram doctor` again."
 
 def diagnose(found: Stores) -> Diagnosis:
     """Checks the policy, signatures, index, git's state and the signing key. It repairs only the index."""
+    try:
+        check_sqlite()
+    except EngramError as error:
+        problems = [Check("index", "problem", str(error), _TRY_AGAIN)]
+        return Diagnosis(False, problems, [], problems)
     stores = existing_stores(found.workspace)
     checks = [_as_check("store", problem) for problem in problems_of_place(found.folder, found.workspace)]
     if notice := held_back(found.workspace):
@@ -165,9 +177,6 @@ def _index_fault(store: Store, fresh: Index) -> str | None:
         return "was damaged"
 
 
-# One line of the doctor's findings.
-
-
 # Whether git would record an approval, keep the store's files and leave out the unreviewed ones.
 
 _UNREVIEWED = ("inbox", ":!inbox/.gitignore", ":!inbox/shared")
@@ -179,15 +188,21 @@ def check_git(store: Store) -> Iterator[Check]:
         yield Check("git", "warning", "The store is in no repository, so it can only be read.", "Use a clone.")
         return
     git = Git.of(store) if store.on_branch else Git(store.path)
+    git.check_version()
     git.check_supported()
     branch = git.branch()
-    faults = [*_obstacles(store, git, branch), *_interruptions(store, git), *_file_faults(store, git)]
+    faults = [
+        *_obstacles(store, git, branch),
+        *_interruptions(store, git),
+        *_file_faults(store, git),
+        *_outdated(store),
+    ]
     yield from faults or [Check("git", "ok", f"On {branch}, with every approval committed.")]
 
 
 def _command(store: Store, *arguments: str) -> str:
     """Spells a git command that acts on the store's checkout as a whole."""
-    return Git.of(store).command(*arguments) if store.on_branch else shlex.join(["git", *arguments])
+    return Git.of(store).command(*arguments) if store.on_branch else command_line("git", *arguments)
 
 
 def _obstacles(store: Store, git: Git, branch: str | None) -> Iterator[Check]:
@@ -204,6 +219,17 @@ def _obstacles(store: Store, git: Git, branch: str | None) -> Iterator[Check]:
     if os.path.exists(lock):
         remedy = "If no git command is running, delete it."
         yield Check("git", "problem", f"{shown_path(lock)} keeps git's index locked.", remedy)
+
+
+def _outdated(store: Store) -> Iterator[Check]:
+    git = Git(store.project_worktree or store.path)
+    if keys.signers_have_moved(git, store):
+        detail = f"`git verify-commit` fails, since git's {keys.SIGNERS_SETTING} names a folder that has moved."
+        command = git.command("config", keys.SIGNERS_SETTING, keys.signers_file(store))
+        yield Check("git", "warning", detail, f"Run `{command}`.")
+    if not store.personal and (hook := outdated_hook(git)):
+        detail = f"{shown_path(str(hook))} is from an earlier release, and would fail every push without Engram."
+        yield Check("git", "warning", detail, "Run `engram install-hooks`.")
 
 
 def _interruptions(store: Store, git: Git) -> Iterator[Check]:
@@ -250,8 +276,6 @@ def _file_faults(store: Store, git: Git) -> Iterator[Check]:
 
 # Whether the signing key works, and what stands between it and a program that would use it unasked.
 
-_AGENT_PATIENCE_SECONDS = 5
-
 
 def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
     git = Git.of_project(store) if store.worktree else Git(store.path)
@@ -267,6 +291,7 @@ def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
         yield Check("key", "problem", str(error), remedy)
         return
     signer = keys.signer_for(git)
+    keys.check_key_type(signer.public_key)
     if not find_program(signer.program):
         remedy = "Install OpenSSH, or correct git's gpg.ssh.program."
         yield Check("key", "problem", f"The signing program {signer.program} cannot be run.", remedy)
@@ -284,7 +309,7 @@ def check_key(store: Store, policy: Policy | None) -> Iterator[Check]:
 def _exposures(store: Store, path: str) -> Iterator[Check]:
     if os.name == "posix" and os.stat(path).st_mode & 0o077:
         detail = f"Other users have access to {path}, so ssh-keygen refuses to sign with it."
-        yield Check("key", "problem", detail, f"Run `chmod 600 {shlex.quote(path)}`.")
+        yield Check("key", "problem", detail, f"Run `chmod 600 {command_line(path)}`.")
     top = store.project_worktree
     if top and is_within(path, top) and could_be_committed(path):
         remedy = "Move it out, then run `engram init --key FILE`. If it was ever committed, replace it."
@@ -296,8 +321,10 @@ def _protection_of_file(signer: Signer, path: str) -> Check:
         return Check("key", "ok", f"{path} is a hardware key, which signs only while it is plugged in.")
     if not has_passphrase(path):
         detail = f"{path} has no passphrase, so any program of yours, an agent too, can sign with it."
-        return Check("key", "warning", detail, f"If only you should approve, run: ssh-keygen -p -f {shlex.quote(path)}")
-    if _is_in_agent(signer):
+        return Check(
+            "key", "warning", detail, f"If only you should approve, run: ssh-keygen -p -f {command_line(path)}"
+        )
+    if signer.is_in_agent():
         return _held_by_agent(f"{path} has a passphrase, but ssh-agent holds it unlocked.")
     return Check("key", "ok", f"{path} is guarded by a passphrase.")
 
@@ -305,7 +332,7 @@ def _protection_of_file(signer: Signer, path: str) -> Check:
 def _protection_elsewhere(signer: Signer) -> Check:
     if signer.program != SSH_KEYGEN:
         return Check("key", "ok", f"{signer.program} holds the key, and decides when to sign.")
-    if not _is_in_agent(signer):
+    if not signer.is_in_agent():
         detail = "Only the key's public half is here, and ssh-agent does not hold the other."
         return Check("key", "problem", detail, "Load it with `ssh-add FILE`, or choose another: engram init --key FILE")
     if signer.public_key.startswith("sk-"):
@@ -317,16 +344,3 @@ def _held_by_agent(detail: str) -> Check:
     # The agent's protocol does not tell whether a key asks for confirmation.
     remedy = "Unless it asks you before each signature, any program of yours can sign. `ssh-add -c FILE` makes it ask."
     return Check("key", "warning", detail, remedy)
-
-
-def _is_in_agent(signer: Signer) -> bool:
-    program = find_program("ssh-add")
-    if not program:
-        return False
-    try:
-        held = subprocess.run(
-            [program, "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_AGENT_PATIENCE_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return False
-    return signer.public_key.encode() in held.stdout

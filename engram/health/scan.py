@@ -230,6 +230,8 @@ class CommitHistory:
 
     def files(self) -> Iterator[File]:
         """Yields each version of each of the store's files once, oldest first."""
+        # Otherwise each file would be reported as one that cannot be read.
+        self._git.check_version()
         seen: set[tuple[str, str]] = set()
         with read_objects(self._git, _REAL_OBJECTS) as objects:
             for page in self._pages():

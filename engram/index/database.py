@@ -9,12 +9,12 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from functools import cached_property
+from contextlib import closing, suppress
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from engram import home, limits
-from engram.errors import Refused
+from engram.errors import EngramError, Refused
 from engram.formats.layout import POLICY_PATH, UPSTREAMS, receipt_path
 from engram.formats.memory_keys import Body
 from engram.git.location import Store, find_workspace, has_pointer, shown_path
@@ -262,7 +262,25 @@ def _in_file(store: Store, tree: Tree, pin: Pin) -> Index:
     return index
 
 
+@cache
+def check_sqlite() -> None:
+    """Names what this Python's SQLite lacks. Otherwise every query would fail as if the index were damaged."""
+    lack = "is too old" if sqlite3.sqlite_version_info < (3, 31) else ""
+    with closing(sqlite3.connect(":memory:")) as db:
+        for feature, query in (("FTS5", "SELECT fts5_source_id()"), ("JSON", "SELECT json(1)")):
+            try:
+                db.execute(query)
+            except sqlite3.OperationalError:
+                lack = lack or f"was built without {feature}"
+    if lack:
+        raise EngramError(
+            f"This Python's SQLite, {sqlite3.sqlite_version}, {lack}. Engram needs SQLite 3.31 or later, with FTS5 "
+            "and JSON. Install Engram with another Python, such as one from python.org or uv."
+        )
+
+
 def _connect(path: str) -> sqlite3.Connection:
+    check_sqlite()
     db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
     # SQLite's own `lower` knows only ASCII.
     db.create_function("casefold", 1, lambda value: str(value).casefold(), deterministic=True)

@@ -8,6 +8,7 @@ import re
 import shlex
 import stat
 import sys
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -79,15 +80,20 @@ _CHECK = """
 # engram: begin (`engram install-hooks --remove` takes this out)
 engram_refs=$(cat)
 if [ -n "$engram_refs" ]; then
-  if {condition}; then
-    printf '%s\\n' "$engram_refs" | {engram} ci pre-push -- "$1" || exit 1
-  fi
+{branches}  fi
   exec <<ENGRAM_REFS
 $engram_refs
 ENGRAM_REFS
 fi
 # engram: end
 """
+_BRANCH = """  {word} {condition}; then
+    {command}
+"""
+_RUN = """printf '%s\\n' "$engram_refs" | {engram} ci pre-push -- "$1" || exit 1"""
+# Another product's program has the same name.
+_IS_ON_PATH = "engram ci --help </dev/null 2>/dev/null | grep -q pre-push"
+_SAY_IT_IS_GONE = 'echo "Engram is gone, so memory was not checked. Install it, or delete its block in $0." >&2'
 # In a folder of hooks that other repositories use too, the check runs only where this is set.
 _SWITCH = "engram.prePush"
 # Each of these writes its hooks afresh, and names itself near the top of them.
@@ -123,12 +129,23 @@ def install_hooks(stores: Stores, *, remove: bool = False) -> Hook:
     return _remove(git, place) if remove else _install(git, place)
 
 
+def installed_hook(git: Git) -> str | None:
+    """Returns the path of the pre-push hook, if it runs the check in this repository."""
+    try:
+        place = _find_place(git)
+    except Refused:
+        return None
+    has_check = place.hook.is_file() and _BLOCK.match(place.hook.read_bytes())
+    return shown_path(str(place.hook)) if has_check and (git.is_on(_SWITCH) or not place.is_shared) else None
+
+
 def ci_pre_push(stores: Stores, remote: str, refs: str) -> dict[str, MergeCheck]:
     """Returns the check of each ref in `refs`, which is what git gives a pre-push hook.
 
     Each is checked against the commit where it leaves what the remote has.
     """
     git = repository_of(stores)
+    _upgrade_hook(git)
     trusted = [pin.root for pin in store_at(git.folder).pins.read().values() if pin.root]
     default = git.default_branch(remote)
     checks = {}
@@ -168,7 +185,7 @@ def _install(git: Git, place: _Place) -> Hook:
         git.configure(_SWITCH, "true")
         changed = True
     theirs = shown_path(str(place.kept if own == _RUN_KEPT else path)) if own else None
-    return Hook(shown_path(str(path)), True, changed, theirs)
+    return Hook(shown_path(str(path)), True, changed, theirs, place.is_shared)
 
 
 def _remove(git: Git, place: _Place) -> Hook:
@@ -179,7 +196,7 @@ def _remove(git: Git, place: _Place) -> Hook:
         # Other repositories may have switched it on.
         was_on = git.is_on(_SWITCH)
         git.unset(_SWITCH)
-        return Hook(shown, False, was_on, shown)
+        return Hook(shown, False, was_on, shown, shared=True)
     own = _BLOCK.sub(b"", present)
     if own != present and own in (b"", _RUN_KEPT):
         path.unlink()
@@ -202,7 +219,10 @@ def _find_place(git: Git) -> _Place:
     real = folder.resolve()
     in_git = real.is_relative_to(store_at(git.folder).common_dir or git.folder)
     in_worktree = real.is_relative_to(git.folder) and not in_git
-    return _Place(folder / "pre-push", is_husky, in_worktree, is_shared=not in_git and not in_worktree)
+    # A global setting may name a folder in this very checkout, as with a repository of dotfiles.
+    scope, _, named = os.fsdecode(git.attempt("config", "--show-scope", "core.hooksPath").stdout).partition("\t")
+    is_global = scope in ("global", "system") and os.path.isabs(os.path.expanduser(named))
+    return _Place(folder / "pre-push", is_husky, in_worktree, is_shared=is_global or not (in_git or in_worktree))
 
 
 def _refuse_if_managed(git: Git, hook: Path, content: bytes) -> None:
@@ -215,14 +235,40 @@ def _refuse_if_managed(git: Git, hook: Path, content: bytes) -> None:
 
 
 def _check_for(place: _Place) -> str:
-    if place.may_be_committed:
-        # It names no path of this machine, and lets a teammate push who has no Engram.
-        return _CHECK.format(condition="command -v engram >/dev/null", engram="engram")
-    condition = f'[ "$(git config --bool {_SWITCH})" = true ]' if place.is_shared else "true"
-    # Without -P, a folder named engram in the checkout would be the verifier.
-    return _CHECK.format(
-        condition=condition, engram=shlex.join([Path(sys.executable).as_posix(), "-P", "-m", "engram"])
-    )
+    """Returns the hook's block. Once Engram is uninstalled, or its Python has moved, a push still goes through."""
+    branches = [(_IS_ON_PATH, _RUN.format(engram="engram"))]
+    # A hook that may be committed names no path of this machine, and says nothing to a teammate who has no Engram.
+    if not place.may_be_committed:
+        # Without -P, a folder named engram in the checkout would be the verifier.
+        python = shlex.join([Path(sys.executable).as_posix(), "-P"])
+        branches.insert(
+            0, (f"{python} -c 'import engram.__main__' 2>/dev/null", _RUN.format(engram=f"{python} -m engram"))
+        )
+        branches.append(("true", _SAY_IT_IS_GONE))
+    if place.is_shared:
+        branches.insert(0, (f'[ "$(git config --bool {_SWITCH})" != true ]', ":"))
+    lines = [
+        _BRANCH.format(word="elif" if number else "if", condition=condition, command=command)
+        for number, (condition, command) in enumerate(branches)
+    ]
+    return _CHECK.format(branches="".join(lines))
+
+
+def outdated_hook(git: Git) -> Path | None:
+    """Returns the hook, if its block is an earlier release's, which fails every push once Engram is uninstalled."""
+    with suppress(Refused, OSError):
+        place = _find_place(git)
+        block = _BLOCK.match(place.hook.read_bytes())
+        if block and b" -m engram " in block[0] and _IS_ON_PATH.encode() not in block[0]:
+            return place.hook
+    return None
+
+
+def _upgrade_hook(git: Git) -> None:
+    # The shell that runs the hook goes on reading the file that it opened. Windows may refuse, and `doctor` then tells.
+    if outdated_hook(git) and not (place := _find_place(git)).may_be_committed:
+        with suppress(Refused, OSError):
+            _install(git, place)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -26,6 +26,8 @@ class Hook:
     changed: bool
     # Where the user's own hook is, if there is one.
     kept: str | None
+    # Whether core.hooksPath has other repositories run the same file.
+    shared: bool = False
 
 
 @dataclass(frozen=True)

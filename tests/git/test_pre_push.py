@@ -9,6 +9,8 @@ from support.teams import PORT, approve, bare_repository, branch, call, save, ta
 
 from engram import Refused
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell and file modes")
+
 RECORDING = '#!/bin/sh\necho "$(basename "$0") $1 $(cat)" > seen\nexit $(cat status)\n'
 
 
@@ -174,3 +176,67 @@ def test_a_hook_that_a_manager_rewrites_is_left_alone_with_advice(remote, projec
     assert hook.read_text() == content
     project.git("push", "-q")
     project.process("sh", "-c", str(refusal.value).rpartition(": ")[2])
+
+
+# Once Engram is gone.
+
+BLOCK_OF_0_2 = """#!/bin/sh
+# engram: begin (`engram install-hooks --remove` takes this out)
+engram_refs=$(cat)
+if [ -n "$engram_refs" ]; then
+  if true; then
+    printf '%s\\n' "$engram_refs" | {python} -P -m engram ci pre-push -- "$1" || exit 1
+  fi
+  exec <<ENGRAM_REFS
+$engram_refs
+ENGRAM_REFS
+fi
+# engram: end
+cat > .git/seen
+"""
+
+
+def with_python(checkout, python):
+    hook = checkout.path / ".git/hooks/pre-push"
+    hook.write_text(hook.read_text().replace(sys.executable, str(python)))
+
+
+@pytest.mark.parametrize("what_is_left", ["nothing", "python", "another engram"])
+def test_a_push_goes_through_once_engram_is_gone(remote, project, tmp_path, what_is_left):
+    call(project, "install_hooks")
+    # With -S, Python finds no installed package.
+    bare = executable(project, tmp_path / "bin/python", f'#!/bin/sh\nexec {sys.executable} -I -S "$@"\n')
+    with_python(project, bare if what_is_left == "python" else tmp_path / "gone")
+    if what_is_left == "another engram":
+        executable(project, tmp_path / "bin/engram", '#!/bin/sh\necho "unknown command: $1"; exit 1\n')
+    result = project.process("git", "push", "-q", environment={"PATH": f"{bare.parent}:{os.defpath}"})
+    assert "memory was not checked" in result.stderr
+    assert remote.git("rev-parse", "main") == project.git("rev-parse", "@")
+
+
+def test_an_engram_that_was_installed_elsewhere_still_checks(remote, project, tmp_path):
+    call(project, "install_hooks")
+    with_python(project, tmp_path / "gone")
+    tamper(project, save(project, PORT), "8100", "1")
+    project.commit()
+    assert "modified" in push(project, status=1)
+
+
+def test_the_hook_of_the_last_release_is_upgraded_by_a_push(remote, project, tmp_path):
+    executable(project, ".git/hooks/pre-push", BLOCK_OF_0_2.format(python=sys.executable))
+    assert any("install-hooks" in check.remedy for check in call(project, "doctor").warnings)
+    push(project)
+    assert "refs/heads/main" in (project.path / ".git/seen").read_text()
+    assert not any("install-hooks" in check.remedy for check in call(project, "doctor").warnings)
+    with_python(project, tmp_path / "gone")
+    project.commit()
+    project.process("git", "push", "-q", environment={"PATH": os.defpath})
+    assert project.git("rev-parse", "HEAD") in (project.path / ".git/seen").read_text()
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_it_says_when_all_repositories_run_the_file(project, tmp_path, inside):
+    assert "All repositories" not in project.run("install-hooks").stdout
+    project.git("config", "--global", "core.hooksPath", (project.path if inside else tmp_path) / "hooks")
+    assert "All repositories" in project.run("install-hooks").stdout
+    assert "stays" in project.run("install-hooks", "--remove").stdout
