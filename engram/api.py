@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     import engram.health.scan
     import engram.health.stats
     import engram.health.status
+    import engram.health.uninstall
     import engram.hosts.link
     import engram.memory.edit
     import engram.memory.endorse
@@ -198,6 +199,7 @@ class Engram:
     init = static_operation(engram.admin.init.init)
     link = operation(engram.hosts.link.link)
     unlink = operation(engram.hosts.link.unlink)
+    uninstall = operation(engram.health.uninstall.uninstall, follows_fetch=False)
     doctor = operation(engram.health.doctor.diagnose)
     rebuild_index = operation(engram.recall.browsing.rebuild_index)
 

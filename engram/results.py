@@ -72,6 +72,7 @@ if TYPE_CHECKING:
     from engram.health.results import ShownTrace as ShownTrace
     from engram.health.results import Step as Step
     from engram.health.results import Support as Support
+    from engram.health.results import Uninstalled as Uninstalled
     from engram.hosts.health import HostState as HostState
     from engram.hosts.health import Obstacle as Obstacle
     from engram.hosts.health import ObstacleKind as ObstacleKind
@@ -146,7 +147,7 @@ _NAMES = {
     "engram.gates.reply": ("Answer AnswerKind"),
     "engram.health.common_results": ("Export ExportedFile FileChange Health Status Todo TodoKind"),
     "engram.health.results": (
-        "Audit Check Demo Diagnosis Event Exposure Identity Line Scan ShownMemory ShownTrace Step Support"
+        "Audit Check Demo Diagnosis Event Exposure Identity Line Scan ShownMemory ShownTrace Step Support Uninstalled"
     ),
     "engram.hosts.health": ("HostState Obstacle ObstacleKind"),
     "engram.hosts.results": ("LinkChange Linked"),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engram import limits
+from engram.admin import move
 from engram.agent_shell import in_agent_shell
 from engram.approval import scratch, signing
 from engram.approval.results import Initialised
@@ -46,6 +47,16 @@ from engram.trust.authority import Authority, folded_name
 # Takes a question and its default, and returns the answer.
 Confirm = Callable[[str, bool], bool]
 
+SIGNERS_NOTE = f"Set this repository's {keys.SIGNERS_SETTING}, so `git log --show-signature` shows names."
+_WHERE = (
+    "Memory goes beside the code, and so into pull requests, or on its own branch,\n"
+    "for every branch and worktree at once. Use its own branch?"
+)
+_PASSPHRASE = (
+    "Approvals are signed with a new SSH key. Without a passphrase, an agent can\n"
+    "sign after your yes; with one, only you can. Set a passphrase?"
+)
+
 
 def init(
     path: str | os.PathLike[str] = ".",
@@ -53,7 +64,7 @@ def init(
     store: str | None = None,
     key: str | None = None,
     here: bool = False,
-    branch: bool = False,
+    branch: bool | None = False,
     passphrase: bool = False,
     allowed_signers: bool | None = None,
     ignore_formatters: bool | None = False,
@@ -61,18 +72,25 @@ def init(
 ) -> Initialised:
     """Makes the store and its signed root. In an existing store, it only sets up this clone's key.
 
-    `confirm(question, default)` is asked about whatever is left as None, and about a new key.
+    `branch` also moves a store that is beside the code. `confirm(question, default)` is asked about a new key's
+    passphrase and, if `branch` is None, about where a new store goes. Any other None means yes, where it is needed.
     """
-    ask = confirm or (lambda _, default: default)
     if key:
         read_public_key(os.fspath(key))
-    place = choose_place(os.fspath(path), store or os.environ.get("ENGRAM_STORE"), here, branch)
+    named = store or os.environ.get("ENGRAM_STORE")
+    place = choose_place(os.fspath(path), named, here, bool(branch))
+    if branch is None and confirm and not (here or named or exists(place)) and confirm(_WHERE, False):
+        place = choose_place(os.fspath(path), named, here, True)
     git = Git.of_project(place)
     git.check_supported()
     if not exists(place):
         _refuse_to_displace_a_store(place)
     notes: list[str] = []
     signer = _choose_signer(git, os.fspath(key) if key else None, passphrase, confirm, notes)
+    moved = bool(branch) and (not place.on_branch or move.is_unfinished(place))
+    if moved:
+        place, about_move = move.move_to_branch(place, signer.key)
+        notes += about_move
     created = not is_store(place.path)
     if created and place.on_branch:
         place = start_branch(place)
@@ -92,14 +110,14 @@ def init(
         notes += admission_advice(authority, keys.own_name(git), signer.public_key)
     keys.write_signers(place, authority.policy)
     keys.fix_signers_setting(git, place)
-    if allowed_signers is None and keys.SIGNERS_SETTING.lower() not in git.settings:
-        allowed_signers = ask("Let `git log --show-signature` name the approvers, in this repository?", True)
+    if allowed_signers is None:
+        allowed_signers = keys.SIGNERS_SETTING.lower() not in git.settings
     if allowed_signers:
         git.configure(keys.SIGNERS_SETTING, keys.signers_file(place))
-        notes.append(f"Set this repository's {keys.SIGNERS_SETTING}, so `git log --show-signature` shows names.")
+        notes.append(SIGNERS_NOTE)
     if not place.on_branch:
-        notes += _shield_from_tools(place, ignore_formatters, ask)
-    return Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes)
+        notes += _shield_from_tools(place, ignore_formatters is not False)
+    return Initialised(place.path, authority.root, created, signer.key, signer.public_key, plan.commit, notes, moved)
 
 
 def admission_advice(authority: Authority, name: str, public_key: str) -> list[str]:
@@ -154,30 +172,24 @@ def _choose_signer(git: Git, key: str | None, passphrase: bool, confirm: Confirm
 
 def _generate_key(git: Git, passphrase: bool, ask: Confirm | None) -> str:
     path = keys.generated_key_path()
-    if ask and not ask(f"There is no SSH signing key. Generate one, at {path}?", True):
-        raise Refused("Nothing was set up. Run `engram init --key FILE` with a key of your own.")
     if ask and not passphrase:
-        passphrase = ask(
-            "Guard it with a passphrase? Without one, an agent can sign after your yes; with one, only you can.",
-            False,
-        )
+        passphrase = ask(_PASSPHRASE, False)
     if passphrase and not ask:
         raise Refused("A passphrase needs a terminal. Make a key with ssh-keygen, then run `engram init --key FILE`.")
     generate_key(path, keys.own_name(git), passphrase)
-    if passphrase:
+    # Whoever was asked has just read what a passphrase is for.
+    if ask:
         return f"Generated the signing key {path}."
     guard = shlex.join(["ssh-keygen", "-p", "-f", path])
     return f"Generated the signing key {path}. Any program of yours can sign with it; to guard it: {guard}"
 
 
-def _shield_from_tools(store: Store, ignore_formatters: bool | None, ask: Confirm) -> list[str]:
+def _shield_from_tools(store: Store, ignore_formatters: bool) -> list[str]:
     """Deals with the project's formatters and ignore rules, which can spoil a store beside the code."""
     notes = []
     files = ignore_files_without_store(store)
     if files:
         names = " and ".join(files)
-        if ignore_formatters is None:
-            ignore_formatters = ask(f"Reformatting a memory breaks its approval. Add the store to {names}?", True)
         if ignore_formatters:
             add_store_to(store, files)
             notes.append(f"Added the store to {names}. Commit that.")
@@ -196,11 +208,6 @@ def choose_place(start: str, named: str | None, here: bool, on_branch: bool) -> 
     if on_branch and (here or named):
         raise Refused("--branch chooses the store's place itself. Drop --here, --store and ENGRAM_STORE.")
     found = None if here or named else find_workspace(start) or check_out_trusted_branch(start)
-    if found and on_branch and not found.on_branch:
-        raise Refused(
-            f"This repository has a store already, at {shown_path(found.path)}, and a second would be a stranger to "
-            "it. docs/teams.md says how to move a store to its own branch."
-        )
     if found:
         return found
     place = _place_in_tree(start, named, here)

@@ -420,3 +420,5 @@ class Initialised:
     public_key: str | None
     commit: str | None
     notes: list[str]
+    # Whether the store went from beside the code to its own branch.
+    moved: bool = False

@@ -200,7 +200,7 @@ SECTIONS = {
         "resolve",
         "audit",
     ),
-    "Upkeep": ("import", "export", "doctor", "scan", "rebuild-index", "completion", "demo"),
+    "Upkeep": ("import", "export", "doctor", "scan", "rebuild-index", "completion", "demo", "uninstall"),
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]
 # The module that defines each command. Only the one that is needed is imported.
@@ -237,7 +237,7 @@ MODULES = {
         "import",
     ),
     "search": ("search", "load"),
-    "setup": ("init", "link", "unlink", "completion", "demo"),
+    "setup": ("init", "link", "unlink", "uninstall", "completion", "demo"),
     "status": ("status", "stats"),
     "teams": ("verify", "ci", "install-hooks", "repair", "sync"),
 }

@@ -88,12 +88,13 @@ class Question:
         say("\n".join(["", *lines, *closing_lines(plan), ""]))
 
     def _turn_page(self, plan: Plan, used: int = 0) -> None:
-        """Shows as many unread items as the screen has room for. An empty screen always gets one."""
+        """Shows as many unread items as the screen has room for. There is always one, to answer about."""
         room = shutil.get_terminal_size().lines - _PROMPT_LINES
         blocks = listing(plan)
+        unread_before = len(self._unread)
         while self._unread:
             block = blocks[self._unread[0]]
-            if used and used + _height(block) > room:
+            if len(self._unread) < unread_before and used + _height(block) > room:
                 break
             say(block)
             used += _height(block)

@@ -119,10 +119,12 @@ def take_up(offer: Offer, root: str) -> Store:
         )
     with writer_lock(place):
         # The pin comes first, or a reader could trust whatever root it found there.
-        if place.pins.read().get(place.prefix, Pin()).root != root:
-            place.pins.write(place.prefix, Pin(root))
+        pins = place.pins.read()
+        if pins.get(place.prefix, Pin()).root != root:
+            # A store that a colleague moved here keeps what was picked for it beside the code.
+            place.pins.write(place.prefix, next((pin for pin in pins.values() if pin.root == root), Pin(root)))
         if not exists(located(place)):
-            _check_out(place, offer.commit)
+            check_out(place, offer.commit)
     return located(place)
 
 
@@ -130,7 +132,7 @@ def start_branch(place: Store) -> Store:
     """Gives the branch an empty checkout, in which the first approval makes its first commit."""
     with writer_lock(place):
         if not exists(located(place)):
-            _check_out(place, None)
+            check_out(place, None)
     return located(place)
 
 
@@ -141,7 +143,7 @@ def located(place: Store) -> Store:
     return located
 
 
-def _check_out(place: Store, commit: str | None) -> None:
+def check_out(place: Store, commit: str | None) -> None:
     """Makes the checkout under another name, so that no reader and no crash ever finds half of the receipts."""
     # `status` imports this module and seldom makes a checkout, so it is spared pathlib and shutil.
     import shutil

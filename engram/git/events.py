@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from engram import home
-from engram.git.location import Store
+from engram.git.location import USUAL_PREFIX, Store
 from engram.text import content_hash
 
 _IN_EVERY_EVENT = ("event", "time", "id", "source", "visibility", "personal")
@@ -55,5 +55,11 @@ def read(store: Store) -> list[dict[str, Any]]:
 
 
 def _log_path(store: Store) -> str:
-    name = content_hash(os.fsencode(f"{store.common_dir or store.path}\0{store.prefix}"))[:32]
-    return home.data_path("events", f"{name}.jsonl")
+    def at(prefix: str) -> str:
+        name = content_hash(os.fsencode(f"{store.common_dir or store.path}\0{prefix}"))[:32]
+        return home.data_path("events", f"{name}.jsonl")
+
+    # A store that was moved to its branch keeps its log, in every clone.
+    if store.on_branch and not os.path.exists(at(store.prefix)) and os.path.exists(at(USUAL_PREFIX)):
+        return at(USUAL_PREFIX)
+    return at(store.prefix)

@@ -14,6 +14,8 @@ from engram.git.pins import Pins
 from engram.text import content_hash
 
 STORE_FOLDER = os.path.join(".agents", ".engram")
+# The same folder, as git names it at the top of a repository.
+USUAL_PREFIX = ".agents/.engram/"
 BRANCH = "engram-memory"
 # Committed with the code, it names the root of the store on that branch.
 POINTER = ".agents/engram.json"

@@ -34,7 +34,16 @@ class Pins:
             ) from None
 
     def write(self, store_path: str, pin: Pin) -> None:
-        stores = {path: entry._asdict() for path, entry in (self.read() | {store_path: pin}).items()}
+        self._save(self.read() | {store_path: pin})
+
+    def move(self, old_path: str, new_path: str) -> None:
+        """Trusts a store at its new path, and no longer at its old one, in a single write."""
+        pins = self.read()
+        pins[new_path] = pins.pop(old_path)
+        self._save(pins)
+
+    def _save(self, pins: dict[str, Pin]) -> None:
+        stores = {path: entry._asdict() for path, entry in pins.items()}
         write_atomically(self._file, json.dumps(stores).encode())
 
 

@@ -12,7 +12,7 @@ from typing import Protocol
 from engram import limits
 from engram.errors import Refused
 from engram.formats.layout import CONFLICTS, INBOX, KEPT_EDITS, LOCAL_CANDIDATES
-from engram.git.location import Store, is_store, store_at
+from engram.git.location import USUAL_PREFIX, Store, is_store, store_at
 from engram.text import content_hash
 
 # Reading a store's files, from the disk or from a commit, through one interface.
@@ -114,8 +114,11 @@ def inbox_of(store: Store) -> Store:
     """Returns the place to write what waits for this store."""
     if store.personal or not store.common_dir:
         return store
-    name = "waiting" if store.on_branch else f"waiting-{content_hash(os.fsencode(store.prefix))[:12]}"
-    return Store(os.path.join(store.common_dir, "engram", name), None, None, None)
+    folder = os.path.join(store.common_dir, "engram", "waiting")
+    # A store that was moved to its branch keeps its inbox, in every clone.
+    beside_code = f"{folder}-{content_hash(os.fsencode(USUAL_PREFIX if store.on_branch else store.prefix))[:12]}"
+    is_on_branch = store.on_branch and (os.path.isdir(folder) or not os.path.isdir(beside_code))
+    return Store(folder if is_on_branch else beside_code, None, None, None)
 
 
 def place_for_wrappers(store: Store) -> Store:

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from engram.agent_shell import VARIABLES
 from engram.errors import EngramError, Refused
 from engram.git.keys import generate_key
 from engram.health.results import Demo, Step
+from engram.home import claude_project_name
 from engram.programs import find_program
 
 # The main job, from a session note to signed memory.
@@ -73,47 +75,66 @@ def flow(stage: Stage) -> None:
     hits = stage.ask("search", question)["hits"]
     stage.check("The rule about migrations comes first.", hits and "alembic upgrade head" in hits[0]["text"])
 
+    _say_it_once(stage)
+
     stage.note("Check every file against the signed receipts.")
     stage.run("engram", "verify")
 
     stage.note("Each approval is a signed commit too, which git checks without Engram.")
-    log = stage.run("git", "log", "--show-signature")
+    log = stage.run("git", "log", "--show-signature", "--format=%s")
     good = log.count(f'Good "git" signature for {APPROVER}')
-    stage.check(f"Both commits carry a good signature by {APPROVER}.", good == 2)
+    stage.check(f"All three commits carry a good signature by {APPROVER}.", good == 3)
+
+    stage.note("Later, see what the rules did.")
+    counted = stage.run("engram", "stats")
+    stage.check("It counts one stop, which was not overridden.", "1 stop, 0 overridden" in counted)
 
 
-# A correction in one chat becomes a rule that stops the same slip in the next.
+# What was said in several chats becomes a rule that stops the same slip in the next.
 
-_CORRECTION = "No, never use npm install in this repo. We use pnpm."
+# Each chat's task, what its agent ran, and what the person said to that.
+_CHATS = (
+    ("Add a date picker to the checkout.", "npm install react-day-picker", "No, we use pnpm here, not npm."),
+    ("Why is the cart test flaky?", "pnpm test cart", "Thanks, that explains it."),
+    ("Upgrade the payment library.", "npm install stripe@latest", "You used npm again. Use pnpm."),
+    ("Set up the linter.", "npm install -D eslint", "Please stop running npm install, it breaks the lockfile."),
+)
 _RULE = "Install packages with pnpm, never with npm."
+_STAND_IN_ANSWER = {
+    "type": "rule",
+    "text": _RULE,
+    "quotes": ["we use pnpm here, not npm", "You used npm again", "stop running npm install"],
+    "guard_commands": ["npm install"],
+}
 
 
 def correction(stage: Stage) -> None:
-    stage.run("engram", "init")
+    stage.quietly("engram", "init")
+    _say_it_once(stage)
+
+
+def _say_it_once(stage: Stage) -> None:
+    stage.note("Four made-up chats, stored as Claude Code stores them. In three, the agent makes the same slip.")
+    for number, (task, command, reply) in enumerate(_CHATS, 1):
+        stage.write_chat(f"chat-{number}", task, command, reply)
     slip = {"tool_name": "Bash", "tool_input": {"command": "cd web && npm install left-pad"}}
+    stage.note("Nothing stops a fourth slip yet. This is what a linked host asks Engram before a command.")
+    stage.check("The call goes on.", "deny" not in stage.hook("before-tool", "monday", slip))
 
-    stage.note("Monday's chat. The agent reaches for npm, and nothing stops it. This is what its host asks Engram.")
-    stage.check("No rule exists, so the call goes on.", "deny" not in stage.hook("before-tool", "monday", slip))
+    stage.note("`learn` has a model read your chats. This demo calls NO MODEL: a stand-in prints a fixed answer.")
+    stage.write("stand_in.py", f"print({json.dumps(_STAND_IN_ANSWER)!r})\n", shown=True)
+    stage.note("The rest is real. Engram looks the quotes up, and replays the guard over the chats. Approve it with A.")
+    stand_in = shlex.join([Path(sys.executable).as_posix(), "stand_in.py"])
+    preview = stage.run("engram", "learn", "--with", stand_in, answer="A")
+    stage.check("It found the words in three chats.", "You said this in 3 chats" in preview)
+    slips = [command for _, command, _ in _CHATS if "npm install" in command]
+    stage.check("The replay shows the three slips.", all(command in preview for command in slips))
+    stage.check("It leaves the right command alone.", "pnpm test" not in preview)
 
-    stage.note("You correct it. At the start of each chat, Engram asks the agent to propose such corrections.")
-    answer = stage.hook("session-start", "monday", {"source": "startup"})
-    stage.check("The agent knows when to propose.", "propose" in answer)
-    stage.hook("prompt", "monday", {"prompt": _CORRECTION})
-
-    stage.note("The agent proposes a rule with a guard. Over MCP this is one call of memory_propose.")
-    candidate = f"TYPE: rule | TEXT: {_RULE} | GUARD_COMMAND: npm install"
-    stage.run("engram", "save-session", candidate, "--actor", "agent", "--share")
-    stage.check("A proposal stops nothing.", "deny" not in stage.hook("before-tool", "monday", slip))
-
-    stage.note("You review it. The preview says what the guard will stop.")
-    stage.check("The guard is put in plain words.", "Guard:" in stage.run("engram", "review", answer="A"))
-
-    stage.note("Tuesday's chat is a new one, and the agent slips again.")
-    stop = json.loads(stage.hook("before-tool", "tuesday", slip)).get("hookSpecificOutput", {})
+    stage.note("In a new chat, the agent slips again.")
+    stop = json.loads(stage.hook("before-tool", "tuesday", slip) or "{}").get("hookSpecificOutput", {})
     stage.check("The call is stopped.", stop.get("permissionDecision") == "deny")
     stage.check("The agent is given the rule.", _RULE in stop.get("permissionDecisionReason", ""))
-
-    stage.note("It takes the rule to heart.")
     fixed = {"tool_name": "Bash", "tool_input": {"command": "cd web && pnpm add left-pad"}}
     stage.check("The right command goes on.", "deny" not in stage.hook("before-tool", "tuesday", fixed))
 
@@ -233,8 +254,8 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = {
-    "flow": Scenario("From a session note to signed, searchable memory.", flow),
-    "correction": Scenario("A correction becomes a rule that stops the same slip.", correction),
+    "flow": Scenario("From a note and some chats to signed memory that stops a slip.", flow),
+    "correction": Scenario("Only the chats: a repeated correction becomes a guard.", correction),
     "personal-assistant": Scenario("Private memory that follows a change of mind.", personal_assistant),
     "multi-agent-team": Scenario("Two agents disagree, and the policy settles it.", multi_agent_team),
     "public-private": Scenario("Who sees what, and what may be published.", public_private),
@@ -267,7 +288,7 @@ def run_demo(name: str, *, show: Callable[[Step], None] | None = None, colour: b
 
 APPROVER = "you@example.com"
 # Through these a command would find the user's own stores, keys and settings, or be taken for an agent's.
-_NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "GEMINI", "FORCE_COLOR", *VARIABLES)
+_NOT_INHERITED = ("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "COPILOT", "GEMINI", "FORCE_COLOR", *VARIABLES)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -278,6 +299,7 @@ class DemoFailed(Exception):
 class Stage:
     def __init__(self, folder: Path, record: Callable[[Step], None], colour: bool) -> None:
         self.project, home = folder / "shop", folder / "home"
+        self._chats = home / ".claude" / "projects" / claude_project_name(self.project)
         self._record = record
         self._colour = colour
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
@@ -316,6 +338,23 @@ class Stage:
         if shown:
             self._record(Step("command", f"cat {name}"))
             self._record(Step("output", text.rstrip()))
+
+    def write_chat(self, name: str, task: str, command: str, reply: str) -> None:
+        """Stores and shows a chat in which a person sets a task, the agent runs a command, and the person replies."""
+        messages = [
+            ("user", task),
+            ("assistant", [{"type": "tool_use", "id": name, "name": "Bash", "input": {"command": command}}]),
+            ("user", [{"type": "tool_result", "tool_use_id": name, "content": "Done."}]),
+            ("user", reply),
+        ]
+        chat = {"sessionId": name, "cwd": str(self.project), "timestamp": datetime.now(UTC).isoformat()}
+        records = [
+            {**chat, "type": role, "uuid": f"{name}-{number}", "message": {"role": role, "content": content}}
+            for number, (role, content) in enumerate(messages)
+        ]
+        self._chats.mkdir(parents=True, exist_ok=True)
+        (self._chats / f"{name}.jsonl").write_bytes("".join(f"{json.dumps(each)}\n" for each in records).encode())
+        self._record(Step("output", f"{name}  you:   {task}\n        agent: $ {command}\n        you:   {reply}"))
 
     def run(self, *command: str, answer: str = "", status: int = 0) -> str:
         """Shows a command and all that it prints. Returns that, without colour."""

@@ -10,6 +10,7 @@ from engram.recall.hits import Hit
 
 if TYPE_CHECKING:
     from engram.trust.problems import KeyChange
+from engram.hosts.results import LinkChange
 
 
 @dataclass(frozen=True)
@@ -170,3 +171,15 @@ class Scan:
     # Files in the working tree that are not meant for the public, whatever they hold.
     team_memories: int
     allow_list: str
+
+
+@dataclass(frozen=True)
+class Uninstalled:
+    # Each thing that is taken out, in words.
+    removed: list[str]
+    # The changes that put moved rules back in their files.
+    rules: list[LinkChange]
+    # Each thing that stays, and where it is.
+    kept: list[str]
+    notes: list[str]
+    written: bool = False

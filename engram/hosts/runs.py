@@ -78,7 +78,7 @@ def identity_in_project(host: str, folder: str) -> str | None:
 def last_run(host: str, folder: str) -> float | None:
     """Returns when one of this host's hooks last ran in this folder's repository."""
     try:
-        return os.path.getmtime(_log_path(host, folder))
+        return os.path.getmtime(log_path(host, folder))
     except OSError:
         return None
 
@@ -89,7 +89,7 @@ def note_run(host: str, folder: str, event: str, link: str) -> bool:
     `event` is a checksum of what the host sent. The same may come twice, so the runs are counted: the link that is
     first to have it for the nth time answers. Appending puts the hooks in order with no lock.
     """
-    path, now = _log_path(host, folder), int(time.time())
+    path, now = log_path(host, folder), int(time.time())
     try:
         try:
             status = os.stat(path)
@@ -120,7 +120,7 @@ def _linked_as(host: str) -> str:
     return "vscode" if host == "copilot" else host
 
 
-def _log_path(host: str, folder: str) -> str:
+def log_path(host: str, folder: str) -> str:
     folders = up_to_repository(folder)
     if not _is_top(folders[-1]):
         # A copy without git is known by its store.

@@ -50,14 +50,18 @@ def forget(stores: Stores, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
 
 
 def _clear_caches(store: Store) -> None:
-    """Deletes the store's indexes, whose free pages and search terms outlive a row, and cached reports and answers."""
+    for path in cache_files(store):
+        with suppress(OSError):
+            os.unlink(path)
+
+
+def cache_files(store: Store) -> list[str]:
+    """Lists the store's indexes, whose free pages and search terms outlive a row, and cached reports and answers."""
     indexes = index_path(store).rpartition(f"-{FORMAT}-")[0]
     paths = glob.glob(glob.escape(indexes) + "-*.sqlite*")
     for folder in ("reports", "answers", "replays"):
         paths += glob.glob(glob.escape(home.cache_path(folder, "")) + "*")
-    for path in paths:
-        with suppress(OSError):
-            os.unlink(path)
+    return paths
 
 
 def plan_forget(view: View, name: str) -> Plan:

@@ -179,16 +179,19 @@ def _ask_to_send(
         )
     for proposer in choices:
         if confirm(_sentence(digest, prompt, proposer)):
-            os.makedirs(home.data_path("destinations"), mode=0o700, exist_ok=True)
+            os.makedirs(permissions_folder(store), mode=0o700, exist_ok=True)
             write_atomically(_permission(store, proposer, bool(digest.chats)), b"")
             return proposer
     return None
 
 
+def permissions_folder(store: Store) -> str:
+    """Names the folder with a file for each yes. All of a clone's worktrees share it."""
+    return home.data_path("destinations", content_hash(os.fsencode(store.common_dir or store.path))[:32])
+
+
 def _permission(store: Store, proposer: Proposer, with_chats: bool) -> str:
-    """Names the file whose presence records a yes. All of a clone's worktrees share it."""
-    key = json.dumps([store.common_dir or store.path, proposer.label, with_chats])
-    return home.data_path("destinations", content_hash(key)[:32])
+    return os.path.join(permissions_folder(store), content_hash(json.dumps([proposer.label, with_chats]))[:32])
 
 
 # From the proposer's answer to what is offered, what is only mentioned, and what stays away.

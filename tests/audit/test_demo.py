@@ -21,7 +21,8 @@ def test_the_flow_shows_real_output_and_touches_nothing_of_the_users(project, ap
     }
     result = json.loads(project.run("demo", "flow", "--json", environment=environment).stdout)
     commands = [step["text"] for step in result["steps"] if step["kind"] == "command"]
-    assert result["ok"] and commands[0] == "engram init" and commands[-1] == "git log --show-signature"
+    assert result["ok"] and commands[0] == "engram init" and commands[-1] == "engram stats"
+    assert any("NO MODEL" in step["text"] for step in result["steps"] if step["kind"] == "note")
     assert any("Verdict: ADD" in step["text"] for step in result["steps"])
     assert files_under(project.path, approver.home) == before and not list((tmp_path / "scratch").iterdir())
 

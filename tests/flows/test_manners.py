@@ -84,9 +84,9 @@ def test_a_terminal_gets_colour_unless_told_not_to(project):
 
 def test_init_asks_on_a_terminal(repo):
     repo.git("config", "--global", "--unset", "user.signingkey")
-    output = on_a_terminal(repo, "init", typed="y\nn\nn\n")
-    assert "Generate one" in output and "passphrase" in output and "Made the store" in output
-    repo.git("config", "gpg.ssh.allowedSignersFile", status=1)
+    output = on_a_terminal(repo, "init", typed="n\nn\nn\n")
+    assert "Generated the signing key" in output and "passphrase?" in output and "Made the store" in output
+    assert repo.git("config", "gpg.ssh.allowedSignersFile").endswith("allowed_signers")
 
 
 def test_text_cannot_steer_the_terminal(project):

@@ -145,12 +145,6 @@ def test_a_killed_init_can_be_run_again(repo, moment):
     assert repo.git("rev-list", "--count", BRANCH) == "2"
 
 
-def test_a_store_beside_the_code_is_not_given_a_second_root(project):
-    with pytest.raises(Refused, match="has a store already"):
-        call(project, "init", project.path, branch=True)
-    assert BRANCH not in project.git("branch")
-
-
 def test_the_first_sync_asks_and_writes_the_pointer(alone, remote):
     asked = []
     assert sync(alone, confirm=lambda question, default: asked.append(default) or False).pushed == 0
