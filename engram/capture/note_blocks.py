@@ -259,7 +259,7 @@ _DECISIONS = Pattern(
 _ONE_DECISION = Pattern(r"(?:[\w-]+ )?(?:decision|choice|adr|entscheidung|decisión|décision|决策|决定|決定)[ #\d-]*$")
 _REASON = Pattern(
     r"(?:why(?: not.*| this.*)?|reasons?|reasoning|rationale|justification|because|motivation|benefits?|pros|cons"
-    r"|trade-?offs?|alternatives?(?: \w+)?|rejected(?: \w+)?|consequences?|implications?"
+    r"|trade-?offs?|alternatives?(?: \w+)?|rejected(?: \w+)?|(?:\w+ )?(?:consequences?|implications?)"
     r"|grund|begründung|warum|razón|motivo|por qué|raison|pourquoi|причина|почему|理由|原因|이유)$"
 )
 _ANNOUNCES_REASONS = Pattern(r"\b(?:because|since|reasons?|why)\W*$")

@@ -202,7 +202,7 @@ class Threshold(Enum):
     SENTENCE = auto()
     # In a long record of work: that it states a duty or a limit.
     DUTY_OR_LIMIT = auto()
-    # Under a heading such as "Next steps": that its writer flagged it, as with "Lesson:".
+    # Under a heading such as "Next steps": that its writer flagged it, as with "Lesson:", or that it explains.
     FLAG = auto()
     # From a person in a chat: that it is a standing instruction.
     INSTRUCTION = auto()
@@ -347,7 +347,9 @@ def _clears(remark: Remark, bar: Threshold) -> bool:
     if _is_aside(text):
         return False
     if bar == Threshold.FLAG:
-        return Signal.INSIGHT in signals or lowered.startswith(("always ", "never "))
+        return (
+            Signal.INSIGHT in signals or lowered.startswith(("always ", "never ")) or lasting.states_consequence(text)
+        )
     if Signal.INSIGHT in signals or (lasting.states_duty(text) and lasting.length(text) >= 3):
         return True
     if bar == Threshold.SUBSTANCE and _is_generality(text):

@@ -244,6 +244,13 @@ def states_limit(text: str) -> bool:
     return _LIMIT.occurs_in(own_words(text)) and names_something(text)
 
 
+def states_consequence(text: str) -> bool:
+    """Tells whether a sentence says how something works, and what can or must follow from that."""
+    fact, _, consequence = own_words(text).partition(", so ")
+    follows = re.match(r"(?!i |we )(?:\S+ ){1,6}(?:can|cannot|must)\b", consequence)
+    return bool(follows) and mood(fact) == Mood.PRESENT
+
+
 def names_something(text: str) -> bool:
     return _NAMES_SOMETHING.occurs_in(text)
 
@@ -360,8 +367,7 @@ def is_marked_as_lasting(remark: Remark) -> bool:
     if _is_in_doubt(lowered):
         return False
     if Signal.REQUEST in signals:
-        # "Don't forget to update the README" is a part of today's work.
-        return not is_one_off_task(text)
+        return not _is_reminder(text)
     if Signal.STANDING in signals:
         # "In the future we will need a cache" is a plan.
         return not _PLAN.occurs_in(lowered) or states_duty(text)
@@ -372,6 +378,17 @@ def is_marked_as_lasting(remark: Remark) -> bool:
     return _HABIT.occurs_in(lowered) and not _POINTS_AT_THE_TASK.occurs_in(lowered)
 
 
+def _is_reminder(text: str) -> bool:
+    """Tells "remember to add an index" and "remember that you have a browser", which are for today's work."""
+    lowered = own_words(text)
+    if is_one_off_task(text) or re.match(r"you (?:have|can|are) (?!to |not |never )", lowered):
+        return True
+    if is_general(text) or states_duty(text):
+        return False
+    is_bare_order = mood(lowered) == Mood.ORDER and length(text) < 3
+    return is_bare_order or bool(re.match(r"(?:[\w']+ ){1,3}(?:it|them)\b", lowered))
+
+
 def is_instruction(remark: Remark) -> bool:
     """Tells whether a person's sentence, marked or not, says how things are to be done from here on."""
     text, signals = remark
@@ -380,7 +397,7 @@ def is_instruction(remark: Remark) -> bool:
         return True
     if length(text) < 2 or is_question_or_cut(text) or _FOR_ONCE.occurs_in(lowered) or _is_in_doubt(lowered):
         return False
-    if _DO_NOT_USE.opens(lowered):
+    if _DO_NOT_USE.opens(lowered) or (Signal.REQUEST in signals and _MANNER.opens(lowered)):
         return True
     if not is_english(text):
         return _UNSPACED_INSTRUCTION.occurs_in(lowered)

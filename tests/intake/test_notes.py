@@ -254,3 +254,8 @@ def test_a_log_of_decisions_gives_its_choices_and_not_its_work():
 
 def test_a_reason_is_never_a_candidate_alone():
     assert texts("# Cache\n## Rationale\n- The file needs no server.\n\n## Notes\n- Why: the lock is slow.") == []
+
+
+def test_a_story_gives_the_standing_fact_that_explains_it():
+    fact = "The clock runs in UTC, so a report can span two days."
+    assert texts(f"# Notes\n## What happened\n{fact} The job is red, so we can wait. The total was off.") == [fact]
