@@ -4,7 +4,7 @@ format: 1
 # Whose signatures count, and for which sources. Admins may change this file.
 approvers:
   - name: model@example.com
-    key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPGwvjFvgRpZ4D+0nuG7Y0ZFxpavn1WJG3d4U1+1gxFF
+    key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIDgUd+DiULrZq1F7K7iciiYjtIj9Sw+8z3h8ExmWB0zD
     admin: true
     sources: ["*"]
 
