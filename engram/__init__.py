@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from engram.api import Engram as Engram
     from engram.results import *  # noqa: F403
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:
