@@ -45,7 +45,12 @@ _SIGNS_OF_A_STORE = (".agents/.engram/traces/receipts", ".agents/engram.json", "
 
 
 class GuardCache:
-    """What the guards of one folder look for, and the files that this was read from."""
+    """What the guards of one folder look for, and the files that this was read from.
+
+    Most tool calls concern no guard, and this spares them opening the index. It is valid while the modification times
+    of all that an approval would change stay the same. It can only let a call pass: before a stop, the rule is
+    verified.
+    """
 
     def __init__(self) -> None:
         self.project = ""
