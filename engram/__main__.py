@@ -9,7 +9,7 @@ def main() -> None:
     try:
         _run()
     finally:
-        # Spares a last sweep of everything, which would take longer than a search.
+        # Skips the final garbage collection, which would take longer than a search.
         gc.freeze()
 
 

@@ -219,7 +219,7 @@ def _update(stores: Stores, store: Store, name: str, entry: Upstream, url: str |
             problem = (
                 f"The copy of {name} has {count(len(dropped), 'receipt')} that its URL does not serve, such as "
                 f"{dropped[0]}. Either that store went back in time, or the copy holds what it never merged. Nothing "
-                "was changed. Ask its admins; to start afresh, an admin here removes the upstream and adds it again."
+                "was changed. Ask its admins; to start again, an admin here removes the upstream and adds it again."
             )
             if not check:
                 raise Refused(problem)

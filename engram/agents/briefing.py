@@ -1,4 +1,4 @@
-"""Giving an agent the memory that it lacks, within its host's limits, and telling the person what they should know."""
+"""Builds a hook's output: the memory that the agent lacks, within its host's limits, and notices for the person."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _MOMENTS: dict[str, Moment] = {HookEvent.PROMPT: Moment.PROMPT, HookEvent.AFTER_
 
 
 class Briefing:
-    """One answer. Set `advice` and `notice` before asking for it, since they take room too."""
+    """The output of one hook. Set `advice` and `notice` before asking for it, since they take room too."""
 
     def __init__(self, memory: Engram, call: Call, payload: Payload, record: Record) -> None:
         self._memory, self._call, self._payload, self._record = memory, call, payload, record
@@ -138,7 +138,7 @@ def daily_notice(memory: Engram, identity: str, event: str, loaded: Packed) -> s
 
 
 def _out_of_reach(store: Store) -> list[str]:
-    """Tells of approvals that do not act in this chat, or for colleagues, since they are not where they would."""
+    """Warns of approvals that have not reached this chat or colleagues, and so have no effect there."""
     from engram.errors import EngramError
     from engram.git.branch import approvals_elsewhere, unpushed_approvals
 

@@ -151,7 +151,7 @@ class _Chat:
         return os.path.exists(data_path("keys", "autosave")) and self._memory.may_autosave()
 
     def _autosave(self, typed: str) -> str:
-        """Returns what to tell the person."""
+        """Runs autosave, and returns the notice for the person."""
         if not _may_ask_to_remember(typed) or not self._autosaves():
             return ""
         from engram.approval.flow import answering_hook
@@ -166,7 +166,7 @@ class _Chat:
         return f"{self._note(harvest)} {queued if harvest.queued else ''}".strip()
 
     def _note(self, harvest: "Harvest") -> str:
-        """Counts a harvest against the chat, which may end many times, and says what was autosaved."""
+        """Adds an autosave run to the chat's totals, since a chat may end many times, and says what was saved."""
         self._record.queued += len(harvest.queued)
         self._record.handled += harvest.handled
         saved = one_line(", ".join(harvest.autosaved), NOTICE_WIDTH)

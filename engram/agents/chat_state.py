@@ -88,7 +88,7 @@ def note_compaction(payload: Payload) -> None:
 
 
 def take_compaction(payload: Payload) -> bool:
-    """Tells whether this agent's context was compacted since it was last asked. Of parallel calls, one is told."""
+    """Tells whether this agent's context was compacted since it was last asked. Only one parallel call gets True."""
     try:
         os.unlink(path_of("compacted", payload.conversation, payload.agent))
     except OSError:
@@ -97,7 +97,7 @@ def take_compaction(payload: Payload) -> bool:
 
 
 def shows_compaction(transcript: str) -> bool:
-    """Looks for a new mark in Gemini CLI's transcript. Its place is noted only now and then, to spare idle hooks."""
+    """Looks for a new mark in Gemini CLI's transcript. The offset is seldom saved, to keep idle hooks fast."""
     start = read("read up to", transcript).get("bytes")
     start = start if isinstance(start, int) else 0
     try:
@@ -162,7 +162,7 @@ def stops_key(call: Call, payload: Payload) -> tuple[str, ...]:
 
 
 class LockedRecord:
-    """Hooks take turns with a record: tool calls run in parallel, and some hosts run two sets of hooks at once."""
+    """A record under a lock, since tool calls run in parallel and some hosts run two sets of hooks at once."""
 
     def __init__(self, key: tuple[str, ...], wait: float) -> None:
         self._key, self._wait = key, wait

@@ -1,6 +1,6 @@
 """The MCP tools: their arguments, their results and who gets which.
 
-Every call reads the store and its policy afresh.
+Every call reads the store and its policy again.
 """
 
 from __future__ import annotations

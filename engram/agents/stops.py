@@ -1,4 +1,4 @@
-"""A chat's stops, as the hooks make them: keeping what `ChatGuards` notes between hooks, and the words for a stop."""
+"""Runs `ChatGuards` from the hooks: saves its state between calls, and writes the message for each stop."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -42,7 +42,7 @@ def feed(
     rules: Iterable[tuple[str, Guard]],
     event: Callable[[ChatGuards], list[Stop] | None],
 ) -> tuple[list[Stop], bool]:
-    """Tells the chat's guards of one event, in turn with parallel hooks. Returns the stops, and whether they are noted.
+    """Passes one event to the chat's guards, under a lock. Returns the stops, and whether the state was saved.
 
     Every stop and every override of a live chat passes through here, and is counted.
     """

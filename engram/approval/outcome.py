@@ -26,7 +26,7 @@ _DONE: dict[str, str] = {
     Action.CONFIRM: "Confirmed",
     Action.FORGET: "Forgot",
     Action.REVERT: "Reverted",
-    Action.MEND: "Mended",
+    Action.MEND: "Fixed",
     Action.ENDORSE: "Endorsed",
     Action.WITHDRAW: "Withdrew",
 }

@@ -10,7 +10,7 @@ from engram.git.tree import DiskTree, inboxes_of, secure_inbox
 from engram.recall.view import Stores, View
 from engram.trust import access
 
-# `status` and the start of a chat only count candidates, and are spared the making of approval's result types.
+# `status` and the start of a chat only count candidates, so approval's result types are imported late.
 if TYPE_CHECKING:
     from engram.approval.results import Pending
 

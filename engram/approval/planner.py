@@ -164,7 +164,7 @@ class _Planner:
         return bool(proposal.said_in) and (self.view.actor is not None or in_agent_shell())
 
     def _hold_back_if_rejected(self, item: Item, proposal: Proposal, place: Route, plain_add: bool) -> bool:
-        """Makes a NOOP of a text that the person turned down, unless they ask for it. Says whether it did."""
+        """Makes a NOOP of a text that the person rejected, unless they ask for it. Says whether it did."""
         reason = self._rejections and self._rejections.reason_for(proposal.candidate.text)
         if not reason:
             return False

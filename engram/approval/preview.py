@@ -369,7 +369,7 @@ _MOST_RANGES = 30
 
 
 class Concern(StrEnum):
-    """A reason to think about an item, the weightiest first."""
+    """A reason to think about an item, the most serious first."""
 
     REPLACES = "Replaces or removes memory"
     ENDORSE = "Waits for your endorsement"
@@ -490,7 +490,7 @@ def closing_lines(plan: Plan) -> Iterator[str]:
 
 
 def number_ranges(numbers: Sequence[int]) -> str:
-    """Spells rising numbers as the prompt takes them: 1,3,5-7."""
+    """Formats rising numbers as the prompt takes them: 1,3,5-7."""
     runs: list[list[int]] = []
     for n in numbers:
         if runs and runs[-1][1] == n - 1:
@@ -513,7 +513,7 @@ def _verdict_counts(items: Sequence[Item]) -> str:
     return ", ".join(f"{number:,} {word}" for word, number in words.items())
 
 
-# Telling a reviewer when the standing rules will not all fit at the start of a chat.
+# Warning a reviewer when the standing rules will not all fit at the start of a chat.
 
 # The identity that `link` gives the hooks.
 _AGENT = "agent"
@@ -571,17 +571,17 @@ def with_related_memory(view: View, lines: Sequence[PassedLine]) -> list[PassedL
 
 
 def notices_for(lines: Sequence[PassedLine]) -> list[str]:
-    """Words one notice for each of the first few memories that some line relates to."""
+    """Writes one notice for each of the first few memories that some line relates to."""
     # The last line on a subject is the one that stands.
     last = {line.bears_on: line for line in lines if line.bears_on}
     notices = []
     for identifier, line in list(last.items())[:_MOST_NAMED]:
         notices.append(
-            f"{line.origin}, line {line.line} was passed over, but seems to bear on {identifier}: "
+            f"{line.origin}, line {line.line} was passed over, but seems to relate to {identifier}: "
             f"“{one_line(line.text, 160)}”"
         )
     if len(last) > _MOST_NAMED:
-        notices.append("More lines seem to bear on memory. --passed-over lists them all.")
+        notices.append("More lines seem to relate to memory. --passed-over lists them all.")
     if last:
         notices.append(f'To correct a memory: engram save "NEW TEXT | SUPERSEDES: {next(iter(last))}"')
     return notices

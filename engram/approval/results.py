@@ -221,7 +221,7 @@ class Item:
     identical: bool = False
     # The person turned it down while reviewing this plan.
     rejected: bool = False
-    # It is held back, because the person turned down the same text earlier.
+    # It is held back, because the person rejected the same text earlier.
     rejected_before: bool = False
     # In plain words: what its guard will stop, and how many of today's files hold its text.
     guard: list[str] = field(default_factory=list)

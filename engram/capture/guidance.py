@@ -265,7 +265,7 @@ _GLOB_KEYS = ("globs", "applyto", "paths", "filematchpattern")
 class Header:
     # Keys are in lower case.
     values: dict[str, list[str]]
-    # How many lines of the file it takes up.
+    # How many lines of the file it covers.
     length: int = 0
 
     def text(self, key: str) -> str:

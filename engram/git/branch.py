@@ -31,7 +31,7 @@ from engram.git.tree import DiskTree
 from engram.text import content_hash, count, is_hex, normalise, write_atomically
 from engram.trust.authority import Pin
 
-# Hooks import this file, and are spared the result types until something is wrong.
+# Hooks import this file, so the result types are imported only when something is wrong.
 if TYPE_CHECKING:
     from engram.trust.problems import Problem
 
@@ -80,7 +80,7 @@ def announced_root(place: Store, remote: str | None = None) -> str | None:
 
 
 def trusted_branch_root(offer: Offer, remote: str | None = None) -> str | None:
-    """Returns the root under which the branch may be taken up unasked. Whoever can push can make a branch."""
+    """Returns the root under which the branch may be checked out without asking. Whoever can push can make a branch."""
     pins = offer.place.pins.read()
     if offer.place.prefix in pins:
         root = pins[offer.place.prefix].root
@@ -145,7 +145,7 @@ def located(place: Store) -> Store:
 
 def check_out(place: Store, commit: str | None) -> None:
     """Makes the checkout under another name, so that no reader and no crash ever finds half of the receipts."""
-    # `status` imports this module and seldom makes a checkout, so it is spared pathlib and shutil.
+    # `status` imports this module and seldom makes a checkout, so pathlib and shutil are imported late.
     import shutil
     from pathlib import Path
 
@@ -612,7 +612,7 @@ def _way_over(git: Git, branch: str, prefix: str, receipts: set[str]) -> str:
 
 
 def _has_several_branches(common_dir: str) -> bool:
-    """Looks at git's files, which is far quicker than asking git. With reftable there is no telling."""
+    """Looks at git's files, which is far quicker than asking git. With reftable it cannot know."""
     if os.path.isdir(os.path.join(common_dir, "reftable")):
         return True
     heads = os.path.join(common_dir, "refs", "heads")

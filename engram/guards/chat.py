@@ -1,6 +1,6 @@
 """Deciding the stops of one chat. The hooks and the replay of past chats both ask here, so they cannot disagree.
 
-A `ChatGuards` is told the chat's events in order: `before_call`, `after_call`, `turn_ends` and `person_speaks`.
+A `ChatGuards` is given the chat's events in order: `before_call`, `after_call`, `turn_ends` and `person_speaks`.
 
 1. A guard that blocks stops every breach.
 2. A guard that reminds stops each new breach. If the agent that was stopped then tries the same command or file again,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         def is_ignored(self) -> bool: ...
 
     class Files(Protocol):
-        """Answers all that needs the disk, for the folder in which a call starts. See recall/edited_files.py."""
+        """File access for the guards, from the folder in which a call starts. See recall/edited_files.py."""
 
         def edited(self, edits: Sequence[Edit]) -> Sequence[File]: ...
         def holds(self, command: Command) -> bool: ...
@@ -111,7 +111,7 @@ class ChatGuards:
         return list(stops.values())
 
     def after_call(self, action: ToolAction, files: "Files") -> None:
-        """Notes what a tool for editing has edited.
+        """Records the files that an editing tool has changed.
 
         A shell line was noted as it started, since hosts do not all report one that fails, and it may have done a part.
         """
@@ -151,7 +151,7 @@ class ChatGuards:
 
 
 class _State:
-    """A command may hold a secret, so only checksums of commands are kept."""
+    """What is kept between a chat's events. A command may hold a secret, so only its checksum is kept."""
 
     def __init__(self, saved: Mapping[str, object]) -> None:
         # When each agent was reminded at a command or a file, and the commands and files that now pass.

@@ -24,7 +24,7 @@ _SPELLINGS_OF_THE_END = ("endofturn", "turnend")
 
 
 class Guard:
-    """Made from a rule's frontmatter, where a value that does not fit is ignored. Paths are from the project's top."""
+    """One rule's guard, read from its frontmatter. Invalid values are ignored. Paths are relative to the project."""
 
     def __init__(self, fields: Mapping[str, object]) -> None:
         self.commands = _texts(fields.get("guard_commands"))
@@ -44,7 +44,7 @@ class Guard:
 
     @property
     def checks_lines(self) -> bool:
-        """Whether it is about text that is added, which a commit shows as well as a chat does."""
+        """Whether it checks added text, and so can be replayed on commits as well as on chats."""
         return bool(self.texts or self.patterns)
 
     @property
@@ -52,7 +52,7 @@ class Guard:
         return _listed(self.run)
 
     def command_among(self, commands: list[Command]) -> str | None:
-        """Returns the first guarded command that one of these simple commands is a use of."""
+        """Returns the first guarded command that any of these simple commands matches."""
         for guarded in self.commands if commands else ():
             if any(is_use_of(guarded, command) for command in commands):
                 return guarded
@@ -63,18 +63,18 @@ class Guard:
         return any(is_use_of(wanted, command, through_runners=True) for wanted in self.run)
 
     def waits_at(self, command: Command) -> str | None:
-        """Returns the entry of `guard_before` that this command is a use of."""
+        """Returns the entry of `guard_before` that this command matches."""
         for waiting in self.before:
             if waiting != END_OF_TURN and is_use_of(waiting, command, through_runners=True):
                 return waiting
         return None
 
     def names(self, command: Command) -> bool:
-        """Tells whether any of its keys is about this command."""
+        """Tells whether any of the guard's keys matches this command."""
         return bool(self.command_among([command]) or self.is_satisfied_by(command) or self.waits_at(command))
 
     def watches(self, path: str) -> bool:
-        """Tells whether the guarded text and patterns are unwanted in this file."""
+        """Tells whether the guarded text and patterns are checked in this file."""
         return self.checks_lines and (not self.applies_to or covered(self.applies_to, [path]) is not None)
 
     def objects_to(self, line: str) -> bool | None:
@@ -100,7 +100,7 @@ class Guard:
         return ""
 
     def check(self, is_whole: bool = True) -> None:
-        """Refuses a guard of which a part could never act, since its author would believe that it does.
+        """Refuses a guard with a part that could never match, since its author would rely on it.
 
         An update is not whole: the memory that it adds to may have what it lacks.
         """

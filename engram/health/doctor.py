@@ -56,14 +56,14 @@ def diagnose(found: Stores) -> Diagnosis:
     checks = [_as_check("store", problem) for problem in problems_of_place(found.folder, found.workspace)]
     if notice := held_back(found.workspace):
         checks.append(Check("store", "problem", notice.removesuffix(" Run `engram sync`."), "Run `engram sync`."))
-    told_of_keys: set[Check] = set()
+    reported_key_checks: set[Check] = set()
     for store in stores:
         for check in _examine(store):
             # Both stores mostly sign with one key.
-            if check in told_of_keys:
+            if check in reported_key_checks:
                 continue
             if check.name == "key":
-                told_of_keys.add(check)
+                reported_key_checks.add(check)
             # A parser's complaint may quote the line that it choked on.
             detail = redact(check.detail)[0]
             checks.append(replace(check, store="personal" if store.personal else "workspace", detail=detail))

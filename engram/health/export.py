@@ -393,7 +393,7 @@ def _audience(view: View, store: Store, source_name: str, visibility: str) -> st
 
 
 def _hidden_ids(view: View, audience: str) -> set[str]:
-    """Returns the ids that the audience may not know of. One that is a plain word cannot be told from prose."""
+    """Returns the ids that the audience may not know of. One that is a plain word cannot be told apart from prose."""
     return {
         row.id
         for opened, row in view.seen_by(None).select(ALL)

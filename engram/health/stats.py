@@ -15,7 +15,7 @@ from engram.recall.view import Stores, View
 
 
 def stats(stores: Stores, days: int = USUAL_DAYS, *, actor: str | None = None) -> Stats:
-    """Returns how often each memory was told, and its guard stopped an agent or was overridden, in the last days."""
+    """Returns how often each memory was served, and its guard stopped an agent or was overridden, in the last days."""
 
     def read(view: View) -> Stats:
         if actor is not None:

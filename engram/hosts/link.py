@@ -129,7 +129,7 @@ def unlink(
 
 
 def offer_moved_rules(stores: Stores, hosts: Sequence[str], *, dry_run: bool, confirm: Confirm | None) -> Linked:
-    """Offers to put back what `take-control --move` took out, for these hosts, which Engram will no longer tell."""
+    """Offers to put back what `take-control --move` took out, for these hosts, since Engram will stop serving them."""
     # The planner is slow to import, and `link` does not need it.
     from engram.memory.take_control import plan_rule_restores
 

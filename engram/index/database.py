@@ -1,4 +1,4 @@
-"""The index of what the verifier last concluded: telling when it is out of date, and reading a store through it.
+"""The cache of the verifier's last results: noticing when it is out of date, and reading a store through it.
 
 It holds nothing that cannot be recomputed, and it only narrows: `trust/serving.py` decides what is served.
 """
@@ -69,7 +69,7 @@ class Index:
         self.db.close()
 
     def is_sound(self) -> bool:
-        """Has SQLite check its own file."""
+        """Runs SQLite's integrity check."""
         return bool(self.db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
 
     def agrees_with(self, other: Index) -> bool:
@@ -115,7 +115,7 @@ class Index:
         return self._state.get("untroubled") == self._as_checked
 
     def note_untroubled(self) -> None:
-        """Spares later reads the check, and its imports, for as long as all is as `is_untroubled` saw it."""
+        """Records that the store is healthy, so that later reads skip the check until it changes."""
         self._write_unless_busy("REPLACE INTO state VALUES ('untroubled', ?)", [(self._as_checked,)])
 
     def state(self) -> dict[str, str]:
@@ -149,7 +149,7 @@ class Index:
         return bool(self.changed_watched_files())
 
     def _write_unless_busy(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
-        """Writes what only saves the next reader some work, and so is not worth a wait."""
+        """Writes an optional shortcut for later reads, or skips it if the database is locked."""
         with suppress(sqlite3.OperationalError), self.db:
             self.db.execute("PRAGMA busy_timeout = 0")
             self.db.execute("BEGIN IMMEDIATE")
@@ -221,7 +221,7 @@ def trusted_pin(store: Store) -> Pin:
 
 
 def rival_store(store: Store) -> Problem | None:
-    """Returns what claims another store for the project. Most have no pointer, and are spared the imports."""
+    """Returns what claims another store for the project. Most have no pointer, and skip the imports."""
     if not store.on_branch and not has_pointer(store):
         return None
     from engram.git.branch import conflicting_store_problem
@@ -369,7 +369,7 @@ class IndexedFiles:
         return row[0] if row else None
 
     def admit(self, row: MemoryRow, reader: Reader, use: Use) -> Admitted:
-        """Reads the file that a row points at, and puts it to the gate."""
+        """Reads the file that a row points at, and asks the gate whether it may be served."""
         # A damaged value is no scope that a file could have, so the gate refuses it and the row is written again.
         try:
             scope = json.loads(row.applies_to or "[]")
@@ -414,7 +414,7 @@ class OpenStore:
         return self._files
 
     def admitted(self, rows: Sequence[MemoryRow], reader: Reader, use: Use) -> list[VerifiedMemory | None]:
-        """Puts each row's file to the gate, and gives None for those that it refuses.
+        """Checks each row's file with the gate, and gives None for those that it refuses.
 
         The query that chose a row should have left such a file out. So the row is wrong, and is written again.
         """

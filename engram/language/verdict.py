@@ -267,7 +267,7 @@ def builds_on(old: Reading, new: Reading) -> bool:
 
 
 def elaborates(old: Reading, new: Reading) -> bool:
-    """Tells whether the new text takes up the old one's subject and most of its words, and says more about them."""
+    """Tells whether the new text has the old one's subject and most of its words, and says more about them."""
     about = old.topics - _LIGHT_VERBS
     shared, left_out = about & new.topics, about - new.topics
     return (

@@ -248,7 +248,7 @@ def _find_in_chats(digest: Digest, quotes: Sequence[str]) -> tuple[dict[str, Quo
     """Returns the newest place of each quote that a person typed, and the number of chats that hold any."""
     said: dict[str, Quote] = {}
     chats = set()
-    for words in filter(_is_telling, quotes):
+    for words in filter(_is_distinctive, quotes):
         for number, chat in enumerate(digest.chats):
             quote = chat.typed.find(words)
             if quote.found:
@@ -258,14 +258,14 @@ def _find_in_chats(digest: Digest, quotes: Sequence[str]) -> tuple[dict[str, Quo
     return said, len(chats)
 
 
-def _is_telling(words: str) -> bool:
-    """Says no to a short word, such as "yes", which is found in any chat and proves nothing."""
+def _is_distinctive(words: str) -> bool:
+    """Returns False for a short word, such as "yes", which is found in any chat and proves nothing."""
     return len(words) >= 8 or (len(words) >= 6 and " " in words) or (len(words) >= 3 and not words.isascii())
 
 
 def _may_be_guidance(words: str, said: dict[str, Quote]) -> bool:
-    """Says no to a few words that a person typed, which any guidance file may hold by chance."""
-    return _is_telling(words) and (words not in said or len(words.split()) > 4)
+    """Returns False for a short phrase that a person typed, which any guidance file may hold by chance."""
+    return _is_distinctive(words) and (words not in said or len(words.split()) > 4)
 
 
 def _find_in_guidance(digest: Digest, quotes: Sequence[str]) -> Candidate | None:

@@ -123,20 +123,20 @@ def archive_item(view: View, n: int, identifier: str, reason: str) -> Item:
 def confirm_item(view: View, n: int, identifier: str, dates: Mapping[str, str] | None = None) -> Item:
     """Plans to renew one memory. A date that has come moves on, unless `dates` gives it."""
     old = _active(view, identifier)
-    drafter, mender, fields = Drafter(view), LinkFixer(view), old.fields
+    drafter, fixer, fields = Drafter(view), LinkFixer(view), old.fields
     changes: dict[str, Any] = {}
     for key in ("review_after", "valid_until"):
         if key in fields and fields[key] <= view.today:
             changes[key] = (date.fromisoformat(view.today) + _RENEWAL).isoformat()
     changes |= dates or {}
     if "source_files" in fields:
-        renamed = [mender.renames.new_name(path) or path for path in fields["source_files"]]
+        renamed = [fixer.renames.new_name(path) or path for path in fields["source_files"]]
         present = [path for path in renamed if drafter.has_source_file(path)]
         changes |= {"source_files": present or None, "source_hashes": drafter.source_hashes(present) or None}
     successors = [_successor(view, name) for name in fields.get("depends_on", ())]
     if successors != fields.get("depends_on", []):
         changes["depends_on"] = [name for name in dict.fromkeys(successors) if name and name != old.id]
-    repair = mender.repair(old, Staleness(view, thorough=True).of(old))
+    repair = fixer.repair(old, Staleness(view, thorough=True).of(old))
     repair.fields |= changes
     item = repaired_item(drafter, n, old, repair)
     item.action = Action.CONFIRM

@@ -124,7 +124,7 @@ class ReviewQueue:
             )
 
     def add_memory(self, key: str) -> None:
-        """Takes in a memory that the person wants to change, if the key names one that is active."""
+        """Adds a memory that the person wants to change, if the key names one that is active."""
         entry = self._view.get(key.removeprefix("memory:")) if key.startswith("memory:") else None
         if entry and entry.is_active and not entry.upstream:
             self.memories.setdefault(key, entry)
@@ -135,7 +135,7 @@ class ReviewQueue:
         return [*self._files, *self.candidates, *self._conflicts, *self.memories]
 
     def plan(self, revisions: Revisions = UNREVISED, rewrites: Mapping[str, Rewrite] | None = None) -> Plan:
-        """Plans it all. `rewrites` are the person's edits of `memories`, by key."""
+        """Plans the whole queue. `rewrites` are the person's edits of `memories`, by key."""
         view, choices, rewrites = self._view, revisions.choices, rewrites or {}
         edits = HandEdits(view)
         by_hand = edits.of_files(list(self._files.values()), choices)
@@ -288,7 +288,7 @@ class StaleOffers:
     def __init__(self, view: View) -> None:
         self._view = view
         self._drafter = Drafter(view)
-        self._mender = LinkFixer(view)
+        self._fixer = LinkFixer(view)
         self._passages: dict[Path, list[Candidate]] = {}
         # By id, each with the reasons why it is stale.
         self.broken: dict[str, tuple[VerifiedMemory, list[Stale]]] = {}
@@ -311,7 +311,7 @@ class StaleOffers:
         Any memory can be confirmed or archived, but only a stale one has choices. `reason` is why it is archived.
         """
         entry, reasons = self.broken.get(identifier) or (self._view.require(identifier), [])
-        repair = self._mender.repair(entry, reasons)
+        repair = self._fixer.repair(entry, reasons)
         passage = self._new_passage(entry, reasons) if repair.dropped and not is_edited else None
         choices = _choices(repair, reasons, passage) if reasons else []
         words = [choice.word for choice in choices]
@@ -355,7 +355,7 @@ class StaleOffers:
         for stale in reasons:
             if stale.kind not in PASSAGES:
                 continue
-            path = self._mender.renames.new_name(stale.subject) or stale.subject
+            path = self._fixer.renames.new_name(stale.subject) or stale.subject
             for passage in self._passages_in(path, entry.store.personal):
                 if self._ids_by_text.get(without_spaces(passage.text), entry.id) != entry.id:
                     continue

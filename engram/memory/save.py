@@ -121,7 +121,7 @@ def store_for_notes(stores: Stores, scope: str) -> Store:
 
 
 def checked_text(text: str, name: str) -> str:
-    """Holds text from a caller to what a file must be: UTF-8, and within the limit."""
+    """Checks a caller's text as a file is checked: it must be UTF-8, and within the size limit."""
     if not isinstance(text, str):
         raise Refused(f"{name} must be text, not {type(text).__name__}.")
     return decode(text.encode(errors="surrogateescape"), name, limits.NOTE_BYTES)

@@ -73,7 +73,7 @@ def take_control(
 
 
 class _Takeover:
-    """Reads the files afresh for each build of the plan, so that what is signed is what they say then."""
+    """Reads the files again for each build of the plan, so that what is signed is what they say then."""
 
     def __init__(self, project: Path, paths: list[Path], notices: list[str], named: bool, move: bool) -> None:
         self._project, self._paths, self._notices = project, paths, notices

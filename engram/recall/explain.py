@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Served(NamedTuple):
-    """As much of a `Hit` as an agent reads. Hooks need no more, and so never pay for importing `dataclasses`."""
+    """The fields of a `Hit` that an agent reads. Hooks need no more, and so never pay for importing `dataclasses`."""
 
     entry: VerifiedMemory
     id: str
@@ -127,7 +127,7 @@ class Explainer:
         return None
 
     def _outcome(self, entry: VerifiedMemory, rival: VerifiedMemory) -> str:
-        """Says which prevails. The priorities of two stores' policies cannot be compared."""
+        """Says which side of a conflict wins. The priorities of two stores' policies cannot be compared."""
         own, other = precedence(self._view.source_of(entry)), precedence(self._view.source_of(rival))
         if own == other or entry.upstream != rival.upstream:
             return ""

@@ -48,7 +48,7 @@ class Request(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """What a hook is given. `Loaded` is the same, with whole hits, and says what each field means."""
+    """The result of loading for a hook: a lighter form of `Loaded`, where the fields are explained."""
 
     hits: list[Served]
     withheld: int
@@ -97,12 +97,12 @@ def load(
 
 
 def load_for_hook(stores: Stores, request: Request, actor: str) -> Packed:
-    """Does what `load` does. The request's paths are as the agent wrote them."""
+    """Loads memory for a hook, as `load` does. It takes the request's paths as the agent wrote them."""
     return stores.read(lambda view: _pack(view, _from_the_top(stores, view, request)), actor)
 
 
 def _from_the_top(stores: Stores, view: View, request: Request) -> Request:
-    """Gives the request's paths, and the folder where the agent works, from the top of the project."""
+    """Makes the request's paths and the agent's working folder relative to the project's root."""
     project = view.open_stores[0].store.project
     files = [in_project(path, project, stores.folder) for path in request.paths]
     folder = in_project(stores.folder, project, stores.folder)
@@ -162,7 +162,7 @@ class _Loader:
         )
 
     def _pack_all_at_once(self) -> int:
-        """Serves the start of a chat, or whoever asks. Returns how many memories were left out."""
+        """Packs memory for the start of a chat or an explicit `load`. Returns how many memories were left out."""
         request, packer, relevance = self._request, self._packer, self._relevance
         files, folders = self._places()
         relevance.add_task(self._prompt, _MATCHES_WHEN_ASKED)
@@ -236,7 +236,7 @@ class _Loader:
         assert self._request.moment
         if worth.is_one_of_few and self._request.paths:
             return True
-        if self._request.moment == Moment.PROMPT and not (worth.path or self._prompt.telling(worth.words)):
+        if self._request.moment == Moment.PROMPT and not (worth.path or self._prompt.topic_words(worth.words)):
             return False
         if worth.value < _LEAST_WORTH[self._request.moment]:
             return False
@@ -246,7 +246,7 @@ class _Loader:
         return os.path.lexists(os.path.dirname(self._on_disk(path))) or path in self._relevance.covering.values()
 
     def _places(self) -> tuple[list[str], list[str]]:
-        """Returns the files and the folders in hand. With no path, the working folder is one."""
+        """Returns the files and folders being worked on. With no path, that is the working folder."""
         files, folders = [], []
         for path in self._request.paths or [self._request.folder]:
             # A hook hears of files outside the project too, as in a traceback.
@@ -318,7 +318,10 @@ def standing_reason(located: Located) -> str:
 
 
 class Packer:
-    """Hashes a memory only if it may fit. `known` holds the versions that the agent has already."""
+    """Fills a token budget with memories, verifying only those that may fit.
+
+    `known` holds the versions that the agent has already.
+    """
 
     def __init__(
         self, view: View, room: int, known: Collection[str], moment: Moment | None, explain: bool = False
@@ -372,7 +375,7 @@ class Packer:
             self._draws.append((opened, servable, opened.memories.count(servable)))
 
     def left_out(self, also: Collection[str] = ()) -> int:
-        """Counts what was drawn or expected, and these ids, less what is settled."""
+        """Counts the memories that were candidates, including these ids, but did not reach the agent."""
         unsettled = set(also) - self._settled
         left_out = len(unsettled)
         for opened, servable, total in self._draws:
@@ -384,7 +387,7 @@ class Packer:
         return identifier in self._settled
 
     def offer(self, located: Located, reason: str, leaving: int = 0) -> None:
-        """Takes a memory if that leaves so many tokens of the room."""
+        """Adds a memory if it fits, with the given number of tokens still free."""
         opened, brief = located
         if not self._known and brief.size > self.room - leaving:
             return
@@ -437,7 +440,7 @@ class Packer:
         self._taken |= {identifier: group[identifier] for identifier in texts}
 
     def in_order(self) -> list[Served]:
-        """Returns what stands first, then the rest as it was offered, with a prerequisite before what needs it."""
+        """Orders the memories: standing ones first, then as offered, with each prerequisite before what needs it."""
         ordered: dict[str, Served] = {}
         opened: set[str] = set()
         waiting = sorted(self._taken, key=lambda identifier: self._standing.get(identifier, _MOST_DRAWN))[::-1]
@@ -451,7 +454,7 @@ class Packer:
         return list(ordered.values())
 
     def text_of(self, hits: Sequence[Served]) -> str:
-        """Keeps their order, except that those of one heading stand together, where the first of them does."""
+        """Formats the memories in order, except that those with the same heading are grouped at the first of them."""
         sections: dict[str, str] = {}
         for hit in hits:
             heading = self._heading_of(hit)
@@ -483,7 +486,7 @@ class Packer:
 # Memory as an agent reads it: whole entries, inside a frame that keeps them from being proposed again.
 
 OPENING = "<engram-memory>\nApproved memory for this project. It is already saved: do not propose it again.\n"
-# A chat is told what the frame means at its start, and is spared that sentence hundreds of times after.
+# The frame is explained once, at the start of a chat, and not again in each of hundreds of later answers.
 SHORT_OPENING = "<engram-memory>\n"
 CLOSING = "</engram-memory>"
 LEFT_OUT = '{:,} more left out for lack of room: `engram search "words"` finds them.\n'

@@ -23,7 +23,7 @@ from engram.text import content_hash, write_atomically
 # Whether a glob that covers no file did cover some since a memory was approved. Only git's history knows.
 #
 # A rule may be about files that are yet to be made, so covering nothing is no fault in itself. Git's answer is kept in
-# the cache until HEAD moves, which spares the hooks a process.
+# the cache until HEAD moves, so that hooks need not start git.
 
 _NEVER, _IN_HEAD = "never", "in HEAD"
 _TO_THE_SECOND = "%Y-%m-%dT%H:%M:%S"

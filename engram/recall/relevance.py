@@ -1,4 +1,4 @@
-"""How much each memory is worth to an agent that has a task and some files in hand (docs/recall.md, "Ranking")."""
+"""How much each memory is worth to an agent with a task and some open files (docs/recall.md, "Ranking")."""
 
 import json
 import math
@@ -89,8 +89,8 @@ class Prompt:
             return [self.text]
         return list(filter(None, ["\n".join(_ends(self._parts[0])).strip(), self._beside_output, self.text]))
 
-    def telling(self, matched: Iterable[str]) -> list[str]:
-        """Keeps those of the words that a memory matched which could name a subject."""
+    def topic_words(self, matched: Iterable[str]) -> list[str]:
+        """Filters the words that a memory matched, keeping those that could name a topic."""
         return [word for word in matched if _key(word) in self.weights]
 
     def has_trigger_of(self, fields: Mapping[str, Any]) -> bool:
@@ -105,7 +105,7 @@ class Prompt:
 
     def is_answered_by(self, matched: Iterable[str]) -> bool:
         """Says whether a memory matched enough words: two, a request's only subject, or the object of its verb."""
-        words = set(map(_key, self.telling(matched)))
+        words = set(map(_key, self.topic_words(matched)))
         if sum(self.weights[word] for word in words) >= _ENOUGH_WEIGHT:
             return True
         if len(words) == len(self.weights) == 1 and len(self.text.split()) >= _FEWEST_WORDS_OF_A_REQUEST:
@@ -203,7 +203,7 @@ class Located(NamedTuple):
 
 
 class Score:
-    """One memory's claim to be served, and the reasons for it."""
+    """How relevant one memory is, and why."""
 
     def __init__(self, located: Located) -> None:
         self.located = located
@@ -255,7 +255,7 @@ class Relevance:
                     worth.for_task, worth.words = share, match.terms
 
     def is_called_for(self, prompt: Prompt) -> bool:
-        """Says whether some memory answers the prompt well enough for a hook to speak."""
+        """Says whether some memory answers the prompt well enough for the prompt hook to serve it."""
         if any(prompt.is_answered_by(worth.words) for worth in self._found.values()):
             return True
         # A trigger is its author's word on when a memory is needed, so one is enough.
@@ -274,7 +274,7 @@ class Relevance:
         opened, brief = worth.located
         if worth.path or not brief.applies_to or prompt.names_place(json.loads(brief.applies_to)):
             return False
-        if any(re.search(_NAME_IN_CODE, word) for word in prompt.telling(worth.words)):
+        if any(re.search(_NAME_IN_CODE, word) for word in prompt.topic_words(worth.words)):
             return False
         rules = opened.memories.rows(ALL.with_rowids([brief.rowid]).of_type("rule"))
         return any(not prompt.has_trigger_of(row.frontmatter) for row in rules)
@@ -283,9 +283,9 @@ class Relevance:
         self._found.clear()
 
     def task_words(self, prompt: Prompt) -> list[str]:
-        """Returns the prompt's telling words that some memory holds, in the prompt's order."""
+        """Returns the prompt's topic words that some memory holds, in the prompt's order."""
         words = {word for worth in self._found.values() for word in worth.words}
-        return sorted(prompt.telling(words), key=prompt.text.find)
+        return sorted(prompt.topic_words(words), key=prompt.text.find)
 
     def add_names(self, paths: Sequence[str]) -> None:
         names = [name for path in paths for name in os.path.splitext(path)[0].split("/")]

@@ -46,7 +46,7 @@ class Stale(NamedTuple):
 
 
 class Staleness:
-    """Reads each file of the project once. A `thorough` one looks through large folders too."""
+    """Finds why memories are stale, reading each project file once. With `thorough`, it searches large folders too."""
 
     def __init__(self, view: View, thorough: bool = False) -> None:
         self._view = view

@@ -1,4 +1,4 @@
-"""The record of what memory did in chats on this machine: whom it was told to, and what its guards stopped.
+"""The record of what memory did in chats on this machine: where it was served, and what its guards stopped.
 
 Hooks append to it, so it imports nothing slow. A project has a folder, with a file for each day and a line of JSON for
 each event. That holds ids and a checksum of the chat's id, and no words. Losing any of it loses only counts.

@@ -66,7 +66,7 @@ def untrusted(error: Untrusted) -> Verification:
 
 
 def recheck_cached_files(index: Index) -> Index:
-    """Hashes every file that a cached index has judged, and judges afresh those that differ."""
+    """Hashes every file in a cached index, and verifies again those that have changed."""
     suspects = set()
     for record in Ledger.of(index).receipts():
         if index.file_hash(record.path) != record.sha256:

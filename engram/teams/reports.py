@@ -1,4 +1,4 @@
-"""Telling a reviewer what a merge would change, and what its check found."""
+"""Reports for a reviewer: what a merge would change, and what its check found."""
 
 from __future__ import annotations
 

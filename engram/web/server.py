@@ -56,7 +56,7 @@ def serve(
     except (OSError, OverflowError) as error:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "no such port"
         raise Refused(f"Cannot listen on port {port}: {cause}. Give another --port, or none.") from None
-    # Ctrl-C is a usual way to end, and what was signed before it still has to be told.
+    # Ctrl-C is a usual way to end, and what was signed before it still has to be reported.
     with listener, suppress(KeyboardInterrupt):
         site = _Site(session, idle_seconds)
         show_link(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={site.token}")
@@ -163,7 +163,7 @@ def review_in_browser(
     """
     if evidence not in ("note", "excerpt"):
         raise Refused("`evidence` is note or excerpt.")
-    # A store that cannot be opened is better told of here than in the page.
+    # A store that cannot be opened is better reported here than in the page.
     stores.view()
     # The flow would refuse each signature, so say so before anyone reads.
     scratch.require_person(stores.workspace, "review in the browser")

@@ -275,7 +275,7 @@ function redrawCard(item) {
 
 const replanNow = () => replan().catch(complain);
 
-// Records an answer, for the text that the card shows. Returns whether it bears on other items.
+// Records an answer, for the text that the card shows. Returns whether it affects other items.
 function decide(item, answer) {
   const changesPlan = [answer, item.answer].includes("reject") || plan.items.some(({ needs }) => needs.length);
   keep({ key: item.key, about: item.text, answer, stamp: answer === "reject" ? item.source : item.stamp });
