@@ -6,6 +6,9 @@ among its ancestors is a person's.
 
 Hooks and MCP servers may carry the same variables, so the answer for them is "an agent's shell" too.
 `is_hosts_server` tells an MCP server that the host started from one that its agent did.
+
+All of this relies on the environment and the list of processes, which a determined agent can change. It stops an
+obliging or misled one: see "Limits" in docs/threat-model.md.
 """
 
 import os
@@ -75,7 +78,11 @@ def describe_agent_shell() -> str:
 
 
 def require_person(act: str) -> None:
-    """Refuses, in an agent's shell, what only a person may do. `act` completes "Only a person can …"."""
+    """Refuses, in an agent's shell, what only a person may do. `act` completes "Only a person can …".
+
+    Raises:
+        Paused: This is an agent's shell.
+    """
     if in_agent_shell():
         raise Paused(
             f"Only a person can {act}, and {describe_agent_shell()}. Nothing was changed. "

@@ -1,1 +1,1 @@
-"""From candidates to a signed commit: the plan, its preview, the inbox, the one flow of consent, and signing."""
+"""From candidates to a signed commit: the plan, its preview and replay, the inbox, consent, and signing."""

@@ -1,4 +1,9 @@
-"""Signing: `approve`, the one function that writes memory or policy, its receipts and commit, and new stores."""
+"""Signing: `approve`, the one function that writes memory or policy, its receipts and commit, and new stores.
+
+This file decides whether the signer's key has the right to each change, by asking the verifier whether the signature
+would count. It relies on `flow.py` for consent, on `git/keys.py` to sign, and on `git/journal.py` to write all or
+nothing. Each store's receipts are signed before any of its files is written.
+"""
 
 from __future__ import annotations
 
@@ -67,6 +72,20 @@ def approve(
     """Signs and commits the plan's policy and the given items, and records the result in the plan.
 
     The caller holds the writer locks, and built the plan while holding them. Only a new store has no view.
+
+    Args:
+        view: The open stores.
+        plan: What is approved. It gets the commit, the receipts and the ids that were written.
+        items: Those of its items that were accepted.
+        warrant: What `flow.who_signs` gave, or `EMPTY_STORE` for a new root.
+        via: How the answer came, for the receipt.
+        key: The key to sign with, if not the configured one.
+
+    Raises:
+        NoRight: The policy does not let this key make the change.
+        CannotSign, KeyLocked: The key cannot be used, or not without its owner.
+        GitLocked: Another git command is at work.
+        Refused: There is no warrant, or a merge or the like is unfinished.
     """
     if not isinstance(warrant, Warrant) or (warrant == Warrant.EMPTY_STORE and (view or items)):
         raise Refused("Nothing was signed: this change did not go through the check of who signs.")
@@ -171,10 +190,16 @@ _CHANGES_PER_RECEIPT = 1000
 
 
 class NoRight(Refused):
-    pass
+    """The policy does not let the signer's key make this change."""
 
 
 class Receipts:
+    """The receipts of one store's part of an approval. They are collected first, and `sign` signs them together.
+
+    Raises:
+        NoRight: The key is not an approver's or, for a change of policy, not an admin's.
+    """
+
     def __init__(
         self, opened: OpenStore | None, policy_change: PolicyChange | None, signer: Signer, own_name: str, via: str
     ) -> None:
@@ -205,10 +230,16 @@ class Receipts:
 
     @property
     def names(self) -> list[str]:
+        """Lists the names of the receipts so far."""
         return [content_hash(line) for line in self._lines]
 
     def add_changes(self, changes: Sequence[Change], proposers: Collection[str], digest: str) -> None:
-        """Adds the receipts of changes. Those that need endorsing get their own, which can be withdrawn whole."""
+        """Adds the receipts of changes. Those that need endorsing get their own, which can be withdrawn whole.
+
+        Raises:
+            NoRight: The key may not make one of the changes.
+            Refused: An earlier receipt of one of the memories is gone.
+        """
         counting, waiting = [], []
         for change in changes:
             record, counts = self._record(change)
@@ -227,7 +258,12 @@ class Receipts:
             self.unendorsed += names
 
     def add_endorsement(self, items: Sequence[Item]) -> None:
-        """Adds one endorsement of the receipts that the items show, each of which must be there whole."""
+        """Adds one endorsement of the receipts that the items show, each of which must be there whole.
+
+        Raises:
+            NoRight: The signer has signed one already, or may not write its source.
+            Refused: The items are only a part of a receipt.
+        """
         assert self._opened
         ledger = Ledger.of(self._opened.index)
         shown: dict[str, set[str | None]] = {}
@@ -321,6 +357,7 @@ _FORGE_COMMAND = r"(?i)\[[^]]*(skip|no.?ci)|no_ci|skip-checks|(#|\bgh-|/issues/|
 def commit_message(
     policy: PolicyChange | None, items: Sequence[Item], changes: Sequence[Change], receipts: Sequence[str], via: str
 ) -> str:
+    """Returns a subject for the approval, with trailers that name its memories, evidence and receipts."""
     subject = policy.subject if policy else _subject(items, changes)
     evidence = list(dict.fromkeys(trace for change in changes for trace in change.evidence))
     trailers = [
@@ -362,7 +399,11 @@ _SCAFFOLDING = {"inbox/.gitignore": ("/*", "!/.gitignore", "!/shared/"), ATTRIBU
 
 
 def create_store(store: Store, signer: Signer, name: str) -> Plan:
-    """Signs and commits a root, unless the store exists. The plan's commit is then None."""
+    """Signs and commits a root, unless the store exists. The plan's commit is then None.
+
+    Raises:
+        Refused: Another file is where the policy belongs.
+    """
     with writer_lock(store):
         roll_forward(store)
         plan = Plan()
@@ -406,5 +447,6 @@ def create_personal_store(workspace: Store | None) -> None:
 
 
 def ensure_personal_store(workspace: Store | None) -> None:
+    """Makes the personal store, unless it exists."""
     if not exists(personal_store()):
         create_personal_store(workspace)

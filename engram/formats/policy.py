@@ -1,4 +1,8 @@
-"""A policy that has passed validation: who approves, which sources exist, who reads and proposes."""
+"""A policy that has passed validation: who approves, which sources exist, who reads and proposes.
+
+This file decides what a policy's entries mean, and what an absent key defaults to. It checks nothing itself: it relies
+on `policy_text.parse_policy` for valid data, and on `trust/policy_chain.py` to say which policy is in force.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,6 +17,8 @@ PUBLIC_SOURCE = "public-knowledge"
 
 
 class Approver(NamedTuple):
+    """One key's entry in a policy. By default it has no rights."""
+
     name: str
     key: str
     admin: bool = False
@@ -21,13 +27,17 @@ class Approver(NamedTuple):
 
     @property
     def is_unlimited(self) -> bool:
+        """Says whether it may make any change to any source."""
         return EVERYTHING in self.sources and not self.add_only
 
     def may_write(self, source: str) -> bool:
+        """Says whether its `sources` cover this one. `add_only` is for the caller to check."""
         return EVERYTHING in self.sources or source in self.sources
 
 
 class Source(NamedTuple):
+    """A named group of memories, with one owner and audience."""
+
     priority: int
     owner: str
     visibility: str
@@ -48,12 +58,16 @@ class Upstream(NamedTuple):
 
 
 class Actor(NamedTuple):
+    """An agent's identity, with what it may read and propose. It never signs."""
+
     reads: tuple[str, ...] = ()
     proposes: tuple[str, ...] = ()
     promotes: bool = False
 
 
 class Policy:
+    """A policy's validated `data`, with the approvers by key, and the sources, actors and upstreams by name."""
+
     def __init__(self, data: dict[str, Any], vetoes: Sequence["Policy"] = ()) -> None:
         self.data = data
         # While the history has a gap, these must each allow a read or a proposal too.
@@ -71,12 +85,15 @@ class Policy:
         }
 
     def is_admin(self, key: str) -> bool:
+        """Says whether this public key, given without a comment, may sign the next policy."""
         return key in self.approvers and self.approvers[key].admin
 
     def approvals_of(self, source: str) -> int:
+        """Returns how many people must sign a change to a source. For an unknown source it is 1."""
         return self.sources[source].approvals if source in self.sources else 1
 
     def folder_of(self, source: str) -> str | None:
+        """Returns the source's own folder under memory/, or None if it has none."""
         return self.sources[source].folder if source in self.sources else None
 
 
@@ -86,4 +103,5 @@ def bare_key(public_key: str) -> str:
 
 
 def narrower(first: str, second: str) -> str:
+    """Returns whichever of two `VISIBILITIES` has the smaller audience."""
     return min(first, second, key=VISIBILITIES.index)

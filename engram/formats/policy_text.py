@@ -1,4 +1,8 @@
-"""The policy's YAML: parsing, validating and editing it."""
+"""The policy's YAML: parsing, validating and editing it (docs/format.md, "Policy").
+
+`parse_policy` decides whether a text is a policy, and so what rights a signed one gives. It relies on `yaml_text.py`,
+`schema.py` and schemas/policy.json. The functions that edit a policy only prepare a text for an admin to sign.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,11 @@ _SECTION = re.compile(r"(?m)^((?:(?:#.*)?\n)*)(\w+:)?")
 
 
 def parse_policy(text: str, name: str) -> Policy:
+    """Returns the policy that a text states. `name` says in messages where the text is from.
+
+    Raises:
+        Refused: The text is not YAML, does not fit the schema, or is inconsistent, as with no admin.
+    """
     data = deepcopy(_checked_data(text, name))
     policy = Policy(data)
     problem = _inconsistency(policy)
@@ -69,11 +78,13 @@ def url_problem(url: str) -> str | None:
 
 
 def default_policy(approver: str, key: str) -> str:
+    """Returns the text of a new store's policy, with this name and public key as its admin."""
     template = read_text(os.path.join(os.path.dirname(__file__), "default_policy.yaml"), limits.POLICY_BYTES)
     return with_sole_admin(template, approver, key)
 
 
 def with_sole_admin(text: str, approver: str, key: str, others: Sequence[dict[str, Any]] = ()) -> str:
+    """Returns a policy's text with its approvers replaced by this admin and the entries in `others`."""
     admin = {"name": approver, "key": key, "admin": True, "sources": [EVERYTHING]}
 
     def edit(document: Any, node: Callable[[Any], Any]) -> None:
@@ -83,7 +94,7 @@ def with_sole_admin(text: str, approver: str, key: str, others: Sequence[dict[st
 
 
 def key_as_written(key: str, document: Any) -> str:
-    """Returns a top-level key as the document spells it, which may be in another letter case."""
+    """Returns a top-level key as the document writes it, which may be in another letter case."""
     return next((written for written in document if written.lower() == key), key)
 
 

@@ -1,4 +1,9 @@
-"""A receipt: one line of JSON and an SSH signature of that line."""
+"""A receipt: one line of JSON and an SSH signature of that line (docs/format.md, "Receipt").
+
+This file decides whether some bytes have the form of a receipt, and what its name is. It is strict, so that two readers
+cannot take one signed line to say different things. It relies on `text.content_hash` and the standard JSON parser. A
+parsed receipt proves nothing yet: `git/signatures.py` checks the signature, and `trust/` the signer's rights.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +24,8 @@ _ARMOUR = re.compile(rb"-----BEGIN SSH SIGNATURE-----\n[A-Za-z0-9+/=\n]+\n-----E
 
 
 class Kind(StrEnum):
+    """What a file under traces/receipts/ is."""
+
     MEMORY = "memory"
     POLICY = "policy"
     ENDORSEMENT = "endorsement"
@@ -32,6 +39,8 @@ FORMATS = {Kind.MEMORY: 1, Kind.POLICY: 1, Kind.ENDORSEMENT: 2}
 
 
 class Receipt(NamedTuple):
+    """A parsed receipt. `line` is the signed bytes, `name` their hash, and `payload` their JSON."""
+
     name: str
     line: bytes
     signature: bytes
@@ -39,10 +48,12 @@ class Receipt(NamedTuple):
 
     @property
     def is_understood(self) -> bool:
+        """Says whether this release knows its format, its kind and the action of each change."""
         return _is_understood(self.payload)
 
     @property
     def kind(self) -> Kind:
+        """Returns the kind that it states, or `NEWER` if it is not understood."""
         return Kind(self.payload["kind"]) if self.is_understood else Kind.NEWER
 
 
@@ -56,11 +67,22 @@ def fingerprint(key: str) -> str:
 
 
 def payload_line(payload: dict[str, Any]) -> str:
+    """Returns the line to sign for a payload: compact JSON and a newline."""
     return json.dumps(payload, separators=(",", ":")) + "\n"
 
 
 def parse_receipt(data: bytes) -> Receipt:
-    """Checks the form alone. The signature and the signer's rights are the verifier's business."""
+    """Reads a receipt, and checks its form alone.
+
+    Args:
+        data: The whole file, from anyone.
+
+    Returns:
+        The receipt, with its signature unchecked. If it is from a later release, only its `key` is known to be there.
+
+    Raises:
+        Refused: The file is not one line of strict JSON and one armoured signature, or a field has the wrong type.
+    """
     line, _, signature = normalise(data).partition(b"\n")
     if not _ARMOUR.fullmatch(signature):
         raise Refused("what follows line 1 is not exactly one SSH signature")
@@ -147,6 +169,7 @@ def _is_change(change: Any) -> bool:
 
 
 def is_hash(value: Any) -> bool:
+    """Says whether a value is 64 lower-case hex digits."""
     return isinstance(value, str) and len(value) == 64 and is_hex(value)
 
 

@@ -1,5 +1,8 @@
-"""The JSON Schemas: validating against them, and converting text by them, including lists and dates as people write
-them.
+"""The JSON Schemas: converting text by them, and validating against them (docs/format.md, "Files").
+
+YAML is read as text, and this file decides what each value becomes, such as whether `admin: no` is false. It relies on
+the schemas in schemas/ and on the `jsonschema` library. A `schema` argument is the name of one, such as "policy", and
+`where` names the document in messages.
 """
 
 from __future__ import annotations
@@ -32,10 +35,16 @@ def _validator(name: str) -> Any:
 
 
 def known_keys(schema: str) -> frozenset[str]:
+    """Returns the top-level keys that a schema defines."""
     return frozenset(_schema(schema)["properties"])
 
 
 def validate(document: Any, schema: str, where: str) -> None:
+    """Checks a converted document against a schema.
+
+    Raises:
+        Refused: It does not fit. The message gives the first fault.
+    """
     error = next(_validator(schema).iter_errors(document), None)
     if error:
         place = ".".join(map(str, error.absolute_path))
@@ -45,7 +54,11 @@ def validate(document: Any, schema: str, where: str) -> None:
 
 
 def convert(document: dict[str, Any], schema: str, where: str) -> dict[str, Any]:
-    """Gives each known key the type that the schema expects. Unknown keys stay as they are."""
+    """Returns the document with each known key in the type that the schema expects. Unknown keys stay as they are.
+
+    Raises:
+        Refused: A key is there twice in different spellings, or `read_date` refuses a date.
+    """
     converted: dict[str, Any] = _convert(document, _schema(schema), where)
     return converted
 
@@ -93,6 +106,7 @@ _ITEM = r"(?>(?:\{[^{}\n]*+\}|[^,\n])+)"
 
 
 def split_list(text: str) -> tuple[str, ...]:
+    """Returns the items of a list that is written with commas or line breaks, without their quotes."""
     items = (item.strip().strip("\"'") for item in re.findall(_ITEM, text))
     return tuple(item for item in items if item)
 
@@ -103,7 +117,11 @@ _NAMED_MONTH_FORMATS = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def read_date(value: str, where: str) -> str:
-    """Returns the day in ISO form. A spelling with two readings is refused."""
+    """Returns a day as YYYY-MM-DD.
+
+    Raises:
+        Refused: The value is not a date, or could mean two days.
+    """
     value = value.strip()
     if len(value) == 10 and value[4] == value[7] == "-":
         # Every search reads days in this form, and is spared compiling the patterns below.

@@ -1,4 +1,8 @@
-"""Reading YAML and frontmatter so that every reader sees the same values."""
+"""Reading YAML and frontmatter so that every reader sees the same values.
+
+This file decides which YAML is accepted. It refuses what parsers disagree on, such as a repeated key or an alias, so
+that signed bytes have one meaning. It relies on PyYAML for parser events, and on python-frontmatter to find the header.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,17 @@ TOO_DEEP = f"nested deeper than the limit of {limits.YAML_DEPTH}. Flatten it."
 
 
 def load_yaml(text: str, name: str, first_line: int = 1) -> dict[str, Any]:
-    """Reads a mapping whose scalars all stay text: typed loaders turn `no` into False and `3.10` into 3.1."""
+    """Reads a mapping whose scalars all stay text: typed loaders turn `no` into False and `3.10` into 3.1.
+
+    Args:
+        text: The YAML. An empty document gives an empty mapping.
+        name: The file's name, for messages.
+        first_line: The line of that file on which the text starts.
+
+    Raises:
+        Refused: It is not one YAML mapping, or has an alias, a repeated key, a key that is not text, or too many
+            levels.
+    """
     try:
         document = _build(text, name, first_line)
     except yaml.YAMLError as error:
@@ -36,13 +50,22 @@ def load_yaml(text: str, name: str, first_line: int = 1) -> dict[str, Any]:
 
 
 def split_frontmatter(text: str, name: str) -> tuple[dict[str, Any], str]:
-    """Returns the metadata and the body. Text with no frontmatter is all body."""
+    """Returns the metadata and the body. Text with no frontmatter is all body.
+
+    Raises:
+        Refused: As `split_header` and `load_yaml` do.
+    """
     header, body = split_header(text, name)
     blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
     return load_yaml(header, name, first_line=1 + blank_lines), body
 
 
 def split_header(text: str, name: str) -> tuple[str, str]:
+    """Returns the frontmatter as unparsed text, which is empty if there is none, and the body.
+
+    Raises:
+        Refused: The frontmatter never closes.
+    """
     if not _FRONTMATTER.detect(text.lstrip()):
         return "", text
     try:

@@ -1,1 +1,1 @@
-"""Pure decisions about what may become memory and who may see it."""
+"""The checks that refuse: secrets, prompt injection, unsafe paths, and replies that are not a plain yes."""

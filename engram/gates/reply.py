@@ -1,4 +1,8 @@
-"""Read a person's answer to a preview. Whatever is not plainly a yes writes nothing."""
+"""Reading a person's answer to a preview. Whatever is not plainly a yes writes nothing.
+
+This file decides what the words mean, from fixed lists, with no model. It relies on its caller to know that a person
+typed them.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

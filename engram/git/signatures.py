@@ -1,4 +1,8 @@
-"""Checking an SSH signature."""
+"""Checking an SSH signature.
+
+This file decides whether a receipt was signed by the key that it names. Whether that key has any right is for `trust/`
+to say. It relies on the `sshsig` library for Ed25519 and RSA keys, and on `ssh-keygen` for the other types.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,16 @@ KEY_TYPES = (
 
 
 def checked_receipt(path: str, data: bytes | None) -> Receipt:
-    """Refuses a file that is not a receipt under its own name, signed by the key that it names."""
+    """Returns the receipt in a file, once its form, name and signature are found good.
+
+    Args:
+        path: Where the file is, from the top of the store.
+        data: Its bytes, or None if it is not a regular file that can be read.
+
+    Raises:
+        Refused: It is not a receipt, is not under its own name, or is not signed by the key that it names.
+        EngramError: The check needs `ssh-keygen`, which is not installed.
+    """
     if data is None:
         raise Refused("it is a symlink, or not a readable file")
     receipt = parse_receipt(data)
@@ -54,6 +67,17 @@ def intact_receipt(path: str, data: bytes | None) -> Receipt | None:
 
 
 def is_signed_by(key: str, message: bytes, signature: bytes, namespace: str = NAMESPACE) -> bool:
+    """Says whether a signature is good. A malformed one, or a key of an unknown type, gives False.
+
+    Args:
+        key: The public key, as its type, a space and its base64.
+        message: The bytes that were signed.
+        signature: The armoured signature.
+        namespace: What the signature must be for. It keeps a commit's signature from passing as a receipt's.
+
+    Raises:
+        EngramError: The check needs `ssh-keygen`, which is not installed.
+    """
     kind = key.partition(" ")[0]
     if kind not in _CHECKED_IN_PROCESS:
         return kind in KEY_TYPES and _ask_ssh_keygen(key, message, signature, namespace)

@@ -1,1 +1,1 @@
-"""Looking at a store from outside: status, doctor, audit, scan, export and the demos."""
+"""Looking at a store from outside: status, doctor, stats, audit, scan, export and the demos."""

@@ -1,1 +1,1 @@
-"""The agent hosts: their settings, which `link` edits, and the guidance that they load."""
+"""The agent hosts: their settings, which `link` edits, the guidance that they load, and whether their hooks run."""

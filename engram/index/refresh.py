@@ -1,4 +1,9 @@
-"""The index's tables, and bringing them up to date: finding what changed on disk, verifying it and writing its rows."""
+"""The index's tables, and bringing them up to date: finding what changed on disk, verifying it and writing its rows.
+
+This is where the disk meets `trust/`. It decides nothing on rights, but it alone records a receipt's changes as
+versions, and only once `checked_receipt` has passed it. `serving.admit` relies on that, and on the authority that is
+stored here. To audit it, follow `refresh` into `_record_receipt`, `_resolve` and `_Examiner`; the rest serves search.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +44,17 @@ _OF_AUTHORITY = (Kind.POLICY, Kind.ENDORSEMENT)
 
 
 def refresh(index: Refreshable, suspects: set[str]) -> None:
-    """Records what has changed on disk. It runs inside the caller's transaction."""
+    """Verifies what has changed on disk, and records it. It runs inside the caller's transaction.
+
+    Args:
+        index: The index, which may be empty, with its files and its pin.
+        suspects: Paths to read again, although their folders look unchanged.
+
+    Raises:
+        Untrusted: No policy can be put in force, or an approver has signed with a later release. A bad memory or
+            receipt is only recorded.
+        Refused: A policy receipt or endorsement that was recorded as good no longer is.
+    """
     db = index.db
     state = index.state()
     if not state:
@@ -74,13 +89,22 @@ def refresh(index: Refreshable, suspects: set[str]) -> None:
 
 
 def policy_receipts(index: Refreshable) -> list[Receipt]:
-    """Reads the policy receipts that an index knows of, checking each again."""
+    """Returns the policy receipts that an index knows of, checking each again.
+
+    Raises:
+        Refused: One of them is no longer good.
+    """
     paths = index.db.execute("SELECT path FROM receipts WHERE kind != 'memory' AND kind = 'policy'").fetchall()
     return [checked_receipt(path, index.tree.read(path)) for (path,) in paths]
 
 
 def chain_of(index: Refreshable) -> policy_chain.Chain:
-    """Returns every policy of the store, of which the authority holds only the outcome."""
+    """Returns every policy of the store, of which the authority holds only the outcome.
+
+    Raises:
+        Refused: As `policy_receipts` does.
+        Untrusted: As `policy_chain.resolve` does.
+    """
     return policy_chain.Chain(policy_receipts(index), index.pin)
 
 
@@ -211,11 +235,14 @@ class Refreshable(Protocol):
     pin: Pin
     searchable: bool
 
-    def state(self) -> dict[str, str]: ...
+    def state(self) -> dict[str, str]:
+        """Returns the recorded pin and authority, or nothing if the index is new."""
 
-    def file_hash(self, path: str) -> str: ...
+    def file_hash(self, path: str) -> str:
+        """Returns the hash of a file as it is now, or "" if it cannot be read."""
 
-    def changed_watched_files(self) -> set[str]: ...
+    def changed_watched_files(self) -> set[str]:
+        """Returns the watched paths whose hashes are not the recorded ones."""
 
 
 class _File(NamedTuple):
@@ -490,6 +517,7 @@ PRAGMA user_version = 1
 
 
 def create(db: sqlite3.Connection) -> None:
+    """Makes the tables in an empty database."""
     # executescript would commit the caller's transaction.
     for statement in _TABLES.split(";"):
         db.execute(statement)

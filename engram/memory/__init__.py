@@ -1,1 +1,1 @@
-"""The changes of memory: saving, proposing, editing, reviewing, importing and retiring it."""
+"""The changes of memory: saving, proposing, learning, editing, reviewing, importing and retiring it."""

@@ -1,4 +1,8 @@
-"""Approving in a chat: the lines that the person is shown at the end of a turn, and what their answer does."""
+"""Approving in a chat: the lines that the person is shown at the end of a turn, and what their answer does.
+
+This file decides which candidates a chat can show in full, and so may approve. The rest wait for `engram review`. It
+relies on `agents/turns.py` to call `approve` only for a person's answer, and it signs through `flow.seek_approval`.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +69,18 @@ def show(stores: Stores, offers: Sequence[ChatOffer], chat: Chat) -> str:
 
 
 def approve(stores: Stores, chat: Chat, shown: Sequence[Stored], digest: str, numbers: Sequence[int]) -> str:
-    """Signs the chosen candidates if they are still as they were shown, and says what happened."""
+    """Signs the chosen candidates if they are still as they were shown.
+
+    Args:
+        stores: The project's stores.
+        chat: The record of the chat in which the person answered.
+        shown: The candidates that they were shown.
+        digest: The digest of that plan.
+        numbers: The ones that they chose, counted from 1.
+
+    Returns:
+        What happened, for the person to read. If signing fails, it says why, and the candidates wait in the inbox.
+    """
     plan = _plan(stores.view(), shown)
     try:
         if plan.digest != digest:

@@ -1,1 +1,1 @@
-"""Reading verified memory: the index, ranking, load and explanations."""
+"""Reading verified memory: search, load, staleness, history, the guards in force, and counts of their use."""

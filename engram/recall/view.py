@@ -1,4 +1,9 @@
-"""Opening the workspace store, the personal store and upstream copies, and reading them together as one actor may."""
+"""Opening the workspace store, the personal store and upstream copies, and reading them together as one actor may.
+
+This file decides which stores a reader sees, under which root an upstream's copy is opened, and who the gate is told
+the reader is. It relies on `OpenStore.admitted` for every memory that it returns. `select`, `count` and the filters
+speak only for the index, whose rows hold no memory's text.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -93,6 +98,8 @@ def held_back(workspace: Store | None) -> str:
 
 
 class View:
+    """The open stores as one actor may see them on one day. The project's store comes first, and its policy rules."""
+
     def __init__(self, open_stores: Sequence[OpenStore], actor: str | None = None, today: str = "") -> None:
         self.open_stores = open_stores
         # With no actor, the reader is the person at the keyboard, who can open the files anyway.
@@ -117,24 +124,33 @@ class View:
 
     @cached_property
     def served_stores(self) -> list[OpenStore]:
+        """Lists the open stores, and then the upstream copies."""
         return [*self.open_stores, *self.copies.opened]
 
     @classmethod
     def open(cls, workspace: Store | None, actor: str | None = None) -> "View":
+        """Opens the project's store, if there is one, and the personal store.
+
+        Raises:
+            Untrusted: One of them has no policy that can be put in force.
+        """
         return cls([OpenStore.open(store) for store in existing_stores(workspace)], actor)
 
     def seen_by(self, actor: str | None) -> "View":
+        """Returns a view of the same stores for another actor."""
         seen = View(self.open_stores, actor, self.today)
         seen.past_tree, seen.notices, seen.folder = self.past_tree, self.notices, self.folder
         return seen
 
     def opened(self, store: Store) -> OpenStore | None:
+        """Returns a store or a copy as it is open in this view, or None."""
         for opened in self.open_stores:
             if opened.store == store:
                 return opened
         return next((opened for opened in self.copies.opened if opened.store == store), None)
 
     def source(self, name: str) -> Source:
+        """Returns a source from the first policy that has it. An unknown one is private."""
         policies = (opened.index.authority.policy for opened in self.open_stores)
         return next((p.sources[name] for p in policies if name in p.sources), _NO_SOURCE)
 
@@ -146,6 +162,7 @@ class View:
         )
 
     def may_read(self, store: Store, source: str, visibility: str) -> bool:
+        """Says whether this actor may read memory of that store, source and visibility."""
         opened = self.opened(store)
         if opened and opened.upstream:
             return upstreams.may_read(self.policy, self.actor, visibility)
@@ -154,6 +171,7 @@ class View:
 
     @property
     def reader(self) -> Reader:
+        """Returns who asks, as the gate wants it."""
         return Reader(self.actor, self.policy, self.project_ids, self.today)
 
     def admitted(self, opened: OpenStore, rows: Sequence[MemoryRow], use: Use = Use.SHOW) -> list[VerifiedMemory]:
@@ -182,6 +200,7 @@ class View:
         return found.readable_as(pairs)
 
     def servable(self, opened: OpenStore) -> Filter:
+        """Narrows `visible` to what is active and in date."""
         return self.visible(opened).within(ACTIVE).in_date(self.today)
 
     def select(
@@ -193,6 +212,7 @@ class View:
                 yield opened, row
 
     def count(self, wanted: Filter) -> int:
+        """Counts the rows that `select` would yield."""
         return sum(opened.memories.count(self.visible(opened).within(wanted)) for opened in self.open_stores)
 
     def entries(self, wanted: Filter = ACTIVE) -> Iterator[VerifiedMemory]:
@@ -201,6 +221,7 @@ class View:
             yield from self.entries_in(opened, wanted)
 
     def entries_in(self, opened: OpenStore, wanted: Filter, use: Use = Use.SHOW) -> list[VerifiedMemory]:
+        """Returns the memories of one store that a filter keeps and that pass the gate for this use, by id."""
         wanted = self.visible(opened).within(VERIFIED).within(wanted)
         rows = opened.memories.rows(wanted, Order.ID)
         entries = self.admitted(opened, rows, use)
@@ -262,10 +283,15 @@ class View:
         return paths
 
     def get(self, identifier: str) -> VerifiedMemory | None:
+        """Returns the memory with exactly this id, active or not, or None unless it passes the gate."""
         return next(self.entries(ALL.with_id(identifier)), None)
 
     def resolve(self, text: str) -> str:
-        """Returns the id that a whole id, a file name, a unique prefix or a `short_id` means."""
+        """Returns the id that a whole id, a file name, a unique prefix or a `short_id` means.
+
+        Raises:
+            Refused: It means no memory, or several, or an upstream's.
+        """
         name, colon, _ = text.strip().partition(":")
         if colon and name in self.policy.upstreams:
             url = self.policy.upstreams[name].url
@@ -283,6 +309,11 @@ class View:
         return pick_id(wanted or text, matches, "memory", "engram list")
 
     def require(self, text: str) -> VerifiedMemory:
+        """Returns the memory that `resolve` takes this text to mean.
+
+        Raises:
+            Refused: `resolve` refuses the text, or the memory does not pass the gate.
+        """
         identifier = self.resolve(text)
         if entry := self.get(identifier):
             return entry
@@ -291,9 +322,11 @@ class View:
         raise Refused(f"{identifier} has just been removed. See `engram list`.")
 
     def holders_of(self, key: str) -> list[VerifiedMemory]:
+        """Returns the active memories that have this `key`."""
         return list(self.entries(ACTIVE.with_key(key)))
 
     def dependents(self, identifier: str) -> list[str]:
+        """Returns the ids of the active memories that, by the index, depend on this one."""
         return sorted(row.id for _, row in self.select(ACTIVE.depending_on(identifier)))
 
     def readable_fields(self, entry: VerifiedMemory) -> dict[str, Any]:
@@ -307,6 +340,7 @@ class View:
         return fields
 
     def knows(self, identifier: str) -> bool:
+        """Says whether the index has a memory with this id that the actor may see."""
         for opened in self.served_stores:
             for own_id in opened.own_ids([identifier]):
                 if opened.memories.count(self.visible(opened).with_id_like(own_id)):
@@ -359,6 +393,7 @@ def _problems_of(opened: OpenStore) -> "list[Problem]":
 
 
 def describe_bad_file(opened: OpenStore, row: MemoryRow) -> str:
+    """Says in one line why a file is not served."""
     return one_line(f"{shown_path(opened.store.file(row.path))} is {row.status}: {row.detail}".rstrip("."))
 
 
@@ -369,6 +404,11 @@ def short_id(identifier: str) -> str:
 
 
 def pick_id(text: str, identifiers: Sequence[str], kind: str, listing: str) -> str:
+    """Returns the one id that equals the text or starts with it. `kind` and `listing` are for the message.
+
+    Raises:
+        Refused: None does, or several do.
+    """
     wanted = collision_key(text)
     exact = [name for name in identifiers if collision_key(name) == wanted]
     matches = sorted(set(exact or (name for name in identifiers if collision_key(name).startswith(wanted))))
@@ -428,7 +468,12 @@ class Stores:
         return stores
 
     def view(self, actor: str | None = None) -> View:
-        """Opens the stores as this actor may see them. With no actor, the reader is the person at the keyboard."""
+        """Opens the stores as this actor may see them. With no actor, the reader is the person at the keyboard.
+
+        Raises:
+            Refused: There is no store.
+            Untrusted: A store has no policy that can be put in force.
+        """
         self.existing()
         view = View.open(self.workspace, actor)
         view.folder = self.folder
@@ -463,6 +508,7 @@ class Stores:
             return work()
 
     def discard_indexes(self) -> None:
+        """Deletes the indexes of the stores and their upstream copies."""
         for store in self.existing():
             discard_index(store)
             for name in DiskTree(store.path).entries(upstreams.FOLDER):

@@ -1,1 +1,1 @@
-"""Memory between people and machines: pull requests, the pre-push hook and remotes."""
+"""Memory between people and machines: `verify`, the pull-request check, the pre-push hook and `sync`."""

@@ -1,4 +1,9 @@
-"""What a store's policies and endorsements amount to. `policy_chain.resolve` works it out."""
+"""What a store's policies and endorsements amount to: who may sign what today, and who ever could.
+
+`policy_chain.resolve` works out an `Authority`, and the rest of `trust/` relies on it. This file decides three things
+itself: which keys are one person, which receipts count as autosaved, and which of several records that annul each other
+stand.
+"""
 
 import json
 import unicodedata
@@ -28,10 +33,12 @@ class Untrusted(EngramError):
 
 
 class NoRoot(Untrusted):
-    pass
+    """The store has no valid root policy."""
 
 
 class Disputed(Untrusted):
+    """Admins have removed each other, and the user has to pick a side."""
+
     def __init__(self, cause: str, remedy: str, receipts: set[str]) -> None:
         super().__init__(cause, remedy)
         # The policy receipts that stand or fall with the user's pick.
@@ -46,6 +53,8 @@ class Terms(NamedTuple):
 
 
 class Authority(NamedTuple):
+    """The policy in force in one store, with as much of its history as the verifier needs."""
+
     root: str
     # The roots that this one replaced, newest first. Their receipts are inert.
     former_roots: list[str]
@@ -101,6 +110,7 @@ class Authority(NamedTuple):
         return AUTOSAVE if any(grant.add_only for grant in self.grants.get(key, ())) else claimed
 
     def to_json(self) -> str:
+        """Returns it as text, for the index to keep."""
         record = self._asdict()
         record["policy"], record["keep"] = self.policy.data, sorted(self.keep)
         record["gap_terms"] = [(terms.policy.data, sorted(terms.keep)) for terms in self.gap_terms]
@@ -108,6 +118,7 @@ class Authority(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> "Authority":
+        """Reads what `to_json` wrote. It checks no signature, so the text must be the user's own."""
         record: dict[str, Any] = json.loads(text)
         gap_terms = [Terms(Policy(data), frozenset(keep)) for data, keep in record["gap_terms"]]
         record["gap_terms"] = gap_terms
@@ -118,6 +129,7 @@ class Authority(NamedTuple):
 
 
 def folded_name(name: str) -> str:
+    """Returns a name in the form in which names are compared: case-folded, and in NFC."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
 
 
@@ -125,7 +137,14 @@ def folded_name(name: str) -> str:
 
 
 def settle(annulled_by: Mapping[str, Set[str]]) -> tuple[set[str], set[str]]:
-    """Returns the records that stand, and those left undecided in a circle. One that falls annuls nothing."""
+    """Decides which records stand. One stands once all that annul it have fallen, and falls once one of them stands.
+
+    Args:
+        annulled_by: For each record, the records that annul it.
+
+    Returns:
+        The records that stand, and those left undecided in a circle. The rest have fallen.
+    """
     standing: set[str] = set()
     fallen: set[str] = set()
     undecided = set(annulled_by)

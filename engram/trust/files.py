@@ -6,6 +6,9 @@
 4. An approved memory with no file is a problem, unless a removal that counts excuses it.
 
 Example: an approved rule is edited by hand. Its hash is that of no version, so it is `modified` and is not served.
+
+It relies on `verifier.trace_history` for the current version, and on its caller to hash and parse the same bytes. Each
+function returns its finding, and raises nothing. The index records these findings, and `verify` reports them.
 """
 
 from __future__ import annotations
@@ -26,6 +29,15 @@ SECOND_COPY = FileState(FileStatus.INVALID, "it is a second copy of a memory")
 
 
 def judge_file(path: str, sha256: str, fields: Mapping[str, Any], history: History, authority: Authority) -> FileState:
+    """Applies rules 1 and 2 to a file, and returns `OK` or its first fault.
+
+    Args:
+        path: Where it is, from the top of the store.
+        sha256: The hash of its bytes.
+        fields: The frontmatter in those bytes.
+        history: The history of the id that its name gives.
+        authority: The rights in force, which give each source's folder.
+    """
     current = history.current
     if current is None:
         return history.finding

@@ -8,6 +8,9 @@
 
 Example: the root names the admins A and B. On one branch A removes B, and on another B adds C. Once they are merged,
 both are admitted and A's annuls B's. A's is the only head, so neither B nor C may approve.
+
+Start at `resolve`. It relies on its caller for receipts whose signatures are good and for the user's pin, and on
+`formats/policy_text.py` to read each policy. It cannot know of a receipt that it is not given.
 """
 
 from __future__ import annotations
@@ -27,7 +30,15 @@ from engram.trust.problems import Remedy
 
 
 class Chain:
-    """A store's policy receipts, and which of them stand."""
+    """A store's policy receipts, and which of them stand (rules 1 to 4).
+
+    Args:
+        receipts: Policy receipts with good signatures. Those of other stores are ignored.
+        pin: What the user already trusts.
+
+    Raises:
+        Untrusted: As `resolve` does.
+    """
 
     def __init__(self, receipts: Iterable[Receipt], pin: Pin) -> None:
         everything = {receipt.name: receipt for receipt in receipts}
@@ -57,6 +68,7 @@ class Chain:
         return max(shared, key=lambda name: (len(self.ancestors[name]), name))
 
     def terms_of(self, name: str) -> Terms:
+        """Returns the policy and the `keep` of an admitted receipt that can be read."""
         return Terms(self.policies[name], frozenset(self.receipts[name].payload.get("keep", ())))
 
     def _admit(self) -> None:
@@ -108,7 +120,21 @@ class Chain:
 
 
 def resolve(receipts: Iterable[Receipt], pin: Pin) -> Authority:
-    """Works out the authority from the policy receipts and endorsements that have good signatures."""
+    """Works out who has which rights in a store.
+
+    Args:
+        receipts: The policy receipts and endorsements that have good signatures, in any order.
+        pin: What the user already trusts. With no root in it, the store's only root is taken.
+
+    Returns:
+        The authority under that root. The caller pins the root if this is its first use.
+
+    Raises:
+        NoRoot: There is no root, or it is not signed by one of its own admins.
+        Disputed: Admins have removed each other, and the pin picks neither.
+        Untrusted: The pinned root is gone or replaced, there are several roots and no pin, or a policy that would be in
+            force cannot be read.
+    """
     receipts = list(receipts)
     endorsements = [receipt for receipt in receipts if receipt.kind == Kind.ENDORSEMENT]
     chain = Chain((receipt for receipt in receipts if receipt.kind != Kind.ENDORSEMENT), pin)
@@ -155,7 +181,17 @@ def newer_release_error() -> Untrusted:
 
 
 def check_newer_receipt(path: str, key: str, store: str, authority: Authority) -> None:
-    """Stops at a receipt from a later release if an approver signed it, since it may take something back."""
+    """Stops at a receipt from a later release if an approver signed it, since it may take something back.
+
+    Args:
+        path: The receipt's path, for the message.
+        key: The key that signed it.
+        store: The store that it names, or "" if it names none.
+        authority: The rights in force.
+
+    Raises:
+        Untrusted: The key is an approver's, and the receipt may be this store's.
+    """
     if key in authority.policy.approvers and store in ("", authority.root):
         raise Untrusted(f"{path} was signed with a later Engram.", Remedy.UPGRADE)
 
@@ -167,6 +203,12 @@ def newest_roots(receipts: Iterable[Receipt]) -> list[str]:
 
 
 def root_policy(root: Receipt) -> Policy:
+    """Returns the policy of a root receipt.
+
+    Raises:
+        NoRoot: None of that policy's admins signed it.
+        Untrusted: The policy cannot be read.
+    """
     policy = readable_policy(root)
     if policy is None:
         raise _unreadable(root.name)
@@ -176,6 +218,7 @@ def root_policy(root: Receipt) -> Policy:
 
 
 def readable_policy(receipt: Receipt) -> Policy | None:
+    """Returns the policy in a policy receipt, or None if this release cannot read it."""
     try:
         return parse_policy(receipt.payload["policy"], f"policy receipt {receipt.name[:12]}")
     except Refused:
@@ -262,7 +305,7 @@ def _admins(policy: Policy) -> str:
 def endorsements_by_receipt(
     receipts: Iterable[Receipt], root: str, known_keys: Collection[str]
 ) -> dict[str, list[Receipt]]:
-    """Sorts endorsements by the receipts that they endorse."""
+    """Returns the endorsements of each memory receipt, without those of another root or by an unknown key."""
     found: dict[str, list[Receipt]] = {}
     for endorsement in sorted(receipts, key=lambda receipt: receipt.name):
         payload = endorsement.payload
@@ -300,12 +343,16 @@ def persons(policies: Sequence[Policy]) -> dict[str, str]:
 
 
 class OrphanedKey(NamedTuple):
+    """A stranded policy receipt: the key that signed it, its parents, and what it allows."""
+
     key: str
     after: Sequence[str]
     terms: Terms
 
 
 class Gap(NamedTuple):
+    """The names of the stranded policies that matter."""
+
     # Those that bind and are not lifted.
     binding: list[str]
     lifted: list[str]
@@ -317,7 +364,14 @@ def judge(
     in_force: Policy,
     settlers: Mapping[str, list[str]],
 ) -> Gap:
-    """Sorts out the stranded policies. `settlers` has the keys that settle each receipt in a standing policy."""
+    """Decides which stranded policies bind, and which are lifted.
+
+    Args:
+        stranded: The stranded policies that can be read, by receipt.
+        admitted: The admitted policies that can be read, by receipt.
+        in_force: What the heads all grant.
+        settlers: For each receipt that standing policies settle, the keys that signed them.
+    """
     settled = set()
     for name, receipt in stranded.items():
         if any(receipt.terms.policy.is_admin(key) for key in settlers.get(name, ())):

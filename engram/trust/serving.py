@@ -184,8 +184,15 @@ class Withheld(Exception):
 def admit(data: bytes, claim: Claim, store: "StoreFiles", reader: Reader, use: Use) -> Admitted:
     """Returns the memory that these bytes are, if this reader may have it for this use.
 
+    Args:
+        data: The file's bytes, just read. They are hashed before anything parses them.
+        claim: What the index chose the file for. It is checked against the bytes.
+        store: The store's authority, versions and receipts.
+        reader: Who asks, in which project and on which day.
+        use: What the memory is wanted for.
+
     Raises:
-        Withheld: One of the rules at the top of this file refuses it.
+        Withheld: One of the rules at the top of this file refuses it. The message starts with that rule's number.
     """
     receipt = _receipt_of(data, claim.id, store, use)
     signers = {receipt.key, *store.authority.endorsers.get(receipt.name, ())}
@@ -265,6 +272,7 @@ def _json_object(text: bytes) -> dict[str, Any]:
 
 
 def is_active(fields: Mapping[str, Any]) -> bool:
+    """Says whether frontmatter is that of an active memory, as it is with no `lifecycle`."""
     return bool(fields.get("lifecycle", "active") == "active")
 
 
@@ -289,7 +297,7 @@ def visibility_of(fields: Mapping[str, Any], source: Source | None) -> str:
 
 
 def is_approved_by_a_person(via: str) -> bool:
-    """Takes `via` as `Authority.via_of` gives it, which does not believe an add-only key."""
+    """Says whether a receipt is not an autosave. `via` must come from `Authority.via_of`, not from the receipt."""
     return via != AUTOSAVE
 
 

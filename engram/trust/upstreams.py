@@ -11,6 +11,8 @@ Example: with `company: {url: …, root: …, except: [use-tabs]}`, its team rul
 `company:use-pnpm` to an actor that reads `team`, and `use-tabs` to nobody.
 
 Every search and hook imports this, so it imports little.
+
+It relies on our own policy in force for each upstream's root, and on its caller to verify the copy under `pin_of`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -25,6 +27,7 @@ _ABOUT_ITS_OWN_PROJECT = ("anchors", "follows", "source_files", "source_hashes",
 
 
 def folder_of(name: str) -> str:
+    """Returns the path of an upstream's copy in our store."""
     return f"{FOLDER}/{name}"
 
 
@@ -39,6 +42,7 @@ def belongs_in_copy(path: str) -> bool:
 
 
 def qualified_id(name: str, identifier: str) -> str:
+    """Returns the id under which an upstream's memory is served here."""
     return f"{name}:{identifier}"
 
 

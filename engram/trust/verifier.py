@@ -7,6 +7,9 @@
 
 Example: A adds a memory, B updates it, and B's key is revoked. B's version holds its place and does not count, so
 the memory is withheld as `revoked`. A's older text does not come back.
+
+Start at `trace_history`. It relies on its caller for every version of the memory, each from a receipt with a good
+signature, and on the `Authority` for each key's rights. It sees hashes, and never a file.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,6 +42,8 @@ class Signatures(NamedTuple):
 
 
 class History(NamedTuple):
+    """What the receipts say of one memory."""
+
     # The versions that hold a place in the order, oldest first.
     versions: list[Version]
     heads: list[Version]
@@ -51,6 +56,7 @@ class History(NamedTuple):
 
     @property
     def finding(self) -> "FileState":
+        """Returns `fault` as the state of a file, which is `OK` if there is a current version."""
         # Every search traces the history of its hits, and has no use for this import.
         from engram.trust.problems import OK, FileState, FileStatus
 
@@ -58,6 +64,7 @@ class History(NamedTuple):
 
     @property
     def current(self) -> Version | None:
+        """Returns the version that may be served, or None if `fault` says why there is none."""
         if self.fault:
             return None
         return next(head for head in self.heads if head.receipt in self.counting)
@@ -75,6 +82,15 @@ class History(NamedTuple):
 
 
 def trace_history(versions: Sequence[Version], authority: Authority) -> History:
+    """Applies the rules above to one memory.
+
+    Args:
+        versions: Every change to it in this store's receipts, in any order.
+        authority: The rights in force.
+
+    Returns:
+        Its history. A memory that may not be served raises nothing: it has a `fault`, and no `current` version.
+    """
     rightful = [version for version in versions if _ever_allowed(version, (), authority)]
     placed = _with_a_place(rightful, authority)
     followed = {name for version in placed for name in version.after}
@@ -93,7 +109,13 @@ def trace_history(versions: Sequence[Version], authority: Authority) -> History:
 
 
 def allowed_today(version: Version, overridden: Iterable[Version], authority: Authority) -> bool:
-    """Says whether the signer has the right today. It does not count people."""
+    """Says whether the signer has the right today. It does not count people.
+
+    Args:
+        version: The change in question.
+        overridden: The versions that it follows or forks. The signer must be able to write their sources too.
+        authority: The rights in force. In a gap, each policy that binds must allow the change.
+    """
     if authority.gap_terms:
         overridden = list(overridden)
     for policy, keep in authority.terms:
