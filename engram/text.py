@@ -139,6 +139,14 @@ def write_atomically(path: str, data: bytes, scratch: str = "", durable: bool = 
         raise
 
 
+def relative_path(path: str, start: str | os.PathLike[str]) -> str:
+    """Spells a path from `start`, with `/`. On Windows a path on another drive has no such form, and stays whole."""
+    try:
+        return os.path.relpath(path, start).replace(os.sep, "/")
+    except ValueError:
+        return path.replace(os.sep, "/")
+
+
 def replace_file(source: str, destination: str) -> None:
     """Renames a file over another. Windows refuses while a scanner or an editor has it open, so it waits a little."""
     for _ in range(_RETRIES_OF_A_RENAME):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -41,6 +40,7 @@ from engram.git.location import (
 from engram.git.repository import Git, create_repository
 from engram.git.tree import DiskTree
 from engram.index.database import OpenStore
+from engram.programs import command_line
 from engram.text import read_text, write_atomically
 from engram.trust.authority import Authority, folded_name
 
@@ -134,10 +134,10 @@ def admission_advice(authority: Authority, name: str, public_key: str) -> list[s
     sources = dict.fromkeys(source for approver in own for source in approver.sources)
     for source in () if EVERYTHING in sources else sources:
         command += ["--source", source]
-    lines = [f"Your key cannot approve here yet. Send this to an admin: {shlex.join(command)}"]
+    lines = [f"Your key cannot approve here yet. Send this to an admin: {command_line(*command)}"]
     if len(own) == 1:
         command = ["engram", "keys", "replace", own[0].name, public_key]
-        lines.append(f"If it takes the place of your old key, send this instead: {shlex.join(command)}")
+        lines.append(f"If it takes the place of your old key, send this instead: {command_line(*command)}")
     return lines
 
 
@@ -180,7 +180,7 @@ def _generate_key(git: Git, passphrase: bool, ask: Confirm | None) -> str:
     # Whoever was asked has just read what a passphrase is for.
     if ask:
         return f"Generated the signing key {path}."
-    guard = shlex.join(["ssh-keygen", "-p", "-f", path])
+    guard = command_line("ssh-keygen", "-p", "-f", path)
     return f"Generated the signing key {path}. Any program of yours can sign with it; to guard it: {guard}"
 
 

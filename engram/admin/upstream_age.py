@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from engram.formats.policy import Policy
 from engram.git.location import Store
+from engram.programs import command_line
 from engram.text import one_line
 from engram.trust import upstreams
 
@@ -82,7 +82,7 @@ def upstream_warnings(view: View) -> list[str]:
         warnings += [exception_fault(name, copy.index, entry) for entry in view.policy.upstreams[name].excepted]
         removed = theirs.grants.keys() - theirs.policy.approvers.keys()
         for person in sorted({approver.name for key, approver in view.policy.approvers.items() if key in removed}):
-            command = shlex.join(["engram", "keys", "remove", person])
+            command = command_line("engram", "keys", "remove", person)
             warnings.append(
                 f"The upstream {name} has removed a key of {person}, which can still approve here. "
                 f"Ask its admins why. To remove it here too, an admin runs `{command}`."

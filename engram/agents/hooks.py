@@ -70,16 +70,14 @@ def failure(problem: str, payload: Payload | None = None) -> HookReply:
 
 def too_slow(call: Call) -> HookReply:
     """Gives up. A large store's first index outlasts a hook, so a process that the host does not wait for builds it."""
-    import subprocess
+    from engram.programs import start_python_detached
 
     payload = Payload(call.event, call.host, {})
     if call.event == HookEvent.SESSION_END:
         return failure("It ran out of time. To read this chat, run `engram save-session --query-level 1`.", payload)
     is_due = not _is_off() and chat_state.is_due(os.getcwd(), "warming", _WARMING_SECONDS)
     if is_due and chat_state.mark_done(os.getcwd(), "warming"):
-        command = [sys.executable, "-P", "-m", "engram", "load", *(["--store", call.store] if call.store else [])]
-        nothing = subprocess.DEVNULL
-        subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
+        start_python_detached("-m", "engram", "load", *(["--store", call.store] if call.store else []))
     return failure("It ran out of time, and is bringing its index up to date for a later call.", payload)
 
 

@@ -1,7 +1,6 @@
 """Finding the memory of the project in which an agent works."""
 
 import os
-import sys
 from contextlib import suppress
 
 from engram import limits
@@ -31,14 +30,13 @@ def _follow_fetch_apart(store: Store) -> None:
     import subprocess
 
     from engram.git.branch import tip_to_check
+    from engram.programs import start_python_detached
 
     if not tip_to_check(store):
         return
     # Any read does it. This one also brings the index up to date, and loads no command line.
     program = "import sys; from engram.api import Engram; Engram(*sys.argv[1:]).guards()"
-    command = [sys.executable, "-P", "-c", program, store.project, store.path]
-    nothing = subprocess.DEVNULL
-    process = subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
+    process = start_python_detached("-c", program, store.project, store.path)
     with suppress(subprocess.TimeoutExpired):
         process.wait(_CHECK_WAIT_SECONDS)
     tip_to_check(store)

@@ -6,6 +6,7 @@ is imported late.
 
 import os
 import re
+import sys
 import time
 
 from engram.agents.hook_formats import Call, Payload, can_show, render
@@ -119,7 +120,10 @@ def is_headless(payload: Payload) -> bool:
     try:
         for parent in psutil.Process().parents():
             if parent.name().lower().removesuffix(".exe") not in _LAUNCHERS:
-                return _runs_headless(payload.host, parent.cmdline(), os.name == "nt" or bool(parent.terminal()))
+                has_terminal = True
+                if sys.platform != "win32":
+                    has_terminal = bool(parent.terminal())
+                return _runs_headless(payload.host, parent.cmdline(), has_terminal)
     except psutil.Error:
         return True
     return False

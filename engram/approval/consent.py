@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from dataclasses import fields, replace
 from enum import StrEnum
@@ -94,20 +93,6 @@ def read_via(word: str) -> Via:
         return Via(word)
     except ValueError:
         raise Refused(f"`via` is one of {', '.join(Via)}, not {word!r}.") from None
-
-
-def has_terminal() -> bool:
-    """Says whether a person can type an answer."""
-    if sys.stdin is None or not sys.stdin.isatty():
-        return False
-    if sys.platform == "win32":
-        # Windows calls NUL a terminal too. Only a real console has a mode.
-        import ctypes
-        import msvcrt
-
-        handle = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stdin.fileno()))
-        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
-    return True
 
 
 def _check_types(options: ConsentOptions) -> None:

@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 from engram.agent_shell import describe_agent_shell, in_agent_shell, is_hosts_server, require_person
 from engram.approval import chat_consent, inbox, outcome, scratch
-from engram.approval.consent import ENDINGS, Consent, Intent, check_answer, has_terminal, revise
+from engram.approval.consent import ENDINGS, Consent, Intent, check_answer, revise
 from engram.approval.drafting import TrackedFiles
 from engram.approval.outcome import format_unsaved_edits, keep_edits, unsigned_edits
 from engram.approval.plan import UNREVISED, Revisions, Verdict
@@ -40,6 +40,7 @@ from engram.git.location import Store, exists, personal_store
 from engram.git.lock import GitLocked, writer_lock
 from engram.git.repository import unfinished_operation
 from engram.guards.guard import Guard
+from engram.programs import has_terminal
 from engram.recall.view import Stores, View, existing_stores
 from engram.text import count
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -40,6 +39,7 @@ from engram.git.location import Store, personal_store, shown_path
 from engram.git.repository import Git
 from engram.git.tree import FILE, DiskTree, inbox_of, inboxes_of, secure_inbox
 from engram.language.verdict import fingerprint
+from engram.programs import command_line
 from engram.recall.view import View, pick_id
 from engram.text import content_hash, decode, one_line, read_text
 
@@ -377,9 +377,9 @@ def how_to_commit(view: View, paths: Sequence[str], reason: str = "") -> str:
     store = view.open_stores[0].store
     git, names = "git", [shown_path(path) for path in paths]
     if store.on_branch:
-        git, names = f"git -C {shlex.quote(store.path)}", [os.path.relpath(path, store.path) for path in paths]
+        git, names = f"git -C {command_line(store.path)}", [os.path.relpath(path, store.path) for path in paths]
     message = f"Drop a shared candidate: {one_line(reason)}" if reason else "Drop shared candidates"
-    command = f"{git} commit -m {shlex.quote(message)} -- {shlex.join(names)}"
+    command = f"{git} commit -m {command_line(message)} -- {command_line(*names)}"
     return f"Others still see what was shared, until you commit its deletion:\n  {command}"
 
 

@@ -59,8 +59,9 @@ def configured_proposer(folder: str) -> str | None:
         file = os.path.realpath(os.path.join(top, origin.removeprefix("file:")))
         # A repository's settings often include a committed file. A home folder under git is the person's own.
         is_own = os.path.realpath(top) == os.path.realpath(os.path.expanduser("~"))
-        parts = os.path.relpath(file, os.path.realpath(top)).split(os.sep)
-        if parts[0] not in (os.pardir, ".git") and not is_own:
+        # Not relpath, which fails on Windows for a file on another drive.
+        worktree = Path(top).resolve()
+        if Path(file).is_relative_to(worktree) and not Path(file).is_relative_to(worktree / ".git") and not is_own:
             raise Refused(
                 f"{file} sets engram.proposer, and no file of the worktree may name a program to run. "
                 "Give --with, or set it with `git config --local engram.proposer rules`."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -12,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from engram import limits
-from engram.approval.consent import ConsentOptions, has_terminal
+from engram.approval.consent import ConsentOptions
 from engram.approval.preview import preview
 from engram.approval.results import Via
 from engram.cli.output import dim, finish, say, wants_json
 from engram.cli.question import Question
+from engram.programs import command_line, has_terminal
 from engram.text import decode, one_line, printable
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def chosen_proposer(given: str | None) -> str | None:
     for place, word in enumerate(words):
         if place and ("." in word or "/" in word) and os.path.isfile(word):
             words[place] = os.path.abspath(word)
-    return shlex.join(words)
+    return command_line(*words)
 
 
 def list_passed_over(lines: Sequence[PassedLine]) -> None:

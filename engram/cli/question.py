@@ -13,7 +13,7 @@ from enum import StrEnum
 import click
 from click import unstyle
 
-from engram.approval.consent import check_answer, has_terminal
+from engram.approval.consent import check_answer
 from engram.approval.outcome import how_to_approve
 from engram.approval.plan import Verdict
 from engram.approval.preview import (
@@ -33,7 +33,7 @@ from engram.cli.output import bold, dim, say, wants_json, warn
 from engram.errors import Refused
 from engram.formats.candidate import format_candidate
 from engram.gates.reply import Answer, AnswerKind, read_answer
-from engram.programs import find_program
+from engram.programs import find_program, has_terminal
 from engram.text import one_line, printable
 
 # Room on a page for the lines under it.
@@ -457,12 +457,28 @@ def has_input() -> bool:
         return False
     if has_terminal():
         return True
-    # Windows cannot wait on a pipe in this way, and a stand-in for stdin may be no file at all.
+    # A stand-in for stdin may be no file at all.
     with suppress(OSError, ValueError):
-        if not select.select([sys.stdin], [], [], _PIPE_WAIT_SECONDS)[0]:
+        if _stays_silent(sys.stdin.fileno()):
             return False
     peek = getattr(sys.stdin.buffer, "peek", None)
     return bool(peek(1)) if peek else True
+
+
+def _stays_silent(descriptor: int) -> bool:
+    if sys.platform != "win32":
+        return not select.select([descriptor], [], [], _PIPE_WAIT_SECONDS)[0]
+    # There, `select` takes only sockets. Peeking raises OSError for a file or a closed pipe, whose reads never wait.
+    import _winapi
+    import msvcrt
+    import time
+
+    deadline = time.monotonic() + _PIPE_WAIT_SECONDS
+    while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor), 0)[0]:
+        if time.monotonic() > deadline:
+            return True
+        time.sleep(0.02)
+    return False
 
 
 def read_key(prompt: str) -> str | None:
@@ -492,7 +508,10 @@ def edit_text(text: str, extension: str) -> str:
 
 def _next_key() -> str:
     if sys.platform == "win32":
-        return click.getchar()
+        # Ctrl-Z ends the input there. An arrow comes as two characters, and so is never taken for an answer.
+        with suppress(EOFError):
+            return next(typed for typed in iter(click.getchar, None) if typed not in ("\r", "\n"))
+        return ""
     descriptor = sys.stdin.fileno()
     key = os.read(descriptor, 1)
     # Enter after a key is a habit, and must not answer for the next candidate.

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import shlex
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from engram import limits
 from engram.api import Engram
-from engram.approval.consent import ConsentOptions, has_terminal
+from engram.approval.consent import ConsentOptions
 from engram.approval.preview import preview
 from engram.approval.results import Outcome, Plan
 from engram.cli.output import bold, command, connect, finish, say
@@ -31,6 +30,7 @@ from engram.cli.prompting import (
 from engram.cli.question import has_input, read_line
 from engram.errors import Refused
 from engram.formats.candidate import is_memory_type
+from engram.programs import command_line, has_terminal
 from engram.text import count, one_line, printable
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ def observe(file: str | None, scope: str, propose: bool, proposer: str | None, p
     if propose:
         say("\n".join([*lines[:2], ""]))
         return run_plan(lambda consent: store.save_session(file=seen.wrapper_path, **consent), extra=result)
-    following = f"engram save-session --file {one_line(shlex.quote(seen.wrapper_path))}"
+    following = f"engram save-session --file {one_line(command_line(seen.wrapper_path))}"
     notices = (click.style(one_line(notice), fg="yellow") for notice in seen.notices)
     return finish(result, *lines, *notices, "", "Edit its `## Candidates` if you like, then:", f"  {bold(following)}")
 

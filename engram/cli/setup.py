@@ -16,7 +16,6 @@ from click.shell_completion import get_completion_class
 from engram.admin.init import SIGNERS_NOTE
 from engram.agent_shell import in_agent_shell
 from engram.api import Engram
-from engram.approval.consent import has_terminal
 from engram.cli.output import bold, command, connect, dim, finish, named_store, say, wants_json, warn
 from engram.cli.prompting import run_plan
 from engram.cli.question import has_input, read_line
@@ -26,6 +25,7 @@ from engram.git.location import BRANCH, shown_path, store_at
 from engram.hosts.catalogue import HOSTS, detect, hosts_of, resolve_names
 from engram.hosts.health import outdated_links
 from engram.hosts.link import is_linked
+from engram.programs import has_terminal
 from engram.text import count, one_line
 
 if TYPE_CHECKING:

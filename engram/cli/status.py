@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +9,7 @@ import click
 from engram.approval import scratch
 from engram.cli.output import actor_option, bold, command, connect, connect_and_warn, dim, finish, wants_json, warn
 from engram.errors import EngramError
+from engram.programs import command_line
 from engram.recall.usage import KEPT_DAYS, USUAL_DAYS
 from engram.text import count, one_line
 from engram.trust.upstreams import is_local
@@ -50,7 +50,7 @@ def status() -> int:
         )
         # A local URL is taken only from the command line.
         named = [copy.name, copy.url] if is_local(copy.url) else [copy.name]
-        renewal = shlex.join(["engram", "upstream", "update", *named])
+        renewal = command_line("engram", "upstream", "update", *named)
         lines.append(f"{'Upstream:':<11}{one_line(f'{copy.name}, {age}. To renew it: {renewal}')}")
         if copy.left_out:
             lines.append(f"{'':<11}It is served without {one_line(', '.join(copy.left_out))}.")

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from engram.approval.consent import ConsentOptions, has_terminal
+from engram.approval.consent import ConsentOptions
 from engram.cli.output import bold, command, connect, finish
 from engram.cli.prompting import with_consent
 from engram.git.location import BRANCH
+from engram.programs import has_terminal
 from engram.text import count, one_line
 from engram.trust.problems import Problem, Verification
 

@@ -13,7 +13,7 @@ from engram import limits
 from engram.errors import Refused
 from engram.formats.layout import CONFLICTS, INBOX, KEPT_EDITS, LOCAL_CANDIDATES
 from engram.git.location import USUAL_PREFIX, Store, is_store, store_at
-from engram.text import content_hash
+from engram.text import content_hash, replace_file
 
 # Reading a store's files, from the disk or from a commit, through one interface.
 
@@ -42,6 +42,9 @@ class DiskTree:
         self._root = root + os.sep
 
     def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
+        # Windows has no O_NOFOLLOW.
+        if not hasattr(os, "O_NOFOLLOW") and os.path.islink(self._root + path):
+            return None
         try:
             descriptor = os.open(self._root + path, _OPEN_FLAGS)
         except OSError:
@@ -74,7 +77,9 @@ class DiskTree:
             status = os.lstat(self._root + folder)
         except OSError:
             return ""
-        if time.time_ns() - status.st_ctime_ns < _SETTLING_NANOSECONDS:
+        # On Windows, st_ctime is when the folder was made.
+        changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
+        if time.time_ns() - changed < _SETTLING_NANOSECONDS:
             return UNSETTLED
         return f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
@@ -182,7 +187,7 @@ def _link_or_copy(source: str, target: str) -> None:
         import shutil
 
         shutil.copy2(source, draft)
-    os.replace(draft, target)
+    replace_file(draft, target)
     # Renaming does nothing if another process has just made the same link.
     with suppress(FileNotFoundError):
         os.unlink(draft)

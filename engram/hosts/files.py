@@ -20,7 +20,7 @@ from engram.git.location import store_at
 from engram.git.repository import Git
 from engram.hosts.results import LinkChange, _lines, as_text
 from engram.hosts.runs import size_limit
-from engram.text import printable, write_atomically
+from engram.text import printable, relative_path, write_atomically
 
 
 def locate(project: Path, path: str) -> str:
@@ -121,7 +121,7 @@ class Checkout:
         """Plans a change to Engram's part of git's info/exclude, if it needs one."""
         if not self._place.common_dir:
             return None
-        path = Path(os.path.relpath(Path(self._place.common_dir, "info", "exclude"), self._project)).as_posix()
+        path = relative_path(os.path.join(self._place.common_dir, "info", "exclude"), self._project)
         before = read(self._project, path)
         # Without Engram's part, the file's encoding is no concern of ours.
         if not add and b"# engram:begin" not in (before or b""):

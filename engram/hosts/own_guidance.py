@@ -10,7 +10,7 @@ from itertools import accumulate
 from engram.errors import Refused
 from engram.formats.globs import covered
 from engram.home import claude_home, claude_project_name, codex_home, gemini_home
-from engram.text import letters_and_digits, read_text
+from engram.text import letters_and_digits, read_text, relative_path
 
 
 class OwnGuidance:
@@ -208,9 +208,7 @@ class Sources:
         return bool(self._excluded and covered(self._excluded, [path.replace(os.sep, "/").lstrip("/")]))
 
     def _has_opened(self, globs: list[str]) -> bool:
-        return bool(
-            covered(globs, [os.path.relpath(path, self._project).replace(os.sep, "/") for path in self._opened])
-        )
+        return bool(covered(globs, [relative_path(path, self._project) for path in self._opened]))
 
     def _rule_files(self, folder: str, ending: str) -> Iterator[str]:
         for parent, _, names in os.walk(os.path.join(self._project, folder)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +29,7 @@ from engram.git.location import Store, shown_path
 from engram.git.tree import inbox_of
 from engram.memory.results import Observed, Redaction
 from engram.memory.save import PathLike, checked_text, dropped_notices, placed, save_batches, store_for_notes
+from engram.programs import command_line
 from engram.recall.view import Stores, View
 from engram.text import count
 
@@ -125,7 +125,7 @@ def _keeping_the_note(store: Store, trace: Trace) -> Iterator[None]:
         yield
     except ProposerFailed as error:
         kept = from_notes.keep(from_notes.observe(store, trace, rules_only=True))
-        wrapper = shlex.quote(shown_path(kept.wrapper))
+        wrapper = command_line(shown_path(kept.wrapper))
         raise ProposerFailed(
             f"{error}\nThe note is kept, with what the rules found in it. "
             f"To ask again: engram observe --file {wrapper} --with PROPOSER"

@@ -12,7 +12,7 @@ from engram import limits
 from engram.formats.globs import covered, fixed_folders
 from engram.git.location import Store, store_at
 from engram.git.tree import FILE, FOLDER, OTHER, DiskTree, Tree, checkouts
-from engram.text import content_hash, without_spaces
+from engram.text import content_hash, relative_path, without_spaces
 
 # Git tracks none of these, and they outlive the code that made them.
 _NOT_THE_PROJECTS = frozenset((".git", ".engram", ".venv", "__pycache__", "node_modules", ".DS_Store"))
@@ -92,9 +92,7 @@ class CheckedOutFiles(ProjectFiles):
     def read_guidance(self, path: str) -> bytes | None:
         """Follows a symlink that stays in the project, since many make CLAUDE.md a link to AGENTS.md."""
         if self.kind(path) == OTHER:
-            path = os.path.relpath(os.path.realpath(os.path.join(self.project, path)), self.project).replace(
-                os.sep, "/"
-            )
+            path = relative_path(os.path.realpath(os.path.join(self.project, path)), self.project)
         return super().read_guidance(path)
 
     def checkout_with(self, path: str) -> "CheckedOutFiles":

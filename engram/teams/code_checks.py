@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +16,7 @@ from engram.guards.guard import Guard
 from engram.index.database import Index, IndexedFiles, OpenStore
 from engram.index.ledger import Ledger
 from engram.index.queries import ACTIVE, ALL, BAD, MemoryRow
+from engram.programs import command_line
 from engram.recall.conflicts import conflicts_with_upstreams, way_to_settle
 from engram.recall.project_files import ProjectFiles
 from engram.recall.staleness import broken_between
@@ -202,7 +202,7 @@ def _finding(path: str, line: int, rule: str, is_checked: bool) -> GuardedLine:
     detail = f"line {line} adds text that the rule {rule} guards against"
     if not is_checked:
         detail = f"a pattern of the rule {rule} ran out of time, so line {line} could not be checked"
-    remedy = f"Change that line. `{shlex.join(['engram', 'show', rule])}` gives the rule."
+    remedy = f"Change that line. `{command_line('engram', 'show', rule)}` gives the rule."
     return GuardedLine(path, GUARDED, detail, remedy, rule, line)
 
 
@@ -216,7 +216,7 @@ def _guarded_paths(change: CodeChange, project: str, guards: Mapping[str, list[G
         detail = f"this change edits a path that the rule {rule} guards"
         if len(paths) > _PATHS_NAMED:
             detail += f" ({len(paths):,} in all)"
-        remedy = f"Check that this is meant. `{shlex.join(['engram', 'show', rule])}` gives the rule."
+        remedy = f"Check that this is meant. `{command_line('engram', 'show', rule)}` gives the rule."
         for path in paths[:_PATHS_NAMED]:
             yield GuardedLine(shown_in(change.objects.git, path), GUARDED, detail, remedy, rule)
 

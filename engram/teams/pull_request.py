@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import stat
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -21,6 +20,7 @@ from engram.git.branch import root_in
 from engram.git.location import BRANCH, POINTER
 from engram.git.repository import NOBODY, CommitTree, Git, Listed, Objects, read_objects
 from engram.index.ledger import Ledger
+from engram.programs import command_line
 from engram.recall.verify import judge
 from engram.teams import code_checks, reports
 from engram.teams.merge_check import (
@@ -173,9 +173,9 @@ class _Checker:
 
     def _after_merging(self, problem: Problem, is_conflict: bool) -> Problem:
         """Rewords a problem for a branch that is behind, where it may not show until the base is merged."""
-        command = shlex.join(["git", "merge", self._base_name])
+        command = command_line("git", "merge", self._base_name)
         if self._is_memory_branch:
-            command = shlex.join(["engram", "sync", "--merge", self._base_name])
+            command = command_line("engram", "sync", "--merge", self._base_name)
         # What is wrong with such a file is git's markers, which are in nobody's checkout yet.
         if is_conflict and problem.path == POLICY_PATH:
             problem = Problem(POLICY_PATH, FileStatus.FORKED, "git cannot merge it", Remedy.APPLY)
@@ -236,7 +236,7 @@ class _Checker:
         command = ["engram", "repair", "--base", self._base_name]
         if len(self._stores) > 1 or prefix not in ("", _BESIDE_THE_CODE):
             command += ["--store", self._shown(prefix)]
-        return shlex.join(command)
+        return command_line(*command)
 
     def _parts(self, prefix: str) -> list[str]:
         # A store at the top shares its folder with files that are not to be touched.

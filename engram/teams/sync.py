@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import random
 import re
-import shlex
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -34,6 +33,7 @@ from engram.git.location import (
 from engram.git.lock import writer_lock
 from engram.git.repository import Git, create_repository, read_objects, unfinished_operation
 from engram.index.database import open_index
+from engram.programs import command_line
 from engram.recall.view import Stores
 from engram.teams.merge_check import edited_tree
 from engram.teams.pull import Pulled, commit_tree, commit_working_tree, merge_unverified, pull, unrelated_store_error
@@ -303,7 +303,7 @@ def _refusal(store: Store, remote: str, upstream: str, outcome: Pulled, pulled: 
         steps = [["git", "-C", place, "merge", upstream]] if is_behind else []
         steps.append(["engram", "--store", place, "repair" if outcome.needs_repair else "verify"])
     remedies = dict.fromkeys(problem.remedy for problem in outcome.problems)
-    commands = ", then ".join(f"`{shlex.join(step)}`" for step in steps)
+    commands = ", then ".join(f"`{command_line(*step)}`" for step in steps)
     fixing = f"To fix it here, run {commands}." if steps else " ".join(remedies)
     return Synced(place, remote, False, pulled, 0, outcome.problems, f"{fixing} Then sync again.")
 

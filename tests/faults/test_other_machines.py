@@ -1,18 +1,23 @@
 """Machines unlike the developers': older programs, other signers, moved folders and other systems."""
 
+import ntpath
 import os
 import shlex
 import shutil
 import sqlite3
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from packaging.requirements import Requirement
 from support.people import Checkout
 
-from engram import programs
+from engram import programs, text
 from engram.errors import EngramError, Refused
-from engram.git import signatures
+from engram.git import signatures, tree
 from engram.index.database import check_sqlite
 
 FACT = "The staging port is 8080."
@@ -133,3 +138,37 @@ def test_an_old_openssh_is_named(project, tmp_path, monkeypatch):
 def test_a_suggested_command_is_quoted_for_windows_shells(monkeypatch, word, written):
     monkeypatch.setattr(sys, "platform", "win32")
     assert programs.command_line("engram", word) == f"engram {written}"
+
+
+def test_a_path_on_another_drive_stays_whole(monkeypatch):
+    monkeypatch.setattr(text, "os", SimpleNamespace(path=ntpath, sep="\\"))
+    assert text.relative_path(r"D:\work\src\a.py", r"D:\work") == "src/a.py"
+    assert text.relative_path(r"C:\notes\a.md", r"D:\work") == "C:/notes/a.md"
+
+
+@pytest.mark.parametrize(("machine", "is_capped"), [("x86_64", True), ("arm64", False)])
+def test_an_intel_mac_gets_a_cryptography_that_has_a_wheel(machine, is_capped):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    mac = {"sys_platform": "darwin", "platform_machine": machine}
+    wanted = [each for each in map(Requirement, project["dependencies"]) if each.name == "cryptography"]
+    ranges = [each.specifier for each in wanted if not each.marker or each.marker.evaluate(mac)]
+    assert all("48.0.1" in each for each in ranges)
+    assert all("49.0.0" in each for each in ranges) != is_capped
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it imitates Windows")
+def test_a_symlink_is_not_read_where_the_system_would_follow_it(tmp_path, monkeypatch):
+    (tmp_path / "secret").write_text("text")
+    (tmp_path / "link").symlink_to("secret")
+    monkeypatch.delattr(os, "O_NOFOLLOW")
+    monkeypatch.setattr(tree, "_OPEN_FLAGS", os.O_RDONLY)
+    assert [tree.DiskTree(str(tmp_path)).read(name) for name in ("secret", "link")] == [b"text", None]
+
+
+def test_the_files_that_finder_and_explorer_leave_are_no_problem(project):
+    project.api.save("knowledge", FACT, force=True)
+    for folder, _, _ in list(os.walk(project.store)):
+        for name in (".DS_Store", "Thumbs.db", "desktop.ini"):
+            Path(folder, name).write_bytes(b"\0\1")
+    assert project.problems() == {} and len(project.found("staging port")) == 1
+    assert project.json("status")["warnings"] == []

@@ -101,6 +101,7 @@ def test_a_closed_pipe_is_a_quiet_exit(project):
         assert process.stderr.read() == b""
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGINT")
 def test_ctrl_c_at_the_prompt_is_a_quiet_exit(project):
     with started(project, "save", "rule", "Never deploy on Fridays.", stdin=subprocess.PIPE) as process:
         assert process.stderr.read(2) == b"> "

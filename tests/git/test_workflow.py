@@ -28,6 +28,11 @@ def test_actionlint_accepts_it(project, source):
     project.process("actionlint", call(project, "ci_init", source).path)
 
 
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
+def test_actionlint_accepts_the_projects_own_workflow(repo):
+    repo.process("actionlint", Path(__file__).parents[2] / ".github/workflows/tests.yml")
+
+
 def test_the_pull_request_supplies_neither_the_workflow_nor_the_verifier(project):
     assert project.json("ci", "init", "--from", SOURCE)["written"]
     workflow = workflow_of(project)
@@ -122,6 +127,8 @@ def test_everything_that_runs_is_pinned(project):
     versions = {canonicalize_name(pin.name): str(pin.specifier)[2:] for pin in pins}
     pyproject = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
     for needed in map(Requirement, pyproject["project"]["dependencies"] + pyproject["build-system"]["requires"]):
+        if needed.marker and not needed.marker.evaluate({"sys_platform": "linux", "python_version": "3.11"}):
+            continue
         assert needed.name in servers or versions[canonicalize_name(needed.name)] in needed.specifier
 
 

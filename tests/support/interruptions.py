@@ -24,6 +24,8 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 def start(checkout, work, on_write):
     """Runs `work()` in a child, which calls `on_write(event, target)` just before each write."""
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
     watched = (str(checkout.path), str(checkout.person.home))
     busy = False
 

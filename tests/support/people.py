@@ -7,6 +7,7 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
+import pytest
 from support import launcher
 
 import engram
@@ -15,6 +16,8 @@ from engram import agent_shell
 _NOT_INHERITED = (
     *("GIT_", "ENGRAM_", "XDG_", "SSH_", "CLAUDE", "CODEX", "COPILOT", "GEMINI"),
     *("NO_COLOR", "FORCE_COLOR", "EDITOR", "VISUAL"),
+    # The tests may need it on Windows. Engram must not.
+    "PYTHONUTF8",
     *agent_shell.VARIABLES,
 )
 
@@ -28,6 +31,8 @@ class Person:
         self.environment = inherited | {
             "HOME": str(home),
             "USERPROFILE": str(home),
+            "APPDATA": str(self.home / "AppData" / "Roaming"),
+            "LOCALAPPDATA": str(self.home / "AppData" / "Local"),
             "ENGRAM_HOME": str(self.home / "engram"),
             "GIT_CONFIG_NOSYSTEM": "1",
             "LC_ALL": "C.UTF-8",
@@ -83,6 +88,8 @@ class Checkout:
         return engram.Engram.open(self.path)
 
     def process(self, *command, stdin="", status=0, environment=None):
+        if sys.platform == "win32" and command[0] in ("sh", "bash", "/bin/sh"):
+            pytest.skip("needs a POSIX shell")
         result = subprocess.run(
             list(map(str, command)),
             cwd=self.path,
@@ -114,6 +121,8 @@ class Checkout:
         return self.process("git", *arguments, **options).stdout.strip()
 
     def write(self, relative, text):
+        if sys.platform == "win32" and isinstance(text, str) and text.startswith("#!"):
+            pytest.skip("Windows runs no script by its first line")
         path = self.path / relative
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
