@@ -164,6 +164,7 @@ EVERYDAY = {
     "learn": "Find what you keep telling your agents.",
     "review": "Approve, edit or reject what was proposed.",
     "save": "Remember one thing.",
+    "observe": "List what a note or a chat might teach.",
     "save-session": "Remember what a note or a chat taught.",
     "search": "Find memory by plain words.",
     "list": "List what is remembered.",
@@ -171,13 +172,12 @@ EVERYDAY = {
     "undo": "Take back the last approval.",
     "status": "See whether anything needs you.",
     "stats": "See what your rules did.",
-    "link": "Connect an agent host, or upgrade its link.",
 }
 SECTIONS = {
     "Everyday": tuple(EVERYDAY),
     "Looking": ("show", "explain", "log", "graph", "stale", "report"),
     "Correcting": ("archive", "revert", "forget", "restore", "reject", "confirm", "deduplicate"),
-    "Agents": ("load", "observe", "take-control", "autosave", "unlink", "mcp", "hook"),
+    "Agents": ("link", "load", "take-control", "autosave", "unlink", "mcp", "hook"),
     "Teams": (
         "verify",
         "keys",
