@@ -43,7 +43,8 @@ def test_help_shows_the_everyday_commands_and_help_all_the_rest(repo):
     def named_by(flag):
         return re.findall(r"(?m)^  ([a-z][a-z-]+)  ", repo.run(flag).stdout)
 
-    assert len(named_by("--help")) <= 12 and {"init", "review", "save", "search"} <= set(named_by("--help"))
+    needed = {"init", "learn", "review", "observe", "save-session", "save", "search", "status", "stats"}
+    assert len(named_by("--help")) <= 12 and needed <= set(named_by("--help"))
     assert sorted(named_by("--help-all")) == sorted(name for names in MODULES.values() for name in names)
 
 
