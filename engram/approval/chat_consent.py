@@ -8,6 +8,9 @@
 Each offer and each chat has a file of its own, in the cache folder, so parallel chats never write the same one.
 Losing a file loses no candidate, and only means that the person is asked again. Every turn of every chat reads this
 module, so at the top it imports nothing that an idle hook lacks.
+
+`allows` decides whether the person's yes covers a plan. It relies on only the hooks writing a yes into the record
+(`agents/turns.py`). The files are not signed: `agents/own_protection.py` stops an agent that would touch them.
 """
 
 import json
@@ -79,6 +82,7 @@ class Chat:
         vars(self).update(_read(self._path()))
 
     def save(self) -> None:
+        """Writes the record. Its file is removed if there is nothing to keep, or if it cannot be written."""
         if self.turn_began or self.scheduled or self.shown:
             _write(self._path(), vars(self))
         else:
@@ -103,6 +107,7 @@ def offers(since: float) -> list[ChatOffer]:
 
 
 def chats_in_a_turn(project: str) -> list[Chat]:
+    """Returns the chats in which an agent is now at work on this project."""
     chats = [Chat(str(_read(path).get("id", ""))) for path in _files("chats")]
     return [chat for chat in chats if time.time() - chat.turn_began < _TURN_SECONDS and chat.project == project]
 
@@ -133,7 +138,13 @@ def note_shown(view: "View", plan: "Plan") -> None:
 
 
 def allows(view: "View", plan: "Plan", forced_session: bool) -> bool:
-    """Tells whether the person has just agreed to this plan or, for `save-session --force`, asked for that."""
+    """Says whether the person has agreed, in this turn of the chat, to what the agent asks to sign.
+
+    Args:
+        view: The stores, which tell the project.
+        plan: What would be signed. A yes covers it only if its digest is the one that was shown.
+        forced_session: This is `save-session --force`, which `/engram --force` allows before there is any plan.
+    """
     from engram.approval.plan import Verdict
 
     chats = _own_chats(view)
@@ -163,6 +174,7 @@ def spend(view: "View", plan: "Plan", forced_session: bool) -> None:
 
 
 def project_of(workspace: "Store | None") -> str:
+    """Returns the path by which the record knows a project, or "" if there is no project store."""
     return os.path.realpath(workspace.project) if workspace else ""
 
 

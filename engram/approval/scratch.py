@@ -6,6 +6,9 @@
 
 The record is kept with the user's data, so no commit or clone can make a store a scratch one. A record that is
 missing or damaged means an ordinary store.
+
+`is_scratch` decides, and `flow.who_signs` asks it. It relies on that record, on the store's pin and on git's list of
+remotes.
 """
 
 from __future__ import annotations
@@ -55,7 +58,11 @@ def is_scratch(store: Store) -> bool:
 
 
 def require_person(store: Store | None, act: str) -> None:
-    """Refuses, in an agent's shell, what only a person may do to any store but a scratch one."""
+    """Refuses, in an agent's shell, what only a person may do to any store but a scratch one.
+
+    Raises:
+        Paused: This is an agent's shell, and the store is an ordinary one.
+    """
     if not (store and is_scratch(store)):
         agent_shell.require_person(act)
 

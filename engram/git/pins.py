@@ -1,4 +1,9 @@
-"""The root that this user first saw for a store, kept where no commit can reach it."""
+"""The root that this user first saw for a store, kept where no commit can reach it.
+
+A pin decides which root a store must have, so a store that is swapped for a self-signed one is not served. It relies on
+the user's data folder, which whoever runs programs as that user can change. A damaged pin file is an error, since
+reading it as empty would trust any root.
+"""
 
 import json
 import os
@@ -17,6 +22,11 @@ class Pins:
         self._file = home.data_path("pins", content_hash(os.fsencode(repository))[:32] + ".json")
 
     def read(self) -> dict[str, Pin]:
+        """Returns each store's pin by its path in the repository. There are none before the first use.
+
+        Raises:
+            EngramError: The pin file is damaged, or cannot be read.
+        """
         try:
             with open(self._file, "rb") as file:
                 stores: dict[str, Any] = json.load(file)
@@ -34,6 +44,12 @@ class Pins:
             ) from None
 
     def write(self, store_path: str, pin: Pin) -> None:
+        """Sets one store's pin, and keeps the others. The caller has decided that the root is to be trusted.
+
+        Raises:
+            EngramError: As `read` does.
+            OSError: The file cannot be written.
+        """
         self._save(self.read() | {store_path: pin})
 
     def move(self, old_path: str, new_path: str) -> None:

@@ -1,6 +1,11 @@
 """The cache of the verifier's last results: noticing when it is out of date, and reading a store through it.
 
 It holds nothing that cannot be recomputed, and it only narrows: `trust/serving.py` decides what is served.
+
+This file decides which pin a store is opened under (`trusted_pin`), and when the index has to catch up
+(`Index.update`). `OpenStore` is the way from a row to a memory's text: it reads the file and hands the bytes to
+`serving.admit`. It relies on `refresh.py` for what it records, and on the user's cache folder being out of reach of any
+commit.
 """
 
 from __future__ import annotations
@@ -48,6 +53,8 @@ IndexFault = sqlite3.DatabaseError
 
 
 class Index:
+    """The record of one store's files, verified under one pin. Call `update` before anything else."""
+
     def __init__(self, tree: Tree, pin: Pin, db: sqlite3.Connection | None = None, searchable: bool = True):
         self.tree = tree
         self.pin = pin
@@ -63,9 +70,11 @@ class Index:
 
     @property
     def memories(self) -> Memories:
+        """Returns the queries on its rows. A row is not checked against its file."""
         return Memories(self.db)
 
     def close(self) -> None:
+        """Closes the database."""
         self.db.close()
 
     def is_sound(self) -> bool:
@@ -87,7 +96,12 @@ class Index:
         return [POLICY_PATH, *folders] + [path for (path,) in self.db.execute("SELECT DISTINCT path FROM watched")]
 
     def update(self, suspects: Iterable[str] = ()) -> Index:
-        """Catches up with the files. `suspects` are paths that were found to differ from what is recorded."""
+        """Catches up with the files, and returns itself. `suspects` are paths that differ from what is recorded.
+
+        Raises:
+            Untrusted: No policy can be put in force.
+            IndexFault: The database is damaged.
+        """
         suspects = set(suspects)
         state = self.state()
         if suspects or state.get("pin") != json.dumps(self.pin) or self._has_changed():
@@ -115,10 +129,15 @@ class Index:
         return self._state.get("untroubled") == self._as_checked
 
     def note_untroubled(self) -> None:
-        """Records that the store is healthy, so that later reads skip the check until it changes."""
+        """Records that the store is healthy as `is_untroubled` saw it, so that later reads skip the check."""
         self._write_unless_busy("REPLACE INTO state VALUES ('untroubled', ?)", [(self._as_checked,)])
 
     def state(self) -> dict[str, str]:
+        """Returns the recorded pin and authority, or nothing if the index is new.
+
+        Raises:
+            IndexFault: The authority does not match its checksum.
+        """
         if not self.db.execute("PRAGMA user_version").fetchone()[0]:
             return {}
         state = dict(self.db.execute("SELECT name, value FROM state"))
@@ -128,10 +147,12 @@ class Index:
         return state
 
     def file_hash(self, path: str) -> str:
+        """Returns the hash of a file as it is now, or "" if it cannot be read."""
         data = self.tree.read(path)
         return "" if data is None else content_hash(data)
 
     def changed_watched_files(self) -> set[str]:
+        """Returns the watched paths, such as policy receipts, whose hashes are not the recorded ones."""
         watched = self.db.execute("SELECT DISTINCT path, sha256 FROM watched").fetchall()
         return {path for path, sha256 in watched if self.file_hash(path) != sha256}
 
@@ -173,7 +194,12 @@ class Index:
 
 
 def open_index(store: Store) -> Index:
-    """Returns the store's cached index, brought up to date. The root is pinned on first use."""
+    """Returns the store's cached index, brought up to date. The root is pinned on first use.
+
+    Raises:
+        Untrusted: `trusted_pin` refuses the store, or no policy can be put in force under its pin.
+        EngramError: The pin cannot be read or written.
+    """
     pin, tree = trusted_pin(store), DiskTree(store.path)
     index = cached_index(store, tree, pin)
     pin_first_use(store, index)
@@ -200,6 +226,12 @@ def _cached(store: Store, tree: Tree, pin: Pin) -> Index | None:
 
 
 def trusted_pin(store: Store) -> Pin:
+    """Returns the store's pin, or an empty one if its root may be trusted on first use.
+
+    Raises:
+        Untrusted: The user trusts another store in this repository, or trusts none and two stores claim the project.
+        EngramError: The pin file is damaged, or cannot be read.
+    """
     pins = store.pins.read()
     if pins and store.prefix not in pins:
         raise Untrusted(
@@ -230,6 +262,11 @@ def rival_store(store: Store) -> Problem | None:
 
 
 def pin_first_use(store: Store, index: Index) -> None:
+    """Pins the root that the index found, unless there is a pin already.
+
+    Raises:
+        Refused: The pin cannot be written.
+    """
     if not index.pin.root:
         index.pin = index.pin._replace(root=index.authority.root)
         try:
@@ -245,10 +282,12 @@ def pin_first_use(store: Store, index: Index) -> None:
 
 
 def index_path(store: Store) -> str:
+    """Returns the path of a store's index in the user's cache folder."""
     return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}-{terms.BUILD}.sqlite")
 
 
 def discard_index(store: Store) -> None:
+    """Deletes a store's index. The next read builds it again."""
     for suffix in ("", "-wal", "-shm"):
         with suppress(OSError):
             os.unlink(index_path(store) + suffix)
@@ -314,10 +353,12 @@ class VerifiedMemory(NamedTuple):
 
     @property
     def is_active(self) -> bool:
+        """Says whether it is neither archived nor superseded."""
         return serving.is_active(self.fields)
 
     @property
     def shown_path(self) -> str:
+        """Returns its path as a message gives it."""
         return shown_path(self.store.file(self.path))
 
 
@@ -334,6 +375,7 @@ class IndexedFiles:
 
     @cached_property
     def keys_in_doubt(self) -> set[str]:
+        """Returns the approvers' keys that the policy file lacks, while any receipt is damaged."""
         # The first condition lets SQLite use its small index of unusual receipts.
         if not self._index.db.execute("SELECT 1 FROM receipts WHERE kind != 'memory' AND kind = 'invalid'").fetchone():
             return set()
@@ -347,11 +389,13 @@ class IndexedFiles:
         return self.authority.policy.approvers.keys() - listed.keys()
 
     def versions_of(self, identifier: str) -> list[Version]:
+        """Returns every change to a memory that the index has recorded under this root."""
         select = "SELECT receipt, key, action, source, sha256, after FROM versions WHERE id = ? AND store = ?"
         rows = self._index.db.execute(select, (identifier, self.authority.root))
         return [Version._make((*row[:-1], tuple(row[-1].split()))) for row in rows]
 
     def receipt(self, name: str) -> SignedReceipt:
+        """Returns a receipt as it is on the disk now. The gate checks that it has not changed."""
         if name not in self._receipts:
             path = receipt_path(name)
             data = self._index.tree.read(path) or b""
@@ -360,16 +404,22 @@ class IndexedFiles:
         return self._receipts[name]
 
     def hash_now(self, path: str) -> str:
+        """Returns the hash of a file on the disk, or "" if it is gone."""
         if path not in self._hashes:
             self._hashes[path] = self._index.file_hash(path)
         return self._hashes[path]
 
     def hash_when_checked(self, path: str) -> str | None:
+        """Returns the hash that a receipt had when its signature was checked, or None if it never was."""
         row = self._index.db.execute("SELECT sha256 FROM receipts WHERE path = ?", (path,)).fetchone()
         return row[0] if row else None
 
     def admit(self, row: MemoryRow, reader: Reader, use: Use) -> Admitted:
-        """Reads the file that a row points at, and asks the gate whether it may be served."""
+        """Reads the file that a row points at, and returns what `serving.admit` makes of it.
+
+        Raises:
+            Withheld: The gate refuses it.
+        """
         # A damaged value is no scope that a file could have, so the gate refuses it and the row is written again.
         try:
             scope = json.loads(row.applies_to or "[]")
@@ -381,6 +431,8 @@ class IndexedFiles:
 
 
 class OpenStore:
+    """One store with its index, open for reading."""
+
     def __init__(self, store: Store, index: Index, upstream: str = "") -> None:
         self.store = store
         # The name that the project gives it, if it is the copy of an upstream.
@@ -390,11 +442,17 @@ class OpenStore:
 
     @classmethod
     def open(cls, store: Store) -> OpenStore:
+        """Finishes any interrupted approval, and returns the store with an index that is up to date.
+
+        Raises:
+            EngramError: As `open_index` does.
+        """
         finish_interrupted_approval(store)
         return cls(store, open_index(store))
 
     @property
     def memories(self) -> Memories:
+        """Returns the queries on its rows. Pass the rows to `admitted` for their text."""
         return self.index.memories
 
     def served_id(self, identifier: str) -> str:
@@ -408,6 +466,7 @@ class OpenStore:
 
     @property
     def files(self) -> IndexedFiles:
+        """Returns this store as the gate asks about it."""
         # Each update of the index gives it a new authority, and what was read before that may be out of date.
         if not self._files or self._files.authority is not self.index.authority:
             self._files = IndexedFiles(self.index, self.store.personal, self.upstream)
@@ -472,6 +531,7 @@ class OpenStore:
 
 
 def finish_interrupted_approval(store: Store) -> None:
+    """Completes an approval that a crash left in the journal, if the lock is free."""
     if not os.path.exists(store.journal):
         return
     from engram.errors import EngramError
@@ -497,12 +557,15 @@ class CopyTree:
         self.exists = in_place and tree.entries(UPSTREAMS).get(name) == FOLDER
 
     def read(self, path: str, limit: int = limits.BATCH_FILE_BYTES) -> bytes | None:
+        """As `Tree.read`, within the copy."""
         return self._tree.read(f"{self._folder}/{path}", limit) if self.exists else None
 
     def entries(self, folder: str) -> dict[str, str]:
+        """As `Tree.entries`, within the copy."""
         return self._tree.entries(f"{self._folder}/{folder}".rstrip("/")) if self.exists else {}
 
     def stamp(self, folder: str) -> str:
+        """As `Tree.stamp`, within the copy."""
         return self._tree.stamp(f"{self._folder}/{folder}") if self.exists else ""
 
 
