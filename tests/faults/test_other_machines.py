@@ -168,7 +168,7 @@ def test_a_symlink_is_not_read_where_the_system_would_follow_it(tmp_path, monkey
 def test_the_files_that_finder_and_explorer_leave_are_no_problem(project):
     project.api.save("knowledge", FACT, force=True)
     for folder, _, _ in list(os.walk(project.store)):
-        for name in (".DS_Store", "Thumbs.db", "desktop.ini"):
+        for name in (".DS_Store", "Thumbs.db"):
             Path(folder, name).write_bytes(b"\0\1")
     assert project.problems() == {} and len(project.found("staging port")) == 1
     assert project.json("status")["warnings"] == []

@@ -122,8 +122,8 @@ def test_everything_that_runs_is_pinned(project):
     pins = [Requirement(pin) for pin in steps[1]["env"]["PACKAGES"].split()]
     assert all(re.fullmatch(r"==[\d.]+", str(pin.specifier)) for pin in pins)
 
-    # Only the MCP server and the browser's review need these.
-    servers = {"anyio", "mcp", "pydantic", "starlette", "uvicorn"}
+    # Only the MCP server, the browser's review and the reading of chats need these.
+    servers = {"anyio", "backports.zstd", "mcp", "pydantic", "starlette", "uvicorn"}
     versions = {canonicalize_name(pin.name): str(pin.specifier)[2:] for pin in pins}
     pyproject = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
     for needed in map(Requirement, pyproject["project"]["dependencies"] + pyproject["build-system"]["requires"]):
