@@ -18,22 +18,34 @@ from dulwich.objects import Commit, ObjectID, Tree
 from engram.agent_shell import require_person
 from engram.approval import scratch
 from engram.errors import Refused
-from engram.formats.layout import receipt_path
+from engram.formats.layout import INBOX, SHARED_CANDIDATES, is_under, receipt_path
 from engram.git import branch, commits, keys
 from engram.git.journal import move_head, read_head, roll_forward
-from engram.git.location import BRANCH, POINTER, STORE_FOLDER, USUAL_PREFIX, Store, branch_store, exists, store_at
+from engram.git.location import (
+    BRANCH,
+    POINTER,
+    STORE_FOLDER,
+    USUAL_PREFIX,
+    Store,
+    branch_store,
+    exists,
+    is_left_behind,
+    store_at,
+)
 from engram.git.lock import writer_lock
 from engram.git.repository import Git, read_objects, unfinished_operation
 from engram.git.tree import DiskTree, secure_inbox
 from engram.index.database import OpenStore, discard_index
 from engram.text import content_hash, write_atomically
+from engram.trust.inspection import may_be_on_branch
 
 _SUBJECT = "Move memory to its own branch"
 
 
 def is_unfinished(store: Store) -> bool:
-    """Tells whether a move was interrupted in this worktree."""
-    return bool(store.common_dir) and _record(_beside_the_code(store)).exists()
+    """Tells whether a move was interrupted in this worktree, or a colleague's move left approvals behind in it."""
+    old = _beside_the_code(store)
+    return _record(old).exists() or is_left_behind(old)
 
 
 def move_to_branch(found: Store, key: str | None) -> tuple[Store, list[str]]:
@@ -58,12 +70,16 @@ def move_to_branch(found: Store, key: str | None) -> tuple[Store, list[str]]:
             _fill_branch(old, new)
             old.pins.move(old.prefix, new.prefix)
         new = branch.located(new)
+        if not _record(old).exists():
+            _bring_along(old, new)
         _take_out_of_code(old, new, signer)
         _record(old).unlink()
     discard_index(old)
     notes = [f"Moved it there from {USUAL_PREFIX}, with its history. A commit here puts {POINTER} in its place."]
     if git.remotes():
         notes.append("Run `engram sync --publish` before you push that commit. Colleagues then only need to pull.")
+        if os.path.exists(os.path.join(git.folder, ".github", "workflows", "engram.yml")):
+            notes.append("For the check of its pull request, set ENGRAM_ACCEPT_ROOT to the root in that file.")
     if USUAL_PREFIX.rstrip("/").encode() in (DiskTree(git.folder).read("AGENTS.md") or b""):
         notes.append("AGENTS.md still names the old place. Run `engram link` to correct that.")
     return new, notes
@@ -103,6 +119,28 @@ def _fill_branch(old: Store, new: Store) -> None:
     for path in _hashes(new).keys() - {".git"}:
         os.unlink(new.file(path))
     shutil.copytree(old.path, new.path, symlinks=True, dirs_exist_ok=True)
+
+
+def _bring_along(old: Store, new: Store) -> None:
+    """Commits what was left behind on the branch. It overwrites nothing, and only its receipts make any of it count."""
+    roll_forward(new)
+    secure_inbox(old)
+    files, present = _hashes(old), _hashes(new)
+    wanted = [path for path in files if not is_under(path, INBOX) or is_under(path, SHARED_CANDIDATES)]
+    for path in wanted:
+        is_plain = may_be_on_branch(path, not os.path.islink(old.file(path)))
+        if not is_plain or present.get(path, files[path]) != files[path]:
+            raise Refused(
+                f"{old.prefix}{path} does not fit what the branch holds. If it should count, move it to "
+                f"{new.file(path)}. If not, delete it. Then run `engram init --branch` again."
+            )
+    for path in files.keys() - present.keys():
+        write_atomically(new.file(path), Path(old.file(path)).read_bytes())
+    git = Git.of(new)
+    git.run("update-index", "--add", "-z", "--stdin", data=os.fsencode("\0".join(wanted)))
+    if git.attempt("diff-index", "--cached", "--quiet", "HEAD").returncode:
+        git.run("commit", "--quiet", "--no-gpg-sign", "-m", "Bring along approvals from beside the code")
+    write_atomically(str(_record(old)), json.dumps(files).encode(), durable=True)
 
 
 def _copy_history(git: Git, prefix: str) -> str:

@@ -21,6 +21,7 @@ from engram.git.location import (
     exists,
     folder_and_parents,
     has_pointer,
+    is_left_behind,
     is_store,
     shown_path,
     store_at,
@@ -386,6 +387,9 @@ def conflicting_store_problem(store: Store) -> Problem | None:
     if store.personal or store.project != store.project_worktree:
         return None
     beside = os.path.join(store.project, STORE_FOLDER)
+    if store.on_branch and is_left_behind(store_at(beside)):
+        detail = f"these approvals were left behind when the project's memory moved to the branch {BRANCH}"
+        return Problem(shown_path(beside), FileStatus.UNAPPROVED, detail, "Run `engram init --branch`.")
     if store.on_branch and is_store(beside):
         detail = f"this store is not served, since the project's memory is on the branch {BRANCH}"
         return Problem(shown_path(beside), FileStatus.UNAPPROVED, detail, f"Run `{_removal(store, beside)}`.")

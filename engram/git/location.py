@@ -81,6 +81,8 @@ def find_workspace(start: str, named: str | None = None) -> Store | None:
         return _as_seen_from(in_tree, start)
     if in_tree and named:
         return in_tree
+    if in_tree and is_left_behind(in_tree):
+        in_tree = None
     around = in_tree or store_at(folder)
     on_branch = branch_store(around)
     if on_branch and (not named or folder == around.worktree) and exists(on_branch):
@@ -105,6 +107,12 @@ def branch_store(around: Store) -> Store | None:
 def has_pointer(store: Store) -> bool:
     """Tells whether the code's worktree says that its memory is on the branch."""
     return bool(store.project_worktree) and os.path.lexists(os.path.join(store.project_worktree or "", POINTER))
+
+
+def is_left_behind(beside_code: Store) -> bool:
+    """Tells whether this is only what a merge leaves of a moved store: approvals that the mover did not have."""
+    has_policy = os.path.lexists(beside_code.file("policies/policy.yaml"))
+    return not has_policy and beside_code.prefix == USUAL_PREFIX and has_pointer(beside_code) and exists(beside_code)
 
 
 def exists(store: Store) -> bool:

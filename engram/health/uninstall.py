@@ -12,7 +12,17 @@ from engram import home
 from engram.agent_shell import require_person
 from engram.errors import EngramError
 from engram.git import keys
-from engram.git.location import BRANCH, Store, branch_store, exists, personal_store, shown_path, store_at
+from engram.git.location import (
+    BRANCH,
+    STORE_FOLDER,
+    USUAL_PREFIX,
+    Store,
+    branch_store,
+    exists,
+    personal_store,
+    shown_path,
+    store_at,
+)
 from engram.git.repository import Git
 from engram.git.tree import checkouts, inbox_of
 from engram.health.results import Uninstalled
@@ -44,10 +54,14 @@ def uninstall(
     around = stores.on_disk or store_at(os.path.realpath(stores.folder))
     tops = [top for top in checkouts(around.common_dir) if os.path.isdir(top)] if around.common_dir else []
     tops = [top for top in tops if not store_at(top).on_branch]
-    within = os.path.relpath(around.project, around.project_worktree or around.project) if stores.on_disk else "."
-    projects = list(dict.fromkeys(os.path.normpath(os.path.join(top, within)) for top in tops)) or [around.project]
+    # A repository may hold several projects, and each store that was ever read here has a pin.
+    folders = [".", *(prefix.removesuffix(USUAL_PREFIX) for prefix in around.pins.read())]
+    projects = [os.path.normpath(os.path.join(top, folder)) for top in tops for folder in folders]
+    projects = [project for project in dict.fromkeys([around.project, *projects]) if os.path.isdir(project)]
     git = Git.of_project(around) if around.worktree else None
 
+    # Counted first, since looking for moved rules builds the index.
+    caches = _caches(around, projects)
     rules = link.offer_moved_rules(stores, list(HOSTS), dry_run=True, confirm=None)
     removed = []
     for project in projects:
@@ -63,11 +77,12 @@ def uninstall(
         removed.append(shown_path(keys.signers_file(around)))
     if any(Path(permissions_folder(around)).glob("*")):
         removed.append("your yes to sending chats to a model")
-    caches = _caches(around, projects)
     if caches:
         removed.append(f"{count(len(caches), 'cache file')} in {home.cache_path()}")
     plan = Uninstalled(list(dict.fromkeys(removed)), rules.changes, _what_stays(stores, around, git), rules.notes)
     if dry_run or not (plan.removed or plan.rules) or not (force or (confirm and confirm(plan))):
+        for file in () if caches else _caches(around, projects):
+            Path(file).unlink(missing_ok=True)
         return plan
 
     # The worktrees share git's list of excluded files, so each is planned once the one before it is done.
@@ -104,7 +119,7 @@ def _own_settings(git: Git) -> list[tuple[str, str]]:
 
 
 def _caches(around: Store, projects: list[str]) -> list[str]:
-    places = [around, *(store_at(os.path.join(project, ".agents", ".engram")) for project in projects)]
+    places = [around, *(store_at(os.path.join(project, STORE_FOLDER)) for project in projects)]
     found = [file for place in [*places, branch_store(around) or around] for file in cache_files(place)]
     for folder in [*projects, *(place.path for place in places)]:
         found += map(str, Path(home.cache_path()).glob(f"{content_hash(os.fsencode(folder))[:32]}-*"))
@@ -130,8 +145,10 @@ def _what_stays(stores: Stores, around: Store, git: Git | None) -> list[str]:
         kept.append(f"Your personal memory: {personal_store().path}")
     with suppress(EngramError):
         key = keys.configured_key(git) if git else None
+        is_chosen = git and keys.KEY_SETTING in dict(_own_settings(git))
         if key:
-            kept.append(f"Your signing key: {key}")
+            again = ". To use it here again, give it to `engram init --key`" if is_chosen else ""
+            kept.append(f"Your signing key: {key}{again}")
     if store:
         kept.append(f"Which store you trust here, what you rejected, and the counts for `stats`: {home.data_path()}")
     top = Path(around.project_worktree or around.path)

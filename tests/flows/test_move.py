@@ -57,6 +57,26 @@ def test_a_colleague_only_pulls(project, approver, colleague, tmp_path):
     assert theirs.found("staging") == [port] and theirs.problems() == {} and waiting(theirs) == [WAITING]
 
 
+def test_an_approval_that_a_colleague_had_not_pushed_follows(project, approver, tmp_path):
+    port = project.save(PORT)
+    remote = bare_repository(approver, tmp_path / "remote.git")
+    project.git("remote", "add", "origin", remote.path)
+    project.git("push", "-u", "origin", "HEAD")
+    theirs = approver.clone(remote, tmp_path / "theirs")
+    pnpm = theirs.save(PNPM, "rule")
+    project.run("init", "--branch")
+    project.run("sync", "--publish")
+    project.git("push")
+
+    theirs.git("pull", "--no-rebase", "--no-edit")
+    assert theirs.found("staging") == [port] and "engram init --branch" in theirs.run("search", "staging").stderr
+    theirs.run("init", "--branch")
+    assert theirs.problems() == {} and theirs.git("status", "--porcelain") == "" and not theirs.store.exists()
+    theirs.run("sync")
+    project.run("sync")
+    assert project.found("pnpm") == [pnpm]
+
+
 @stop.needs_fork
 @pytest.mark.parametrize("moment", ["moving.json", f"{BRANCH}.new/.git", "/pins/", "update-index", "update-ref"])
 def test_a_killed_move_serves_memory_and_can_be_run_again(project, moment):

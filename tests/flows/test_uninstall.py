@@ -42,6 +42,7 @@ def test_the_clone_is_as_it_was_but_for_memory(lived_in, colleague, place, how):
     printed = lived_in.run("uninstall", stdin="y\n").stdout
     assert snapshot(lived_in) == before and not list(Path(home.cache_path()).glob("*.sqlite*"))
     assert all(words in printed for words in ("The project's memory", "What waits for review", str(colleague.key)))
+    assert lived_in.json("uninstall")["removed"] == []
     assert colleague.key.exists() and lived_in.found("npm") == [rule] and lived_in.api.count_waiting() == 1
 
 
