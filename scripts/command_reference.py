@@ -1,5 +1,8 @@
 """Prints docs/commands.md, from the commands themselves."""
 
+import re
+from collections import Counter
+
 import click
 
 from engram.cli.main import SECTIONS, engram
@@ -32,7 +35,8 @@ A prompt reads its answer from stdin, terminal or not, and the end of input canc
 
 Commands marked *asks first* show a plan, and take these options too:
 """
-CONSENT = ("force", "dry_run", "expect", "reply")
+SHARED = "Several commands take these options, and say so below:"
+CONSENT = ("--force", "--dry-run", "--expect", "--reply")
 
 
 def leaves(names=None, group=engram, parent=None):
@@ -48,28 +52,55 @@ def example_of(command):
     return command.epilog.rpartition("\n")[2].strip()
 
 
-def option_table(context, parameters):
-    records = filter(None, (p.get_help_record(context) for p in parameters if isinstance(p, click.Option)))
-    rows = [[cell.replace("|", "\\|") for cell in (f"`{flag}`", " ".join(text.split()))] for flag, text in records]
-    return ["| Option | Meaning |", "|---|---|", *(f"| {flag} | {text} |" for flag, text in rows), ""] if rows else []
+def options_of(context):
+    """The command's options as (flag, meaning), without `--json`, which every command takes."""
+    options = [p for p in context.command.params if isinstance(p, click.Option) and p.name != "json"]
+    records = filter(None, (option.get_help_record(context) for option in options))
+    return [(re.sub(r"(INTEGER|FLOAT) RANGE", "N", flag), " ".join(text.split())) for flag, text in records]
 
 
-def describe(context):
-    command = context.command
-    asks = set(CONSENT) <= {parameter.name for parameter in command.params}
-    own = [p for p in command.params if p.name != "json" and not (asks and p.name in CONSENT)]
+def shared_options(contexts, consent):
+    """The options that three or more commands have with one meaning. Only the commonest meaning of a flag is shared."""
+    uses = Counter(option for context in contexts for option in options_of(context) if option not in consent)
+    shared = {}
+    for option, times in uses.most_common():
+        if times >= 3 and name_of(option) not in map(name_of, consent):
+            shared.setdefault(name_of(option), option)
+    return [shared[name] for name in sorted(shared)]
+
+
+def name_of(option):
+    return re.search(r"--[a-z-]+", option[0])[0]
+
+
+def option_list(options):
+    return [*(f"- `{flag}`: {text}" for flag, text in options), ""] if options else []
+
+
+def describe(context, consent, shared):
+    command, options = context.command, options_of(context)
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)[1:]])
     summary = " ".join(command.help.split())
-    if asks:
+    if set(consent) <= set(options):
         summary += " *Asks first.*"
-    return [f"### `{usage}`", "", summary, "", f"    {example_of(command)}", "", *option_table(context, own)]
+        options = [option for option in options if option not in consent]
+    if names := [f"`{name_of(option)}`" for option in options if option in shared]:
+        summary += f" Takes {', '.join(names)}."
+    lines = [f"### `{usage}`", "", summary, ""]
+    if example_of(command) != context.command_path:
+        lines += [f"    {example_of(command)}", ""]
+    return lines + option_list([option for option in options if option not in shared])
 
 
 def page():
     [review] = leaves(["review"])
-    lines = [INTRODUCTION, *option_table(review, [p for p in review.command.params if p.name in CONSENT])]
+    consent = [option for option in options_of(review) if name_of(option) in CONSENT]
+    shared = shared_options(leaves([name for names in SECTIONS.values() for name in names]), consent)
+    lines = [INTRODUCTION, *option_list(consent), SHARED, "", *option_list(shared)]
     for title, names in SECTIONS.items():
-        lines += [f"## {title}", "", *(line for context in leaves(names) for line in describe(context))]
+        lines += [f"## {title}", ""]
+        for context in leaves(names):
+            lines += describe(context, consent, shared)
     return "\n".join(lines)
 
 
