@@ -83,7 +83,7 @@ def test_every_documented_command_and_flag_is_run_here():
     missing = []
     for command, section in sections:
         used = {word for line in lines if line.startswith(f"{command} ") for word in line.split()}
-        flags = re.findall(r"--?[a-z][a-z-]*", " ".join(re.findall(r"(?m)^\| `(-[^`\[]*)", section)))
+        flags = re.findall(r"--?[a-z][a-z-]*", " ".join(re.findall(r"(?m)^[|-] `(-[^`\[]*)", section)))
         missing += [f"{command} {flag}" for flag in ["engram", *flags] if flag not in used]
     assert missing == []
 

@@ -50,15 +50,15 @@ def keys_add(consent: ConsentOptions, **options: Any) -> Plan:
 @personal_option
 @with_consent
 def keys_replace(consent: ConsentOptions, **options: Any) -> Plan:
-    """Rotate a key: KEY gets the rights of the old one, whose approvals stay good."""
+    """Rotate a key: KEY gets the rights of the old one, whose approvals stay valid."""
     return connect().keys_replace(**options, **consent)
 
 
 @command("engram keys remove colleague@example.com --since 2026-03-01", group=keys)
 @click.argument("name")
-@click.option("--keep", is_flag=True, help="What it has approved stays good.  [default]")
-@click.option("--revoke", is_flag=True, help="Withhold all that it approved.")
-@click.option("--since", metavar="REV|DATE", help="Withhold what it approved after this commit, or from this day.")
+@click.option("--keep", is_flag=True, help="Its past approvals stay valid.  [default]")
+@click.option("--revoke", is_flag=True, help="Stop serving all that it approved.")
+@click.option("--since", metavar="REV|DATE", help="Stop serving what it approved after this commit, or from this day.")
 @personal_option
 @with_consent
 def keys_remove(keep: bool, consent: ConsentOptions, **options: Any) -> Plan:
@@ -88,7 +88,7 @@ def keys_list(personal: bool) -> int:
 @command("engram keys signers > allowed_signers", group=keys)
 @personal_option
 def keys_signers(personal: bool) -> int:
-    """Print the approvers as an allowed-signers file, and renew git's copy."""
+    """Print the approvers as an allowed-signers file, and update git's copy."""
     memory = connect() if personal else connect_and_warn()
     text = memory.keys_signers(personal=personal)
     return finish({"allowed_signers": text}, printable(text).rstrip())
@@ -110,7 +110,7 @@ def reset(consent: ConsentOptions, **options: Any) -> Plan:
 
 @command("engram trust accept", group=trust)
 @click.argument("root", required=False)
-@click.option("-f", "--force", is_flag=True, help="Do not ask. Giving ROOT, as an admin told it to you, is safer.")
+@click.option("-f", "--force", is_flag=True, help="Do not ask. It is safer to give the ROOT that an admin sent you.")
 @click.option("--dry-run", is_flag=True, help="Show the root, and change nothing.")
 @personal_option
 def accept(root: str | None, force: bool, dry_run: bool, personal: bool) -> int:
@@ -147,16 +147,13 @@ def pick(receipt: str, personal: bool) -> int:
     )
 
 
-_personal_option = click.option("--personal", is_flag=True, help="The policy of your personal store.")
-
-
 @click.group()
 def policy() -> None:
     """Show, check or sign the policy."""
 
 
 @command("engram policy show", group=policy)
-@_personal_option
+@personal_option
 def show(personal: bool) -> int:
     """Print the signed policy."""
     shown = connect().policy_show(personal=personal)
@@ -169,7 +166,7 @@ def show(personal: bool) -> int:
 
 
 @command("engram policy validate", group=policy)
-@_personal_option
+@personal_option
 def validate(personal: bool) -> int:
     """Check the policy file, without signing it."""
     result = connect().policy_validate(personal=personal)
@@ -178,7 +175,7 @@ def validate(personal: bool) -> int:
 
 
 @command("engram policy apply", group=policy)
-@_personal_option
+@personal_option
 @with_consent
 def apply(personal: bool, consent: ConsentOptions) -> Plan:
     """Preview the edits to the policy file, and sign them as an admin."""
@@ -227,9 +224,9 @@ def upstream_add(name: str, url: str, root: str | None, consent: ConsentOptions)
 @click.argument("url", required=False)
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 unless each copy is what its URL serves.")
 def upstream_update(name: str | None, url: str | None, check: bool) -> int:
-    """Renew one copy or all, and say what changed. It needs no key.
+    """Update one upstream or all, and show what changed. It needs no key.
 
-    URL takes the place of the policy's for this run. A local one is only ever taken from here.
+    URL overrides the policy's for this run. A local path is used only if given here.
     """
     result = connect().upstream_update(name, url, check=check)
     lines = []

@@ -23,9 +23,9 @@ class _NeverFailing(click.Command):
 
 @command("engram hook prompt --host claude", cls=_NeverFailing)
 @click.argument("event", metavar="EVENT", type=click.Choice(list(map(str, DEADLINES)), case_sensitive=False))
-@click.option("--host", required=True, type=click.Choice(HOSTS, case_sensitive=False), help="Who calls it.")
-@click.option("--identity", default="agent", show_default=True, metavar="ACTOR", help="Whom it acts as.")
-@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to print.")
+@click.option("--host", required=True, type=click.Choice(HOSTS, case_sensitive=False), help="The calling host.")
+@click.option("--identity", default="agent", show_default=True, metavar="ACTOR", help="The actor to act as.")
+@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="Maximum tokens.")
 @click.option("--user", is_flag=True, hidden=True)
 def hook(event: str, **options: Any) -> int:
     """Answer an agent host's hook. It always exits 0.
@@ -38,7 +38,7 @@ def hook(event: str, **options: Any) -> int:
 
 
 @command("engram mcp --identity agent --allow-propose")
-@click.option("--identity", default="public_reader", show_default=True, metavar="ACTOR", help="Whom it acts as.")
+@click.option("--identity", default="public_reader", show_default=True, metavar="ACTOR", help="The actor to act as.")
 @click.option("--allow-propose", is_flag=True, help="Offer memory_propose, which writes to the inbox.")
 @click.option("--allow-promote", is_flag=True, help="Offer memory_promote to a reviewer. It signs with your key.")
 @click.option("--share", is_flag=True, help="Put proposals in inbox/shared/, to be committed.")

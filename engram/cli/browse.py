@@ -124,7 +124,7 @@ _CHANGES_SHOWN = 20
 
 @command("engram log use-pnpm")
 @id_argument(required=False)
-@click.option("-n", "--limit", type=click.IntRange(min=1), help="The most approvals to show.")
+@click.option("-n", "--limit", type=click.IntRange(min=1), help="Maximum approvals.")
 @actor_option
 def log(id: str | None, limit: int | None, actor: str | None) -> int:
     """Show who approved what, when, how and on what evidence."""
@@ -153,7 +153,7 @@ def _describe(approval: Approval) -> str:
 
 
 @command("engram graph --format mermaid")
-@click.option("--format", "form", type=click.Choice(["tree", "mermaid"]), default="tree", help="How to draw it.")
+@click.option("--format", "form", type=click.Choice(["tree", "mermaid"]), default="tree", help="The output format.")
 @actor_option
 def graph(form: str, actor: str | None) -> int:
     """Draw dependencies and supersession."""
@@ -165,7 +165,7 @@ def graph(form: str, actor: str | None) -> int:
 @command("engram stale")
 @actor_option
 def stale(actor: str | None) -> int:
-    """List memory that is overdue, or rests on something that changed."""
+    """List memory that is overdue, or depends on something that changed."""
     hits = connect_and_warn().stale(actor=actor)
     lines = [f"{bold(one_line(hit.id))}  {one_line(hit.staleness_signal or '')}" for hit in hits]
     ending = "Nothing is stale."
@@ -203,7 +203,7 @@ def conflicts(actor: str | None) -> int:
 @click.option("--open", "in_browser", is_flag=True, help="Open it in your browser.")
 @actor_option
 def report(output: str | None, in_browser: bool, actor: str | None) -> int:
-    """Write one HTML page to look through it all."""
+    """Write an HTML page for browsing memory."""
     page = connect().report(output, actor=actor)
     for message in page.warnings:
         warn(message)

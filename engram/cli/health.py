@@ -68,13 +68,13 @@ _EVENT_COLOURS = {"promoted": "green", "rejected": "red", "conflict": "yellow"}
     type=click.Choice(EVENTS, case_sensitive=False),
     help=f"Only this kind: {', '.join(EVENTS)}. May be repeated.",
 )
-@click.option("--id", metavar="ID", help="Only the id that starts so. With a file or its hash: who signed those bytes.")
+@click.option("--id", metavar="ID", help="Only ids with this prefix. With a file or its hash: who signed those bytes.")
 @click.option("--source", metavar="NAME", help="Only events of this source.")
 @click.option("--by", metavar="NAME", help="Only what this actor proposed, or this approver signed.")
 @click.option("--since", metavar="DATE", help="Only on or after this day (UTC).")
 @click.option("--until", metavar="DATE", help="Only on or before this day (UTC).")
 @click.option(
-    "-n", "--limit", type=click.IntRange(min=0), help=f"The most events.  [default: {_EVENTS_SHOWN}; all with --json]"
+    "-n", "--limit", type=click.IntRange(min=0), help=f"Maximum events.  [default: {_EVENTS_SHOWN}; all with --json]"
 )
 @actor_option
 def audit(limit: int | None, **options: Any) -> int:
@@ -169,7 +169,11 @@ def _scan_ending(result: Scan) -> list[str]:
 
 @command("engram export --format agents-md")
 @click.option(
-    "--format", type=click.Choice(FORMATS, case_sensitive=False), default="jsonl", show_default=True, help="For whom."
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default="jsonl",
+    show_default=True,
+    help="The output format.",
 )
 @click.option(
     "--visibility",
@@ -206,7 +210,7 @@ def export(**options: Any) -> int:
 
 @command("engram rebuild-index")
 def rebuild_index() -> int:
-    """Build the search index again from the files."""
+    """Rebuild the search index from the files."""
     built = connect().rebuild_index()
     advice = f"{built.withheld:,} withheld: see `engram verify`." if built.withheld else "Search is ready."
     return finish(built, f"Indexed {count(built.memories, 'memory', 'memories')}. {advice}")

@@ -91,7 +91,7 @@ with_option = click.option(
     help="Who writes the candidates: claude, codex, gemini, rules or a command line.  "
     "[default: git config engram.proposer, or rules]",
 )
-passed_over_option = click.option("--passed-over", is_flag=True, help="List the lines that gave no candidate.")
+passed_over_option = click.option("--passed-over", is_flag=True, help="List the lines that produced no candidate.")
 
 
 def read_stdin() -> str:

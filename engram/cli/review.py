@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @evidence_option
 @consent_options
 def review(web: bool, no_open: bool, port: int | None, evidence: str, **given: Any) -> int:
-    """Go through what waits: candidates, hand edits, and stale memory."""
+    """Review waiting candidates, hand edits and stale memory."""
     if (no_open or port) and not web:
         raise click.UsageError("--no-open and --port go with --web.")
     if not web:
@@ -79,7 +79,7 @@ def edit(id: str, consent: ConsentOptions) -> Plan:
 @click.option("--reason", default="", help="Recorded in the archived file.")
 @with_consent
 def archive(id: str, reason: str, consent: ConsentOptions) -> Plan:
-    """Retire a memory that no longer holds."""
+    """Retire a memory that is no longer true."""
     return connect().archive(id, reason, **consent)
 
 
@@ -89,7 +89,7 @@ def archive(id: str, reason: str, consent: ConsentOptions) -> Plan:
 @click.option("--valid-until", metavar="DATE", help="The last day to serve it.")
 @with_consent
 def confirm(id: str, review_after: str | None, valid_until: str | None, consent: ConsentOptions) -> Plan:
-    """Say that a stale memory still holds."""
+    """Confirm that a stale memory is still true."""
     return connect().confirm(id, review_after=review_after, valid_until=valid_until, **consent)
 
 
@@ -124,9 +124,9 @@ _NEXT_STEP = (
 
 @command("engram restore --all")
 @id_argument(required=False)
-@click.option("--all", "everything", is_flag=True, help="Everything that `verify` complains of.")
+@click.option("--all", "everything", is_flag=True, help="Every file that fails `verify`.")
 def restore(id: str | None, everything: bool) -> int:
-    """Bring back the approved bytes, and keep the edit in the inbox."""
+    """Restore the approved file, and keep the edit in the inbox."""
     if bool(id) == everything:
         raise click.UsageError("Give one id, or --all.")
     result = connect().restore(id)
@@ -149,7 +149,7 @@ def deduplicate(consent: ConsentOptions) -> Plan:
 @command('engram resolve conflict-3fa9c1 --reason "Governance is right"')
 @click.argument("conflict_id")
 @click.option("--reason", required=True, help="Why. It goes into the audit log.")
-@click.option("--keep", metavar="ID", help="Where both sides are memory, the one that stays.")
+@click.option("--keep", metavar="ID", help="The memory to keep, if both sides are memories.")
 @with_consent
 def resolve(conflict_id: str, reason: str, keep: str | None, consent: ConsentOptions) -> Plan:
     """Close a conflict, with a reason."""
@@ -158,7 +158,7 @@ def resolve(conflict_id: str, reason: str, keep: str | None, consent: ConsentOpt
 
 @command("engram endorse")
 @click.argument("id", required=False)
-@click.option("--withdraw", is_flag=True, help="Take back your own change, which nobody has endorsed.")
+@click.option("--withdraw", is_flag=True, help="Withdraw your own change, if nobody has endorsed it.")
 @with_consent
 def endorse(id: str | None, withdraw: bool, consent: ConsentOptions) -> Plan:
     """Add your signature to changes that need several people. ID is a memory or a receipt."""
@@ -169,7 +169,7 @@ def endorse(id: str | None, withdraw: bool, consent: ConsentOptions) -> Plan:
 @click.argument("candidate_id")
 @click.option("--actor", metavar="NAME", help="Only if this actor proposed it.")
 def withdraw(candidate_id: str, actor: str | None) -> int:
-    """Take a candidate back."""
+    """Withdraw a waiting candidate."""
     dropped = connect().withdraw(candidate_id, actor=actor)
     identifier, to_commit = dropped.id, dropped.next_step
     result = {"withdrawn": identifier, "next_step": to_commit or None}

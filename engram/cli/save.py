@@ -114,7 +114,7 @@ def save(
 ) -> Plan:
     """Save one rule, skill or piece of knowledge.
 
-    With the text as its one argument, its wording decides which it is.
+    Without TYPE, the wording decides.
     """
     if text and not is_memory_type(type or ""):
         raise Refused("The type is not one that Engram knows. Use rule, skill or knowledge, or put the text in quotes.")
@@ -128,7 +128,7 @@ def save(
 
 @command("engram observe --file session.md")
 @click.option("--file", metavar="FILE", help="A note or a transcript. Without it, the note is read from stdin.")
-@click.option("--scope", type=click.Choice(["workspace", "global"]), default="workspace", help="Whose inbox.")
+@click.option("--scope", type=click.Choice(["workspace", "global"]), default="workspace", help="The inbox to use.")
 @click.option("--propose", is_flag=True, help="Go straight on to the preview.")
 @with_option
 @passed_over_option
@@ -207,7 +207,7 @@ def save_session(
 
 @command("engram take-control AGENTS.md")
 @click.argument("files", nargs=-1)
-@click.option("--move", is_flag=True, help="Take the approved passages out of the files, after showing the diff.")
+@click.option("--move", is_flag=True, help="Remove the approved passages from the files, after showing the diff.")
 @with_consent
 def take_control(files: tuple[str, ...], move: bool, consent: ConsentOptions) -> Plan:
     """Turn AGENTS.md and other guidance files into memory."""
@@ -219,7 +219,7 @@ def take_control(files: tuple[str, ...], move: bool, consent: ConsentOptions) ->
 @scope_option
 @with_consent
 def import_(path: str, scope: str | None, consent: ConsentOptions) -> Plan:
-    """Bring in a JSONL file, a TypeScript Engram store or a folder of notes."""
+    """Import a JSONL file, a TypeScript Engram store or a folder of notes."""
     return connect().import_(path, scope=scope or "", **consent)
 
 
@@ -311,9 +311,9 @@ def autosave() -> None:
     help="Where it saves.",
 )
 @click.option(
-    "--min-confidence", type=click.FloatRange(0, 1), help="The least confidence that it saves.  [default: 0.8]"
+    "--min-confidence", type=click.FloatRange(0, 1), help="Save nothing below this confidence.  [default: 0.8]"
 )
-@click.option("--daily-limit", type=click.IntRange(min=0), help="The most memories a day.  [default: 10]")
+@click.option("--daily-limit", type=click.IntRange(min=0), help="Maximum memories a day.  [default: 10]")
 @click.option(
     "--requested-only/--unrequested",
     default=True,

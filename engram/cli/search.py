@@ -58,7 +58,7 @@ def marks(hit: Hit) -> dict[str, str]:
 
 @command('engram search "how do we run migrations?"')
 @click.argument("query", nargs=-1, required=True)
-@click.option("-n", "--limit", type=click.IntRange(min=1), default=10, show_default=True, help="The most hits.")
+@click.option("-n", "--limit", type=click.IntRange(min=1), default=10, show_default=True, help="Maximum results.")
 @type_option
 @tag_option
 @source_option
@@ -94,9 +94,7 @@ def _describe(hit: Hit) -> str:
 
 @command('engram load "add a column to orders" --path db/orders.py')
 @click.argument("task", nargs=-1)
-@click.option(
-    "--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="The most to give at once."
-)
+@click.option("--budget-tokens", type=click.IntRange(min=1), default=2000, show_default=True, help="Maximum tokens.")
 @click.option("--path", "paths", multiple=True, help="A file that the task touches. May be repeated.")
 @click.option("--explain", is_flag=True, help="Show what each hook would give for this task, and why.")
 @actor_option

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 @click.option("--key", metavar="FILE", help="The SSH key to sign with.  [default: git's, else a new one]")
 @click.option("--here", is_flag=True, help="Make this folder the store, as a repository of its own.")
 @click.option("--branch", is_flag=True, help="Keep the store on a branch of its own, or move it there.")
-@click.option("--passphrase", is_flag=True, help="Guard a generated key with a passphrase.")
+@click.option("--passphrase", is_flag=True, help="Protect a generated key with a passphrase.")
 @click.option(
     "--allowed-signers/--no-allowed-signers", default=None, help="Set git's allowed-signers file.  [default: if unset]"
 )
@@ -212,7 +212,7 @@ def show_changes(changes: list[LinkChange]) -> None:
 
 @command("engram link claude codex")
 @hosts_argument
-@click.option("--identity", metavar="ACTOR", help="Whom its agents act as.  [default: as linked, else agent]")
+@click.option("--identity", metavar="ACTOR", help="The actor that its agents act as.  [default: as linked, else agent]")
 @click.option("--local", is_flag=True, help="Link only yourself, and change no tracked file.")
 @click.option("--user", is_flag=True, help="Link yourself in every project and subfolder, in your own settings.")
 @click.option("--share", is_flag=True, help="Put proposals where they get committed, for cloud agents.")
@@ -230,11 +230,11 @@ def link(hosts: tuple[str, ...], force: bool, dry_run: bool, **options: Any) -> 
 
 @command("engram unlink cursor")
 @hosts_argument
-@click.option("--user", is_flag=True, help="Take out what `link --user` put in.")
+@click.option("--user", is_flag=True, help="Remove what `link --user` added.")
 @force_option
 @dry_run_option
 def unlink(hosts: tuple[str, ...], user: bool, force: bool, dry_run: bool) -> int:
-    """Take out what `link` put in, for these hosts or for all."""
+    """Remove what `link` added, for these hosts or for all."""
     done = "Unlinked: {files} changed. Memory is untouched; `engram link` links again."
     return run_change(partial(connect().unlink, hosts, user=user), force, dry_run, done, "Nothing to unlink.")
 
@@ -243,7 +243,7 @@ def unlink(hosts: tuple[str, ...], user: bool, force: bool, dry_run: bool) -> in
 @click.option("-f", "--force", "-y", "--yes", "force", is_flag=True, help="Say yes, also to putting moved rules back.")
 @dry_run_option
 def uninstall(force: bool, dry_run: bool) -> int:
-    """Take Engram's links, git hook, settings and caches out of this clone.
+    """Remove Engram's links, git hook, settings and caches from this clone.
 
     It never deletes memory, a waiting candidate or a key, and says where they are.
     """

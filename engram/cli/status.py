@@ -75,7 +75,13 @@ def status() -> int:
 
 
 @command("engram stats --days 7")
-@click.option("--days", type=click.IntRange(1, KEPT_DAYS), default=USUAL_DAYS, show_default=True, help="How far back.")
+@click.option(
+    "--days",
+    type=click.IntRange(1, KEPT_DAYS),
+    default=USUAL_DAYS,
+    show_default=True,
+    help="The number of days to count.",
+)
 @actor_option
 def stats(days: int, actor: str | None) -> int:
     """Show what each memory did in chats on this machine.

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _STATUS_WIDTH = 10
 
 accept_root_option = click.option(
-    "--accept-root", "accept_roots", metavar="HASH", multiple=True, help="Admit this new root or store."
+    "--accept-root", "accept_roots", metavar="HASH", multiple=True, help="Trust this new root or store."
 )
 
 
@@ -85,8 +85,8 @@ def problem_lines(
 
 
 @command("engram verify --base origin/main --format markdown")
-@click.option("--base", metavar="REV", help="Judge what merging into this commit would give.")
-@click.option("--head", metavar="REV", help="What is merged.  [default: HEAD, and the working tree]")
+@click.option("--base", metavar="REV", help="Check the result of merging into this commit.")
+@click.option("--head", metavar="REV", help="The commit to merge.  [default: HEAD, and the working tree]")
 @accept_root_option
 @click.option(
     "--format",
@@ -146,7 +146,7 @@ def pre_push(remote: str) -> int:
 
 
 @command("engram install-hooks")
-@click.option("--remove", is_flag=True, help="Take the check out again.")
+@click.option("--remove", is_flag=True, help="Remove the check.")
 def install_hooks(remove: bool) -> int:
     """Verify memory before each push, keeping your own hooks."""
     hook = connect().install_hooks(remove=remove)
