@@ -1,8 +1,18 @@
-"""Where per-user state lives: Engram's own, all of which ENGRAM_HOME moves, and that of the agent hosts."""
+"""Per-user state: where Engram and the agent hosts keep it, and helpers for its small files.
 
+ENGRAM_HOME moves all of Engram's own. Every hook imports this module, so it imports nothing slow.
+"""
+
+import json
 import os
 import re
 import sys
+import time
+import zlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # Written out rather than taken from platformdirs, whose import would add a quarter to a search.
 
@@ -24,6 +34,39 @@ def _folder(xdg_variable: str, unix: str, mac: str, windows_variable: str) -> st
         return os.path.abspath(os.path.expanduser(home))
     default = {"darwin": mac, "win32": os.environ.get(windows_variable, "~")}.get(sys.platform, unix)
     return os.path.join(os.path.expanduser(os.environ.get(xdg_variable) or default), "engram")
+
+
+def make_cache_folder(*parts: str) -> None:
+    """Creates the cache, and a folder in it, for this user alone. The cache holds text from private memory."""
+    for folder in (cache_path(), cache_path(*parts)):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+
+
+def prune_cache_folder(name: str, seconds: float) -> None:
+    """Deletes the folder's files that were last written more than `seconds` ago."""
+    try:
+        with os.scandir(cache_path(name)) as entries:
+            for entry in entries:
+                if time.time() - entry.stat().st_mtime > seconds:
+                    os.unlink(entry.path)
+    except OSError:
+        return
+
+
+def read_state(path: str | os.PathLike[str]) -> "dict[str, Any]":
+    """Returns the JSON object in a state file, or an empty one if the file is missing or damaged."""
+    try:
+        with open(path, "rb") as file:
+            value = json.load(file)
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def checksum(*texts: str) -> str:
+    """Returns 16 hex digits for a key. It is not secure, but hashlib would take a tenth of an idle hook to import."""
+    data = json.dumps(texts).encode()
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
 
 
 # Where the agent hosts keep a user's own files. Hooks read these on every prompt, so pathlib is not imported.

@@ -26,6 +26,14 @@ def content_hash(content: bytes | str) -> str:
     return hashlib.sha256(normalise(data)).hexdigest()
 
 
+def path_key(*parts: str | os.PathLike[str]) -> str:
+    """Returns the name under which per-user state about a project, store or file is kept.
+
+    Pins and logs are stored under these names, so the result must never change.
+    """
+    return content_hash(b"\0".join(map(os.fsencode, parts)))[:32]
+
+
 def describe_size(size: int) -> str:
     return f"{size // 2**20} MB" if size >= 2**20 else f"{size // 2**10} KB"
 

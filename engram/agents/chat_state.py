@@ -6,7 +6,6 @@ It is a cache: without it, hooks repeat themselves.
 import json
 import os
 import time
-import zlib
 
 from engram import home
 from engram.agents.hook_formats import Call, Payload
@@ -16,13 +15,8 @@ _KEPT_DAYS = 30
 
 
 def path_of(*key: str) -> str:
-    # hashlib takes a tenth of an idle hook to import. Each file is checked against its key as well.
-    return home.cache_path("hooks", checksum(*key))
-
-
-def checksum(*texts: str) -> str:
-    data = json.dumps(texts).encode()
-    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
+    # Checksums can collide, so each file is checked against its key as well.
+    return home.cache_path("hooks", home.checksum(*key))
 
 
 def read(*key: str) -> dict[str, object]:
@@ -30,7 +24,7 @@ def read(*key: str) -> dict[str, object]:
     try:
         with open(path_of(*key), "rb") as file:
             written_check, _, text = file.read().decode().partition("\n")
-        value: dict[str, object] = json.loads(text) if written_check == checksum(*key, text) else {}
+        value: dict[str, object] = json.loads(text) if written_check == home.checksum(*key, text) else {}
     except (OSError, ValueError):
         return {}
     return value
@@ -42,17 +36,11 @@ def write(value: dict[str, object], *key: str) -> bool:
 
     text = json.dumps(value)
     try:
-        make_folder()
-        write_atomically(path_of(*key), f"{checksum(*key, text)}\n{text}".encode())
+        home.make_cache_folder("hooks")
+        write_atomically(path_of(*key), f"{home.checksum(*key, text)}\n{text}".encode())
     except OSError:
         return False
     return True
-
-
-def make_folder() -> None:
-    # The cache holds words of private memory.
-    for folder in (home.cache_path(), home.cache_path("hooks")):
-        os.makedirs(folder, mode=0o700, exist_ok=True)
 
 
 def is_due(project: str, subject: str, period: float = DAY) -> bool:
@@ -67,13 +55,7 @@ def mark_done(project: str, subject: str) -> bool:
 
 
 def forget_old() -> None:
-    try:
-        with os.scandir(home.cache_path("hooks")) as entries:
-            for entry in entries:
-                if time.time() - entry.stat().st_mtime > _KEPT_DAYS * DAY:
-                    os.unlink(entry.path)
-    except OSError:
-        return
+    home.prune_cache_folder("hooks", _KEPT_DAYS * DAY)
 
 
 # A compaction in the middle of a turn. No prompt follows it, so the next tool call has to bring the rules back.
@@ -177,7 +159,7 @@ class LockedRecord:
         path = path_of(*self._key) + ".lock"
         try:
             if self._key:
-                make_folder()
+                home.make_cache_folder("hooks")
                 self._lock = try_to_lock(path, self._wait)
                 self.is_busy = self._lock is None
         except (EngramError, OSError):

@@ -97,7 +97,7 @@ def _is_first_to_hear(call: Call, payload: Payload) -> bool:
     """Notes that a hook ran, and tells whether no other link's hook has taken this event."""
     # A host that runs hooks in turn puts an earlier one's answer into the prompt or the tool's result.
     said = {name: value for name, value in payload.fields.items() if name not in _MAY_HOLD_AN_ANSWER}
-    event = chat_state.checksum(call.event, repr(sorted(said.items())))
+    event = home.checksum(call.event, repr(sorted(said.items())))
     return runs.note_run(payload.host, payload.folder, event, f"{call.host}-user" if call.user else call.host)
 
 

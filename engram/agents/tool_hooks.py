@@ -118,7 +118,7 @@ def _stamp(paths: list[str]) -> tuple[str, int]:
         # On Windows, st_ctime is when the file was made.
         changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
         settled_at = max(settled_at, changed + (_FINE_STEP if changed % _SECOND else _COARSE_STEP))
-    return chat_state.checksum(*stamps), settled_at
+    return home.checksum(*stamps), settled_at
 
 
 # Answering the hooks.

@@ -76,7 +76,7 @@ def replay(project: str, rules: Sequence[Fields]) -> list[Replay]:
     _try_on_chats(list(trials.values()), checkout)
     _try_on_commits([trial for trial in trials.values() if trial.guard.checks_lines], checkout)
     _try_on_files(list(trials.values()), checkout)
-    _remove_old_files()
+    home.prune_cache_folder("replays", _KEPT_SECONDS)
     for trial in trials.values():
         trial.save()
     return [_summed_up(trials[_cache_file(project, fields)].found) for fields in rules]
@@ -118,8 +118,7 @@ class _Trial:
     def save(self) -> None:
         # A sandbox may forbid it, which only costs time.
         with suppress(OSError):
-            for folder in (home.cache_path(), os.path.dirname(self._path)):
-                os.makedirs(folder, mode=0o700, exist_ok=True)
+            home.make_cache_folder("replays")
             write_atomically(self._path, json.dumps(self.found).encode(), mode=0o600)
 
 
@@ -135,23 +134,16 @@ def _code_stamp() -> str:
 
 
 def _read_cache(path: str) -> Findings:
+    data = home.read_state(path)
     try:
-        data = json.loads(Path(path).read_bytes())
         return {kind: dict(map(_read_finding, data[kind].items())) for kind in ("chat", "commit", "file")}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         return {}
 
 
 def _read_finding(entry: tuple[str, Any]) -> tuple[str, Finding]:
     name, (times, examples) = entry
     return name, Finding(int(times), [(str(where), str(text)) for where, text in examples])
-
-
-def _remove_old_files() -> None:
-    with suppress(OSError), os.scandir(home.cache_path("replays")) as entries:
-        for entry in entries:
-            if time.time() - entry.stat().st_mtime > _KEPT_SECONDS:
-                os.unlink(entry.path)
 
 
 def _summed_up(found: Findings) -> Replay:

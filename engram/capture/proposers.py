@@ -534,7 +534,7 @@ class ProposerSession:
     ) -> list[Candidate]:
         """Returns the answer that is kept under `name` for this material, or else runs the proposer on each prompt."""
         asked = content_hash(material)
-        _remove_old_answers()
+        home.prune_cache_folder("answers", _KEPT_SECONDS)
         with suppress(Refused, ValueError, KeyError, TypeError):
             kept = json.loads(read_text(self._file(name), limits.NOTE_BYTES))
             # A chat goes on between a preview and its approval, and what was previewed is what must be approved.
@@ -566,15 +566,8 @@ class ProposerSession:
     def _keep(self, name: str, text: str) -> None:
         # Without a cache this command still works, and a later one is told to preview again.
         with suppress(OSError):
-            os.makedirs(home.cache_path("answers"), mode=0o700, exist_ok=True)
+            home.make_cache_folder("answers")
             write_atomically(self._file(name), text.encode())
 
     def _file(self, name: str) -> str:
         return home.cache_path("answers", content_hash(json.dumps([self.proposer.label, self._project, name]))[:32])
-
-
-def _remove_old_answers() -> None:
-    with suppress(OSError):
-        for entry in os.scandir(home.cache_path("answers")):
-            if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                os.unlink(entry.path)

@@ -149,7 +149,7 @@ def _log_traceback() -> str:
 
     path = home.cache_path("last-error.log")
     try:
-        os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+        home.make_cache_folder()
         write_atomically(path, traceback.format_exc().encode(errors="replace"), mode=0o600)
     except OSError:
         return "the command that you ran"

@@ -11,7 +11,7 @@ from typing import Any
 
 from engram import home
 from engram.git.location import USUAL_PREFIX, Store
-from engram.text import content_hash
+from engram.text import path_key
 
 _IN_EVERY_EVENT = ("event", "time", "id", "source", "visibility", "personal")
 
@@ -56,7 +56,7 @@ def read(store: Store) -> list[dict[str, Any]]:
 
 def _log_path(store: Store) -> str:
     def at(prefix: str) -> str:
-        name = content_hash(os.fsencode(f"{store.common_dir or store.path}\0{prefix}"))[:32]
+        name = path_key(store.common_dir or store.path, prefix)
         return home.data_path("events", f"{name}.jsonl")
 
     # A store that was moved to its branch keeps its log, in every clone.

@@ -175,10 +175,6 @@ class Git:
         # A name may hold a kind of space that `split()` would cut at.
         return [name for name in self.run("for-each-ref", "--format=%(refname)", *patterns).split("\n") if name]
 
-    def worktrees(self) -> list[str]:
-        lines = self.run("worktree", "list", "--porcelain").split("\n")
-        return [os.path.realpath(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
-
     def command(self, *arguments: str) -> str:
         """Spells a git command so that a person can run it from the working directory."""
         place = shown_path(self.folder)

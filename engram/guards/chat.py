@@ -11,12 +11,12 @@ A `ChatGuards` is given the chat's events in order: `before_call`, `after_call`,
 5. A call that is stopped runs nothing and edits nothing.
 """
 
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from engram.guards.actions import ToolAction
 from engram.guards.guard import END_OF_TURN, Guard
 from engram.guards.shell import Command, Edit
+from engram.home import checksum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,8 +84,8 @@ class ChatGuards:
         # Of a forked rule's two guards, one that blocks has the last word.
         for rule, guard in sorted(self._rules, key=lambda pair: not pair[1].blocks):
             for stop in _breaches(rule, guard, action.commands, edited, files):
-                subject = _checksum(rule, stop.example)
-                attempt = _checksum(subject, agent)
+                subject = checksum(rule, stop.example)
+                attempt = checksum(subject, agent)
                 if guard.blocks:
                     stops.setdefault(rule, stop)
                 elif subject in self._state.allowed:
@@ -95,10 +95,10 @@ class ChatGuards:
                     repeated.append((rule, subject))
                 else:
                     # However many files the call edits, it is one stop, and so can be overridden only once.
-                    if_stopped.unanswered[subject] = _checksum(rule, stops.setdefault(rule, stop).example)
+                    if_stopped.unanswered[subject] = checksum(rule, stops.setdefault(rule, stop).example)
                     if_stopped.stopped[attempt] = now
             if guard.run and action.commands:
-                line = _checksum(*(command.text for command in action.commands))
+                line = checksum(*(command.text for command in action.commands))
                 for stop in _follow_line(rule, guard, action.commands, line, files, if_it_runs):
                     if rule in if_it_runs.reminded and not guard.blocks:
                         if_it_runs.reminded[rule] = ""
@@ -128,11 +128,11 @@ class ChatGuards:
         if state.going_back_for:
             state.going_back_for = []
             for rule, _ in due:
-                self._note_override(rule, _checksum(rule, END_OF_TURN))
+                self._note_override(rule, checksum(rule, END_OF_TURN))
             return []
         stops: dict[str, Stop] = {}
         for rule, guard in due if may_send_back else ():
-            ending = _checksum(rule, END_OF_TURN)
+            ending = checksum(rule, END_OF_TURN)
             if rule not in state.reminded or (guard.blocks and rule not in state.sent_back_for):
                 stops[rule] = _unchecked_stop(rule, guard, "ends its turn", state.unchecked[rule], state)
                 state.reminded[rule], state.unanswered[ending] = "", ending
@@ -230,9 +230,3 @@ def _note_edits(
 def _unchecked_stop(rule: str, guard: Guard, act: str, example: str, state: _State) -> Stop:
     breach = f"{act}, and has not run {guard.run_in_words} since it edited {state.unchecked[rule]}"
     return Stop(rule, guard, breach, example, needs_run=True)
-
-
-def _checksum(*texts: str) -> str:
-    # hashlib takes a tenth of an idle hook to import.
-    data = "\0".join(texts).encode(errors="replace")
-    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"

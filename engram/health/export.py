@@ -22,7 +22,7 @@ from engram.index.database import OpenStore, VerifiedMemory
 from engram.index.queries import ALL, BAD, MemoryRow
 from engram.recall.staleness import Staleness
 from engram.recall.view import Stores, View
-from engram.text import content_hash, count, decode, single_spaced, write_atomically
+from engram.text import content_hash, count, decode, path_key, single_spaced, write_atomically
 from engram.trust.serving import is_approved_by_a_person
 
 # Memories as the files that other tools read. The caller decides which ones the reader may see.
@@ -210,7 +210,7 @@ def _keep_hand_edits(store: Store, path: str, old: str | None, new: str | None) 
     from engram.approval.inbox import keep_edit
     from engram.git.repository import Git
 
-    record = home.cache_path("exports", content_hash(os.fsencode(os.path.realpath(path)))[:32])
+    record = home.cache_path("exports", path_key(os.path.realpath(path)))
     known = {_words_hash(""), _words_hash(_block_in(new))}
     with suppress(OSError), open(record) as file:
         known.add(file.read())

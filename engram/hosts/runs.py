@@ -7,7 +7,6 @@ when a host is linked both for the user and in the project. Every hook writes to
 import os
 import re
 import time
-import zlib
 
 from engram import home, limits
 
@@ -96,7 +95,7 @@ def note_run(host: str, folder: str, event: str, link: str) -> bool:
             if status.st_size > _LOG_BYTES and now - status.st_mtime > _SAME_EVENT_SECONDS:
                 os.truncate(path, 0)
         except FileNotFoundError:
-            os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+            home.make_cache_folder()
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "a+b", buffering=0) as log:
             log.write(f"{event} {now} {link}\n".encode())
@@ -125,5 +124,5 @@ def log_path(host: str, folder: str) -> str:
     if not _is_top(folders[-1]):
         # A copy without git is known by its store.
         folders = [above for above in folders if os.path.isdir(os.path.join(above, ".agents", ".engram"))][:1]
-    name = os.fsencode(os.path.normcase(folders[-1] if folders else folder))
-    return home.cache_path("runs", f"{_linked_as(host)}-{zlib.crc32(name):08x}{zlib.adler32(name):08x}")
+    project = os.path.normcase(folders[-1] if folders else folder)
+    return home.cache_path("runs", f"{_linked_as(host)}-{home.checksum(project)}")

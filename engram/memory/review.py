@@ -180,8 +180,8 @@ def draft_path(view: View) -> str:
 def drop_from_draft(view: View, identifier: str) -> bool:
     """Takes the unsigned work on a memory out of the draft, since it holds the memory's text. Says if there was any."""
     path = draft_path(view)
-    with suppress(OSError, ValueError, KeyError):
-        draft = json.loads(Path(path).read_bytes())
+    draft = home.read_state(path)
+    with suppress(OSError, KeyError):
         del draft["work"][f"memory:{identifier}"]
         write_atomically(path, json.dumps(draft).encode(), mode=0o600)
         return True
@@ -190,13 +190,12 @@ def drop_from_draft(view: View, identifier: str) -> bool:
 
 def _mention_draft(view: View, plan: Plan, keys: Sequence[str]) -> None:
     """Warns whoever reviews in the terminal that they have unsigned work in the browser, which this plan lacks."""
-    with suppress(OSError, ValueError, KeyError):
-        work = json.loads(Path(draft_path(view)).read_bytes())["work"]
-        for item, key in zip(plan.candidates, keys, strict=False):
-            if work.get(key, {}).get("fields"):
-                item.warnings.append("You edited this in the browser, and this is the text from before that edit.")
-        if work:
-            plan.notices.append("What you decided or edited in the browser is not signed: `engram review --web`.")
+    work = home.read_state(draft_path(view)).get("work", {})
+    for item, key in zip(plan.candidates, keys, strict=False):
+        if work.get(key, {}).get("fields"):
+            item.warnings.append("You edited this in the browser, and this is the text from before that edit.")
+    if work:
+        plan.notices.append("What you decided or edited in the browser is not signed: `engram review --web`.")
 
 
 def reject(stores: Stores, candidate_id: str, reason: str) -> Dropped:

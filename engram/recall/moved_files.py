@@ -18,7 +18,7 @@ from engram.git.location import Store
 from engram.git.repository import Git
 from engram.index.database import OpenStore, VerifiedMemory
 from engram.recall.project_files import CheckedOutFiles
-from engram.text import content_hash, write_atomically
+from engram.text import content_hash, path_key, write_atomically
 
 # Whether a glob that covers no file did cover some since a memory was approved. Only git's history knows.
 #
@@ -65,7 +65,7 @@ class LostScopes:
 
     @property
     def _cache(self) -> str:
-        return home.cache_path(f"{content_hash(os.fsencode(self._files.project))[:32]}-scopes")
+        return home.cache_path(f"{path_key(self._files.project)}-scopes")
 
     def _ask_git(self, asked: str, approved: str) -> None:
         """Asks at once about every other glob whose folder is gone, since those will be asked about next."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from engram import home
 from engram.errors import Refused
 from engram.git.location import STORE_FOLDER, store_at
-from engram.text import content_hash, count
+from engram.text import content_hash, count, path_key
 
 USUAL_DAYS, KEPT_DAYS = 30, 366
 _DAY = 24 * 60 * 60
@@ -103,7 +103,7 @@ def _folder(project: str) -> str:
     place = store_at(os.path.realpath(project))
     # A repository may hold several projects, each with its store.
     prefix = place.prefix if os.path.isdir(os.path.join(project, STORE_FOLDER)) else ""
-    return home.data_path("usage", content_hash(os.fsencode(f"{place.common_dir or place.path}\0{prefix}"))[:32])
+    return home.data_path("usage", path_key(place.common_dir or place.path, prefix))
 
 
 def _file_name(moment: float) -> str:
