@@ -1,4 +1,15 @@
-"""The wrapper: an editable page that points at a trace and lists the candidates found in it."""
+"""The wrapper: an editable page that points at a trace and lists the candidates found in it.
+
+It is `inbox/<date>-<slug>-<6 hex>.md`, for one trace in `inbox/traces/`. Its frontmatter has `trace_id`, `scope`,
+`source` and `passed_over` (a count of lines). `unedited` holds hashes of the quoted candidates as they were found, to
+tell which were edited. A proposer's wrapper also has `proposer` (a name and a hash of its command line) and `dropped`
+(a count of candidates), and the end of that hash in its name.
+
+`## Raw Note` quotes the trace, and edits there are ignored. Exactly one `## Candidates` heading follows, with one
+candidate to a line. A line that is indented by two spaces continues the one before.
+
+    TYPE: rule | TEXT: Use pnpm, never npm, to install packages. | TAGS: pnpm
+"""
 
 from __future__ import annotations
 
