@@ -2,6 +2,10 @@
 
 Most turns have nothing to show, and those are answered from the record of consent alone. So whatever opens the stores
 is imported late.
+
+This file decides whether a prompt is a person's answer to what was just shown. A subagent's prompt, a headless run's
+and a scheduled one are not. It relies on the host to report prompts truthfully, and on `gates/reply.py` for a plain
+yes.
 """
 
 import os
@@ -65,9 +69,15 @@ def end_turn(call: Call, payload: Payload) -> str:
 
 
 def begin_turn(stores: "Stores", payload: Payload, prompt: str) -> str:
-    """Reads a prompt as the answer to what was last shown, and returns what Engram did about it, if anything.
+    """Reads a prompt as the answer to what was last shown. It records a plain yes, and acts on `engram yes` or `no`.
 
-    `prompt` is without what the host or another agent wrote, and so may be empty.
+    Args:
+        stores: The project's stores.
+        payload: The host's event.
+        prompt: The prompt without what the host or another agent wrote, and so perhaps empty.
+
+    Returns:
+        What Engram did about it, or "" if there is nothing to say.
     """
     if not payload.conversation or payload.agent:
         return ""

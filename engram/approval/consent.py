@@ -1,4 +1,8 @@
-"""Consent: reading it once from a caller's arguments, and applying a person's answer to a plan."""
+"""Consent: reading it once from a caller's arguments, and applying a person's answer to a plan.
+
+This file decides what the caller asks for: a preview, a question or an approval. That is only the caller's claim, and
+`flow.who_signs` decides whether it is enough. It relies on `gates/reply.py` to tell a plain yes from other words.
+"""
 
 from __future__ import annotations
 
@@ -67,7 +71,15 @@ class Consent(NamedTuple):
 
 
 def read_consent(options: ConsentOptions) -> Consent:
-    """Checks a caller's consent arguments, before anything else is done."""
+    """Checks a caller's consent arguments, before anything else is done.
+
+    Returns:
+        What they ask for. `reply` overrides `force`, which overrides `ask`, and `dry_run` turns any yes into a preview.
+
+    Raises:
+        Refused: An option has a wrong value, or a person's `reply` comes without `expect`.
+        TypeError: An option is unknown.
+    """
     _check_types(options)
     dry_run = bool(options.get("dry_run"))
     expect, reply, ask = options.get("expect"), options.get("reply"), options.get("ask")
@@ -88,7 +100,11 @@ def read_consent(options: ConsentOptions) -> Consent:
 
 
 def read_via(word: str) -> Via:
-    """Returns the way of consenting that a word names, and refuses any other word."""
+    """Returns the way of consenting that a word names.
+
+    Raises:
+        Refused: The word names none.
+    """
     try:
         return Via(word)
     except ValueError:
@@ -116,7 +132,11 @@ ENDINGS = (AnswerKind.ACCEPT, AnswerKind.CANCEL, AnswerKind.FINISH)
 
 
 def check_answer(plan: Plan, answer: Answer) -> None:
-    """Refuses an answer that does not fit the plan, so that a prompt can ask again."""
+    """Checks that an answer fits the plan, so that a prompt can ask again if it does not.
+
+    Raises:
+        Refused: It names no item, leaves out one that another builds on, or asks for a revision that `revise` refuses.
+    """
     if not isinstance(answer, Answer):
         raise Refused(f'`ask` must return an Answer, such as Answer("accept"), not {answer!r}.')
     if answer.action == AnswerKind.ACCEPT:
@@ -126,7 +146,11 @@ def check_answer(plan: Plan, answer: Answer) -> None:
 
 
 def revise(plan: Plan, revisions: Revisions, answer: Answer) -> Revisions:
-    """Returns the revisions with one more answer in them."""
+    """Returns the revisions with one more answer in them.
+
+    Raises:
+        Refused: The answer names no item that it can apply to, or its text cannot be used.
+    """
     if answer.action == AnswerKind.EXCERPT:
         return revisions._replace(excerpt=True)
     items = _items(plan, answer.numbers)

@@ -8,6 +8,9 @@ The terminal, the page, the chat, `promote`, MCP, autosave and Python all call `
 3. Who signs. In an agent's shell the caller's word is not enough.
 4. What may be signed with no prompt. The policy can forbid that, and risky changes wait for a review.
 5. Sign, and bring the inbox up to date.
+
+`who_signs` decides whether a person is behind an approval. It relies on `agent_shell.py` to tell an agent's shell, on
+`chat_consent.py` for a yes in a chat, and on `scratch.py`. Step 2 relies on `Plan.digest` to cover all that is written.
 """
 
 from __future__ import annotations
@@ -87,11 +90,24 @@ def seek_approval(
     prepare: Callable[[], None] | None = None,
     unsigned: Callable[[Plan], Plan] | None = None,
 ) -> Plan:
-    """Builds a plan from the stores as `actor` sees them, signs it if there is consent, and returns it as it ended.
+    """Builds a plan, and signs it if there is consent.
 
-    `accepted` is the answer of a front end that has asked by itself, as the page does. `prepare` makes something that
-    must not exist before a yes, such as a key; the plan is then built once more, to take that in. `unsigned` carries
-    out a change that needs no key, in place of steps 3 to 5, and is given only the items that were accepted.
+    Args:
+        stores: The stores to read and write.
+        build: Makes the plan. It is called again under the lock, so it must not write.
+        consent: What the caller asks for.
+        actor: Whose view of the stores the plan is built from. None is the person's.
+        accepted: The answer of a front end that has asked by itself, as the page does.
+        prepare: Makes something that must not exist before a yes, such as a key. The plan is then built once more.
+        unsigned: Carries out a change that needs no key, in place of steps 3 to 5. It gets only the accepted items.
+
+    Returns:
+        The plan as it ended. Its `outcome` says whether it was signed, previewed, cancelled or left for a person.
+
+    Raises:
+        PlanChanged: The plan is no longer the one that was previewed. Nothing was written.
+        Refused: The policy forbids this way of approving, or an answer does not fit the plan.
+        EngramError: Building or signing the plan failed.
     """
     flow = _Flow(stores, build, consent, actor, prepare, unsigned)
 
@@ -295,6 +311,7 @@ def replay_guards(view: View, plan: Plan) -> None:
 
 
 def brings_a_guard(item: Item) -> bool:
+    """Says whether an item would leave an active rule that has a guard."""
     retires = item.action in (Action.ARCHIVE, Action.REMOVE, Action.FORGET, Action.WITHDRAW)
     return item.writes and item.type == MemoryType.RULE and not retires and bool(Guard(item.details))
 
@@ -361,10 +378,15 @@ def _accepted_items(plan: Plan, accepted: Acceptance) -> list[Item]:
 
 
 def who_signs(view: View, plan: Plan, consent: Consent) -> Warrant | None:
-    """Returns the ground on which this plan may be carried out, or None if it must be left to a person.
+    """Decides whether a plan may be signed, and on what ground. `approve` signs nothing without one.
 
-    `approve` signs nothing without one. How the answer came (`consent.via`) is the caller's own claim, so it is never
-    a ground by itself.
+    Args:
+        view: The stores, as they are under the lock.
+        plan: The plan that was built from them.
+        consent: What the caller asks for. Its `via` is the caller's own claim, and never a ground by itself.
+
+    Returns:
+        The ground, or None if the plan must be left to a person.
     """
     if consent.set_up_by_person and _runs_as_set_up(consent.via):
         return Warrant.SET_UP
