@@ -17,9 +17,9 @@ SCAN_ALLOW_LIST = f"{POLICIES}/scan-allow.txt"
 
 UPSTREAMS = "upstream"
 
-# What waits. Git ignores all of it but its ignore file and the shared candidates. A checkout's `candidates/`, `traces/`,
-# `conflicts/` and `edits/` are moved to an `inbox/` in git's directory. That one also has `moves/`, with guidance files
-# as they were before `take-control --move`.
+# What waits. Git ignores all of it but its ignore file and the shared candidates. A checkout's `candidates/`,
+# `traces/`, `conflicts/` and `edits/` are moved to an `inbox/` in git's directory. That one also has `moves/`, with
+# guidance files as they were before `take-control --move`.
 INBOX = "inbox"
 SHARED_CANDIDATES = f"{INBOX}/shared"
 LOCAL_CANDIDATES = f"{INBOX}/candidates"
