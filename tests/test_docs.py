@@ -100,6 +100,16 @@ def test_the_table_of_folders_follows_the_import_contract():
     assert listed == [name for name in lowest_first if name in listed]
 
 
+def test_the_trusted_path_has_the_size_that_the_page_gives():
+    text = (PROJECT / "docs/architecture.md").read_text()
+    lists = re.findall(r"(\d+) files, about ([\d,]+) lines\.\n\n((?:\|.*\n)+)", text)
+    assert len(lists) == 2
+    for files, lines, table in lists:
+        sources = [(PROJECT / "engram" / name).read_text() for name in re.findall(r"`([\w/]+\.py)`", table)]
+        assert len(sources) == int(files)
+        assert "".join(sources).count("\n") == pytest.approx(int(lines.replace(",", "")), rel=0.1)
+
+
 def test_what_the_scripts_and_benchmarks_import_exists():
     for path in [*PROJECT.glob("scripts/**/*.py"), *PROJECT.glob("benchmarks/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
