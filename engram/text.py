@@ -1,4 +1,8 @@
-"""Reading, writing, hashing and measuring text. It is read as UTF-8, with a leading BOM dropped and CRLF as LF."""
+"""Reading, writing, hashing and measuring text. It is read as UTF-8, with a leading BOM dropped and CRLF as LF.
+
+`content_hash` decides when two files are the same, so every signature rests on it and on `normalise`. Both use only the
+standard library. The rest of this file takes no part in trust.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +20,14 @@ HOW_TO_CONVERT = "Save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8
 
 
 def normalise(data: bytes) -> bytes:
+    """Returns the bytes without one leading byte-order mark, and with each CRLF as LF."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     # Looking for one byte is ten times as fast as looking for two.
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
 
 def content_hash(content: bytes | str) -> str:
+    """Returns the SHA-256 of the normalised content, in hex. A checkout with CRLF has the same hashes."""
     data = content.encode() if isinstance(content, str) else content
     return hashlib.sha256(normalise(data)).hexdigest()
 
@@ -35,10 +41,16 @@ def path_key(*parts: str | os.PathLike[str]) -> str:
 
 
 def describe_size(size: int) -> str:
+    """Returns a number of bytes as whole KB or MB."""
     return f"{size // 2**20} MB" if size >= 2**20 else f"{size // 2**10} KB"
 
 
 def decode(data: bytes, name: str, limit: int) -> str:
+    """Returns a file's bytes as normalised text. `name` is for the message.
+
+    Raises:
+        Refused: There are more than `limit` bytes, or they are not UTF-8, or they hold a NUL.
+    """
     if len(data) > limit:
         raise Refused(f"{name} is larger than the limit of {describe_size(limit)}. Split it into parts.")
     try:
@@ -52,6 +64,11 @@ def decode(data: bytes, name: str, limit: int) -> str:
 
 
 def read_text(path: str | os.PathLike[str], limit: int) -> str:
+    """Returns the text of a file of at most `limit` bytes.
+
+    Raises:
+        Refused: The file cannot be read, or `decode` refuses it.
+    """
     try:
         with open(path, "rb") as file:
             return with_line_feeds(decode(file.read(limit + 1), os.fspath(path), limit))
@@ -75,15 +92,18 @@ def printable(text: str) -> str:
 
 
 def count(number: int, singular: str, plural: str = "") -> str:
+    """Returns a number with its noun, such as "1 rule" or "1,200 rules"."""
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
 def one_line(text: str, width: int = 0) -> str:
+    """Returns the text as one printable line, cut to `width` characters if that is given."""
     line = printable(single_spaced(text))
     return line[: width - 1] + "…" if width and len(line) > width else line
 
 
 def single_spaced(text: str) -> str:
+    """Returns the text with each run of white space as one space."""
     return " ".join(text.split())
 
 
@@ -93,15 +113,18 @@ def without_spaces(text: str) -> str:
 
 
 def letters_and_digits(text: str) -> str:
+    """Returns the text without any other character."""
     return "".join(filter(str.isalnum, text))
 
 
 def lower_words(text: str) -> list[str]:
+    """Returns the words of a text, in lower case."""
     return re.findall(r"\w+", text.lower())
 
 
 @lru_cache(maxsize=8192)
 def snowball_stem(word: str, language: str = "english") -> str:
+    """Returns the stem of a word."""
     # Imported late, since most commands stem nothing.
     import snowballstemmer
 
@@ -175,4 +198,5 @@ def estimate_tokens(text: str) -> int:
 
 
 def is_hex(text: str) -> bool:
+    """Says whether the text has nothing but lower-case hex digits. An empty text passes."""
     return not text.strip("0123456789abcdef")
