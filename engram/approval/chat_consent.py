@@ -263,18 +263,16 @@ def _read(path: str) -> "dict[str, Any]":
     try:
         if time.time() - os.path.getmtime(path) > _KEPT_SECONDS:
             os.unlink(path)
-        with open(path, "rb") as file:
-            value = json.load(file)
-    except (OSError, ValueError):
+    except OSError:
         return {}
-    return value if isinstance(value, dict) else {}
+    return home.read_state(path)
 
 
 def _write(path: str, value: "dict[str, Any]") -> None:
     from engram.text import write_atomically
 
     try:
-        os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+        home.make_cache_folder()
         write_atomically(path, json.dumps(value, default=str).encode(), mode=0o600)
     except OSError:
         # A sandbox may forbid it. An older record must not stand in for this one.

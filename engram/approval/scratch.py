@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from engram import agent_shell, home
 from engram.git.location import Store
-from engram.text import content_hash, count, one_line, write_atomically
+from engram.text import count, one_line, path_key, write_atomically
 
 DESCRIPTION = (
     "This is a scratch store, made in an agent's shell, so an agent can sign here. "
@@ -116,8 +116,7 @@ def _root(store: Store) -> str:
 
 
 def _path(store: Store) -> str:
-    place = os.fsencode(f"{store.common_dir or store.path}\0{store.prefix}")
-    return home.data_path("scratch", f"{content_hash(place)[:32]}.json")
+    return home.data_path("scratch", f"{path_key(store.common_dir or store.path, store.prefix)}.json")
 
 
 def _read(store: Store) -> _Record | None:

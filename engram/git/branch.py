@@ -29,7 +29,7 @@ from engram.git.location import (
 from engram.git.lock import GIT_WAIT_SECONDS, writer_lock
 from engram.git.repository import NOBODY, ON_BRANCH_OPTIONS, Git, Listed, Objects, read_objects, unfinished_operation
 from engram.git.tree import DiskTree
-from engram.text import content_hash, count, is_hex, normalise, write_atomically
+from engram.text import count, is_hex, normalise, path_key, write_atomically
 from engram.trust.authority import Pin
 
 # Hooks import this file, so the result types are imported only when something is wrong.
@@ -325,7 +325,7 @@ def recorded_tip(store: Store) -> FetchedTip | None:
 
 def record_tip(store: Store, tip: FetchedTip) -> None:
     with suppress(OSError):
-        os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+        home.make_cache_folder()
         write_atomically(_record_path(store), json.dumps(tip).encode())
 
 
@@ -347,7 +347,7 @@ def stamps(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _record_path(store: Store) -> str:
-    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-fetched.json")
+    return home.cache_path(f"{path_key(store.path)}-fetched.json")
 
 
 def _ref_files(store: Store, remotes: Iterable[str]) -> list[str]:

@@ -6,12 +6,11 @@ reading it as empty would trust any root.
 """
 
 import json
-import os
 from typing import Any
 
 from engram import home
 from engram.errors import EngramError
-from engram.text import content_hash, is_hex, write_atomically
+from engram.text import is_hex, path_key, write_atomically
 from engram.trust.authority import Pin
 
 
@@ -19,7 +18,7 @@ class Pins:
     """The pins of one repository, by each store's path in it."""
 
     def __init__(self, repository: str) -> None:
-        self._file = home.data_path("pins", content_hash(os.fsencode(repository))[:32] + ".json")
+        self._file = home.data_path("pins", path_key(repository) + ".json")
 
     def read(self) -> dict[str, Pin]:
         """Returns each store's pin by its path in the repository. There are none before the first use.

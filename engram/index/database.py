@@ -26,7 +26,7 @@ from engram.git.location import Store, find_workspace, has_pointer, shown_path
 from engram.git.tree import FOLDER, UNSETTLED, DiskTree, Tree
 from engram.index import terms
 from engram.index.queries import VERIFIED, Memories, MemoryRow, Order, Standing, listing_digest
-from engram.text import content_hash, decode
+from engram.text import content_hash, decode, path_key
 from engram.trust import serving, upstreams
 from engram.trust.authority import Authority, Pin, Untrusted
 from engram.trust.serving import Admitted, Claim, Reader, SignedReceipt, Use, Withheld
@@ -283,7 +283,7 @@ def pin_first_use(store: Store, index: Index) -> None:
 
 def index_path(store: Store) -> str:
     """Returns the path of a store's index in the user's cache folder."""
-    return home.cache_path(f"{content_hash(os.fsencode(store.path))[:32]}-{FORMAT}-{terms.BUILD}.sqlite")
+    return home.cache_path(f"{path_key(store.path)}-{FORMAT}-{terms.BUILD}.sqlite")
 
 
 def discard_index(store: Store) -> None:
@@ -295,7 +295,7 @@ def discard_index(store: Store) -> None:
 
 def _in_file(store: Store, tree: Tree, pin: Pin) -> Index:
     # It holds the words of private memory.
-    os.makedirs(home.cache_path(), mode=0o700, exist_ok=True)
+    home.make_cache_folder()
     index = Index(tree, pin, _connect(index_path(store)))
     index.db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_READING_CACHE}")
     return index
