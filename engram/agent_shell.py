@@ -1,4 +1,4 @@
-"""Telling an agent's shell from a person's.
+"""Detects whether a command runs in an agent's shell or a person's.
 
 An agent's shell is a process that a host, such as Claude Code, started for its agent. Each host marks it with
 environment variables. An editor or tmux that was started from such a shell inherits them, so a terminal with no host

@@ -82,7 +82,7 @@ def too_slow(call: Call) -> HookReply:
 
 
 def _in_the_chats_project(payload: Payload) -> Payload:
-    """Codex gives a command's `workdir` as the folder. One outside any project must not turn the guards off."""
+    """Falls back to the chat's project, since Codex reports a command's `workdir`, which may be outside any."""
     arguments = payload.fields.get("tool_input")
     if payload.host != "codex" or payload.fields.get("tool_name") != "Bash" or not isinstance(arguments, dict):
         return payload
@@ -150,7 +150,7 @@ _SIGNS_IN_GIT = ("engram", f"refs/heads/{_BRANCH}", f"refs/remotes/origin/{_BRAN
 
 
 def _may_have_memory(folder: str) -> bool:
-    """Is false only where there is surely nothing to serve: no project's store, and no personal one."""
+    """Returns False only if there is certainly no project store and no personal one."""
     return _has_project_store(folder) or os.path.lexists(home.data_path("personal"))
 
 

@@ -26,7 +26,7 @@ def open_memory(folder: str, store: str | None, take_up: bool = True) -> Engram:
 
 
 def _follow_fetch_apart(store: Store) -> None:
-    """Has another process take up what git has fetched, since a hook may be ended half way through moving the files."""
+    """Updates the memory branch in a separate process, since a hook may be killed half way through moving files."""
     import subprocess
 
     from engram.git.branch import tip_to_check

@@ -45,7 +45,7 @@ _SIGNS_OF_A_STORE = (".agents/.engram/traces/receipts", ".agents/engram.json", "
 
 
 class GuardCache:
-    """What the guards of one folder look for, and the files that this was read from.
+    """A cache of one folder's guards, with the files that they were read from.
 
     Most tool calls concern no guard, and this spares them opening the index. It is valid while the modification times
     of all that an approval would change stay the same. It can only let a call pass: before a stop, the rule is
@@ -67,7 +67,7 @@ class GuardCache:
 
 
 def read_cache(call: Call, folder: str) -> GuardCache | None:
-    """Returns the guard cache for this folder, unless anything that it rests on has changed."""
+    """Returns the guard cache for this folder, unless a file that it was built from has changed."""
     cache = GuardCache()
     vars(cache).update(chat_state.read(*_key(call, folder)))
     return cache if cache.as_of == _stamp(cache.watched)[0] else None
@@ -139,7 +139,7 @@ def answer(call: Call, payload: Payload) -> str:
 
 
 def _before_in_each_project(call: Call, payload: Payload, action: ToolAction) -> str:
-    """Asks the guards of the chat's project, and those of any other whose files or folders the call goes to."""
+    """Checks a call against the guards of the chat's project, and of any other project that the call touches."""
     answers = [_before(call, payload, action)]
     if not action.edits and not any(command.folder for command in action.commands):
         return answers[0]
@@ -213,7 +213,7 @@ def _guards(cache: GuardCache) -> "list[tuple[str, Guard]]":
 
 
 def _note_edits(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> None:
-    """Tells the guards of each project what was edited there. That stops nothing, so the cache's word is enough."""
+    """Tells the guards of each project what was edited there. That stops nothing, so the guard cache need not be verified."""
     _note_edits_here(call, payload, action, cache)
     if all(_is_plainly_in(cache.project, os.path.join(payload.folder, edit.path)) for edit in action.edits):
         return
@@ -229,7 +229,7 @@ def _note_edits(call: Call, payload: Payload, action: ToolAction, cache: GuardCa
 
 
 def _is_plainly_in(project: str, path: str) -> bool:
-    """Tells whether a file is in the project, with no sign of another in between. Most are, which spares an import."""
+    """Tells whether a file is in the project, with no sign of another in between. This quick test saves an import."""
     folder = os.path.dirname(os.path.realpath(path))
     while folder.startswith(project + os.sep):
         if any(os.path.lexists(os.path.join(folder, sign)) for sign in (".git", ".agents")):

@@ -1,4 +1,4 @@
-"""The inbox: candidates that wait for a person, the record of those turned down, and the wrappers of notes."""
+"""The inbox: candidates that wait for a person, the record of rejected ones, and the wrappers of notes."""
 
 from __future__ import annotations
 
@@ -221,7 +221,7 @@ def _read(view: View, store: Store, path: str) -> Waiting:
     record = parse_waiting(DiskTree(store.path).read(path, limits.NOTE_BYTES) or b"", name)
     note, excerpt_of = None, record.get("trace") or record.get("excerpt_of", "")
     if "trace" in record:
-        # Today's scanners may object to a note that earlier ones let through. Its excerpt is cleaned afresh.
+        # Today's scanners may object to a note that earlier ones let through. Its excerpt is cleaned again.
         with suppress(UncleanTrace):
             note = read_trace(owner, record["trace"])
     proposal = Proposal(
@@ -229,7 +229,7 @@ def _read(view: View, store: Store, path: str) -> Waiting:
         proposer=record["proposer"] or "nobody",
         note=note,
         excerpt_of=excerpt_of,
-        # Imports are spared some gates, and a file cannot claim that for itself.
+        # Imports skip some gates, and a file cannot claim that for itself.
         trust=record["trust"] if record.get("trust") in (Basis.NOTE, Basis.CHAT) else Basis.STATEMENT,
         waiting_at=(store, path),
         # Anyone can write a shared file. It may name its writer, but not pass for what the reviewer typed.

@@ -128,6 +128,6 @@ def list_passed_over(lines: Sequence[PassedLine]) -> None:
         if line.origin != origin:
             origin = line.origin
             say(f"Passed over in {one_line(origin)}:")
-        bearing = f"  (bears on {line.bears_on})" if line.bears_on else ""
-        say(f"{dim(str(line.line).rjust(6))}  {one_line(line.text, 300)}{bearing}")
+        related = f"  (relates to {line.bears_on})" if line.bears_on else ""
+        say(f"{dim(str(line.line).rjust(6))}  {one_line(line.text, 300)}{related}")
     say("" if lines else "No passed-over line is known.\n")

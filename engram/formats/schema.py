@@ -124,7 +124,7 @@ def read_date(value: str, where: str) -> str:
     """
     value = value.strip()
     if len(value) == 10 and value[4] == value[7] == "-":
-        # Every search reads days in this form, and is spared compiling the patterns below.
+        # Every search reads days in this form, and need not compile the patterns below.
         with suppress(ValueError):
             return date.fromisoformat(value).isoformat()
     readings = set()

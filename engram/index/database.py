@@ -123,14 +123,14 @@ class Index:
         self._state = state
         return self
 
-    def is_untroubled(self) -> bool:
+    def is_known_healthy(self) -> bool:
         """Says whether an earlier read found nothing to warn of, with these very receipts and this policy file."""
         self._as_checked = f"{self._state.get('refresh')} {self.file_hash(POLICY_PATH)}"
-        return self._state.get("untroubled") == self._as_checked
+        return self._state.get("healthy") == self._as_checked
 
-    def note_untroubled(self) -> None:
-        """Records that the store is healthy as `is_untroubled` saw it, so that later reads skip the check."""
-        self._write_unless_busy("REPLACE INTO state VALUES ('untroubled', ?)", [(self._as_checked,)])
+    def mark_healthy(self) -> None:
+        """Records that the store is healthy as `is_known_healthy` saw it, so that later reads skip the check."""
+        self._write_unless_busy("REPLACE INTO state VALUES ('healthy', ?)", [(self._as_checked,)])
 
     def state(self) -> dict[str, str]:
         """Returns the recorded pin and authority, or nothing if the index is new.

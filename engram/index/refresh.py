@@ -253,7 +253,7 @@ class _File(NamedTuple):
 
 
 def examine(index: Refreshable, authority: Authority, touched: Mapping[str, set[str]]) -> None:
-    """Judges afresh each id in `touched`, which gives any paths that are new for it."""
+    """Verifies again each id in `touched`, which gives any paths that are new for it."""
     examiner = _Examiner(index, authority)
     new_paths = {identifier: paths | examiner.forget(identifier) for identifier, paths in touched.items()}
     items = tracked(sorted(new_paths.items()), "Checking memory", long_from=5000)

@@ -184,7 +184,7 @@ def save_session(
     def gather(view: View) -> list[Batch]:
         # What is typed as a candidate has no source in which a quote could be found.
         found = [*chats, Batch([Proposal(candidate, quotes=()) for candidate in typed])]
-        # Read afresh each time, so that an edit between the preview and the answer is noticed.
+        # Read again each time, so that an edit between the preview and the answer is noticed.
         if note_file is not None:
             seen = notes.file(note_file)
             read.append(seen)

@@ -355,7 +355,7 @@ class View:
         """Lists what is wrong with the stores' policies, receipts and copies, by paths that can be opened from here."""
         found = list(self.copies.problems)
         for opened in self.served_stores:
-            if not opened.index.is_untroubled():
+            if not opened.index.is_known_healthy():
                 found += _problems_of(opened)
         return found
 
@@ -388,7 +388,7 @@ def _problems_of(opened: OpenStore) -> "list[Problem]":
             problem = replace(problem, detail=detail)
         found.append(replace(problem, path=shown_path(opened.store.file(problem.path)), remedy=remedy))
     if not found:
-        opened.index.note_untroubled()
+        opened.index.mark_healthy()
     return found
 
 

@@ -463,7 +463,7 @@ def _root_to_trust(offer: branch.Offer, remote: str, accept_roots: Collection[st
     vouched = branch.trusted_branch_root(offer, remote)
     if not vouched:
         raise Refused(
-            f"{offer.name} is not taken up, since neither a pin nor {POINTER} on the default branch of {remote} "
+            f"{offer.name} is not checked out, since neither a pin nor {POINTER} on the default branch of {remote} "
             "vouches for it. Ask an admin for the store's id, then run `engram trust accept ID`."
         )
     return vouched
