@@ -213,7 +213,7 @@ def _guards(cache: GuardCache) -> "list[tuple[str, Guard]]":
 
 
 def _note_edits(call: Call, payload: Payload, action: ToolAction, cache: GuardCache) -> None:
-    """Tells the guards of each project what was edited there. That stops nothing, so the guard cache need not be verified."""
+    """Records the edits with the guards of each project. That stops nothing, so the cache need not be verified."""
     _note_edits_here(call, payload, action, cache)
     if all(_is_plainly_in(cache.project, os.path.join(payload.folder, edit.path)) for edit in action.edits):
         return
