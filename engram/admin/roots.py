@@ -56,7 +56,7 @@ def accept_branch(offer: branch.Offer, wanted: str | None, dry_run: bool) -> Roo
     root = _root_to_accept(offer.place, receipts, wanted, dry_run)
     if not dry_run:
         offer.place.pins.write(offer.place.prefix, Pin(root.store_id))
-        branch.take_up(offer, root.store_id)
+        branch.pin_and_check_out(offer, root.store_id)
     return replace(root, trusted=not dry_run)
 
 

@@ -24,7 +24,7 @@ from engram.formats.policy import Policy, Upstream
 from engram.formats.policy_text import url_problem
 from engram.gates.paths import is_inside
 from engram.gates.secrets import find_secrets
-from engram.git.branch import POINTER_BYTES, root_in
+from engram.git.branch import LOCAL_REF, POINTER_BYTES, root_in
 from engram.git.files import check_writable, write_files
 from engram.git.location import BRANCH, POINTER, Store, shown_path
 from engram.git.repository import ON_BRANCH_OPTIONS, CommitTree, Git, Listed, Objects, read_objects
@@ -248,7 +248,6 @@ def _how_to_share(store: Store) -> str:
 _OPTIONS = (*ON_BRANCH_OPTIONS, "-c", "protocol.ext.allow=never", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 # The default branch, by the names that it has where HEAD leads nowhere.
 _DEFAULT_REFS = ("HEAD", "refs/heads/main", "refs/heads/master")
-_MEMORY_REF = f"refs/heads/{BRANCH}"
 _RECEIPTS = "/traces/receipts/"
 _USUAL_FOLDERS = (".agents/.engram/", "")
 
@@ -303,15 +302,15 @@ def _fetch(git: Git, address: str, url: str) -> tuple[str | None, str | None]:
             raise EngramError(f"Cannot fetch {one_line(url)}: {complaint} Check the URL, and your right to read it.")
         return os.fsdecode(result.stdout)
 
-    lines = ask("ls-remote", "--", address, *_DEFAULT_REFS, _MEMORY_REF).split("\n")
+    lines = ask("ls-remote", "--", address, *_DEFAULT_REFS, LOCAL_REF).split("\n")
     offered = {line.partition("\t")[2] for line in lines}
     wanted = {}
     for ref in _DEFAULT_REFS:
         if ref in offered:
             wanted["refs/fetched/default"] = ref
             break
-    if _MEMORY_REF in offered:
-        wanted["refs/fetched/memory"] = _MEMORY_REF
+    if LOCAL_REF in offered:
+        wanted["refs/fetched/memory"] = LOCAL_REF
     if wanted:
         refspecs = [f"{theirs}:{ours}" for ours, theirs in wanted.items()]
         ask("fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", address, *refspecs)

@@ -60,7 +60,7 @@ _IN_HOOK = ContextVar("in_hook", default=False)
 
 @dataclass(frozen=True)
 class Acceptance:
-    """What was said yes to."""
+    """The part of a plan that the person accepted."""
 
     # The digest of the plan that was shown. None if nobody saw one.
     digest: str | None = None
@@ -74,7 +74,7 @@ class Acceptance:
     edits_as_text: str = ""
 
     def takes(self, item: Item) -> bool:
-        """Says whether the yes covers this item."""
+        """Says whether the approval covers this item."""
         if self.approves_nothing or item.n in self.revisions.rejected:
             return False
         return not self.numbers or item.n in self.numbers
@@ -260,7 +260,7 @@ class _Flow:
                 return outcome.signed_despite(plan, items, error)
 
     def _record_who_signed(self, view: View, plan: Plan, items: list[Item], warrant: Warrant) -> None:
-        """Spends a yes from the chat, and keeps the record of a scratch store, which a person's approval ends."""
+        """Uses up a consent given in the chat, and updates a scratch store's record. A person's approval ends that."""
         if warrant == Warrant.CHAT_YES:
             chat_consent.spend(view, plan, self.consent.forces_session)
         workspace = self.stores.workspace
@@ -336,7 +336,7 @@ def _check_can_sign(view: View, plan: Plan, key: str | None) -> None:
 
 
 def _may_change_the_inbox(plan: Plan) -> bool:
-    """Says whether a plan that writes no memory still holds a conflict, or a candidate to drop or overrule."""
+    """Says whether a plan that writes no memory still records a conflict, or drops or overrules a candidate."""
     for item in plan.candidates:
         if item.proposal and (item.conflict or item.can_be_added or item.proposal.waiting_at):
             return True
@@ -465,7 +465,7 @@ def _check_force(view: View, plan: Plan, via: Via, digest: str | None) -> None:
 
 
 def _open_hints(items: Sequence[Item]) -> str:
-    """Tells how to answer the hints that still need it. The text is empty if none does."""
+    """Explains how to answer the hints that are still open. Returns an empty string if there are none."""
     lines = []
     planned = {item.id for item in items if item.verdict == Verdict.ADD}
     for item in filter(_has_open_hints, items):
@@ -514,7 +514,7 @@ def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
 
 
 def _conclude(view: View, plan: Plan, accepted: Acceptance, written: list[Item], deferred: list[Item]) -> Plan:
-    """Brings the inbox up to date, and ends the plan with what was done and what is left."""
+    """Updates the inbox, and records in the plan what was done and what still waits."""
     taken = [item for item in plan.candidates if accepted.takes(item)]
     plan.left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not accepted.takes(item)]
     to_commit = outcome.update_inbox(view, plan, taken, written, deferred)

@@ -109,7 +109,7 @@ def speaks_for_team(candidate: Candidate) -> bool:
 
 
 def with_confidence(candidate: Candidate) -> Candidate:
-    """Marks what was merely said in a chat as less sure than what the person asked to have remembered."""
+    """Gives lower confidence to a passing remark than to something that the person asked to have remembered."""
     confidence = "high" if candidate.requested else "medium"
     return replace(candidate, metadata={"confidence": confidence, **candidate.metadata})
 

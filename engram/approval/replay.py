@@ -89,7 +89,7 @@ def last_replay(view: View, fields: Fields) -> Replay | None:
 
 
 def _project_of(view: View) -> str:
-    """Returns the project's top. A personal guard also acts in a checkout that has no store."""
+    """Returns the project's root. A personal guard also acts in a checkout that has no store."""
     if view.workspace:
         return os.path.realpath(view.workspace.store.project)
     folder = os.path.realpath(view.folder)
@@ -110,7 +110,7 @@ class _Trial:
         self._cached = _read_cache(self._path)
 
     def recalls(self, kind: str, name: str) -> bool:
-        """Takes a finding from the cache, and tells whether it was there. If not, it starts with nothing found."""
+        """Loads a finding from the cache, and returns whether it was there. If not, an empty finding is started."""
         cached = self._cached.get(kind, {}).get(name)
         self.found[kind][name] = cached or Finding()
         return cached is not None
@@ -129,7 +129,7 @@ def _cache_file(project: str, fields: Fields) -> str:
 
 @cache
 def _code_stamp() -> str:
-    """Changes with an upgrade, after which the same guard may match other things."""
+    """Fingerprints the matching code, so that an upgrade invalidates cached findings."""
     return _stamp([__file__, *sorted(Path(guards.__file__).parent.glob("*.py"))])
 
 
@@ -238,7 +238,7 @@ def _try_on_chats(trials: list[_Trial], checkout: _Checkout) -> None:
 
 
 def _stamp(paths: Iterable[str | Path]) -> str:
-    """Names some files as they are now."""
+    """Returns a fingerprint of some files, which changes when any of them does."""
     stamps = []
     for path in paths:
         with suppress(OSError):
@@ -272,7 +272,7 @@ def _play(events: Iterable[Event], players: list[_Player], chat: ChatHeader, che
 
 
 def _top_of(folder: str, project: str) -> str:
-    """Returns the top from which a chat's paths count. Of a worktree that has been deleted, only its name tells."""
+    """Returns the root that a chat's paths are relative to. For a deleted worktree, it is guessed from the name."""
     if os.path.isdir(folder):
         return project
     real = Path(os.path.realpath(folder))
@@ -281,7 +281,7 @@ def _top_of(folder: str, project: str) -> str:
 
 
 class _Player:
-    """One guard in one chat. Each has a chat to itself, since one guard's stop would hide the call from the others."""
+    """Replays one guard in one chat. Guards are replayed apart, since one's stop would hide the call from the rest."""
 
     def __init__(self, guard: Guard, header: ChatHeader) -> None:
         self._guard, self._header = guard, header
@@ -297,7 +297,7 @@ class _Player:
             self.chat.after_call(action, files)
 
     def _may_concern(self, action: ToolAction, files: _PastFolder) -> bool:
-        """Saves time on most calls, which could neither be stopped nor change what is stopped later."""
+        """Returns False for a call that can neither be stopped nor affect later stops, so that replay skips it."""
         guard = self._guard
         if action.edits:
             if guard.run and action.commands:
@@ -342,7 +342,7 @@ def _as_typed(command: str, call: Event) -> str:
 
 
 class _PastFolder(CallInProject):
-    """The hooks' reading of a call's paths, which asks the disk about each path once for all guards and calls."""
+    """Resolves a call's paths as the hooks do, but caches each lookup across guards and calls."""
 
     def __init__(self, folder: str, top: str, checkout: _Checkout) -> None:
         super().__init__(folder, top, [os.path.join(top, STORE_FOLDER)])

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Via(StrEnum):
-    """How a receipt says that consent came."""
+    """How consent was given, as a receipt records it."""
 
     PROMPT = "prompt"
     PIPED = "piped"
@@ -97,7 +97,7 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Proposal:
-    """A candidate, with who proposed it and what it rests on."""
+    """A candidate, with its proposer and its evidence."""
 
     candidate: Candidate
     # Empty means the owner of the source that it goes to.
@@ -360,7 +360,7 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        """Covers everything that would be written, but not the day on which it is."""
+        """Hashes everything that the plan would write, except today's date."""
         dated = re.compile(rf"(?m)^(created|updated): {self.today}$")
 
         def undated(content: str | None) -> str | None:

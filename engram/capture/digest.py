@@ -56,7 +56,7 @@ class Chat:
 
 @dataclass(frozen=True)
 class GuidanceSource:
-    """A guidance file, as far as the proposer gets it."""
+    """The part of a guidance file that is sent to the proposer."""
 
     guidance: Guidance
     lines: QuoteSource
@@ -73,7 +73,7 @@ class Digest:
 
     @property
     def words(self) -> str:
-        """Returns all that people wrote. While that stays the same, so does the question."""
+        """Returns all the text that people wrote. While it is unchanged, a cached answer can be reused."""
         return "\n".join([file.text for file in self.guidance] + [chat.text for chat in self.chats])
 
     def prompt(self, memories: str) -> str:

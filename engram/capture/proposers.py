@@ -123,7 +123,7 @@ class Proposer(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Tells one command line from another without repeating it, since it may hold a key."""
+        """Identifies the command line without repeating it, since it may hold a key."""
         return f"{self.name} {content_hash(os.fsencode(shlex.join(self.words)))[:12]}"
 
 
@@ -265,7 +265,7 @@ _HOST_OPTIONS = {"claude": _claude_options, "codex": _codex_options, "gemini": _
 
 
 def _check_trusted(project: Path, name: str, host: str) -> None:
-    """Refuses a committed file's endpoint or command, unless the person has told the host to trust this project."""
+    """Refuses a committed file's endpoint or command, unless the person has marked this project as trusted."""
     file = (project / name).resolve()
     if Git(str(file.parent)).attempt("ls-files", "--error-unmatch", "--", f":(literal){file.name}").returncode:
         return
@@ -332,7 +332,7 @@ def _end_with_children(process: subprocess.Popen[bytes]) -> None:
 
 @contextmanager
 def _ending_by_exception() -> Iterator[None]:
-    """Makes a closed terminal or a `kill` unwind the stack, so that the program is not left running."""
+    """Turns a closed terminal or a `kill` into an exception, so that the program is not left running."""
     if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -57,7 +57,7 @@ def run_plan(
     reply: str | None = None,
     extra: dict[str, Any] | None = None,
 ) -> int:
-    """Has `make` plan a change with the consent that these options give, and prints how it ended."""
+    """Calls `make` with the consent that these options give, and prints how its plan ended."""
     question = Question()
     via = Via.PROMPT if has_terminal() else Via.PIPED
     plan = make(ConsentOptions(force=force, dry_run=dry_run, expect=expect, reply=reply, ask=question, via=via))

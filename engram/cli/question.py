@@ -88,7 +88,7 @@ class Question:
         say("\n".join(["", *lines, *closing_lines(plan), ""]))
 
     def _turn_page(self, plan: Plan, used: int = 0) -> None:
-        """Shows as many unread items as the screen has room for. There is always one, to answer about."""
+        """Shows as many unread items as fit on the screen, and always at least one."""
         room = shutil.get_terminal_size().lines - _PROMPT_LINES
         blocks = listing(plan)
         unread_before = len(self._unread)
@@ -120,7 +120,7 @@ class Question:
                 raise Refused(f"{non_answers} lines on stdin gave no answer, such as A or C. Nothing was written.")
 
     def _understand(self, plan: Plan, line: str) -> Answer | None:
-        """Returns the answer, or None after showing what the person asked to see."""
+        """Parses what was typed. Returns the answer, or None after showing what the person asked to see."""
         if not line and self._unread:
             self._turn_page(plan)
             self._say_answers(plan)
@@ -150,7 +150,7 @@ class Question:
         return answer
 
     def _show_unread_next(self, answer: Answer) -> None:
-        """Has the items that an answer revises shown at once, though their page has not come."""
+        """Arranges for the items that an answer revises to be shown next, even if they are on a later page."""
         for n in answer.numbers:
             if n in self._unread:
                 self._unread.remove(n)
@@ -163,7 +163,7 @@ class Question:
 
 
 def _silence(plan: Plan, nothing_typed: bool) -> Answer:
-    """Answers for a stdin that has ended. That is a no, unless the change needs no signature and nobody was there."""
+    """Returns the answer for the end of stdin: no, unless the change needs no signature and nobody was there."""
     if has_terminal():
         return Answer(AnswerKind.CANCEL)
     if not plan.signs and nothing_typed:
@@ -315,7 +315,7 @@ class ItemReview:
         self._non_answers = 0
 
     def go_on(self, plan: Plan) -> Answer:
-        """Asks about the undecided items, and returns the next answer that the plan has to take in."""
+        """Asks about the undecided items, and returns the next answer to apply to the plan."""
         items = [item for item in plan.candidates if item.n in self._decisions or _needs_a_decision(item)]
         for item in items:
             # Rejecting or editing one item can change the verdict of another, which then has to be read again.
@@ -526,7 +526,7 @@ def _next_key() -> str:
 
 @contextmanager
 def _single_keys() -> Iterator[None]:
-    """Has the terminal pass on each key at once. click.getchar does too, but drops keys that were typed ahead."""
+    """Makes the terminal deliver each key at once. click.getchar does too, but drops keys that were typed ahead."""
     if sys.platform == "win32":
         yield
         return

@@ -56,7 +56,7 @@ def short_name(ref: str) -> str:
 
 
 def code_git(place: Store) -> Git:
-    """Returns git in the code's worktree, with hooks off. A remote's relative address is meant from there."""
+    """Returns git for the code's worktree, with hooks off. Relative remote addresses are resolved from there."""
     return Git(place.project, ON_BRANCH_OPTIONS)
 
 
@@ -108,7 +108,7 @@ def strays(objects: Objects, listing: Mapping[str, Listed]) -> list[str]:
     return found
 
 
-def take_up(offer: Offer, root: str) -> Store:
+def pin_and_check_out(offer: Offer, root: str) -> Store:
     """Pins the root and checks the branch out. The caller has made sure that the root is the one to trust."""
     place = offer.place
     with read_objects(code_git(place)) as objects:
@@ -138,14 +138,14 @@ def start_branch(place: Store) -> Store:
 
 
 def located(place: Store) -> Store:
-    """Looks again, since the checkout has a git directory of its own once it is made."""
+    """Locates the store again, since a new checkout has its own git directory."""
     located = branch_store(place._replace(asked_from=None, worktree=place.asked_from))
     assert located
     return located
 
 
 def check_out(place: Store, commit: str | None) -> None:
-    """Makes the checkout under another name, so that no reader and no crash ever finds half of the receipts."""
+    """Builds the checkout under a temporary name, so that no reader or crash finds only some of the receipts."""
     # `status` imports this module and seldom makes a checkout, so pathlib and shutil are imported late.
     import shutil
     from pathlib import Path
@@ -157,7 +157,7 @@ def check_out(place: Store, commit: str | None) -> None:
 
 
 def _add_worktree(place: Store, commit: str | None, *options: str) -> str:
-    """Has git make a worktree that will work once it is moved to the checkout's place, and returns where it is."""
+    """Creates a worktree that will still work once it is moved to the checkout's path, and returns where it is."""
     from pathlib import Path
 
     git = code_git(place)
@@ -290,7 +290,7 @@ class FetchedTip(NamedTuple):
 
 
 def tip_to_check(store: Store) -> FetchedTip | None:
-    """Returns the fetched tip, if the checkout lacks it and no check has turned it down."""
+    """Returns the fetched tip, if the checkout lacks it and no check has rejected it."""
     known = recorded_tip(store)
     is_judged = bool(known and known.is_settled and known.edits == stamps(known.edits))
     if known and is_judged and known.refs == stamps(known.refs):
@@ -429,12 +429,12 @@ def check_out_trusted_branch(folder: str) -> Store | None:
         offer = find_offer(place)
         root = trusted_branch_root(offer) if offer else None
         if offer and root:
-            return take_up(offer, root)
+            return pin_and_check_out(offer, root)
     return None
 
 
 def problems_of_place(folder: str, workspace: Store | None) -> list[Problem]:
-    """Returns what is wrong with where the project's store is: it is not on the disk, or another claims its place."""
+    """Lists problems with the store's location: it is not checked out, or another store claims the project."""
     problem = conflicting_store_problem(workspace) if workspace else _find_absence(folder)
     return [problem] if problem else []
 
@@ -605,7 +605,7 @@ def _receipts_added(git: Git, ours: str, trees: set[str]) -> dict[str, list[str]
 
 
 def _way_over(git: Git, branch: str, prefix: str, receipts: set[str]) -> str:
-    """Returns the command that picks the approvals' own commits, or else the one that merges the branch."""
+    """Returns the git command that brings the approvals here: a cherry-pick of their commits, or else a merge."""
     if len(receipts) <= _MOST_PICKS:
         paths = [f":(literal){prefix}{RECEIPTS}/{path}" for path in receipts]
         span = f"HEAD..refs/heads/{branch}"
@@ -616,7 +616,7 @@ def _way_over(git: Git, branch: str, prefix: str, receipts: set[str]) -> str:
 
 
 def _has_several_branches(common_dir: str) -> bool:
-    """Looks at git's files, which is far quicker than asking git. With reftable it cannot know."""
+    """Tells from git's files, which is far quicker than running git. With reftable it cannot know."""
     if os.path.isdir(os.path.join(common_dir, "reftable")):
         return True
     heads = os.path.join(common_dir, "refs", "heads")

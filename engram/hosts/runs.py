@@ -65,7 +65,7 @@ def _is_top(folder: str) -> bool:
 
 
 def identity_in_project(host: str, folder: str) -> str | None:
-    """Returns whom the project's own link acts as, if it has one for this host."""
+    """Returns the actor of the project's own link for this host, if it has one."""
     for above in up_to_repository(folder):
         for path in HOOK_FILES[_linked_as(host)]:
             text = text_of(os.path.join(above, path))
@@ -83,7 +83,7 @@ def last_run(host: str, folder: str) -> float | None:
 
 
 def note_run(host: str, folder: str, event: str, link: str) -> bool:
-    """Logs a run, and tells whether this hook is to answer. It is not if another link's hook has the event already.
+    """Logs a run, and returns whether this hook should answer: not if another link's hook already has the event.
 
     `event` is a checksum of what the host sent. The same may come twice, so the runs are counted: the link that is
     first to have it for the nth time answers. Appending puts the hooks in order with no lock.

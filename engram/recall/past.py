@@ -1,4 +1,4 @@
-"""The store as it was at a commit or on a day: what agents were told then."""
+"""The store as it was at a commit or on a day: what was served to agents then."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH, RECEIPTS, receipt_path
 from engram.git import branch
 from engram.git.branch import root_in
-from engram.git.location import BRANCH, POINTER
+from engram.git.location import BRANCH, POINTER, USUAL_PREFIX
 from engram.git.repository import NOBODY, CommitTree, Git, Listed, Objects, read_objects
 from engram.index.ledger import Ledger
 from engram.programs import command_line
@@ -36,7 +36,6 @@ from engram.teams.results import MergeCheck
 from engram.trust import merge_rules, succession, upstreams
 from engram.trust.problems import FileStatus, Problem, Remedy, Verification
 
-_BESIDE_THE_CODE = ".agents/.engram/"
 Listing = dict[str, Listed]
 
 
@@ -94,7 +93,7 @@ class _Checker:
             if self._judges_code:
                 result.warnings.extend(code_checks.upstream_conflicts(after))
             if before:
-                kept.append((prefix.removesuffix(_BESIDE_THE_CODE), before, after))
+                kept.append((prefix.removesuffix(USUAL_PREFIX), before, after))
         apart = check(self._objects, result, self._verdicts, self._listing, listing, self._accepted, self._restore)
         if apart and apart.index:
             moved = self._moved_to(apart)
@@ -234,7 +233,7 @@ class _Checker:
 
     def _repair(self, prefix: str) -> str:
         command = ["engram", "repair", "--base", self._base_name]
-        if len(self._stores) > 1 or prefix not in ("", _BESIDE_THE_CODE):
+        if len(self._stores) > 1 or prefix not in ("", USUAL_PREFIX):
             command += ["--store", self._shown(prefix)]
         return command_line(*command)
 

@@ -349,7 +349,7 @@ def fetch(place: Store, remote: str, accept_roots: Collection[str], leave_out: b
     if strays:
         tree = edited_tree(git, offer.commit, dict.fromkeys(strays))
         offer = offer._replace(commit=commit_tree(git, tree, [offer.commit], "Take out what is no part of the store"))
-    return branch.take_up(offer, root), []
+    return branch.pin_and_check_out(offer, root), []
 
 
 def push(
