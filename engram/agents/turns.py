@@ -214,5 +214,5 @@ def _numbers(text: str, most: int) -> list[int]:
 
 
 def _letters(text: str) -> str:
-    """Leaves out what a model changes when it repeats a text: case, spacing, quotes and Markdown."""
+    """Strips what a model changes when it repeats a text: case, spacing, quotes and Markdown."""
     return "".join(filter(str.isalnum, text.casefold())) or text.strip()
