@@ -94,7 +94,7 @@ def seek_approval(
 
     Args:
         stores: The stores to read and write.
-        build: Makes the plan. It is called again under the lock, so it must not write.
+        build: Makes the plan. It is called for each revision, and again under the lock.
         consent: What the caller asks for.
         actor: Whose view of the stores the plan is built from. None is the person's.
         accepted: The answer of a front end that has asked by itself, as the page does.
