@@ -12,7 +12,7 @@ HOST_FILE_BYTES = 256 * 1024
 HOST_STATE_BYTES = 16 * 1024 * 1024
 # How many of a project's newest chats are read, and the most that `learn` gives a proposer.
 RECENT_CHATS = 100
-DIGEST_BYTES = 250_000
+DIGEST_BYTES = 244 * 1024
 ID_BYTES = 200
 BATCH_CANDIDATES = 100_000
 QUERY_CHARACTERS = 10_000

@@ -26,7 +26,7 @@ from engram.formats.candidate import Speaker
 from engram.gates.secrets import find_secrets
 from engram.guards.commands import program_of
 from engram.progress import tracked
-from engram.text import count
+from engram.text import count, describe_size
 
 # These are shares of limits.DIGEST_BYTES, so that no one part crowds out the others.
 _GUIDANCE_BYTES = 80_000
@@ -109,7 +109,7 @@ def read_digest(project: Path, most_chats: int) -> Digest:
         room -= _size(chat.text) + 1
         if room < 0:
             oldest = count(len(paths) - place, "oldest chat")
-            notices.append(f"Left out the {oldest}: a proposer is given at most {limits.DIGEST_BYTES // 1000} KB.")
+            notices.append(f"Left out the {oldest}: a proposer is given at most {describe_size(limits.DIGEST_BYTES)}.")
             break
         chats.append(chat)
         commands.update(ran)

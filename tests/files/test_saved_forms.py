@@ -80,8 +80,8 @@ def chat(project):
     def read():
         plan = project.api.save_session(file=path, dry_run=True)
         # One damaged line does not cost a whole chat, so it is a notice.
-        if plan.notices:
-            raise Refused(" ".join(plan.notices))
+        if damage := [notice for notice in plan.notices if "engram learn" not in notice]:
+            raise Refused(" ".join(damage))
         return meaning(plan)
 
     return path, read

@@ -145,7 +145,7 @@ def test_past_the_limit_the_oldest_chats_are_left_out(program, new_chat, learn):
     assert len(program.input.encode()) <= limits.DIGEST_BYTES
     assert "number 13," in program.input and "number 0," not in program.input
     left_out = 14 - program.input.count("--- chat ---")
-    assert plan.notices == [f"Left out the {left_out} oldest chats: a proposer is given at most 250 KB."]
+    assert plan.notices == [f"Left out the {left_out} oldest chats: a proposer is given at most 244 KB."]
 
 
 def test_it_offers_twenty_at_a_time(program, said, learn):
