@@ -75,6 +75,9 @@ class Call:
         self.budget_tokens, self.store = budget_tokens, store
         # Whether the hook is one that `link --user` wrote.
         self.user = user
+        # The rules whose stop, and those whose override, this hook has counted.
+        self.stopped: set[str] = set()
+        self.overridden: set[str] = set()
 
 
 class Payload:
@@ -113,6 +116,17 @@ class Payload:
     def may_send_back(self) -> bool:
         """False at the end of a turn that a hook has prolonged already, that failed, or that the person broke off."""
         return not self.fields.get("stop_hook_active") and self.fields.get("status") not in ("aborted", "error")
+
+    @property
+    def is_mcp_call(self) -> bool:
+        return self._text("tool_name").startswith("mcp_")
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the host says that the tool call failed."""
+        response = self.fields.get("tool_response")
+        has_error = isinstance(response, dict) and bool(response.get("error"))
+        return has_error or self._text("hook_event_name").lower() == "posttoolusefailure"
 
     def in_folder(self, folder: str) -> "Payload":
         """Returns the same event, as if the agent worked in another folder."""

@@ -56,6 +56,11 @@ def feed(
     is_blocked = payload.event == HookEvent.BEFORE_TOOL and any(stop.guard.blocks for stop in stops)
     stopped = [stop.rule for stop in stops] if is_noted or is_blocked else []
     overridden = chat.overridden if is_noted else []
+    # A call that goes into a worktree meets the same rule there and in the main checkout.
+    stopped = [rule for rule in stopped if rule not in call.stopped]
+    overridden = [rule for rule in overridden if rule not in call.overridden]
+    call.stopped.update(stopped)
+    call.overridden.update(overridden)
     if stopped or overridden:
         usage.note(project, payload.conversation, payload.parent, stopped=stopped, overridden=overridden)
     return stops, is_noted

@@ -132,7 +132,11 @@ def answer(call: Call, payload: Payload) -> str:
         if refusal := refusal_of(action, payload.folder):
             return render(payload, refusal=refusal)
         if action.commands or action.edits:
-            return _before_in_each_project(call, payload, action)
+            output = _before_in_each_project(call, payload, action)
+            # No hook is linked after an MCP server's tools, so their edits are noted as they start.
+            if action.edits and payload.is_mcp_call and payload.conversation and not is_refusal(output):
+                _note_edits(call, payload, action, _cache(call, payload))
+            return output
     if payload.event == HookEvent.AFTER_TOOL and (action.opens or action.reads or action.edits):
         return _after(call, payload, action)
     return render(payload)
@@ -268,7 +272,8 @@ def send_back(call: Call, payload: Payload, states: dict[str, dict[str, object]]
             from engram.agents.stops import reason_to_go_back
 
             reasons.append(reason_to_go_back(call, payload, project, _reload(call, there)[1]))
-    return render_send_back(payload, "\n\n".join(filter(None, reasons))) if any(reasons) else ""
+    # A worktree has the same rules as its main checkout.
+    return render_send_back(payload, "\n\n".join(filter(None, dict.fromkeys(reasons)))) if any(reasons) else ""
 
 
 def _after(call: Call, payload: Payload, action: ToolAction) -> str:
@@ -276,7 +281,7 @@ def _after(call: Call, payload: Payload, action: ToolAction) -> str:
     cache = read_cache(call, payload.folder)
     if not cache:
         memory, _, cache = _reload(call, payload)
-    if action.edits and payload.conversation:
+    if action.edits and payload.conversation and not payload.has_failed:
         _note_edits(call, payload, action, cache)
     files = files_of(action, payload.folder, cache.project) if cache.stores else []
     if not _new_among(files, Record(record_key(cache.project, call.identity, payload)), cache):
