@@ -234,6 +234,8 @@ def _changes_link(action: ToolAction, folder: str) -> str:
         for path in _settings_at(written):
             before = texts[path] if path in texts else text_of(path).removeprefix("\ufeff").replace("\r\n", "\n")
             after = _after(before, edit) if path == written else None
+            if path == written and path.endswith(".toml") and _is_appended(edit, action):
+                after = before + edit.new
             if after is None:
                 is_harmful = _may_change_entries(before, edit, action)
             else:
@@ -291,6 +293,12 @@ def _after(before: str, edit: Edit) -> str | None:
     if edit.old is None:
         return edit.new or None
     return before.replace(edit.old, edit.new, 1) if edit.old and edit.old in before else None
+
+
+def _is_appended(edit: Edit, action: ToolAction) -> bool:
+    """Tells whether a shell line adds text that it spells out to the end of a file."""
+    is_plain = bool(edit.new) and edit.old == "" and not {"$", "%"} & set(edit.new)
+    return is_plain and any(command.appends and edit in command.edits for _, command in action.steps)
 
 
 def _may_change_entries(before: str, edit: Edit, action: ToolAction) -> bool:

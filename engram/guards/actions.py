@@ -5,7 +5,7 @@ from itertools import pairwise
 from engram.guards import shell
 from engram.guards.commands import SHELLS, Reading, program_of, unwrap, without_wrappers
 from engram.guards.shell import Command, Edit, join
-from engram.guards.spellings import CMDLET_VERBS
+from engram.guards.spellings import CMDLET_VERBS, IN_A_CONTAINER
 
 _DEEPEST = 8
 _READERS = ("cat", "head", "tail", "sed", "nl", "less", "more", "bat", "awk", "grep", "rg", "type")
@@ -63,7 +63,7 @@ class ToolAction:
         if program == "git":
             command.folder = _folder_of_git(words, command.folder)
         # The files of a container are not the project's.
-        if not any(program_of(layer).startswith("docker") for layer in layers):
+        if not any(program_of(layer).startswith(IN_A_CONTAINER) for layer in layers):
             self._add_edits(command, _edits(words, command))
 
         for script in _scripts(words, command):

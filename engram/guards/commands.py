@@ -146,11 +146,12 @@ def _after_options(program: str, arguments: list[str], value_options: str) -> li
         if program == "env" and option in ("-S", "--split-string"):
             return " ".join(arguments[position + 1 :]).split()
         # In `-Eu root`, the value belongs to the last letter.
-        has_value = option in takes_value or (program == "sudo" and option[1:2] != "-" and option[-1] in "ug")
+        letters = "ug" if program == "sudo" else "o" if program in SHELLS else ""
+        has_value = option in takes_value or (option[1:2] != "-" and option[-1] in letters)
         position += 2 if has_value else 1
     rest = arguments[position + 1 :] if program in spellings.ONE_WORD_FIRST else arguments[position:]
     # Tools may stand before the mark, as in `mise exec go@1 -- go test`.
-    if program == "mise exec" and "--" in rest and "--" not in arguments[:position]:
+    if program in spellings.WORDS_BEFORE_THE_MARK and "--" in rest and "--" not in arguments[:position]:
         return rest[rest.index("--") + 1 :]
     return rest
 
@@ -171,13 +172,15 @@ def _python_module(words: list[str]) -> list[str]:
 
 def _script(words: list[str]) -> list[str]:
     """Returns `manage.py migrate` for `python manage.py migrate`."""
-    if not is_python(words) and program_of(words) not in (*SHELLS, "node", "ruby", "php"):
+    program = program_of(words)
+    if not is_python(words) and program not in (*SHELLS, "source", ".", "node", "ruby", "php"):
         return []
-    script = _after_options("", words[1:], "-X -W -o")
-    options = words[1 : len(words) - len(script)]
-    # With these, it is given code or only checks the script.
-    if any(option == "-" or (option[:2] != "--" and option[-1] in "cenps") for option in options if option[:1] == "-"):
-        return []
+    script = _after_options(program, words[1:], "-X -W -o")
+    for option in words[1 : len(words) - len(script)]:
+        # With these, it is given code or only checks the script. To a shell, `-e` means something else.
+        has_no_script = not set("cns").isdisjoint(option) if program in SHELLS else option[-1:] in "cenps"
+        if option == "-" or (option[:1] == "-" and option[:2] != "--" and has_no_script):
+            return []
     return script
 
 
@@ -189,6 +192,9 @@ def _run_by_runner(words: list[str]) -> list[str]:
     if runner not in spellings.RUNNERS:
         return []
     started = _after_options(runner, reading.rest, spellings.RUNNERS[runner])
+    if runner in ("nix develop", "nix shell"):
+        marks = [position for position, word in enumerate(words) if word in ("-c", "--command")]
+        started = words[marks[0] + 1 :] if marks else []
     return [words[0], *started] if started and runner in spellings.RUN_THEMSELVES else started
 
 

@@ -20,7 +20,8 @@ GUARD_KEYS = (
 KEYS = (*GUARD_KEYS, "applies_to")
 END_OF_TURN = "end-of-turn"
 _DEFAULT_BEFORE = "git commit"
-_SPELLINGS_OF_THE_END = ("endofturn", "turnend")
+# Other ways to write an entry of `guard_before`, by their letters alone.
+_MOMENTS = {"endofturn": END_OF_TURN, "turnend": END_OF_TURN, "commit": "git commit", "push": "git push"}
 
 
 class Guard:
@@ -60,7 +61,10 @@ class Guard:
 
     def is_satisfied_by(self, command: Command) -> bool:
         """Tells whether this is one of the commands that must be run first, however it is started."""
-        return any(is_use_of(wanted, command, through_runners=True) for wanted in self.run)
+        wanted = self.run
+        if command.layers and command.layers[-1][1:] == ["--version"]:
+            wanted = [each for each in wanted if "--version" in each]
+        return any(is_use_of(each, command, through_runners=True) for each in wanted)
 
     def waits_at(self, command: Command) -> str | None:
         """Returns the entry of `guard_before` that this command matches."""
@@ -112,6 +116,10 @@ class Guard:
         for label, lines in (("GUARD_COMMAND", self.commands), ("GUARD_RUN", self.run), ("GUARD_BEFORE", self.before)):
             if any(program_of(line.split()) == "engram" for line in lines):
                 raise Refused(f"schema: no guard can stop or wait for `engram`, which lifts guards. Drop that {label}.")
+            if any(line.startswith("`") for line in lines):
+                raise Refused(f"schema: write the command of a {label} with no backticks around it.")
+            if any(", " in line and not {"'", '"'} & set(line) for line in lines):
+                raise Refused(f"schema: a {label} names one command, and not a list with commas. Give each its own.")
             if any(len(split(line)) > 1 for line in lines):
                 raise Refused(f"schema: a {label} names one command, with no `&&`, `;` or pipe. Give each its own.")
 
@@ -150,7 +158,7 @@ class Guard:
 
 def _moment(written: str) -> str:
     """Reads an entry of `guard_before`. "End of turn" would otherwise wait for a program that is called `End`."""
-    return END_OF_TURN if "".join(filter(str.isalpha, written.lower())) in _SPELLINGS_OF_THE_END else written
+    return _MOMENTS.get("".join(filter(str.isalpha, written.lower())), written)
 
 
 def _lines(text: str) -> list[str]:

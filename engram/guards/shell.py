@@ -1,4 +1,4 @@
-"""Splitting a shell line into its simple commands, without expanding or running anything.
+"""Splitting a shell line into its simple commands, without running anything.
 
 `shlex` knows no subshell, substitution or here-document, and the parsers that do take longer to import than a hook has.
 A line that no shell would accept is read as far as it goes.
@@ -12,6 +12,9 @@ _SPECIAL_IN_QUOTES = '"\\$`'
 _REDIRECTIONS = ("<<<", "<<-", "<<", "&>>", ">>", ">|", "<&", ">&", "<>", "&>", ">", "<")
 # These may stand before a command, and are not its program.
 _KEYWORDS = ("!", "{", "}", "if", "then", "elif", "else", "while", "until", "do", "done", "fi", "esac")
+# This stays in a word as it is written, for whoever knows the disk.
+TOP_OF_CHECKOUT = "$(git rev-parse --show-toplevel)"
+_LONGEST_VALUE = 1000
 
 
 class Edit:
@@ -82,6 +85,8 @@ class Reader:
         # Where `cd -` and `popd` lead back to.
         self._previous_folder = folder
         self._pushed_folders: list[str] = []
+        # The variables that the line itself has set to a single word.
+        self._variables: dict[str, str] = {}
         # Here-documents whose bodies start on the next line: the command, the end mark, and whether it was quoted.
         self._documents: list[tuple[Command, str, bool]] = []
 
@@ -129,7 +134,23 @@ class Reader:
         if (command.words and not is_loop_head) or command.overwrites or command.appends:
             self.commands.append(command)
         self._follow(command.words)
+        self._note_variables(command.words)
         return Command(self._folder)
+
+    def _note_variables(self, words: list[str]) -> None:
+        if words[:1] == ["for"] and words[2:3] == ["in"]:
+            # The first round stands for all.
+            words = [f"{words[1]}={''.join(words[3:4])}"]
+        elif words[:1] in (["export"], ["local"]):
+            words = words[1:]
+        if not all("=" in word and word.partition("=")[0].isidentifier() for word in words):
+            return
+        for name, _, value in (word.partition("=") for word in words):
+            self._variables.pop(name, None)
+            is_one_word = len(value) < _LONGEST_VALUE and len(value.replace(TOP_OF_CHECKOUT, ".").split()) == 1
+            # `$PWD` may be another folder by the time that the variable is used.
+            if is_one_word and "PWD" not in value:
+                self._variables[name] = value
 
     def _follow(self, words: list[str]) -> None:
         """Notes where a command that changes the folder leads."""
@@ -217,6 +238,11 @@ class Reader:
 
     def _read_expansion(self) -> str:
         """Notes the commands of a substitution. Its value is not known, so a `$` stands for it."""
+        if self._skip(TOP_OF_CHECKOUT):
+            self.commands.append(Command(self._folder, TOP_OF_CHECKOUT[2:-1].split()))
+            return TOP_OF_CHECKOUT
+        if self._variables and (value := self._take_variable()):
+            return value
         if self._skip("$(("):
             self._read_until("))")
         elif self._skip("$("):
@@ -228,6 +254,18 @@ class Reader:
         else:
             return self._next()
         return "$"
+
+    def _take_variable(self) -> str:
+        """Returns the value of `$NAME` or `${NAME}`, if it is known."""
+        start = self._at
+        if self._skip("$"):
+            has_braces, name = self._skip("{"), ""
+            while (letter := self._text[self._at : self._at + 1]).isalnum() or letter == "_":
+                name += self._next()
+            if name in self._variables and (not has_braces or self._skip("}")):
+                return self._variables[name]
+        self._at = start
+        return ""
 
     def _read_escaped(self, end: str) -> str:
         characters = []

@@ -15,7 +15,9 @@ WRAPPERS = {
     "doas": "-u -C",
     "env": "-u -C --unset --chdir",
     "exec": "-a",
+    "flock": "-w -E --timeout",
     "gtimeout": "-k -s --kill-after --signal",
+    "ionice": "-c -n",
     "nice": "-n --adjustment",
     "nohup": "",
     "setsid": "",
@@ -25,6 +27,7 @@ WRAPPERS = {
     "timeout": "-k -s --kill-after --signal",
     "watch": "-n --interval",
     "xargs": "-a -d -E -I -L -n -P -s",
+    "xvfb-run": "-e -f -n -p -s -w",
 }
 
 _UV = (
@@ -35,23 +38,36 @@ _CONTAINER = "-e --env --env-file -u --user -w --workdir -v --volume -p --publis
 # Commands that start a program in an environment of their own, with their options that take a value. Only a guard of
 # several words sees through them.
 RUNNERS = {
+    "asdf exec": "",
+    "aws-vault exec": "",
     "bun run": "",
     "bun x": "-p --package",
     "bundle exec": "",
     "bunx": "-p --package",
     "composer exec": "",
     "conda run": "-n --name -p --prefix --cwd",
+    "coverage run": "--source --include --omit --rcfile --data-file",
+    "devbox run": "-c --config",
     "direnv exec": "",
     "docker compose exec": _CONTAINER,
     "docker compose run": _CONTAINER,
     "docker exec": _CONTAINER,
+    "doppler run": "-p --project -c --config",
     "dotenv": "-e -c -v -f",
+    "dotenvx run": "-e --env -f --env-file",
+    "fnm exec": "--using",
     "git submodule foreach": "",
     "go tool": "",
     "hatch run": "",
+    "kubectl exec": "-c --container -n --namespace",
+    "mamba run": "-n --name -p --prefix --cwd",
+    "micromamba run": "-n --name -p --prefix --cwd",
     "mise exec": "-C --cd -j",
+    "nix develop": "",
+    "nix shell": "",
     "npm exec": "-p --package -w --workspace",
     "npx": "-p --package -w --workspace --prefix",
+    "op run": "--env-file --account",
     "pdm run": "-p --project",
     "pipenv run": "",
     "pipx run": "--spec --python",
@@ -60,6 +76,9 @@ RUNNERS = {
     "pnpm exec": "",
     "pnpm run": "",
     "pnpx": "--package",
+    "podman compose exec": _CONTAINER,
+    "podman compose run": _CONTAINER,
+    "podman exec": _CONTAINER,
     "poetry run": "",
     "rtk": "",
     "rtk proxy": "",
@@ -67,6 +86,7 @@ RUNNERS = {
     "uv run": _UV,
     "uv tool run": _UV,
     "uvx": _UV,
+    "volta run": "--node --npm --pnpm --yarn --env",
     "yarn dlx": "-p --package",
     "yarn exec": "",
     "yarn global": "",
@@ -77,7 +97,12 @@ RUNNERS = {
 ONE_WORD_FIRST = (
     *("timeout", "gtimeout", "direnv exec", "yarn workspace"),
     *("docker exec", "docker compose exec", "docker compose run"),
+    *("podman exec", "podman compose exec", "podman compose run", "flock"),
 )
+# In these, other words may stand before the `--` that the command follows.
+WORDS_BEFORE_THE_MARK = ("mise exec", "kubectl exec", "aws-vault exec")
+# What these run has other files than the project's.
+IN_A_CONTAINER = ("docker", "podman", "kubectl")
 
 # After these comes another of the same program's subcommands.
 RUN_THEMSELVES = ("yarn global", "yarn workspace")
@@ -95,6 +120,8 @@ PROGRAM_SPELLINGS = {
 
 # A guard that names one of these matches only where the word stands as the subcommand.
 SUBCOMMANDS = {
+    **dict.fromkeys(("asdf", "aws-vault", "fnm"), "exec"),
+    **dict.fromkeys(("coverage", "devbox", "doppler", "dotenvx", "mamba", "micromamba", "op", "volta"), "run"),
     "apt": "autoremove install list purge remove search show update upgrade",
     "brew": "cleanup info install link list reinstall search services tap uninstall update upgrade",
     "bun": "add build create init install link outdated pm publish remove run test update upgrade x",
@@ -133,6 +160,7 @@ SUBCOMMANDS = {
     "kubectl": "annotate apply auth config cordon cp create delete describe diff drain edit exec explain get label "
     "logs patch port-forward replace rollout run scale set top",
     "mise": "activate config current doctor env exec install ls run settings tasks trust uninstall upgrade use which",
+    "nix": "develop shell",
     "npm": "audit cache ci config dedupe deprecate dist-tag exec explain init install link login ls outdated pack "
     "prune publish rebuild run search uninstall unpublish update version view",
     "pdm": "add build install lock publish remove run sync update",
@@ -142,6 +170,8 @@ SUBCOMMANDS = {
     "pixi": "add install remove run shell update",
     "pnpm": "add audit config create dedupe dlx exec import init install link list outdated pack patch prune publish "
     "rebuild remove run store unlink update view why",
+    "podman": "compose exec",
+    "podman compose": "exec run",
     "poetry": "add build check config env export init install lock publish remove run shell show sync update",
     "rtk": "proxy",
     "rye": "add lock remove run sync",
@@ -212,7 +242,7 @@ FLAG_SPELLINGS = {
     "git checkout": "-f=--force -p=--patch",
     "git cherry-pick": "-n=--no-commit",
     "git clean": "-f=--force -n=--dry-run -e=--exclude",
-    "git commit": "-a=--all -m=--message -n=--no-verify -s=--signoff -S=--gpg-sign -F=--file",
+    "git commit": "-a=--all -m=--message -n=--no-verify -s=--signoff -S=--gpg-sign -F=--file -uno=-u",
     "git config": "-f=--file",
     "git fetch": "-f=--force -p=--prune -t=--tags",
     "git merge": "-m=--message -s=--strategy -X=--strategy-option",

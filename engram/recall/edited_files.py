@@ -12,7 +12,7 @@ from engram import limits
 from engram.errors import EngramError
 from engram.formats.globs import covered, expand_braces, fixed_folders
 from engram.guards.actions import ToolAction
-from engram.guards.shell import Command, Edit
+from engram.guards.shell import TOP_OF_CHECKOUT, Command, Edit
 
 # The folders of a store that only an approval may change. A person edits the policy, and anyone may add to the inbox.
 _APPROVED = ("memory", "traces", "upstream")
@@ -191,20 +191,21 @@ def other_projects(action: ToolAction, folder: str) -> dict[str, ToolAction]:
     tops = {place: _project_of(os.path.realpath(_absolute(place, folder))) for place in {place for place, _ in places}}
     own = _project_of(folder) if places else ""
     parts: dict[str, ToolAction] = {}
+    # An edit has one copy, by which `ChatGuards` knows that it is a command's.
+    copies: dict[Edit, Edit] = {}
     for place, step in places:
         if tops[place] in ("", own):
             continue
         from copy import copy
 
-        part, step = parts.setdefault(tops[place], ToolAction()), copy(step)
+        part = parts.setdefault(tops[place], ToolAction())
+        for edit in [step] if isinstance(step, Edit) else step.edits:
+            copies.setdefault(edit, copy(edit)).path = _absolute(edit.path, folder)
         if isinstance(step, Edit):
-            step.path = _absolute(step.path, folder)
-            part.edits.append(step)
+            part.edits.append(copies[step])
         else:
-            step.folder = _absolute(step.folder, folder)
-            step.edits = [copy(edit) for edit in step.edits]
-            for edit in step.edits:
-                edit.path = _absolute(edit.path, folder)
+            step = copy(step)
+            step.folder, step.edits = _absolute(step.folder, folder), [copies[edit] for edit in step.edits]
             part.commands.append(step)
     return dict(islice(parts.items(), _MOST_PROJECTS))
 
@@ -230,6 +231,10 @@ def targets(edit: Edit, folder: str) -> list[str]:
 
 
 def _absolute(path: str, folder: str) -> str:
+    if TOP_OF_CHECKOUT in path:
+        start, _, rest = path.rpartition(TOP_OF_CHECKOUT)
+        if top := _checkout_of(_absolute(start.replace(TOP_OF_CHECKOUT, "."), folder)):
+            return os.path.normpath(top + rest)
     return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
 
 

@@ -54,6 +54,19 @@ def test_removing_or_moving_a_folder_edits_what_is_in_it(guarded):
     assert not stop(guarded, "rm -rf .agents/skills .agents/.engram/inbox; cp src/a.py .agents")
 
 
+def test_a_path_may_start_from_the_top_that_git_names(guarded):
+    top = '"$(git rev-parse --show-toplevel)"'
+    for line in (f"cd {top} && rm db/migrations/1.sql", f"cd web; R={top}; rm -r $R/db"):
+        assert "migrations alone" in stop(guarded, line)
+    assert not stop(guarded, f"cd db && rm -r {top}/migrations")
+
+
+def test_another_server_may_be_added_to_the_end_of_codexs_settings(project):
+    project.api.link(["codex"])
+    assert not stop(project, """printf '\\n[mcp_servers.db]\\ncommand = "db"\\n' >> .codex/config.toml""")
+    assert stop(project, "echo 'enabled = false' >> .codex/config.toml")
+
+
 def test_discarding_changes_edits_only_the_files_that_have_some(guarded):
     discards = ("git reset --hard", "git checkout -- .", "git restore .", "cd src && git reset --hard")
     guarded.write("src/a.py", "y\n")

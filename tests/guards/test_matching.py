@@ -159,6 +159,21 @@ ACTS = [
     ("kubectl delete -n prod", "kubectl --namespace=prod delete pod a", "kubectl delete -n test prod"),
     ("kubectl delete", "kubectl delete a --dry-run=none", "kubectl delete a --dry-run=client|kubectl get delete"),
     ("docker compose down -v", "docker-compose -f a.yml down --volumes", "docker compose down|docker compose up -v"),
+    (
+        "npm ci",
+        "bash -euo pipefail -c 'npm ci'|volta run --node 22 npm ci|fnm exec --using=22 npm ci|asdf exec npm ci"
+        "|nix develop .#web -c npm ci|devbox run npm ci|op run -- npm ci|doppler run -c dev -- npm ci|flock a npm ci"
+        "|xvfb-run -a npm ci|ionice -c 3 npm ci|micromamba run -n a npm ci|podman compose exec web npm ci"
+        "|kubectl exec -it web -c a -- npm ci|aws-vault exec dev -- npm ci|dotenvx run -- npm ci|P=npm; $P ci",
+        "nix shell npm ci|volta install npm ci|P=npm; P=pnpm; $P ci|P=npm; $PM ci|P=npm; '$P' ci|P=npm a; $P ci",
+    ),
+    ("pytest -x", "coverage run -m pytest -x|python -m coverage run --source a -m pytest -x", "coverage run pytest"),
+    (
+        "deploy.sh live",
+        "sh -e deploy.sh live|bash -euo pipefail deploy.sh live|. deploy.sh live",
+        "sh -nv deploy.sh live",
+    ),
+    ("git commit -n", "git commit -n -uno", "git commit -uno"),
     ("psql production", "psql -h db production", "psql production --help"),
 ]
 
@@ -283,6 +298,8 @@ def test_a_wrapper_can_be_guarded_and_engram_cannot():
         ("git restore --staged a; git rm --cached b; git rm -n c; git checkout -b d; git diff -- e", {}),
         ("git apply <<'END'\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-one\n+two\nEND", {"x": "two"}),
         ("perl -pi -e s/a/b/ a; dd if=x of=b; find c -delete; npx rimraf d", dict.fromkeys("abcd", "")),
+        ('D=db; rm $D/a "${D}b"; for f in c/*; do rm "$f"; done', dict.fromkeys(["db/a", "dbb", "c/*"], "")),
+        ("podman exec web rm a; kubectl exec web -- rm a", {}),
         ("docker exec web rm a; ls > /dev/null; rm ''", {}),
     ],
 )

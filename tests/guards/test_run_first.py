@@ -7,6 +7,7 @@ import pytest
 from support.agents import approve, hook, popen, refusal_of, settle, tool_hook
 
 from engram import Engram
+from engram.errors import Refused
 from engram.guards.actions import ToolAction
 from engram.guards.chat import ChatGuards
 from engram.guards.guard import Guard
@@ -63,6 +64,8 @@ def play(folder, events, **fields):
         ("make lint; sed -i s/a/b/ a.py; git commit, git commit", BLOCK, "S."),
         ("rm a.py; git commit, rm a.py; git commit, rm a.py; git commit", {}, "SOS"),
         ("EDIT a.py, git commit, git push", {"guard_before": ["git push"]}, "..S"),
+        ("EDIT a.py, git commit, git push", {"guard_before": ["Commit", "push"]} | BLOCK, ".SS"),
+        ("EDIT a.py, uv run ruff --version, git commit", {}, "..S"),
         ("END, EDIT a.py, git commit, END, END, PERSON, END, EDIT a.py, END", ENDING, "...SO...S"),
         ("EDIT a.py, END, make lint, END, PERSON, END", ENDING | BLOCK, ".S...."),
         ("EDIT a.py, END, EDIT b.py, END, PERSON, END, END, END", ENDING | BLOCK, ".S.O.SO."),
@@ -125,6 +128,37 @@ def test_the_file_decides_the_project(project, tmp_path):
     assert not shell(project, "make lint; git commit") and shell(project, f"git -C {other.path} commit")
     assert RULE in hook(project, "turn-end")["reason"]
     assert not shell(project, f"cd {other.path} && make lint && git commit")
+    line = {"command": f"cd {other.path} && touch a.py && make lint"}
+    for event in ("before-tool", "after-tool"):
+        tool_hook(project, event, "Bash", line)
+    assert not shell(project, f"git -C {other.path} commit")
+
+
+def test_an_edit_that_fails_needs_no_run_and_one_by_an_mcp_server_does(project):
+    approve(project, f"{LINT} | GUARD_ACTION: block", "rule")
+    change = {"file_path": "a.py", "old_string": "a", "new_string": "b"}
+    tool_hook(project, "after-tool", "Edit", change, hook_event_name="PostToolUseFailure")
+    tool_hook(project, "after-tool", "replace", change, host="gemini", tool_response={"error": {"message": "No match"}})
+    assert not shell(project, "git commit")
+    tool_hook(project, "before-tool", "mcp__files__write_file", {"path": "a.py", "content": "x"})
+    assert shell(project, "git commit")
+
+
+def test_a_stop_in_a_worktree_is_said_and_counted_once(project, tmp_path):
+    approve(project, f"{AT_THE_END} | GUARD_COMMAND: npm ci", "rule")
+    project.git("worktree", "add", "-q", str(tmp_path / "tree"))
+    line = f"cd {tmp_path / 'tree'} && npm ci"
+    assert shell(project, line) and not shell(project, line)
+    edit(project, tmp_path / "tree/a.py")
+    assert hook(project, "turn-end")["reason"].count(RULE) == 1
+    [counts] = project.api.stats().memories
+    assert (counts.stopped, counts.overridden) == (2, 1)
+
+
+@pytest.mark.parametrize(("written", "cause"), [("make a, make b", "commas"), ("`make a`", "backticks")])
+def test_a_command_that_could_never_match_is_refused(written, cause):
+    with pytest.raises(Refused, match=cause):
+        Guard({"guard_run": [written]}).check()
 
 
 def test_each_host_is_sent_back_in_its_own_words_and_once(project):
