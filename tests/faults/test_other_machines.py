@@ -40,6 +40,8 @@ def test_a_key_file_is_signed_with_ssh_keygen_whatever_signs_for_git(repo, colle
     repo.run("init", "--key", repo.person.key)
     assert repo.api.save("knowledge", FACT, force=True).commit
     assert repo.api.save("rule", "Answer in short sentences.", scope="global", force=True).written
+    repo.api.autosave_on(force=True)
+    assert repo.api.autosave_run("Remember that the staging cluster runs in Frankfurt.").written
     assert repo.api.doctor().ok
     # The vault's own key is still the vault's to sign with.
     assert (
