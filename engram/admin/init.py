@@ -32,6 +32,7 @@ from engram.git.location import (
     branch_store,
     exists,
     find_workspace,
+    follow_rename,
     is_checkout,
     is_store,
     shown_path,
@@ -102,6 +103,7 @@ def init(
     plan = signing.create_store(place, signer, keys.own_name(git))
     authority = OpenStore.open(place).index.authority
     if plan.commit:
+        follow_rename(place)
         scratch.note_created(place)
     if scratch.is_scratch(place):
         notes.append(scratch.DESCRIPTION)

@@ -18,9 +18,9 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from engram import agent_shell, home
-from engram.git.location import Store
-from engram.text import count, one_line, path_key, write_atomically
+from engram import agent_shell
+from engram.git.location import Store, record_path
+from engram.text import count, one_line, write_atomically
 
 DESCRIPTION = (
     "This is a scratch store, made in an agent's shell, so an agent can sign here. "
@@ -115,22 +115,18 @@ def _root(store: Store) -> str:
     return pin.root if pin and pin.root else ""
 
 
-def _path(store: Store) -> str:
-    return home.data_path("scratch", f"{path_key(store.common_dir or store.path, store.prefix)}.json")
-
-
 def _read(store: Store) -> _Record | None:
     try:
-        with open(_path(store), "rb") as file:
+        with open(record_path(store, "scratch"), "rb") as file:
             return _Record(**json.load(file))
     except (OSError, ValueError, TypeError):
         return None
 
 
 def _write(store: Store, record: _Record) -> None:
-    write_atomically(_path(store), json.dumps(record._asdict()).encode())
+    write_atomically(record_path(store, "scratch"), json.dumps(record._asdict()).encode())
 
 
 def _forget(store: Store) -> None:
     with suppress(FileNotFoundError):
-        os.unlink(_path(store))
+        os.unlink(record_path(store, "scratch"))

@@ -6,12 +6,13 @@ A store lies in one of three places: beside the code, at the top of a repository
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from engram import home
-from engram.errors import Refused
+from engram.errors import EngramError, Refused
 from engram.git.pins import Pins
-from engram.text import content_hash
+from engram.text import content_hash, path_key, write_atomically
 
 STORE_FOLDER = os.path.join(".agents", ".engram")
 # The same folder, as git names it at the top of a repository.
@@ -228,3 +229,50 @@ def _the_pinned_one(in_tree: Store, on_branch: Store) -> Store:
 def _follow(link: str, base: str) -> str:
     with open(link, "rb") as file:
         return os.path.join(base, os.fsdecode(file.read()).removeprefix("gitdir:").strip())
+
+
+# What the user's data folder holds about a store. It is named by the clone's path, which can change.
+
+# Each folder there, with the ending of its records' names. A pin is for the whole clone, and the rest for one store.
+_RECORDS = {"pins": ".json", "events": ".jsonl", "reviews": ".json", "scratch": ".json", "usage": ""}
+
+
+def record_path(store: Store, folder: str) -> str:
+    """Returns the path of one of this user's records of a store, which all of the clone's worktrees share."""
+    clone = store.common_dir or store.path
+    path, before_move = (_record_at(folder, clone, prefix) for prefix in (store.prefix, USUAL_PREFIX))
+    # A store that was moved to its branch keeps its records, in every clone.
+    return before_move if store.on_branch and not os.path.exists(path) and os.path.exists(before_move) else path
+
+
+def follow_rename(store: Store) -> None:
+    """Notes where a clone is and, if its folder was renamed, brings along the user's records. A copy starts afresh."""
+    if store.personal or not store.common_dir:
+        return
+    note = os.path.join(store.common_dir, "engram", "location")
+    former = ""
+    with suppress(OSError), open(note, "rb") as file:
+        former = os.fsdecode(file.read())
+    if former == store.common_dir:
+        return
+    # A clone that cannot be written to still works, and a damaged pin is reported when the store is opened.
+    with suppress(OSError, EngramError):
+        if former and not os.path.exists(former):
+            _move_record("pins", former, store.common_dir)
+            prefixes = {USUAL_PREFIX, store.prefix, *store.pins.read()}
+            # Usage is counted by the project, which is the folder around the store.
+            for prefix in prefixes | {prefix.removesuffix(USUAL_PREFIX) for prefix in prefixes}:
+                for folder in _RECORDS:
+                    _move_record(folder, former, store.common_dir, prefix)
+        write_atomically(note, os.fsencode(store.common_dir))
+
+
+def _move_record(folder: str, former: str, clone: str, *prefix: str) -> None:
+    target = _record_at(folder, clone, *prefix)
+    if not os.path.exists(target):
+        with suppress(FileNotFoundError):
+            os.rename(_record_at(folder, former, *prefix), target)
+
+
+def _record_at(folder: str, clone: str, *prefix: str) -> str:
+    return home.data_path(folder, path_key(clone, *prefix) + _RECORDS[folder])

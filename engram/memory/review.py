@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -31,7 +30,7 @@ from engram.formats.trace import Basis
 from engram.formats.writing import tidy_markdown
 from engram.gates.content import check_text
 from engram.git.events import EventKind
-from engram.git.tree import inbox_of
+from engram.git.location import record_path
 from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.language.verdict import content_words
@@ -46,7 +45,7 @@ from engram.recall.conflicts import open_conflicts
 from engram.recall.project_files import CheckedOutFiles
 from engram.recall.staleness import Stale, StaleKind, Staleness
 from engram.recall.view import Stores, View
-from engram.text import content_hash, count, lower_words, printable, single_spaced, without_spaces, write_atomically
+from engram.text import count, lower_words, printable, single_spaced, without_spaces, write_atomically
 
 # Changes the whole file of a memory.
 Rewrite = Callable[[str], str]
@@ -173,8 +172,7 @@ def candidate_key(entry: inbox.Waiting) -> str:
 
 def draft_path(view: View) -> str:
     """Names the file with this clone's unsigned work from the browser. It may be private, so it is not in the clone."""
-    clone = inbox_of(view.open_stores[0].store).path
-    return home.data_path("reviews", f"{content_hash(os.fsencode(clone))[:16]}.json")
+    return record_path(view.open_stores[0].store, "reviews")
 
 
 def drop_from_draft(view: View, identifier: str) -> bool:

@@ -17,7 +17,7 @@ from engram.errors import Refused
 from engram.formats.layout import POLICY_PATH
 from engram.formats.policy import VISIBILITIES, Source
 from engram.gates.paths import collision_key
-from engram.git.location import Store, exists, find_workspace, personal_store, shown_path
+from engram.git.location import Store, exists, find_workspace, follow_rename, personal_store, shown_path
 from engram.git.tree import DiskTree, Tree
 from engram.index.database import Index, IndexFault, OpenStore, VerifiedMemory, cached_index, discard_index, rival_store
 from engram.index.queries import ACTIVE, ALL, BAD, VERIFIED, WITHHELD, Filter, MemoryRow, Order
@@ -440,6 +440,8 @@ class Stores:
         named = store or os.environ.get("ENGRAM_STORE")
         self.on_disk = find_workspace(self.folder, os.fspath(named) if named else None)
         self.takes_up = take_up
+        if self.on_disk:
+            follow_rename(self.on_disk)
 
     @cached_property
     def workspace(self) -> Store | None:

@@ -11,6 +11,9 @@ from support.people import Checkout
 
 from engram import Answer, home
 from engram.formats.trace import make_trace
+from engram.memory.review import draft_path
+from engram.recall.view import Stores
+from engram.web.draft import DraftFile, Work
 
 POOL = "The database pool holds 10 connections."
 INVOICES = "Invoices are sent on the first of the month."
@@ -395,3 +398,49 @@ def test_the_first_wording_of_an_edited_candidate_stays_away(project, queue, whe
     project.run("save-session", "--file", project.write("again.md", f"Soup.\n\n{RULE}\n"), stdin="A\n")
 
     assert texts(project) == [better] and project.api.count_waiting() == 0
+
+
+def renamed(project):
+    return Checkout(project.person, project.path.rename(project.path.with_name("renamed")))
+
+
+@pytest.mark.parametrize("change", ["rename", "move to a branch", "both"])
+def test_rejections_and_drafts_follow_the_store(project, queue, change):
+    [rejected, edited] = queue(POOL, INVOICES)
+    project.api.reject(rejected, "Not so")
+    with DraftFile(draft_path(Stores(project.path).view())).changing() as draft:
+        draft.work[f"candidate:{edited}"] = Work(fields={"text": RULE})
+
+    if change != "rename":
+        project.run("init", "--branch")
+    if change != "move to a branch":
+        project = renamed(project)
+
+    assert project.api.propose("", POOL, scope="team", actor="agent", apply=True).rejected_before
+    assert "You edited this in the browser" in project.run("review", "--dry-run").stdout
+
+
+def test_a_copy_takes_no_records_from_its_original(project, queue):
+    project.api.reject(*queue(POOL), "Not so")
+    copy = Checkout(project.person, shutil.copytree(project.path, project.path.with_name("copy")))
+    assert not copy.api.propose("", POOL, scope="team", actor="agent").rejected_before
+    assert project.api.propose("", POOL, scope="team", actor="agent").rejected_before
+
+
+def test_a_renamed_clone_still_trusts_only_its_own_store(project, tmp_path):
+    other = Checkout(project.person, tmp_path / "other")
+    project.git("init", "-q", other.path)
+    other.run("init")
+    project.run("list")
+    project = renamed(project)
+    shutil.rmtree(project.store)
+    shutil.copytree(other.store, project.store)
+    assert "trust accept" in project.run("list", status=1).stderr
+
+
+def test_what_an_agent_signed_is_told_after_a_rename(repo):
+    agent = {"CLAUDECODE": "1"}
+    repo.run("init", environment=agent)
+    [signed] = repo.json("save", POOL, "--force", environment=agent)["written"]
+    repo.git("remote", "add", "origin", "../remote.git")
+    assert signed in renamed(repo).run("status").stdout

@@ -8,7 +8,7 @@ from unittest import mock
 from support.people import Checkout, Person
 
 import engram
-from engram.git.location import store_at
+from engram.git.location import follow_rename, store_at
 from engram.index.database import index_path
 
 
@@ -47,6 +47,7 @@ class Templates:
         _copy(self._project, person, checkout.path)
         # Pins and indexes are filed under the store's path.
         store = store_at(str(checkout.store))
+        follow_rename(store)
         store.pins.write(store.prefix, self._pins[store.prefix])
         Path(index_path(store)).parent.mkdir(mode=0o700)
         for suffix in ("", "-wal"):
