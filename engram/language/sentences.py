@@ -26,7 +26,7 @@ _REQUEST = (
     r"(?:(?:can|could|will) you |i (?:want|need) you to )?(?:please |always )?"
     r"(?:remember|memori[sz]e|(?:do not|don't|never) forget|make a note"
     r"|(?:save|add) (?:this )?to (?:your )?memory|note for (?:the )?(?:future|later|next time))"
-    r"(?: this| for (?:the future|next time))?"
+    r"(?: this| for (?:the future|next time|(?:the|our) (?:whole )?team|everyone))?"
     r"(?: that\b| to\b|[:,]|(?= (?!when|how|what|this|that|me)\w))|请?记住[:：，]?"
 )
 _STANDING = (

@@ -25,6 +25,7 @@ from engram.formats.policy_text import default_policy, parse_policy
 from engram.formats.trace import Basis
 from engram.git.location import Store, personal_store, shown_path
 from engram.language.classify import classify
+from engram.language.sentences import Signal, without_lead_ins
 from engram.recall.view import Stores, View, existing_stores
 from engram.text import count, decode
 
@@ -80,7 +81,7 @@ def save_batches(
     def prepared(proposal: Proposal) -> Proposal:
         credit = proposal.credit or ("" if by_approver else None)
         candidate = placed(proposal.candidate, scope, source)
-        if proposal.trust == Basis.CHAT:
+        if _was_said_to_an_agent(proposal):
             candidate = with_audience(candidate)
         return replace(proposal, candidate=candidate, proposer=actor or "", credit=credit)
 
@@ -133,6 +134,14 @@ def dropped_notices(dropped: int) -> list[str]:
     )
 
 
+def _was_said_to_an_agent(proposal: Proposal) -> bool:
+    """Says whether these are a person's words from a chat, or a note's "Remember that …", which may be about them."""
+    if proposal.trust != Basis.NOTE:
+        return proposal.trust == Basis.CHAT
+    candidate = proposal.candidate
+    return candidate.requested or any(Signal.REQUEST in without_lead_ins(said).signals for said in candidate.support)
+
+
 def _sum_up(plan: Plan, found: Sequence[Batch]) -> None:
     plan.passed_over = sum(batch.passed_over for batch in found)
     plan.dropped = sum(batch.dropped for batch in found)
@@ -151,11 +160,17 @@ def _share(view: View, plan: Plan) -> Plan:
     items = [item for item in plan.candidates if item.writes]
     if not items:
         return outcome.without_writes(plan)
-    if any(item.store and item.store.personal for item in items):
+    private = [item for item in items if item.store and item.store.personal]
+    shared = [item for item in items if item not in private]
+    if not shared:
         raise Refused(_CANNOT_SHARE)
-    plan.deferred = [inbox.enqueue(view, item, share=True) for item in items]
+    plan.deferred = [inbox.enqueue(view, item, share=True) for item in shared]
     folder = shown_path(view.open_stores[0].store.file(inbox.SHARED))
-    return plan.ended(Outcome.SHARED, f"Put {count(len(items), 'candidate')} in {folder}. Commit them for review.")
+    message = f"Put {count(len(shared), 'candidate')} in {folder}. Commit them for review."
+    if private:
+        plan.deferred += [inbox.enqueue(view, item, "it is private, so it was not shared") for item in private]
+        message += f" {count(len(private), 'private one waits', 'private ones wait')} here, for `engram review`."
+    return plan.ended(Outcome.SHARED, message)
 
 
 def _one_candidate(type: str, text: str) -> Candidate:

@@ -279,3 +279,26 @@ def test_the_personal_store_reaches_only_the_persons_own_agents(project, tmp_pat
     printed.append(project.api.export("jsonl").content)
     assert not re.findall("(?i)my.client|clients.book", "".join(printed))
     assert "900" in project.run("search", "client", "--actor", "agent").stdout
+
+
+@pytest.mark.parametrize("way", ["forced", "shared", "wrapper", "whole note"])
+def test_what_a_note_asks_to_remember_of_the_person_stays_private(project, tmp_path, way):
+    note = tmp_path / "note.md"
+    note.write_text(f"- {RULE}\n- Remember that my home address is 4 Okapi Road.\n")
+    if way == "wrapper":
+        note = project.api.observe(file=note).wrapper_path
+    evidence = "note" if way == "whole note" else "excerpt"
+    project.api.save_session(file=note, force=True, share=way == "shared", evidence=evidence)
+
+    published = in_git(project)
+    assert RULE in published and "okapi" not in published.lower()
+    if way == "shared":
+        assert [item.audience for item in project.api.review(dry_run=True).candidates] == ["the team", "only you"]
+    else:
+        assert project.found("okapi")
+
+
+def test_for_the_team_names_the_audience_and_is_no_part_of_the_text(project, chat):
+    harvest_chat(Stores(project.path), str(chat(("person", "Remember for the team that I lint with ruff."))), "agent")
+    [item] = project.api.review(dry_run=True).candidates
+    assert (item.text, item.audience) == ("I lint with ruff.", "the team")
