@@ -136,7 +136,7 @@ def _shown_with_self(method: Any) -> Any:
 
 def _follow_fetch(stores: Stores) -> None:
     """Brings a store on its own branch up to what git has fetched. Only a new tip costs more than a few stats."""
-    if not stores.takes_up or not stores.workspace or not stores.workspace.on_branch:
+    if not stores.updates_branch or not stores.workspace or not stores.workspace.on_branch:
         return
     from engram.git.branch import tip_to_check
 
@@ -163,10 +163,14 @@ class Engram:
     """A project's memory, with a method for each command. Start with `Engram.open(path)`."""
 
     def __init__(
-        self, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None, *, take_up: bool = True
+        self,
+        path: str | os.PathLike[str] = ".",
+        store: str | os.PathLike[str] | None = None,
+        *,
+        update_branch: bool = True,
     ) -> None:
-        """Finds the stores from a folder. Without `take_up`, the memory branch is neither checked out nor moved."""
-        self._stores = Stores(path, store, take_up=take_up)
+        """Finds the stores from a folder. Without `update_branch`, the memory branch is not checked out or moved."""
+        self._stores = Stores(path, store, update_branch=update_branch)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None) -> Self:

@@ -35,7 +35,7 @@ _LESSON = (
 
 
 def answer(call: Call, payload: Payload) -> str:
-    memory = open_memory(payload.folder, call.store, take_up=False)
+    memory = open_memory(payload.folder, call.store, update_branch=False)
     if not memory.has_store():
         return render(payload, notice=_absence(payload))
     key = record_key(memory.project, call.identity, payload)
@@ -133,7 +133,7 @@ class _Chat:
         return f"Engram: {told}" if told else ""
 
     def _stores(self) -> Stores:
-        return Stores(self._memory.project, self._call.store, take_up=False)
+        return Stores(self._memory.project, self._call.store, update_branch=False)
 
     def _brief(self, prompt: str) -> str:
         return self._briefing.give(prompt, paths_named_in(prompt, self._payload.folder))

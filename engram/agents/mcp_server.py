@@ -153,7 +153,7 @@ _RECENT_SECONDS = 300
 def _state_of(host: str, toolbox: Toolbox) -> HostState | None:
     launch = toolbox.launch
     try:
-        project = open_memory(launch.folder, launch.store, take_up=False).project
+        project = open_memory(launch.folder, launch.store, update_branch=False).project
     except EngramError:
         return None
     return next((state for state in host_states(project, launch.folder) if state.host == host), None)

@@ -13,14 +13,14 @@ from engram.text import read_text
 _CHECK_WAIT_SECONDS = 2.8
 
 
-def open_memory(folder: str, store: str | None, take_up: bool = True) -> Engram:
+def open_memory(folder: str, store: str | None, update_branch: bool = True) -> Engram:
     """Opens the memory of this folder. In a submodule that has no store, that is the project's around it."""
     above = None if store or os.environ.get("ENGRAM_STORE") else _superproject(folder)
     if above and not find_workspace(folder):
-        return open_memory(above, store, take_up)
-    memory = Engram(folder, store, take_up=take_up)
+        return open_memory(above, store, update_branch)
+    memory = Engram(folder, store, update_branch=update_branch)
     workspace = memory._stores.on_disk
-    if not take_up and workspace and workspace.on_branch:
+    if not update_branch and workspace and workspace.on_branch:
         _follow_fetch_apart(workspace)
     return memory
 

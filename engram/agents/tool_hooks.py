@@ -47,7 +47,7 @@ _SIGNS_OF_A_STORE = (".agents/.engram/traces/receipts", ".agents/engram.json", "
 class GuardCache:
     """A cache of one folder's guards, with the files that they were read from.
 
-    Most tool calls concern no guard, and this spares them opening the index. It is valid while the modification times
+    Most tool calls concern no guard, and this saves them opening the index. It is valid while the modification times
     of all that an approval would change stay the same. It can only let a call pass: before a stop, the rule is
     verified.
     """
@@ -289,7 +289,7 @@ def _after(call: Call, payload: Payload, action: ToolAction) -> str:
     from engram.agents.briefing import Briefing
     from engram.agents.projects import open_memory
 
-    memory = memory or open_memory(payload.folder, call.store, take_up=False)
+    memory = memory or open_memory(payload.folder, call.store, update_branch=False)
     with _lock_chat(call, payload, cache) as locked:
         record = locked.record
         new = _new_among(files, record, cache)
@@ -313,7 +313,7 @@ def _reload(call: Call, payload: Payload) -> "tuple[Engram, InForce, GuardCache]
     from engram.agents.projects import open_memory
 
     started = time.time_ns()
-    memory = open_memory(payload.folder, call.store, take_up=False)
+    memory = open_memory(payload.folder, call.store, update_branch=False)
     in_force = memory.guards(actor=call.identity)
     return memory, in_force, write_cache(call, payload.folder, memory.project, in_force, started)
 

@@ -153,8 +153,8 @@ def _show(call: Call, payload: Payload, chat: Chat, offers: list[ChatOffer]) -> 
     from engram.memory import chat_approval
     from engram.recall.view import Stores
 
-    memory = open_memory(payload.folder, call.store, take_up=False)
-    stores = Stores(memory.project, call.store, take_up=False)
+    memory = open_memory(payload.folder, call.store, update_branch=False)
+    stores = Stores(memory.project, call.store, update_branch=False)
     project = chat_consent.project_of(stores.workspace)
     others = [other.id for other in chat_consent.chats_in_a_turn(project) if other.id != chat.id]
     offers = [offer for offer in offers if offer.project == project and _is_own(offer, payload, others)]

@@ -148,7 +148,7 @@ def store_at(path: str) -> Store:
 
 
 def shown_path(path: str) -> str:
-    """Spells a path relative to the working directory, where that is shorter."""
+    """Formats a path relative to the working directory, where that is shorter."""
     try:
         here = os.getcwd() + os.sep
         # Every hit of a search comes through here, and relpath is slow.

@@ -19,7 +19,7 @@ _CMDLET_NOUNS = ("-item", "-content", "-file", "-location", "-childitem", "-expr
 
 
 class ToolAction:
-    """Paths are as the call spells them: absolute, or from the folder in which it starts."""
+    """What one tool call does. Paths are as the call wrote them: absolute, or relative to its working folder."""
 
     def __init__(self) -> None:
         # The simple commands that a guard may match, in order.
@@ -202,7 +202,7 @@ def _folder_of_git(words: list[str], folder: str) -> str:
 
 
 def _git_edits(git: Reading, command: Command) -> list[Edit]:
-    """Returns the files that git is told to change. A merge, or a change of branch, is nobody's edit."""
+    """Returns the files that a git command would change. A merge or a switch of branch does not count as an edit."""
     subcommand, flags, paths = " ".join(git.path[1:]), git.flags, git.operands
     if subcommand == "mv":
         return _copies(paths, moves=True)

@@ -402,13 +402,13 @@ def _matches(guard: tuple[str, ...], words: list[str], ignore_help: bool = False
 
 @lru_cache(maxsize=256)
 def _reading_of(words: tuple[str, ...], is_guard: bool) -> Reading:
-    """A replay tries each of many commands against each of many guards."""
+    """Parses a command, with a cache, since a replay tries many commands against many guards."""
     return Reading(words, is_guard=is_guard)
 
 
 @lru_cache(maxsize=4096)
 def _is_same_program(wanted: str, program: str) -> bool:
-    """A guard that names a version, as `python2` does, is about that version alone."""
+    """Compares two program names. A guard that names a version, such as `python2`, matches only that version."""
     if _unversioned(wanted) != wanted:
         return program == wanted or program.startswith(f"{wanted}.")
     return _usual_name(wanted)[0] == _usual_name(program)[0]

@@ -434,19 +434,22 @@ class Stores:
     """Keeps nothing that it has read, so a long-running program sees each change at once."""
 
     def __init__(
-        self, path: str | os.PathLike[str] = ".", store: str | os.PathLike[str] | None = None, take_up: bool = True
+        self,
+        path: str | os.PathLike[str] = ".",
+        store: str | os.PathLike[str] | None = None,
+        update_branch: bool = True,
     ) -> None:
         self.folder = os.path.abspath(path)
         named = store or os.environ.get("ENGRAM_STORE")
         self.on_disk = find_workspace(self.folder, os.fspath(named) if named else None)
-        self.takes_up = take_up
+        self.updates_branch = update_branch
         if self.on_disk:
             follow_rename(self.on_disk)
 
     @cached_property
     def workspace(self) -> Store | None:
         """Returns the project's store. In a new clone, the memory branch is checked out when it is first needed."""
-        if self.on_disk or not self.takes_up:
+        if self.on_disk or not self.updates_branch:
             return self.on_disk
         from engram.git.branch import check_out_trusted_branch
 

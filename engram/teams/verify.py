@@ -39,7 +39,7 @@ def verify_stores(
     if base is None:
         if head or accept_roots:
             raise Refused("--head and --accept-root need --base REV. To trust a root here: `engram trust accept`.")
-        if stores.takes_up and stores.workspace and stores.workspace.on_branch and tip_to_check(stores.workspace):
+        if stores.updates_branch and stores.workspace and stores.workspace.on_branch and tip_to_check(stores.workspace):
             from engram.teams.pull import follow_fetch
 
             follow_fetch(stores.workspace)
