@@ -130,7 +130,7 @@ def test_the_lines_that_init_prints_give_a_new_key_the_same_rights(project, coll
     theirs.process("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "new")
     made = call(theirs, "init", theirs.path, key=str(tmp_path / "new"))
     project.process("sh", "-c", made.notes[line].partition(": ")[2], stdin="A\n")
-    policy = call(project, "policy_show")["policy"]
+    policy = call(project, "policy_show").policy
     sources = [entry["sources"] for entry in policy["approvers"] if entry["name"] == colleague.email]
     assert sources == [["project-memory"]] * (2 - line)
 

@@ -285,7 +285,10 @@ def test_a_long_text_is_ruled_out_only_if_none_of_its_lines_matches(pattern, end
     assert guard.added(f"{lines}b{ending}{lines}") and not guard.added(lines)
 
 
-def test_memory_does_not_grow_with_a_chat(project):
+def test_memory_does_not_grow_with_a_chat(project, monkeypatch):
+    # The ids of the last calls are kept, to pass over copies. Both chats must be longer than that window.
+    monkeypatch.setattr("engram.capture.chats.calls._COPY_WITHIN", 200)
+
     def peak(calls):
         chat(project, "one", *[edit("src/a.js", "x" * 5000)] * calls)
         tracemalloc.start()
