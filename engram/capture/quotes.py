@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 from engram.formats.candidate import PassedLine, Quote, Speaker
 from engram.gates.patterns import Pattern
+from engram.language.sentences import OTHER_STOPS
 
 # Spacing and Markdown emphasis. An underscore within a word is part of a name.
 _IGNORED = Pattern(r"[\s*]|(?<!\w)_+|(?<!_)_++(?!\w)")
-_SENTENCE_END = Pattern(r"(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\betc)[.!?][*_`\"')\]]*(?=\s|$)|[。！？][」』）*]*")
-_ENDS_A_SENTENCE = Pattern(r"[.!?。！？][*_`\"')\]」』）]*\s*$")
+_SENTENCE_END = Pattern(
+    rf"(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\betc)[.!?][*_`\"'”’“»)\]]*(?=\s|$)|[。！？{OTHER_STOPS}][」』）*]*"
+)
+_ENDS_A_SENTENCE = Pattern(rf"[.!?。！？{OTHER_STOPS}][*_`\"'”’“»)\]」』）]*\s*$")
 _STANDS_ALONE = Pattern(r"\s*(?:#|```|~~~|\||---|\[REMOVED:|$)")
 _BULLET = r"[\s>]*(?:[-*+•]|\d{1,6}[.)])\s+"
 _LIST_ITEM = Pattern(_BULLET)

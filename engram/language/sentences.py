@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from engram.gates.patterns import Pattern
 
+# What ends a sentence in Arabic, Urdu, Devanagari, Armenian, Ethiopic and Burmese text.
+OTHER_STOPS = "\u061f\u06d4\u0964\u0965\u0589\u1362\u104b"
 _BOUNDARY = Pattern(
     r"(?P<code>`[^`\n]{1,300}`|\"(?<![^\s(]\")(?=\w)[^\"\n]{1,200}[.!?] (?=[^\"\n]{1,200}\S\"(?!\w))"
     r"|\([^()\n]{1,200}[^().!?\n]\))"
     r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bcf)(?<!\bapprox)(?<!\bincl)(?<!\bbzw)(?<!\bz\.B)"
-    r"(?!(?<=\betc)\. [a-z])[.!?][\"'”’)*]{0,3}(?= )"
-    r"|[。！？\n]"
+    r"(?!(?<=\betc)\. [a-z])[.!?][\"'”’“»)*]{0,3}(?=\xa0?[ \t])"
+    rf"|[。！？{OTHER_STOPS}\n]"
 )
 _UNFINISHED = Pattern(
     r"(?:[,(，、]|\b(?:a|an|the|and|or|but|of|to|in|on|at|by|for|with|from|that|is|are|be|so|as|than"

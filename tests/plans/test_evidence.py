@@ -302,3 +302,23 @@ def test_for_the_team_names_the_audience_and_is_no_part_of_the_text(project, cha
     harvest_chat(Stores(project.path), str(chat(("person", "Remember for the team that I lint with ruff."))), "agent")
     [item] = project.api.review(dry_run=True).candidates
     assert (item.text, item.audience) == ("I lint with ruff.", "the team")
+
+
+@pytest.mark.parametrize(
+    ("rule", "end", "aside"),
+    [
+        ("हमेशा टेस्ट पहले चलाएं", "। ", "मैं बीमार हूँ।"),
+        ("ہمیشہ پہلے ٹیسٹ چلائیں", "\u06d4 ", "میں بیمار ہوں"),
+        ("لماذا تنشر يوم الجمعة", "؟ ", "أنا مريض"),
+        ("Es gilt: „Niemals freitags ausliefern", ".“ ", "Ich bin krank."),
+        ("We say “never deploy on Fridays", ".” ", "I am ill."),
+        ("Never deploy on Fridays", ".\xa0 ", "I am ill."),
+    ],
+)
+@pytest.mark.parametrize("quoted", [True, False])
+def test_evidence_ends_with_its_sentence_in_any_script(project, tmp_path, rule, end, aside, quoted):
+    note = tmp_path / "note.md"
+    quote = f" | QUOTE: {rule}" if quoted else ""
+    note.write_text(f"{rule}{end}{aside}\n\nTYPE: rule | TEXT: {rule}{quote}\n", encoding="utf-8")
+    [item] = [item for item in project.api.save_session(file=note, dry_run=True).candidates if item.text == rule]
+    assert [each.text for each in item.excerpt] == [rule + end.strip()]
