@@ -131,7 +131,7 @@ def _paths(arguments: dict[str, object]) -> list[str]:
 
 
 def _text(arguments: dict[str, object], names: tuple[str, ...]) -> str:
-    return first_text(*map(arguments.get, names))
+    return first_text(*[arguments.get(name) for name in names])
 
 
 def _as_object(value: object) -> dict[str, object]:
