@@ -1,6 +1,6 @@
 """What a tool call would do: the commands that it runs, and the files that it reads and edits."""
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from engram.guards import shell
 from engram.guards.commands import SHELLS, Reading, program_of, unwrap, without_wrappers
@@ -11,7 +11,9 @@ _DEEPEST = 8
 _READERS = ("cat", "head", "tail", "sed", "nl", "less", "more", "bat", "awk", "grep", "rg", "type")
 _CHANGE_EACH_OPERAND = ("rm", "rmdir", "rimraf", "trash", "touch", "truncate", "unlink", "shred")
 _COPIERS = ("cp", "mv", "ln", "rsync", "install")
-_EDITORS = (*_CHANGE_EACH_OPERAND, *_COPIERS, "git", "tee", "sed", "gsed", "perl", "dd", "find", "patch")
+_EDITORS = (*_CHANGE_EACH_OPERAND, *_COPIERS, "git", "tee", "sponge", "sed", "gsed", "perl", "dd", "find", "patch")
+# These write the file that a flag names.
+_OUTPUT_FLAGS = {"curl": ("-o", "--output"), "wget": ("-O", "--output-document"), "sort": ("-o", "--output")}
 _FIND_FILTERS = ("-name", "-iname", "-path", "-ipath", "-regex", "-empty", "-newer", "-mtime", "-mmin", "-size")
 _PATCH_HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
 # A line with a cmdlet that ends so is PowerShell, whatever the tool is called.
@@ -76,7 +78,7 @@ class ToolAction:
 
     def _add_edits(self, command: Command, edits: list[Edit]) -> None:
         for edit in edits:
-            if edit.path and edit.path not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
+            if edit.path and edit.path not in ("/dev/null", "/dev/stdout", "/dev/stderr", "{}"):
                 edit.path = join(command.folder, edit.path)
                 command.edits.append(edit)
                 self.edits.append(edit)
@@ -131,7 +133,7 @@ def _scripts(words: list[str], command: Command) -> list[str]:
 def _run_by_find(words: list[str]) -> list[str]:
     for position, word in enumerate(words):
         if word in ("-exec", "-execdir"):
-            return words[position + 1 :]
+            return list(takewhile(lambda each: each not in ("+", ";"), words[position + 1 :]))
     return []
 
 
@@ -142,6 +144,8 @@ def _edits(words: list[str], command: Command) -> list[Edit]:
     program = program_of(words)
     if program in ("apply_patch", "applypatch"):
         return _read_patch(words[1] if words[1:] else _input_of(command))
+    if program in _OUTPUT_FLAGS:
+        return [Edit(path) for flag, path in pairwise(words) if flag in _OUTPUT_FLAGS[program] and path != "-"]
     if program not in _EDITORS:
         return []
     reading = Reading(["sed", *words[1:]] if program == "gsed" else words)
@@ -150,7 +154,7 @@ def _edits(words: list[str], command: Command) -> list[Edit]:
         return []
     if program == "git":
         return _git_edits(reading, command)
-    if program == "tee":
+    if program in ("tee", "sponge"):
         appends = "-a" in reading.flags or "--append" in reading.flags
         return [Edit(path, _input_of(command), "" if appends else None) for path in operands]
     if program in _CHANGE_EACH_OPERAND:
@@ -163,7 +167,7 @@ def _edits(words: list[str], command: Command) -> list[Edit]:
     if program == "patch":
         return _read_patch(_input_of(command)) or [Edit(path) for path in operands[:1]]
     if program == "find":
-        return _removed_by_find(words)
+        return _changed_by_find(words)
     if not any(map(_is_in_place, words[1:])):
         return []
     # On a Mac, an empty word follows `-i`. The first operand is the script, unless a flag has brought one.
@@ -181,15 +185,20 @@ def _copies(operands: list[str], target: str = "", moves: bool = False) -> list[
     return [*(Edit(path, with_contents=True) for path in sources if moves), arrival]
 
 
-def _removed_by_find(words: list[str]) -> list[Edit]:
-    if "-delete" not in words and program_of(_run_by_find(words)) != "rm":
+def _changed_by_find(words: list[str]) -> list[Edit]:
+    run = _run_by_find(words)
+    edits_each = program_of(run) in ("sed", "gsed", "perl") and any(map(_is_in_place, run))
+    if "-delete" not in words and program_of(run) != "rm" and not edits_each:
         return []
+    names = [name for flag, name in pairwise(words) if flag == "-name"]
+    if "-prune" in words or any(one in ("!", "-not") and other == "-name" for one, other in pairwise(words)):
+        names = []
     takes_all = not any(word in _FIND_FILTERS for word in words)
     edits = []
     for word in words[1:]:
         if word.startswith(("-", "(", "!")):
             break
-        edits.append(Edit(word, with_contents=takes_all))
+        edits += [Edit(join(word, name)) for name in names] or [Edit(word, with_contents=takes_all)]
     return edits
 
 
@@ -247,7 +256,7 @@ def _listed(*arguments: str) -> Edit:
 
 def _is_in_place(word: str) -> bool:
     letters = word[1:].partition(".")[0]
-    return word.startswith("--in-place") or (word[:1] == "-" and "i" in letters and not letters.strip("0Einprsz"))
+    return word.startswith("--in-place") or (word[:1] == "-" and "i" in letters and not letters.strip("07Eailnprswz"))
 
 
 def _operands(words: list[str]) -> list[str]:

@@ -303,6 +303,7 @@ VALUE_FLAGS = {
     "pip": "--requirement --editable --index-url --target --python --proxy",
     "pnpm": "--filter --dir",
     "poetry": "--directory --group --project -P",
+    "rsync": "--exclude --include --exclude-from --filter -e",
     "sed": "--expression --file",
     "touch": "-r -t -d",
     "truncate": "-s --size -r",
