@@ -59,6 +59,11 @@ class Ledger:
         select = "SELECT b.name FROM receipts a JOIN receipts b USING (time, plan, key) WHERE a.name = ?"
         return sorted(part for (part,) in self._db.execute(select, (name,)))
 
+    def plan_of(self, name: str) -> str | None:
+        """Returns the digest of the plan that a receipt approved, if this store has that receipt."""
+        row = self._db.execute("SELECT plan FROM receipts WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else None
+
     def count_changes(self, key: str, since: str) -> int:
         """Counts the changes that a key says it signed at or after a time."""
         select = "SELECT count(*) FROM versions JOIN receipts ON receipt = name WHERE receipts.key = ? AND time >= ?"

@@ -34,7 +34,7 @@ from engram.language.verdict import compare
 from engram.memory.broken_links import LinkFixer, Repair
 from engram.recall import conflicts
 from engram.recall.common_results import Conflict, ConflictKind, Side
-from engram.recall.history import approvals, own_last_approval
+from engram.recall.history import approvals, own_last_approval, signed_together
 from engram.recall.staleness import Staleness
 from engram.recall.view import Stores, View, pick_id
 from engram.trust.problems import FileStatus
@@ -93,8 +93,9 @@ def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
 
     def build(view: View, _: Revisions) -> Plan:
         name = _receipt_to_revert(view, receipt)
-        plan = plan_revert(view, name)
-        files[:] = plan_passage_restores(view, [name], plan.candidates)
+        names = [name] if receipt else signed_together(view, name)
+        plan = plan_revert(view, names)
+        files[:] = plan_passage_restores(view, names, plan.candidates)
         plan.rewrites = [file.rewrite for file in files]
         return plan
 
@@ -167,13 +168,13 @@ def _receipt_to_revert(view: View, given: str | None) -> str:
     return name
 
 
-def plan_revert(view: View, name: str) -> Plan:
-    """Plans to take back the approval that has this receipt."""
+def plan_revert(view: View, names: Sequence[str]) -> Plan:
+    """Plans to take back the approval that has these receipts, one for each store."""
     items: list[Item] = []
     for opened in view.open_stores:
         ledger = Ledger.of(opened.index)
         # A large approval is signed in parts.
-        for part in ledger.parts_of(name):
+        for part in [part for name in names for part in ledger.parts_of(name)]:
             for change in ledger.changes_in(part):
                 items.append(_reversal(view, opened, len(items) + 1, change.id, part))
     _remove_uncited_evidence(view, items)

@@ -63,6 +63,18 @@ def own_last_approval(view: View) -> str | None:
     return max(latest, key=lambda record: record.time).name
 
 
+def signed_together(view: View, name: str) -> list[str]:
+    """Lists a receipt and, if the same yes also wrote to the other store, its receipt there, which came just before."""
+    ledgers = [Ledger.of(opened.index) for opened in view.open_stores]
+    signed = signed_here()
+    plan = ledgers[-1].plan_of(name)
+    if not plan or name not in signed:
+        return [name]
+    parts = ledgers[-1].parts_of(name)
+    before = next((other for other in reversed(signed[: signed.index(name)]) if other not in parts), "")
+    return [before, name] if len(ledgers) > 1 and ledgers[0].plan_of(before) == plan else [name]
+
+
 def _own_keys(opened: OpenStore) -> set[str]:
     """Returns the keys of the person whose key signs here."""
     try:

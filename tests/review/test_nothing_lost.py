@@ -444,3 +444,15 @@ def test_what_an_agent_signed_is_told_after_a_rename(repo):
     [signed] = repo.json("save", POOL, "--force", environment=agent)["written"]
     repo.git("remote", "add", "origin", "../remote.git")
     assert signed in renamed(repo).run("status").stdout
+
+
+def test_undo_takes_back_all_of_one_yes_and_no_more(project):
+    [earlier] = project.api.save(POOL, force=True).written
+    project.api.save("My shell is zsh.", scope="private", force=True)
+    assert len(project.api.undo(force=True).written) == 1
+
+    batch = f"TYPE: rule | TEXT: {RULE}\nTYPE: knowledge | TEXT: {INVOICES} | SCOPE: private"
+    written = project.api.save_session(batch, force=True).written
+    assert len(written) == 2 and project.api.undo(force=True).written == written
+    assert project.found("fridays") == project.found("invoices") == [] and project.found("pool") == [earlier]
+    assert project.api.undo(force=True).written == written and project.found("invoices") and project.api.verify().ok
