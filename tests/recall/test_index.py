@@ -158,8 +158,8 @@ def test_status_imports_nothing_that_writes(project, store):
 def test_the_start_of_a_chat_imports_little(project, store):
     stdin = '{"session_id": "one", "source": "startup"}'
     imported_modules = imports_of(project, "hook", "session-start", "--host", "claude", stdin=stdin)
-    assert "engram.recall.common_results" in imported_modules and "psutil" not in imported_modules
-    assert not [name for name in imported_modules if name.endswith(".results")]
+    assert "engram.recall.load" in imported_modules and not imported_modules & {"psutil", "dataclasses"}
+    assert not [name for name in imported_modules if name.endswith("results")]
 
 
 def test_a_plain_approval_imports_no_yaml_parser_or_validator(project, store):
@@ -242,7 +242,9 @@ def test_no_sql_over_the_index_stands_outside_its_folder():
     tables = set(re.findall(r"CREATE (?:VIRTUAL )?TABLE (?:IF NOT EXISTS )?(\w+)", schema))
     # Hooks keep a table called `state` in a database of their own.
     names = "|".join(tables - {"state"})
-    raw = re.compile(rf"\b(?:FROM|JOIN|INTO|UPDATE) (?:{names})\b|\bindex\.db\b|\bFilter\(f?[\"']|\.where\b|\._also\(")
+    # A filter's `where` is SQL. That of a replay's example is a place.
+    filters = r"\bFilter\(f?[\"']|(?<!example)\.where\b|\._also\("
+    raw = re.compile(rf"\b(?:FROM|JOIN|INTO|UPDATE) (?:{names})\b|\bindex\.db\b|{filters}")
     assert {"memories", "receipts", "versions"} <= tables and raw.search(schema)
     outside = [path for path in package.rglob("*.py") if path.parent != package / "index"]
     assert [path.name for path in outside if raw.search(path.read_text(encoding="utf-8"))] == []
