@@ -175,6 +175,7 @@ CASES = {
     "upstream add": [lambda project, colleague: f"upstream add company {company(project, colleague)}"],
     "upstream remove": [added_upstream],
     "undo": [after(save, "undo")],
+    "uninstall": [after(lambda project: project.api.link(["claude"]), "uninstall --force")],
     "unlink": [after(lambda project: project.api.link(["claude"]), "unlink")],
 }
 # It never writes, with or without the flag.
