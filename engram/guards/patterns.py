@@ -67,6 +67,12 @@ class Pattern:
             return self._compiled
         if self.count_in("") and self.count_in("Any words at all"):
             return "it matches every line"
+        if re.fullmatch(r"/.+/(?:g|i|m|gi|ig|gm)", self.written):
+            return "the slashes and flags around it would be read as text. Leave them out, and write `(?i)` for `i`"
+        # Outside brackets and alternatives, a line break must be matched.
+        required = re.sub(r"\\[^n]|\[(?:\\.|[^]])*\]", "", self.written)
+        if "|" not in required and "(" not in required and re.search(r"\\n(?![?*{])", required):
+            return "it needs a line break, and is tried on single lines"
         return ""
 
     @cached_property

@@ -76,6 +76,8 @@ def test_an_added_line_that_cannot_be_checked_fails_the_pull_request(project):
         ({"guard_patterns": ["it.only("]}, "missing ) at position 8"),
         ({"guard_patterns": "["}, "unterminated"),
         ({"guard_patterns": ["TODO|"]}, "matches every line"),
+        ({"guard_patterns": ["/debugger/i"]}, "slashes and flags"),
+        ({"guard_patterns": [r"except:\n\s+pass"]}, "single lines"),
         ({"guard_patterns": ["(" * 40 + "a" + ")+" * 40]}, "too large"),
         ({"guard_before": ["git push"]}, "needs a GUARD_RUN"),
         ({"guard_run": ["make lint && make test"]}, "names one command"),
@@ -128,3 +130,8 @@ def test_the_keys_go_from_an_agent_to_a_store_that_the_last_release_verifies(pro
     release = (sys.executable, "-P", "-m", "engram")
     project.process(*release, "verify", environment={"PYTHONPATH": str(tmp_path)})
     assert hit.id in project.process(*release, "search", "clean", environment={"PYTHONPATH": str(tmp_path)}).stdout
+
+
+@pytest.mark.parametrize("written", ["/api/v1/", r"a[^\n]*b", r'print\("\\n', r"pass\n?", r"pass(\n|$)"])
+def test_slashes_and_line_breaks_that_can_match_are_accepted(written):
+    assert Pattern(written).fault() == ""
