@@ -16,8 +16,8 @@ from engram.cli.output import as_json
 
 CLASSES = [getattr(engram, name) for name in results.MODULE_OF]
 RESULTS = [kind for kind in CLASSES if not issubclass(kind, StrEnum)]
-# The planner fills these in step by step.
-NOT_FROZEN = (engram.Plan, engram.Item)
+# The planner fills it in step by step.
+NOT_FROZEN = (engram.Item,)
 
 
 @pytest.mark.parametrize("kind", RESULTS, ids=lambda kind: kind.__name__)

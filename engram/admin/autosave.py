@@ -218,7 +218,7 @@ def _plan_on(stores: Stores, view: View, personal: bool, settings: dict[str, Any
         plan.notices.append("This also makes your personal store.")
     if plan.policy and not has_key:
         text = plan.policy.text.replace(name_of(key), "autosave").replace(key, "made when you approve")
-        plan.policy = replace(plan.policy, text=text)
+        return replace(plan, policy=replace(plan.policy, text=text))
     return plan
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Unpack
 
@@ -138,7 +139,7 @@ def plan_remove(opened: OpenStore, who: str, revoke: bool, since: str | None) ->
     if (revoke or since) and any(record.name in authority.accepted for record in policies):
         others = ", ".join(a.name for key, a in authority.policy.approvers.items() if key not in removed)
         notices.append(f"The policies that this key signed stay in force. Check who else is listed: {others}.")
-    plan.notices += notices
+    plan.notices.extend(notices)
     return plan
 
 
@@ -340,10 +341,11 @@ def trust_reset(
     plan = seek_approval(_StoreToReset(stores, store), build, checked._replace(key=signer.key))
     if plan.commit:
         remember_key(git, signer)
-        plan.message = (
+        message = (
             f"The store has a new root, in the signed commit {plan.commit[:10]}. Push it, and tell everyone "
             f"by another way than git to run:\n  engram trust accept {plan.receipts[0]}"
         )
+        return replace(plan, message=message)
     return plan
 
 

@@ -107,12 +107,13 @@ def policy_apply(stores: Stores, *, personal: bool = False, **consent: Unpack[Co
     plan = seek_approval(stores, build, checked)
     if not plan.receipts or not plan.policy:
         return plan
-    store = plan.policy.store
+    store, signed = plan.policy.store, plan.policy.text
     if not plan.commit:
         operation = unfinished_operation(store)
-        plan.ended(Outcome.WRITTEN, f"Signed and staged the policy. Finish with `git {operation} --continue`.")
-    if unsigned and not _says_the_same(unsigned, plan.policy.text):
-        plan.message += f" The file as it was is kept as {keep_edit(store, 'policy.yaml', unsigned)}."
+        plan = plan.ended(Outcome.WRITTEN, f"Signed and staged the policy. Finish with `git {operation} --continue`.")
+    if unsigned and not _says_the_same(unsigned, signed):
+        copy = keep_edit(store, "policy.yaml", unsigned)
+        return replace(plan, message=f"{plan.message} The file as it was is kept as {copy}.")
     return plan
 
 

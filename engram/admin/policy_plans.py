@@ -116,7 +116,7 @@ def plan_policy(
         plan.notices.append(f"{count(len(moves) // 2, 'memory', 'memories')} will move to the source's folder.")
     if any(source.approvals > authority.policy.approvals_of(name) for name, source in policy.sources.items()):
         plan.notices.append("An admin can still change the policy alone. CODEOWNERS can guard policies/.")
-    plan.notices += [f"Frozen: {warning.detail}." for warning in inspection.frozen_sources(after)]
+    plan.notices.extend(f"Frozen: {warning.detail}." for warning in inspection.frozen_sources(after))
     if policy.format > authority.policy.format:
         plan.notices.append(
             f"The store moves to format {policy.format}. An older Engram will stop, and ask for an upgrade."
@@ -164,7 +164,8 @@ def _plan_join(opened: OpenStore) -> Plan:
     if authority.stranded:
         plan.notices.append("A policy is missing from the history, so this signs only what all the others grant.")
     if join.fallen:
-        plan.policy = replace(plan.policy, old_text=chain.receipts[join.fallen[0]].payload["policy"])
+        annulled = chain.receipts[join.fallen[0]].payload["policy"]
+        plan = replace(plan, policy=replace(plan.policy, old_text=annulled))
         plan.notices.append("The diff is against a policy that is annulled. What that added is left out.")
     elif len(authority.heads) > 1:
         plan.notices.append("This joins policies from two branches. The diff is against one of them.")

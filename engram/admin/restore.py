@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import replace
 from functools import partial
 
 from engram import limits
@@ -339,16 +340,16 @@ def plan_repair(view: View, base: str | None) -> Plan:
         1, "records", what, verdict=Verdict.UPDATE, action=Action.RESTORE, path=shown_path(store.file("traces"))
     )
     restoring.reason, restoring.files = "from git history", {(store, path): text for path, text in files.items()}
-    plan.candidates, plan.today = [restoring], view.today
+    items = [restoring]
     ledger = Ledger.of(index)
     touched = {change.id for path in receipts for change in ledger.changes_in(path.rpartition("/")[2])}
     drafter, texts = Drafter(view), _reverted_texts(store, touched)
     for identifier in sorted(touched):
-        item = _reversal(drafter, opened, len(plan.candidates) + 1, identifier, texts)
+        item = _reversal(drafter, opened, len(items) + 1, identifier, texts)
         if item:
             item.needs = {restoring.n}
-            plan.candidates.append(item)
-    return plan
+            items.append(item)
+    return replace(plan, candidates=items, today=view.today)
 
 
 def _lost_files(store: Store, base: str | None) -> dict[str, str]:

@@ -122,7 +122,7 @@ def view_to_reset(store: Store) -> View:
 def plan_reset(view: View, name: str, key: str) -> Plan:
     opened = view.open_stores[0]
     authority = opened.index.authority
-    plan = Plan(today=view.today)
+    notices = []
     if authority.heads:
         old_text = authority.heads[min(authority.heads)]
         # After a merge or in a gap, one head's text may grant more than is in force.
@@ -131,18 +131,18 @@ def plan_reset(view: View, name: str, key: str) -> Plan:
         staying = [a for a in authority.policy.approvers.values() if not a.admin and a.key != key]
         others = [plain_entry(approver) for approver in staying if sources.issuperset(approver.sources)]
         text = with_sole_admin(rewritten(old_text, granted), name, key, others)
-        plan.candidates = [_carried(n, entry) for n, entry in enumerate(view.entries(ALL), 1)]
+        items = [_carried(n, entry) for n, entry in enumerate(view.entries(ALL), 1)]
         if others:
-            plan.notices.append(f"These approvers keep their rights: {', '.join(entry['name'] for entry in others)}.")
+            notices.append(f"These approvers keep their rights: {', '.join(entry['name'] for entry in others)}.")
         left = view.count(BAD)
         if left:
-            plan.notices.append(f"Left out as not verified: {count(left, 'file')}. See `engram review` afterwards.")
+            notices.append(f"Left out as not verified: {count(left, 'file')}. See `engram review` afterwards.")
     else:
         old_text, text = "", with_sole_admin(_unsigned_policy(opened.index.tree), name, key)
-        plan.candidates = list(_unverified(view))
-        plan.notices.append("The old root is gone, so nothing here is verified. Read the policy and every memory.")
-    plan.notices.append(f"{name} becomes the only admin. Every other clone refuses the store until it accepts this.")
-    plan.policy = PolicyChange(
+        items = list(_unverified(view))
+        notices.append("The old root is gone, so nothing here is verified. Read the policy and every memory.")
+    notices.append(f"{name} becomes the only admin. Every other clone refuses the store until it accepts this.")
+    root = PolicyChange(
         opened.store,
         "Approve the store under a new root",
         old_text,
@@ -151,7 +151,7 @@ def plan_reset(view: View, name: str, key: str) -> Plan:
         replaces=authority.root or None,
         files=scaffolding(opened.store),
     )
-    return plan
+    return Plan(items, root, notices=notices, today=view.today)
 
 
 def _carried(n: int, entry: VerifiedMemory) -> Item:

@@ -142,7 +142,7 @@ def _plan_entry(opened: OpenStore, name: str, url: str, fetched: Fetched, is_exp
 
     subject = f"{'Change' if earlier else 'Add'} the upstream {name}"
     plan = _with_files(plan_policy_edit(opened, edit, subject), writes_for(opened.store, name, fetched.files))
-    plan.notices += _what_is_trusted(name, fetched, earlier.excepted if earlier else (), is_expected)
+    plan.notices.extend(_what_is_trusted(name, fetched, earlier.excepted if earlier else (), is_expected))
     folder = shown_path(opened.store.file(upstreams.folder_of(name)))
     plan.notices.append(
         f"The whole of it, {count(len(fetched.files), 'file')} with its evidence, "
@@ -174,8 +174,7 @@ def _what_is_trusted(name: str, fetched: Fetched, excepted: tuple[str, ...], is_
 
 def _with_files(plan: Plan, files: dict[str, str | None]) -> Plan:
     assert plan.policy
-    plan.policy = replace(plan.policy, files={**(plan.policy.files or {}), **files})
-    return plan
+    return replace(plan, policy=replace(plan.policy, files={**(plan.policy.files or {}), **files}))
 
 
 # Renewing the copies of upstream stores. It needs no key: a copy counts by its own receipts, under a signed root.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from engram.approval import inbox
 from engram.approval.plan import Revisions, Verdict
@@ -38,7 +39,7 @@ def plan_bulk(
         numbers = number_ranges(held)
         plan.notices.append(f"Held back, as declined or outdated: {numbers}. To take one, answer N {held[0]} first.")
         if not plan.writes:
-            plan.message = "Nothing is new. Nothing to write."
+            return replace(plan, message="Nothing is new. Nothing to write.")
     return plan
 
 

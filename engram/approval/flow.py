@@ -177,7 +177,7 @@ class _Flow:
             if plan.writes or revisions != UNREVISED or any(item.choices for item in plan.candidates):
                 answer = ask(plan)
             elif _may_change_the_inbox(plan):
-                plan.signs = False
+                plan = replace(plan, signs=False)
                 answer = ask(plan)
             check_answer(plan, answer)
             edits = format_unsaved_edits(unsigned_edits(plan, revisions))
@@ -209,14 +209,15 @@ class _Flow:
             unseen = not accepted.digest
             plan = self._plan(view, revisions._replace(unseen=unseen), to_show=unseen, replays=False)
             _check_digest(plan, accepted.digest)
+            if accepted.digest:
+                plan = replace(plan, accepted_digest=plan.digest)
             if accepted.numbers and any(item.proposal and item.proposal.batch_trace for item in plan.candidates):
                 plan = self._plan(view, revisions._replace(partial=True))
             if self.unsigned:
                 if revisions.rejected:
                     require_person("reject a candidate")
                 outcome.record_rejections(view, plan, revisions)
-                plan.candidates = [item for item in plan.candidates if accepted.takes(item)]
-                return self.unsigned(plan)
+                return self.unsigned(replace(plan, candidates=list(filter(accepted.takes, plan.candidates))))
             items = _accepted_items(plan, accepted)
             has_conflict = any(item.conflict for item in plan.candidates)
             if not (plan.writes or has_conflict or _may_change_the_inbox(plan) or revisions != UNREVISED):
@@ -245,13 +246,15 @@ class _Flow:
                     if self.prepare:
                         self.prepare()
                         plan = self._plan(view, revisions)
-                    approve(view, plan, outcome.with_inbox_deletions(items), warrant, via, self.consent.key)
+                    plan = approve(view, plan, outcome.with_inbox_deletions(items), warrant, via, self.consent.key)
                     self._record_who_signed(view, plan, items, warrant)
             except (CannotSign, KeyLocked, NoRight, GitLocked) as error:
                 if not view.open_stores:
                     raise
                 done = outcome.carry_out_unsigned_part(view, plan, revisions)
                 return outcome.keep_for_later(view, plan, [*items, *deferred], error, done)
+            left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not accepted.takes(item)]
+            plan = replace(plan, left_out=left_out)
             try:
                 return _conclude(view, plan, accepted, items, deferred)
             except (EngramError, OSError) as error:
@@ -276,9 +279,7 @@ class _Flow:
 
     def _plan(self, view: View, revisions: Revisions, to_show: bool = False, replays: bool = True) -> Plan:
         plan = build_to_show(view, self.build, revisions, replays) if to_show else self.build(view, revisions)
-        if self.unsigned:
-            plan.signs = False
-        return plan
+        return replace(plan, signs=False) if self.unsigned else plan
 
     def _with_personal_store(self, locks: ExitStack) -> View:
         """Makes and locks the personal store, and returns a view that has it."""
@@ -514,13 +515,12 @@ def _needs_a_person(item: Item, via: Via, seen: bool) -> bool:
 
 
 def _conclude(view: View, plan: Plan, accepted: Acceptance, written: list[Item], deferred: list[Item]) -> Plan:
-    """Updates the inbox, and records in the plan what was done and what still waits."""
+    """Updates the inbox, and returns the plan with what was done and what still waits."""
     taken = [item for item in plan.candidates if accepted.takes(item)]
-    plan.left_out = [item for item in plan.candidates if (item.writes or item.rejected) and not accepted.takes(item)]
     to_commit = outcome.update_inbox(view, plan, taken, written, deferred)
     to_commit += outcome.record_rejections(view, plan, accepted.revisions)
     edits = keep_edits(view, unsigned_edits(plan, accepted.revisions, written))
-    outcome.concluded(view, plan, written, deferred, to_commit, edits)
+    plan = outcome.concluded(view, plan, written, deferred, to_commit, edits)
     if view.workspace and not in_agent_shell():
-        plan.message = f"{plan.message}\n{scratch.take_scratch_notice(view.workspace.store)}".rstrip()
+        return replace(plan, message=f"{plan.message}\n{scratch.take_scratch_notice(view.workspace.store)}".rstrip())
     return plan

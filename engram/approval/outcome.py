@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from engram.agent_shell import in_agent_shell
 from engram.approval import inbox
@@ -60,7 +61,7 @@ def update_inbox(view: View, plan: Plan, taken: list[Item], written: list[Item],
     for item in written:
         _log_acceptance(view, item)
     reason = "it needs a person's review"
-    plan.deferred = [inbox.enqueue(view, item, reason) if item.proposal else str(item.id) for item in deferred]
+    plan.deferred.extend([inbox.enqueue(view, item, reason) if item.proposal else str(item.id) for item in deferred])
     return [path for path in deleted if path]
 
 
@@ -93,7 +94,7 @@ def keep_for_later(view: View, plan: Plan, items: list[Item], error: EngramError
     proposed = [item for item in items if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE)]
     if not proposed or plan.commit:
         raise type(error)(f"{str(error).rstrip()}\n{done}") if done else error
-    plan.deferred = [inbox.enqueue(view, item, "it could not be signed") for item in proposed]
+    plan = replace(plan, deferred=[inbox.enqueue(view, item, "it could not be signed") for item in proposed])
     opening = "Nothing was signed" if done else "Nothing was written"
     kept = f"{opening}; the inbox keeps {count(len(proposed), 'candidate')}. Finish with `engram review`."
     message = f"{str(error).rstrip()}\n{kept}\n{done}".rstrip()
@@ -146,12 +147,11 @@ def concluded(
             sentences.append("Push it.")
         elif plan.commit:
             sentences.append("See `engram log`, or `engram undo`." if plan.written else "See `engram log`.")
-        plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
+        plan = plan.ended(Outcome.WRITTEN if plan.commit else Outcome.NOTHING, " ".join(sentences))
     else:
-        without_writes(plan)
+        plan = without_writes(plan)
     advice = [of_edits, inbox.how_to_commit(view, to_commit), _warning_of_no_branch(view, plan, written)]
-    plan.message = "\n".join(filter(None, [plan.message, *advice]))
-    return plan
+    return replace(plan, message="\n".join(filter(None, [plan.message, *advice])))
 
 
 def signed_despite(plan: Plan, written: list[Item], error: Exception) -> Plan:
@@ -172,7 +172,8 @@ def without_writes(plan: Plan) -> Plan:
         return plan.ended(Outcome.REFUSED if blocked else Outcome.NOTHING, " ".join(["Nothing was written.", *left]))
     held = [item.n for item in plan.candidates if item.rejected_before]
     if held and not plan.message:
-        plan.message = f"Nothing to write. To take what you declined before, answer N {held[0]} at the prompt, then A."
+        message = f"Nothing to write. To take what you declined before, answer N {held[0]} at the prompt, then A."
+        return plan.ended(Outcome.NOTHING, message)
     known = "Memory already says this. " if plan.candidates else ""
     return plan.ended(Outcome.NOTHING, plan.message or f"{known}Nothing to write.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -325,7 +325,7 @@ class Mention:
     written_in: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     candidates: list[Item] = field(default_factory=list)
     policy: PolicyChange | None = None
@@ -357,10 +357,14 @@ class Plan:
     rewrites: list[Rewrite] = field(default_factory=list)
     # What `learn` reports, and does not offer to save.
     mentioned: list[Mention] = field(default_factory=list)
+    # Once it is accepted or signed, its digest stays the same, though a note is added or items are left out.
+    accepted_digest: str = ""
 
     @cached_property
     def digest(self) -> str:
         """Hashes everything that the plan would write, except today's date."""
+        if self.accepted_digest:
+            return self.accepted_digest
         dated = re.compile(rf"(?m)^(created|updated): {self.today}$")
 
         def undated(content: str | None) -> str | None:
@@ -394,8 +398,7 @@ class Plan:
         return statuses.get(self.outcome, 0)
 
     def ended(self, outcome: Outcome, message: str) -> Plan:
-        self.outcome, self.message = outcome, message
-        return self
+        return replace(self, outcome=outcome, message=message)
 
     def to_json(self) -> dict[str, Any]:
         keys = "digest outcome message written deferred commit receipts unendorsed passed_over dropped notices"

@@ -68,18 +68,21 @@ def stores_written(plan: Plan, items: Sequence[Item]) -> set[Store]:
 
 def approve(
     view: View | None, plan: Plan, items: Sequence[Item], warrant: Warrant, via: str, key: str | None = None
-) -> None:
-    """Signs and commits the plan's policy and the given items, and records the result in the plan.
+) -> Plan:
+    """Signs and commits the plan's policy and the given items.
 
     The caller holds the writer locks, and built the plan while holding them. Only a new store has no view.
 
     Args:
         view: The open stores.
-        plan: What is approved. It gets the commit, the receipts and the ids that were written.
+        plan: What is approved.
         items: Those of its items that were accepted.
         warrant: What `flow.who_signs` gave, or `EMPTY_STORE` for a new root.
         via: How the answer came, for the receipt.
         key: The key to sign with, if not the configured one.
+
+    Returns:
+        The plan with the commit, the receipts and the ids that were written.
 
     Raises:
         NoRight: The policy does not let this key make the change.
@@ -90,15 +93,11 @@ def approve(
     if not isinstance(warrant, Warrant) or (warrant == Warrant.EMPTY_STORE and (view or items)):
         raise Refused("Nothing was signed: this change did not go through the check of who signs.")
     if plan.policy and view and not items and _ends_a_conflict(view, plan.policy):
-        plan.receipts += _sign_and_stage(view, plan.policy, via, key)
-        return
+        return replace(plan, receipts=_sign_and_stage(view, plan.policy, via, key))
     stores = stores_written(plan, items)
     parts = [_sign(view, store, plan, items, via, key) for store in sorted(stores, key=lambda store: store.personal)]
     journal.commit([transaction for transaction, _ in parts])
     for transaction, receipts in parts:
-        plan.commit = plan.commit or transaction.commit
-        plan.receipts += receipts.names
-        plan.unendorsed += receipts.unendorsed
         # It only lets `git log` show names, and the next approval writes it again.
         with suppress(OSError):
             keys.write_signers(transaction.store, receipts.policy)
@@ -106,7 +105,14 @@ def approve(
         for (store, path), content in item.inbox_files.items():
             if store not in stores:
                 write_files(store, {path: content})
-    plan.written = list(dict.fromkeys(item.id for item in items if item.id))
+    return replace(
+        plan,
+        accepted_digest=plan.digest,
+        commit=next((transaction.commit for transaction, _ in parts if transaction.commit), None),
+        receipts=[name for _, receipts in parts for name in receipts.names],
+        unendorsed=[name for _, receipts in parts for name in receipts.unendorsed],
+        written=list(dict.fromkeys(item.id for item in items if item.id)),
+    )
 
 
 def _sign(
@@ -406,18 +412,13 @@ def create_store(store: Store, signer: Signer, name: str) -> Plan:
     """
     with writer_lock(store):
         roll_forward(store)
-        plan = Plan()
-        if not is_store(store.path):
-            if os.path.lexists(store.file("policies/policy.yaml")):
-                raise Refused(
-                    f"{shown_path(store.file('policies/policy.yaml'))} is in the way. Move it, or drop --here."
-                )
-            text = default_policy(name, signer.public_key)
-            plan.policy = PolicyChange(
-                store, "Create the memory store", "", text, is_root=True, files=scaffolding(store)
-            )
-            approve(None, plan, [], Warrant.EMPTY_STORE, "init", signer.key)
-    return plan
+        if is_store(store.path):
+            return Plan()
+        if os.path.lexists(store.file("policies/policy.yaml")):
+            raise Refused(f"{shown_path(store.file('policies/policy.yaml'))} is in the way. Move it, or drop --here.")
+        text = default_policy(name, signer.public_key)
+        root = PolicyChange(store, "Create the memory store", "", text, is_root=True, files=scaffolding(store))
+        return approve(None, Plan(policy=root), [], Warrant.EMPTY_STORE, "init", signer.key)
 
 
 def scaffolding(store: Store) -> dict[str, str | None]:

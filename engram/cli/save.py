@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -192,8 +193,8 @@ def save_session(
         nonlocal listed
         if passed_over and not listed:
             list_passed_over(plan.passed_over_lines)
-        plan.lists_passed_over, listed = passed_over, True
-        return plan
+        listed = True
+        return replace(plan, lists_passed_over=passed_over)
 
     def list_and_ask(plan: Plan) -> Answer:
         assert ask

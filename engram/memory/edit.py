@@ -82,9 +82,8 @@ def edit(stores: Stores, id: str, content: str, **consent: Unpack[ConsentOptions
         raise Refused(f"{error} Your edit is kept in {copy}.") from None
     if plan.commit:
         os.unlink(copy)
-    else:
-        plan.message += f" Your edit is kept in {copy}."
-    return plan
+        return plan
+    return replace(plan, message=f"{plan.message} Your edit is kept in {copy}.")
 
 
 def _refuse_outdated_copy(entry: VerifiedMemory, content: str) -> None:

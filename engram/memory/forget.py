@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from contextlib import suppress
+from dataclasses import replace
 from typing import Unpack
 
 from engram import home
@@ -45,7 +46,7 @@ def forget(stores: Stores, id: str, **consent: Unpack[ConsentOptions]) -> Plan:
         for store in stores.existing():
             _clear_caches(store)
         if plan.written and drop_from_draft(stores.view(), plan.written[0]):
-            plan.message += "\nYour unsigned change of it in the review page is gone too."
+            return replace(plan, message=f"{plan.message}\nYour unsigned change of it in the review page is gone too.")
     return plan
 
 

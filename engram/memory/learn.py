@@ -109,19 +109,19 @@ def learn(
             # The team's memory cannot follow a file that only one person has.
             if is_for_personal_store(view, proposals[n - 1].candidate) and not is_for_personal_store(view, edit):
                 edits[n] = replace(edit, follows="")
-        plan = plan_proposals(view, proposals, revisions._replace(edits=edits))
-        plan.mentioned = mentioned
-        return plan
+        return replace(plan_proposals(view, proposals, revisions._replace(edits=edits)), mentioned=mentioned)
 
     batch = batch._replace(proposals=proposals, notices=notices)
     plan = save_batches(stores, lambda _: [batch], planner=plan_with_mentions, consent=checked)
     if not plan.candidates and plan.dropped == len(answer) and (answer or asker.notices):
-        plan.message = "None of the answer could be used, and nothing was written. Try another model with --with."
-    elif not plan.candidates:
-        plan.message = "Nothing new was found. Nothing was written."
-    elif queues and plan.writes:
-        plan.deferred = [proposal.waiting_id for proposal in proposals if proposal.waiting_at]
-        plan.message = f"{plan.message}\nMeanwhile, the candidates wait for `engram review`."
+        message = "None of the answer could be used, and nothing was written. Try another model with --with."
+        return replace(plan, message=message)
+    if not plan.candidates:
+        return replace(plan, message="Nothing new was found. Nothing was written.")
+    if queues and plan.writes:
+        deferred = [proposal.waiting_id for proposal in proposals if proposal.waiting_at]
+        message = f"{plan.message}\nMeanwhile, the candidates wait for `engram review`."
+        return replace(plan, deferred=deferred, message=message)
     return plan
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any, Unpack
 
@@ -96,12 +97,11 @@ def _take_back(stores: Stores, receipt: str | None, consent: Consent) -> Plan:
         names = [name] if receipt else signed_together(view, name)
         plan = plan_revert(view, names)
         files[:] = plan_passage_restores(view, names, plan.candidates)
-        plan.rewrites = [file.rewrite for file in files]
-        return plan
+        return replace(plan, rewrites=[file.rewrite for file in files])
 
     plan = seek_approval(stores, build, consent)
     if plan.commit:
-        plan.message = "\n".join([plan.message, *(file.write() for file in files)])
+        return replace(plan, message="\n".join([plan.message, *(file.write() for file in files)]))
     return plan
 
 

@@ -81,7 +81,7 @@ def review(stores: Stores, *, evidence: str = "excerpt", **consent: Unpack[Conse
         plan = queue.plan(revisions._replace(whole_notes=evidence == "note"))
         _mention_draft(view, plan, queue.keys)
         if checked.intent == Intent.APPROVE and not checked.expect:
-            _leave_endorsements(plan)
+            return _without_endorsements(plan)
         return plan
 
     return seek_approval(stores, build, checked)
@@ -140,7 +140,7 @@ class ReviewQueue:
         by_hand = edits.of_files(list(self._files.values()), choices)
         proposals = inbox.dated_proposals(list(self.candidates.values()))
         plan = plan_proposals(view, proposals, revisions, known=edits.known, earlier=by_hand)
-        plan.notices += self._notices
+        plan.notices.extend(self._notices)
 
         first = len(plan.candidates) + 1
         offers = []
@@ -158,11 +158,11 @@ class ReviewQueue:
 
         # What the person asked for goes before what Engram offers.
         _keep_apart(plan.candidates, sorted(offers, key=lambda item: item.n not in asked_for))
-        plan.candidates += offers
+        plan.candidates.extend(offers)
         if rewrites:
             check_dependencies(plan.candidates, edits.known)
         if not plan.candidates:
-            plan.message = "Nothing waits for review."
+            return replace(plan, message="Nothing waits for review.")
         return plan
 
 
@@ -206,12 +206,12 @@ def withdraw(stores: Stores, candidate_id: str, *, actor: str | None = None) -> 
     return _drop(stores, candidate_id, EventKind.WITHDRAWN, "", actor)
 
 
-def _leave_endorsements(plan: Plan) -> None:
+def _without_endorsements(plan: Plan) -> Plan:
     """Takes the endorsements out of a plan that nobody has seen. A second signature stands for a second reading."""
     others = [item for item in plan.candidates if item.action != Action.ENDORSE]
     if len(others) < len(plan.candidates):
         plan.notices.append("Changes wait for your endorsement. To read them, run `engram endorse`.")
-        plan.candidates = others
+    return replace(plan, candidates=others)
 
 
 def _with_edit(view: View, edits: HandEdits, item: Item, entry: VerifiedMemory, rewrite: Rewrite) -> Item:

@@ -95,9 +95,8 @@ def save_batches(
         revisions = revisions._replace(unseen=revisions.unseen or share)
         plan = planner(view, [prepared(p) for batch in found for p in batch.proposals], revisions)
         lines = tuple(line for batch in found for line in batch.passed_over_lines)
-        plan.passed_over_lines = with_related_memory(lines) if lines and view.open_stores else list(lines)
-        _sum_up(plan, found)
-        return plan
+        passed_over = with_related_memory(lines) if lines and view.open_stores else list(lines)
+        return _summed_up(plan, found, passed_over)
 
     if not existing_stores(stores.workspace):
         if share:
@@ -142,18 +141,22 @@ def _was_said_to_an_agent(proposal: Proposal) -> bool:
     return candidate.requested or any(Signal.REQUEST in without_lead_ins(said).signals for said in candidate.support)
 
 
-def _sum_up(plan: Plan, found: Sequence[Batch]) -> None:
-    plan.passed_over = sum(batch.passed_over for batch in found)
-    plan.dropped = sum(batch.dropped for batch in found)
-    plan.gates_removed_text = any(batch.gates_removed_text for batch in found)
-    plan.notices += [notice for batch in found for notice in batch.notices]
-    plan.notices += dropped_notices(plan.dropped) + preview.notices_for(plan.passed_over_lines)
+def _summed_up(plan: Plan, found: Sequence[Batch], lines: list[PassedLine]) -> Plan:
+    dropped = sum(batch.dropped for batch in found)
+    notices = [notice for batch in found for notice in batch.notices]
+    plan = replace(
+        plan,
+        passed_over=sum(batch.passed_over for batch in found),
+        passed_over_lines=lines,
+        dropped=dropped,
+        gates_removed_text=any(batch.gates_removed_text for batch in found),
+        notices=[*plan.notices, *notices, *dropped_notices(dropped), *preview.notices_for(lines)],
+    )
     if plan.candidates:
-        return
+        return plan
     if plan.gates_removed_text:
-        plan.ended(Outcome.REFUSED, "The gates left nothing to save. Nothing was written.")
-    else:
-        plan.message = 'Nothing lasting was found. To save something anyway: engram save "TEXT"'
+        return plan.ended(Outcome.REFUSED, "The gates left nothing to save. Nothing was written.")
+    return replace(plan, message='Nothing lasting was found. To save something anyway: engram save "TEXT"')
 
 
 def _share(view: View, plan: Plan) -> Plan:
@@ -164,13 +167,13 @@ def _share(view: View, plan: Plan) -> Plan:
     shared = [item for item in items if item not in private]
     if not shared:
         raise Refused(_CANNOT_SHARE)
-    plan.deferred = [inbox.enqueue(view, item, share=True) for item in shared]
+    deferred = [inbox.enqueue(view, item, share=True) for item in shared]
     folder = shown_path(view.open_stores[0].store.file(inbox.SHARED))
     message = f"Put {count(len(shared), 'candidate')} in {folder}. Commit them for review."
     if private:
-        plan.deferred += [inbox.enqueue(view, item, "it is private, so it was not shared") for item in private]
+        deferred += [inbox.enqueue(view, item, "it is private, so it was not shared") for item in private]
         message += f" {count(len(private), 'private one waits', 'private ones wait')} here, for `engram review`."
-    return plan.ended(Outcome.SHARED, message)
+    return replace(plan, deferred=deferred).ended(Outcome.SHARED, message)
 
 
 def _one_candidate(type: str, text: str) -> Candidate:

@@ -68,7 +68,7 @@ def take_control(
     plan = save_batches(stores, takeover.gather, planner=takeover.plan, consent=checked)
     remember_declined(stores, plan)
     if takeover.move and plan.commit:
-        takeover.move.carry_out(stores.view(), plan)
+        return takeover.move.carry_out(stores.view(), plan)
     return plan
 
 
@@ -249,15 +249,15 @@ class Move:
                 continue
             self._holders[item.n] = str(item.id)
 
-        plan.notices += self._notices
+        plan.notices.extend(self._notices)
         others = [memory for memory in _followers(view) if memory.id not in changed]
         for guidance in self._files:
             old, new, _ = self._rewritten(guidance, self._holders, others)
             if new != old:
                 plan.rewrites.append(Rewrite(guidance.file.name, file_diff(old.lstrip(_BOM), new.lstrip(_BOM))))
 
-    def carry_out(self, view: View, plan: Plan) -> None:
-        """Rewrites the files after an approval, and adds what happened to the plan's message."""
+    def carry_out(self, view: View, plan: Plan) -> Plan:
+        """Rewrites the files after an approval, and returns the plan with what happened added to its message."""
         left_out = {item.n for item in plan.left_out}
         numbers = []
         for n, identifier in self._holders.items():
@@ -285,7 +285,7 @@ class Move:
             lines.append(f"Moved {count(moved, 'passage')} out of {name}{emptied}.")
         if has_moved:
             lines.append("Commit that, unless git ignores the file. Agents need `engram link` to be told these rules.")
-        plan.message = "\n".join([plan.message, *lines])
+        return replace(plan, message="\n".join([plan.message, *lines]))
 
     def _passages(self, guidance: Guidance, numbers: Iterable[int]) -> dict[str, str]:
         passages = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 from engram.admin.restore import plan_repair
@@ -71,5 +72,6 @@ def repair(stores: Stores, base: str | None = None, **consent: Unpack[ConsentOpt
     checked = read_consent(consent)
     plan = seek_approval(stores, lambda view, _: plan_repair(view, base), checked)
     if plan.commit:
-        plan.message = f"Repaired in the signed commit {plan.commit[:10]}. Next: `engram verify`, then push."
+        message = f"Repaired in the signed commit {plan.commit[:10]}. Next: `engram verify`, then push."
+        return replace(plan, message=message)
     return plan
