@@ -1,7 +1,7 @@
 """The types of what `Engram` returns, and their named values. The package exports them all.
 
-A result is a dataclass. A named value is a `StrEnum`, and equals its text in the JSON. Each is imported at its first
-use, from a module that does none of the work, so naming a type never loads the feature that makes it.
+A result is a frozen dataclass. A named value is a `StrEnum`, and equals its text in the JSON. Each is imported at its
+first use, from a module that does none of the work, so naming a type never loads the feature that makes it.
 """
 
 from typing import TYPE_CHECKING

@@ -16,8 +16,6 @@ from engram.cli.output import as_json
 
 CLASSES = [getattr(engram, name) for name in results.MODULE_OF]
 RESULTS = [kind for kind in CLASSES if not issubclass(kind, StrEnum)]
-# The planner fills it in step by step.
-NOT_FROZEN = (engram.Item,)
 
 
 @pytest.mark.parametrize("kind", RESULTS, ids=lambda kind: kind.__name__)
@@ -34,9 +32,8 @@ def test_every_field_of_a_result_counts(kind):
     for name, other in others.items():
         changed = replace(result, **{name: other})
         assert changed != result and asdict(changed) == values | {name: other}
-        if kind not in NOT_FROZEN:
-            with pytest.raises(FrozenInstanceError):
-                setattr(result, name, other)
+        with pytest.raises(FrozenInstanceError):
+            setattr(result, name, other)
 
 
 def test_real_results_can_be_copied_and_turned_into_dicts(project):

@@ -339,7 +339,9 @@ def plan_repair(view: View, base: str | None) -> Plan:
     restoring = Item(
         1, "records", what, verdict=Verdict.UPDATE, action=Action.RESTORE, path=shown_path(store.file("traces"))
     )
-    restoring.reason, restoring.files = "from git history", {(store, path): text for path, text in files.items()}
+    restoring = replace(
+        restoring, reason="from git history", files={(store, path): text for path, text in files.items()}
+    )
     items = [restoring]
     ledger = Ledger.of(index)
     touched = {change.id for path in receipts for change in ledger.changes_in(path.rpartition("/")[2])}
@@ -347,8 +349,7 @@ def plan_repair(view: View, base: str | None) -> Plan:
     for identifier in sorted(touched):
         item = _reversal(drafter, opened, len(items) + 1, identifier, texts)
         if item:
-            item.needs = {restoring.n}
-            items.append(item)
+            items.append(replace(item, needs={restoring.n}))
     return replace(plan, candidates=items, today=view.today)
 
 
@@ -393,13 +394,12 @@ def _reversal(
     reverted = drafter.entry(opened.store, content, retiring=True) if content else None
     if row.sha256 is None:
         item = item_for(n, reverted) if reverted else Item(n, "memory", identifier, identifier, path=name)
-        item.reason = "the file is removed"
-        item.changes = [Change(opened.store, identifier, Action.REMOVE, current.source, row.path, None)]
+        change = Change(opened.store, identifier, Action.REMOVE, current.source, row.path, None)
+        item = replace(item, reason="the file is removed", changes=[change])
         warn_of_dependents(item, drafter.view, identifier)
     else:
         text = decode(opened.index.tree.read(row.path) or b"", name, limits.MEMORY_BYTES)
         earlier = drafter.entry(opened.store, text, row.path)
         item = item_for(n, earlier, old_text=reverted.body.text if reverted else None)
-        item.changes = [change_to(earlier, Action.REVERT, row.path)]
-    item.verdict, item.action = Verdict.UPDATE, Action.REVERT
-    return item
+        item.changes.append(change_to(earlier, Action.REVERT, row.path))
+    return replace(item, verdict=Verdict.UPDATE, action=Action.REVERT)

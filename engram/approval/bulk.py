@@ -10,7 +10,7 @@ from engram.approval.plan import Revisions, Verdict
 from engram.approval.planner import plan_proposals
 from engram.approval.preview import number_ranges
 from engram.approval.results import Item, Plan, Proposal
-from engram.approval.verdicts import Neighbours, check_dependencies
+from engram.approval.verdicts import Neighbours, with_dependencies_checked
 from engram.formats.candidate import Candidate
 from engram.git.events import EventKind
 from engram.index.database import VerifiedMemory
@@ -33,6 +33,8 @@ def plan_bulk(
     plan = _plan_the_rest(view, proposals, revisions, settled, drafts or {})
     # A trace that many lines share would publish those that are blocked or held back too.
     if any(item.proposal and item.proposal.batch_trace and not item.writes for item in plan.candidates):
+        # What is blocked stays so.
+        settled = {n: replace(item, blocked=plan.candidates[n - 1].blocked) for n, item in settled.items()}
         plan = _plan_the_rest(view, proposals, revisions._replace(partial=True), settled, drafts or {})
     held = [item.n for item in plan.candidates if item.can_be_added and item.proposal and not item.target]
     if held:
@@ -51,8 +53,7 @@ def held_back(n: int, candidate: Candidate, reason: str) -> Item:
 def duplicate_item(n: int, candidate: Candidate, memory: VerifiedMemory, reason: str) -> Item:
     """Returns the item for a candidate that has become this memory."""
     item = held_back(n, candidate, reason)
-    item.id, item.target, item.path, item.identical = memory.id, memory.id, memory.shown_path, True
-    return item
+    return replace(item, id=memory.id, target=memory.id, path=memory.shown_path, identical=True)
 
 
 def remember_declined(stores: Stores, plan: Plan) -> None:
@@ -77,18 +78,17 @@ def _plan_the_rest(
         known.put(draft, n, comparable=False)
     # The planner screens and routes a rejected proposal, and goes no further.
     plan = plan_proposals(view, proposals, revisions._replace(rejected=revisions.rejected.union(settled)), known)
-    for n, item in settled.items():
-        screened = plan.candidates[n - 1]
-        if screened.blocked or item.blocked:
-            screened.rejected, screened.blocked = False, screened.blocked or item.blocked
-            continue
-        # An item that may have to wait for a person is no candidate for the inbox: it can be planned again.
-        if not item.choices and item.verdict != Verdict.SUPERSEDE:
-            item.proposal = screened.proposal
-        if not item.writes:
-            item.scope, item.visibility, item.source = screened.scope, screened.visibility, screened.source
-        item.store = screened.store
-        plan.candidates[n - 1] = item
-    if drafts:
-        check_dependencies(plan.candidates, known)
-    return plan
+    items = [_as_settled(settled[item.n], item) if item.n in settled else item for item in plan.candidates]
+    return replace(plan, candidates=with_dependencies_checked(items, known) if drafts else items)
+
+
+def _as_settled(item: Item, screened: Item) -> Item:
+    """Returns a settled item with the route that the planner found for it, unless either of them is blocked."""
+    if screened.blocked or item.blocked:
+        return replace(screened, rejected=False, blocked=screened.blocked or item.blocked)
+    # An item that may have to wait for a person is no candidate for the inbox: it can be planned again.
+    if not item.choices and item.verdict != Verdict.SUPERSEDE:
+        item = replace(item, proposal=screened.proposal)
+    if not item.writes:
+        item = replace(item, scope=screened.scope, visibility=screened.visibility, source=screened.source)
+    return replace(item, store=screened.store)

@@ -9,6 +9,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -84,7 +85,6 @@ class Drafter:
         # A workspace file never names a personal memory.
         link = new.id if old.store.personal or not new.store.personal else None
         retired = self.revised(old, {"lifecycle": Lifecycle.SUPERSEDED, "superseded_by": link})
-        item.old_text = item.old_text or old.body.text
         item.changes.append(change_to(retired, Action.SUPERSEDE, old.path))
         if old.id != item.target:
             item.warnings.append(f"It also supersedes {old.id}")
@@ -134,12 +134,19 @@ def change_to(entry: VerifiedMemory, action: str, *old_paths: str) -> Change:
     return Change(entry.store, entry.id, action, entry.source, entry.path, entry.content, evidence, vacated)
 
 
-def describe(item: Item, entry: VerifiedMemory) -> Item:
-    """Shows in the preview what the entry holds."""
-    item.id, item.type, item.text, item.path = (entry.id, entry.fields["type"], entry.body.text, entry.shown_path)
-    item.scope, item.visibility, item.source = entry.fields.get("scope", ""), entry.visibility, entry.source
-    item.details = details_of(entry.fields, entry.body)
-    return item
+def described(item: Item, entry: VerifiedMemory) -> Item:
+    """Returns the item with what the entry holds, for the preview."""
+    return replace(
+        item,
+        id=entry.id,
+        type=entry.fields["type"],
+        text=entry.body.text,
+        path=entry.shown_path,
+        scope=entry.fields.get("scope", ""),
+        visibility=entry.visibility,
+        source=entry.source,
+        details=details_of(entry.fields, entry.body),
+    )
 
 
 def details_of(fields: Frontmatter, body: Body) -> dict[str, Any]:
@@ -156,7 +163,7 @@ def details_of(fields: Frontmatter, body: Body) -> dict[str, Any]:
 
 
 def item_for(n: int, entry: VerifiedMemory, **values: Any) -> Item:
-    return describe(Item(n, "", "", **values), entry)
+    return described(Item(n, "", "", **values), entry)
 
 
 def warn_of_dependents(item: Item, view: View, identifier: str) -> None:
@@ -237,7 +244,6 @@ class MemoryBuilder:
         context = " ".join(dict.fromkeys(filter(None, (old.body.context, candidate.context))))
         new = self._drafter.revised(old, changes, Body(title, text, context))
         Guard(new.fields).check()
-        item.old_text = old.body.text
         item.changes.append(change_to(new, Action.UPDATE, old.path))
         return new
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from engram.approval.drafting import details_of
@@ -22,7 +22,7 @@ from engram.trust.problems import FileStatus
 from engram.trust.verifier import History, Signatures
 
 
-@dataclass
+@dataclass(frozen=True)
 class Endorsement(Item):
     """One change of a receipt that someone else signed. Its `target` is that receipt, so the digest covers it."""
 
@@ -71,20 +71,21 @@ def endorsement_items(opened: OpenStore, receipts: list[UnendorsedReceipt], firs
         reason = f"signed by {', '.join(each.signed) or 'no person'}; {each.needed} people must"
         group = []
         for n, change in enumerate(ledger.changes_in(each.receipt), first + len(items)):
-            item = Endorsement(n, "memory", "", change.id, Verdict.UPDATE, each.receipt, reason, action=Action.ENDORSE)
-            item.store, item.source = opened.store, change.version.source
+            item: Item = Endorsement(
+                n, "memory", "", change.id, Verdict.UPDATE, each.receipt, reason, action=Action.ENDORSE
+            )
+            item = replace(item, store=opened.store, source=change.version.source)
             try:
-                _show(item, opened, change, ledger.history_of(change.id))
+                content, before = _versions(item, opened, change, ledger.history_of(change.id))
+                item = _with_text(item, change.id, content or before)
+                item = _with_change(item, opened, change.id, content, before)
             except Refused as error:
-                item.blocked = f"{change.id}: {error}"
+                item = replace(item, blocked=f"{change.id}: {error}")
             group.append(item)
         numbers = {item.n for item in group}
         obstacles = [item.blocked for item in group if item.blocked]
-        for item in group:
-            item.needs = numbers
-            if obstacles and not item.blocked:
-                item.blocked = f"A receipt is endorsed whole. {obstacles[0]}"
-        items += group
+        blocked = f"A receipt is endorsed whole. {obstacles[0]}" if obstacles else None
+        items += [replace(item, needs=numbers, blocked=item.blocked or blocked) for item in group]
     return items
 
 
@@ -97,8 +98,8 @@ def text_of(opened: OpenStore, identifier: str, sha256: str) -> str | None:
     return find_version(opened.store, identifier, sha256)
 
 
-def _show(item: Item, opened: OpenStore, change: SignedChange, history: History) -> None:
-    """Shows the whole of what is signed, against the last version that counted."""
+def _versions(item: Item, opened: OpenStore, change: SignedChange, history: History) -> tuple[str, str]:
+    """Returns the file that is signed, and the last version of it that counted. Either may be empty."""
     version = change.version
     content = text_of(opened, change.id, version.sha256) if version.sha256 else ""
     if content is None:
@@ -109,23 +110,35 @@ def _show(item: Item, opened: OpenStore, change: SignedChange, history: History)
         before = text_of(opened, change.id, counted[-1].sha256) or ""
         if not before:
             item.warnings.append("It replaces a text that is not in this clone's history, and so is not shown.")
-    shown = content or before
-    if shown:
-        fields, body = parse_memory(shown, change.id)
-        item.type, item.text = fields.get("type", "memory"), body.text
-        item.scope, item.visibility = fields.get("scope", ""), fields.get("visibility", "")
-        item.details = details_of(fields, body)
-    if before:
-        item.old_text = parse_memory(before, change.id).body.text
-    item.diff = whole_diff(before, content)
+    return content, before
+
+
+def _with_text(item: Item, identifier: str, content: str) -> Item:
     if not content:
-        item.warnings.append(f"This removes {change.id}.")
-    rows = opened.memories.rows(ALL.with_id(change.id))
-    item.path = shown_path(opened.store.file(rows[0].path)) if rows else change.id
+        return item
+    fields, body = parse_memory(content, identifier)
+    return replace(
+        item,
+        type=fields.get("type", "memory"),
+        text=body.text,
+        scope=fields.get("scope", ""),
+        visibility=fields.get("visibility", ""),
+        details=details_of(fields, body),
+    )
+
+
+def _with_change(item: Item, opened: OpenStore, identifier: str, content: str, before: str) -> Item:
+    """Returns the item with the whole of what is signed, against the version before."""
+    old_text = parse_memory(before, identifier).body.text if before else None
+    if not content:
+        item.warnings.append(f"This removes {identifier}.")
     try:
         check_text(content)
     except Refused as error:
         item.warnings.append(f"Engram would not have saved this text: {error}")
+    rows = opened.memories.rows(ALL.with_id(identifier))
+    path = shown_path(opened.store.file(rows[0].path)) if rows else identifier
+    return replace(item, old_text=old_text, diff=whole_diff(before, content), path=path)
 
 
 def whole_diff(old: str, new: str) -> str:

@@ -26,7 +26,7 @@ from engram.approval.consent import ENDINGS, Consent, Intent, check_answer, revi
 from engram.approval.drafting import TrackedFiles
 from engram.approval.outcome import format_unsaved_edits, keep_edits, unsigned_edits
 from engram.approval.plan import UNREVISED, Revisions, Verdict
-from engram.approval.planner import describe_guards
+from engram.approval.planner import with_guard_described
 from engram.approval.preview import warn_if_over_budget
 from engram.approval.results import Action, Item, Outcome, Plan, Via
 from engram.approval.signing import NoRight, Warrant, approve, create_personal_store, stores_written
@@ -121,7 +121,7 @@ def seek_approval(
             raise PlanChanged(f"{error}\n{answer.edits_as_text}".rstrip()) from None
         # What was meant to be signed unseen has still to be read. By now, the lock is free.
         if plan.outcome == Outcome.PAUSED and not answer.digest and not _IN_HOOK.get():
-            replay_guards(stores.view(actor), plan)
+            return with_replays(stores.view(actor), plan)
         return plan
 
     return stores.retry_with_new_index(run)
@@ -294,21 +294,22 @@ class _Flow:
 def build_to_show(view: View, build: Build, revisions: Revisions, replays: bool = True) -> Plan:
     """Builds a plan with the remarks that a reader needs. They are no part of what is signed."""
     plan = build(view, revisions)
-    describe_guards(plan.candidates, TrackedFiles(view.workspace.store if view.workspace else None))
+    files = TrackedFiles(view.workspace.store if view.workspace else None)
+    plan = replace(plan, candidates=[with_guard_described(item, files) for item in plan.candidates])
     warn_if_over_budget(view, plan)
-    if replays:
-        replay_guards(view, plan)
-    return plan
+    return with_replays(view, plan) if replays else plan
 
 
-def replay_guards(view: View, plan: Plan) -> None:
-    """Notes on each item what its guard would have stopped. It may take seconds, so no hook calls it."""
+def with_replays(view: View, plan: Plan) -> Plan:
+    """Returns the plan with what each item's guard would have stopped. It may take seconds, so no hook calls it."""
     guarded = [item for item in plan.candidates if brings_a_guard(item)]
-    if guarded:
-        from engram.approval.replay import replay_for
+    if not guarded:
+        return plan
+    from engram.approval.replay import replay_for
 
-        for item, replay in zip(guarded, replay_for(view, [item.details for item in guarded]), strict=True):
-            item.replay = replay
+    replays = replay_for(view, [item.details for item in guarded])
+    replayed = {item.n: replace(item, replay=replay) for item, replay in zip(guarded, replays, strict=True)}
+    return replace(plan, candidates=[replayed.get(item.n, item) for item in plan.candidates])
 
 
 def brings_a_guard(item: Item) -> bool:
@@ -425,13 +426,16 @@ def answering_hook() -> Iterator[None]:
 
 def _leave_to_a_person(view: View, plan: Plan, items: list[Item]) -> Plan:
     """Ends a plan that an agent may not sign. New candidates are queued; its rejections and edits are not recorded."""
-    for item in plan.candidates:
-        item.rejected = False
+    queued = {}
     for item in items:
         # An import or a guidance file is its own record, and can simply be read again.
         if item.proposal and item.proposal.trust not in (Basis.IMPORT, Basis.GUIDANCE):
-            item.proposal = replace(item.proposal, credit=item.proposal.credited or "agent")
-            plan.deferred.append(inbox.enqueue(view, item, "it came from an agent's shell"))
+            queued[item.n] = replace(item, proposal=replace(item.proposal, credit=item.proposal.credited or "agent"))
+    plan = replace(
+        plan,
+        candidates=[replace(queued.get(item.n, item), rejected=False) for item in plan.candidates],
+        deferred=[inbox.enqueue(view, item, "it came from an agent's shell") for item in queued.values()],
+    )
     _tell_the_chat(view, plan)
     remedy = "Ask them to run this command in another terminal."
     if plan.deferred:

@@ -339,11 +339,12 @@ def drop(view: View, proposal: Proposal, event: EventKind, reason: str, actor: s
     candidate = proposal.candidate
     source = candidate.source or "unknown"
     visibility = view.source(source).visibility
-    item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility)
+    store = None
     if proposal.waiting_at:
-        item.store = proposal.waiting_at[0]
+        store = proposal.waiting_at[0]
     elif is_for_personal_store(view, candidate):
-        item.store = personal_store()
+        store = personal_store()
+    item = Item(0, candidate.type, candidate.text, source=source, visibility=visibility, store=store)
     to_commit = remove(proposal.waiting_at) if proposal.waiting_at else ""
     hashed = text_hash(candidate.text)
     details: dict[str, Any] = {"reason": reason, "actor": actor, "proposer": proposal.proposer, "text_hash": hashed}

@@ -13,7 +13,7 @@ from pathlib import Path
 from engram import limits
 from engram.agent_shell import in_agent_shell
 from engram.approval import evidence, inbox
-from engram.approval.drafting import Drafter, MemoryBuilder, TrackedFiles, change_to, describe, id_for
+from engram.approval.drafting import Drafter, MemoryBuilder, TrackedFiles, change_to, described, id_for
 from engram.approval.evidence import without_sentences, words_in
 from engram.approval.inbox import read_trace
 from engram.approval.plan import UNREVISED, Revisions, Route, Verdict, is_for_personal_store, route
@@ -22,10 +22,10 @@ from engram.approval.verdicts import (
     Decision,
     Neighbours,
     against_upstreams,
-    check_dependencies,
-    conflict_refusal,
     decide,
+    in_conflict,
     rivals_for_key,
+    with_dependencies_checked,
 )
 from engram.capture.quotes import QuoteSource, SourceLine, best
 from engram.capture.sanitise import sanitise
@@ -78,8 +78,7 @@ def plan_proposals(
     planner = _Planner(view, known or Neighbours(view, within_batch), rejections, kept_back, revisions.unseen)
     for proposal in tracked(proposals, "Checking candidates", long_from=500):
         items.append(planner.plan(len(items) + 1, proposal, revisions))
-    check_dependencies(items, planner.known)
-    return Plan(items, today=view.today)
+    return Plan(with_dependencies_checked(items, planner.known), today=view.today)
 
 
 class _Planner:
@@ -100,82 +99,88 @@ class _Planner:
     def plan(self, n: int, proposal: Proposal, revisions: Revisions) -> Item:
         candidate = proposal.candidate
         item = Item(n, candidate.type, candidate.text, proposal=proposal, rejected=n in revisions.rejected)
+        plain_add = n in revisions.plain_adds or candidate.verdict.lower() == "add"
+        # A step that refuses leaves `item` as the steps before it made it, and the blocked item shows that much.
         try:
-            self._fill(item, proposal, n in revisions.plain_adds or candidate.verdict.lower() == "add")
+            screen(proposal, plain_add)
+            candidate = self._tidied(proposal)
+            place = route(self.view, candidate, proposal.proposer)
+            item = self._routed(item, proposal, candidate, place)
+            if item.rejected:
+                return _with_place(item, place)
+
+            candidate = self._with_sound_anchors(item, proposal, candidate)
+            decision = self._decide(proposal, candidate, place, plain_add)
+            if decision.verdict != Verdict.NOOP and (held := self._held_if_rejected(item, proposal, place, plain_add)):
+                return held
+            if decision.verdict == Verdict.CONFLICT:
+                return in_conflict(self.view, item, candidate, place, decision)
+            item = self._with_decision(item, decision)
+            if decision.verdict == Verdict.NOOP:
+                return replace(described(item, decision.targets[0]), text=candidate.text, details={})
+            if decision.verdict == Verdict.ADD and decision.targets:
+                item.warnings.append(f"It is saved without its key, which {decision.targets[0].id} holds.")
+                candidate = replace(candidate, key="")
+
+            # An import stays as it was, and memory for every project cannot rest on this one's files.
+            if proposal.trust != Basis.IMPORT and place.scope != Scope.GLOBAL:
+                candidate = self._with_named_paths(candidate)
+            item, cited = self._with_evidence(item, place, decision)
+            drafts = self._draft(item, candidate, place, decision, cited)
         except Refused as error:
-            item.blocked = str(error)
-            item.changes, item.files = [], {}
-            if not item.conflict:
-                text = candidate.text[: limits.MEMORY_BYTES].encode(errors="replace").decode()
-                item.text, item.id, item.details = sanitise(text).text[:_SHOWN_OF_A_BLOCKED_TEXT], None, {}
-        return item
+            text = proposal.candidate.text[: limits.MEMORY_BYTES].encode(errors="replace").decode()
+            shown = sanitise(text).text[:_SHOWN_OF_A_BLOCKED_TEXT]
+            return replace(item, blocked=str(error), text=shown, changes=[], files={})
 
-    def _fill(self, item: Item, proposal: Proposal, plain_add: bool) -> None:
-        screen(proposal, plain_add)
-        candidate = self._tidied(proposal)
-        place = route(self.view, candidate, proposal.proposer)
-        # Pinned down, so that it goes to the same place if it has to wait.
-        routed = replace(proposal.candidate, source=place.source, scope=place.scope)
-        item.store, item.proposal = place.store, replace(proposal, candidate=routed, proposer=place.proposer)
-        item.quotes = list(proposal.quotes or map(Quote, candidate.quotes))
-        # What `learn` took from guidance alone rests on the passage that it follows.
-        follows_guidance = proposal.said_in == 0 and bool(candidate.follows)
-        if item.quotes or (not follows_guidance and (proposal.quotes is not None or proposal.waiting_at)):
-            item.proof = proof_of(item.quotes)
-        if self._hides_words(proposal):
-            item.quotes = []
-        if item.rejected:
-            item.scope, item.visibility, item.source = place.scope, place.visibility, place.source
-            return
-
-        candidate = self._with_sound_anchors(item, proposal, candidate)
-        if proposal.trust == Basis.IMPORT:
-            decision = self._decide_import(candidate, place)
-        else:
-            decision = decide(self.view, self.known, candidate, place, plain_add)
-            decision = against_upstreams(self.view, candidate, place, decision, plain_add)
-            if not plain_add:
-                decision = self._kept_private(proposal, candidate, place) or decision
-        if decision.verdict != Verdict.NOOP and self._hold_back_if_rejected(item, proposal, place, plain_add):
-            return
-        if decision.verdict == Verdict.CONFLICT:
-            raise conflict_refusal(self.view, item, candidate, place, decision)
-        self._show(item, decision)
-        if decision.verdict == Verdict.NOOP:
-            describe(item, decision.targets[0])
-            item.text, item.details = candidate.text, {}
-            return
-        if decision.verdict == Verdict.ADD and decision.targets:
-            item.warnings.append(f"It is saved without its key, which {decision.targets[0].id} holds.")
-            candidate = replace(candidate, key="")
-
-        # An import stays as it was, and memory for every project cannot rest on this one's files.
-        if proposal.trust != Basis.IMPORT and place.scope != Scope.GLOBAL:
-            candidate = self._with_named_paths(candidate)
-        drafts = self._draft(item, candidate, place, decision, self._evidence(item, place, decision))
-        describe(item, drafts[0])
         # What `learn` found stands side by side: "run the tests first" does not replace "run the linter first".
         comparable = proposal.trust != Basis.IMPORT and proposal.said_in is None
         for draft in drafts:
-            self.known.put(draft, item.n, comparable)
+            self.known.put(draft, n, comparable)
+        if decision.verdict != Verdict.ADD:
+            item = replace(item, old_text=decision.targets[0].body.text)
+        return described(item, drafts[0])
+
+    def _routed(self, item: Item, proposal: Proposal, candidate: Candidate, place: Route) -> Item:
+        """Returns the item with its store, its quotes and what they prove."""
+        # Pinned down, so that it goes to the same place if it has to wait.
+        routed = replace(proposal.candidate, source=place.source, scope=place.scope)
+        quotes = list(proposal.quotes or map(Quote, candidate.quotes))
+        # What `learn` took from guidance alone rests on the passage that it follows.
+        follows_guidance = proposal.said_in == 0 and bool(candidate.follows)
+        wants_proof = quotes or (not follows_guidance and (proposal.quotes is not None or proposal.waiting_at))
+        return replace(
+            item,
+            store=place.store,
+            proposal=replace(proposal, candidate=routed, proposer=place.proposer),
+            quotes=[] if self._hides_words(proposal) else quotes,
+            proof=proof_of(quotes) if wants_proof else None,
+        )
+
+    def _decide(self, proposal: Proposal, candidate: Candidate, place: Route, plain_add: bool) -> Decision:
+        if proposal.trust == Basis.IMPORT:
+            return self._decide_import(candidate, place)
+        decision = decide(self.view, self.known, candidate, place, plain_add)
+        decision = against_upstreams(self.view, candidate, place, decision, plain_add)
+        if plain_add:
+            return decision
+        return self._kept_private(proposal, candidate, place) or decision
 
     def _hides_words(self, proposal: Proposal) -> bool:
         """Says whether a proposal quotes chats that its reader, an agent, had no part in."""
         return bool(proposal.said_in) and (self.view.actor is not None or in_agent_shell())
 
-    def _hold_back_if_rejected(self, item: Item, proposal: Proposal, place: Route, plain_add: bool) -> bool:
-        """Makes a NOOP of a text that the person rejected, unless they ask for it. Says whether it did."""
+    def _held_if_rejected(self, item: Item, proposal: Proposal, place: Route, plain_add: bool) -> Item | None:
+        """Returns the item as a NOOP if the person rejected its text, and does not ask for it now. Otherwise None."""
         reason = self._rejections and self._rejections.reason_for(proposal.candidate.text)
         if not reason:
-            return False
+            return None
         # What waits already, such as a colleague's shared candidate, is for the person to settle.
         is_typed = proposal.trust == Basis.STATEMENT and proposal.credit == ""
         if plain_add or is_typed or proposal.first_wording or proposal.waiting_at:
             item.warnings.append(f"This text was rejected before: {reason}")
-            return False
-        item.verdict, item.reason, item.rejected_before = Verdict.NOOP, f"you declined it before: {reason}", True
-        item.scope, item.visibility, item.source = place.scope, place.visibility, place.source
-        return True
+            return None
+        held = replace(item, verdict=Verdict.NOOP, reason=f"you declined it before: {reason}", rejected_before=True)
+        return _with_place(held, place)
 
     def _tidied(self, proposal: Proposal) -> Candidate:
         candidate = proposal.candidate
@@ -227,14 +232,20 @@ class _Planner:
                 return Decision(Verdict.NOOP, "you keep it private", [entry])
         return None
 
-    def _show(self, item: Item, decision: Decision) -> None:
-        item.verdict, item.reason, item.identical = decision.verdict, decision.reason, decision.identical
-        item.hints, item.nearest = list(decision.hints), list(decision.nearest)
-        item.warnings += decision.warnings
-        if decision.verdict != Verdict.ADD:
-            item.target = decision.targets[0].id
-            drafted_by = self.known.drafted_by
-            item.needs = {drafted_by[target.id] for target in decision.targets if target.id in drafted_by}
+    def _with_decision(self, item: Item, decision: Decision) -> Item:
+        targets = () if decision.verdict == Verdict.ADD else decision.targets
+        drafted_by = self.known.drafted_by
+        return replace(
+            item,
+            verdict=decision.verdict,
+            reason=decision.reason,
+            identical=decision.identical,
+            hints=list(decision.hints),
+            nearest=list(decision.nearest),
+            warnings=[*item.warnings, *decision.warnings],
+            target=targets[0].id if targets else None,
+            needs={drafted_by[target.id] for target in targets if target.id in drafted_by},
+        )
 
     def _draft(
         self, item: Item, candidate: Candidate, place: Route, decision: Decision, evidence: list[str]
@@ -252,12 +263,13 @@ class _Planner:
             warn_of_guidance(item, self.view, old)
         return drafts
 
-    def _evidence(self, item: Item, place: Route, decision: Decision) -> list[str]:
-        """Adds the traces to the item, and returns the ids that the memory cites."""
+    def _with_evidence(self, item: Item, place: Route, decision: Decision) -> tuple[Item, list[str]]:
+        """Returns the item with its traces, and the ids that the memory cites."""
         assert item.proposal
         proposal, candidate = item.proposal, item.proposal.candidate
         if proposal.whole_note and not self._may_be_whole(proposal, place):
-            proposal = item.proposal = replace(proposal, whole_note=False)
+            proposal = replace(proposal, whole_note=False)
+            item = replace(item, proposal=proposal)
         traces: list[Trace] = []
         if proposal.attached or proposal.batch_trace:
             traces = [proposal.batch_trace] if proposal.batch_trace else list(proposal.attached)
@@ -267,21 +279,22 @@ class _Planner:
         elif proposal.whole_note and proposal.note:
             traces = [proposal.note]
             quoted = [(quote.line, quote.text) for quote in item.quotes if quote.line and candidate.quotes]
-            item.support = quoted or evidence.note_in(proposal.note).supporting(candidate.text)
+            item = replace(item, support=quoted or evidence.note_in(proposal.note).supporting(candidate.text))
         elif not self._hides_words(proposal):
-            traces = self._excerpt(item, proposal, place, decision)
+            item = self._with_excerpt(item, proposal, place, decision)
+            traces = [evidence.quoted_excerpt(proposal, item.excerpt, place.scope)] if item.excerpt else []
         traces = traces or [evidence.excerpt([candidate.text], "statement", place.scope, Basis.STATEMENT)]
-        item.files = {(place.store, trace_path(trace.id)): trace.content for trace in traces}
+        item.files.update({(place.store, trace_path(trace.id)): trace.content for trace in traces})
 
         tree = DiskTree(place.store.path)
         cited = []
         for identifier in candidate.metadata.get("evidence_refs") or ():
             if is_trace_id(identifier) and trace_id(tree.read(trace_path(identifier)) or b"") == identifier:
                 cited.append(identifier)
-        return list(dict.fromkeys([*cited, *(trace.id for trace in traces)]))
+        return item, list(dict.fromkeys([*cited, *(trace.id for trace in traces)]))
 
-    def _excerpt(self, item: Item, proposal: Proposal, place: Route, decision: Decision) -> list[Trace]:
-        """Chooses the sentences that are committed with a memory, and returns their trace if there are any."""
+    def _with_excerpt(self, item: Item, proposal: Proposal, place: Route, decision: Decision) -> Item:
+        """Returns the item with the sentences that are committed with its memory."""
         candidate = proposal.candidate
         supporting = evidence.supporting_quotes(proposal) if candidate.support else []
         room = evidence.MOST_CHAT_QUOTES if place.store.personal or not self._unseen else 0
@@ -298,12 +311,13 @@ class _Planner:
                 room -= 1
             item.excerpt.append(quote)
         if proposal.trust in (Basis.NOTE, Basis.CHAT) or supporting:
-            item.support = [(quote.line or number, quote.text) for number, quote in enumerate(supporting, 1)]
+            support = [(quote.line or number, quote.text) for number, quote in enumerate(supporting, 1)]
+            item = replace(item, support=support)
         # What the rules took from a note is quoted by its lines, which may hold other sentences too.
         is_by_rules = item.quotes and not candidate.quotes and proposal.trust == Basis.NOTE
         if is_by_rules and item.excerpt and not evidence.is_committed(item, item.quotes[0]):
-            item.quotes = list(item.excerpt)
-        return [evidence.quoted_excerpt(proposal, item.excerpt, place.scope)] if item.excerpt else []
+            return replace(item, quotes=list(item.excerpt))
+        return item
 
     def _gives_away(self, sentence: str, candidate: Candidate) -> bool:
         """Says whether a sentence holds something private or rejected that the candidate itself does not."""
@@ -330,6 +344,10 @@ class _Planner:
     def _is_private(self, sentence: str, candidate: Candidate) -> bool:
         private = self.view.seen_by(None).similar(personal_store(), sentence, _PRIVATE_NEIGHBOURS)
         return any(evidence.repeats(sentence, entry.body.text, candidate) for entry in private)
+
+
+def _with_place(item: Item, place: Route) -> Item:
+    return replace(item, scope=place.scope, visibility=place.visibility, source=place.source)
 
 
 def _count_chat_quotes(entry: VerifiedMemory) -> int:
@@ -556,18 +574,18 @@ def _turns_of_chat(path: Path, version: tuple[int, int], quotes: frozenset[str])
 _NAMED_FILES = 3
 
 
-def describe_guards(items: Sequence[Item], files: TrackedFiles) -> None:
-    """Says on each item what its guard will stop, and how many of today's files hold the guarded text."""
-    for item in items:
-        guard = Guard(item.details)
-        if not guard or item.type != MemoryType.RULE or not item.writes:
-            continue
-        item.guard = guard.describe()
-        for text in guard.texts:
-            paths = list(filter(guard.watches, files.holding(text)))
-            named = ", ".join(paths[:_NAMED_FILES]) + (", …" if len(paths) > _NAMED_FILES else "")
-            holders = f"{count(len(paths), 'file')} already {'holds' if len(paths) == 1 else 'hold'}"
-            item.guard.append(f"{holders} `{text}`" + (f": {named}" if paths else "."))
+def with_guard_described(item: Item, files: TrackedFiles) -> Item:
+    """Returns the item with what its guard will stop, and how many of today's files hold the guarded text."""
+    guard = Guard(item.details)
+    if not guard or item.type != MemoryType.RULE or not item.writes:
+        return item
+    lines = guard.describe()
+    for text in guard.texts:
+        paths = list(filter(guard.watches, files.holding(text)))
+        named = ", ".join(paths[:_NAMED_FILES]) + (", …" if len(paths) > _NAMED_FILES else "")
+        holders = f"{count(len(paths), 'file')} already {'holds' if len(paths) == 1 else 'hold'}"
+        lines.append(f"{holders} `{text}`" + (f": {named}" if paths else "."))
+    return replace(item, guard=lines)
 
 
 def warn_of_lifted_guard(item: Item, old: VerifiedMemory, new: VerifiedMemory) -> None:

@@ -174,7 +174,7 @@ class Choice:
     meaning: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Item:
     """One numbered entry of the preview."""
 

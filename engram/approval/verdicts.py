@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -90,20 +91,28 @@ def outranks(view: View, entry: VerifiedMemory, route: Route) -> bool:
     return precedence(view.source(entry.source)) > precedence(view.source(route.source))
 
 
-def conflict_refusal(view: View, item: Item, candidate: Candidate, route: Route, decision: Decision) -> Refused:
-    """Notes the conflict on the item, and gives the reason that blocks it."""
+def in_conflict(view: View, item: Item, candidate: Candidate, route: Route, decision: Decision) -> Item:
+    """Returns the item blocked, with the conflict that it lost."""
     winner = side_of(view, decision.targets[0])
     priority = view.source(route.source).priority
-    item.id, item.target = make_id(title_for(candidate.text), candidate.text), winner.id
-    item.store, item.scope, item.visibility, item.source = (route.store, route.scope, route.visibility, route.source)
-    loser = Side(item.id, route.source, priority, route.visibility, candidate.text)
+    loser_id = make_id(title_for(candidate.text), candidate.text)
+    loser = Side(loser_id, route.source, priority, route.visibility, candidate.text)
     identifier = conflict_id(winner.id, route.source, candidate.text)
-    item.conflict = Conflict(identifier, candidate.key, "candidate", winner, loser)
     theirs, ours = view.source(winner.source), view.source(route.source)
     ranks = f"(priority {winner.priority}) prevails over {route.source} ({priority})"
     if theirs.approvals > ours.approvals:
         ranks = f"({theirs.approvals} approvers) prevails over {route.source} ({ours.approvals})"
-    return Refused(f"conflict: {decision.reason}, and {winner.source} {ranks}. Take it up with {theirs.owner}.")
+    return replace(
+        item,
+        id=loser.id,
+        target=winner.id,
+        store=route.store,
+        scope=route.scope,
+        visibility=route.visibility,
+        source=route.source,
+        conflict=Conflict(identifier, candidate.key, "candidate", winner, loser),
+        blocked=f"conflict: {decision.reason}, and {winner.source} {ranks}. Take it up with {theirs.owner}.",
+    )
 
 
 def _on_named(
@@ -375,8 +384,9 @@ def _adds_nothing(candidate: Candidate, route: Route, entry: VerifiedMemory) -> 
 # `depends_on` must name existing memory that the same readers get, and have no cycle.
 
 
-def check_dependencies(items: Sequence[Item], known: Neighbours) -> None:
-    """Blocks the items that break the rule, and those that build on a blocked one."""
+def with_dependencies_checked(items: Sequence[Item], known: Neighbours) -> list[Item]:
+    """Returns the items, with those blocked that break the rule or build on a blocked one."""
+    reasons: dict[int, str] = {}
     drafts = {item.id: item for item in items if item.id and item.writes}
     graph: dict[str, list[str]] = {}
     waiting = [identifier for identifier, item in drafts.items() if item.details.get("depends_on")]
@@ -389,18 +399,24 @@ def check_dependencies(items: Sequence[Item], known: Neighbours) -> None:
         for name in graph[identifier] if identifier in drafts else ():
             item, prerequisite = drafts[identifier], known.get(name)
             if not prerequisite:
-                item.blocked = f"depends_on: there is no memory `{name}`. Correct or drop it."
+                reasons[item.n] = f"depends_on: there is no memory `{name}`. Correct or drop it."
             elif prerequisite.store.personal and not entry.store.personal:
-                item.blocked = "depends_on: workspace memory cannot depend on personal memory. Drop it."
+                reasons[item.n] = "depends_on: workspace memory cannot depend on personal memory. Drop it."
             elif known.drafted_by.get(name, item.n) != item.n:
                 item.needs.add(known.drafted_by[name])
     while cycle := _find_cycle(graph):
         for identifier in cycle:
             graph.pop(identifier, None)
             if identifier in drafts:
-                drafts[identifier].blocked = f"depends_on: this makes a cycle, {' -> '.join(cycle)}. Drop a link."
-    for item in building_on(items, {item.n for item in items if item.blocked}):
-        item.blocked = "it builds on a candidate that is blocked."
+                reasons[drafts[identifier].n] = f"depends_on: this makes a cycle, {' -> '.join(cycle)}. Drop a link."
+    for item in building_on(items, {item.n for item in items if item.blocked or item.n in reasons}):
+        reasons[item.n] = "it builds on a candidate that is blocked."
+    return with_blocked(items, reasons)
+
+
+def with_blocked(items: Sequence[Item], reasons: Mapping[int, str]) -> list[Item]:
+    """Returns the items, with each one blocked that has a reason under its number."""
+    return [replace(item, blocked=reasons[item.n]) if item.n in reasons else item for item in items]
 
 
 def building_on(items: Sequence[Item], numbers: set[int]) -> list[Item]:

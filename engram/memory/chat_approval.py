@@ -15,7 +15,7 @@ from click import unstyle
 from engram.approval import chat_consent, inbox
 from engram.approval.chat_consent import Chat, ChatOffer
 from engram.approval.consent import Consent, Intent
-from engram.approval.flow import brings_a_guard, build_to_show, locked, replay_guards, seek_approval
+from engram.approval.flow import brings_a_guard, build_to_show, locked, seek_approval, with_replays
 from engram.approval.plan import UNREVISED
 from engram.approval.planner import plan_proposals
 from engram.approval.preview import item_preview
@@ -122,8 +122,7 @@ def offer_waiting(stores: Stores, candidate_id: str) -> None:
     waiting = [entry.proposal for entry in inbox.read_queue(view).waiting if entry.id == candidate_id]
     plan = plan_proposals(view, waiting)
     # The hook that shows it has no time for this, and takes the result from the cache.
-    replay_guards(view, plan)
-    chat_consent.note_shown(view, plan)
+    chat_consent.note_shown(view, with_replays(view, plan))
 
 
 def _sign(stores: Stores, chat: Chat, chosen: Plan) -> Plan:
@@ -180,15 +179,20 @@ def _stored(items: Sequence[Item]) -> list[Stored]:
 def _plan_to_show(view: View, stored: Sequence[Stored]) -> Plan:
     """Builds the plan with the replays that are ready. The person reads these and the model does not."""
     plan = build_to_show(view, lambda view, _: _plan(view, stored), UNREVISED, replays=False)
-    for item in filter(brings_a_guard, plan.candidates):
-        from engram.approval.replay import last_replay
+    return replace(plan, candidates=[_with_last_replay(view, item) for item in plan.candidates])
 
-        item.replay = last_replay(view, item.details)
-        if item.replay and len(item.replay.examples) > _MOST_HITS:
-            # The commits come last, so this keeps both kinds.
-            *first, last = item.replay.examples
-            item.replay = replace(item.replay, examples=[*first[: _MOST_HITS - 1], last])
-    return plan
+
+def _with_last_replay(view: View, item: Item) -> Item:
+    if not brings_a_guard(item):
+        return item
+    from engram.approval.replay import last_replay
+
+    replay = last_replay(view, item.details)
+    if replay and len(replay.examples) > _MOST_HITS:
+        # The commits come last, so this keeps both kinds.
+        *first, last = replay.examples
+        replay = replace(replay, examples=[*first[: _MOST_HITS - 1], last])
+    return replace(item, replay=replay)
 
 
 def _plan(view: View, stored: Sequence[Stored]) -> Plan:

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from engram import limits
 from engram.approval.consent import ConsentOptions, read_consent
-from engram.approval.drafting import Drafter, change_to, describe
+from engram.approval.drafting import Drafter, change_to, described
 from engram.approval.evidence import excerpt
 from engram.approval.flow import seek_approval
 from engram.approval.inbox import keep_edit
@@ -20,11 +20,11 @@ from engram.approval.results import Action, Change, Choice, Item, Plan
 from engram.approval.verdicts import (
     Decision,
     Neighbours,
-    check_dependencies,
-    conflict_refusal,
+    in_conflict,
     lookalikes,
     outranks,
     rivals_for_key,
+    with_dependencies_checked,
 )
 from engram.errors import Refused
 from engram.formats.candidate import Candidate
@@ -69,8 +69,7 @@ def edit(stores: Stores, id: str, content: str, **consent: Unpack[ConsentOptions
         _refuse_outdated_copy(view.require(id), content)
         edits = HandEdits(view)
         items = [edit_item(view, edits, 1, id, content)]
-        check_dependencies(items, edits.known)
-        return Plan(items, today=view.today)
+        return Plan(with_dependencies_checked(items, edits.known), today=view.today)
 
     entry = stores.read(lambda view: view.require(id))
     if checked.dry_run or content == entry.content:
@@ -164,11 +163,11 @@ class HandEdits:
             except Refused as error:
                 item = Item(n, "memory", row.id, row.id, blocked=str(error))
             else:
-                item.reason = "a revoked key changed it, and this is its last good version"
+                reason = "a revoked key changed it, and this is its last good version"
                 now = opened.index.tree.read(row.path, limits.MEMORY_BYTES) or b""
-                item.diff = file_diff(now.decode(errors="replace"), item.changes[0].content or "")
-        item.choices, item.chosen = list(_CHOICES), word
-        return item
+                diff = file_diff(now.decode(errors="replace"), item.changes[0].content or "")
+                item = replace(item, reason=reason, diff=diff)
+        return replace(item, choices=list(_CHOICES), chosen=word)
 
     def of_file(self, n: int, opened: OpenStore, row: MemoryRow) -> Item:
         """Plans to approve a file as it is on disk, or its deletion."""
@@ -178,7 +177,7 @@ class HandEdits:
             reason = "its file was deleted by hand; `engram restore` brings it back"
             # As a SUPERSEDE, it takes a person to approve it.
             item = Item(n, "memory", row.id, row.id, Verdict.SUPERSEDE, reason=reason, action=Action.REMOVE, path=name)
-            item.changes = [replace(change, vacated=tuple(self._tracked_paths(opened, row.id)))]
+            item.changes.append(replace(change, vacated=tuple(self._tracked_paths(opened, row.id))))
             return item
         data = opened.index.tree.read(row.path, limits.MEMORY_BYTES)
         is_second_copy = row.sha256 in [other.sha256 for other in opened.memories.rows(VERIFIED.with_id(row.id))]
@@ -190,14 +189,23 @@ class HandEdits:
         """Plans `data` as the file at `path`. If a gate refuses it, the item is blocked."""
         name = shown_path(opened.store.file(path))
         item = Item(n, "memory", "", reason=reason, path=name)
+        # A step that refuses leaves `item` as the steps before it made it, and the blocked item shows that much.
         try:
-            self._fill(item, opened, path, with_line_feeds(decode(data, name, limits.MEMORY_BYTES)))
+            item, entry = self._drafted(item, opened, path, with_line_feeds(decode(data, name, limits.MEMORY_BYTES)))
+            rivals = self._rivals(entry)
+            item = self._with_key_settled(item, entry, rivals)
+            if item.blocked:
+                raise Refused(item.blocked)
+            retired = [self._drafter.supersede(item, rival, entry) for rival in rivals]
         except Refused as error:
-            item.blocked = str(error) if name in str(error) else f"{name}: {error}"
-            item.changes, item.files = [], {}
-        return item
+            blocked = str(error) if name in str(error) else f"{name}: {error}"
+            return replace(item, blocked=blocked, changes=[], files={})
+        for draft in (entry, *retired):
+            self.known.put(draft, n)
+        return replace(item, old_text=rivals[0].body.text) if rivals else item
 
-    def _fill(self, item: Item, opened: OpenStore, path: str, content: str) -> None:
+    def _drafted(self, item: Item, opened: OpenStore, path: str, content: str) -> tuple[Item, VerifiedMemory]:
+        """Returns the item with the change that writes this file, and the memory that the file becomes."""
         check_text(content)
         if re.search(r"(?m)^<{7} ", content) and re.search(r"(?m)^>{7} ", content):
             raise Refused("it still has merge markers. Edit it to what is right, finish the merge, then review it.")
@@ -217,15 +225,16 @@ class HandEdits:
         self._check_place(entry)
         if entry.is_active and entry.fields["type"] == "rule":
             Guard(entry.fields).check()
-        describe(item, entry)
-        item.verdict, item.target = (Verdict.UPDATE, identifier) if approved else (Verdict.ADD, None)
-        item.diff = file_diff(approved or "", entry.content)
-        if not approved and entry.is_active:
-            item.hints = lookalikes(self.known, entry)
+        item = replace(
+            described(item, entry),
+            verdict=Verdict.UPDATE if approved else Verdict.ADD,
+            target=identifier if approved else None,
+            diff=file_diff(approved or "", entry.content),
+            hints=lookalikes(self.known, entry) if not approved and entry.is_active else [],
+        )
         others = [row.path for _, row in namesakes if row.is_verified]
         item.changes.append(change_to(entry, Action.UPDATE if history.versions else Action.ADD, path, *others))
-        for draft in (entry, *self._settle_key(item, entry)):
-            self.known.put(draft, item.n)
+        return item, entry
 
     def _approved_text(self, opened: OpenStore, identifier: str, history: History) -> str | None:
         entry = self._view.get(identifier)
@@ -290,23 +299,27 @@ class HandEdits:
         if entry.fields["scope"] == "global" and not entry.store.personal:
             raise Refused("policy: global memory lives in the personal store. Save it with --scope global.")
 
-    def _settle_key(self, item: Item, entry: VerifiedMemory) -> list[VerifiedMemory]:
+    def _rivals(self, entry: VerifiedMemory) -> list[VerifiedMemory]:
         key = entry.fields.get("key", "") if entry.is_active else ""
         holders = rivals_for_key(self._view, self.known, key, entry.source, entry.fields.get("applies_to", ()))
-        rivals = [rival for rival in holders if rival.id != entry.id]
+        return [rival for rival in holders if rival.id != entry.id]
+
+    def _with_key_settled(self, item: Item, entry: VerifiedMemory, rivals: Sequence[VerifiedMemory]) -> Item:
+        """Returns the item as a SUPERSEDE of the others that hold its key, or blocked if one of them outranks it."""
+        if not rivals:
+            return item
+        key = entry.fields["key"]
         place = route_of(entry)
         reason = f"both answer the key `{key}`"
         stronger = [rival for rival in rivals if outranks(self._view, rival, place)]
         if stronger:
             candidate = Candidate(entry.fields["type"], entry.body.text, key=key)
-            raise conflict_refusal(self._view, item, candidate, place, Decision(Verdict.CONFLICT, reason, stronger))
+            return in_conflict(self._view, item, candidate, place, Decision(Verdict.CONFLICT, reason, stronger))
         linked = [rival.id for rival in rivals if rival.store == entry.store]
         if linked:
             content = edit_memory(entry.content, {"supersedes": [*entry.fields.get("supersedes", ()), *linked]})
             item.changes[0] = replace(item.changes[0], content=content)
-        if rivals:
-            item.verdict, item.target, item.reason = Verdict.SUPERSEDE, rivals[0].id, reason
-        return [self._drafter.supersede(item, rival, entry) for rival in rivals]
+        return replace(item, verdict=Verdict.SUPERSEDE, target=rivals[0].id, reason=reason)
 
     def _tracked_paths(self, opened: OpenStore, identifier: str) -> list[str]:
         store = opened.store
@@ -346,9 +359,9 @@ def _ancestors(identifier: str, replaced: Mapping[str, list[str]]) -> list[str]:
 def _removal_of_replacement(n: int, opened: OpenStore, row: MemoryRow, originals: Sequence[Item]) -> Item:
     reason = f"a revoked key put it in the place of {originals[0].id}, so the file is removed"
     item = Item(n, "memory", row.id, row.id, Verdict.UPDATE, reason=reason, action=Action.REMOVE)
-    item.path = shown_path(opened.store.file(row.path))
-    item.diff = file_diff((opened.index.tree.read(row.path, limits.MEMORY_BYTES) or b"").decode(errors="replace"), "")
-    item.changes = [Change(opened.store, row.id, Action.REMOVE, row.source, row.path, None)]
+    content = (opened.index.tree.read(row.path, limits.MEMORY_BYTES) or b"").decode(errors="replace")
+    item = replace(item, path=shown_path(opened.store.file(row.path)), diff=file_diff(content, ""))
+    item.changes.append(Change(opened.store, row.id, Action.REMOVE, row.source, row.path, None))
     for original in originals:
         item.needs.add(original.n)
         original.needs.add(n)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Unpack
 
 from engram.approval.consent import Consent, ConsentOptions, read_consent
@@ -104,9 +105,7 @@ def _withdraw(stores: Stores, name: str | None, *, consent: Consent) -> Plan:
         for path in (receipt_path(receipt), *map(trace_path, sorted(unneeded))):
             items[0].files[opened.store, path] = None
         numbers = {item.n for item in items}
-        for item in items:
-            item.needs = numbers
-        return Plan(items, today=view.today)
+        return Plan([replace(item, needs=numbers) for item in items], today=view.today)
 
     return seek_approval(stores, build, consent)
 
@@ -128,10 +127,10 @@ def _taken_back(opened: OpenStore, n: int, change: SignedChange) -> Item:
     item = Item(
         n, "memory", "", change.id, Verdict.UPDATE, version.receipt, action=Action.WITHDRAW, source=version.source
     )
-    item.store, item.path = store, shown_path(store.file(rows[0].path))
+    item = replace(item, store=store, path=shown_path(store.file(rows[0].path)))
     if any(row.sha256 not in (None, version.sha256) for row in rows):
         raise Refused(f"{item.path} has been edited since it was signed. Commit or undo that first.")
-    item.files = {(store, row.path): None for row in rows}
+    item.files.update({(store, row.path): None for row in rows})
     others = [other for other in ledger.versions_of(change.id) if other != version]
     heads = trace_history(others, ledger.authority).heads
     earlier = ""
@@ -149,5 +148,4 @@ def _taken_back(opened: OpenStore, n: int, change: SignedChange) -> Item:
             if not opened.index.file_hash(trace_path(trace)):
                 item.files[store, trace_path(trace)] = recover_trace(opened, trace)
     signed = text_of(opened, change.id, version.sha256) if version.sha256 else ""
-    item.diff = whole_diff(signed or "", earlier)
-    return item
+    return replace(item, diff=whole_diff(signed or "", earlier))

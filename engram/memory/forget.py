@@ -112,14 +112,13 @@ def _left_behind(view: View, name: str) -> Item | None:
         for trace in sorted(traces):
             if opened.index.tree.read(trace_path(trace), 0) is not None:
                 found.append(shown_path(opened.store.file(trace_path(trace))))
-                item.store = opened.store
+                item = replace(item, store=opened.store)
                 _remove_evidence(view, item, opened, trace)
     if not found:
         return None
-    item.text = "\n".join(found)
     if not item.files:
         raise Refused(" ".join(item.warnings))
-    return item
+    return replace(item, text="\n".join(found))
 
 
 def _remove_evidence(view: View, item: Item, opened: OpenStore, trace: str) -> None:

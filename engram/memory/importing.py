@@ -18,7 +18,7 @@ from engram.approval.inbox import read_trace
 from engram.approval.plan import Batch, Revisions, Route, Verdict, is_for_personal_store, route
 from engram.approval.preview import file_diff
 from engram.approval.results import Action, Item, Plan, Proposal
-from engram.approval.verdicts import building_on
+from engram.approval.verdicts import building_on, with_blocked
 from engram.capture.import_formats import Imported, read_line
 from engram.capture.imports import read_import
 from engram.errors import Refused
@@ -140,8 +140,7 @@ def plan_import(view: View, proposals: Sequence[Proposal], revisions: Revisions)
     for n, warning in warnings.items():
         if plan.candidates[n - 1].writes:
             plan.candidates[n - 1].warnings.append(warning)
-    _pair_with_successors(plan.candidates, importer.drafts)
-    return plan
+    return replace(plan, candidates=_paired_with_successors(plan.candidates, importer.drafts))
 
 
 class _Importer:
@@ -205,7 +204,7 @@ class _Importer:
         item = self._update(n, proposal, here, changes, place)
         if clashes and not insists:
             # Such a verdict waits for a person.
-            item.verdict = Verdict.SUPERSEDE
+            item = replace(item, verdict=Verdict.SUPERSEDE)
             item.warnings.append("It was changed here too, and this replaces that change.")
         return item
 
@@ -238,12 +237,12 @@ class _Importer:
                     raise Refused(f"{holder.id} holds the key `{key}` here. Archive that, then import again.")
 
         item = item_for(n, new, verdict=Verdict.UPDATE, target=here.id, reason="it has changed at its origin")
-        item.old_text, item.warnings = here.body.text, warnings
+        item = replace(item, old_text=here.body.text, warnings=warnings)
         # A key that goes leaves no other sign in the preview.
         if any(value is None for value in changes.values()):
-            item.diff = file_diff(here.content, new.content)
+            item = replace(item, diff=file_diff(here.content, new.content))
         if here.is_active and not new.is_active:
-            item.action = _RETIRING[new.fields["lifecycle"]]
+            item = replace(item, action=_RETIRING[new.fields["lifecycle"]])
             warn_of_dependents(item, self._view, here.id)
         planner.warn_of_lifted_guard(item, here, new)
         item.changes.append(change_to(new, item.action or Action.UPDATE, here.path))
@@ -300,7 +299,7 @@ def _saved_without_follows(fields: Content) -> str:
     return f"It followed a passage of {follows.path} that this project lacks, and is saved as Engram's own."
 
 
-def _pair_with_successors(items: list[Item], drafts: dict[int, VerifiedMemory]) -> None:
+def _paired_with_successors(items: list[Item], drafts: dict[int, VerifiedMemory]) -> list[Item]:
     """Has a memory retire together with the one that takes its place, or its key."""
     retired = {n: draft for n, draft in drafts.items() if not draft.is_active and items[n - 1].writes}
     by_id = {item.proposal.candidate.id: item for item in items if item.proposal} if retired else {}
@@ -312,5 +311,5 @@ def _pair_with_successors(items: list[Item], drafts: dict[int, VerifiedMemory]) 
             successor.needs.add(n)
         if draft.fields.get("key") and draft.fields["key"].casefold() in by_key:
             by_key[draft.fields["key"].casefold()].needs.add(n)
-    for item in building_on(items, {item.n for item in items if item.blocked}) if retired else ():
-        item.blocked = "it goes together with a candidate that is blocked."
+    held = building_on(items, {item.n for item in items if item.blocked}) if retired else []
+    return with_blocked(items, {item.n: "it goes together with a candidate that is blocked." for item in held})

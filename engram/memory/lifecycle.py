@@ -139,9 +139,7 @@ def confirm_item(view: View, n: int, identifier: str, dates: Mapping[str, str] |
         changes["depends_on"] = [name for name in dict.fromkeys(successors) if name and name != old.id]
     repair = fixer.repair(old, Staleness(view, thorough=True).of(old))
     repair.fields |= changes
-    item = repaired_item(drafter, n, old, repair)
-    item.action = Action.CONFIRM
-    return item
+    return replace(repaired_item(drafter, n, old, repair), action=Action.CONFIRM)
 
 
 def repaired_item(drafter: Drafter, n: int, old: VerifiedMemory, repair: Repair) -> Item:
@@ -151,7 +149,7 @@ def repaired_item(drafter: Drafter, n: int, old: VerifiedMemory, repair: Repair)
     item.changes.append(change_to(new, Action.UPDATE, old.path))
     if repair.dropped:
         item.warnings.append(f"This drops {' and '.join(repair.dropped)}.")
-    item.warnings += repair.warnings
+    item.warnings.extend(repair.warnings)
     return item
 
 
@@ -180,7 +178,7 @@ def plan_revert(view: View, names: Sequence[str]) -> Plan:
     _remove_uncited_evidence(view, items)
     # Two changes may be the halves of one SUPERSEDE.
     if len(items) == 2:
-        items[0].needs, items[1].needs = {2}, {1}
+        items = [replace(items[0], needs={2}), replace(items[1], needs={1})]
     return Plan(items, today=view.today)
 
 
@@ -237,8 +235,10 @@ def merge(
                 )
             changes["key"] = winner.fields.get("key") or loser.fields.get("key")
     kept = drafter.revised(winner, changes)
-    item = item_for(n, kept, verdict=Verdict.SUPERSEDE, target=loser.id, reason=reason)
-    item.needs = {known.drafted_by[entry.id] for entry in (winner, loser) if entry.id in known.drafted_by}
+    needs = {known.drafted_by[entry.id] for entry in (winner, loser) if entry.id in known.drafted_by}
+    item = item_for(
+        n, kept, verdict=Verdict.SUPERSEDE, target=loser.id, reason=reason, old_text=loser.body.text, needs=needs
+    )
     item.changes.append(change_to(kept, Action.UPDATE, winner.path))
     for entry in (kept, drafter.supersede(item, loser, kept)):
         known.put(entry, n, comparable=False)
@@ -302,7 +302,7 @@ def _remove_uncited_evidence(view: View, items: Sequence[Item]) -> None:
                 continue
             # The last one takes it, and cannot be approved without the others.
             citing[-1].files[opened.store, trace_path(trace)] = None
-            citing[-1].needs |= {item.n for item in citing[:-1]}
+            citing[-1].needs.update(item.n for item in citing[:-1])
 
 
 def recover_trace(opened: OpenStore, trace: str) -> str:
@@ -384,15 +384,13 @@ def contested_item(view: View, n: int, conflict: Conflict, choice: str) -> Item:
         choices.append(Choice("second", f"keep {second.id}"))
     if choice in [offered.word for offered in choices]:
         winner, loser = (first, second) if choice == "first" else (second, first)
-        item = _keeping(view, n, winner, loser, "a person chose between the two")
-        item.chosen = choice
+        item = replace(_keeping(view, n, winner, loser, "a person chose between the two"), chosen=choice)
     else:
         reason = f"both answer the key `{conflict.key}`" if conflict.key else "both replace the same memory"
         item = item_for(n, view.require(first.id), verdict=Verdict.NOOP, action=Action.CONTESTED, reason=reason)
-        item.text, item.details = f"first:  {first.text}\nsecond: {second.text}", {}
-    item.choices = choices
-    item.nearest = [Nearby(side.id, view.require(side.id).body.title, side.text) for side in (first, second)]
-    return item
+        item = replace(item, text=f"first:  {first.text}\nsecond: {second.text}", details={})
+    nearest = [Nearby(side.id, view.require(side.id).body.title, side.text) for side in (first, second)]
+    return replace(item, choices=choices, nearest=nearest)
 
 
 def _find(view: View, name: str) -> Conflict:
@@ -404,8 +402,7 @@ def _keeping(view: View, n: int, winner: Side, loser: Side, reason: str) -> Item
     kept, dropped = view.require(winner.id), view.require(loser.id)
     item = merge(Drafter(view), Neighbours(view), n, kept, dropped, reason, records_reason=True)
     # Naming the side to keep is the decision that --force otherwise leaves to a person.
-    item.verdict, item.action = Verdict.UPDATE, Action.RESOLVE
-    return item
+    return replace(item, verdict=Verdict.UPDATE, action=Action.RESOLVE)
 
 
 def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Consent) -> Plan:
@@ -415,10 +412,10 @@ def _dismiss_candidate(stores: Stores, identifier: str, reason: str, consent: Co
         conflict = _find(view, identifier)
         stands = f"the candidate is dropped, and {conflict.existing.id} stands"
         item = Item(1, "candidate", conflict.challenger.text, verdict=Verdict.NOOP, reason=stands)
-        item.action, item.source = Action.RESOLVE, conflict.challenger.source
+        item = replace(item, action=Action.RESOLVE, source=conflict.challenger.source)
         path = f"{CONFLICTS}/{identifier}.json"
         for store in (view.open_stores[0].store, personal_store()):
-            item.files |= {(place, path): None for place in inboxes_of(store)}
+            item.files.update({(place, path): None for place in inboxes_of(store)})
         return Plan([item])
 
     def close(plan: Plan) -> Plan:

@@ -21,7 +21,7 @@ from engram.approval.flow import locked, seek_approval
 from engram.approval.plan import UNREVISED, Revisions, Verdict
 from engram.approval.planner import plan_proposals
 from engram.approval.results import Action, Choice, Item, Plan
-from engram.approval.verdicts import check_dependencies
+from engram.approval.verdicts import with_dependencies_checked
 from engram.errors import PlanChanged, Refused
 from engram.formats.candidate import Candidate
 from engram.formats.layout import trace_path
@@ -157,13 +157,11 @@ class ReviewQueue:
         offers += self._snapshot.keep("endorsements", endorsements).values()
 
         # What the person asked for goes before what Engram offers.
-        _keep_apart(plan.candidates, sorted(offers, key=lambda item: item.n not in asked_for))
-        plan.candidates.extend(offers)
-        if rewrites:
-            check_dependencies(plan.candidates, edits.known)
-        if not plan.candidates:
+        clashes = _clashes(plan.candidates, sorted(offers, key=lambda item: item.n not in asked_for))
+        items = [*plan.candidates, *(_emptied(item, clashes[item.n]) if item.n in clashes else item for item in offers)]
+        if not items:
             return replace(plan, message="Nothing waits for review.")
-        return plan
+        return replace(plan, candidates=with_dependencies_checked(items, edits.known) if rewrites else items)
 
 
 def candidate_key(entry: inbox.Waiting) -> str:
@@ -221,30 +219,39 @@ def _with_edit(view: View, edits: HandEdits, item: Item, entry: VerifiedMemory, 
             raise Refused(_same_memory(edits.known.drafted_by[entry.id]))
         content = rewrite((item.changes[0].content if item.changes else None) or entry.content)
     except Refused as error:
-        return replace(item, blocked=str(error), changes=[], files={})
+        return _emptied(item, str(error))
     edited = edit_item(view, edits, item.n, entry.id, content)
-    edited.text, edited.old_text = edited.text or entry.body.text, entry.body.text
-    edited.choices, edited.chosen, edited.reason = item.choices, item.chosen, item.reason or edited.reason
-    edited.warnings += item.warnings
-    if item.changes:
-        edited.action = item.action
-    return edited
+    return replace(
+        edited,
+        text=edited.text or entry.body.text,
+        old_text=entry.body.text,
+        choices=item.choices,
+        chosen=item.chosen,
+        reason=item.reason or edited.reason,
+        warnings=[*edited.warnings, *item.warnings],
+        action=item.action if item.changes else edited.action,
+    )
+
+
+def _emptied(item: Item, reason: str) -> Item:
+    return replace(item, blocked=reason, changes=[], files={})
 
 
 def _same_memory(n: int) -> str:
     return f"number {n} changes the same memory. Sign or reject that first."
 
 
-def _keep_apart(earlier: Sequence[Item], later: Sequence[Item]) -> None:
-    """Empties each later item that changes a memory which another item changes, since both start from one version."""
+def _clashes(earlier: Sequence[Item], later: Sequence[Item]) -> dict[int, str]:
+    """Returns, by number, why a later item has to wait: another changes its memory, and both start from one version."""
     changed_by = {change.id: item.n for item in earlier if item.writes for change in item.changes}
+    reasons = {}
     for item in later:
         others = [changed_by[change.id] for change in item.changes if change.id in changed_by]
         if others:
-            item.changes, item.files = [], {}
-            item.blocked = _same_memory(others[0])
-        for change in item.changes:
-            changed_by[change.id] = item.n
+            reasons[item.n] = _same_memory(others[0])
+        else:
+            changed_by.update({change.id: item.n for change in item.changes})
+    return reasons
 
 
 def _drop(stores: Stores, candidate_id: str, event: EventKind, reason: str, actor: str | None) -> Dropped:
@@ -324,13 +331,12 @@ class StaleOffers:
                 item = lifecycle.confirm_item(self._view, n, entry.id)
             elif word in (StaleChoice.MEND, StaleChoice.KEEP):
                 item = lifecycle.repaired_item(self._drafter, n, entry, repair)
-                item.action = Action.MEND if word == StaleChoice.MEND else Action.CONFIRM
+                item = replace(item, action=Action.MEND if word == StaleChoice.MEND else Action.CONFIRM)
             else:
                 item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE if reasons else "")
         except Refused as error:
             item = item_for(n, entry, verdict=Verdict.NOOP, action=Action.STALE, warnings=[str(error)])
-        item.reason, item.choices, item.chosen = why, choices, word if item.writes else ""
-        return item
+        return replace(item, reason=why, choices=choices, chosen=word if item.writes else "")
 
     def _updated(self, n: int, entry: VerifiedMemory, repair: Repair, passage: Candidate) -> Item:
         trace = excerpt(passage.support, passage.origin, entry.fields.get("scope", ""), Basis.GUIDANCE)

@@ -15,7 +15,7 @@ from typing import Unpack
 from engram import limits
 from engram.approval.bulk import duplicate_item, held_back, plan_bulk, remember_declined
 from engram.approval.consent import ConsentOptions, read_consent
-from engram.approval.drafting import Drafter, change_to, describe
+from engram.approval.drafting import Drafter, change_to, described
 from engram.approval.from_guidance import (
     Instruction,
     TakenPassages,
@@ -229,7 +229,7 @@ class Move:
         """Unties the plan's memories from their passages, and gives it the diff of each file."""
         drafter = Drafter(view)
         changed = {change.id for item in plan.candidates if item.writes for change in item.changes}
-        for item in plan.candidates:
+        for position, item in enumerate(plan.candidates):
             if not self.can_take(item.n) or not self._keeps_its_readers(item):
                 continue
             try:
@@ -242,7 +242,7 @@ class Move:
                     memory = view.get(item.target)
                     if not memory or (memory.store, memory.source) != (item.store, _usual_source(item)):
                         continue
-                    self._confirm(drafter, item, memory)
+                    item = plan.candidates[position] = self._confirmed(drafter, item, memory)
                     changed.add(memory.id)
             except Refused as error:
                 item.warnings.append(f"It stays in its file: {error}")
@@ -300,16 +300,16 @@ class Move:
         is_personal_file = bool(self._instructions[item.n - 1].candidate.scope)
         return bool(item.store) and not item.blocked and (is_personal_file or item.visibility != "private")
 
-    def _confirm(self, drafter: Drafter, item: Item, memory: VerifiedMemory) -> None:
+    def _confirmed(self, drafter: Drafter, item: Item, memory: VerifiedMemory) -> Item:
         """Has a memory that is already there stand by itself, with the passage as its evidence."""
         [evidence] = as_proposal(self._instructions[item.n - 1].candidate, follows=False).attached
         cited = list(dict.fromkeys([*memory.fields.get("evidence_refs", ()), evidence.id]))
         new = drafter.revised(memory, {"follows": None, "evidence_refs": cited})
-        item.old_text = item.text
-        describe(item, new)
-        item.verdict, item.reason, item.identical = Verdict.UPDATE, "it no longer rests on the file", False
+        reason = "it no longer rests on the file"
+        item = replace(described(item, new), old_text=item.text, verdict=Verdict.UPDATE, reason=reason, identical=False)
         item.changes.append(change_to(new, Action.UPDATE, memory.path))
         item.files[memory.store, trace_path(evidence.id)] = evidence.content
+        return item
 
     def _rewritten(
         self, guidance: Guidance, numbers: Iterable[int], followers: Sequence[VerifiedMemory]

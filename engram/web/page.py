@@ -90,7 +90,7 @@ def _waiting(view: View, for_own_eyes: bool) -> list[Record]:
     records = []
     for waiting, item in zip(entries, plan.candidates, strict=True):
         if item.replay and not for_own_eyes:
-            item.replay = replace(item.replay, examples=())
+            item = replace(item, replay=replace(item.replay, examples=()))
         record = shown_item(view, item, is_served=False)
         # A blocked candidate was never routed.
         routed = record["visibility"] or view.source(waiting.proposal.candidate.source).visibility
