@@ -141,7 +141,7 @@ def test_requests_join_the_queue_and_never_change_one_memory_twice(project, reme
     review = ReviewQueue(Stores(project.path).view())
     for name in ("one", "two", "three"):
         review.add_memory(f"memory:{name}")
-    rewrites = {key: lambda content: content.replace("pnpm", "bun").replace("30", "90") for key in review.memories}
+    rewrites = {key: lambda text: text.replace("pnpm", "bun").replace("30 days", "90 days") for key in review.memories}
     del rewrites["memory:two"]
 
     plan = review.plan(Revisions(choices={3: "archive"}), rewrites)
