@@ -167,8 +167,10 @@ def _leave(stores: Stores, plan: Plan, answered: Sequence[int]) -> str:
 def _keep(stores: Stores, items: Sequence[Item], reason: str) -> int:
     """Puts candidates in the inbox, unless they are there already, and counts them."""
     kept = [item for item in items if item.writes]
-    for item in kept:
-        inbox.enqueue(stores.view(), item, reason)
+    if kept:
+        view = stores.view()
+        for item in kept:
+            inbox.enqueue(view, item, reason)
     return len(kept)
 
 

@@ -63,8 +63,11 @@ def conflicts_with_upstreams(view: View) -> list[Conflict]:
         pairs |= {(theirs.id, ours.id): (theirs, ours) for theirs in rival_holders(view, ours) if theirs.upstream}
     keyed = set(pairs)
     rules = ACTIVE.of_type("rule").in_date(view.today)
-    upstream_rules = [entry for copy in view.copies.opened for entry in view.entries_in(copy, rules)]
-    for theirs, ours in _most_alike(upstream_rules, view.entries_in(view.workspace, rules)):
+    own_rules = view.entries_in(view.workspace, rules)
+    # `status` comes here, and each rule is read and hashed. With none of our own, there is nothing to compare.
+    copies = view.copies.opened if own_rules else []
+    upstream_rules = [entry for copy in copies for entry in view.entries_in(copy, rules)]
+    for theirs, ours in _most_alike(upstream_rules, own_rules):
         if _are_rivals(view, theirs, ours) and compare(theirs.body.text, ours.body.text).verdict == Verdict.SUPERSEDE:
             pairs[theirs.id, ours.id] = theirs, ours
     conflicts = [
