@@ -109,6 +109,14 @@ def user_file(host: str, path: str) -> str:
     return os.path.join(folders.get(first) or os.path.expanduser(f"~/{first}"), *rest)
 
 
+def table_in(settings: "dict[str, Any]", *keys: str) -> "dict[str, Any]":
+    """Returns the table that the keys lead to in a host's settings, or an empty one if anything else stands there."""
+    for key in keys:
+        value = settings.get(key)
+        settings = value if isinstance(value, dict) else {}
+    return settings
+
+
 def claude_project_name(project: str | os.PathLike[str]) -> str:
     """Returns Claude Code's folder name for a project. Several paths can share one."""
     return re.sub(r"[^A-Za-z0-9]", "-", os.fspath(project))

@@ -80,8 +80,7 @@ def upstream_warnings(view: View) -> list[str]:
     for copy in view.copies.opened:
         name, theirs = copy.upstream, copy.index.authority
         warnings += [exception_fault(name, copy.index, entry) for entry in view.policy.upstreams[name].excepted]
-        removed = theirs.grants.keys() - theirs.policy.approvers.keys()
-        for person in sorted({approver.name for key, approver in view.policy.approvers.items() if key in removed}):
+        for person in theirs.removed_among(view.policy.approvers):
             command = command_line("engram", "keys", "remove", person)
             warnings.append(
                 f"The upstream {name} has removed a key of {person}, which can still approve here. "

@@ -88,7 +88,6 @@ def enqueue(view: View, item: Item, reason: str = "", identifier: str = "", shar
     candidate = proposal.candidate
     if share:
         _refuse_personal_ids(view, candidate)
-    if share:
         # The file is committed, and sharing needs no preview. So it holds no words of a chat, and no file's name.
         sentences = tuple(quote.text for quote in item.excerpt if not is_from_chat(quote, proposal.trust))
         origin = published_name(proposal) if sentences else ""

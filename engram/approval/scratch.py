@@ -18,7 +18,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from engram import agent_shell
+from engram import agent_shell, home
 from engram.git.location import Store, record_path
 from engram.text import count, one_line, write_atomically
 
@@ -117,9 +117,9 @@ def _root(store: Store) -> str:
 
 def _read(store: Store) -> _Record | None:
     try:
-        with open(record_path(store, "scratch"), "rb") as file:
-            return _Record(**json.load(file))
-    except (OSError, ValueError, TypeError):
+        return _Record(**home.read_state(record_path(store, "scratch")))
+    except TypeError:
+        # It is missing or damaged, and so lacks a field or has one too many.
         return None
 
 

@@ -38,6 +38,7 @@ from engram.formats.candidate import (
 from engram.formats.memory import slug
 from engram.git.repository import Git
 from engram.guards.guard import Guard
+from engram.home import table_in
 from engram.language.verdict import fingerprint
 from engram.programs import find_program
 from engram.progress import tracked
@@ -211,7 +212,7 @@ def _claude_options(project: Path, folder: Path) -> list[str]:
     settings: dict[str, Any] = {"disableAllHooks": True, "env": {}}
     for name in (".claude/settings.json", ".claude/settings.local.json"):
         found = _read_settings(project / name, json.loads)
-        variables = {key: value for key, value in _table(found, "env").items() if _ROUTING_VARIABLE.match(key)}
+        variables = {key: value for key, value in table_in(found, "env").items() if _ROUTING_VARIABLE.match(key)}
         commands = {key: found[key] for key in _CLAUDE_COMMANDS if found.get(key)}
         if variables or commands:
             _check_trusted(project, name, "claude")
@@ -227,7 +228,7 @@ def _claude_options(project: Path, folder: Path) -> list[str]:
 def _codex_options(project: Path, folder: Path) -> list[str]:
     """Turns off the user's MCP servers, for which Codex has no one switch. A project cannot set its provider."""
     settings = _read_settings(Path(home.codex_home(), "config.toml"), tomllib.loads)
-    servers = ", ".join(f"{json.dumps(name)} = {{ enabled = false }}" for name in _table(settings, "mcp_servers"))
+    servers = ", ".join(f"{json.dumps(name)} = {{ enabled = false }}" for name in table_in(settings, "mcp_servers"))
     return ["-c", f"mcp_servers={{ {servers} }}", "-"]
 
 
@@ -235,7 +236,7 @@ def _gemini_options(project: Path, folder: Path) -> list[str]:
     """Gives the folder settings that turn everything off, and the project's own login."""
     settings: dict[str, Any] = dict(_GEMINI_WITHOUT_TOOLS)
     found = _read_settings(project / ".gemini/settings.json", _json_with_comments)
-    if "auth" in _table(found, "security"):
+    if "auth" in table_in(found, "security"):
         _check_trusted(project, ".gemini/settings.json", "gemini")
         settings["security"] = {"auth": found["security"]["auth"]}
     if "model" in found:
@@ -270,9 +271,9 @@ def _check_trusted(project: Path, name: str, host: str) -> None:
     if Git(str(file.parent)).attempt("ls-files", "--error-unmatch", "--", f":(literal){file.name}").returncode:
         return
     if host == "claude":
-        state = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
-        projects = _table(_read_settings(state, json.loads), "projects")
-        trusted = {Path(path): _table(projects, path).get("hasTrustDialogAccepted") for path in projects}
+        state = Path(home.user_file("claude", ".mcp.json"))
+        projects = table_in(_read_settings(state, json.loads), "projects")
+        trusted = {Path(path): table_in(projects, path).get("hasTrustDialogAccepted") for path in projects}
         is_trusted = any(trusted.get(above) for above in (project, *project.parents))
     else:
         rules = _read_settings(Path(home.gemini_home(), "trustedFolders.json"), _json_with_comments)
@@ -301,11 +302,6 @@ def _read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
 
 def _json_with_comments(text: str) -> Any:
     return json.loads(re.sub(r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', r"\1", text))
-
-
-def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
-    value = settings.get(key)
-    return value if isinstance(value, dict) else {}
 
 
 def _wait(proposer: Proposer, process: subprocess.Popen[bytes], outputs: list[IO[bytes]], seconds: int) -> None:

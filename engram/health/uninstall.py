@@ -33,7 +33,7 @@ from engram.memory.forget import cache_files
 from engram.memory.learn import permissions_folder
 from engram.recall.view import Stores
 from engram.teams import ci
-from engram.text import content_hash, count
+from engram.text import count, path_key
 
 
 def uninstall(
@@ -122,7 +122,7 @@ def _caches(around: Store, projects: list[str]) -> list[str]:
     places = [around, *(store_at(os.path.join(project, STORE_FOLDER)) for project in projects)]
     found = [file for place in [*places, branch_store(around) or around] for file in cache_files(place)]
     for folder in [*projects, *(place.path for place in places)]:
-        found += map(str, Path(home.cache_path()).glob(f"{content_hash(os.fsencode(folder))[:32]}-*"))
+        found += map(str, Path(home.cache_path()).glob(f"{path_key(folder)}-*"))
     found += [log_path(host, project) for host in HOSTS for project in projects]
     # The hooks of every project keep their files in one folder, and another's chat may be running.
     for file in Path(home.cache_path("hooks")).glob("*"):

@@ -14,6 +14,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from engram import home
+from engram.home import table_in
 from engram.hosts.runs import BLIND_IN_SUBFOLDERS, HOOK_FILES, TITLES, last_run, text_of
 from engram.programs import find_program
 from engram.text import count
@@ -178,8 +179,8 @@ class _Link:
         # Its own file is large, and a hook that has run shows trust enough.
         if not self.last_run and "user" not in self.files:
             state = home.user_file("claude", ".mcp.json")
-            projects = _table(_settings(state), "projects")
-            trusted = [path for path in projects if _table(projects, path).get("hasTrustDialogAccepted")]
+            projects = table_in(_settings(state), "projects")
+            trusted = [path for path in projects if table_in(projects, path).get("hasTrustDialogAccepted")]
             yield from self._untrusted_project(state, any(_is_within(self._folder, path) for path in trusted))
 
     def _codex(self) -> Iterator[Obstacle]:
@@ -188,18 +189,18 @@ class _Link:
             yield from self._switch([config, self._in_project(".codex/config.toml")], False, "features", name)
         settings = _settings(config)
         if "user" not in self.files:
-            projects = _table(settings, "projects")
-            trusted = [path for path in projects if _table(projects, path).get("trust_level") == "trusted"]
+            projects = table_in(settings, "projects")
+            trusted = [path for path in projects if table_in(projects, path).get("trust_level") == "trusted"]
             # It also trusts a worktree by its main checkout, which a hook that has run would show.
             is_trusted = any(_is_within(self._project, path) for path in trusted)
-            is_refused = _table(projects, self._project).get("trust_level") == "untrusted"
+            is_refused = table_in(projects, self._project).get("trust_level") == "untrusted"
             yield from self._untrusted_project(config, not is_refused and (is_trusted or bool(self.last_run)))
         # An event is covered if one link's hook for it runs.
-        states = {os.path.normcase(key): state for key, state in _table(settings, "hooks", "state").items()}
+        states = {os.path.normcase(key): state for key, state in table_in(settings, "hooks", "state").items()}
         skipped: dict[str, bool] = {}
         for path in self.files.values():
             for event, key, digest in _codex_hooks(path):
-                state = _table(states, os.path.normcase(key))
+                state = table_in(states, os.path.normcase(key))
                 runs = state.get("enabled") is not False and state.get("trusted_hash") == digest
                 skipped[event] = skipped.get(event, True) and not runs
         if events := [event for event, is_skipped in skipped.items() if is_skipped]:
@@ -213,10 +214,12 @@ class _Link:
         files = [self._user_file, self._in_project(HOOK_FILES["gemini"][0]), system]
         yield from self._switch(files, False, "hooksConfig", "enabled")
         for path in files:
-            if re.search(r"engram(?:\.exe)? (?:--)?hook", str(_table(_settings(path), "hooksConfig").get("disabled"))):
+            if re.search(
+                r"engram(?:\.exe)? (?:--)?hook", str(table_in(_settings(path), "hooksConfig").get("disabled"))
+            ):
                 detail = f"{self._shown(path)} lists hooks of Engram's under `hooksConfig.disabled`, so they are off."
                 yield Obstacle(ObstacleKind.DISABLED, "problem", detail, "Run `/hooks enable-all` in Gemini CLI.")
-        asks = _table(_settings(self._user_file), "security", "folderTrust").get("enabled") is not False
+        asks = table_in(_settings(self._user_file), "security", "folderTrust").get("enabled") is not False
         if asks and os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") != "true":
             path = os.path.join(home.gemini_home(), "trustedFolders.json")
             rules = _settings(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or path)
@@ -249,7 +252,7 @@ class _Link:
     def _switch(self, files: list[str], off: object, *keys: str) -> Iterator[Obstacle]:
         """Looks for the value that turns hooks off, in the last of the files that has this setting."""
         for path in reversed(files):
-            value = _table(_settings(path), *keys[:-1]).get(keys[-1]) if keys[-1] in text_of(path) else None
+            value = table_in(_settings(path), *keys[:-1]).get(keys[-1]) if keys[-1] in text_of(path) else None
             if value is None:
                 continue
             if str(value).lower() == str(off).lower():
@@ -281,7 +284,7 @@ def _codex_hooks(path: str) -> Iterator[tuple[str, str, str]]:
     """Yields the event of each of Engram's hooks, the key under which Codex keeps its trust, and the hash trusted."""
     import hashlib
 
-    for event, groups in _table(_settings(path), "hooks").items():
+    for event, groups in table_in(_settings(path), "hooks").items():
         name = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
         for first, group in _objects_in(groups):
             for second, handler in _objects_in(group.get("hooks")):
@@ -316,13 +319,6 @@ def _parse(text: str, strict: bool = False) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None if strict else _parse(re.sub(_STRING_OR_COMMENT, r"\1", text, flags=re.DOTALL), strict=True)
     return value if isinstance(value, dict) else None
-
-
-def _table(settings: dict[str, Any], *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = settings.get(key)
-        settings = value if isinstance(value, dict) else {}
-    return settings
 
 
 def _is_within(folder: str, top: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from engram.hosts.runs import BLIND_IN_SUBFOLDERS
 from engram.programs import find_program
 from engram.recall.rights import rights_of
 from engram.recall.view import Stores
+from engram.text import relative_path
 
 # Is shown the changes before they are made, and says whether to make them.
 Confirm = Callable[[list[LinkChange]], bool]
@@ -139,7 +139,7 @@ def offer_moved_rules(stores: Stores, hosts: Sequence[str], *, dry_run: bool, co
         return Linked(list(hosts), [], False, [f"No rule that was moved out of a file can be put back: {error}"])
     files, changes = [], []
     for file in found:
-        name = Path(os.path.relpath(file.path, _top(stores))).as_posix()
+        name = relative_path(file.path, _top(stores))
         # A file such as CLAUDE.md is one host's own. AGENTS.md is everyone's.
         owners = {host for host in HOSTS if host in name.lower()}
         if not owners or not owners.isdisjoint(hosts):

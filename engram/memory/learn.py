@@ -32,7 +32,7 @@ from engram.index.database import VerifiedMemory
 from engram.index.queries import ACTIVE
 from engram.memory.save import save_batches
 from engram.recall.view import Stores, View
-from engram.text import content_hash, count, one_line, write_atomically
+from engram.text import content_hash, count, one_line, path_key, write_atomically
 
 MOST_CANDIDATES = 20
 _MEMORIES_SHOWN = 40
@@ -187,7 +187,7 @@ def _ask_to_send(
 
 def permissions_folder(store: Store) -> str:
     """Names the folder with a file for each yes. All of a clone's worktrees share it."""
-    return home.data_path("destinations", content_hash(os.fsencode(store.common_dir or store.path))[:32])
+    return home.data_path("destinations", path_key(store.common_dir or store.path))
 
 
 def _permission(store: Store, proposer: Proposer, with_chats: bool) -> str:

@@ -136,8 +136,7 @@ def _keys_removed_at(store: Store, commit: str) -> list[str]:
         ours = open_index(store).authority
         index = Snapshot(CommitTree(objects, objects.listing(commit), ""), store.path, root=ours.root).index
         if index:
-            removed = index.authority.grants.keys() - index.authority.policy.approvers.keys()
-            return sorted({approver.name for key, approver in ours.policy.approvers.items() if key in removed})
+            return index.authority.removed_among(ours.policy.approvers)
     return []
 
 

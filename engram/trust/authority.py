@@ -101,6 +101,11 @@ class Authority(NamedTuple):
         """Returns the policy's name for a key. The name in a receipt is only the signer's own word."""
         return self.grants[key][-1].name if key in self.grants else None
 
+    def removed_among(self, approvers: Mapping[str, Approver]) -> list[str]:
+        """Returns the names of those approvers, of any policy, whose key this store once had and has removed."""
+        removed = self.grants.keys() - self.policy.approvers.keys()
+        return sorted({approver.name for key, approver in approvers.items() if key in removed})
+
     def person_of(self, approver: Approver) -> str:
         """Returns a value that is equal for all the keys of one person."""
         return self.people.get(approver.key) or folded_name(approver.name)
